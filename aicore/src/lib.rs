@@ -1,0 +1,1 @@
+//! The AICore program of simpler: resident loop and kernel API.

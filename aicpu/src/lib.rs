@@ -1,0 +1,1 @@
+//! The AICPU program of simpler: handshake, scheduler and recorders.

@@ -1,0 +1,1 @@
+//! Reports and traces computed from simpler's artifacts.

@@ -1,0 +1,1 @@
+//! Readers and writers for simpler's files and logs.

@@ -1,0 +1,1 @@
+//! Tensor views, dependency inference, rings and readiness for simpler.

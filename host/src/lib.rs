@@ -1,0 +1,1 @@
+//! The host side of simpler: workers, runs, markers and read-back.

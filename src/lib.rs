@@ -1,0 +1,1 @@
+//! Task runtime, simulator and profiler for Huawei Ascend NPUs.

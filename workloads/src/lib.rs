@@ -1,0 +1,1 @@
+//! Kernels and orchestration of simpler's built-in workloads.
