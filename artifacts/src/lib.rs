@@ -2,3 +2,12 @@
 #![forbid(unsafe_code)]
 
 pub mod atomic;
+pub mod deps;
+pub mod file_names;
+pub mod json;
+pub mod log;
+pub mod name_map;
+mod provenance;
+pub mod swimlane;
+
+pub use provenance::Provenance;

@@ -1,0 +1,188 @@
+//! `deps.json`: a run's tasks, the tensors they touch and the edges between them.
+//!
+//! Rows are small `Copy` values in flat tables. Arguments and edges refer to a tensor view by a
+//! [`ViewId`], and equal shapes are stored once.
+
+mod views;
+mod write;
+
+use std::ops::Range;
+
+use simpler_abi::TaskId;
+
+use crate::Provenance;
+
+use views::Views;
+pub use views::{Buffer, View, ViewId};
+
+/// A task graph. Allocations are not listed as tasks: they appear only as the `pred` of an edge.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Deps {
+    /// What produced it.
+    pub provenance: Provenance,
+    /// Submits that never reached the host; `None` if the file's writer did not count them.
+    pub lost_records: Option<u64>,
+    tasks: Vec<Task>,
+    /// Where each task's arguments end in `args`.
+    arg_ends: Vec<usize>,
+    args: Vec<Arg>,
+    edges: Vec<Edge>,
+    views: Views,
+}
+
+/// A submitted task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Task {
+    /// Its id.
+    pub id: TaskId,
+    /// Whether it was submitted in a scope that infers no dependencies.
+    pub manual_scope: bool,
+    /// Whether its consumers may be staged before it ends.
+    pub early_dispatch: bool,
+    /// The function ids for the AIC, the first AIV and the second AIV. With none, it is a dummy.
+    pub kernels: [Option<u32>; 3],
+    /// How many blocks run it; above 1 it is SPMD.
+    pub block_num: u32,
+}
+
+/// A tensor argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Arg {
+    /// Its position among the task's arguments.
+    pub index: u32,
+    /// How the task uses it.
+    pub kind: ArgKind,
+    /// What it touches; `None` for an [`ArgKind::Output`].
+    pub view: Option<ViewId>,
+}
+
+/// How a task uses a tensor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ArgKind {
+    /// Reads it.
+    Input,
+    /// Writes a tensor that the runtime allocates for it.
+    Output,
+    /// Reads and writes it.
+    Inout,
+    /// Overwrites a tensor that exists already.
+    OutputExisting,
+    /// Uses it without being ordered against its other users.
+    NoDep,
+}
+
+impl ArgKind {
+    /// The name that files use.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Input => "INPUT",
+            Self::Output => "OUTPUT",
+            Self::Inout => "INOUT",
+            Self::OutputExisting => "OUTPUT_EXISTING",
+            Self::NoDep => "NO_DEP",
+        }
+    }
+}
+
+/// One reason why `succ` waits for `pred`. A pair may have several.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Edge {
+    /// The producer.
+    pub pred: TaskId,
+    /// The consumer.
+    pub succ: TaskId,
+    /// The reason.
+    pub source: EdgeSource,
+}
+
+/// Where an edge came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EdgeSource {
+    /// The orchestration asked for it.
+    Explicit,
+    /// The producer allocated a tensor that the consumer uses.
+    Creator {
+        /// The consumer's argument.
+        arg: u32,
+        /// What the consumer touches.
+        consumer: ViewId,
+    },
+    /// The producer wrote bytes that the consumer uses.
+    TensorMap {
+        /// The consumer's argument.
+        arg: u32,
+        /// What the consumer touches.
+        consumer: ViewId,
+        /// What the producer wrote. Only its shape, offset and strides reach the file.
+        producer: ViewId,
+        /// Whether the consumer's view contains all of the producer's.
+        covered: bool,
+    },
+}
+
+impl Deps {
+    /// An empty graph, with no records lost.
+    pub fn new(provenance: Provenance) -> Self {
+        Self {
+            provenance,
+            lost_records: Some(0),
+            ..Self::default()
+        }
+    }
+
+    /// Lists a buffer under `tensors` unless it is there already, and returns its `tensor_id`.
+    pub fn add_buffer(&mut self, buffer: Buffer) -> u64 {
+        self.views.add_buffer(buffer)
+    }
+
+    /// Stores a view. One id serves any number of arguments and edges.
+    ///
+    /// # Panics
+    /// If the shape or the strides are longer than [`MAX_RANK`](simpler_abi::MAX_RANK).
+    pub fn add_view(&mut self, view: View<'_>) -> ViewId {
+        self.views.add(view)
+    }
+
+    /// Appends a task and its tensor arguments.
+    pub fn push_task(&mut self, task: Task, args: impl IntoIterator<Item = Arg>) {
+        self.tasks.push(task);
+        self.args.extend(args);
+        self.arg_ends.push(self.args.len());
+    }
+
+    /// Appends an edge.
+    pub fn push_edge(&mut self, edge: Edge) {
+        self.edges.push(edge);
+    }
+
+    /// The tasks, in submission order.
+    pub fn tasks(&self) -> &[Task] {
+        &self.tasks
+    }
+
+    /// The arguments of the task at `index` in [`tasks`](Self::tasks).
+    pub fn args(&self, index: usize) -> &[Arg] {
+        &self.args[self.arg_range(index)]
+    }
+
+    /// The edges, in the order they were found.
+    pub fn edges(&self) -> &[Edge] {
+        &self.edges
+    }
+
+    /// Each buffer once, in order of first use.
+    pub fn buffers(&self) -> &[Buffer] {
+        self.views.buffers()
+    }
+
+    /// The view that this graph gave `id` to.
+    pub fn view(&self, id: ViewId) -> View<'_> {
+        self.views.get(id)
+    }
+
+    fn arg_range(&self, index: usize) -> Range<usize> {
+        let start = index.checked_sub(1).map_or(0, |last| self.arg_ends[last]);
+        start..self.arg_ends[index]
+    }
+}

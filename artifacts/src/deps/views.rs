@@ -1,0 +1,116 @@
+//! The tables of buffers and of views into them.
+
+use arrayvec::ArrayVec;
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashSet};
+use simpler_abi::{DataType, DeviceAddr, MAX_RANK};
+
+/// One version of a device buffer: an entry of `tensors`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Buffer {
+    /// Its first byte.
+    pub addr: DeviceAddr,
+    /// The tensor descriptor's version.
+    pub version: i32,
+    /// The element type of its first use; `None` if the file names one that is unknown.
+    pub dtype: Option<DataType>,
+    /// The elements in the whole buffer.
+    pub numel: u64,
+}
+
+impl Buffer {
+    /// The id that views know it by: FNV-1a over the address, then the version, little endian.
+    pub fn tensor_id(&self) -> u64 {
+        let bytes = self.addr.0.to_le_bytes().into_iter();
+        bytes
+            .chain(self.version.to_le_bytes())
+            .fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+                (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+            })
+    }
+}
+
+/// A strided view of a buffer. Offsets and strides count elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct View<'a> {
+    /// The buffer, from [`Deps::add_buffer`](super::Deps::add_buffer).
+    pub tensor_id: u64,
+    /// The element type; `None` if the file names one that is unknown.
+    pub dtype: Option<DataType>,
+    /// The extent of each dimension.
+    pub shape: &'a [u32],
+    /// The first element.
+    pub start_offset: u64,
+    /// The step of each dimension.
+    pub strides: &'a [u32],
+}
+
+/// Names a [`View`] within one [`Deps`](super::Deps).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ViewId(u32);
+
+pub(super) type Dims = ArrayVec<u32, MAX_RANK>;
+
+/// The part of a view that few tasks differ in.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Layout {
+    dtype: Option<DataType>,
+    shape: Dims,
+    strides: Dims,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct StoredView {
+    tensor_id: u64,
+    start_offset: u64,
+    layout: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Views {
+    buffers: Vec<Buffer>,
+    listed: FxHashSet<u64>,
+    layouts: IndexSet<Layout, FxBuildHasher>,
+    views: Vec<StoredView>,
+}
+
+impl Views {
+    pub(super) fn add_buffer(&mut self, buffer: Buffer) -> u64 {
+        let tensor_id = buffer.tensor_id();
+        if self.listed.insert(tensor_id) {
+            self.buffers.push(buffer);
+        }
+        tensor_id
+    }
+
+    pub(super) fn buffers(&self) -> &[Buffer] {
+        &self.buffers
+    }
+
+    pub(super) fn add(&mut self, view: View<'_>) -> ViewId {
+        let (layout, _) = self.layouts.insert_full(Layout {
+            dtype: view.dtype,
+            shape: view.shape.iter().copied().collect(),
+            strides: view.strides.iter().copied().collect(),
+        });
+        let id = u32::try_from(self.views.len()).expect("fewer than 2^32 views fit in memory");
+        self.views.push(StoredView {
+            tensor_id: view.tensor_id,
+            start_offset: view.start_offset,
+            layout,
+        });
+        ViewId(id)
+    }
+
+    pub(super) fn get(&self, id: ViewId) -> View<'_> {
+        let stored = &self.views[id.0 as usize];
+        let layout = &self.layouts[stored.layout];
+        View {
+            tensor_id: stored.tensor_id,
+            dtype: layout.dtype,
+            shape: &layout.shape,
+            start_offset: stored.start_offset,
+            strides: &layout.strides,
+        }
+    }
+}

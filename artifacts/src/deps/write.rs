@@ -1,0 +1,123 @@
+//! Writes `deps.json`.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use simpler_abi::DataType;
+
+use super::{Arg, Buffer, Deps, Edge, EdgeSource, Task, View};
+use crate::atomic::{self, WriteError};
+use crate::json::Emitter;
+
+impl Deps {
+    /// Writes the graph to `path`, atomically.
+    pub fn write(&self, path: &Path) -> Result<(), WriteError> {
+        atomic::write(path, |out| self.write_to(out))
+    }
+
+    pub(super) fn write_to(&self, out: impl Write) -> io::Result<()> {
+        let mut json = Emitter::new(out);
+        json.raw("{");
+        self.provenance.emit(&mut json);
+        if let Some(lost) = self.lost_records {
+            json.raw("\"lost_records\":").int(lost).raw(",");
+        }
+        json.raw("\"tasks\":");
+        json.rows(self.tasks.iter().enumerate(), |json, (index, task)| {
+            self.emit_task(json, task, self.args(index));
+            Ok(())
+        })?;
+        json.raw(",\n\"tensors\":");
+        json.rows(self.buffers(), |json, buffer| {
+            emit_buffer(json, buffer);
+            Ok(())
+        })?;
+        json.raw(",\n\"edges\":");
+        json.rows(&self.edges, |json, edge| {
+            self.emit_edge(json, edge);
+            Ok(())
+        })?;
+        json.raw("}");
+        json.finish()
+    }
+
+    fn emit_task(&self, json: &mut Emitter<impl Write>, task: &Task, args: &[Arg]) {
+        let scope = if task.manual_scope { "manual" } else { "auto" };
+        let early = if task.early_dispatch { "true" } else { "false" };
+        json.raw("{\"task_id\":").quoted_int(task.id.to_bits());
+        json.raw(",\"scope\":\"").raw(scope);
+        json.raw("\",\"early_dispatch\":").raw(early);
+        json.raw(",\"kernel_ids\":");
+        json.ints(task.kernels.map(|id| id.map_or(-1, i64::from)));
+        json.raw(",\"block_num\":").int(task.block_num);
+        json.raw(",\"args\":[");
+        for (position, arg) in args.iter().enumerate() {
+            json.raw(if position == 0 { "" } else { "," });
+            json.raw("{\"idx\":").int(arg.index);
+            json.raw(",\"type\":\"").raw(arg.kind.name()).raw("\"");
+            if let Some(view) = arg.view {
+                emit_view(json, "", self.view(view));
+            }
+            json.raw("}");
+        }
+        json.raw("]}");
+    }
+
+    fn emit_edge(&self, json: &mut Emitter<impl Write>, edge: &Edge) {
+        json.raw("{\"pred\":").quoted_int(edge.pred.to_bits());
+        json.raw(",\"succ\":").quoted_int(edge.succ.to_bits());
+        json.raw(",\"arg\":");
+        match edge.source {
+            EdgeSource::Explicit => {
+                json.raw(r#"-1,"source":"explicit","flags":["wait","retain"]"#);
+            }
+            EdgeSource::Creator { arg, consumer } => {
+                json.int(arg);
+                json.raw(r#","source":"creator","flags":["wait","retain"]"#);
+                emit_view(json, "consumer_", self.view(consumer));
+            }
+            EdgeSource::TensorMap {
+                arg,
+                consumer,
+                producer,
+                covered,
+            } => {
+                json.int(arg);
+                json.raw(r#","source":"tensormap","flags":["wait"],"overlap":"#);
+                json.raw(if covered { "\"covered\"" } else { "\"other\"" });
+                emit_view(json, "consumer_", self.view(consumer));
+                emit_geometry(json, "producer_", self.view(producer));
+            }
+        }
+        json.raw("}");
+    }
+}
+
+fn emit_buffer(json: &mut Emitter<impl Write>, buffer: &Buffer) {
+    json.raw("{\"tensor_id\":").quoted_int(buffer.tensor_id());
+    json.raw(",\"buffer_addr\":").quoted_int(buffer.addr.0);
+    json.raw(",\"version\":").int(buffer.version);
+    json.raw(",\"dtype\":\"").raw(dtype_name(buffer.dtype));
+    json.raw("\",\"buffer_numel\":").quoted_int(buffer.numel);
+    json.raw("}");
+}
+
+fn emit_view(json: &mut Emitter<impl Write>, prefix: &str, view: View<'_>) {
+    json.raw(",\"tensor_id\":").quoted_int(view.tensor_id);
+    json.raw(",\"").raw(prefix).raw("dtype\":\"");
+    json.raw(dtype_name(view.dtype)).raw("\"");
+    emit_geometry(json, prefix, view);
+}
+
+fn emit_geometry(json: &mut Emitter<impl Write>, prefix: &str, view: View<'_>) {
+    json.raw(",\"").raw(prefix).raw("shape\":");
+    json.ints(view.shape.iter().copied());
+    json.raw(",\"").raw(prefix).raw("start_offset\":");
+    json.quoted_int(view.start_offset);
+    json.raw(",\"").raw(prefix).raw("strides\":");
+    json.ints(view.strides.iter().copied());
+}
+
+fn dtype_name(dtype: Option<DataType>) -> &'static str {
+    dtype.map_or("UNKNOWN", DataType::name)
+}

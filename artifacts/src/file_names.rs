@@ -1,0 +1,12 @@
+//! The fixed names of the files in a capture folder.
+
+/// Task and phase times: a [`Swimlane`](crate::swimlane::Swimlane).
+pub const SWIMLANE: &str = "chip_swimlane_records.json";
+/// The task graph: a [`Deps`](crate::deps::Deps).
+pub const DEPS: &str = "deps.json";
+/// Kernel names: a [`NameMap`](crate::name_map::NameMap).
+pub const NAME_MAP: &str = "name_map.json";
+/// The trace that Perfetto opens.
+pub const TRACE: &str = "merged_swimlane.json";
+/// The run's [log](crate::log).
+pub const LOG: &str = "run.log";

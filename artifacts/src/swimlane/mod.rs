@@ -1,0 +1,146 @@
+//! `chip_swimlane_records.json`: when each task and each scheduler and orchestrator phase ran.
+//!
+//! Times are raw counter readings, and 0 means unset. The file holds no function ids; they come
+//! from [`deps`](crate::deps).
+
+mod phase;
+mod write;
+
+use std::num::NonZeroU64;
+
+use serde::{Deserialize, Serialize};
+use simpler_abi::{CoreId, CoreKind, Cycles, TaskId};
+
+use crate::Provenance;
+
+pub use phase::{Phase, PhaseKind, PhaseMetrics, SchedulerStream};
+
+/// How much a capture records. Each level adds to the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(u8)]
+pub enum Level {
+    /// When each core received, started and ended each task.
+    TaskTiming = 1,
+    /// When the scheduler dispatched each task and saw it finish.
+    ScheduleTiming,
+    /// What each scheduler thread did.
+    SchedulerPhases,
+    /// Each submit and allocation.
+    OrchestratorPhases,
+}
+
+impl Level {
+    /// The level with this number, from 1 to 4.
+    pub const fn from_number(number: u8) -> Option<Self> {
+        match number {
+            1 => Some(Self::TaskTiming),
+            2 => Some(Self::ScheduleTiming),
+            3 => Some(Self::SchedulerPhases),
+            4 => Some(Self::OrchestratorPhases),
+            _ => None,
+        }
+    }
+}
+
+/// One run's timing records. Whatever lies above `level` is not written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Swimlane {
+    /// What was recorded.
+    pub level: Level,
+    /// What produced it.
+    pub provenance: Provenance,
+    /// The counter's frequency.
+    pub clock_hz: NonZeroU64,
+    /// The kind of each core, by id.
+    pub core_kinds: Vec<CoreKind>,
+    /// Level 3: the scheduler thread that drives each core, by core id.
+    pub core_to_thread: Vec<Option<u32>>,
+    /// Records that never reached the host; `None` if the file's writer did not count them.
+    pub lost: Option<LostRecords>,
+    /// Every execution on a core, in any order.
+    pub tasks: Vec<TaskRow>,
+    /// Level 3: one stream for each AICPU thread, by thread index, the empty ones included.
+    pub schedulers: Vec<SchedulerStream>,
+    /// Level 4: the submits and allocations of each orchestrator thread.
+    pub orchestrators: Vec<Vec<Submit>>,
+}
+
+impl Swimlane {
+    /// A capture with no records, and none lost.
+    pub fn new(
+        level: Level,
+        provenance: Provenance,
+        clock_hz: NonZeroU64,
+        core_kinds: Vec<CoreKind>,
+    ) -> Self {
+        Self {
+            level,
+            provenance,
+            clock_hz,
+            core_kinds,
+            core_to_thread: Vec::new(),
+            lost: Some(LostRecords::default()),
+            tasks: Vec::new(),
+            schedulers: Vec::new(),
+            orchestrators: Vec::new(),
+        }
+    }
+}
+
+/// One execution of a task on a core. A MIX or SPMD task has several; an allocation has none.
+///
+/// Readers need `0 < receive <= start <= end`, and from level 2 `0 < dispatch <= finish`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TaskRow {
+    /// The task.
+    pub task: TaskId,
+    /// The core.
+    pub core: CoreId,
+    /// The core's count of dispatches, from 1. With `core`, it must be unique.
+    pub reg_task_id: u32,
+    /// Level 2: the scheduler handed the task to the core.
+    pub dispatch: Cycles,
+    /// The core saw it.
+    pub receive: Cycles,
+    /// The kernel began.
+    pub start: Cycles,
+    /// The kernel returned.
+    pub end: Cycles,
+    /// Level 2: the scheduler saw that it had.
+    pub finish: Cycles,
+}
+
+/// The orchestrator's work on one submit or allocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Submit {
+    /// The position in the thread's submission order, from 0.
+    pub index: u32,
+    /// The task that it made.
+    pub task: TaskId,
+    /// The call began.
+    pub start: Cycles,
+    /// The call returned.
+    pub end: Cycles,
+}
+
+/// How many records of each kind were dropped on the device.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LostRecords {
+    /// [`TaskRow`]s.
+    pub tasks: u64,
+    /// [`Phase`]s: the sum of every [`SchedulerStream::dropped`].
+    pub scheduler_phases: u64,
+    /// [`Submit`]s.
+    pub orchestrator_phases: u64,
+}
+
+impl LostRecords {
+    /// The count over all kinds.
+    pub const fn total(self) -> u64 {
+        self.tasks
+            .saturating_add(self.scheduler_phases)
+            .saturating_add(self.orchestrator_phases)
+    }
+}
