@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Runs the speed benchmark beside Taskflow and oneTBB, and installs them first if they are missing.
+# Arguments go to the benchmark.
+set -euo pipefail
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+baselines=$PWD/target/baselines
+taskflow=$baselines/taskflow
+cxx=${CXX:-c++}
+
+# require COMMAND PURPOSE
+require() {
+    if ! command -v "$1" >/dev/null; then
+        echo "bench.sh: $1 is not on PATH; it is needed to $2" >&2
+        exit 1
+    fi
+}
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    else
+        require sudo "run '$*' as root"
+        sudo "$@"
+    fi
+}
+
+require cargo "build the benchmark"
+require "$cxx" "compile the baselines (set CXX to use another C++20 compiler)"
+mkdir -p "$baselines"
+
+if [[ ! -f $taskflow/include/taskflow/taskflow.hpp ]]; then
+    require micromamba "install Taskflow (or put Taskflow's headers in $taskflow/include)"
+    micromamba create --yes --quiet --prefix "$taskflow" --override-channels \
+        --channel conda-forge taskflow=4 >&2
+fi
+
+if ! "$cxx" -E -x c++ - <<<'#include <oneapi/tbb/version.h>' &>/dev/null; then
+    require apt-get "install oneTBB (or install its development package yourself)"
+    as_root apt-get update -qq >&2
+    as_root apt-get install --yes -qq libtbb-dev >&2
+fi
+
+"$cxx" -std=c++20 -O3 -DNDEBUG -Wall -Wextra -pthread -isystem "$taskflow/include" \
+    benches/baselines/graphs.cpp -o "$baselines/graphs" -ltbb
+
+BENCH_BASELINES=$baselines/graphs exec cargo bench --bench speed -- "$@"
