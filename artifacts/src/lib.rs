@@ -9,5 +9,6 @@ pub mod log;
 pub mod name_map;
 mod provenance;
 pub mod swimlane;
+pub mod tensor_file;
 
 pub use provenance::Provenance;

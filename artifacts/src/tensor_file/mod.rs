@@ -1,0 +1,93 @@
+//! Tensor files: `.npy` and `.safetensors`, as NumPy and PyTorch write them.
+//!
+//! Each format's reader gives one tensor as the file stores it, and one conversion turns that into
+//! a row-major, little-endian [`Array`] of the type that the caller wants. Files are read once,
+//! front to back, so pipes work.
+
+mod array;
+mod convert;
+mod error;
+mod input;
+mod npy;
+mod safetensors;
+mod sniff;
+mod stored;
+#[cfg(test)]
+mod tests;
+mod transpose;
+
+use std::path::Path;
+
+use simpler_abi::DataType;
+
+pub use array::Array;
+use error::Cause;
+pub use error::Error;
+use input::Input;
+
+/// The format of a tensor file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// NumPy's format, which holds one unnamed array.
+    Npy,
+    /// Hugging Face's format, which holds any number of named tensors.
+    Safetensors,
+}
+
+/// A tensor that was read from a file.
+#[derive(Debug)]
+pub struct Loaded {
+    /// The tensor, in the type that was asked for.
+    pub array: Array,
+    /// A sentence for the user on each conversion that was needed; each names the file.
+    pub notes: Vec<String>,
+}
+
+/// Reads a tensor of type `wanted`. The file's content tells its format, whatever its name is.
+///
+/// From a `.safetensors` file this takes the tensor called `name`, or else the only one.
+///
+/// Fortran order and big-endian data are converted. Floats convert to other floats, rounding to
+/// nearest, ties to even, and integers to other integers. A value that does not fit is an error,
+/// and so is any other pair of types.
+pub fn read(path: &Path, name: &str, wanted: DataType) -> Result<Loaded, Error> {
+    let loaded = Input::open(path).and_then(|input| load(input, name, wanted));
+    let Loaded { array, notes } = loaded.map_err(|cause| Error::reading(path, cause))?;
+    let notes = name_file(path, notes);
+    Ok(Loaded { array, notes })
+}
+
+fn load(mut input: Input, name: &str, wanted: DataType) -> Result<Loaded, Cause> {
+    let stored = match sniff::format(input.head())? {
+        Format::Npy => npy::read(&mut input, wanted)?,
+        Format::Safetensors => safetensors::read(&mut input, name, wanted)?,
+    };
+    stored.into_array(wanted)
+}
+
+/// The format that [`write()`] would use for `path`, so that a bad name is refused before any work.
+pub fn check_name(path: &Path) -> Result<Format, Error> {
+    match path.extension().unwrap_or_default() {
+        end if end.eq_ignore_ascii_case("npy") => Ok(Format::Npy),
+        end if end.eq_ignore_ascii_case("safetensors") => Ok(Format::Safetensors),
+        _ => Err(Error::writing(path, Cause::Extension)),
+    }
+}
+
+/// Writes named tensors, whole or not at all, in the format that the extension of `path` names.
+///
+/// An `.npy` file takes exactly one tensor, and bfloat16, which NumPy lacks, goes into it as
+/// float32. Returns a sentence for the user on each such conversion.
+pub fn write(path: &Path, tensors: &[(&str, &Array)]) -> Result<Vec<String>, Error> {
+    let notes = match check_name(path)? {
+        Format::Npy => npy::write(path, tensors),
+        Format::Safetensors => safetensors::write(path, tensors).map(|()| Vec::new()),
+    };
+    let notes = notes.map_err(|cause| Error::writing(path, cause))?;
+    Ok(name_file(path, notes))
+}
+
+fn name_file(path: &Path, notes: Vec<String>) -> Vec<String> {
+    let with_file = |note| format!("{}: {note}", path.display());
+    notes.into_iter().map(with_file).collect()
+}
