@@ -1,18 +1,54 @@
 //! Every layout and number that crosses between the host, the AICPUs and the AICores.
 //!
+//! All three share one *arena* of device memory, which [`Layout`] divides. It is addressed in
+//! [`Word`]s from its start and reached only through [`Memory`], so a model checker can stand in
+//! for it. No layout depends on a Cargo feature.
+//!
 //! This is an internal crate of `simpler`; only what `simpler` re-exports is stable.
 #![no_std]
 #![forbid(unsafe_code)]
 
 mod chip;
+mod core_set;
 mod data_type;
+mod fault;
+mod hardware;
+mod layout;
+pub mod phase;
+pub mod protocol;
+pub mod record;
+pub mod record_ring;
+mod run;
+mod tensor;
 mod units;
 
-pub use chip::CoreKind;
+pub use chip::{Chip, CoreKind, Register, Width};
+pub use core_set::CoreSet;
 pub use data_type::{DataType, Element};
+pub use fault::{Fault, Stall, Status, Text};
+pub use hardware::{Hardware, LINE, Memory, Plain, Step, Word, words_of};
+pub use layout::{Layout, QueuePlace, RingPlace, Stream};
+pub use run::{KernelEntry, RingSizes, RunDescription, TaskForm};
+pub use tensor::{Access, TensorDescriptor};
 pub use units::{ByteSize, CoreId, Cycles, DeviceAddr, Nanos, TaskId};
 
 /// Most dimensions of a tensor.
 pub const MAX_RANK: usize = 5;
 /// Rings per run; a scope at depth `d` uses ring `min(d, RINGS - 1)`.
 pub const RINGS: usize = 4;
+/// Most scopes that may be open at once, the orchestration function's own included.
+pub const MAX_SCOPE_DEPTH: usize = 64;
+/// Most tensors of one task.
+pub const MAX_TASK_TENSORS: usize = 32;
+/// Most scalars of one task.
+pub const MAX_TASK_SCALARS: usize = 16;
+/// Most tensors of one run.
+pub const MAX_RUN_TENSORS: usize = 256;
+/// Most scalars of one run.
+pub const MAX_RUN_SCALARS: usize = 128;
+/// Function ids lie below this.
+pub const MAX_KERNELS: usize = 1024;
+/// Most AICPU threads on any chip.
+pub const MAX_THREADS: usize = 5;
+/// Staged tensors and runtime-allocated outputs start at multiples of this many bytes.
+pub const BUFFER_ALIGN: u64 = 1024;

@@ -1,0 +1,273 @@
+//! Status codes, and the record in which a run's first fault travels to the host.
+
+use core::fmt::{self, Write};
+use core::panic::Location;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
+
+use crate::{Layout, Memory, TaskId, words_of};
+
+/// Why a run failed on the device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Status {
+    /// One scope holds more tasks than its ring's window.
+    ScopeDeadlock = 1,
+    /// Open scopes need more heap than their ring has.
+    HeapRingDeadlock = 2,
+    /// Several open scopes together hold more tasks than the last ring's window.
+    FlowControlDeadlock = 3,
+    /// A task has more producers in open scopes than its ring's dependency pool holds.
+    DepPoolOverflow = 4,
+    /// The orchestration misused the runtime.
+    InvalidArgs = 5,
+    /// The orchestration returned an error of its own, or panicked.
+    ExplicitOrchFatal = 9,
+    /// The table of written views could not grow.
+    TensormapOverflow = 11,
+    /// Nothing moved for the scheduler timeout.
+    SchedulerTimeout = 100,
+    /// A kernel returned an error or panicked.
+    KernelFault = 200,
+    /// A core or the host broke the launch protocol.
+    ProtocolViolation = 201,
+}
+
+const STATUSES: [(Status, &str); 10] = [
+    (Status::ScopeDeadlock, "SCOPE_DEADLOCK"),
+    (Status::HeapRingDeadlock, "HEAP_RING_DEADLOCK"),
+    (Status::FlowControlDeadlock, "FLOW_CONTROL_DEADLOCK"),
+    (Status::DepPoolOverflow, "DEP_POOL_OVERFLOW"),
+    (Status::InvalidArgs, "INVALID_ARGS"),
+    (Status::ExplicitOrchFatal, "EXPLICIT_ORCH_FATAL"),
+    (Status::TensormapOverflow, "TENSORMAP_OVERFLOW"),
+    (Status::SchedulerTimeout, "SCHEDULER_TIMEOUT"),
+    (Status::KernelFault, "KERNEL_FAULT"),
+    (Status::ProtocolViolation, "PROTOCOL_VIOLATION"),
+];
+
+impl Status {
+    /// The status with this code, if there is one.
+    pub fn from_code(code: u32) -> Option<Self> {
+        STATUSES
+            .iter()
+            .map(|row| row.0)
+            .find(|status| status.code() == code)
+    }
+
+    /// Its number.
+    pub const fn code(self) -> u32 {
+        self as u32
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = STATUSES
+            .iter()
+            .find(|row| row.0 == *self)
+            .map_or("", |row| row.1);
+        write!(f, "status {}, SIMPLER_ERROR_{name}", self.code())
+    }
+}
+
+/// What the scheduler saw when it timed out; the first that applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stall {
+    /// A task is on a core.
+    Kernel = 1,
+    /// A task is ready, but every core is idle.
+    Ready = 3,
+    /// Only waiting tasks remain.
+    Waiting = 4,
+    /// The orchestration function has not returned.
+    Orchestration = 5,
+    /// A core did not answer the handshake or the exit command.
+    Core = 99,
+}
+
+impl Stall {
+    /// The stall with this code, if there is one.
+    pub fn from_code(code: u32) -> Option<Self> {
+        [
+            Self::Kernel,
+            Self::Ready,
+            Self::Waiting,
+            Self::Orchestration,
+            Self::Core,
+        ]
+        .into_iter()
+        .find(|stall| *stall as u32 == code)
+    }
+}
+
+/// Up to `N` bytes of UTF-8, padded with zeros.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(transparent)]
+pub struct Text<const N: usize>([u8; N]);
+
+impl<const N: usize> Text<N> {
+    /// Formats `value`. Text that does not fit is cut, and ends in `...`.
+    pub fn new(value: impl fmt::Display) -> Self {
+        struct Rest<'a>(&'a mut [u8], usize);
+        impl Write for Rest<'_> {
+            fn write_char(&mut self, c: char) -> fmt::Result {
+                let c = if c == '\0' {
+                    char::REPLACEMENT_CHARACTER
+                } else {
+                    c
+                };
+                let room = self
+                    .0
+                    .get_mut(self.1..self.1 + c.len_utf8())
+                    .ok_or(fmt::Error)?;
+                self.1 += c.encode_utf8(room).len();
+                Ok(())
+            }
+
+            fn write_str(&mut self, text: &str) -> fmt::Result {
+                text.chars().try_for_each(|c| self.write_char(c))
+            }
+        }
+
+        let mut bytes = [0; N];
+        let mut rest = Rest(&mut bytes[..N - 3], 0);
+        let (cut, end) = (write!(rest, "{value}").is_err(), rest.1);
+        if cut {
+            bytes[end..end + 3].copy_from_slice(b"...");
+        }
+        Self(bytes)
+    }
+
+    /// The text, up to its first invalid byte.
+    pub fn as_str(&self) -> &str {
+        let used = self.0.split(|byte| *byte == 0).next().unwrap_or_default();
+        used.utf8_chunks().next().map_or("", |chunk| chunk.valid())
+    }
+}
+
+impl<const N: usize> fmt::Debug for Text<N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(f)
+    }
+}
+
+/// Everything known about a fault. Which fields mean something depends on the status.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Fault {
+    /// A [`Status`] code.
+    pub status: u32,
+    /// A [`Stall`] code.
+    pub stall: u32,
+    /// The task at fault.
+    pub task: u64,
+    /// Its function id.
+    pub kernel: u32,
+    /// The core it was on.
+    pub core: u32,
+    /// The ring that is too small.
+    pub ring: u64,
+    /// What the ring would have to hold; for a timeout, the tasks submitted.
+    pub needed: u64,
+    /// What the ring holds; for a timeout, the tasks finished.
+    pub capacity: u64,
+    /// `file:line` in the user's source, if known.
+    pub site: Text<96>,
+    /// What went wrong, where the numbers do not say.
+    pub message: Text<368>,
+}
+
+/// The latch's first word: nothing, a writer at work, or a whole record.
+const CLEAR: u64 = 0;
+const CLAIMED: u64 = 1;
+
+impl Fault {
+    /// The value of [`Layout::FAULT_STATE`] once the record behind it is whole.
+    pub const LATCHED: u64 = 2;
+
+    /// A fault with no details.
+    pub fn new(status: Status) -> Self {
+        Self {
+            status: status.code(),
+            task: TaskId::NONE.to_bits(),
+            ..Self::new_zeroed()
+        }
+    }
+
+    /// Adds a message.
+    #[must_use]
+    pub fn saying(self, message: impl fmt::Display) -> Self {
+        Self {
+            message: Text::new(message),
+            ..self
+        }
+    }
+
+    /// Adds a source position. Of a long path it keeps the end.
+    #[must_use]
+    pub fn at(self, site: &Location<'_>) -> Self {
+        let file = site.file();
+        let file = &file[file.ceil_char_boundary(file.len().saturating_sub(80))..];
+        Self {
+            site: Text::new(format_args!("{file}:{}", site.line())),
+            ..self
+        }
+    }
+
+    /// Stops the run with this fault, unless another came first.
+    #[cold]
+    pub fn latch(&self, memory: &(impl Memory + ?Sized)) {
+        if memory
+            .compare_and_swap(Layout::FAULT_STATE, CLEAR, CLAIMED)
+            .is_ok()
+        {
+            memory.write(Layout::FAULT, self);
+            memory.publish(Layout::FAULT, words_of::<Self>());
+            memory.store(Layout::FAULT_STATE, Self::LATCHED, Release);
+            memory.publish(Layout::FAULT_STATE, 1);
+        }
+    }
+
+    /// Whether the run is to stop.
+    #[inline]
+    pub fn is_raised(memory: &(impl Memory + ?Sized)) -> bool {
+        memory.load(Layout::FAULT_STATE, Relaxed) != CLEAR
+    }
+
+    /// The run's fault, once its record is whole.
+    pub fn latched(memory: &(impl Memory + ?Sized)) -> Option<Self> {
+        (memory.load(Layout::FAULT_STATE, Acquire) == Self::LATCHED)
+            .then(|| memory.read(Layout::FAULT))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use core::sync::atomic::AtomicU64;
+
+    use super::*;
+
+    #[test]
+    fn long_text_is_cut_between_characters() {
+        assert_eq!(Text::<8>::new("short").as_str(), "short");
+        assert_eq!(Text::<8>::new("ééééé").as_str(), "éé...");
+        assert_eq!(Text::<16>::new("a\0b").as_str(), "a\u{fffd}b");
+    }
+
+    #[test]
+    fn the_first_fault_wins() {
+        let memory = &[const { AtomicU64::new(0) }; 256][..];
+        assert!(!Fault::is_raised(memory));
+        Fault::new(Status::KernelFault)
+            .saying("first")
+            .latch(memory);
+        Fault::new(Status::InvalidArgs)
+            .saying("second")
+            .latch(memory);
+        let fault = Fault::latched(memory).unwrap();
+        assert_eq!((fault.status, fault.message.as_str()), (200, "first"));
+    }
+}

@@ -1,0 +1,176 @@
+//! What the host tells the device about a run, and how a task's kernels are named.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::{
+    CoreKind, CoreSet, MAX_KERNELS, MAX_RUN_SCALARS, MAX_RUN_TENSORS, MAX_THREADS, RINGS, Width,
+};
+
+/// The capacities of one ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct RingSizes {
+    /// Task slots, a power of two. One always stays free.
+    pub window: u64,
+    /// Bytes for runtime-allocated outputs.
+    pub heap: u64,
+    /// Edges to unfinished producers.
+    pub dep_pool: u64,
+}
+
+impl RingSizes {
+    /// What a ring has unless told otherwise.
+    pub const DEFAULT: Self = Self {
+        window: 16_384,
+        heap: 256 << 20,
+        dep_pool: 16_384,
+    };
+    /// The least that a ring may have.
+    pub const MIN: Self = Self {
+        window: 4,
+        heap: 1024,
+        dep_pool: 4,
+    };
+    /// The most that a ring may have.
+    pub const MAX: Self = Self {
+        window: 1 << 30,
+        heap: 1 << 48,
+        dep_pool: i32::MAX as u64,
+    };
+
+    fn is_valid(&self) -> bool {
+        self.window.is_power_of_two()
+            && (Self::MIN.window..=Self::MAX.window).contains(&self.window)
+            && (Self::MIN.heap..=Self::MAX.heap).contains(&self.heap)
+            && (Self::MIN.dep_pool..=Self::MAX.dep_pool).contains(&self.dep_pool)
+    }
+}
+
+/// The first words of the arena. The rest of the [`Layout`](crate::Layout) follows from them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct RunDescription {
+    /// Address of the arena, from which the addresses that kernels receive are made.
+    pub arena: u64,
+    /// Address of the orchestration function.
+    pub orchestration: u64,
+    /// Ring capacities.
+    pub rings: [RingSizes; RINGS],
+    /// Address of each ring's heap.
+    pub heaps: [u64; RINGS],
+    /// Cycles without progress after which the run fails.
+    pub scheduler_timeout: u64,
+    /// Cycles that a recorder waits for room before it drops records.
+    pub record_patience: u64,
+    /// Records per record ring: a power of two, at least 2.
+    pub record_capacity: u32,
+    /// Clusters to use.
+    pub clusters: u32,
+    /// AICPU threads; the last orchestrates and the others schedule.
+    pub threads: u32,
+    /// Tensor arguments.
+    pub tensors: u32,
+    /// Scalar arguments.
+    pub scalars: u32,
+    /// Entries in the kernel table: the highest function id plus one.
+    pub kernels: u32,
+    /// Chip swimlane level, 0 to 4.
+    pub swimlane_level: u32,
+    /// Non-zero to record every submit's arguments.
+    pub dep_gen: u16,
+    /// Non-zero to stamp the device phases.
+    pub phases: u16,
+}
+
+impl RunDescription {
+    /// The smallest valid run: one cluster, one scheduler, the least rings, and no arguments.
+    pub const MINIMAL: Self = Self {
+        arena: 0,
+        orchestration: 0,
+        rings: [RingSizes::MIN; RINGS],
+        heaps: [0; RINGS],
+        scheduler_timeout: u64::MAX,
+        record_patience: 0,
+        record_capacity: 2,
+        clusters: 1,
+        threads: 2,
+        tensors: 0,
+        scalars: 0,
+        kernels: 0,
+        swimlane_level: 0,
+        dep_gen: 0,
+        phases: 0,
+    };
+
+    /// The cores of the run.
+    pub const fn width(&self) -> Width {
+        Width {
+            clusters: self.clusters,
+        }
+    }
+
+    /// How many threads schedule. The orchestrator's thread has this index.
+    pub const fn schedulers(&self) -> usize {
+        self.threads as usize - 1
+    }
+
+    /// Whether every count is within its limits, so that a layout can be made from it.
+    pub fn is_valid(&self) -> bool {
+        self.rings.iter().all(RingSizes::is_valid)
+            && self.record_capacity.is_power_of_two()
+            && self.record_capacity >= 2
+            && (1..=CoreSet::CAPACITY / 3).contains(&(self.clusters as usize))
+            && (2..=MAX_THREADS).contains(&(self.threads as usize))
+            && self.tensors as usize <= MAX_RUN_TENSORS
+            && self.scalars as usize <= MAX_RUN_SCALARS
+            && self.kernels as usize <= MAX_KERNELS
+            && self.swimlane_level <= 4
+    }
+}
+
+/// One row of the kernel table, which function ids index.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct KernelEntry {
+    /// Address of the kernel; 0 if the id is not in use.
+    pub code: u64,
+    /// The [`CoreKind`] code of the cores that can run it.
+    pub kind: u64,
+}
+
+/// Which kernel runs on each lane of a cluster, and in how many blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct TaskForm {
+    /// Function ids for the AIC, AIV0 and AIV1, or [`UNUSED`](Self::UNUSED).
+    pub kernels: [u16; 3],
+    /// Copies of the task; 0 for an allocation, which runs nothing.
+    pub blocks: u16,
+}
+
+impl TaskForm {
+    /// Marks a lane without a kernel.
+    pub const UNUSED: u16 = u16::MAX;
+    /// A task that only allocates outputs.
+    pub const ALLOCATION: Self = Self {
+        kernels: [Self::UNUSED; 3],
+        blocks: 0,
+    };
+
+    /// One kernel on one core.
+    #[inline]
+    pub const fn single(kind: CoreKind, kernel: u16) -> Self {
+        let mut kernels = [Self::UNUSED; 3];
+        kernels[kind as usize] = kernel;
+        Self { kernels, blocks: 1 }
+    }
+
+    /// The first lane that has a kernel, and that kernel.
+    #[inline]
+    pub const fn lead(&self) -> (CoreKind, u16) {
+        match self.kernels[0] {
+            Self::UNUSED => (CoreKind::Aiv, self.kernels[1]),
+            kernel => (CoreKind::Aic, kernel),
+        }
+    }
+}
