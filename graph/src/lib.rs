@@ -1,1 +1,38 @@
-//! Tensor views, dependency inference, rings and readiness for simpler.
+//! Turns a sequence of submitted tasks into a graph, and says when each may run.
+//!
+//! An orchestration function sees [`Orchestration`], [`Task`] and [`Tensor`]. Behind them the
+//! [`Orchestrator`] infers edges through the [`TensorMap`], and writes each task into a ring of
+//! the arena. Schedulers share only [`readiness`] and the [`ReadyQueues`] with it: everything
+//! about reclaiming a ring is private to the orchestrator.
+//!
+//! This is an internal crate of `simpler`; only what `simpler` re-exports is stable.
+#![no_std]
+
+extern crate alloc;
+#[cfg(test)]
+extern crate std;
+
+mod arguments;
+mod error;
+mod global_memory;
+mod heap;
+mod orchestration;
+mod orchestrator;
+pub mod readiness;
+mod ready_queues;
+mod region;
+mod ring;
+mod task;
+mod tensor;
+mod tensor_map;
+
+pub use arguments::Arguments;
+pub use error::{Error, Result};
+pub use global_memory::{Flat, GlobalMemory};
+pub use orchestration::{Orchestration, OrchestrationFn, Request, Runtime, Site, Submitted};
+pub use orchestrator::{Orchestrator, OrchestratorHardware};
+pub use ready_queues::ReadyQueues;
+pub use region::Region;
+pub use task::Task;
+pub use tensor::{Tensor, descriptor_of};
+pub use tensor_map::{Cause, Retired, TensorMap};

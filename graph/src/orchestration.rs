@@ -1,0 +1,243 @@
+//! What an orchestration function sees, and the [`Runtime`] beneath it.
+
+use alloc::vec::Vec;
+use core::fmt;
+use core::marker::PhantomData;
+use core::panic::Location;
+
+use simpler_abi::{Access, Element, MAX_RANK, TaskForm, TaskId, TensorDescriptor};
+
+use crate::arguments::missing;
+use crate::task::{Arg, BAD_SHAPE};
+use crate::{Arguments, Error, Result, Task, Tensor, descriptor_of};
+
+/// An orchestration function: it submits a run's tasks, in order, while earlier ones execute.
+pub type OrchestrationFn = fn(&mut Orchestration<'_>) -> Result;
+
+/// A place in the user's source.
+pub type Site = &'static Location<'static>;
+
+/// A task on its way to a [`Runtime`]. Its existing tensors are known to be valid.
+#[derive(Debug)]
+pub struct Request<'a> {
+    task: &'a Task<'a>,
+    outputs: &'a mut [TensorDescriptor],
+    site: Site,
+}
+
+impl Request<'_> {
+    /// Its kernels.
+    #[inline]
+    pub fn form(&self) -> TaskForm {
+        self.task.form
+    }
+
+    /// Its tensors in order, new outputs included.
+    #[inline]
+    pub fn tensors(&self) -> impl Iterator<Item = (Access, &TensorDescriptor)> {
+        let mut outputs = self.outputs.iter();
+        self.task.args.iter().map_while(move |arg| match *arg {
+            Arg::Existing(access, tensor) => Some((access, descriptor_of(tensor))),
+            Arg::New { .. } => Some((Access::Output, outputs.next()?)),
+        })
+    }
+
+    /// The new outputs, which the runtime must place.
+    #[inline]
+    pub fn outputs(&mut self) -> &mut [TensorDescriptor] {
+        self.outputs
+    }
+
+    /// Its scalars.
+    #[inline]
+    pub fn scalars(&self) -> &[u64] {
+        &self.task.scalars
+    }
+
+    /// Its explicit dependencies.
+    #[inline]
+    pub fn after(&self) -> &[TaskId] {
+        &self.task.after
+    }
+
+    /// Where it was submitted.
+    pub fn site(&self) -> Site {
+        self.site
+    }
+}
+
+/// Whatever takes an orchestration's tasks.
+///
+/// # Safety
+/// A successful `submit` has placed every output in memory that stays mapped for the run.
+pub unsafe trait Runtime {
+    /// Adds a task to the graph, waiting for room if need be.
+    fn submit(&mut self, request: &mut Request<'_>) -> Result<TaskId>;
+
+    /// Opens a scope inside the current one.
+    fn begin_scope(&mut self, site: Site) -> Result;
+
+    /// Closes the innermost scope. It never waits.
+    fn end_scope(&mut self);
+
+    /// Waits for the writers of a one-element view, and returns its bits.
+    fn read(&mut self, element: &Tensor<'_>, site: Site) -> Result<u64>;
+
+    /// Fails the run, even if the orchestration goes on as if nothing had happened.
+    fn fail(&mut self, error: Error) -> Error;
+}
+
+/// An orchestration function's handle on its run.
+pub struct Orchestration<'run> {
+    runtime: &'run mut dyn Runtime,
+    arguments: Arguments<'run>,
+    /// The outputs of the latest task.
+    outputs: Vec<TensorDescriptor>,
+}
+
+impl dyn Runtime + '_ {
+    /// Calls `function` with `arguments`, and takes its tasks.
+    pub fn orchestrate(&mut self, function: OrchestrationFn, arguments: Arguments<'_>) -> Result {
+        function(&mut Orchestration {
+            runtime: self,
+            arguments,
+            outputs: Vec::new(),
+        })
+    }
+}
+
+impl<'run> Orchestration<'run> {
+    /// The run's tensor argument `index`.
+    #[track_caller]
+    pub fn tensor(&self, index: usize) -> Result<Tensor<'run>> {
+        self.arguments.tensor(index)
+    }
+
+    /// All of the run's tensor arguments: `let [a, b, c] = o.tensors()?`.
+    #[track_caller]
+    pub fn tensors<const N: usize>(&self) -> Result<[Tensor<'run>; N]> {
+        self.arguments.tensors()
+    }
+
+    /// How many tensor arguments the run has.
+    pub fn tensor_count(&self) -> usize {
+        self.arguments.tensor_count()
+    }
+
+    /// The run's scalar argument `index`.
+    #[track_caller]
+    pub fn scalar<T: Element>(&self, index: usize) -> Result<T> {
+        self.arguments.scalar(index)
+    }
+
+    /// Adds `task` to the graph. It runs as soon as the tasks that it depends on have finished.
+    ///
+    /// This waits while the ring is full. An error has already failed the run.
+    #[inline]
+    #[track_caller]
+    pub fn submit(&mut self, task: &Task<'_>) -> Result<Submitted<'_, 'run>> {
+        self.outputs.clear();
+        let mut problem = task.problem;
+        for arg in &task.args {
+            if let Arg::New {
+                data_type,
+                rank,
+                shape,
+            } = *arg
+            {
+                let shape: [usize; MAX_RANK] = shape.map(|length| length as usize);
+                match TensorDescriptor::contiguous(data_type, &shape[..rank.into()]) {
+                    Some(output) => self.outputs.push(output),
+                    None => problem = Some(BAD_SHAPE),
+                }
+            }
+        }
+        if let Some(problem) = problem {
+            return Err(self.runtime.fail(Error::invalid(problem)));
+        }
+        let mut request = Request {
+            task,
+            outputs: &mut self.outputs,
+            site: Location::caller(),
+        };
+        let id = self.runtime.submit(&mut request)?;
+        Ok(Submitted {
+            id,
+            outputs: &self.outputs,
+            run: PhantomData,
+        })
+    }
+
+    /// Runs `body` in a new scope.
+    ///
+    /// A task keeps its slot and its outputs until its scope has ended, so all tasks of one scope
+    /// must fit a ring together. Put the body of a long loop in a scope, and the loop can be of
+    /// any length. Ending a scope does not wait for its tasks.
+    #[inline]
+    #[track_caller]
+    pub fn scope<T>(&mut self, body: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.runtime.begin_scope(Location::caller())?;
+        let result = body(self);
+        self.runtime.end_scope();
+        result
+    }
+
+    /// The element of `tensor` at `index`, once the tasks submitted so far have written it.
+    #[track_caller]
+    pub fn read<T: Element>(&mut self, tensor: &Tensor<'_>, index: &[usize]) -> Result<T> {
+        if tensor.data_type() != T::DATA_TYPE {
+            return Err(Error::invalid(format_args!(
+                "cannot read {} from {tensor:?}",
+                T::DATA_TYPE
+            )));
+        }
+        let element = tensor.view(&[1; MAX_RANK][..tensor.rank()], index)?;
+        self.runtime
+            .read(&element, Location::caller())
+            .map(T::from_scalar)
+    }
+}
+
+impl fmt::Debug for Orchestration<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Orchestration").finish_non_exhaustive()
+    }
+}
+
+/// The task that was just submitted.
+#[derive(Clone, Copy, Debug)]
+pub struct Submitted<'a, 'run> {
+    id: TaskId,
+    outputs: &'a [TensorDescriptor],
+    run: PhantomData<&'run ()>,
+}
+
+impl<'run> Submitted<'_, 'run> {
+    /// Its id, for [`Task::after`].
+    #[inline]
+    pub fn id(&self) -> TaskId {
+        self.id
+    }
+
+    /// Its new output `index`, counting only those added with [`Task::output`].
+    #[inline]
+    #[track_caller]
+    pub fn output(&self, index: usize) -> Result<Tensor<'run>> {
+        match self.outputs.get(index) {
+            // SAFETY: the runtime has placed it, as `Runtime` promises.
+            Some(output) => Ok(unsafe { Tensor::new(*output) }),
+            None => Err(missing(format_args!("output {index}"), self.outputs.len())),
+        }
+    }
+
+    /// All of its new outputs: `let [sum] = o.submit(task)?.outputs()?`.
+    #[inline]
+    #[track_caller]
+    pub fn outputs<const N: usize>(&self) -> Result<[Tensor<'run>; N]> {
+        match <&[_; N]>::try_from(self.outputs) {
+            // SAFETY: as in `output`.
+            Ok(outputs) => Ok(outputs.map(|output| unsafe { Tensor::new(output) })),
+            Err(_) => Err(missing(format_args!("{N} outputs"), self.outputs.len())),
+        }
+    }
+}

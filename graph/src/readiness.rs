@@ -1,0 +1,186 @@
+//! Task slots, and the one algorithm that decides when a task is ready.
+//!
+//! A waiting task hangs on the wake list of one unfinished producer, and keeps its other producers
+//! in the dependency pool. Completion closes the list with one compare-and-swap, and then moves
+//! each waiter on to its next unfinished producer; a waiter with none left is ready. So exactly
+//! one thread at a time holds a waiter, and only that thread touches its header.
+//!
+//! A finished task's slot may be reused while waiters still name it. The wake word therefore
+//! carries its task's position as a tag: another tag means "finished", and makes a late
+//! compare-and-swap fail.
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use simpler_abi::{Layout, Memory, RingPlace, RingSizes, TaskForm, TaskId, Word};
+
+/// Tag, and the first waiter or [`EMPTY`] or [`CLOSED`].
+const WAKE: usize = 0;
+/// The next waiter on the list that this task hangs on.
+const NEXT: usize = 1;
+/// How many of its pool entries are still to be checked.
+const UNCHECKED: usize = 2;
+/// Position of its first pool entry.
+const POOL: usize = 3;
+const FORM: usize = 4;
+/// Tensor count, and scalar count in the upper half.
+const COUNTS: usize = 5;
+
+/// A task id has 34 bits. No task reaches the last two positions of a ring.
+const LINK_BITS: u32 = 34;
+const LINK: u64 = (1 << LINK_BITS) - 1;
+const EMPTY: u64 = LINK;
+const CLOSED: u64 = LINK - 1;
+/// Tasks that one ring can take in a run.
+pub(crate) const MAX_TASKS: u32 = u32::MAX - 1;
+
+/// Tasks that share a slot differ by a whole window, so the low bits add nothing.
+#[inline]
+fn tag(task: TaskId) -> u64 {
+    (u64::from(task.local()) / RingSizes::MIN.window) << LINK_BITS
+}
+
+#[inline]
+fn shows_finished(wake: u64, task: TaskId) -> bool {
+    wake & !LINK != tag(task) || wake & LINK == CLOSED
+}
+
+/// What a scheduler needs to dispatch a task.
+#[derive(Clone, Copy, Debug)]
+pub struct Header {
+    /// Its kernels.
+    pub form: TaskForm,
+    /// How many tensors it has.
+    pub tensors: usize,
+    /// How many scalars it has.
+    pub scalars: usize,
+}
+
+/// The task slots of all rings.
+#[derive(Debug)]
+pub struct Slots<'a, M: ?Sized> {
+    memory: &'a M,
+    layout: &'a Layout,
+}
+
+impl<'a, M: Memory + ?Sized> Slots<'a, M> {
+    /// The slots that `layout` places in `memory`.
+    #[inline]
+    pub fn new(memory: &'a M, layout: &'a Layout) -> Self {
+        Self { memory, layout }
+    }
+
+    #[inline]
+    fn slot(&self, task: TaskId) -> Word {
+        self.layout.ring(task).slot(task.local())
+    }
+
+    /// Where the scalar `index` of `task` lies.
+    #[inline]
+    pub fn scalar(&self, task: TaskId, index: usize) -> Word {
+        self.slot(task) + RingPlace::SLOT_HEADER + index
+    }
+
+    /// Starts `task` in its slot, whose last task must have finished, and returns whether it is
+    /// ready. All but the last of its `producers` go into the pool from `position`.
+    #[inline]
+    pub fn open(&self, task: TaskId, header: Header, producers: &[TaskId], position: u64) -> bool {
+        let (memory, slot) = (self.memory, self.slot(task));
+        let (first, pooled) = producers
+            .split_last()
+            .map_or((None, producers), |(a, b)| (Some(a), b));
+        for (position, producer) in (position..).zip(pooled) {
+            memory.store(
+                self.layout.ring(task).pool_entry(position),
+                producer.to_bits(),
+                Relaxed,
+            );
+        }
+        memory.store(slot + UNCHECKED, pooled.len() as u64, Relaxed);
+        memory.store(slot + POOL, position, Relaxed);
+        memory.write(slot + FORM, &header.form);
+        memory.store(
+            slot + COUNTS,
+            (header.scalars as u64) << 32 | header.tensors as u64,
+            Relaxed,
+        );
+        // Whoever reads the new tag as "finished" must see what the slot's last task wrote.
+        memory.store(slot + WAKE, tag(task) | EMPTY, Release);
+        !first.is_some_and(|&producer| self.hang(task, producer)) && self.advance(task)
+    }
+
+    /// The header of a task that is ready.
+    #[inline]
+    pub fn header(&self, task: TaskId) -> Header {
+        let counts = self.memory.load(self.slot(task) + COUNTS, Relaxed);
+        Header {
+            form: self.memory.read(self.slot(task) + FORM),
+            tensors: counts as u32 as usize,
+            scalars: (counts >> 32) as usize,
+        }
+    }
+
+    /// Where the pool entries of a task that still has its slot begin.
+    pub(crate) fn pool_position(&self, task: TaskId) -> u64 {
+        self.memory.load(self.slot(task) + POOL, Relaxed)
+    }
+
+    /// Whether a submitted task has finished. If so, its writes are visible.
+    #[inline]
+    pub fn is_finished(&self, task: TaskId) -> bool {
+        shows_finished(self.memory.load(self.slot(task) + WAKE, Acquire), task)
+    }
+
+    /// Marks `task` as finished, and calls `ready` for each task that this makes ready. The slot
+    /// of `task` may be reused from the first moment.
+    #[inline]
+    pub fn complete(&self, task: TaskId, mut ready: impl FnMut(TaskId)) {
+        let at = self.slot(task) + WAKE;
+        let mut wake = self.memory.load(at, Relaxed);
+        while let Err(now) = self.memory.compare_and_swap(at, wake, tag(task) | CLOSED) {
+            wake = now;
+        }
+        let mut link = wake & LINK;
+        while link != EMPTY {
+            let waiter = TaskId::from_bits(link);
+            // Read first: once the waiter hangs elsewhere, it belongs to another thread.
+            link = self.memory.load(self.slot(waiter) + NEXT, Relaxed);
+            if self.advance(waiter) {
+                ready(waiter);
+            }
+        }
+    }
+
+    /// Hangs `waiter` on its next unfinished producer, or returns true if it has none.
+    #[inline]
+    fn advance(&self, waiter: TaskId) -> bool {
+        let (memory, slot) = (self.memory, self.slot(waiter));
+        let position = memory.load(slot + POOL, Relaxed);
+        for unchecked in (0..memory.load(slot + UNCHECKED, Relaxed)).rev() {
+            let entry = self.layout.ring(waiter).pool_entry(position + unchecked);
+            memory.store(slot + UNCHECKED, unchecked, Relaxed);
+            if self.hang(waiter, TaskId::from_bits(memory.load(entry, Relaxed))) {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Puts `waiter` on the wake list of `producer`, unless that has finished.
+    #[inline]
+    fn hang(&self, waiter: TaskId, producer: TaskId) -> bool {
+        let at = self.slot(producer) + WAKE;
+        let mut wake = self.memory.load(at, Acquire);
+        while !shows_finished(wake, producer) {
+            self.memory
+                .store(self.slot(waiter) + NEXT, wake & LINK, Relaxed);
+            match self
+                .memory
+                .compare_and_swap(at, wake, tag(producer) | waiter.to_bits())
+            {
+                Ok(()) => return true,
+                Err(now) => wake = now,
+            }
+        }
+        false
+    }
+}

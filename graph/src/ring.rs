@@ -1,0 +1,79 @@
+//! The orchestrator's private account of one ring: its task window, heap and dependency pool.
+
+use simpler_abi::{Memory, RingSizes, TaskId};
+
+use crate::heap::Heap;
+use crate::readiness::Slots;
+
+/// The oldest open scope that has a task in a ring. Nothing from that task on is reclaimed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pin {
+    pub(crate) depth: usize,
+    pub(crate) from: u32,
+}
+
+#[derive(Debug)]
+pub(crate) struct Ring {
+    index: usize,
+    pub(crate) sizes: RingSizes,
+    /// The position of the next task.
+    pub(crate) head: u32,
+    /// Every task below this is known to have finished.
+    pub(crate) finished: u32,
+    pub(crate) pin: Option<Pin>,
+    pub(crate) heap: Heap,
+    pub(crate) pool_head: u64,
+    pool_tail: u64,
+}
+
+impl Ring {
+    pub(crate) fn new(index: usize, sizes: RingSizes) -> Self {
+        let heap = Heap::new(sizes.heap);
+        Self {
+            index,
+            sizes,
+            head: 0,
+            finished: 0,
+            pin: None,
+            heap,
+            pool_head: 0,
+            pool_tail: 0,
+        }
+    }
+
+    /// The first position that belongs to an open scope.
+    #[inline]
+    pub(crate) fn open_from(&self) -> u32 {
+        self.pin.map_or(self.head, |pin| pin.from)
+    }
+
+    /// The oldest task whose slot is taken.
+    #[inline]
+    pub(crate) fn tail(&self) -> u32 {
+        self.finished.min(self.open_from())
+    }
+
+    /// How many tasks the window holds.
+    #[inline]
+    pub(crate) fn slots(&self) -> u64 {
+        self.sizes.window - 1
+    }
+
+    #[inline]
+    pub(crate) fn has_slot(&self) -> bool {
+        u64::from(self.head - self.tail()) < self.slots()
+    }
+
+    #[inline]
+    pub(crate) fn has_pool_entries(&self, entries: usize) -> bool {
+        self.pool_head - self.pool_tail + entries as u64 <= self.sizes.dep_pool
+    }
+
+    /// Catches up with the tasks that have finished, in submission order.
+    pub(crate) fn poll<M: Memory + ?Sized>(&mut self, slots: &Slots<'_, M>) {
+        let task = |local| TaskId::new(self.index, local);
+        let waiting = (self.finished..self.head).find(|&local| !slots.is_finished(task(local)));
+        self.pool_tail = waiting.map_or(self.pool_head, |local| slots.pool_position(task(local)));
+        self.finished = waiting.unwrap_or(self.head);
+    }
+}
