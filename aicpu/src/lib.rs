@@ -1,1 +1,19 @@
-//! The AICPU program of simpler: handshake, scheduler and recorders.
+//! The AICPU program. Its last thread calls [`orchestrate`], and each of the others steps a
+//! [`Scheduler`] that drives its share of the clusters.
+//!
+//! This is an internal crate of `simpler`; only what `simpler` re-exports is stable.
+#![no_std]
+
+extern crate alloc;
+
+mod board;
+mod cores;
+mod orchestration;
+mod phases;
+mod recorder;
+mod scheduler;
+mod watchdog;
+
+pub use cores::SchedulerHardware;
+pub use orchestration::orchestrate;
+pub use scheduler::Scheduler;

@@ -1,0 +1,239 @@
+//! The API of safe kernels. As on the chip, a kernel copies tiles from global memory into the
+//! core's own, computes there, and copies results back.
+
+use core::cell::Cell;
+use core::fmt;
+use core::sync::atomic::Ordering::Relaxed;
+use core::time::Duration;
+
+use arrayvec::ArrayVec;
+use simpler_abi::protocol::{Call, payload};
+use simpler_abi::{
+    Access, ByteSize, DeviceAddr, Element, MAX_RANK, MAX_TASK_SCALARS, MAX_TASK_TENSORS, Memory,
+    TensorDescriptor, Word, words_of,
+};
+use simpler_graph::{Arguments, Error, GlobalMemory, Result, Tensor, descriptor_of};
+use zerocopy::{FromBytes, IntoBytes};
+
+/// Tiles start on a cache line, which suits every vector instruction.
+const TILE_ALIGN: usize = 64;
+
+/// A kernel. Returning an error, or panicking, fails the run.
+pub type KernelFn = fn(&Kernel<'_>) -> Result;
+
+/// What a kernel's calls come down to.
+pub trait KernelHardware: GlobalMemory {
+    /// Keeps the core busy for `duration`.
+    fn spend(&self, duration: Duration);
+}
+
+/// A kernel's handle on its arguments and its core.
+pub struct Kernel<'call> {
+    hw: &'call dyn KernelHardware,
+    arguments: Arguments<'call>,
+    /// What is left of the core's own memory.
+    local: Cell<&'call mut [u8]>,
+}
+
+/// Calls `function`, with `local` as the core's own memory.
+#[inline]
+pub fn call_kernel(
+    function: KernelFn,
+    hw: &dyn KernelHardware,
+    arguments: Arguments<'_>,
+    local: &mut [u8],
+) -> Result {
+    function(&Kernel {
+        hw,
+        arguments,
+        local: Cell::new(local),
+    })
+}
+
+/// Calls `function` on the arguments that `kernel_entry` would receive from `payload`.
+///
+/// # Safety
+/// A scheduler filled the payload, in the arena at `arena`, for a task that has not finished.
+#[inline]
+pub unsafe fn call_kernel_from_payload(
+    (function, call): (KernelFn, Call),
+    hw: &dyn KernelHardware,
+    (memory, arena, payload): (&(impl Memory + ?Sized), DeviceAddr, Word),
+    local: &mut [u8],
+) -> Result {
+    let arg = |index: u16| memory.load(payload + payload::ARGS + index.into(), Relaxed);
+    let mut tensors = ArrayVec::<TensorDescriptor, MAX_TASK_TENSORS>::new();
+    for index in 0..call.tensors {
+        let at = Word::at(DeviceAddr(arg(index)), arena);
+        memory.observe(at, words_of::<TensorDescriptor>());
+        tensors.push(memory.read(at));
+    }
+    let mut scalars = ArrayVec::<u64, MAX_TASK_SCALARS>::new();
+    for index in 0..call.scalars {
+        scalars.push(arg(call.tensors + index));
+    }
+    // SAFETY: the orchestrator wrote these descriptors from valid tensors of this run.
+    call_kernel(
+        function,
+        hw,
+        unsafe { Arguments::new(&tensors, &scalars) },
+        local,
+    )
+}
+
+impl<'call> Kernel<'call> {
+    /// The task's tensor `index`.
+    #[inline]
+    #[track_caller]
+    pub fn tensor(&self, index: usize) -> Result<Tensor<'call>> {
+        self.arguments.tensor(index)
+    }
+
+    /// All of the task's tensors: `let [a, b, sum] = k.tensors()?`.
+    #[inline]
+    #[track_caller]
+    pub fn tensors<const N: usize>(&self) -> Result<[Tensor<'call>; N]> {
+        self.arguments.tensors()
+    }
+
+    /// How many tensors the task has.
+    #[inline]
+    pub fn tensor_count(&self) -> usize {
+        self.arguments.tensor_count()
+    }
+
+    /// The task's scalar `index`.
+    #[inline]
+    #[track_caller]
+    pub fn scalar<T: Element>(&self, index: usize) -> Result<T> {
+        self.arguments.scalar(index)
+    }
+
+    /// A tile of `len` zeros in the core's own memory. Tiles last until the kernel returns.
+    #[inline]
+    #[track_caller]
+    pub fn tile<T: Element>(&self, len: usize) -> Result<&'call mut [T]> {
+        let tile = self.reserve::<T>(len)?;
+        tile.as_mut_bytes().fill(0);
+        Ok(tile)
+    }
+
+    /// Copies `tensor` into a new tile, in row-major order.
+    #[inline]
+    #[track_caller]
+    pub fn load<T: Element>(&self, tensor: &Tensor<'_>) -> Result<&'call mut [T]> {
+        let tile = self.reserve(tensor.len())?;
+        self.load_into(tensor, tile)?;
+        Ok(tile)
+    }
+
+    /// Copies `tensor` into `tile`, which must have as many elements, in row-major order.
+    #[inline]
+    #[track_caller]
+    pub fn load_into<T: Element>(&self, tensor: &Tensor<'_>, tile: &mut [T]) -> Result {
+        check_fit(tensor, tile)?;
+        for_each_run(descriptor_of(tensor), |addr, range| {
+            // SAFETY: every run of a `Tensor` lies in its buffer.
+            unsafe { self.hw.read_global(addr, tile[range].as_mut_bytes()) }
+        });
+        Ok(())
+    }
+
+    /// Copies `tile` to `tensor`, which must have as many elements and not be an input.
+    #[inline]
+    #[track_caller]
+    pub fn store<T: Element>(&self, tensor: &Tensor<'_>, tile: &[T]) -> Result {
+        check_fit(tensor, tile)?;
+        if descriptor_of(tensor).access == Access::Input as u8 {
+            return Err(Error::new(
+                "cannot store to a tensor that the task added as an input",
+            ));
+        }
+        for_each_run(descriptor_of(tensor), |addr, range| {
+            // SAFETY: every run of a `Tensor` lies in its buffer.
+            unsafe { self.hw.write_global(addr, tile[range].as_bytes()) }
+        });
+        Ok(())
+    }
+
+    /// Keeps the core busy for `duration`, to stand in for real work.
+    #[inline]
+    pub fn spend(&self, duration: Duration) {
+        if !duration.is_zero() {
+            self.hw.spend(duration);
+        }
+    }
+
+    #[inline]
+    #[track_caller]
+    fn reserve<T: Element>(&self, len: usize) -> Result<&'call mut [T]> {
+        let free = self.local.take();
+        let padding = free.as_ptr().align_offset(TILE_ALIGN).min(free.len());
+        let free = &mut free[padding..];
+        match <[T]>::mut_from_prefix_with_elems(free, len) {
+            Ok((tile, rest)) => {
+                self.local.set(rest);
+                Ok(tile)
+            }
+            Err(error) => {
+                let free = error.into_src();
+                let left = ByteSize(free.len() as u64);
+                self.local.set(free);
+                Err(Error::new(format_args!(
+                    "a tile of {len} {} elements exceeds the {left} left on the core; \
+                     work in pieces with load_into",
+                    T::DATA_TYPE
+                )))
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Kernel<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Kernel").finish_non_exhaustive()
+    }
+}
+
+#[inline]
+#[track_caller]
+fn check_fit<T: Element>(tensor: &Tensor<'_>, tile: &[T]) -> Result {
+    if tensor.data_type() == T::DATA_TYPE && tensor.len() == tile.len() {
+        return Ok(());
+    }
+    let (len, data_type) = (tile.len(), T::DATA_TYPE);
+    Err(Error::new(format_args!(
+        "a tile of {len} {data_type} elements does not match a tensor that is {tensor:?}"
+    )))
+}
+
+/// Calls `copy` with each contiguous run of `tensor`: its address, and its row-major positions.
+#[inline]
+fn for_each_run(
+    tensor: &TensorDescriptor,
+    mut copy: impl FnMut(DeviceAddr, core::ops::Range<usize>),
+) {
+    let first = tensor.first_element();
+    if tensor.is_contiguous != 0 {
+        return copy(first, 0..tensor.extent as usize);
+    }
+    let (lengths, steps) = (tensor.lengths(), tensor.steps());
+    let (outer, run) = match steps {
+        [outer @ .., 1] => (outer.len(), lengths[outer.len()] as usize),
+        _ => (steps.len(), 1),
+    };
+    let size = tensor.element().size() as u64;
+    let (mut index, mut offset, mut position) = ([0; MAX_RANK], 0, 0);
+    loop {
+        copy(first.offset(offset * size), position..position + run);
+        position += run;
+        let Some(dim) = (0..outer).rfind(|&dim| index[dim] + 1 < lengths[dim]) else {
+            return;
+        };
+        for inner in dim + 1..outer {
+            offset -= u64::from(core::mem::take(&mut index[inner])) * u64::from(steps[inner]);
+        }
+        index[dim] += 1;
+        offset += u64::from(steps[dim]);
+    }
+}

@@ -1,0 +1,78 @@
+//! What the AICPU threads tell each other about their progress and their cores.
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use simpler_abi::{CoreKind, Layout, Memory};
+
+/// The state of one scheduler's cores, as its siblings see it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Occupancy(pub(crate) u64);
+
+/// How far the furthest of a scheduler's tasks has got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Activity {
+    None,
+    Posted,
+    Running,
+}
+
+impl Occupancy {
+    const UP: u64 = 1 << 2;
+    const ACTIVITY_SHIFT: u32 = 3;
+
+    #[inline]
+    pub(crate) fn new(has_idle: [bool; 2], activity: Activity) -> Self {
+        let idle = u64::from(has_idle[0]) | u64::from(has_idle[1]) << 1;
+        Self(idle | Self::UP | (activity as u64) << Self::ACTIVITY_SHIFT)
+    }
+
+    /// That of each scheduler.
+    pub(crate) fn all<'a, M: Memory + ?Sized>(
+        memory: &'a M,
+        layout: &Layout,
+    ) -> impl Iterator<Item = Self> + 'a {
+        (0..layout.run.schedulers())
+            .map(|thread| Self(memory.load(Layout::occupancy(thread), Relaxed)))
+    }
+
+    /// Whether its handshakes are done.
+    pub(crate) fn is_up(self) -> bool {
+        self.0 & Self::UP != 0
+    }
+
+    pub(crate) fn has_idle(self, kind: CoreKind) -> bool {
+        self.0 >> kind as u32 & 1 != 0
+    }
+
+    pub(crate) fn is_beyond(self, activity: Activity) -> bool {
+        self.0 >> Self::ACTIVITY_SHIFT > activity as u64
+    }
+}
+
+/// The run's task counts.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Progress {
+    /// Whether the orchestration function has returned.
+    pub(crate) orchestrated: bool,
+    pub(crate) submitted: u64,
+    pub(crate) completed: u64,
+}
+
+impl Progress {
+    /// Reads them. The running count of submits is on a line that the orchestrator keeps hot.
+    pub(crate) fn read(memory: &(impl Memory + ?Sized), layout: &Layout) -> Self {
+        let total = memory.load(Layout::TOTAL, Acquire).checked_sub(1);
+        let threads = 0..layout.run.threads as usize;
+        Self {
+            orchestrated: total.is_some(),
+            completed: threads
+                .map(|thread| memory.load(Layout::completed(thread), Acquire))
+                .sum(),
+            submitted: total.unwrap_or_else(|| memory.load(Layout::SUBMITTED, Relaxed)),
+        }
+    }
+
+    pub(crate) fn is_finished(self) -> bool {
+        self.orchestrated && self.completed == self.submitted
+    }
+}

@@ -1,0 +1,324 @@
+//! The scheduler's side of the [`protocol`](simpler_abi::protocol), for the cores that it owns.
+
+use alloc::vec::Vec;
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use simpler_abi::protocol::{self, Call, Dispatch, Handshake, LocalContext, payload};
+use simpler_abi::{
+    Chip, CoreId, CoreKind, CoreSet, Cycles, Fault, Hardware, KernelEntry, LINE, Layout, Memory,
+    Register, Status, TaskId, Word,
+};
+use simpler_graph::readiness::Slots;
+
+use crate::board::{Activity, Occupancy};
+
+/// What a scheduler's thread can do beyond any processor.
+pub trait SchedulerHardware: Hardware {
+    /// The chip that it is on.
+    fn chip(&self) -> &Chip;
+
+    /// Reads a core's register, before any later read of memory.
+    fn read_register(&self, physical_id: u32, register: Register) -> u32;
+
+    /// Writes a core's register, after all earlier writes to memory.
+    fn write_register(&self, physical_id: u32, register: Register, value: u32);
+
+    /// Says that ready tasks may be left for the other schedulers. On hardware they poll anyway.
+    fn wake_siblings(&self) {}
+}
+
+/// A task that was given to a core.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Posted {
+    pub(crate) task: TaskId,
+    pub(crate) number: Dispatch,
+    pub(crate) kernel: u16,
+    pub(crate) at: Cycles,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Lane {
+    physical_id: u32,
+    next: Dispatch,
+    /// What each of the two payloads holds.
+    posted: [Posted; 2],
+    /// Which of them runs first.
+    front: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct Cores {
+    /// By core id. Only the owned ones are used.
+    lanes: Vec<Lane>,
+    owned: [CoreSet; 2],
+    /// Cores between the handshake and their exit.
+    open: CoreSet,
+    /// Cores with a task.
+    busy: CoreSet,
+    /// Busy cores that have accepted their first task.
+    acknowledged: CoreSet,
+    /// Busy cores with a second task behind the first.
+    doubled: CoreSet,
+}
+
+impl Cores {
+    pub(crate) fn new(layout: &Layout, scheduler: usize) -> Self {
+        let (width, none) = (layout.run.width(), CoreSet::default());
+        let mut owned = [none; 2];
+        for cluster in width.clusters_of(scheduler, layout.run.schedulers()) {
+            for core in width.cluster(cluster) {
+                owned[width.kind(core) as usize].insert(core);
+            }
+        }
+        let nothing = Posted {
+            task: TaskId::NONE,
+            number: Dispatch(0),
+            kernel: 0,
+            at: Cycles(0),
+        };
+        let lane = Lane {
+            physical_id: 0,
+            next: Dispatch::FIRST,
+            posted: [nothing; 2],
+            front: 0,
+        };
+        let lanes = alloc::vec![lane; width.cores() as usize];
+        Self {
+            lanes,
+            owned,
+            open: none,
+            busy: none,
+            acknowledged: none,
+            doubled: none,
+        }
+    }
+
+    /// Cores that have not shaken hands.
+    pub(crate) fn unopened(&self) -> CoreSet {
+        (self.owned[0] | self.owned[1]) - self.open
+    }
+
+    pub(crate) fn open(&self) -> CoreSet {
+        self.open
+    }
+
+    #[inline]
+    pub(crate) fn busy(&self) -> CoreSet {
+        self.busy
+    }
+
+    #[inline]
+    pub(crate) fn idle(&self, kind: CoreKind) -> CoreSet {
+        self.owned[kind as usize] - self.busy
+    }
+
+    /// Busy cores that can take a second task.
+    pub(crate) fn half_full(&self, kind: CoreKind) -> CoreSet {
+        (self.owned[kind as usize] & self.acknowledged) - self.doubled
+    }
+
+    #[inline]
+    pub(crate) fn activity(&self) -> Activity {
+        match (self.acknowledged.is_empty(), self.busy.is_empty()) {
+            (false, _) => Activity::Running,
+            (true, false) => Activity::Posted,
+            (true, true) => Activity::None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn occupancy(&self) -> Occupancy {
+        Occupancy::new(
+            CoreKind::ALL.map(|kind| !self.idle(kind).is_empty()),
+            self.activity(),
+        )
+    }
+
+    /// The task that has been on a core the longest, preferring those known to have started.
+    pub(crate) fn oldest(&self) -> Option<(CoreId, Posted)> {
+        let suspects = if self.acknowledged.is_empty() {
+            self.busy
+        } else {
+            self.acknowledged
+        };
+        let front = |core: CoreId| {
+            let lane = &self.lanes[core.0 as usize];
+            (core, lane.posted[lane.front])
+        };
+        suspects
+            .map(front)
+            .min_by_key(|(_, posted)| posted.task.local())
+    }
+
+    /// Answers `core`, if it has introduced itself.
+    pub(crate) fn greet(&mut self, hw: &impl SchedulerHardware, layout: &Layout, core: CoreId) {
+        let (memory, at, width) = (hw.memory(), Layout::handshake(core), layout.run.width());
+        memory.observe(at, LINE);
+        if memory.load(at + Handshake::DONE, Acquire) != Handshake::done_word(core) {
+            return;
+        }
+        let Handshake {
+            kind, physical_id, ..
+        } = memory.read(at);
+        if kind != width.kind(core) as u32 || physical_id >= hw.chip().physical_cores {
+            let message = format_args!(
+                "core {} claims kind {kind}, physical id {physical_id}",
+                core.0
+            );
+            return Fault::new(Status::ProtocolViolation)
+                .saying(message)
+                .latch(memory);
+        }
+        prepare_payloads(memory, layout, core);
+        memory.store(
+            at + Handshake::PAYLOADS,
+            layout.address(layout.payloads(core)).0,
+            Relaxed,
+        );
+        memory.publish(at, LINE);
+        if hw.chip().has_fast_path {
+            hw.write_register(physical_id, Register::FastPath, protocol::FAST_PATH_OPEN);
+        }
+        hw.write_register(physical_id, Register::Command, protocol::IDLE);
+        self.lanes[core.0 as usize].physical_id = physical_id;
+        self.open.insert(core);
+    }
+
+    /// Gives `task` to a core that is idle or half full. `stamp` is read just before it can start.
+    #[inline]
+    pub(crate) fn post(
+        &mut self,
+        hw: &impl SchedulerHardware,
+        layout: &Layout,
+        (core, task): (CoreId, TaskId),
+        stamp: impl FnOnce() -> Cycles,
+    ) {
+        let lane = &mut self.lanes[core.0 as usize];
+        let number = lane.next;
+        lane.next = number.next();
+        let kernel = fill_payload(hw.memory(), layout, layout.payload(core, number), task);
+        lane.posted[number.slot()] = Posted {
+            task,
+            number,
+            kernel,
+            at: stamp(),
+        };
+        if self.busy.contains(core) {
+            self.doubled.insert(core);
+        } else {
+            self.busy.insert(core);
+            lane.front = number.slot();
+        }
+        hw.write_register(lane.physical_id, Register::Command, number.0);
+    }
+
+    /// Reads `COND` of a busy core, and calls `finished` for each task that it shows has finished.
+    #[inline]
+    pub(crate) fn poll(
+        &mut self,
+        hw: &impl SchedulerHardware,
+        core: CoreId,
+        mut finished: impl FnMut(Posted),
+    ) {
+        let lane = &mut self.lanes[core.0 as usize];
+        let cond = hw.read_register(lane.physical_id, Register::Cond);
+        loop {
+            let (front, behind) = (
+                lane.posted[lane.front & 1],
+                lane.posted[!lane.front & 1].number,
+            );
+            if cond == front.number.ack() {
+                return self.acknowledged.insert(core);
+            }
+            let doubled = self.doubled.contains(core);
+            let overtaken = doubled && (cond == behind.ack() || cond == behind.fin());
+            if cond != front.number.fin() && !overtaken {
+                return;
+            }
+            finished(front);
+            self.acknowledged.remove(core);
+            if !doubled {
+                return self.busy.remove(core);
+            }
+            self.doubled.remove(core);
+            lane.front ^= 1;
+        }
+    }
+
+    /// Tells every open core to exit. A task that has not started never will.
+    pub(crate) fn signal_exit(&self, hw: &impl SchedulerHardware) {
+        for core in self.open {
+            let physical_id = self.lanes[core.0 as usize].physical_id;
+            hw.write_register(physical_id, Register::Command, protocol::EXIT);
+        }
+    }
+
+    /// Closes the window of `core`, if it has exited.
+    pub(crate) fn close(&mut self, hw: &impl SchedulerHardware, core: CoreId) {
+        let physical_id = self.lanes[core.0 as usize].physical_id;
+        if hw.read_register(physical_id, Register::Cond) == protocol::COND_EXITED {
+            hw.write_register(physical_id, Register::Command, protocol::IDLE);
+            if hw.chip().has_fast_path {
+                hw.write_register(physical_id, Register::FastPath, protocol::FAST_PATH_CLOSE);
+            }
+            self.open.remove(core);
+        }
+    }
+}
+
+/// Writes the parts of a core's payloads that are the same for every task.
+fn prepare_payloads(memory: &(impl Memory + ?Sized), layout: &Layout, core: CoreId) {
+    let global = layout.global_context(core);
+    let sub_block = layout.run.width().place(core).1.saturating_sub(1);
+    memory.write(global, &[u64::from(sub_block), 0, 0]);
+    memory.publish(global, LINE);
+    for at in [Dispatch(0), Dispatch(1)].map(|number| layout.payload(core, number)) {
+        let local = at + payload::LOCAL_CONTEXT;
+        memory.store(
+            at + payload::LOCAL_CONTEXT_ARG,
+            layout.address(local).0,
+            Relaxed,
+        );
+        memory.store(
+            at + payload::GLOBAL_CONTEXT_ARG,
+            layout.address(global).0,
+            Relaxed,
+        );
+        memory.write(
+            local,
+            &LocalContext {
+                block_index: 0,
+                block_count: 1,
+                completion: [0; 4],
+                task: 0,
+            },
+        );
+    }
+}
+
+/// Writes the call of `task` into the payload at `at`, and returns its function id.
+#[inline]
+fn fill_payload(memory: &(impl Memory + ?Sized), layout: &Layout, at: Word, task: TaskId) -> u16 {
+    let slots = Slots::new(memory, layout);
+    let header = slots.header(task);
+    let kernel = header.form.lead().1;
+    let call = Call {
+        code: memory.read::<KernelEntry>(layout.kernel(kernel)).code,
+        kernel,
+        tensors: header.tensors as u16,
+        scalars: header.scalars as u16,
+        timed: u16::from(layout.run.swimlane_level != 0),
+    };
+    memory.write(at + payload::CALL, &call);
+    for index in 0..header.tensors {
+        let descriptor = layout.address(layout.ring(task).tensor(task.local(), index));
+        memory.store(at + payload::ARGS + index, descriptor.0, Relaxed);
+    }
+    for index in 0..header.scalars {
+        let scalar = memory.load(slots.scalar(task, index), Relaxed);
+        memory.store(at + payload::ARGS + header.tensors + index, scalar, Relaxed);
+    }
+    memory.store(at + payload::TASK, task.to_bits(), Relaxed);
+    memory.publish(at, payload::WORDS);
+    kernel
+}

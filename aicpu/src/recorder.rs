@@ -1,0 +1,99 @@
+//! Recorders: a record ring plus the patience to wait for it, or nothing at all without `dfx`.
+
+use simpler_abi::{Hardware, Layout, Stream};
+
+#[cfg(not(feature = "dfx"))]
+pub(crate) use off::Off as Active;
+#[cfg(feature = "dfx")]
+pub(crate) use ring::ToRing as Active;
+
+/// Where one thread sends records of one type.
+pub(crate) trait Recorder<R> {
+    fn open(layout: &Layout, stream: Stream) -> Self;
+
+    /// Whether the run asked for these records.
+    fn is_on(&self) -> bool;
+
+    /// Whether to try again later because `records` more do not fit. Once the host has kept the
+    /// thread waiting too long, this stays false until it makes room, and records are dropped.
+    fn must_wait(&mut self, hw: &impl Hardware, records: u64) -> bool;
+
+    /// Sends a record, or counts it as lost.
+    fn push(&mut self, hw: &impl Hardware, record: &R);
+}
+
+#[cfg(feature = "dfx")]
+mod ring {
+    use simpler_abi::record_ring::Producer;
+    use simpler_abi::{Cycles, Plain};
+
+    use super::{Hardware, Layout, Recorder, Stream};
+
+    #[derive(Debug)]
+    pub(crate) struct ToRing<R> {
+        producer: Option<Producer<R>>,
+        patience: Cycles,
+        full_since: Option<Cycles>,
+    }
+
+    impl<R: Plain> Recorder<R> for ToRing<R> {
+        fn open(layout: &Layout, stream: Stream) -> Self {
+            Self {
+                producer: layout.stream(stream).map(Producer::new),
+                patience: Cycles(layout.run.record_patience),
+                full_since: None,
+            }
+        }
+
+        #[inline]
+        fn is_on(&self) -> bool {
+            self.producer.is_some()
+        }
+
+        #[inline]
+        fn must_wait(&mut self, hw: &impl Hardware, records: u64) -> bool {
+            let Some(producer) = &mut self.producer else {
+                return false;
+            };
+            if producer.has_room(hw.memory(), records) {
+                self.full_since = None;
+                return false;
+            }
+            let now = hw.counter();
+            now.since(*self.full_since.get_or_insert(now)) < self.patience
+        }
+
+        #[inline]
+        fn push(&mut self, hw: &impl Hardware, record: &R) {
+            if let Some(producer) = &mut self.producer {
+                producer.push(hw.memory(), record);
+            }
+        }
+    }
+}
+
+#[cfg(not(feature = "dfx"))]
+mod off {
+    use core::marker::PhantomData;
+
+    use super::{Hardware, Layout, Recorder, Stream};
+
+    #[derive(Debug)]
+    pub(crate) struct Off<R>(PhantomData<R>);
+
+    impl<R> Recorder<R> for Off<R> {
+        fn open(_: &Layout, _: Stream) -> Self {
+            Self(PhantomData)
+        }
+
+        fn is_on(&self) -> bool {
+            false
+        }
+
+        fn must_wait(&mut self, _: &impl Hardware, _: u64) -> bool {
+            false
+        }
+
+        fn push(&mut self, _: &impl Hardware, _: &R) {}
+    }
+}
