@@ -4,11 +4,16 @@
 pub mod atomic;
 pub mod deps;
 pub mod file_names;
+mod input;
 pub mod json;
 pub mod log;
 pub mod name_map;
+mod parse;
 mod provenance;
 pub mod swimlane;
 pub mod tensor_file;
+#[cfg(test)]
+mod trials;
 
+pub use input::ReadError;
 pub use provenance::Provenance;

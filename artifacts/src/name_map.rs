@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Serialize;
+use serde_json::{Map, Value};
 
 use crate::atomic::{self, WriteError};
+use crate::{ReadError, parse};
 
 /// The level of a map whose keys are function ids on one chip.
-const CHIP_LEVEL: u32 = 2;
+const CHIP_LEVEL: u64 = 2;
 
 /// The names in one callable.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,7 +24,7 @@ pub struct NameMap {
 
 #[derive(Serialize)]
 struct Written<'a> {
-    level: u32,
+    level: u64,
     orchestrator_name: Option<&'a str>,
     callable_id_to_name: &'a BTreeMap<u32, String>,
 }
@@ -40,6 +42,35 @@ impl NameMap {
         }
     }
 
+    /// Reads a chip's name map, or a flat `{"id": "name"}` object.
+    pub fn read(path: &Path) -> Result<Self, ReadError> {
+        Self::from_object(&parse::file(path)?).map_err(|problem| ReadError::invalid(path, problem))
+    }
+
+    fn from_object(object: &Map<String, Value>) -> Result<Self, String> {
+        if let Some(level) = object.get("level").filter(|&level| level != CHIP_LEVEL) {
+            return Err(format!(
+                "its level is {level}, and only a map of level {CHIP_LEVEL} names kernels"
+            ));
+        }
+        let entries = match object.get("callable_id_to_name") {
+            Some(Value::Object(entries)) => entries,
+            Some(_) => return Err("callable_id_to_name is not an object".to_owned()),
+            None => object,
+        };
+        let mut functions = BTreeMap::new();
+        for (key, name) in entries {
+            let id = key.trim().parse();
+            let id = id.map_err(|_| format!("the key {key:?} is not a function id"))?;
+            functions.extend(text(name, key)?.map(|name| (id, name)));
+        }
+        let key = "orchestrator_name";
+        Ok(Self {
+            orchestrator: text(object.get(key).unwrap_or(&Value::Null), key)?,
+            functions,
+        })
+    }
+
     /// Writes the map to `path`, atomically.
     pub fn write(&self, path: &Path) -> Result<(), WriteError> {
         let written = Written {
@@ -48,5 +79,55 @@ impl NameMap {
             callable_id_to_name: &self.functions,
         };
         atomic::write(path, |out| Ok(serde_json::to_writer_pretty(out, &written)?))
+    }
+}
+
+/// A name that is null or empty is no name.
+fn text(value: &Value, key: &str) -> Result<Option<String>, String> {
+    match value {
+        Value::Null => Ok(None),
+        Value::String(name) => Ok((!name.is_empty()).then(|| name.clone())),
+        _ => Err(format!("the value of {key:?} is not a string")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::trials::{read_bytes, written};
+
+    fn read(text: &str) -> Result<NameMap, ReadError> {
+        read_bytes(text.as_bytes(), NameMap::read)
+    }
+
+    #[test]
+    fn a_map_is_written_with_string_keys_and_read_back() {
+        let map = NameMap::new(Some("Mlp"), [(0, "gemm"), (3, "\"gélu\"")]);
+        let text = written(|path| map.write(path));
+        let expected = serde_json::json!({
+            "level": 2,
+            "orchestrator_name": "Mlp",
+            "callable_id_to_name": {"0": "gemm", "3": "\"gélu\""},
+        });
+        assert_eq!(serde_json::from_str::<Value>(&text).unwrap(), expected);
+        assert_eq!(read(&text).unwrap(), map);
+    }
+
+    #[test]
+    fn a_flat_map_is_read() {
+        let map = read(r#"{"7": "add", "8": null}"#).unwrap();
+        assert_eq!(map, NameMap::new(None, [(7, "add")]));
+    }
+
+    #[test]
+    fn other_objects_are_not_taken_for_names() {
+        for (text, expected) in [
+            (r#"{"level": 3, "callable_id_to_name": {}}"#, "level is 3"),
+            (r#"{"tasks": []}"#, "\"tasks\" is not a function id"),
+            (r#"{"1": 2}"#, "\"1\" is not a string"),
+        ] {
+            let error = read(text).unwrap_err().to_string();
+            assert!(error.contains(expected), "{error}");
+        }
     }
 }

@@ -3,6 +3,9 @@
 //! Rows are small `Copy` values in flat tables. Arguments and edges refer to a tensor view by a
 //! [`ViewId`], and equal shapes are stored once.
 
+mod read;
+#[cfg(test)]
+mod tests;
 mod views;
 mod write;
 
@@ -133,7 +136,9 @@ impl Deps {
 
     /// Lists a buffer under `tensors` unless it is there already, and returns its `tensor_id`.
     pub fn add_buffer(&mut self, buffer: Buffer) -> u64 {
-        self.views.add_buffer(buffer)
+        let tensor_id = buffer.tensor_id();
+        self.views.add_buffer(tensor_id, buffer);
+        tensor_id
     }
 
     /// Stores a view. One id serves any number of arguments and edges.
@@ -171,8 +176,8 @@ impl Deps {
         &self.edges
     }
 
-    /// Each buffer once, in order of first use.
-    pub fn buffers(&self) -> &[Buffer] {
+    /// Each buffer once, with its `tensor_id`, in order of first use.
+    pub fn buffers(&self) -> impl ExactSizeIterator<Item = (u64, &Buffer)> {
         self.views.buffers()
     }
 

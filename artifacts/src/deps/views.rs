@@ -1,8 +1,8 @@
 //! The tables of buffers and of views into them.
 
 use arrayvec::ArrayVec;
-use indexmap::IndexSet;
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::FxBuildHasher;
 use simpler_abi::{DataType, DeviceAddr, MAX_RANK};
 
 /// One version of a device buffer: an entry of `tensors`.
@@ -68,23 +68,18 @@ struct StoredView {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Views {
-    buffers: Vec<Buffer>,
-    listed: FxHashSet<u64>,
+    buffers: IndexMap<u64, Buffer, FxBuildHasher>,
     layouts: IndexSet<Layout, FxBuildHasher>,
     views: Vec<StoredView>,
 }
 
 impl Views {
-    pub(super) fn add_buffer(&mut self, buffer: Buffer) -> u64 {
-        let tensor_id = buffer.tensor_id();
-        if self.listed.insert(tensor_id) {
-            self.buffers.push(buffer);
-        }
-        tensor_id
+    pub(super) fn add_buffer(&mut self, tensor_id: u64, buffer: Buffer) {
+        self.buffers.entry(tensor_id).or_insert(buffer);
     }
 
-    pub(super) fn buffers(&self) -> &[Buffer] {
-        &self.buffers
+    pub(super) fn buffers(&self) -> impl ExactSizeIterator<Item = (u64, &Buffer)> {
+        self.buffers.iter().map(|(&id, buffer)| (id, buffer))
     }
 
     pub(super) fn add(&mut self, view: View<'_>) -> ViewId {

@@ -15,7 +15,7 @@ impl Deps {
         atomic::write(path, |out| self.write_to(out))
     }
 
-    pub(super) fn write_to(&self, out: impl Write) -> io::Result<()> {
+    fn write_to(&self, out: impl Write) -> io::Result<()> {
         let mut json = Emitter::new(out);
         json.raw("{");
         self.provenance.emit(&mut json);
@@ -28,8 +28,8 @@ impl Deps {
             Ok(())
         })?;
         json.raw(",\n\"tensors\":");
-        json.rows(self.buffers(), |json, buffer| {
-            emit_buffer(json, buffer);
+        json.rows(self.buffers(), |json, (tensor_id, buffer)| {
+            emit_buffer(json, tensor_id, buffer);
             Ok(())
         })?;
         json.raw(",\n\"edges\":");
@@ -93,8 +93,8 @@ impl Deps {
     }
 }
 
-fn emit_buffer(json: &mut Emitter<impl Write>, buffer: &Buffer) {
-    json.raw("{\"tensor_id\":").quoted_int(buffer.tensor_id());
+fn emit_buffer(json: &mut Emitter<impl Write>, tensor_id: u64, buffer: &Buffer) {
+    json.raw("{\"tensor_id\":").quoted_int(tensor_id);
     json.raw(",\"buffer_addr\":").quoted_int(buffer.addr.0);
     json.raw(",\"version\":").int(buffer.version);
     json.raw(",\"dtype\":\"").raw(dtype_name(buffer.dtype));

@@ -4,12 +4,17 @@
 
 mod encode;
 mod level;
+mod read;
+mod record;
 pub mod span_names;
+#[cfg(test)]
+mod tests;
 
 use simpler_abi::Nanos;
 
 pub use encode::{Message, Prefix, encode_clock_anchor, encode_message, encode_span};
 pub use level::{Level, ParseLevelError};
+pub use read::{Occurrences, Skipped, read_spans};
 
 /// The attribute that puts a span on the device clock.
 pub const DEVICE_CLOCK: &str = "clk=dev";

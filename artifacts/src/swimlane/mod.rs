@@ -4,6 +4,10 @@
 //! from [`deps`](crate::deps).
 
 mod phase;
+mod read;
+mod sections;
+#[cfg(test)]
+mod tests;
 mod write;
 
 use std::num::NonZeroU64;
@@ -14,6 +18,7 @@ use simpler_abi::{CoreId, CoreKind, Cycles, TaskId};
 use crate::Provenance;
 
 pub use phase::{Phase, PhaseKind, PhaseMetrics, SchedulerStream};
+pub use read::Skipped;
 
 /// How much a capture records. Each level adds to the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

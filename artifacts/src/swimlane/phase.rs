@@ -91,10 +91,19 @@ impl PhaseKind {
     pub const fn name(self) -> &'static str {
         KINDS[self as usize].1
     }
+
+    /// The kind with this name, or with an older spelling of it.
+    pub(super) fn from_name(name: &str) -> Option<Self> {
+        match name {
+            "fanout" => Some(Self::Resolve),
+            "prestage" => Some(Self::EarlyDispatch),
+            _ => KINDS.iter().find(|row| row.1 == name).map(|row| row.0),
+        }
+    }
 }
 
 /// Each kind with its name, in the order of the enum.
-const KINDS: [(PhaseKind, &str); 17] = [
+pub(super) const KINDS: [(PhaseKind, &str); 17] = [
     (PhaseKind::Complete, "complete"),
     (PhaseKind::Dispatch, "dispatch"),
     (PhaseKind::AsyncPoll, "async_poll"),

@@ -15,7 +15,7 @@ impl Swimlane {
         atomic::write(path, |out| self.write_to(out))
     }
 
-    pub(super) fn write_to(&self, out: impl Write) -> io::Result<()> {
+    fn write_to(&self, out: impl Write) -> io::Result<()> {
         let mut json = Emitter::new(out);
         json.raw("{\"chip_swimlane_level\":").int(self.level as u8);
         self.emit_metadata(&mut json);

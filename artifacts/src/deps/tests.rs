@@ -1,0 +1,156 @@
+use proptest::collection::vec;
+use proptest::prelude::*;
+use serde_json::{Value, json};
+use simpler_abi::{DataType, DeviceAddr};
+
+use super::*;
+use crate::trials::{damaged, read_bytes, seeded, written};
+
+const BUFFER: Buffer = Buffer {
+    addr: DeviceAddr(0x1000),
+    version: 2,
+    dtype: Some(DataType::Float32),
+    numel: 64,
+};
+/// FNV-1a of `00 10 00 00 00 00 00 00 02 00 00 00`, worked out in Python.
+const BUFFER_ID: &str = "9855821470500371719";
+
+/// Adds a task with a fresh output and an input of this shape, and one edge of each kind into it.
+fn add_task(deps: &mut Deps, id: u64, buffer: Buffer, shape: &[u32], start_offset: u64) {
+    let view = View {
+        tensor_id: deps.add_buffer(buffer),
+        dtype: buffer.dtype,
+        shape,
+        start_offset,
+        strides: &[16, 8, 4, 2, 1][5 - shape.len()..],
+    };
+    let (consumer, arg) = (deps.add_view(view), 1);
+    let producer = deps.add_view(View {
+        start_offset: 0,
+        ..view
+    });
+    let task = Task {
+        id: TaskId::from_bits(id),
+        manual_scope: id % 2 == 1,
+        early_dispatch: id.is_multiple_of(3),
+        kernels: [None, Some(4), None],
+        block_num: 1,
+    };
+    let args = [
+        (0, ArgKind::Output, None),
+        (1, ArgKind::Input, Some(consumer)),
+    ];
+    deps.push_task(
+        task,
+        args.map(|(index, kind, view)| Arg { index, kind, view }),
+    );
+    let written_before = EdgeSource::TensorMap {
+        arg,
+        consumer,
+        producer,
+        covered: task.manual_scope,
+    };
+    let created = EdgeSource::Creator { arg, consumer };
+    for source in [EdgeSource::Explicit, created, written_before] {
+        let (pred, succ) = (TaskId::new(0, 0), task.id);
+        deps.push_edge(Edge { pred, succ, source });
+    }
+}
+
+fn sample() -> String {
+    let mut deps = Deps::new(Provenance::new("tensormap_and_ringbuffer", "a5sim", "wall"));
+    add_task(&mut deps, (1 << 32) + 1, BUFFER, &[4, 2], 6);
+    deps.add_buffer(BUFFER);
+    written(|path| deps.write(path))
+}
+
+#[test]
+fn the_file_has_the_documented_keys() {
+    let expected = json!({
+        "runtime": "tensormap_and_ringbuffer", "platform": "a5sim", "clock": "wall",
+        "lost_records": 0,
+        "tasks": [{
+            "task_id": "4294967297", "scope": "manual", "early_dispatch": false,
+            "kernel_ids": [-1, 4, -1], "block_num": 1,
+            "args": [
+                {"idx": 0, "type": "OUTPUT"},
+                {"idx": 1, "type": "INPUT", "tensor_id": BUFFER_ID, "dtype": "FLOAT32",
+                 "shape": [4, 2], "start_offset": "6", "strides": [2, 1]},
+            ],
+        }],
+        "tensors": [{"tensor_id": BUFFER_ID, "buffer_addr": "4096", "version": 2,
+                     "dtype": "FLOAT32", "buffer_numel": "64"}],
+        "edges": [
+            {"pred": "0", "succ": "4294967297", "arg": -1, "source": "explicit",
+             "flags": ["wait", "retain"]},
+            {"pred": "0", "succ": "4294967297", "arg": 1, "source": "creator",
+             "flags": ["wait", "retain"], "tensor_id": BUFFER_ID, "consumer_dtype": "FLOAT32",
+             "consumer_shape": [4, 2], "consumer_start_offset": "6", "consumer_strides": [2, 1]},
+            {"pred": "0", "succ": "4294967297", "arg": 1, "source": "tensormap",
+             "flags": ["wait"], "overlap": "covered", "tensor_id": BUFFER_ID,
+             "consumer_dtype": "FLOAT32",
+             "consumer_shape": [4, 2], "consumer_start_offset": "6", "consumer_strides": [2, 1],
+             "producer_shape": [4, 2], "producer_start_offset": "0", "producer_strides": [2, 1]},
+        ],
+    });
+    assert_eq!(serde_json::from_str::<Value>(&sample()).unwrap(), expected);
+}
+
+#[test]
+fn absent_keys_take_their_defaults() {
+    let text = r#"{"edges": [], "tasks": [{"task_id": 5, "kernel_ids": [3, -1, -1]}]}"#;
+    let deps = read_bytes(text.as_bytes(), Deps::read).unwrap();
+    let expected = Task {
+        id: TaskId::new(0, 5),
+        manual_scope: false,
+        early_dispatch: false,
+        kernels: [Some(3), None, None],
+        block_num: 1,
+    };
+    assert_eq!((deps.tasks(), deps.lost_records), (&[expected][..], None));
+}
+
+#[test]
+fn a_bad_file_is_refused_with_its_place() {
+    for (from, to, expected) in [
+        ("\"edges\"", "\"Edges\"", "missing field `edges`"),
+        ("\"producer_shape\"", "\"x\"", "edges[2] has a view without"),
+        (
+            "\"shape\":[4,2]",
+            "\"shape\":[4]",
+            "tasks[0] has a view whose",
+        ),
+        ("\"shape\":[4,2]", "\"shape\":[1,1,1,1,1,1]", "at line 2"),
+    ] {
+        let text = sample().replace(from, to);
+        let error = read_bytes(text.as_bytes(), Deps::read).unwrap_err();
+        assert!(error.to_string().contains(expected), "{error}");
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(256))]
+
+    #[test]
+    fn write_then_read_loses_nothing(
+        tasks in vec((any::<[u64; 3]>(), 0..16u8, vec(any::<u32>(), 1..=5)), 0..8),
+    ) {
+        let mut deps = Deps::default();
+        for ([id, addr, offset], code, shape) in &tasks {
+            let (addr, dtype) = (DeviceAddr(*addr), DataType::from_code(*code));
+            add_task(&mut deps, *id, Buffer { addr, dtype, ..BUFFER }, shape, *offset);
+        }
+        let text = written(|path| deps.write(path));
+        let found = read_bytes(text.as_bytes(), Deps::read).unwrap();
+        prop_assert_eq!(found.tasks(), deps.tasks());
+        prop_assert_eq!(written(|path| found.write(path)), text);
+    }
+
+    #[test]
+    fn a_damaged_file_is_refused_or_can_be_written_again(bytes in damaged(sample())) {
+        if let Ok(deps) = read_bytes(&bytes, Deps::read) {
+            let text = written(|path| deps.write(path));
+            prop_assert!(read_bytes(text.as_bytes(), Deps::read).is_ok());
+        }
+    }
+}

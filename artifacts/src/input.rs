@@ -1,0 +1,128 @@
+//! Opens text as users keep it: plain or gzipped, in UTF-8 or UTF-16, with or without a BOM.
+
+use std::io::{self, Cursor, Read};
+use std::path::{Path, PathBuf};
+
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+
+/// How much of an input decides its compression and encoding.
+const HEAD_BYTES: u64 = 512;
+const GZIP: &[u8] = b"\x1f\x8b\x08";
+/// Openings of inputs that would otherwise pass for text with nothing in it.
+const REFUSED: [(&[u8], &str); 8] = [
+    (GZIP, "gzipped twice; unpack it first"),
+    (b"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first"),
+    (b"\xfd7zXZ\0", "compressed with xz; unpack it first"),
+    (b"BZh9", "compressed with bzip2; unpack it first"),
+    (b"PK\x03\x04", "a zip archive; unpack it first"),
+    (b"7z\xbc\xaf", "a 7z archive; unpack it first"),
+    (b"\xff\xfe\0\0", "in UTF-32; save it as UTF-8"),
+    (b"\0\0\xfe\xff", "in UTF-32; save it as UTF-8"),
+];
+
+/// An input could not be read, or does not hold what it should.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {}: {cause}", path.display())]
+#[non_exhaustive]
+pub struct ReadError {
+    /// The input.
+    pub path: PathBuf,
+    /// What went wrong. Bad content has the kind `InvalidData`, and its message gives the place.
+    pub cause: io::Error,
+}
+
+impl ReadError {
+    /// Puts the input's name on a failure.
+    pub fn new(path: &Path, cause: io::Error) -> Self {
+        let path = path.to_owned();
+        Self { path, cause }
+    }
+
+    /// An error for bad content.
+    pub(crate) fn invalid(path: &Path, problem: String) -> Self {
+        Self::new(path, invalid_data(problem))
+    }
+}
+
+pub(crate) fn invalid_data(problem: impl Into<String>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, problem.into())
+}
+
+/// The text of `raw`, unpacked and without a BOM. UTF-16 becomes UTF-8; other bytes are left alone.
+pub(crate) fn decode<'a>(raw: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    let mut input: Box<dyn Read + 'a> = Box::new(raw);
+    let mut head = read_head(&mut input)?;
+    if head.starts_with(GZIP) {
+        input = Box::new(MultiGzDecoder::new(Cursor::new(head).chain(input)));
+        head = read_head(&mut input)?;
+    }
+    if let Some((_, what)) = REFUSED.iter().find(|(magic, _)| head.starts_with(magic)) {
+        return Err(invalid_data(format!("it is {what}")));
+    }
+    let (encoding, bom_bytes) = Encoding::for_bom(&head).unwrap_or_else(|| (guess(&head), 0));
+    head.drain(..bom_bytes);
+    let text = Cursor::new(head).chain(input);
+    if encoding == encoding_rs::UTF_8 {
+        return Ok(Box::new(text));
+    }
+    let mut builder = DecodeReaderBytesBuilder::new();
+    Ok(Box::new(builder.encoding(Some(encoding)).build(text)))
+}
+
+fn read_head(input: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    input.take(HEAD_BYTES).read_to_end(&mut head)?;
+    Ok(head)
+}
+
+/// In UTF-16, every other byte of mostly-ASCII text is zero.
+fn guess(head: &[u8]) -> &'static Encoding {
+    let mostly = |text: usize| {
+        let pairs = head.chunks_exact(2);
+        let ascii = pairs.filter(|pair| pair[text] != 0 && pair[1 - text] == 0);
+        4 * ascii.count() > head.len()
+    };
+    match (mostly(0), mostly(1)) {
+        (true, _) => UTF_16LE,
+        (_, true) => UTF_16BE,
+        _ => encoding_rs::UTF_8,
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    pub(crate) fn gzip(bytes: &[u8]) -> Vec<u8> {
+        let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        packer.write_all(bytes).unwrap();
+        packer.finish().unwrap()
+    }
+
+    fn decoded(bytes: &[u8]) -> io::Result<String> {
+        io::read_to_string(decode(bytes)?)
+    }
+
+    #[test]
+    fn every_packing_and_encoding_gives_the_same_text() {
+        let text = "naïve line\n".repeat(100);
+        for saved in [text.clone(), format!("\u{feff}{text}")] {
+            let little = saved.encode_utf16().flat_map(u16::to_le_bytes).collect();
+            let big = saved.encode_utf16().flat_map(u16::to_be_bytes).collect();
+            for bytes in [saved.into_bytes(), little, big] {
+                assert_eq!(decoded(&bytes).unwrap(), text);
+                assert_eq!(decoded(&gzip(&bytes)).unwrap(), text);
+            }
+        }
+    }
+
+    #[test]
+    fn other_compression_is_refused_by_name() {
+        let error = decoded(b"\x28\xb5\x2f\xfd....").unwrap_err();
+        assert!(error.to_string().contains("zstd"));
+    }
+}

@@ -1,0 +1,249 @@
+//! Reads the legacy, stream and bridge forms into one model.
+
+use std::path::Path;
+
+use simpler_abi::{CoreKind, Cycles};
+
+use super::sections::{MAX_CORES, Phases, SchedulerRow, Sections, Stream};
+use super::{Level, LostRecords, SchedulerStream, Submit, Swimlane, TaskRow};
+use crate::{Provenance, ReadError, parse};
+
+/// Counts of what a file holds and its [`Swimlane`] does not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// Records whose start or end was never stamped.
+    pub unstamped: usize,
+    /// Scheduler rows whose AICore row is missing.
+    pub unmatched_dispatches: usize,
+    /// Scheduler phases of a kind that is not known.
+    pub unknown_phases: usize,
+    /// Submits and uploads that were timed on the host's clock.
+    pub host_records: usize,
+    /// Records of the AICPU threads' start-up and exit.
+    pub lifecycle_records: usize,
+}
+
+impl Swimlane {
+    /// Reads a file in the legacy, stream or bridge form.
+    ///
+    /// The tasks come sorted by core and `reg_task_id`, and every core has a kind. No interval is
+    /// unset or runs backwards, except that a row may lack both its dispatch and its finish.
+    pub fn read(path: &Path) -> Result<(Self, Skipped), ReadError> {
+        assemble(parse::file(path)?).map_err(|problem| ReadError::invalid(path, problem))
+    }
+}
+
+fn assemble(mut file: Sections) -> Result<(Swimlane, Skipped), String> {
+    let number = file.chip_swimlane_level;
+    let level = Level::from_number(number)
+        .ok_or_else(|| format!("chip_swimlane_level is {number}, and only 1 to 4 exist"))?;
+    let host_submits = file.host_orchestrator_phases.iter().flatten();
+    let mut skipped = Skipped {
+        host_records: host_submits.map(Vec::len).sum::<usize>()
+            + file.host_device_uploads.as_ref().map_or(0, Vec::len),
+        lifecycle_records: file.aicpu_lifecycle_records.as_ref().map_or(0, Vec::len),
+        ..Skipped::default()
+    };
+    let provenance = provenance(&file);
+    let tasks = tasks(&mut file, &mut skipped)?;
+    let schedulers = schedulers(&mut file, &mut skipped)?;
+    let orchestrators = orchestrators(&mut file, &mut skipped)?;
+
+    let metadata = file.metadata;
+    let mut core_kinds: Vec<CoreKind> = metadata.core_types.into_iter().map(Into::into).collect();
+    let cores_used = tasks.last().map_or(0, |row| row.core.0 as usize + 1);
+    core_kinds.resize(core_kinds.len().max(cores_used), CoreKind::Aiv);
+    let threads = metadata.core_to_thread.into_iter().flatten();
+    let dropped = schedulers.iter().map(|stream| stream.dropped);
+    let dropped = dropped.fold(0, u64::saturating_add);
+    let lost_in_streams = (dropped != 0).then(|| LostRecords {
+        scheduler_phases: dropped,
+        ..LostRecords::default()
+    });
+    let swimlane = Swimlane {
+        level,
+        provenance,
+        clock_hz: metadata.clock_freq_hz,
+        core_kinds,
+        core_to_thread: threads.map(|thread| thread.try_into().ok()).collect(),
+        lost: metadata.lost_records.or(lost_in_streams),
+        tasks,
+        schedulers,
+        orchestrators,
+    };
+    Ok((swimlane, skipped))
+}
+
+/// Writers that put no platform in `metadata` still put it on each stream.
+fn provenance(file: &Sections) -> Provenance {
+    let records = file.scheduler_records.as_ref();
+    let stream = records.and_then(|records| records.streams.first());
+    let metadata = &file.metadata;
+    Provenance {
+        runtime: (metadata.runtime.clone()).or_else(|| stream?.runtime.clone()),
+        platform: (metadata.platform.clone()).or_else(|| stream?.platform.clone()),
+        clock: metadata.clock.clone(),
+    }
+}
+
+impl Skipped {
+    /// Whether the interval is to be kept. `place` names it if it runs backwards.
+    fn keeps(
+        &mut self,
+        (start, end): (Cycles, Cycles),
+        place: impl FnOnce() -> String,
+    ) -> Result<bool, String> {
+        if start.0 == 0 || end.0 == 0 {
+            self.unstamped += 1;
+            return Ok(false);
+        }
+        if end < start {
+            let (place, start, end) = (place(), start.0, end.0);
+            return Err(format!(
+                "{place} ends at {end}, before its start at {start}"
+            ));
+        }
+        Ok(true)
+    }
+}
+
+fn tasks(file: &mut Sections, skipped: &mut Skipped) -> Result<Vec<TaskRow>, String> {
+    let dispatches = match (file.aicpu_tasks.take(), file.scheduler_tasks.take()) {
+        (Some(legacy), Some(_)) if !legacy.is_empty() => {
+            return Err("it has both aicpu_tasks and scheduler_tasks".to_owned());
+        }
+        (_, Some(section)) => section.records,
+        (legacy, None) => legacy.unwrap_or_default(),
+    };
+    let mut rows = Vec::with_capacity(file.aicore_tasks.len());
+    for (index, row) in file.aicore_tasks.drain(..).enumerate() {
+        let row = row.0;
+        if skipped.keeps((row.start, row.end), || format!("aicore_tasks[{index}]"))? {
+            rows.push(row);
+        }
+    }
+    rows.sort_by_key(|row| (row.core, row.reg_task_id));
+    join(&mut rows, &dispatches, skipped)?;
+    Ok(rows)
+}
+
+/// Joins on core and `reg_task_id`, never on the task id, which MIX and SPMD rows share.
+fn join(
+    rows: &mut [TaskRow],
+    dispatches: &[SchedulerRow],
+    skipped: &mut Skipped,
+) -> Result<(), String> {
+    let key = |row: &TaskRow| (row.core, row.reg_task_id);
+    let repeated = |section: &str, row: &TaskRow| {
+        let (core, id) = (row.core.0, row.reg_task_id);
+        format!("core {core} has two {section} rows with reg_task_id {id}; are two runs mixed?")
+    };
+    if let Some(pair) = rows.windows(2).find(|pair| key(&pair[0]) == key(&pair[1])) {
+        return Err(repeated("AICore", &pair[0]));
+    }
+    for (index, found) in dispatches.iter().enumerate() {
+        let place = || format!("scheduler row {index}");
+        if !skipped.keeps((found.dispatch, found.finish), place)? {
+            continue;
+        }
+        let Ok(at) = rows.binary_search_by_key(&(found.core, found.reg_task_id), key) else {
+            skipped.unmatched_dispatches += 1;
+            continue;
+        };
+        let row = &mut rows[at];
+        if row.dispatch.0 != 0 {
+            return Err(repeated("scheduler", row));
+        }
+        (row.dispatch, row.finish) = (found.dispatch, found.finish);
+    }
+    Ok(())
+}
+
+/// The bridge form has the phases twice. The streams win, as only they count losses.
+fn schedulers(file: &mut Sections, skipped: &mut Skipped) -> Result<Vec<SchedulerStream>, String> {
+    let legacy = file.aicpu_scheduler_phases.take().unwrap_or_default();
+    let threads = match file.scheduler_records.take() {
+        Some(section) => place_streams(section.streams)?,
+        None => legacy.into_iter().map(|phases| (phases, 0)).collect(),
+    };
+    let check = |(thread, (phases, dropped))| checked_stream(thread, phases, dropped, skipped);
+    threads.into_iter().enumerate().map(check).collect()
+}
+
+/// Each thread's phases and its count of lost ones. A file may leave empty streams out.
+fn place_streams(streams: Vec<Stream>) -> Result<Vec<(Phases, u64)>, String> {
+    let mut threads = Vec::new();
+    for stream in streams {
+        let (id, producer) = (stream.scheduler_id, stream.producer);
+        if producer != "aicpu" {
+            return Err(format!(
+                "scheduler {id} has the producer {producer:?}, and only \"aicpu\" is supported"
+            ));
+        }
+        if id >= MAX_CORES {
+            return Err(format!(
+                "scheduler_id {id} is beyond the limit of {MAX_CORES}"
+            ));
+        }
+        threads.resize_with(threads.len().max(id as usize + 1), || None);
+        let mut phases = stream.records;
+        phases.metrics = stream.metrics.into_iter().map(Into::into).collect();
+        phases.metrics.sort_by_key(|metrics| metrics.phase);
+        let thread = &mut threads[id as usize];
+        if thread.replace((phases, stream.capture.dropped)).is_some() {
+            return Err(format!("two streams have scheduler_id {id}"));
+        }
+    }
+    Ok(threads.into_iter().map(Option::unwrap_or_default).collect())
+}
+
+fn checked_stream(
+    thread: usize,
+    found: Phases,
+    dropped: u64,
+    skipped: &mut Skipped,
+) -> Result<SchedulerStream, String> {
+    let mut stream = SchedulerStream {
+        dropped,
+        ..SchedulerStream::default()
+    };
+    let mut metrics = found.metrics.into_iter().peekable();
+    for (index, phase) in found.phases.into_iter().enumerate() {
+        let measured = metrics.next_if(|metrics| metrics.phase == index);
+        let Some(phase) = phase else {
+            skipped.unknown_phases += 1;
+            continue;
+        };
+        let place = || format!("phase {index} of scheduler {thread}");
+        if skipped.keeps((phase.start, phase.end), place)? {
+            if let Some(mut measured) = measured {
+                measured.phase = stream.phases.len();
+                stream.metrics.push(measured);
+            }
+            stream.phases.push(phase);
+        }
+    }
+    match metrics.next() {
+        None => Ok(stream),
+        Some(stray) => Err(format!(
+            "record_index {} in the metrics of scheduler {thread} is repeated or out of range",
+            stray.phase
+        )),
+    }
+}
+
+fn orchestrators(file: &mut Sections, skipped: &mut Skipped) -> Result<Vec<Vec<Submit>>, String> {
+    let mut threads = Vec::new();
+    for records in file.aicpu_orchestrator_phases.take().unwrap_or_default() {
+        let mut submits = Vec::with_capacity(records.len());
+        for submit in records.into_iter().map(Submit::from) {
+            let place = || format!("submit {} of orchestrator {}", submit.index, threads.len());
+            if skipped.keeps((submit.start, submit.end), place)? {
+                submits.push(submit);
+            }
+        }
+        threads.push(submits);
+    }
+    Ok(threads)
+}
