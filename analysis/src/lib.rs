@@ -1,1 +1,28 @@
 //! Reports and traces computed from simpler's artifacts.
+//!
+//! Every analysis is load, compute, render:
+//!
+//! 1. [`Capture`] loads a swimlane with its graph and names; [`Runs`] loads a log.
+//! 2. A module named after its command computes a serialisable report. Times in it are integers,
+//!    and a figure that was not measured is absent.
+//! 3. The report's `Display` is its text.
+//!
+//! Nothing here prints. What the user should be told comes back as warnings.
+#![forbid(unsafe_code)]
+
+mod capture;
+mod error;
+mod locate;
+mod mean;
+mod runs;
+pub mod strace_timing;
+pub mod swimlane_converter;
+mod task_graph;
+pub mod text;
+mod trace;
+
+pub use capture::{Capture, Sources};
+pub use error::Error;
+pub use mean::Mean;
+pub use runs::Runs;
+pub use trace::TraceCounts;

@@ -1,0 +1,173 @@
+//! Loads one run's swimlane with the graph and the names beside it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use simpler_artifacts::ReadError;
+use simpler_artifacts::deps::Deps;
+use simpler_artifacts::name_map::NameMap;
+use simpler_artifacts::swimlane::{Level, Skipped, Swimlane};
+
+use crate::{Error, locate};
+
+/// Where a capture's files are. What is not given is looked for.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Sources<'a> {
+    /// A swimlane file or a capture folder. The default is the newest capture under `outputs/`.
+    pub input: Option<&'a Path>,
+    /// The graph. The default is `deps.json` beside the swimlane.
+    pub deps: Option<&'a Path>,
+    /// The name map. The default is the only `name_map*.json` beside the swimlane.
+    pub names: Option<&'a Path>,
+}
+
+/// One run's records.
+#[derive(Debug)]
+pub struct Capture {
+    pub(crate) path: PathBuf,
+    pub(crate) swimlane: Swimlane,
+    pub(crate) deps: Option<Deps>,
+    pub(crate) names: NameMap,
+    /// Every file that was named or found.
+    pub(crate) files: Vec<PathBuf>,
+    /// What is missing from the records, and what follows from that.
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Capture {
+    /// Finds and reads the files.
+    ///
+    /// A file that `sources` names must be good. A graph or name map that is only looked for may
+    /// be missing or bad, which costs a warning.
+    pub fn load(sources: Sources<'_>) -> Result<Self, Error> {
+        let path = locate::swimlane(sources.input)?;
+        let (swimlane, skipped) = Swimlane::read(&path)?;
+        let mut capture = Self {
+            files: vec![path.clone()],
+            path,
+            swimlane,
+            deps: None,
+            names: NameMap::default(),
+            warnings: Vec::new(),
+        };
+        capture.load_deps(sources.deps)?;
+        capture.load_names(sources.names)?;
+        capture.warn_of_gaps(skipped);
+        Ok(capture)
+    }
+
+    /// The folder that the swimlane is in.
+    pub(crate) fn folder(&self) -> &Path {
+        locate::folder_of(&self.path)
+    }
+
+    /// Refuses an output that would replace one of the capture's own files.
+    pub(crate) fn check_output(&self, output: &Path) -> Result<(), Error> {
+        let target = fs::canonicalize(output).ok();
+        let is_target = |file: &PathBuf| target.is_some() && fs::canonicalize(file).ok() == target;
+        if self.files.iter().any(is_target) {
+            return Err(Error::OutputIsInput(output.to_owned()));
+        }
+        Ok(())
+    }
+
+    fn load_deps(&mut self, given: Option<&Path>) -> Result<(), Error> {
+        const WITHOUT: &str = "tasks have no names and no dependency arrows";
+        if let Some(path) = given {
+            self.deps = Some(self.read(path, Deps::read)?);
+        } else if let Some(path) = locate::deps(self.folder()) {
+            match self.read(&path, Deps::read) {
+                Ok(deps) => self.deps = Some(deps),
+                Err(error) => self.warnings.push(format!("{error}; so {WITHOUT}")),
+            }
+        } else if !self.swimlane.tasks.is_empty() {
+            self.warnings.push(format!(
+                "no deps.json in {}, so {WITHOUT}; a run with --enable-dep-gen writes one",
+                self.folder().display()
+            ));
+        }
+        Ok(())
+    }
+
+    fn load_names(&mut self, given: Option<&Path>) -> Result<(), Error> {
+        const WITHOUT: &str = "functions go by number";
+        if let Some(path) = given {
+            self.names = self.read(path, NameMap::read)?;
+            return Ok(());
+        }
+        match &locate::name_maps(self.folder())[..] {
+            [] => {}
+            [path] => match self.read(path, NameMap::read) {
+                Ok(names) => self.names = names,
+                Err(error) => self.warnings.push(format!("{error}; so {WITHOUT}")),
+            },
+            several => self.warnings.push(format!(
+                "{} holds {} name maps, so {WITHOUT}; choose one with --func-names",
+                self.folder().display(),
+                several.len()
+            )),
+        }
+        Ok(())
+    }
+
+    fn read<T>(
+        &mut self,
+        path: &Path,
+        reader: fn(&Path) -> Result<T, ReadError>,
+    ) -> Result<T, ReadError> {
+        self.files.push(path.to_owned());
+        reader(path)
+    }
+
+    fn warn_of_gaps(&mut self, skipped: Skipped) {
+        let swimlane = &self.swimlane;
+        let lost = swimlane.lost.unwrap_or_default();
+        let lost_submits = self.deps.as_ref().and_then(|deps| deps.lost_records);
+        for (count, what) in [
+            (lost.tasks, "task records"),
+            (lost.scheduler_phases, "scheduler phases"),
+            (lost.orchestrator_phases, "orchestrator phases"),
+            (lost_submits.unwrap_or(0), "dependency records"),
+        ] {
+            if count != 0 {
+                let warning = format!("the capture is incomplete; {what} lost on the device");
+                self.warnings.push(format!("{warning}: {count}"));
+            }
+        }
+
+        let scheduled = swimlane.level >= Level::ScheduleTiming;
+        let unscheduled = swimlane.tasks.iter().filter(|row| row.dispatch.0 == 0);
+        for (count, what) in [
+            (
+                skipped.unstamped,
+                "records left out, as they have no start or no end",
+            ),
+            (
+                skipped.unmatched_dispatches,
+                "scheduler rows left out, as no AICore row matches",
+            ),
+            (
+                if scheduled { unscheduled.count() } else { 0 },
+                "AICore rows with no scheduler row, and so no latency",
+            ),
+            (
+                skipped.unknown_phases,
+                "scheduler phases left out, as their kind is unknown",
+            ),
+            (
+                skipped.host_records,
+                "host submits and uploads left out, as they are on another clock",
+            ),
+            (
+                skipped.lifecycle_records,
+                "AICPU lifecycle records left out",
+            ),
+        ] {
+            if count != 0 {
+                let path = self.path.display();
+                self.warnings.push(format!("{path}: {what}: {count}"));
+            }
+        }
+    }
+}

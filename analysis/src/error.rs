@@ -1,0 +1,42 @@
+//! Why an analysis could not be done.
+
+use std::path::PathBuf;
+
+use simpler_artifacts::ReadError;
+use simpler_artifacts::atomic::WriteError;
+
+/// Why an analysis could not be done. The message is complete without a source chain.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An input is unreadable or malformed.
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    /// An output could not be written.
+    #[error(transparent)]
+    Write(#[from] WriteError),
+    /// A folder lacks the file that the analysis needs.
+    #[error("{} holds no {file}; a run with {flag} writes one", folder.display())]
+    NotCaptured {
+        /// Where it was sought.
+        folder: PathBuf,
+        /// What was sought.
+        file: &'static str,
+        /// The flag of `simpler run` that records it.
+        flag: &'static str,
+    },
+    /// A folder holds several logs and none has the usual name.
+    #[error("{} holds several logs; name one of them", .0.display())]
+    SeveralLogs(PathBuf),
+    /// Every marker in a log is of a version that is not known.
+    #[error("{}:{line}: the [STRACE] version is not 1, the only one supported", path.display())]
+    UnknownLogVersion {
+        /// The log.
+        path: PathBuf,
+        /// The first such marker's line.
+        line: u64,
+    },
+    /// The output would replace an input.
+    #[error("{} is one of the inputs; choose another output", .0.display())]
+    OutputIsInput(PathBuf),
+}

@@ -1,0 +1,98 @@
+//! Finds a capture's files. Every command finds them by these rules.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use simpler_artifacts::file_names;
+
+use crate::Error;
+
+/// Where runs put their captures unless told otherwise.
+const OUTPUTS: &str = "outputs";
+const SWIMLANE_NAMES: [&str; 3] = [
+    file_names::SWIMLANE,
+    "l2_swimlane_records.json",
+    "l2_perf_records.json",
+];
+const SWIMLANE_FLAG: &str = "--enable-chip-swimlane";
+
+/// The swimlane that `input` is or holds; with no input, the newest one under `outputs/`.
+pub(crate) fn swimlane(input: Option<&Path>) -> Result<PathBuf, Error> {
+    let (folder, found) = match input {
+        Some(file) if !file.is_dir() => return Ok(file.to_owned()),
+        Some(folder) => (folder.to_owned(), swimlane_in(folder)),
+        None => (Path::new(OUTPUTS).join("*"), newest_swimlane()),
+    };
+    found.ok_or(Error::NotCaptured {
+        folder,
+        file: file_names::SWIMLANE,
+        flag: SWIMLANE_FLAG,
+    })
+}
+
+/// The log that `input` is or holds.
+pub(crate) fn log(input: &Path) -> Result<PathBuf, Error> {
+    if !input.is_dir() {
+        return Ok(input.to_owned());
+    }
+    if let Some(usual) = file_in(input, file_names::LOG) {
+        return Ok(usual);
+    }
+    let mut logs = matching(input, "", ".log");
+    if logs.len() > 1 {
+        return Err(Error::SeveralLogs(input.to_owned()));
+    }
+    logs.pop().ok_or_else(|| Error::NotCaptured {
+        folder: input.to_owned(),
+        file: file_names::LOG,
+        flag: SWIMLANE_FLAG,
+    })
+}
+
+/// The graph in `folder`.
+pub(crate) fn deps(folder: &Path) -> Option<PathBuf> {
+    file_in(folder, file_names::DEPS)
+}
+
+/// Every name map in `folder`.
+pub(crate) fn name_maps(folder: &Path) -> Vec<PathBuf> {
+    matching(folder, "name_map", ".json")
+}
+
+/// The folder that holds `file`.
+pub(crate) fn folder_of(file: &Path) -> &Path {
+    let parent = file.parent().filter(|parent| *parent != Path::new(""));
+    parent.unwrap_or(Path::new("."))
+}
+
+fn swimlane_in(folder: &Path) -> Option<PathBuf> {
+    SWIMLANE_NAMES.iter().find_map(|name| file_in(folder, name))
+}
+
+fn newest_swimlane() -> Option<PathBuf> {
+    let found = entries(Path::new(OUTPUTS)).filter_map(|folder| swimlane_in(&folder));
+    found.max_by_key(|file| {
+        let modified = fs::metadata(file).and_then(|found| found.modified());
+        (modified.ok(), file.clone())
+    })
+}
+
+/// The file of this name, or its gzipped copy.
+fn file_in(folder: &Path, name: &str) -> Option<PathBuf> {
+    let spellings = [folder.join(name), folder.join(format!("{name}.gz"))];
+    spellings.into_iter().find(|path| path.is_file())
+}
+
+/// The files whose names, less any `.gz`, have this start and end.
+fn matching(folder: &Path, start: &str, end: &str) -> Vec<PathBuf> {
+    let matches = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        name.starts_with(start) && name.trim_end_matches(".gz").ends_with(end) && path.is_file()
+    };
+    entries(folder).filter(matches).collect()
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let listing = fs::read_dir(folder).into_iter().flatten();
+    listing.flatten().map(|entry| entry.path())
+}

@@ -1,0 +1,202 @@
+//! Draws what led to what. Dependencies join tasks, never blocks, so a wide task adds few arrows.
+
+use simpler_abi::Nanos;
+
+use super::lanes::{SchedulerSlices, Timeline};
+use crate::trace::{Point, SliceId};
+
+pub(super) fn draw(timeline: &mut Timeline<'_>) {
+    let worker_view = View::new(timeline, &timeline.executed, |node| timeline.markers[node]);
+    let scheduler_view = View::new(timeline, &timeline.scheduled, |_| None);
+    let nodes = timeline.scene.graph.nodes();
+    let completions = nodes.clone().map(|node| completion_of(timeline, node));
+    let completions: Vec<_> = completions.collect();
+    for node in nodes {
+        dependencies(timeline, &worker_view, node);
+        dependencies(timeline, &scheduler_view, node);
+        dispatches(timeline, node);
+        if let Some(last) = completions[node] {
+            completion(timeline, last);
+        }
+        let producers = timeline.scene.graph.producers(node).iter();
+        let settling = producers.filter_map(|&producer| {
+            let (stand_in, _) = scheduler_view.stand_ins[producer]?;
+            Some(completions[stand_in]?.phase)
+        });
+        readiness(timeline, settling, node);
+    }
+}
+
+/// A task's slices in one view.
+#[derive(Clone, Copy)]
+struct Extent {
+    first_to_start: SliceId,
+    last_to_end: SliceId,
+}
+
+/// A task's last row to finish, and the `complete` phase that holds that finish or else follows it.
+#[derive(Clone, Copy)]
+struct Completion {
+    row: usize,
+    phase: SliceId,
+}
+
+/// The tasks as one view shows them.
+struct View {
+    /// By node.
+    extents: Vec<Option<Extent>>,
+    /// By node: the task whose slices its consumers' arrows leave from. That is itself or, if it
+    /// has none, its last ancestor to end, so that a chain carries on through it.
+    stand_ins: Vec<Option<(usize, Extent)>>,
+}
+
+impl View {
+    fn new(
+        timeline: &Timeline<'_>,
+        row_slices: &[Option<SliceId>],
+        marker: impl Fn(usize) -> Option<SliceId>,
+    ) -> Self {
+        let (graph, trace) = (timeline.scene.graph, &timeline.trace);
+        let extent = |node| {
+            let slices = graph.rows(node).iter().filter_map(|&row| row_slices[row]);
+            let slices = slices.chain(marker(node));
+            Some(Extent {
+                first_to_start: slices
+                    .clone()
+                    .min_by_key(|&slice| trace.interval(slice)[0])?,
+                last_to_end: slices.max_by_key(|&slice| trace.interval(slice)[1])?,
+            })
+        };
+        let extents: Vec<_> = graph.nodes().map(extent).collect();
+        let own = |(node, extent): (usize, &Option<Extent>)| Some((node, (*extent)?));
+        let mut stand_ins: Vec<_> = extents.iter().enumerate().map(own).collect();
+        for node in graph.nodes().filter(|&node| extents[node].is_none()) {
+            let ancestors = graph
+                .producers(node)
+                .iter()
+                .filter_map(|&producer| stand_ins[producer]);
+            stand_ins[node] =
+                ancestors.max_by_key(|(_, extent)| trace.interval(extent.last_to_end)[1]);
+        }
+        Self { extents, stand_ins }
+    }
+}
+
+/// From each producer's last slice to the task's first.
+fn dependencies(timeline: &mut Timeline<'_>, view: &View, node: usize) {
+    let Some(consumer) = view.extents[node] else {
+        return;
+    };
+    let trace = &mut timeline.trace;
+    let [start, _] = trace.interval(consumer.first_to_start);
+    let producers = timeline.scene.graph.producers(node).iter();
+    for (_, producer) in producers.filter_map(|&producer| view.stand_ins[producer]) {
+        let (name, source) = if trace.interval(producer.last_to_end)[1] <= start {
+            ("dependency", producer.last_to_end)
+        } else {
+            ("hb_violation", producer.first_to_start)
+        };
+        let from = source.at(trace.interval(source)[0]);
+        trace.arrow(name, from, consumer.first_to_start.at(start));
+    }
+}
+
+/// From the task's submit to each phase that dispatched it, and on to each of its slices.
+fn dispatches(timeline: &mut Timeline<'_>, node: usize) {
+    for &row in timeline.scene.graph.rows(node) {
+        let Some(dispatch) = dispatch_of(timeline, row) else {
+            continue;
+        };
+        let trace = &mut timeline.trace;
+        if let Some(submit) = timeline.submits[node] {
+            trace.arrow(
+                "submit→dispatch",
+                submit.at(trace.interval(submit)[1]),
+                dispatch,
+            );
+        }
+        let stamps = &timeline.scene.swimlane.tasks[row];
+        let targets = [
+            (timeline.scheduled[row], stamps.dispatch),
+            (timeline.executed[row], stamps.start),
+        ];
+        for (slice, stamp) in targets {
+            if let Some(slice) = slice {
+                trace.arrow("dispatch", dispatch, slice.at(timeline.scene.time(stamp)));
+            }
+        }
+    }
+}
+
+/// From the task's last slice to the phase that saw it finish.
+fn completion(timeline: &mut Timeline<'_>, Completion { row, phase }: Completion) {
+    let finish = timeline
+        .scene
+        .time(timeline.scene.swimlane.tasks[row].finish);
+    let trace = &mut timeline.trace;
+    for slice in [timeline.scheduled[row], timeline.executed[row]]
+        .into_iter()
+        .flatten()
+    {
+        trace.arrow(
+            "complete",
+            slice.at(trace.interval(slice)[1]),
+            phase.at(finish),
+        );
+    }
+}
+
+/// From the phase that settled the task's last producer to its first dispatch, if that came later.
+fn readiness(timeline: &mut Timeline<'_>, settling: impl Iterator<Item = SliceId>, node: usize) {
+    let (graph, rows) = (timeline.scene.graph, &timeline.scene.swimlane.tasks);
+    let settled = settling.map(|phase| (timeline.trace.interval(phase)[1], phase));
+    if let Some((end, phase)) = settled.max()
+        && let Some(&first) = graph
+            .rows(node)
+            .iter()
+            .min_by_key(|&&row| rows[row].dispatch)
+        && let Some(dispatch) = dispatch_of(timeline, first)
+        && end <= timeline.scene.time(rows[first].dispatch)
+    {
+        timeline
+            .trace
+            .arrow("complete→ready", phase.at(end), dispatch);
+    }
+}
+
+/// The instant of a row's dispatch, in the phase that holds it.
+fn dispatch_of(timeline: &Timeline<'_>, row: usize) -> Option<Point> {
+    let time = timeline
+        .scene
+        .time(timeline.scene.swimlane.tasks[row].dispatch);
+    let phase = first_not_over(timeline, &scheduler_of(timeline, row)?.dispatches, time)?;
+    (timeline.trace.interval(phase)[0] <= time).then(|| phase.at(time))
+}
+
+fn completion_of(timeline: &Timeline<'_>, node: usize) -> Option<Completion> {
+    let rows = &timeline.scene.swimlane.tasks;
+    let &last = timeline
+        .scene
+        .graph
+        .rows(node)
+        .iter()
+        .max_by_key(|&&row| rows[row].finish)?;
+    let time = timeline.scene.time(rows[last].finish);
+    let phase = first_not_over(timeline, &scheduler_of(timeline, last)?.completes, time)?;
+    Some(Completion { row: last, phase })
+}
+
+/// The thread that drives a row's core, if the row has that thread's stamps.
+fn scheduler_of<'t>(timeline: &'t Timeline<'_>, row: usize) -> Option<&'t SchedulerSlices> {
+    timeline.scheduled[row]?;
+    let swimlane = timeline.scene.swimlane;
+    let thread = (*swimlane
+        .core_to_thread
+        .get(swimlane.tasks[row].core.0 as usize)?)?;
+    timeline.schedulers.get(thread as usize)
+}
+
+fn first_not_over(timeline: &Timeline<'_>, phases: &[SliceId], time: Nanos) -> Option<SliceId> {
+    let over = phases.partition_point(|&phase| timeline.trace.interval(phase)[1] < time);
+    phases.get(over).copied()
+}

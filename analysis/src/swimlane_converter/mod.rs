@@ -1,0 +1,99 @@
+//! `swimlane-converter`: a capture as a Perfetto trace, and its times by function.
+
+mod arrows;
+mod labels;
+mod lanes;
+mod render;
+mod statistics;
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use simpler_artifacts::swimlane::LostRecords;
+use simpler_artifacts::{Provenance, atomic, file_names};
+
+use crate::task_graph::TaskGraph;
+use crate::{Capture, Error, Sources, TraceCounts};
+
+pub use statistics::{FunctionRow, Statistics, Timings};
+
+/// What a conversion found. `Display` gives the command's report, without the warnings.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The files that were read; the swimlane is the first.
+    pub inputs: Vec<PathBuf>,
+    /// The trace that was written.
+    pub trace: PathBuf,
+    /// How much it holds.
+    pub counts: TraceCounts,
+    /// What produced the capture, as far as it says.
+    pub provenance: Provenance,
+    /// The swimlane level, from 1 to 4.
+    pub level: u8,
+    /// Records that were lost on the device; `None` if the capture does not say.
+    pub lost_records: Option<LostRecords>,
+    /// The times by function.
+    pub statistics: Statistics,
+    /// What the trace and the figures lack. They may quote a file: show them as
+    /// [`Printable`](crate::text::Printable).
+    pub warnings: Vec<String>,
+}
+
+/// Loads the capture in `folder` and writes its trace there, as `merged_swimlane.json`.
+pub fn convert_folder(folder: &Path) -> Result<Report, Error> {
+    let sources = Sources {
+        input: Some(folder),
+        ..Sources::default()
+    };
+    convert(&Capture::load(sources)?, None)
+}
+
+/// Writes the capture's trace to `output`, or else to `merged_swimlane.json` beside the swimlane.
+pub fn convert(capture: &Capture, output: Option<&Path>) -> Result<Report, Error> {
+    let usual = || capture.folder().join(file_names::TRACE);
+    let output = output.map_or_else(usual, Path::to_owned);
+    capture.check_output(&output)?;
+
+    let graph = TaskGraph::new(capture);
+    let mut counts = TraceCounts::default();
+    atomic::write(&output, |out| {
+        let mut timeline = lanes::Timeline::draw(capture, &graph);
+        arrows::draw(&mut timeline);
+        let describe = |item: &_, label: &mut _| labels::describe(item, &timeline.scene, label);
+        counts = timeline.trace.write_chrome(out, describe)?;
+        Ok(())
+    })?;
+
+    let swimlane = &capture.swimlane;
+    Ok(Report {
+        inputs: capture.files.clone(),
+        trace: output,
+        counts,
+        provenance: swimlane.provenance.clone(),
+        level: swimlane.level as u8,
+        lost_records: swimlane.lost,
+        statistics: Statistics::new(swimlane, &graph),
+        warnings: warnings(capture, &graph, counts),
+    })
+}
+
+fn warnings(capture: &Capture, graph: &TaskGraph<'_>, counts: TraceCounts) -> Vec<String> {
+    let mut warnings = capture.warnings.clone();
+    let rows = capture.swimlane.tasks.len();
+    let unnamed = (0..rows).filter(|&row| graph.function_of_row(row).is_none());
+    let unnamed = unnamed.count();
+    if capture.deps.is_some() && unnamed != 0 {
+        warnings.push(format!(
+            "deps.json has no function for {unnamed} of {rows} core slices; it is incomplete or \
+             from another run, or they belong to a replayed graph"
+        ));
+    }
+    if counts.backward_arrows != 0 {
+        warnings.push(format!(
+            "arrows left out, as they would point back in time: {}",
+            counts.backward_arrows
+        ));
+    }
+    warnings
+}

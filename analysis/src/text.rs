@@ -1,0 +1,172 @@
+//! Text for a terminal: names that cannot act on it, figures that may be absent, and tables.
+
+use std::fmt::{self, Display, Write};
+
+use unicode_width::UnicodeWidthStr;
+
+/// Shows a value with its control characters escaped, so that a name from a file stays text.
+#[derive(Clone, Copy, Debug)]
+pub struct Printable<T>(pub T);
+
+impl<T: Display> Display for Printable<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(Escaper(f), "{}", self.0)
+    }
+}
+
+struct Escaper<W>(W);
+
+impl<W: Write> Write for Escaper<W> {
+    fn write_str(&mut self, mut text: &str) -> fmt::Result {
+        // Beyond the control characters: line separators, and marks that reorder a line.
+        let acts = |c: char| {
+            c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        };
+        while let Some((at, character)) = text.char_indices().find(|&(_, c)| acts(c)) {
+            write!(self.0, "{}{}", &text[..at], character.escape_default())?;
+            text = &text[at + character.len_utf8()..];
+        }
+        self.0.write_str(text)
+    }
+}
+
+/// A figure with this many decimals, or `-` if it was not measured.
+pub(crate) fn figure(value: Option<f64>, decimals: usize) -> impl Display {
+    fmt::from_fn(move |f| match value {
+        Some(value) => write!(f, "{value:.decimals$}"),
+        None => f.write_str("-"),
+    })
+}
+
+/// Nanoseconds as microseconds.
+pub(crate) fn micros(nanos: u64) -> f64 {
+    nanos as f64 / 1e3
+}
+
+/// A count and its noun, such as `1 task` or `2 tasks`.
+pub fn counted(count: usize, noun: &str) -> impl Display {
+    fmt::from_fn(move |f| write!(f, "{count} {noun}{}", if count == 1 { "" } else { "s" }))
+}
+
+/// Which side of its column a cell keeps to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Align {
+    /// For names.
+    Left,
+    /// For numbers.
+    Right,
+}
+
+/// Columns that are as wide as their contents, under a ruled heading. Cells are [`Printable`].
+///
+/// ```
+/// use simpler_analysis::text::{Align, Table};
+///
+/// let mut table = Table::new([("Name", Align::Left), ("Count", Align::Right)]);
+/// table.row(&[&"softmax", &16]);
+/// assert_eq!(table.to_string(), "Name     Count\n--------------\nsoftmax     16\n");
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Table {
+    /// Each column's alignment and width.
+    columns: Vec<(Align, usize)>,
+    /// Every cell, each ended by a tab, with a line end after each row. A blank line is a rule.
+    cells: String,
+}
+
+impl Table {
+    const GAP: usize = 2;
+
+    /// A table with these headings.
+    pub fn new<'a>(columns: impl IntoIterator<Item = (&'a str, Align)>) -> Self {
+        let (headings, columns): (Vec<_>, _) = columns
+            .into_iter()
+            .map(|(heading, align)| (heading, (align, 0)))
+            .unzip();
+        let mut table = Self {
+            columns,
+            cells: String::new(),
+        };
+        table.row(
+            &headings
+                .iter()
+                .map(|heading| heading as _)
+                .collect::<Vec<_>>(),
+        );
+        table.rule();
+        table
+    }
+
+    /// Appends a row. Cells that it lacks are blank, and those beyond the last column are ignored.
+    pub fn row(&mut self, cells: &[&dyn Display]) {
+        for (cell, (_, width)) in cells.iter().zip(&mut self.columns) {
+            let start = self.cells.len();
+            write!(Escaper(&mut self.cells), "{cell}").expect("writing to a String cannot fail");
+            *width = self.cells[start..].width().max(*width);
+            self.cells.push('\t');
+        }
+        self.cells.push('\n');
+    }
+
+    /// Appends a horizontal line.
+    pub fn rule(&mut self) {
+        self.cells.push('\n');
+    }
+}
+
+impl Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let widths = self.columns.iter().map(|(_, width)| width + Self::GAP);
+        let rule = "-".repeat(widths.sum::<usize>().saturating_sub(Self::GAP));
+        let mut line = String::new();
+        for row in self.cells.lines() {
+            line.clear();
+            for (cell, &(align, width)) in row.split_terminator('\t').zip(&self.columns) {
+                let padding = width - cell.width();
+                let before = if align == Align::Right { padding } else { 0 };
+                line.extend(std::iter::repeat_n(' ', before));
+                line.push_str(cell);
+                line.extend(std::iter::repeat_n(' ', padding - before + Self::GAP));
+            }
+            writeln!(
+                f,
+                "{}",
+                if row.is_empty() {
+                    &rule
+                } else {
+                    line.trim_end()
+                }
+            )?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_act_on_the_terminal() {
+        let shown = Printable("é\x1b[2J\n\u{9b}\u{202e}").to_string();
+        assert_eq!(shown, r"é\u{1b}[2J\n\u{9b}\u{202e}");
+    }
+
+    #[test]
+    fn columns_line_up_around_wide_and_escaped_cells() {
+        let mut table = Table::new([("Name", Align::Left), ("us", Align::Right)]);
+        table.row(&[&"矩阵乘", &figure(Some(1.25), 2)]);
+        table.row(&[&"a\tb", &figure(None, 2)]);
+        table.rule();
+        table.row(&[&"all"]);
+        let lines = [
+            "Name      us",
+            "------------",
+            "矩阵乘  1.25",
+            r"a\tb       -",
+            "------------",
+            "all",
+        ];
+        assert_eq!(table.to_string(), lines.join("\n") + "\n");
+    }
+}

@@ -1,0 +1,164 @@
+//! Spells an arranged trace in Chrome's JSON trace event format.
+
+use std::io::{self, Write};
+
+use simpler_abi::Nanos;
+use simpler_artifacts::json::Emitter;
+
+use super::label::{Label, Value};
+use super::layout::{Lane, Layout};
+use super::{Arrow, Counter, Process, Slice, Trace};
+
+/// Viewers read numbers as doubles, which hold no more than this exactly.
+const EXACT_IN_A_DOUBLE: u64 = 1 << 53;
+
+pub(super) fn write<K>(
+    trace: &Trace<K>,
+    layout: &Layout,
+    out: impl Write,
+    describe: impl Fn(&K, &mut Label),
+) -> io::Result<()> {
+    let mut events = Events {
+        json: Emitter::new(out),
+        separator: "\n",
+    };
+    events.json.raw("{\"traceEvents\":[");
+    for process in &trace.processes {
+        events.process(process)?;
+    }
+    for lane in &layout.lanes {
+        events.lane(lane)?;
+    }
+    // Viewers sort by time and keep the file's order in a tie, so slices go before their arrows.
+    let lane_of = |slice: usize| &layout.lanes[layout.lane_of[slice]];
+    let mut label = Label::default();
+    for &index in &layout.order {
+        let slice = &trace.slices[index];
+        label.clear();
+        describe(&slice.key, &mut label);
+        events.slice(slice, lane_of(index), &label)?;
+    }
+    for (arrow, id) in trace.arrows.iter().zip(1..) {
+        events.arrow(
+            arrow,
+            id,
+            [arrow.from, arrow.to].map(|end| lane_of(end.slice.0)),
+        )?;
+    }
+    for counter in &trace.counters {
+        events.counter(counter)?;
+    }
+
+    let mut json = events.json;
+    json.raw("]");
+    for (index, (key, value)) in trace.metadata.iter().enumerate() {
+        json.raw(if index == 0 { ",\n\"metadata\":{" } else { "," });
+        json.string(key).raw(":").string(value);
+    }
+    json.raw(if trace.metadata.is_empty() { "}" } else { "}}" });
+    json.finish()
+}
+
+struct Events<W> {
+    json: Emitter<W>,
+    separator: &'static str,
+}
+
+impl<W: Write> Events<W> {
+    /// Begins an event, and leaves its object open.
+    fn open(&mut self, phase: &str, name: &str, pid: u32) -> io::Result<&mut Emitter<W>> {
+        self.json.end_row()?;
+        self.json.raw(self.separator).raw("{\"ph\":\"").raw(phase);
+        self.separator = ",\n";
+        let json = self.json.raw("\",\"name\":").string(name);
+        Ok(json.raw(",\"pid\":").int(pid))
+    }
+
+    fn open_on(&mut self, phase: &str, name: &str, lane: &Lane) -> io::Result<&mut Emitter<W>> {
+        let json = self.open(phase, name, lane.pid)?;
+        Ok(json.raw(",\"tid\":").int(lane.tid))
+    }
+
+    fn process(&mut self, process: &Process) -> io::Result<()> {
+        let json = self.open("M", "process_name", process.pid)?;
+        json.raw(",\"args\":{\"name\":")
+            .string(&process.name)
+            .raw("}}");
+        let json = self.open("M", "process_sort_index", process.pid)?;
+        json.raw(",\"args\":{\"sort_index\":")
+            .int(process.sort_index)
+            .raw("}}");
+        Ok(())
+    }
+
+    fn lane(&mut self, lane: &Lane) -> io::Result<()> {
+        let json = self.open_on("M", "thread_name", lane)?;
+        json.raw(",\"args\":{\"name\":")
+            .string(&lane.name)
+            .raw("}}");
+        let json = self.open_on("M", "thread_sort_index", lane)?;
+        json.raw(",\"args\":{\"sort_index\":")
+            .int(lane.tid)
+            .raw("}}");
+        Ok(())
+    }
+
+    fn slice<K>(&mut self, slice: &Slice<K>, lane: &Lane, label: &Label) -> io::Result<()> {
+        let json = self.open_on("X", label.name(), lane)?;
+        micros(json.raw(",\"ts\":"), slice.start);
+        micros(json.raw(",\"dur\":"), Nanos(slice.end.0 - slice.start.0));
+        json.raw(",\"cat\":").string(label.category);
+        if let Some(colour) = label.colour {
+            json.raw(",\"cname\":").string(colour);
+        }
+        json.raw(",\"args\":{");
+        for (index, (key, value)) in label.args.iter().enumerate() {
+            json.raw(if index == 0 { "" } else { "," })
+                .string(key)
+                .raw(":");
+            match value {
+                Value::Flag(flag) => json.raw(if *flag { "true" } else { "false" }),
+                Value::Number(number) if *number <= EXACT_IN_A_DOUBLE => json.int(*number),
+                Value::Number(number) => json.quoted_int(*number),
+                Value::Time(time) => micros(json, *time),
+                Value::Text(range) => json.string(label.stored(range)),
+            };
+        }
+        json.raw("}}");
+        Ok(())
+    }
+
+    fn arrow(&mut self, arrow: &Arrow, id: u64, [from, to]: [&Lane; 2]) -> io::Result<()> {
+        let ends = [
+            ("s", from, arrow.from.time, "}"),
+            ("f", to, arrow.to.time, ",\"bp\":\"e\"}"),
+        ];
+        for (phase, lane, time, closing) in ends {
+            let json = self.open_on(phase, arrow.name, lane)?;
+            micros(json.raw(",\"ts\":"), time);
+            json.raw(",\"cat\":\"flow\",\"id\":").int(id).raw(closing);
+        }
+        Ok(())
+    }
+
+    fn counter(&mut self, counter: &Counter) -> io::Result<()> {
+        for &(time, value) in &counter.samples {
+            let json = self.open("C", counter.name, counter.pid)?;
+            micros(json.raw(",\"ts\":"), time);
+            json.raw(",\"args\":{").string(counter.series);
+            json.raw(":").int(value).raw("}}");
+        }
+        Ok(())
+    }
+}
+
+/// Appends a time in microseconds, exactly.
+fn micros<W: Write>(json: &mut Emitter<W>, time: Nanos) -> &mut Emitter<W> {
+    let (whole, fraction) = (time.0 / 1000, time.0 % 1000);
+    let point = match fraction {
+        0..10 => ".00",
+        10..100 => ".0",
+        _ => ".",
+    };
+    json.int(whole).raw(point).int(fraction)
+}

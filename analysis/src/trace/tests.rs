@@ -1,0 +1,159 @@
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::*;
+
+/// A trace of one process whose slices are named by their keys.
+fn trace_with_tracks<const N: usize>() -> (Trace<usize>, [TrackId; N]) {
+    let mut trace = Trace::new();
+    trace.process(1, 1, "used".to_owned());
+    trace.process(2, 2, "unused".to_owned());
+    let tracks = std::array::from_fn(|n| trace.track(1, 10 + n as u32, format!("track{n}")));
+    (trace, tracks)
+}
+
+fn written(trace: Trace<usize>) -> (Vec<Value>, TraceCounts) {
+    let mut text = Vec::new();
+    let counts = trace.write_chrome(&mut text, |key, label| label.title("test", key));
+    let mut file: Value = serde_json::from_slice(&text).unwrap();
+    let events = serde_json::from_value(file["traceEvents"].take());
+    (events.unwrap(), counts.unwrap())
+}
+
+fn nanos(micros: &Value) -> u64 {
+    let rounded = format!("{:.0}", micros.as_f64().unwrap() * 1000.0);
+    rounded.parse().unwrap()
+}
+
+/// Each slice's `(tid, start, end)`, by key.
+fn drawn(events: &[Value]) -> Vec<(u64, u64, u64)> {
+    let slices = events
+        .iter()
+        .filter(|event| event["ph"] == "X")
+        .map(|event| {
+            let key: usize = event["name"].as_str().unwrap().parse().unwrap();
+            let (tid, start) = (event["tid"].as_u64().unwrap(), nanos(&event["ts"]));
+            (key, (tid, start, start + nanos(&event["dur"])))
+        });
+    slices.collect::<BTreeMap<_, _>>().into_values().collect()
+}
+
+fn names(events: &[Value], kind: &str) -> Vec<Value> {
+    let named = events.iter().filter(|event| event["name"] == kind);
+    named.map(|event| event["args"]["name"].clone()).collect()
+}
+
+#[test]
+fn overlap_opens_a_lane_and_unused_tracks_get_none() {
+    let (mut trace, [busy, _idle]) = trace_with_tracks();
+    for (key, times) in [[0, 1005], [1000, 2050], [2000, 3000]]
+        .into_iter()
+        .enumerate()
+    {
+        trace.slice(busy, times.map(Nanos), key);
+    }
+    let (events, _) = written(trace);
+    assert_eq!(
+        drawn(&events),
+        [(10, 0, 1005), (11, 1000, 2050), (10, 2000, 3000)]
+    );
+    assert_eq!(names(&events, "thread_name"), ["track0", "track0 (2)"]);
+    assert_eq!(names(&events, "process_name"), ["used"]);
+}
+
+#[test]
+fn slices_at_one_instant_follow_each_other_on_one_lane() {
+    let (mut trace, [track]) = trace_with_tracks();
+    for (key, times) in [[20, 40], [20, 20], [20, 20], [0, 20]]
+        .into_iter()
+        .enumerate()
+    {
+        trace.slice(track, times.map(Nanos), key);
+    }
+    let expected = [(10, 22, 40), (10, 20, 21), (10, 21, 22), (10, 0, 20)];
+    assert_eq!(drawn(&written(trace).0), expected);
+}
+
+#[test]
+fn a_repeated_arrow_is_drawn_once_and_a_backward_one_never() {
+    let (mut trace, [track]) = trace_with_tracks();
+    let early = trace.slice(track, [Nanos(0), Nanos(10)], 0).at(Nanos(10));
+    let late = trace.slice(track, [Nanos(50), Nanos(60)], 1).at(Nanos(50));
+    for (from, to) in [(early, late), (late, early), (early, late)] {
+        trace.arrow("next", from, to);
+    }
+    let (events, counts) = written(trace);
+    assert_eq!((counts.arrows, counts.backward_arrows), (1, 1));
+    let ends = events.iter().filter(|event| event["name"] == "next");
+    assert_eq!(
+        ends.map(|end| nanos(&end["ts"])).collect::<Vec<_>>(),
+        [9, 50]
+    );
+}
+
+#[test]
+fn labels_are_escaped_and_large_numbers_stay_exact() {
+    let (mut trace, [track]) = trace_with_tracks();
+    trace.slice(track, [Nanos(0), Nanos(1)], 0);
+    let mut text = Vec::new();
+    let describe = |_: &usize, label: &mut Label| {
+        label.title("test", "a\"b\n");
+        label.number("small", 7u32);
+        label.number("large", u64::MAX);
+        label.time("time", Nanos(1020));
+    };
+    trace.write_chrome(&mut text, describe).unwrap();
+    let file: Value = serde_json::from_slice(&text).unwrap();
+    let slice = file["traceEvents"].as_array().unwrap().last().unwrap();
+    assert_eq!(slice["name"], "a\"b\n");
+    let args = json!({"small": 7, "large": "18446744073709551615", "time": 1.02});
+    assert_eq!(slice["args"], args);
+}
+
+#[test]
+fn crowded_slices_never_share_an_instant_and_keep_their_arrows() {
+    for seed in 0..200 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (mut trace, tracks) = trace_with_tracks::<3>();
+        let mut added: Vec<(SliceId, [Nanos; 2])> = Vec::new();
+        let mut links = Vec::new();
+        for key in 0..30 {
+            let start = 20 * random.u64(0..6);
+            let times = [start, start + 20 * random.u64(0..5).saturating_sub(2)].map(Nanos);
+            let slice = trace.slice(tracks[random.usize(0..3)], times, key);
+            for (cause, &(earlier, [began, ended])) in added.iter().enumerate() {
+                if ended <= times[0] && random.bool() {
+                    trace.arrow("next", earlier.at(began), slice.at(times[0]));
+                    links.push((cause, key));
+                }
+            }
+            added.push((slice, times));
+        }
+
+        let (events, _) = written(trace);
+        let slices = drawn(&events);
+        let open_at = |tid: u64, time: u64| {
+            let holds = |&key: &usize| {
+                slices[key].0 == tid && (slices[key].1..slices[key].2).contains(&time)
+            };
+            (0..slices.len()).filter(holds).collect::<Vec<_>>()
+        };
+        for (key, &(tid, start, _)) in slices.iter().enumerate() {
+            assert_eq!(open_at(tid, start), [key], "seed {seed}");
+        }
+        let ends = events.iter().filter(|event| event["name"] == "next");
+        let ends: Vec<_> = ends
+            .map(|end| (end["tid"].as_u64().unwrap(), nanos(&end["ts"])))
+            .collect();
+        let bound = ends.chunks(2).map(|pair| {
+            assert!(pair[0].1 <= pair[1].1, "seed {seed}");
+            (
+                open_at(pair[0].0, pair[0].1)[0],
+                open_at(pair[1].0, pair[1].1)[0],
+            )
+        });
+        links.sort_unstable();
+        assert_eq!(bound.collect::<Vec<_>>(), links, "seed {seed}");
+    }
+}
