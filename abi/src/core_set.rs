@@ -12,30 +12,29 @@ impl CoreSet {
     /// Core ids lie below this.
     pub const CAPACITY: usize = 128;
 
+    /// The set of `core` alone.
     #[inline]
-    fn position(core: CoreId) -> (usize, u64) {
-        (core.0 as usize / 64 % 2, 1 << (core.0 % 64))
+    pub fn of(core: CoreId) -> Self {
+        let bit = 1 << (core.0 % 64);
+        Self(if core.0 < 64 { [bit, 0] } else { [0, bit] })
     }
 
     /// Adds `core`.
     #[inline]
     pub fn insert(&mut self, core: CoreId) {
-        let (word, bit) = Self::position(core);
-        self.0[word] |= bit;
+        *self = *self | Self::of(core);
     }
 
     /// Takes out `core`.
     #[inline]
     pub fn remove(&mut self, core: CoreId) {
-        let (word, bit) = Self::position(core);
-        self.0[word] &= !bit;
+        *self = *self - Self::of(core);
     }
 
     /// Whether it holds `core`.
     #[inline]
     pub fn contains(&self, core: CoreId) -> bool {
-        let (word, bit) = Self::position(core);
-        self.0[word] & bit != 0
+        !(*self & Self::of(core)).is_empty()
     }
 
     /// Whether it holds none.

@@ -4,6 +4,9 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use crate::{DataType, DeviceAddr, MAX_RANK, TaskId};
 
+/// The largest buffer. It leaves room to add up the sizes of all of a run's tensors.
+const MAX_BYTES: u64 = 1 << 54;
+
 /// How a task uses a tensor, which decides what it waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -84,8 +87,7 @@ impl TensorDescriptor {
         }
         tensor.extent = if shape.contains(&0) { 0 } else { stride };
         let bytes = tensor.extent.checked_mul(data_type.size() as u64)?;
-        // Leaves room to add up the sizes of all of a run's tensors.
-        tensor.buffer_size = Some(bytes).filter(|bytes| *bytes < 1 << 54)?;
+        tensor.buffer_size = Some(bytes).filter(|bytes| *bytes <= MAX_BYTES)?;
         tensor.creator = TaskId::NONE.to_bits();
         tensor.rank = shape.len() as u32;
         tensor.data_type = data_type as u8;
@@ -115,6 +117,19 @@ impl TensorDescriptor {
     #[inline]
     pub fn steps(&self) -> &[u32] {
         &self.strides[..MAX_RANK.min(self.rank as usize)]
+    }
+
+    /// Whether the view lies in its buffer and its extent is right, as after any valid operation.
+    pub fn is_consistent(&self) -> bool {
+        let axes = self.lengths().iter().zip(self.steps());
+        let reach = axes.map(|(&length, &step)| u128::from(length.max(1) - 1) * u128::from(step));
+        let extent = if self.lengths().contains(&0) {
+            0
+        } else {
+            1 + reach.sum::<u128>()
+        };
+        let end = (u128::from(self.start_offset) + extent) * self.element().size() as u128;
+        extent == self.extent.into() && end <= self.buffer_size.min(MAX_BYTES).into()
     }
 
     /// The address of the view's first element.

@@ -373,6 +373,7 @@ pub(crate) mod tests {
         fn cached_measures_match_the_elements(view in any_view()) {
             let (inner, offsets) = (descriptor_of(&view), offsets(&view));
             let last = offsets.iter().max();
+            prop_assert!(inner.is_consistent());
             prop_assert_eq!(view.len(), offsets.len());
             prop_assert_eq!(inner.extent, last.map_or(0, |last| last + 1 - inner.start_offset));
             let dense = offsets.windows(2).all(|pair| pair[1] == pair[0] + 1);

@@ -1,1 +1,40 @@
-//! The host side of simpler: workers, runs, markers and read-back.
+//! The host side of a run: stage the arguments, launch, wait, and read everything back.
+//!
+//! - A [`Backend`] is the least that a platform must do. All validation sits above it, once.
+//! - A run is a type-state in the runner: prepared, launched, finished. Dropping it is always safe.
+//! - Memory is reused only when the device is known to have stopped. Otherwise the device is
+//!   abandoned with all that it holds, and the [`Worker`] opens a fresh one.
+//!
+//! This is an internal crate of `simpler`; only what `simpler` re-exports is stable.
+
+mod args;
+mod backend;
+mod buffer;
+mod callable;
+mod capture;
+mod config;
+mod device;
+mod device_phases;
+mod error;
+mod image;
+mod markers;
+mod runner;
+pub mod sink;
+mod turns;
+mod worker;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use args::Args;
+pub use backend::{Backend, Code, DeviceInfo, Open, Usage};
+pub use buffer::DeviceBuffer;
+pub use callable::{Callable, CallableHandle, KernelCode};
+pub use config::{CallConfig, RuntimeEnv, WorkerConfig};
+pub use error::{Error, Resource, Result};
+pub use runner::{Outcome, Progress};
+pub use worker::{RunHandle, Worker};
+
+/// Locks `mutex` even if a holder panicked; no update made under these locks can be left half done.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,200 @@
+//! The arguments of a run, and their way to the device and back.
+
+use std::fmt;
+use std::sync::Arc;
+
+use simpler_abi::{
+    BUFFER_ALIGN, DataType, Element, MAX_RUN_SCALARS, MAX_RUN_TENSORS, TensorDescriptor,
+};
+use zerocopy::IntoBytes;
+
+use crate::buffer::{check_size, describe};
+use crate::device::{Allocation, Device};
+use crate::{DeviceBuffer, Error, Result};
+
+enum Data<'a> {
+    In(&'a [u8]),
+    Out(&'a mut [u8]),
+    InOut(&'a mut [u8]),
+}
+
+impl Data<'_> {
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::In(bytes) => bytes,
+            Self::Out(bytes) | Self::InOut(bytes) => bytes,
+        }
+    }
+}
+
+enum Tensor<'a> {
+    Host {
+        data: Data<'a>,
+        data_type: DataType,
+        shape: Vec<usize>,
+        offset: u64,
+    },
+    Device(&'a DeviceBuffer),
+}
+
+/// What an orchestration function receives: tensors and scalars, each numbered from 0 in the
+/// order they were added.
+///
+/// Host slices are row-major. They are copied to the device and back, so a stray kernel cannot
+/// reach them, and a failed run leaves them as they were.
+#[derive(Default)]
+#[must_use]
+pub struct Args<'a> {
+    tensors: Vec<Tensor<'a>>,
+    pub(crate) scalars: Vec<u64>,
+}
+
+/// The arguments on the device.
+#[derive(Debug)]
+pub(crate) struct Staged {
+    pub(crate) tensors: Vec<TensorDescriptor>,
+    /// Where the host tensors lie.
+    pub(crate) staging: Allocation,
+    _buffers: Vec<Arc<Allocation>>,
+}
+
+impl<'a> Args<'a> {
+    /// No arguments.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a tensor that is copied to the device before the run.
+    pub fn input<T: Element>(self, data: &'a [T], shape: &[usize]) -> Self {
+        self.input_bytes(T::DATA_TYPE, data.as_bytes(), shape)
+    }
+
+    /// Adds a tensor that is copied back after the run. What no kernel writes is arbitrary.
+    pub fn output<T: Element>(self, data: &'a mut [T], shape: &[usize]) -> Self {
+        self.output_bytes(T::DATA_TYPE, data.as_mut_bytes(), shape)
+    }
+
+    /// Adds a tensor that is copied both ways.
+    pub fn inout<T: Element>(self, data: &'a mut [T], shape: &[usize]) -> Self {
+        self.inout_bytes(T::DATA_TYPE, data.as_mut_bytes(), shape)
+    }
+
+    /// [`input`](Self::input), for a type that is known only at run time.
+    pub fn input_bytes(self, data_type: DataType, bytes: &'a [u8], shape: &[usize]) -> Self {
+        self.host(Data::In(bytes), data_type, shape)
+    }
+
+    /// [`output`](Self::output), for a type that is known only at run time.
+    pub fn output_bytes(self, data_type: DataType, bytes: &'a mut [u8], shape: &[usize]) -> Self {
+        self.host(Data::Out(bytes), data_type, shape)
+    }
+
+    /// [`inout`](Self::inout), for a type that is known only at run time.
+    pub fn inout_bytes(self, data_type: DataType, bytes: &'a mut [u8], shape: &[usize]) -> Self {
+        self.host(Data::InOut(bytes), data_type, shape)
+    }
+
+    /// Adds a tensor that is on the device already, and is not copied.
+    pub fn device(mut self, buffer: &'a DeviceBuffer) -> Self {
+        self.tensors.push(Tensor::Device(buffer));
+        self
+    }
+
+    /// Adds a scalar.
+    pub fn scalar(mut self, value: impl Element) -> Self {
+        self.scalars.push(value.to_scalar());
+        self
+    }
+
+    fn host(mut self, data: Data<'a>, data_type: DataType, shape: &[usize]) -> Self {
+        self.tensors.push(Tensor::Host {
+            data,
+            data_type,
+            shape: shape.to_vec(),
+            offset: 0,
+        });
+        self
+    }
+
+    /// Checks the arguments, and copies the inputs into what `staging` gives for their total size.
+    pub(crate) fn stage(
+        &mut self,
+        device: &Device,
+        staging: impl FnOnce(u64) -> Result<Allocation>,
+    ) -> Result<Staged> {
+        let (tensors, scalars) = (self.tensors.len(), self.scalars.len());
+        if tensors > MAX_RUN_TENSORS || scalars > MAX_RUN_SCALARS {
+            return Err(Error::invalid(format_args!(
+                "a run takes at most {MAX_RUN_TENSORS} tensors and {MAX_RUN_SCALARS} scalars, \
+                 not {tensors} and {scalars}"
+            )));
+        }
+        let (mut tensors, mut buffers, mut end) = (Vec::with_capacity(tensors), Vec::new(), 0);
+        for (index, tensor) in self.tensors.iter_mut().enumerate() {
+            let refuse =
+                |problem| Error::invalid(format_args!("tensor argument {index} {problem}"));
+            match tensor {
+                Tensor::Host {
+                    data,
+                    data_type,
+                    shape,
+                    offset,
+                } => {
+                    let descriptor = describe(device, *data_type, shape).map_err(refuse)?;
+                    check_size(&descriptor, data.bytes().len()).map_err(refuse)?;
+                    *offset = end;
+                    end += descriptor.buffer_size.next_multiple_of(BUFFER_ALIGN);
+                    tensors.push(descriptor);
+                }
+                Tensor::Device(buffer) => {
+                    buffer.memory.device.backend()?;
+                    if buffer.memory.device.id != device.id {
+                        return Err(refuse("is a device buffer of another worker".to_owned()));
+                    }
+                    tensors.push(buffer.descriptor);
+                    buffers.push(Arc::clone(&buffer.memory));
+                }
+            }
+        }
+        let staging = staging(end)?;
+        for (tensor, descriptor) in self.tensors.iter().zip(&mut tensors) {
+            if let Tensor::Host { data, offset, .. } = tensor {
+                descriptor.place(staging.addr.offset(*offset));
+                if !matches!(data, Data::Out(_)) {
+                    staging.write_at(*offset, data.bytes())?;
+                }
+            }
+        }
+        Ok(Staged {
+            tensors,
+            staging,
+            _buffers: buffers,
+        })
+    }
+
+    /// Copies the outputs back from where [`stage`](Self::stage) put them.
+    pub(crate) fn copy_back(&mut self, staged: &Staged) -> Result<()> {
+        for tensor in &mut self.tensors {
+            if let Tensor::Host {
+                data: Data::Out(bytes) | Data::InOut(bytes),
+                offset,
+                ..
+            } = tensor
+            {
+                staged.staging.read_at(*offset, bytes)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Args<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "Args({} tensors, {} scalars)",
+            self.tensors.len(),
+            self.scalars.len()
+        )
+    }
+}

@@ -1,0 +1,82 @@
+//! What a platform must provide.
+
+use std::any::Any;
+use std::fmt::Debug;
+use std::time::Duration;
+
+use simpler_abi::{Chip, DeviceAddr};
+
+use crate::Result;
+
+/// A kernel or an orchestration function, in a form that only a backend understands.
+pub type Code = dyn Any + Send + Sync;
+
+/// What a backend is.
+#[derive(Clone, Copy, Debug)]
+pub struct DeviceInfo {
+    /// The platform's name, such as `a2a3sim`.
+    pub platform: &'static str,
+    /// What its counter measures, as artifacts spell it.
+    pub clock: &'static str,
+    /// Its chip.
+    pub chip: Chip,
+    /// How many of the chip's clusters work.
+    pub clusters: u32,
+}
+
+/// How much of an allocation will be touched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Usage {
+    /// All of it, from the start on.
+    Dense,
+    /// Scattered parts.
+    Sparse,
+}
+
+/// One open device. A run may be in flight while memory that it does not use is handled.
+pub trait Backend: Debug + Send + Sync {
+    /// What it is.
+    fn info(&self) -> DeviceInfo;
+
+    /// Allocates a non-zero number of bytes with arbitrary contents, aligned to 1024.
+    fn allocate(&self, bytes: u64, usage: Usage) -> Result<DeviceAddr>;
+
+    /// Frees an allocation that no run is using.
+    fn free(&self, addr: DeviceAddr);
+
+    /// Copies to the device.
+    fn write(&self, to: DeviceAddr, bytes: &[u8]) -> Result<()>;
+
+    /// Copies from the device.
+    fn read(&self, from: DeviceAddr, bytes: &mut [u8]) -> Result<()>;
+
+    /// Reads a word that the run in flight may be writing, before any later read.
+    fn load_word(&self, from: DeviceAddr) -> Result<u64>;
+
+    /// Writes a word that the run in flight may be reading, after all earlier reads.
+    fn store_word(&self, to: DeviceAddr, value: u64) -> Result<()>;
+
+    /// Makes `code` callable on the device, and returns its non-zero address there.
+    fn load(&self, code: &Code) -> Result<DeviceAddr>;
+
+    /// Starts the run whose arena is the allocation at `arena`.
+    ///
+    /// # Safety
+    /// No run is in flight. The arena holds a launch image whose addresses all came from this
+    /// backend, and whose tensors and heaps lie within allocations that are not freed until
+    /// [`wait`](Self::wait) has returned true.
+    unsafe fn launch(&self, arena: DeviceAddr) -> Result<()>;
+
+    /// Waits at most `timeout`, and returns whether every AICPU thread and core has stopped.
+    fn wait(&self, timeout: Duration) -> Result<bool>;
+
+    /// Gives up on a run that will not stop. No other call follows, and dropping the backend must
+    /// neither wait for the run nor free what it can reach.
+    fn abandon(&self);
+}
+
+/// Something that a [`Worker`](crate::Worker) can open, and open again after a fault.
+pub trait Open: Debug + Send + Sync + 'static {
+    /// Opens a fresh device.
+    fn open(&self) -> Result<Box<dyn Backend>>;
+}

@@ -1,0 +1,128 @@
+//! Tensors that stay on the device.
+
+use std::sync::Arc;
+
+use simpler_abi::{DataType, Element, TensorDescriptor};
+use zerocopy::IntoBytes;
+
+use crate::device::{Allocation, Device};
+use crate::{Error, Result, Usage};
+
+/// Describes a whole buffer of the host's, if `device` can hold such a tensor.
+pub(crate) fn describe(
+    device: &Device,
+    data_type: DataType,
+    shape: &[usize],
+) -> Result<TensorDescriptor, String> {
+    let is_small_float = matches!(
+        data_type,
+        DataType::Fp8E4M3Fn | DataType::Fp8E8M0 | DataType::Fp4E2M1
+    );
+    if is_small_float && !device.info.chip.has_small_floats {
+        return Err(format!(
+            "is {data_type}, which {} does not have",
+            device.info.platform
+        ));
+    }
+    TensorDescriptor::contiguous(data_type, shape).ok_or_else(|| {
+        format!("has shape {shape:?}, but needs 1 to 5 dimensions, with lengths and strides that fit 32 bits")
+    })
+}
+
+/// Checks that `bytes` are exactly those of `tensor`.
+pub(crate) fn check_size(tensor: &TensorDescriptor, bytes: usize) -> Result<(), String> {
+    if tensor.buffer_size == bytes as u64 {
+        return Ok(());
+    }
+    let (shape, wanted) = (tensor.lengths(), tensor.extent);
+    let given = bytes as f64 / tensor.element().size() as f64;
+    Err(format!(
+        "has shape {shape:?}, which is {wanted} elements, but its data has {given}"
+    ))
+}
+
+/// A tensor in device memory. Runs use it in place, so it keeps its contents between them.
+///
+/// Reads and writes wait for the runs submitted before them.
+#[derive(Debug)]
+pub struct DeviceBuffer {
+    pub(crate) memory: Arc<Allocation>,
+    pub(crate) descriptor: TensorDescriptor,
+}
+
+impl DeviceBuffer {
+    /// A buffer that holds `data`, or zeros.
+    pub(crate) fn new(
+        device: &Arc<Device>,
+        (data_type, shape): (DataType, &[usize]),
+        data: Option<&[u8]>,
+    ) -> Result<Self> {
+        let refuse = |problem| Error::invalid(format_args!("the device buffer {problem}"));
+        let mut descriptor = describe(device, data_type, shape).map_err(refuse)?;
+        data.map_or(Ok(()), |data| check_size(&descriptor, data.len()))
+            .map_err(refuse)?;
+        let memory = device.allocate(descriptor.buffer_size, Usage::Dense, "a device buffer")?;
+        if let Some(data) = data {
+            memory.write_at(0, data)?;
+        } else {
+            let zeros = vec![0; memory.bytes.min(1 << 20) as usize];
+            for offset in (0..memory.bytes).step_by(1 << 20) {
+                memory.write_at(
+                    offset,
+                    &zeros[..zeros.len().min((memory.bytes - offset) as usize)],
+                )?;
+            }
+        }
+        descriptor.place(memory.addr);
+        descriptor.address_space = 1;
+        Ok(Self {
+            memory: Arc::new(memory),
+            descriptor,
+        })
+    }
+
+    /// The type of its elements.
+    pub fn data_type(&self) -> DataType {
+        self.descriptor.element()
+    }
+
+    /// The length of each dimension.
+    pub fn shape(&self) -> impl ExactSizeIterator<Item = usize> + '_ {
+        self.descriptor
+            .lengths()
+            .iter()
+            .map(|&length| length as usize)
+    }
+
+    /// Copies `data` in, from element `start` in row-major order.
+    pub fn write<T: Element>(&self, start: usize, data: &[T]) -> Result<()> {
+        let offset = self.locate::<T>(start, data.len())?;
+        let _turn = self.memory.device.turns.join().wait();
+        self.memory.write_at(offset, data.as_bytes())
+    }
+
+    /// Fills `data`, from element `start` in row-major order.
+    pub fn read<T: Element>(&self, start: usize, data: &mut [T]) -> Result<()> {
+        let offset = self.locate::<T>(start, data.len())?;
+        let _turn = self.memory.device.turns.join().wait();
+        self.memory.read_at(offset, data.as_mut_bytes())
+    }
+
+    /// All of its elements.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        let mut data = vec![T::new_zeroed(); self.descriptor.extent as usize];
+        self.read(0, &mut data)?;
+        Ok(data)
+    }
+
+    fn locate<T: Element>(&self, start: usize, len: usize) -> Result<u64> {
+        let (data_type, size) = (self.data_type(), self.descriptor.extent);
+        if T::DATA_TYPE != data_type || start.saturating_add(len) as u64 > size {
+            return Err(Error::invalid(format_args!(
+                "cannot copy {len} {} elements at {start} of a device buffer of {size} {data_type}",
+                T::DATA_TYPE
+            )));
+        }
+        Ok((start * data_type.size()) as u64)
+    }
+}

@@ -1,0 +1,152 @@
+//! An orchestration function with its kernels.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use sha2::{Digest, Sha256};
+use simpler_abi::{CoreKind, KernelEntry, MAX_KERNELS};
+
+use crate::device::Device;
+use crate::{Code, Error, Result, lock};
+
+/// One kernel of a [`Callable`].
+#[derive(Clone, Debug)]
+pub struct KernelCode {
+    /// The function id that tasks name it by.
+    pub id: u16,
+    /// Its name in errors and traces.
+    pub name: String,
+    /// The cores that can run it.
+    pub kind: CoreKind,
+    /// The kernel itself.
+    pub code: Arc<Code>,
+}
+
+/// What a run executes.
+#[derive(Clone, Debug)]
+pub struct Callable {
+    /// Its name in errors and traces.
+    pub name: String,
+    /// The orchestration function.
+    pub orchestration: Arc<Code>,
+    /// The kernels that it may submit.
+    pub kernels: Vec<KernelCode>,
+}
+
+impl Callable {
+    pub(crate) fn kernel_name(&self, id: u32) -> String {
+        let kernel = self
+            .kernels
+            .iter()
+            .find(|kernel| u32::from(kernel.id) == id);
+        kernel.map_or_else(|| format!("function {id}"), |kernel| kernel.name.clone())
+    }
+
+    /// The first 8 bytes of a SHA-256 of the names, ids and core kinds. Addresses are left out,
+    /// since they change from one process to the next.
+    fn hash(&self) -> u64 {
+        let mut digest = Sha256::new();
+        let kernels = self
+            .kernels
+            .iter()
+            .map(|it| (&it.name, it.id, it.kind as u8));
+        for (name, id, kind) in [(&self.name, 0, 0)].into_iter().chain(kernels) {
+            digest.update((name.len() as u64).to_le_bytes());
+            digest.update(name);
+            digest.update(id.to_le_bytes());
+            digest.update([kind]);
+        }
+        let digest = digest.finalize();
+        u64::from_le_bytes(std::array::from_fn(|byte| digest[byte]))
+    }
+}
+
+/// A callable's addresses on one device.
+#[derive(Debug)]
+pub(crate) struct Loaded {
+    device: u64,
+    pub(crate) orchestration: u64,
+    pub(crate) table: Vec<KernelEntry>,
+}
+
+struct Registered {
+    callable: Callable,
+    hid: u64,
+    loaded: Mutex<Option<Arc<Loaded>>>,
+}
+
+/// A callable that has been checked and loaded. Clones share it.
+#[derive(Clone)]
+pub struct CallableHandle(Arc<Registered>);
+
+impl CallableHandle {
+    pub(crate) fn new(mut callable: Callable) -> Result<Self> {
+        callable.kernels.sort_by_key(|kernel| kernel.id);
+        if let Some([a, b]) = callable.kernels.array_windows().find(|[a, b]| a.id == b.id) {
+            let problem = format!(
+                "kernels {:?} and {:?} share function id {}",
+                a.name, b.name, a.id
+            );
+            return Err(Error::invalid(problem));
+        }
+        if let Some(last) = callable
+            .kernels
+            .last()
+            .filter(|it| usize::from(it.id) >= MAX_KERNELS)
+        {
+            return Err(Error::invalid(format_args!(
+                "kernel {:?} has function id {}, but ids must be below {MAX_KERNELS}",
+                last.name, last.id
+            )));
+        }
+        Ok(Self(Arc::new(Registered {
+            hid: callable.hash(),
+            callable,
+            loaded: Mutex::new(None),
+        })))
+    }
+
+    /// The `hid` of its `[STRACE]` markers: a hash of its name and of its kernels' ids, names and
+    /// core kinds, which is the same in every process.
+    pub fn hid(&self) -> u64 {
+        self.0.hid
+    }
+
+    pub(crate) fn callable(&self) -> &Callable {
+        &self.0.callable
+    }
+
+    /// Loads it, unless `device` is where it was last loaded.
+    pub(crate) fn load(&self, device: &Device) -> Result<Arc<Loaded>> {
+        let mut cached = lock(&self.0.loaded);
+        if let Some(loaded) = cached.as_ref().filter(|loaded| loaded.device == device.id) {
+            return Ok(Arc::clone(loaded));
+        }
+        let (backend, callable) = (device.backend()?, self.callable());
+        let mut table = Vec::new();
+        for kernel in &callable.kernels {
+            table.resize(kernel.id.into(), KernelEntry::default());
+            table.push(KernelEntry {
+                code: backend.load(&*kernel.code)?.0,
+                kind: kernel.kind as u64,
+            });
+        }
+        let orchestration = backend.load(&*callable.orchestration)?.0;
+        Ok(Arc::clone(cached.insert(Arc::new(Loaded {
+            device: device.id,
+            orchestration,
+            table,
+        }))))
+    }
+}
+
+impl fmt::Debug for CallableHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "CallableHandle({:?}, hid={:x})",
+            self.callable().name,
+            self.hid()
+        )
+    }
+}

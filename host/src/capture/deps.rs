@@ -1,0 +1,164 @@
+//! From recorded submits to the task graph.
+//!
+//! The device forgets finished producers, so its edges depend on timing. The host replays the
+//! submits through the same TensorMap with nothing retired, and gets every edge, every time.
+
+use simpler_abi::record::{AfterRecord, ArgRecord, NodeRecord};
+use simpler_abi::{Access, DeviceAddr, TaskForm, TaskId, TensorDescriptor};
+use simpler_artifacts::Provenance;
+use simpler_artifacts::deps::{Arg, ArgKind, Buffer, Deps, Edge, EdgeSource, Task, View};
+use simpler_graph::{Cause, Retired, TensorMap};
+
+use super::Capture;
+use crate::{Error, Result};
+
+impl Capture {
+    /// The graph. A task that lost any of its records is left out and counted.
+    pub(super) fn into_deps(self, provenance: Provenance) -> Result<Deps> {
+        let mut replay = Replay {
+            deps: Deps::new(provenance),
+            writers: TensorMap::default(),
+        };
+        let (mut args, mut after) = (&self.args.records[..], &self.after.records[..]);
+        let mut whole = 0;
+        for node in &self.nodes.records {
+            let args = records_of(node, &mut args, |arg| arg.node);
+            let after = records_of(node, &mut after, |edge| edge.node);
+            if (args.len(), after.len()) == (node.tensors as usize, node.after as usize) {
+                replay.add(node, args, after)?;
+                whole += 1;
+            }
+        }
+        replay.deps.lost_records = Some(self.submitted.saturating_sub(whole));
+        Ok(replay.deps)
+    }
+}
+
+/// Splits the records of `node` off the front of `rest`, and skips those of lost nodes.
+fn records_of<'a, R>(node: &NodeRecord, rest: &mut &'a [R], owner: impl Fn(&R) -> u64) -> &'a [R] {
+    let skipped = rest
+        .iter()
+        .take_while(|record| owner(record) < node.index)
+        .count();
+    let count = rest[skipped..]
+        .iter()
+        .take_while(|record| owner(record) == node.index)
+        .count();
+    let (own, later) = rest[skipped..].split_at(count);
+    *rest = later;
+    own
+}
+
+struct Replay {
+    deps: Deps,
+    writers: TensorMap,
+}
+
+impl Replay {
+    fn add(&mut self, node: &NodeRecord, args: &[ArgRecord], after: &[AfterRecord]) -> Result<()> {
+        if node.form == TaskForm::ALLOCATION {
+            return Ok(());
+        }
+        let id = TaskId::from_bits(node.task);
+        for edge in after {
+            let pred = TaskId::from_bits(edge.producer);
+            self.deps.push_edge(Edge {
+                pred,
+                succ: id,
+                source: EdgeSource::Explicit,
+            });
+        }
+        let args = (0..)
+            .zip(args)
+            .map(|(index, arg)| self.add_arg(id, index, &arg.tensor));
+        let args = args.collect::<Result<Vec<_>>>()?;
+        let kernels = node
+            .form
+            .kernels
+            .map(|id| (id != TaskForm::UNUSED).then_some(id.into()));
+        let block_num = node.form.blocks.into();
+        let task = Task {
+            id,
+            manual_scope: false,
+            early_dispatch: false,
+            kernels,
+            block_num,
+        };
+        self.deps.push_task(task, args);
+        Ok(())
+    }
+
+    fn add_arg(&mut self, task: TaskId, index: u32, tensor: &TensorDescriptor) -> Result<Arg> {
+        let access = Access::from_code(tensor.access).filter(|_| tensor.is_consistent());
+        let access = access
+            .ok_or_else(|| Error::device(format_args!("task {task} has a corrupt record")))?;
+        let kind = match access {
+            Access::Output => {
+                return Ok(Arg {
+                    index,
+                    kind: ArgKind::Output,
+                    view: None,
+                });
+            }
+            Access::Input => ArgKind::Input,
+            Access::InOut => ArgKind::Inout,
+            Access::OutputExisting => ArgKind::OutputExisting,
+            Access::NoDep => ArgKind::NoDep,
+        };
+        let (deps, element) = (&mut self.deps, tensor.element());
+        let (addr, dtype) = (DeviceAddr(tensor.buffer_addr), Some(element));
+        let numel = tensor.buffer_size / element.size() as u64;
+        let tensor_id = deps.add_buffer(Buffer {
+            addr,
+            version: tensor.version,
+            dtype,
+            numel,
+        });
+        let view = |shape, start_offset, strides| View {
+            tensor_id,
+            dtype,
+            shape,
+            start_offset,
+            strides,
+        };
+        let consumer = deps.add_view(view(tensor.lengths(), tensor.start_offset, tensor.steps()));
+        let found = |pred, cause: Cause<'_>| {
+            let source = match cause {
+                Cause::Creator => EdgeSource::Creator {
+                    arg: index,
+                    consumer,
+                },
+                Cause::Writer { region, covered } => {
+                    let (shape, strides) = (region.shape(), region.strides());
+                    let start_offset = region.start_offset();
+                    let producer = deps.add_view(View {
+                        tensor_id,
+                        dtype,
+                        shape,
+                        start_offset,
+                        strides,
+                    });
+                    EdgeSource::TensorMap {
+                        arg: index,
+                        consumer,
+                        producer,
+                        covered,
+                    }
+                }
+            };
+            deps.push_edge(Edge {
+                pred,
+                succ: task,
+                source,
+            });
+        };
+        self.writers
+            .track(task, (access, tensor), &Retired::default(), found)
+            .map_err(Error::device)?;
+        Ok(Arg {
+            index,
+            kind,
+            view: Some(consumer),
+        })
+    }
+}

@@ -1,0 +1,222 @@
+//! Settings of a worker and of one run.
+
+use std::env;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use simpler_abi::{RINGS, RingSizes};
+
+use crate::{Error, Resource, Result};
+
+pub(crate) const SCHEDULER_TIMEOUT_VARIABLE: &str = "SIMPLER_SCHEDULER_TIMEOUT_MS";
+const DEVICE_STRACE_VARIABLE: &str = "SIMPLER_DEVICE_STRACE_ENABLE";
+const SCHEDULER_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(crate) const THREADS_SETTING: &str = "--aicpu-thread-num (aicpu_thread_num)";
+const SWIMLANE_SETTING: &str = "--enable-chip-swimlane (enable_chip_swimlane)";
+const DEP_GEN_SETTING: &str = "--enable-dep-gen (enable_dep_gen)";
+
+/// The sizes of the four rings, by scope depth. 0 takes the default.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RuntimeEnv {
+    /// Task slots, of which one stays free: a power of two from 4. The default is 16384.
+    pub ring_task_window: [u64; RINGS],
+    /// Bytes for runtime-allocated outputs, from 1024. The default is 256 MiB.
+    pub ring_heap: [u64; RINGS],
+    /// Edges to unfinished producers, from 4. The default is 16384.
+    pub ring_dep_pool: [u64; RINGS],
+}
+
+impl RuntimeEnv {
+    pub(crate) fn sizes(&self) -> Result<[RingSizes; RINGS]> {
+        let (min, max) = (RingSizes::MIN, RingSizes::MAX);
+        let mut rings = [RingSizes::DEFAULT; RINGS];
+        for (ring, sizes) in rings.iter_mut().enumerate() {
+            for (resource, given, size, range) in [
+                (
+                    Resource::TaskWindow,
+                    self.ring_task_window,
+                    &mut sizes.window,
+                    min.window..=max.window,
+                ),
+                (
+                    Resource::Heap,
+                    self.ring_heap,
+                    &mut sizes.heap,
+                    min.heap..=max.heap,
+                ),
+                (
+                    Resource::DepPool,
+                    self.ring_dep_pool,
+                    &mut sizes.dep_pool,
+                    min.dep_pool..=max.dep_pool,
+                ),
+            ] {
+                *size = if given[ring] == 0 { *size } else { given[ring] };
+                let is_window = resource == Resource::TaskWindow;
+                if !range.contains(size) || is_window && !size.is_power_of_two() {
+                    let (low, high) = range.into_inner();
+                    let kind = if is_window { "a power of two " } else { "" };
+                    let problem = format!(
+                        "is {size} for ring {ring}, but must be {kind}from {low} to {high}"
+                    );
+                    return Err(Error::config(resource.setting(), problem));
+                }
+            }
+        }
+        Ok(rings)
+    }
+}
+
+/// The settings of one run. The default records nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CallConfig {
+    /// AICPU threads, of which one orchestrates: at least 2, or 0 for all that the chip has.
+    pub aicpu_thread_num: u32,
+    /// Writes `chip_swimlane_records.json`. Level 1 has kernel times, 2 adds dispatch and finish
+    /// times, 3 adds scheduler phases, and 4 adds submits. 0 is off.
+    pub enable_chip_swimlane: u8,
+    /// Writes the task graph to `deps.json`.
+    pub enable_dep_gen: bool,
+    /// Ring sizes.
+    pub runtime_env: RuntimeEnv,
+    /// The folder for artifacts, which is created if need be. Any diagnostic needs one.
+    pub output_prefix: PathBuf,
+}
+
+impl CallConfig {
+    /// Checks all that can be checked without a device. Every run does this first.
+    pub fn validate(&self) -> Result<()> {
+        if self.aicpu_thread_num == 1 {
+            let problem = "is 1, but a run needs one thread to orchestrate and one to schedule";
+            return Err(Error::config(THREADS_SETTING, problem));
+        }
+        if self.enable_chip_swimlane > 4 {
+            let problem = format!(
+                "is {}, but the levels go up to 4",
+                self.enable_chip_swimlane
+            );
+            return Err(Error::config(SWIMLANE_SETTING, problem));
+        }
+        if let Some(setting) = self.first_diagnostic() {
+            if !cfg!(feature = "dfx") {
+                return Err(Error::config(
+                    setting,
+                    "needs a build with the `dfx` feature",
+                ));
+            }
+            if self.output_prefix.as_os_str().is_empty() {
+                return Err(Error::config(setting, "needs a folder in output_prefix"));
+            }
+        }
+        self.runtime_env.sizes().map(drop)
+    }
+
+    /// Whether the run writes any artifact.
+    pub fn has_diagnostics(&self) -> bool {
+        self.first_diagnostic().is_some()
+    }
+
+    fn first_diagnostic(&self) -> Option<&'static str> {
+        let swimlane = (self.enable_chip_swimlane != 0).then_some(SWIMLANE_SETTING);
+        swimlane.or(self.enable_dep_gen.then_some(DEP_GEN_SETTING))
+    }
+}
+
+/// The settings of a [`Worker`](crate::Worker). The default reads the environment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WorkerConfig {
+    /// A run fails when no task is submitted or finishes for this long.
+    /// The default is `SIMPLER_SCHEDULER_TIMEOUT_MS`, or 10 s.
+    pub scheduler_timeout: Duration,
+    /// Whether the device's phases become `clk=dev` spans.
+    /// The default is true, unless `SIMPLER_DEVICE_STRACE_ENABLE` is `0`.
+    pub device_strace: bool,
+    /// How many clusters to use. The default, `None`, is all.
+    pub clusters: Option<u32>,
+    /// Records in each ring that carries diagnostics to the host: a power of two from 2.
+    /// The default is 16384.
+    pub record_capacity: u32,
+}
+
+impl Default for WorkerConfig {
+    fn default() -> Self {
+        let timeout = env::var_os(SCHEDULER_TIMEOUT_VARIABLE);
+        Self {
+            scheduler_timeout: parse_timeout(
+                timeout.as_ref().map(|it| it.to_string_lossy()).as_deref(),
+            ),
+            device_strace: env::var_os(DEVICE_STRACE_VARIABLE).is_none_or(|value| value != "0"),
+            clusters: None,
+            record_capacity: 16_384,
+        }
+    }
+}
+
+fn parse_timeout(text: Option<&str>) -> Duration {
+    let Some(text) = text else {
+        return SCHEDULER_TIMEOUT;
+    };
+    match text.trim().parse::<i32>().map(u64::try_from) {
+        Ok(Ok(millis @ 1..)) => Duration::from_millis(millis),
+        _ => {
+            log::warn!(
+                "{SCHEDULER_TIMEOUT_VARIABLE} is {text:?}, not a whole number from 1 to {}; \
+                 using {SCHEDULER_TIMEOUT:?}",
+                i32::MAX
+            );
+            SCHEDULER_TIMEOUT
+        }
+    }
+}
+
+impl WorkerConfig {
+    /// Checks the settings against a device that has `clusters`.
+    pub(crate) fn validate(&self, clusters: u32) -> Result<()> {
+        if self.scheduler_timeout < Duration::from_millis(1) {
+            return Err(Error::config("scheduler_timeout", "must be at least 1 ms"));
+        }
+        if let Some(wanted) = self
+            .clusters
+            .filter(|wanted| !(1..=clusters).contains(wanted))
+        {
+            let problem = format!("is {wanted}, but must be from 1 to {clusters} on this chip");
+            return Err(Error::config("--sim-clusters (clusters)", problem));
+        }
+        if self.record_capacity < 2 || !self.record_capacity.is_power_of_two() {
+            let problem = format!(
+                "is {}, but must be a power of two from 2",
+                self.record_capacity
+            );
+            return Err(Error::config("record_capacity", problem));
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bad_timeout_falls_back_to_the_default() {
+        assert_eq!(parse_timeout(Some(" 250 ")), Duration::from_millis(250));
+        for text in ["", "0", "-5", "1.5", "5s", "2147483648"] {
+            assert_eq!(parse_timeout(Some(text)), SCHEDULER_TIMEOUT, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_bad_ring_size_is_named_with_its_ring() {
+        let mut config = CallConfig::default();
+        config.runtime_env.ring_task_window[2] = 100;
+        assert_eq!(
+            config.validate().unwrap_err().to_string(),
+            "--ring-task-window (runtime_env.ring_task_window) is 100 for ring 2, \
+             but must be a power of two from 4 to 1073741824"
+        );
+    }
+}

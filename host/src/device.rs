@@ -1,0 +1,135 @@
+//! An open device, and owned allocations on it.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use simpler_abi::record_ring::Link;
+use simpler_abi::{DeviceAddr, Plain, Word};
+
+use crate::turns::Turns;
+use crate::{Backend, DeviceInfo, Error, Result, Usage};
+
+/// A backend that can be given up on. It closes when its last allocation is dropped.
+#[derive(Debug)]
+pub(crate) struct Device {
+    /// Unique in the process.
+    pub(crate) id: u64,
+    pub(crate) info: DeviceInfo,
+    /// Orders runs and copies.
+    pub(crate) turns: Arc<Turns>,
+    backend: Box<dyn Backend>,
+    /// The fault after which it was abandoned.
+    lost: OnceLock<String>,
+}
+
+impl Device {
+    pub(crate) fn new(backend: Box<dyn Backend>) -> Arc<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Arc::new(Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            info: backend.info(),
+            turns: Arc::default(),
+            backend,
+            lost: OnceLock::new(),
+        })
+    }
+
+    pub(crate) fn backend(&self) -> Result<&dyn Backend> {
+        match self.lost.get() {
+            None => Ok(&*self.backend),
+            Some(cause) => Err(Error::DeviceLost {
+                cause: cause.clone(),
+            }),
+        }
+    }
+
+    pub(crate) fn abandon(&self, cause: String) {
+        if self.lost.set(cause).is_ok() {
+            self.backend.abandon();
+        }
+    }
+
+    pub(crate) fn allocate(
+        self: &Arc<Self>,
+        bytes: u64,
+        usage: Usage,
+        purpose: &'static str,
+    ) -> Result<Allocation> {
+        match self.backend()?.allocate(bytes.max(1), usage) {
+            Ok(addr) => Ok(Allocation {
+                device: Arc::clone(self),
+                addr,
+                bytes,
+            }),
+            Err(Error::Device { message }) => Err(Error::OutOfMemory {
+                purpose,
+                bytes,
+                cause: message,
+            }),
+            Err(other) => Err(other),
+        }
+    }
+}
+
+/// Device memory that is freed on drop. A run holds all that it uses.
+#[derive(Debug)]
+pub(crate) struct Allocation {
+    pub(crate) device: Arc<Device>,
+    pub(crate) addr: DeviceAddr,
+    pub(crate) bytes: u64,
+}
+
+impl Allocation {
+    pub(crate) fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        let backend = self.device.backend()?;
+        if bytes.is_empty() {
+            Ok(())
+        } else {
+            backend.write(self.addr.offset(offset), bytes)
+        }
+    }
+
+    pub(crate) fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        let backend = self.device.backend()?;
+        if bytes.is_empty() {
+            Ok(())
+        } else {
+            backend.read(self.addr.offset(offset), bytes)
+        }
+    }
+
+    /// Reads a struct that nobody is writing.
+    pub(crate) fn read_struct<T: Plain>(&self, at: Word) -> Result<T> {
+        let mut value = T::new_zeroed();
+        self.read_at(at.bytes(), value.as_mut_bytes())?;
+        Ok(value)
+    }
+}
+
+impl Link for Allocation {
+    type Error = Error;
+
+    fn load(&self, at: Word) -> Result<u64> {
+        self.device
+            .backend()?
+            .load_word(self.addr.offset(at.bytes()))
+    }
+
+    fn store(&self, at: Word, value: u64) -> Result<()> {
+        self.device
+            .backend()?
+            .store_word(self.addr.offset(at.bytes()), value)
+    }
+
+    fn read(&self, at: Word, bytes: &mut [u8]) -> Result<()> {
+        self.read_at(at.bytes(), bytes)
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if let Ok(backend) = self.device.backend() {
+            backend.free(self.addr);
+        }
+    }
+}

@@ -1,0 +1,313 @@
+//! Errors as data: each says what went wrong, where, and what to change.
+
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{fmt, io};
+
+use simpler_abi::record_ring::Corrupt;
+use simpler_abi::{ByteSize, Fault, Stall, Status, TaskId};
+use simpler_artifacts::atomic::WriteError;
+
+use crate::callable::Callable;
+use crate::config::SCHEDULER_TIMEOUT_VARIABLE;
+
+/// The result of a call on the host.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A part of a ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Resource {
+    /// Task slots.
+    TaskWindow,
+    /// Bytes for runtime-allocated outputs.
+    Heap,
+    /// Edges to unfinished producers.
+    DepPool,
+}
+
+impl Resource {
+    /// The command-line flag and the field that size it.
+    pub(crate) const fn setting(self) -> &'static str {
+        match self {
+            Self::TaskWindow => "--ring-task-window (runtime_env.ring_task_window)",
+            Self::Heap => "--ring-heap (runtime_env.ring_heap)",
+            Self::DepPool => "--ring-dep-pool (runtime_env.ring_dep_pool)",
+        }
+    }
+
+    fn amount(self, count: u64) -> String {
+        match self {
+            Self::TaskWindow => format!("{count} task slots"),
+            Self::Heap => format!("{} of heap", ByteSize(count)),
+            Self::DepPool => format!("{count} dependency entries"),
+        }
+    }
+
+    /// The least setting that provides `count`.
+    fn setting_for(self, count: u64) -> u64 {
+        match self {
+            Self::TaskWindow => count
+                .saturating_add(1)
+                .checked_next_power_of_two()
+                .unwrap_or(count),
+            Self::Heap | Self::DepPool => count,
+        }
+    }
+}
+
+/// Why a call failed. After any of these, the same [`Worker`](crate::Worker) can run again.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A setting has a value that cannot work.
+    #[error("{setting} {problem}")]
+    #[non_exhaustive]
+    Config {
+        /// The flag and field at fault.
+        setting: &'static str,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// A callable, an argument or a copy is malformed.
+    #[error("{problem}")]
+    #[non_exhaustive]
+    Invalid {
+        /// Which, and how.
+        problem: String,
+    },
+    /// An artifact or its folder cannot be written.
+    #[error("cannot write {}: {cause}", path.display())]
+    #[non_exhaustive]
+    Write {
+        /// The file or folder.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// Device memory ran out.
+    #[error("cannot allocate {} for {purpose}: {cause}", ByteSize(*bytes))]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// What it was for, with the setting that sizes it.
+        purpose: &'static str,
+        /// How much was asked for.
+        bytes: u64,
+        /// What the platform said.
+        cause: String,
+    },
+    /// Open scopes need more than a ring holds.
+    #[error(
+        "{} needs at least {} but ring {ring} holds {}; raise {} to {} or more, or split the scope \
+         ({status})",
+        site.as_ref().map_or("the outermost scope".into(), |site| format!("the scope at {site}")),
+        resource.amount(*needed),
+        resource.amount(*capacity),
+        resource.setting(),
+        resource.setting_for(*needed)
+    )]
+    #[non_exhaustive]
+    RingTooSmall {
+        /// The device's status.
+        status: Status,
+        /// What ran out.
+        resource: Resource,
+        /// In which ring.
+        ring: usize,
+        /// What the open scopes needed when it ran out: slots, bytes or entries.
+        needed: u64,
+        /// What the ring holds, in the same unit.
+        capacity: u64,
+        /// `file:line` of the scope, unless it is the orchestration function's own.
+        site: Option<String>,
+    },
+    /// The orchestration function returned an error, misused the runtime, or panicked.
+    #[error(
+        "the orchestration of {callable:?} failed{}: {message} ({status})",
+        at(site)
+    )]
+    #[non_exhaustive]
+    Orchestration {
+        /// The device's status.
+        status: Status,
+        /// The callable's name.
+        callable: String,
+        /// What went wrong.
+        message: String,
+        /// `file:line` of the failed call.
+        site: Option<String>,
+    },
+    /// A kernel returned an error or panicked.
+    #[error(
+        "kernel {kernel:?} failed{} in task {task} on core {core}: {message} ({})",
+        at(site),
+        Status::KernelFault
+    )]
+    #[non_exhaustive]
+    Kernel {
+        /// The kernel's name.
+        kernel: String,
+        /// The task that ran it.
+        task: TaskId,
+        /// The core that it was on.
+        core: u32,
+        /// What went wrong.
+        message: String,
+        /// `file:line` of the failed call.
+        site: Option<String>,
+    },
+    /// Nothing moved for the scheduler timeout.
+    #[error(
+        "nothing moved for {timeout:?}: {detail}; if it is only slow, raise \
+         {SCHEDULER_TIMEOUT_VARIABLE} ({})",
+        Status::SchedulerTimeout
+    )]
+    #[non_exhaustive]
+    Timeout {
+        /// The timeout in force.
+        timeout: Duration,
+        /// What the run was waiting for.
+        stall: Stall,
+        /// The task, kernel and core concerned, and the task counts.
+        detail: String,
+    },
+    /// A buffer or a run belongs to a device that was abandoned.
+    #[error("its device was abandoned after a fault, so create it again; the fault was: {cause}")]
+    #[non_exhaustive]
+    DeviceLost {
+        /// The first fault.
+        cause: String,
+    },
+    /// The platform itself failed.
+    #[error("device error: {message}")]
+    #[non_exhaustive]
+    Device {
+        /// What it said.
+        message: String,
+    },
+}
+
+fn at(site: &Option<String>) -> String {
+    site.as_ref()
+        .map_or(String::new(), |site| format!(" at {site}"))
+}
+
+impl Error {
+    /// The status that the device reported, if the error arose there.
+    pub fn status(&self) -> Option<Status> {
+        match self {
+            Self::RingTooSmall { status, .. } | Self::Orchestration { status, .. } => Some(*status),
+            Self::Kernel { .. } => Some(Status::KernelFault),
+            Self::Timeout { .. } => Some(Status::SchedulerTimeout),
+            _ => None,
+        }
+    }
+
+    /// A failure of the platform, for backends to report.
+    #[doc(hidden)]
+    pub fn device(message: impl fmt::Display) -> Self {
+        Self::Device {
+            message: message.to_string(),
+        }
+    }
+
+    pub(crate) fn invalid(problem: impl fmt::Display) -> Self {
+        Self::Invalid {
+            problem: problem.to_string(),
+        }
+    }
+
+    pub(crate) fn config(setting: &'static str, problem: impl fmt::Display) -> Self {
+        Self::Config {
+            setting,
+            problem: problem.to_string(),
+        }
+    }
+
+    /// Decodes what the device latched during a run of `callable`.
+    pub(crate) fn from_fault(fault: &Fault, callable: &Callable, timeout: Duration) -> Self {
+        let message = fault.message.as_str().to_owned();
+        let site = Some(fault.site.as_str().to_owned()).filter(|site| !site.is_empty());
+        let (task, core) = (TaskId::from_bits(fault.task), fault.core);
+        let Some(status) = Status::from_code(fault.status) else {
+            return Self::device(format_args!("unknown status {}: {message}", fault.status));
+        };
+        let resource = match status {
+            Status::ScopeDeadlock | Status::FlowControlDeadlock => Resource::TaskWindow,
+            Status::HeapRingDeadlock => Resource::Heap,
+            Status::DepPoolOverflow => Resource::DepPool,
+            Status::KernelFault => {
+                let kernel = callable.kernel_name(fault.kernel);
+                return Self::Kernel {
+                    kernel,
+                    task,
+                    core,
+                    message,
+                    site,
+                };
+            }
+            Status::SchedulerTimeout => return Self::from_stall(fault, callable, timeout),
+            Status::ProtocolViolation => return Self::device(format_args!("{message} ({status})")),
+            _ => {
+                let callable = callable.name.clone();
+                return Self::Orchestration {
+                    status,
+                    callable,
+                    message,
+                    site,
+                };
+            }
+        };
+        let (ring, needed, capacity) = (fault.ring as usize, fault.needed, fault.capacity);
+        Self::RingTooSmall {
+            status,
+            resource,
+            ring,
+            needed,
+            capacity,
+            site,
+        }
+    }
+
+    fn from_stall(fault: &Fault, callable: &Callable, timeout: Duration) -> Self {
+        let stall = Stall::from_code(fault.stall).unwrap_or(Stall::Core);
+        let counts = format!("{} of {} tasks have finished", fault.capacity, fault.needed);
+        let detail = match stall {
+            Stall::Kernel => format!(
+                "kernel {:?} has not returned in task {} on core {}, and {counts}",
+                callable.kernel_name(fault.kernel),
+                TaskId::from_bits(fault.task),
+                fault.core
+            ),
+            Stall::Ready => format!("a task is ready but no core took it, and {counts}"),
+            Stall::Waiting => format!("only waiting tasks remain, and {counts}"),
+            Stall::Orchestration => {
+                format!(
+                    "the orchestration of {:?} has not returned, and {counts}",
+                    callable.name
+                )
+            }
+            _ => format!("core {} does not answer", fault.core),
+        };
+        Self::Timeout {
+            timeout,
+            stall,
+            detail,
+        }
+    }
+}
+
+impl From<WriteError> for Error {
+    fn from(error: WriteError) -> Self {
+        Self::Write {
+            path: error.path,
+            cause: error.cause,
+        }
+    }
+}
+
+impl From<Corrupt> for Error {
+    fn from(_: Corrupt) -> Self {
+        Self::device("a record ring was overwritten; a kernel may have written outside its tensors")
+    }
+}

@@ -1,0 +1,102 @@
+//! The `[STRACE]` markers of one run.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use simpler_abi::Nanos;
+use simpler_artifacts::log::{DEVICE_CLOCK, Level, Span, encode_span};
+
+use crate::sink;
+
+/// Collects a run's spans as they close, and writes them in a few batches.
+#[derive(Debug, Default)]
+pub(crate) struct Markers {
+    /// The fields that all spans share, if markers are on.
+    identity: Option<Span<'static>>,
+    device: bool,
+    records: Vec<u8>,
+}
+
+impl Markers {
+    /// Starts the markers of the next run. `device_strace` is the worker's setting.
+    pub(crate) fn new(hid: u64, device_strace: bool) -> Self {
+        static RUNS: AtomicU64 = AtomicU64::new(0);
+        let on = cfg!(feature = "host-strace") && sink::is_visible(Level::Timing);
+        let identity = on.then(|| Span {
+            pid: std::process::id(),
+            tid: rustix::thread::gettid().as_raw_pid().unsigned_abs(),
+            inv: RUNS.fetch_add(1, Ordering::Relaxed) + 1,
+            hid,
+            depth: 0,
+            name: "",
+            ts: Nanos(0),
+            dur: Nanos(0),
+            attributes: "",
+        });
+        let records = Vec::with_capacity(if on { 2048 } else { 0 });
+        Self {
+            identity,
+            device: on && device_strace,
+            records,
+        }
+    }
+
+    /// The one predicate for device phases: it alone decides whether the run gets a phase buffer,
+    /// and set-up, stamping, read-back and emission all follow from that buffer.
+    pub(crate) fn wants_device_phases(&self) -> bool {
+        cfg!(feature = "host-strace") && self.device
+    }
+
+    fn identity(&self) -> Option<Span<'static>> {
+        self.identity.filter(|_| cfg!(feature = "host-strace"))
+    }
+
+    /// The start of a span.
+    pub(crate) fn open(&self) -> Nanos {
+        self.identity().map_or(Nanos(0), |_| sink::now())
+    }
+
+    /// Ends the host span that began at `start`.
+    pub(crate) fn close(&mut self, name: &str, start: Nanos, attributes: &str) {
+        if self.identity().is_some() {
+            let now = sink::now();
+            self.push(now, name, (start, Nanos(now.0 - start.0)), attributes);
+        }
+    }
+
+    /// Adds spans on the device clock, each with its offset and length.
+    pub(crate) fn device_spans(
+        &mut self,
+        spans: impl Iterator<Item = (&'static str, (Nanos, Nanos))>,
+    ) {
+        let now = self.open();
+        spans.for_each(|(name, time)| self.push(now, name, time, DEVICE_CLOCK));
+    }
+
+    fn push(&mut self, now: Nanos, name: &str, (ts, dur): (Nanos, Nanos), attributes: &str) {
+        if let Some(identity) = self.identity() {
+            let depth = name.bytes().filter(|&byte| byte == b'.').count() as u32 - 1;
+            let span = Span {
+                depth,
+                name,
+                ts,
+                dur,
+                attributes,
+                ..identity
+            };
+            encode_span(&mut self.records, sink::prefix(now), &span);
+        }
+    }
+
+    pub(crate) fn flush(&mut self) {
+        if !self.records.is_empty() {
+            sink::write(Level::Timing, &self.records);
+            self.records.clear();
+        }
+    }
+}
+
+impl Drop for Markers {
+    fn drop(&mut self) {
+        self.flush();
+    }
+}

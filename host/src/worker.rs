@@ -1,0 +1,231 @@
+//! The `Worker`: the user's handle on a device.
+
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use simpler_abi::{DataType, Element};
+use zerocopy::IntoBytes;
+
+use crate::runner::{DeviceRunner, Finished, Prepared};
+use crate::turns::Ticket;
+use crate::{
+    Args, CallConfig, Callable, CallableHandle, DeviceBuffer, Error, Open, Outcome, Progress,
+    Result, WorkerConfig, lock,
+};
+
+/// A submitted run on its way to the supervisor.
+struct Job {
+    run: Prepared,
+    ticket: Ticket,
+    progress: Arc<Mutex<Progress>>,
+    finished: Sender<Finished>,
+}
+
+/// The thread that sees submitted runs through, so that they move while the caller is elsewhere.
+#[derive(Debug)]
+struct Supervisor {
+    jobs: Sender<Job>,
+    thread: JoinHandle<()>,
+}
+
+impl Supervisor {
+    fn start() -> Result<Self> {
+        let (jobs, inbox) = mpsc::channel::<Job>();
+        let thread = thread::Builder::new()
+            .name("simpler-host".into())
+            .spawn(move || {
+                for job in inbox {
+                    // Fails only if the handle was leaked, and then nobody wants the result.
+                    let _ = job
+                        .finished
+                        .send(job.run.execute(job.ticket, Some(&job.progress)));
+                }
+            });
+        let thread = thread
+            .map_err(|cause| Error::device(format_args!("cannot start a thread: {cause}")))?;
+        Ok(Self { jobs, thread })
+    }
+}
+
+/// Runs callables on one chip, one after another. It may be shared between threads, and uses no
+/// CPU while idle.
+///
+/// A failed run never spoils it. If a kernel or an orchestration function does not return, the
+/// device is abandoned and a fresh one is opened; only its [`DeviceBuffer`]s are lost.
+#[derive(Debug)]
+pub struct Worker {
+    platform: Box<dyn Open>,
+    config: WorkerConfig,
+    runner: Mutex<Arc<DeviceRunner>>,
+    supervisor: Mutex<Option<Supervisor>>,
+}
+
+impl Worker {
+    /// Opens a device of `platform`.
+    pub fn new(platform: impl Open) -> Result<Self> {
+        Self::with_config(platform, WorkerConfig::default())
+    }
+
+    /// Opens a device of `platform`, with other settings than the default.
+    pub fn with_config(platform: impl Open, config: WorkerConfig) -> Result<Self> {
+        let runner = Mutex::new(DeviceRunner::new(platform.open()?, config.clone())?);
+        Ok(Self {
+            platform: Box::new(platform),
+            config,
+            runner,
+            supervisor: Mutex::new(None),
+        })
+    }
+
+    fn runner(&self) -> Result<Arc<DeviceRunner>> {
+        let mut runner = lock(&self.runner);
+        if runner.device.backend().is_err() {
+            *runner = DeviceRunner::new(self.platform.open()?, self.config.clone())?;
+        }
+        Ok(Arc::clone(&runner))
+    }
+
+    /// Checks `callable` and loads it on the device.
+    pub fn register(&self, callable: impl Into<Callable>) -> Result<CallableHandle> {
+        let handle = CallableHandle::new(callable.into())?;
+        handle.load(&self.runner()?.device)?;
+        Ok(handle)
+    }
+
+    /// Copies a row-major tensor to the device.
+    pub fn upload<T: Element>(&self, data: &[T], shape: &[usize]) -> Result<DeviceBuffer> {
+        DeviceBuffer::new(
+            &self.runner()?.device,
+            (T::DATA_TYPE, shape),
+            Some(data.as_bytes()),
+        )
+    }
+
+    /// Allocates a tensor of zeros on the device.
+    pub fn zeros(&self, data_type: DataType, shape: &[usize]) -> Result<DeviceBuffer> {
+        DeviceBuffer::new(&self.runner()?.device, (data_type, shape), None)
+    }
+
+    /// Runs `callable` to its end, copies the outputs back, and writes any artifacts.
+    pub fn run(
+        &self,
+        callable: &CallableHandle,
+        mut args: Args<'_>,
+        config: &CallConfig,
+    ) -> Result<Outcome> {
+        let run = self.runner()?.prepare(callable, &mut args, config)?;
+        let ticket = run.queue();
+        run.execute(ticket, None).finalize(&mut args)
+    }
+
+    /// Copies the inputs to the device, and starts `callable` after the runs before it.
+    /// This waits only while two others have not ended.
+    pub fn submit<'a>(
+        &self,
+        callable: &CallableHandle,
+        mut args: Args<'a>,
+        config: &CallConfig,
+    ) -> Result<RunHandle<'a>> {
+        let run = self.runner()?.prepare(callable, &mut args, config)?;
+        let (progress, (finished, result)) = (Arc::default(), mpsc::channel());
+        // Held until the job is sent, so that jobs arrive in the order of their tickets.
+        let mut slot = lock(&self.supervisor);
+        let supervisor = slot.take().map_or_else(Supervisor::start, Ok)?;
+        let job = Job {
+            ticket: run.queue(),
+            run,
+            progress: Arc::clone(&progress),
+            finished,
+        };
+        supervisor.jobs.send(job).map_err(|_| supervisor_died())?;
+        *slot = Some(supervisor);
+        Ok(RunHandle {
+            args,
+            progress,
+            state: State::InFlight(result),
+        })
+    }
+}
+
+fn supervisor_died() -> Error {
+    Error::device("the thread that watches runs has died")
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if let Some(Supervisor { jobs, thread }) = lock(&self.supervisor).take() {
+            drop(jobs);
+            // Its panic, if any, has reached the run's handle as an error.
+            let _ = thread.join();
+        }
+    }
+}
+
+#[derive(Debug)]
+enum State {
+    InFlight(Receiver<Finished>),
+    Finished(Box<Finished>),
+    Finalized,
+}
+
+/// A submitted run. Its outputs arrive with [`wait`](Self::wait). Dropping it waits too, but can
+/// only log an error.
+#[derive(Debug)]
+#[must_use = "dropping the handle waits for the run at once"]
+pub struct RunHandle<'a> {
+    args: Args<'a>,
+    progress: Arc<Mutex<Progress>>,
+    state: State,
+}
+
+impl RunHandle<'_> {
+    /// Whether the run has ended, well or badly.
+    pub fn is_done(&mut self) -> bool {
+        self.wait_timeout(Duration::ZERO)
+    }
+
+    /// Waits at most `timeout`, and returns whether the run has ended. It cancels nothing.
+    pub fn wait_timeout(&mut self, timeout: Duration) -> bool {
+        if let State::InFlight(result) = &self.state {
+            match result.recv_timeout(timeout) {
+                Ok(finished) => self.state = State::Finished(Box::new(finished)),
+                Err(RecvTimeoutError::Timeout) => return false,
+                Err(RecvTimeoutError::Disconnected) => {}
+            }
+        }
+        true
+    }
+
+    /// How far the run had got some milliseconds ago.
+    pub fn progress(&self) -> Progress {
+        *lock(&self.progress)
+    }
+
+    /// Waits for the run, copies the outputs back, and writes any artifacts.
+    pub fn wait(mut self) -> Result<Outcome> {
+        self.finalize()
+    }
+
+    fn finalize(&mut self) -> Result<Outcome> {
+        let finished = match std::mem::replace(&mut self.state, State::Finalized) {
+            State::InFlight(result) => result.recv().ok(),
+            State::Finished(finished) => Some(*finished),
+            State::Finalized => None,
+        };
+        finished
+            .ok_or_else(supervisor_died)?
+            .finalize(&mut self.args)
+    }
+}
+
+impl Drop for RunHandle<'_> {
+    fn drop(&mut self) {
+        if !matches!(self.state, State::Finalized)
+            && let Err(error) = self.finalize()
+        {
+            log::error!("a run failed, and nobody waited for it: {error}");
+        }
+    }
+}
