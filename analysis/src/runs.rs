@@ -167,7 +167,7 @@ impl Runs {
         }
         if repeats != 0 {
             self.warnings.push(format!(
-                "{path}: spans left out, as an earlier one has the same pid, inv and name: {repeats}"
+                "{path}: spans left out, as they repeat a pid, inv and name: {repeats}"
             ));
         }
     }

@@ -74,6 +74,13 @@ fn tell_details(report: &Report) {
         "note",
         format_args!("drew {slices} and {arrows} on {lanes}"),
     );
+    if report.counts.tied_arrows != 0 {
+        let arrows = counted(report.counts.tied_arrows, "arrow");
+        super::tell(
+            "note",
+            format_args!("left out {arrows} between slices that meet in one counter tick"),
+        );
+    }
 }
 
 /// Whether `path` is where stdout goes, and keeps what it is given. `/dev/null` does not.

@@ -17,7 +17,7 @@ pub struct CallableReport {
     /// The most often invoked first.
     pub callables: Vec<Callable>,
     /// Spans of hosts and third parties, which the report leaves out.
-    pub host_level_spans: usize,
+    pub other_spans: usize,
 }
 
 /// The invocations that share a `hid`.
@@ -56,7 +56,7 @@ impl CallableReport {
             callables: callables
                 .map(|(hid, invocations)| Callable::new(runs, hid, &invocations))
                 .collect(),
-            host_level_spans: runs.host_level_spans(),
+            other_spans: runs.host_level_spans(),
         }
     }
 }
@@ -91,7 +91,7 @@ impl Callable {
 impl Display for CallableReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some((first, others)) = self.callables.split_first() else {
-            return super::explain_no_runs(f, self.host_level_spans);
+            return super::explain_no_runs(f, self.other_spans);
         };
         write!(f, "{first}")?;
         others

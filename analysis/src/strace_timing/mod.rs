@@ -4,6 +4,8 @@
 
 mod callables;
 mod rounds;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 
@@ -13,9 +15,9 @@ pub use callables::{Callable, CallableReport, SpanRow};
 pub use rounds::{Averages, Columns, Round, RoundsReport};
 
 /// Says why a report is empty.
-fn explain_no_runs(f: &mut fmt::Formatter<'_>, host_level_spans: usize) -> fmt::Result {
-    if host_level_spans != 0 {
-        let spans = counted(host_level_spans, "host-level span");
+fn explain_no_runs(f: &mut fmt::Formatter<'_>, other_spans: usize) -> fmt::Result {
+    if other_spans != 0 {
+        let spans = counted(other_spans, "span");
         return writeln!(f, "The log has {spans}, and no chip run.");
     }
     writeln!(f, "No [STRACE] markers found.")?;

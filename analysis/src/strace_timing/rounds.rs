@@ -28,8 +28,8 @@ pub struct RoundsReport {
     pub processes: Vec<Averages>,
     /// Runs of other callables, which the report leaves out.
     pub other_runs: usize,
-    /// Spans of hosts and third parties, which it leaves out too.
-    pub host_level_spans: usize,
+    /// Spans that are part of no run, which it leaves out too.
+    pub other_spans: usize,
 }
 
 /// One run.
@@ -94,8 +94,10 @@ impl RoundsReport {
     /// Computes the report.
     pub fn new(runs: &Runs) -> Self {
         let mut callables = runs.by_callable();
+        let mut other_spans = runs.host_level_spans();
         for (_, invocations) in &mut callables {
-            invocations.retain(|invocation| runs.is_run(invocation));
+            let others = invocations.extract_if(.., |invocation| !runs.is_run(invocation));
+            other_spans += others.map(|other| other.spans.len()).sum::<usize>();
         }
         let all_runs: usize = callables.iter().map(|(_, runs)| runs.len()).sum();
         // Reversed, so that the first of equals wins.
@@ -113,7 +115,7 @@ impl RoundsReport {
             trimmed_means: means(&rounds, TRIMMED),
             processes: processes.collect(),
             other_runs: all_runs - rounds.len(),
-            host_level_spans: runs.host_level_spans(),
+            other_spans,
             rounds,
         }
     }
@@ -158,7 +160,7 @@ fn means(rounds: &[Round], trimmed: usize) -> Columns<Mean> {
 impl Display for RoundsReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.rounds.is_empty() {
-            return super::explain_no_runs(f, self.host_level_spans);
+            return super::explain_no_runs(f, self.other_spans);
         }
         write!(f, "{}", self.table())?;
         self.write_averages(f)?;

@@ -5,6 +5,8 @@ mod labels;
 mod lanes;
 mod render;
 mod statistics;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 

@@ -56,7 +56,7 @@ impl Display for Statistics {
         if self.test_time_ns.is_some() {
             writeln!(
                 f,
-                "Latency (dispatch to finish) = Head OH + Exec + Tail OH; Head OH = Prop + Local. TOTAL holds sums."
+                "Latency = Head OH + Exec + Tail OH; Head OH = Prop + Local. TOTAL holds sums."
             )
         } else {
             writeln!(

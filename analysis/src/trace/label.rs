@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use simpler_abi::Nanos;
 
-/// A slice's name and arguments. One label is reused for all slices, so filling it allocates nothing.
+/// A slice's name and arguments. One label is reused for all slices, to spare allocations.
 #[derive(Default)]
 pub(crate) struct Label {
     pub(super) category: &'static str,

@@ -30,11 +30,19 @@ pub(super) struct Layout {
     /// The slices' indices, by rising start.
     pub(super) order: Vec<usize>,
     pub(super) backward_arrows: usize,
+    pub(super) tied_arrows: usize,
 }
 
 /// Gives slices and arrows the times they are drawn at, and removes what is not to be drawn.
 pub(super) fn arrange<K>(trace: &mut Trace<K>) -> Layout {
-    let slices = &mut trace.slices;
+    let (slices, arrows) = (&mut trace.slices, &mut trace.arrows);
+    let identity = |arrow: &Arrow| (arrow.from.slice, arrow.to.slice, arrow.name);
+    arrows.sort_by_key(identity);
+    arrows.dedup_by_key(|arrow| identity(arrow));
+    let distinct = arrows.len();
+    arrows.retain(|arrow| slices[arrow.from.slice.0].start <= slices[arrow.to.slice.0].end);
+    let forward = arrows.len();
+
     let mut order: Vec<usize> = (0..slices.len()).collect();
     order.sort_by_key(|&index| (slices[index].start, slices[index].end));
 
@@ -44,13 +52,7 @@ pub(super) fn arrange<K>(trace: &mut Trace<K>) -> Layout {
         lane_of[index] = packer.place(&mut slices[index]);
     }
 
-    let arrows = &mut trace.arrows;
-    let identity = |arrow: &Arrow| (arrow.from.slice, arrow.to.slice, arrow.name);
-    arrows.sort_by_key(identity);
-    arrows.dedup_by_key(|arrow| identity(arrow));
-    let distinct = arrows.len();
     arrows.retain_mut(|arrow| aim(arrow, slices));
-    let backward_arrows = distinct - arrows.len();
 
     let lane_pids = packer.lanes.iter().map(|lane| lane.pid);
     let counter_pids = trace.counters.iter().map(|counter| counter.pid);
@@ -62,7 +64,8 @@ pub(super) fn arrange<K>(trace: &mut Trace<K>) -> Layout {
         lanes: packer.lanes,
         lane_of,
         order,
-        backward_arrows,
+        backward_arrows: distinct - forward,
+        tied_arrows: forward - arrows.len(),
     }
 }
 

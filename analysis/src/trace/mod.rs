@@ -30,6 +30,9 @@ pub struct TraceCounts {
     pub arrows: usize,
     /// Arrows that were left out because they would point back in time.
     pub backward_arrows: usize,
+    /// Arrows that were left out because their slices meet in one instant, and are drawn in the
+    /// other order. This is no fault in the capture.
+    pub tied_arrows: usize,
 }
 
 /// A timeline whose slices are known by keys of type `K`.
@@ -151,7 +154,7 @@ impl<K> Trace<K> {
         self.arrows.push(Arrow { name, from, to });
     }
 
-    /// Adds a series of `(time, value)` samples.
+    /// Adds a series of `(time, value)` samples, unless it never leaves zero.
     pub(crate) fn counter(
         &mut self,
         pid: u32,
@@ -160,7 +163,7 @@ impl<K> Trace<K> {
     ) {
         samples.sort_by_key(|&(time, _)| time);
         samples.dedup_by_key(|&mut (_, value)| value);
-        if !samples.is_empty() {
+        if samples.iter().any(|&(_, value)| value != 0) {
             self.counters.push(Counter {
                 pid,
                 name,
@@ -183,6 +186,7 @@ impl<K> Trace<K> {
             slices: self.slices.len(),
             arrows: self.arrows.len(),
             backward_arrows: layout.backward_arrows,
+            tied_arrows: layout.tied_arrows,
         })
     }
 }

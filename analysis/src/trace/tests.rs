@@ -93,6 +93,15 @@ fn a_repeated_arrow_is_drawn_once_and_a_backward_one_never() {
 }
 
 #[test]
+fn a_tie_that_loses_an_arrow_is_not_blamed_on_the_capture() {
+    let (mut trace, [track]) = trace_with_tracks();
+    let [first, second] = [0, 1].map(|key| trace.slice(track, [Nanos(5); 2], key).at(Nanos(5)));
+    trace.arrow("next", second, first);
+    let (_, counts) = written(trace);
+    assert_eq!((counts.tied_arrows, counts.backward_arrows), (1, 0));
+}
+
+#[test]
 fn labels_are_escaped_and_large_numbers_stay_exact() {
     let (mut trace, [track]) = trace_with_tracks();
     trace.slice(track, [Nanos(0), Nanos(1)], 0);

@@ -87,7 +87,7 @@ impl Scanner {
         }
     }
 
-    /// Reads each record that is sure to be whole in `window`; returns how many bytes are done with.
+    /// Reads each record that is sure to be whole in `window`; returns the bytes done with.
     fn scan(&mut self, window: &[u8], at_end: bool, take: &mut impl FnMut(&Span<'_>)) -> usize {
         let margin = if at_end { 0 } else { 2 * RECORD_BYTES };
         let limit = window.len().saturating_sub(margin);

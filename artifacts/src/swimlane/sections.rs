@@ -299,7 +299,7 @@ fn refuse_more_columns<'de, A: de::SeqAccess<'de>>(row: &mut A) -> Result<(), A:
     match row.next_element::<IgnoredAny>()? {
         None => Ok(()),
         Some(_) => Err(de::Error::custom(
-            "the epoch form, whose rows end in run_epoch, is not supported; a row has an extra column",
+            "the epoch form is not supported, and a row has its extra column",
         )),
     }
 }

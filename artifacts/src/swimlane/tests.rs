@@ -239,7 +239,7 @@ proptest! {
     }
 
     #[test]
-    fn a_damaged_file_is_refused_or_keeps_the_invariants(bytes in damaged(edited(&[]).to_string())) {
+    fn a_damaged_file_is_refused_or_sound(bytes in damaged(edited(&[]).to_string())) {
         if let Ok((swimlane, _)) = read_bytes(&bytes, Swimlane::read) {
             for row in &swimlane.tasks {
                 prop_assert!([1, row.receive.0, row.start.0, row.end.0].is_sorted());
