@@ -355,7 +355,7 @@ fn missing_or_bad_siblings_cost_a_warning_and_named_ones_an_error() {
 
     let other_run = graph(&[(1, [0, -1, -1], 1)], &[]);
     let (outcome, _) = Folder::capture(&swimlane(1), &other_run).convert();
-    outcome.tells(0, "no function for 2 of 3 core slices");
+    outcome.tells(0, "does not account for 2 of 3 core slices");
 }
 
 #[test]

@@ -73,17 +73,20 @@ impl Capture {
     }
 
     fn load_deps(&mut self, given: Option<&Path>) -> Result<(), Error> {
-        const WITHOUT: &str = "tasks have no names and no dependency arrows";
+        let without = match self.swimlane.tasks.iter().all(|row| row.function.is_some()) {
+            true => "tasks have no dependency arrows",
+            false => "tasks have no names and no dependency arrows",
+        };
         if let Some(path) = given {
             self.deps = Some(self.read(path, Deps::read)?);
         } else if let Some(path) = locate::deps(self.folder()) {
             match self.read(&path, Deps::read) {
                 Ok(deps) => self.deps = Some(deps),
-                Err(error) => self.warnings.push(format!("{error}; so {WITHOUT}")),
+                Err(error) => self.warnings.push(format!("{error}; so {without}")),
             }
         } else if !self.swimlane.tasks.is_empty() {
             self.warnings.push(format!(
-                "no deps.json in {}, so {WITHOUT}; a run with --enable-dep-gen writes one",
+                "no deps.json in {}, so {without}; a run with --enable-dep-gen writes one",
                 self.folder().display()
             ));
         }

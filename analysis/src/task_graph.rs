@@ -47,10 +47,9 @@ impl<'a> TaskGraph<'a> {
 
         let slots = kernel_slots(&swimlane.core_kinds);
         let row_functions = swimlane.tasks.iter().zip(&row_nodes).map(|(row, &node)| {
-            let kernels = nodes[node]?.kernels;
-            slots[row.core.0 as usize]
-                .iter()
-                .find_map(|&slot| kernels[slot])
+            let listed = |&slot: &usize| nodes[node]?.kernels[slot];
+            let listed = || slots[row.core.0 as usize].iter().find_map(listed);
+            row.function.map(u32::from).or_else(listed)
         });
         let count = nodes.len();
         Self {
@@ -106,9 +105,15 @@ impl<'a> TaskGraph<'a> {
         self.row_nodes[row]
     }
 
-    /// The function that a row ran, if the graph says.
+    /// The function that a row ran, if the row or the graph says.
     pub(crate) fn function_of_row(&self, row: usize) -> Option<u32> {
         self.row_functions[row]
+    }
+
+    /// Whether the graph has the task of a row, with the function that the row ran.
+    pub(crate) fn lists_row(&self, row: usize) -> bool {
+        let (task, function) = (self.listed(self.row_nodes[row]), self.row_functions[row]);
+        function.is_some() && task.is_some_and(|task| task.kernels.contains(&function))
     }
 
     /// Whether the task only allocates: it has no row and no entry, and not for want of a record.

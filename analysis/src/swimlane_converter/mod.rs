@@ -83,11 +83,10 @@ pub fn convert(capture: &Capture, output: Option<&Path>) -> Result<Report, Error
 fn warnings(capture: &Capture, graph: &TaskGraph<'_>, counts: TraceCounts) -> Vec<String> {
     let mut warnings = capture.warnings.clone();
     let rows = capture.swimlane.tasks.len();
-    let unnamed = (0..rows).filter(|&row| graph.function_of_row(row).is_none());
-    let unnamed = unnamed.count();
-    if capture.deps.is_some() && unnamed != 0 {
+    let unlisted = (0..rows).filter(|&row| !graph.lists_row(row)).count();
+    if capture.deps.is_some() && unlisted != 0 {
         warnings.push(format!(
-            "deps.json has no function for {unnamed} of {rows} core slices; it is incomplete or \
+            "deps.json does not account for {unlisted} of {rows} core slices; it is incomplete or \
              from another run, or they belong to a replayed graph"
         ));
     }

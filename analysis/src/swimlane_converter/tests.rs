@@ -26,6 +26,7 @@ fn swimlane(hz: u64) -> Swimlane {
 fn add_row(swimlane: &mut Swimlane, task: TaskId, core: u32, stamps: [u64; 5]) {
     let [dispatch, receive, start, end, finish] = stamps.map(Cycles);
     swimlane.tasks.push(TaskRow {
+        function: None,
         task,
         core: CoreId(core),
         reg_task_id: swimlane.tasks.len() as u32 + 1,

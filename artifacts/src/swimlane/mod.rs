@@ -1,7 +1,7 @@
 //! `chip_swimlane_records.json`: when each task and each scheduler and orchestrator phase ran.
 //!
-//! Times are raw counter readings, and 0 means unset. The file holds no function ids; they come
-//! from [`deps`](crate::deps).
+//! Times are raw counter readings, and 0 means unset. Other writers leave out function ids,
+//! which then come from [`deps`](crate::deps).
 
 mod phase;
 mod read;
@@ -104,6 +104,8 @@ pub struct TaskRow {
     pub core: CoreId,
     /// The core's count of dispatches, from 1. With `core`, it must be unique.
     pub reg_task_id: u32,
+    /// The function that it ran, if the file says.
+    pub function: Option<u16>,
     /// Level 2: the scheduler handed the task to the core.
     pub dispatch: Cycles,
     /// The core saw it.

@@ -116,6 +116,17 @@ fn tasks(file: &mut Sections, skipped: &mut Skipped) -> Result<Vec<TaskRow>, Str
         (_, Some(section)) => section.records,
         (legacy, None) => legacy.unwrap_or_default(),
     };
+    if let Some(functions) = file.aicore_task_func_ids.take() {
+        let (ids, rows) = (functions.len(), file.aicore_tasks.len());
+        if ids != rows {
+            return Err(format!(
+                "aicore_task_func_ids has {ids} entries for {rows} aicore_tasks"
+            ));
+        }
+        for (row, function) in file.aicore_tasks.iter_mut().zip(functions) {
+            row.0.function = function;
+        }
+    }
     let mut rows = Vec::with_capacity(file.aicore_tasks.len());
     for (index, row) in file.aicore_tasks.drain(..).enumerate() {
         let row = row.0;

@@ -16,6 +16,7 @@ fn row(core: u32, reg_task_id: u32, task: u64, mut times: [u64; 5]) -> TaskRow {
     times.sort_unstable();
     let [dispatch, receive, start, end, finish] = times.map(Cycles);
     TaskRow {
+        function: (!task.is_multiple_of(3)).then_some(task as u16),
         task: TaskId::from_bits(task),
         core: CoreId(core),
         reg_task_id,

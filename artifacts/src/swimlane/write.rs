@@ -81,6 +81,16 @@ impl Swimlane {
             Ok(())
         })?;
 
+        if self.tasks.iter().any(|row| row.function.is_some()) {
+            json.raw(",\n\"aicore_task_func_ids\":");
+            json.rows(rows.clone(), |json, row| {
+                match row.function {
+                    Some(function) => json.int(function),
+                    None => json.raw("null"),
+                };
+                Ok(())
+            })?;
+        }
         let scheduled = self.level >= Level::ScheduleTiming;
         json.raw(",\n\"aicpu_tasks\":");
         json.rows(

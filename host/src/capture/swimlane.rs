@@ -56,6 +56,7 @@ fn task_row(record: &TaskRecord) -> TaskRow {
         task: TaskId::from_bits(record.task),
         core: CoreId(record.core.into()),
         reg_task_id: record.number,
+        function: Some(record.kernel),
         dispatch: Cycles(record.dispatch),
         receive: Cycles(record.stamps.receive),
         start: Cycles(record.stamps.start),
