@@ -1,0 +1,40 @@
+//! The matrix product that stands in for the cube unit.
+
+use simpler_graph::{Error, Result};
+
+/// How the right-hand matrix is stored.
+#[derive(Clone, Copy)]
+pub(crate) enum Right {
+    /// As `[k, n]`.
+    Plain,
+    /// As `[n, k]`.
+    Transposed,
+}
+
+/// Sets `c [m, n]` to `a [m, k]` times `b`. All are row-major.
+pub(crate) fn gemm(
+    [m, k, n]: [usize; 3],
+    a: &[f32],
+    (b, right): (&[f32], Right),
+    c: &mut [f32],
+) -> Result {
+    let sizes = [m.checked_mul(k), k.checked_mul(n), m.checked_mul(n)];
+    if sizes != [a.len(), b.len(), c.len()].map(Some) {
+        return Err(Error::new(format_args!(
+            "the tiles do not form a {m} x {k} x {n} product"
+        )));
+    }
+    let (row_a, row_c) = (k.cast_signed(), n.cast_signed());
+    let (row_b, column_b) = match right {
+        Right::Plain => (row_c, 1),
+        Right::Transposed => (1, row_a),
+    };
+    let (a, b, c) = (a.as_ptr(), b.as_ptr(), c.as_mut_ptr());
+    // SAFETY: the sizes were checked, and with these strides each matrix is exactly its slice.
+    unsafe {
+        matrixmultiply::sgemm(
+            m, k, n, 1.0, a, row_a, 1, b, row_b, column_b, 0.0, c, row_c, 1,
+        )
+    };
+    Ok(())
+}
