@@ -1,1 +1,35 @@
-//! Task runtime, simulator and profiler for Huawei Ascend NPUs.
+//! A task runtime, simulator and profiler for Huawei Ascend NPUs.
+//!
+//! You write *kernels*, and an *orchestration* function that submits them as tasks, both with the
+//! types in [`device`]. The runtime infers the dependencies from the tensors that tasks touch.
+//! A [`Worker`] runs the pair as a [`Callable`]; a [`CallConfig`] says what to record.
+//!
+//! ```
+#![doc = include_str!("../examples/saxpy.rs")]
+//! ```
+
+#[cfg(not(feature = "sim"))]
+compile_error!("simpler needs a backend: turn on the `sim` feature");
+
+mod callable;
+mod platform;
+
+pub use half::{bf16, f16};
+pub use simpler_abi::{CoreKind, DataType, Element, Stall, Status, TaskId};
+pub use simpler_artifacts::log::Level as LogLevel;
+pub use simpler_host::sink::set_log_level;
+pub use simpler_host::{
+    Args, CallConfig, CallableHandle, DeviceBuffer, Error, Outcome, Progress, Resource, Result,
+    RunHandle, RuntimeEnv, Worker, WorkerConfig,
+};
+
+pub use callable::Callable;
+pub use platform::Platform;
+
+/// What kernels and orchestration functions are written against. None of it needs `std`.
+pub mod device {
+    pub use simpler_aicore::{Kernel, KernelFn};
+    pub use simpler_graph::{
+        Error, Orchestration, OrchestrationFn, Result, Submitted, Task, Tensor,
+    };
+}

@@ -1,5 +1,6 @@
 //! The `simpler` command.
 
+mod builtin;
 mod cli;
 
 fn main() -> std::process::ExitCode {

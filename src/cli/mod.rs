@@ -1,5 +1,8 @@
 //! The command line: one file a command. Results go to stdout, logs and progress to stderr.
 
+mod list;
+mod logger;
+mod run;
 mod strace_timing;
 mod swimlane_converter;
 
@@ -14,13 +17,20 @@ use simpler_analysis::text::Printable;
 /// Run task graphs on an Ascend NPU or its simulator, and see where the time went.
 #[derive(Debug, Parser)]
 #[command(name = "simpler", version)]
+#[command(
+    after_help = "With no command, it profiles paged attention and writes a trace under outputs/."
+)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// List the built-in workloads, with their parameters, inputs and outputs
+    List,
+    /// Run a workload, check its result, and record what the flags ask for
+    Run(Box<run::Options>),
     /// Turn a capture into a Perfetto trace, and print its times by function
     #[command(alias = "swimlane_converter")]
     SwimlaneConverter(swimlane_converter::Args),
@@ -29,16 +39,29 @@ enum Command {
     StraceTiming(strace_timing::Args),
 }
 
+/// A mistake in the command line that clap cannot see. Like those that it can, it exits with 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Usage(pub(crate) String);
+
 pub(crate) fn main() -> ExitCode {
     let result = match Cli::parse().command {
-        Command::SwimlaneConverter(args) => swimlane_converter::run(&args),
-        Command::StraceTiming(args) => strace_timing::run(&args),
+        None => run::demo(),
+        Some(Command::List) => list::run(),
+        Some(Command::Run(options)) => run::run(&options),
+        Some(Command::SwimlaneConverter(args)) => swimlane_converter::run(&args),
+        Some(Command::StraceTiming(args)) => strace_timing::run(&args),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             tell("error", format_args!("{error:#}"));
-            ExitCode::FAILURE
+            let is_setting = matches!(error.downcast_ref(), Some(simpler::Error::Config { .. }));
+            ExitCode::from(if is_setting || error.is::<Usage>() {
+                2
+            } else {
+                1
+            })
         }
     }
 }
@@ -53,7 +76,7 @@ fn print(result: impl Display) -> anyhow::Result<()> {
 }
 
 /// Writes one line to stderr, such as a `warning` or a `note`.
-fn tell(kind: &str, message: impl Display) {
+pub(crate) fn tell(kind: &str, message: impl Display) {
     print_aside(format_args!("{kind}: {}\n", Printable(message)));
 }
 

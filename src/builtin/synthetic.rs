@@ -1,0 +1,64 @@
+//! Parameters and reference of `synthetic`.
+
+use anyhow::Result;
+use indicatif::ProgressBar;
+use simpler::DataType::Uint64;
+use simpler_workloads::synthetic::{CELL, PROGRAM, Shape, mix};
+
+use super::{Inputs, Job, Output, Verdict, Workload, parameter, port};
+use crate::cli::Usage;
+
+pub(super) const WORKLOAD: Workload = Workload {
+    program: PROGRAM,
+    about: "near-empty tasks, whose result shows that each ran once and in order",
+    parameters: &[
+        parameter("shape", "stencil", "chain, independent, stencil or random"),
+        parameter("tasks", "10000", "tasks"),
+        parameter(
+            "width",
+            "64",
+            "tasks in a row of a stencil; cells of a random graph",
+        ),
+        parameter("kernel_ns", "0", "nanoseconds that each kernel takes"),
+    ],
+    inputs: &[],
+    output: port("cells", Uint64, &["cells"]),
+    prepare,
+    check,
+};
+
+fn prepare(inputs: &mut Inputs) -> Result<Job> {
+    let name = inputs.text("shape");
+    let Some(&(shape, _)) = Shape::ALL.iter().find(|shape| shape.1 == name) else {
+        let names = Shape::ALL.map(|shape| shape.1).join(", ");
+        return Err(Usage(format!("shape is {name:?}, but must be one of {names}")).into());
+    };
+    let (tasks, width) = (inputs.size("tasks")?, inputs.positive("width")?);
+    let scalars = [shape as usize, tasks, width, inputs.size("kernel_ns")?].map(|it| it as u64);
+    let cells = shape.cells(tasks, width);
+    let mut output = Output::new(Uint64, vec![cells * CELL], (1, CELL), vec![cells])?;
+    output.starts_at_zero = true;
+    Ok(Job {
+        inputs: Vec::new(),
+        scalars: scalars.to_vec(),
+        output,
+    })
+}
+
+/// Runs the tasks one by one.
+fn check(job: &Job, _: &ProgressBar) -> Verdict {
+    let [shape, tasks, width] = [0, 1, 2].map(|index| job.scalars[index] as usize);
+    let mut cells = vec![0u64; job.output.shape[0]];
+    for index in 0..tasks {
+        let (cell, others) = Shape::ALL[shape].0.plan(index, width);
+        let sum = cells[others]
+            .iter()
+            .fold(cells[cell], |sum, other| sum.wrapping_add(*other));
+        cells[cell] = mix(sum, index as u64);
+    }
+    let mut verdict = Verdict::default();
+    for (cell, expected) in cells.into_iter().enumerate() {
+        verdict.equal(cell, job.output.row(cell)[0], expected);
+    }
+    verdict
+}

@@ -1,0 +1,61 @@
+//! Sends `log` messages through the host's sink, in the line format of the markers.
+
+use std::io::{self, Write};
+
+use log::LevelFilter;
+use simpler::LogLevel;
+use simpler_artifacts::log::{Message, encode_message};
+use simpler_host::sink;
+
+/// Takes one whole record a write.
+struct Sink;
+
+impl Write for Sink {
+    fn write(&mut self, record: &[u8]) -> io::Result<usize> {
+        // The logger has filtered by level, and messages are never kept from stderr.
+        sink::write(LogLevel::Error, record);
+        Ok(record.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Sets the level of markers and messages alike.
+pub(super) fn start(level: LogLevel) {
+    simpler::set_log_level(level);
+    let filter = match level {
+        LogLevel::Debug => LevelFilter::Debug,
+        LogLevel::Info => LevelFilter::Info,
+        LogLevel::Timing | LogLevel::Warn => LevelFilter::Warn,
+        LogLevel::Error => LevelFilter::Error,
+        LogLevel::Null => LevelFilter::Off,
+    };
+    env_logger::Builder::new()
+        .filter_level(filter)
+        .target(env_logger::Target::Pipe(Box::new(Sink)))
+        .format(|out, record| out.write_all(&encode(record)))
+        .init();
+}
+
+fn encode(record: &log::Record<'_>) -> Vec<u8> {
+    let message = Message {
+        level: match record.level() {
+            log::Level::Error => LogLevel::Error,
+            log::Level::Warn => LogLevel::Warn,
+            log::Level::Info => LogLevel::Info,
+            log::Level::Debug | log::Level::Trace => LogLevel::Debug,
+        },
+        function: record.target(),
+        file: record
+            .file()
+            .and_then(|path| path.rsplit('/').next())
+            .unwrap_or("?"),
+        line: record.line().unwrap_or(0),
+        text: *record.args(),
+    };
+    let mut line = Vec::new();
+    encode_message(&mut line, sink::prefix(sink::now()), &message);
+    line
+}

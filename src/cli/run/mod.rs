@@ -1,0 +1,175 @@
+//! `simpler run`, and the bare `simpler`.
+
+mod folder;
+mod options;
+mod progress;
+mod summary;
+
+use std::io::Write;
+
+use anyhow::{Result, bail};
+use clap::Parser;
+use simpler::{CallConfig, Callable, CallableHandle, LogLevel, Outcome, Worker, WorkerConfig};
+use simpler_analysis::swimlane_converter::{Report, convert_folder};
+use simpler_artifacts::{atomic, file_names, tensor_file};
+use simpler_host::sink;
+
+pub(crate) use options::Options;
+
+use super::{logger, print, tell};
+use crate::builtin::{self, Inputs, Job, Verdict};
+use summary::Summary;
+
+/// Profiles the demonstration workload. Its markers go to `run.log` alone, to keep it short.
+pub(crate) fn demo() -> Result<()> {
+    let flags = ["--enable-chip-swimlane", "--enable-dep-gen"]
+        .into_iter()
+        .filter(|_| cfg!(feature = "dfx"));
+    let words = ["run", builtin::DEMO.program.name].into_iter().chain(flags);
+    execute(&Options::parse_from(words), LogLevel::Warn)
+}
+
+pub(crate) fn run(options: &Options) -> Result<()> {
+    execute(options, LogLevel::Debug)
+}
+
+/// While `run.log` is being kept, records below `echo` stay off stderr.
+fn execute(options: &Options, echo: LogLevel) -> Result<()> {
+    logger::start(options.log_level);
+    let (workload, platform) = (options.workload, options.platform()?);
+    let mut config = settle_config(options)?;
+    for (name, path) in &options.save {
+        workload.check_output(name)?;
+        tensor_file::check_name(path)?;
+        folder::check_writable(path)?;
+    }
+    let mut worker_config = WorkerConfig::default();
+    worker_config.clusters = options.sim_clusters;
+    let worker = Worker::with_config(platform, worker_config)?;
+    let callable = worker.register(Callable::from(workload.program))?;
+    let mut inputs = Inputs::new(workload, &options.set, &options.input)?;
+    let mut job = progress::show("making inputs", |_| (workload.prepare)(&mut inputs))?;
+
+    if config.has_diagnostics() {
+        let given = options.output_prefix.clone();
+        config.output_prefix = given.map_or_else(|| folder::create(workload.program.name), Ok)?;
+        sink::start_transcript(echo);
+    }
+    log::info!(
+        "running {} {} on {platform}",
+        workload.program.name,
+        inputs.describe()
+    );
+    let outcomes = run_rounds(&worker, &callable, (&mut job, &config), options.rounds);
+    let logged = write_log(&config);
+    let outcomes = outcomes?;
+    drop(worker);
+
+    save(options, &job)?;
+    logged?;
+    let check = || progress::show("checking the result", |bar| (workload.check)(&job, bar));
+    let verdict = (!options.skip_golden).then(check);
+    let report = (config.enable_chip_swimlane != 0)
+        .then(|| convert(&config))
+        .transpose()?;
+    print(Summary {
+        workload,
+        parameters: inputs.describe(),
+        platform,
+        outcomes: &outcomes,
+        verdict: verdict.as_ref(),
+        saved: options
+            .save
+            .iter()
+            .map(|(_, path)| path.as_path())
+            .collect(),
+        folder: config.has_diagnostics().then_some(&config.output_prefix),
+        report: report.as_ref(),
+    })?;
+    if let Some(Verdict {
+        values,
+        wrong,
+        worst: Some(worst),
+        ..
+    }) = verdict
+    {
+        bail!(
+            "{wrong} of {values} values of {} are wrong; the worst, number {}, is {} and should be {}",
+            workload.output.name,
+            worst.position,
+            worst.found,
+            worst.expected
+        );
+    }
+    Ok(())
+}
+
+/// Checks the settings, and says which of them will have no effect.
+fn settle_config(options: &Options) -> Result<CallConfig> {
+    let (plain, wanted) = (options.plain_config(), options.config());
+    plain.validate()?;
+    if wanted.has_diagnostics() && options.rounds > 1 {
+        tell(
+            "note",
+            "diagnostics are off, since --rounds is above 1; profile a single round",
+        );
+        return Ok(plain);
+    }
+    if !wanted.has_diagnostics() && options.output_prefix.is_some() {
+        tell(
+            "note",
+            "--output-prefix is not used, since no diagnostic is on; try --enable-chip-swimlane",
+        );
+    }
+    Ok(wanted)
+}
+
+fn run_rounds(
+    worker: &Worker,
+    callable: &CallableHandle,
+    (job, config): (&mut Job, &CallConfig),
+    rounds: u32,
+) -> simpler::Result<Vec<Outcome>> {
+    // Where markers are written they show the rounds going by, and would break up a bar.
+    if rounds == 1 || sink::is_visible(LogLevel::Timing) {
+        return (0..rounds)
+            .map(|_| progress::run(worker, callable, job.args(), config))
+            .collect();
+    }
+    progress::show("running rounds", |bar| {
+        bar.set_length(rounds.into());
+        bar.wrap_iter(0..rounds)
+            .map(|_| worker.run(callable, job.args(), config))
+            .collect()
+    })
+}
+
+fn write_log(config: &CallConfig) -> Result<()> {
+    if config.has_diagnostics() {
+        let (path, log) = (
+            config.output_prefix.join(file_names::LOG),
+            sink::take_transcript(),
+        );
+        atomic::write(&path, |out| out.write_all(&log))?;
+    }
+    Ok(())
+}
+
+fn save(options: &Options, job: &Job) -> Result<()> {
+    for (name, path) in &options.save {
+        let notes = tensor_file::write(path, &[(name, &job.result()?)])?;
+        notes.iter().for_each(|note| tell("note", note));
+    }
+    Ok(())
+}
+
+fn convert(config: &CallConfig) -> Result<Report> {
+    let report = progress::show("writing the trace", |_| {
+        convert_folder(&config.output_prefix)
+    })?;
+    report
+        .warnings
+        .iter()
+        .for_each(|warning| tell("warning", warning));
+    Ok(report)
+}

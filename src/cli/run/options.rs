@@ -1,0 +1,198 @@
+//! The flags of `simpler run`.
+
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{ValueEnum, value_parser};
+use simpler::{CallConfig, LogLevel, Platform};
+use simpler_abi::RINGS;
+
+use crate::builtin::{self, Workload};
+use crate::cli::Usage;
+
+const DIAGNOSTICS: &str = "Diagnostics";
+const DEVICE: &str = "Device";
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(super) enum PlatformName {
+    Auto,
+    A2a3sim,
+    A5sim,
+    #[value(hide = true)]
+    A2a3,
+    #[value(hide = true)]
+    A5,
+}
+
+#[derive(Debug, clap::Parser)]
+#[command(
+    after_help = "Example: simpler run matmul --set m=1000 --enable-chip-swimlane --enable-dep-gen"
+)]
+pub(crate) struct Options {
+    /// What to run; `simpler list` describes each
+    #[arg(value_parser = workload())]
+    pub(super) workload: &'static Workload,
+
+    /// Set a size or another parameter of the workload
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair::<String>)]
+    pub(super) set: Vec<(String, String)>,
+
+    /// Read an input from a .npy or .safetensors file
+    #[arg(long, value_name = "NAME=FILE", value_parser = pair::<PathBuf>)]
+    pub(super) input: Vec<(String, PathBuf)>,
+
+    /// Write an output to a .npy or .safetensors file
+    #[arg(long, value_name = "NAME=FILE", value_parser = pair::<PathBuf>)]
+    pub(super) save: Vec<(String, PathBuf)>,
+
+    /// Do not check the result against the reference
+    #[arg(long)]
+    pub(super) skip_golden: bool,
+
+    /// Run this many times, for timing; above 1, diagnostics are off
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    pub(super) rounds: u32,
+
+    /// debug, info, timing, warn, error or null; STRACE markers need timing or below
+    #[arg(long, value_name = "LEVEL", default_value_t = LogLevel::Timing)]
+    pub(super) log_level: LogLevel,
+
+    /// Record a timeline: 1 kernels, 2 also dispatches, 3 also schedulers, 4 also submits
+    #[arg(long, value_name = "1-4", num_args = 0..=1, default_missing_value = "4")]
+    #[arg(value_parser = value_parser!(u8).range(0..=4), help_heading = DIAGNOSTICS)]
+    enable_chip_swimlane: Option<u8>,
+
+    /// Record the task graph, which gives the timeline its arrows
+    #[arg(long, help_heading = DIAGNOSTICS)]
+    enable_dep_gen: bool,
+
+    /// The folder for what is recorded [default: a new one under outputs/]
+    #[arg(long, value_name = "DIR", help_heading = DIAGNOSTICS)]
+    pub(super) output_prefix: Option<PathBuf>,
+
+    /// Where to run; auto is a2a3sim
+    #[arg(long, default_value = "auto", help_heading = DEVICE)]
+    platform: PlatformName,
+
+    /// How the graph is built
+    #[arg(long, value_parser = ["tensormap_and_ringbuffer"], help_heading = DEVICE)]
+    runtime: Option<String>,
+
+    /// AICPU threads, of which one orchestrates [default: all]
+    #[arg(long, value_name = "N", help_heading = DEVICE)]
+    aicpu_thread_num: Option<u32>,
+
+    /// Clusters of one AIC and two AIVs to simulate [default: all]
+    #[arg(long, value_name = "N", help_heading = DEVICE)]
+    pub(super) sim_clusters: Option<u32>,
+
+    /// Task slots in a ring, a power of two; one value, or four with commas [default: 16384]
+    #[arg(long, value_name = "N", value_parser = per_ring, help_heading = DEVICE)]
+    ring_task_window: Option<[u64; RINGS]>,
+
+    /// Heap of a ring, such as 4096, 64KiB or 1GiB; one value or four [default: 256MiB]
+    #[arg(long, value_name = "BYTES", value_parser = per_ring, help_heading = DEVICE)]
+    ring_heap: Option<[u64; RINGS]>,
+
+    /// Dependency entries in a ring; one value or four [default: 16384]
+    #[arg(long, value_name = "N", value_parser = per_ring, help_heading = DEVICE)]
+    ring_dep_pool: Option<[u64; RINGS]>,
+}
+
+impl Options {
+    pub(super) fn platform(&self) -> Result<Platform, Usage> {
+        let refuse = |name| {
+            Usage(format!(
+                "this build cannot drive an NPU; use --platform {name}sim"
+            ))
+        };
+        match self.platform {
+            PlatformName::Auto | PlatformName::A2a3sim => Ok(Platform::A2a3Sim),
+            PlatformName::A5sim => Ok(Platform::A5Sim),
+            PlatformName::A2a3 => Err(refuse("a2a3")),
+            PlatformName::A5 => Err(refuse("a5")),
+        }
+    }
+
+    /// The run's settings, with no diagnostic on.
+    pub(super) fn plain_config(&self) -> CallConfig {
+        let mut config = CallConfig::default();
+        config.aicpu_thread_num = self.aicpu_thread_num.unwrap_or(0);
+        config.runtime_env.ring_task_window = self.ring_task_window.unwrap_or_default();
+        config.runtime_env.ring_heap = self.ring_heap.unwrap_or_default();
+        config.runtime_env.ring_dep_pool = self.ring_dep_pool.unwrap_or_default();
+        config
+    }
+
+    /// The run's settings, with the diagnostics asked for but no folder yet.
+    pub(super) fn config(&self) -> CallConfig {
+        let mut config = self.plain_config();
+        config.enable_chip_swimlane = self.enable_chip_swimlane.unwrap_or(0);
+        config.enable_dep_gen = self.enable_dep_gen;
+        config
+    }
+}
+
+fn workload() -> impl TypedValueParser<Value = &'static Workload> {
+    let values = builtin::ALL.map(|workload| {
+        let name = workload.program.name;
+        clap::builder::PossibleValue::new(name).alias(name.replace('-', "_"))
+    });
+    PossibleValuesParser::new(values).try_map(|name| {
+        let found = builtin::ALL
+            .into_iter()
+            .find(|it| it.program.name == name.replace('_', "-"));
+        found.ok_or("no such workload")
+    })
+}
+
+fn pair<T: From<String>>(text: &str) -> Result<(String, T), &'static str> {
+    let pair = text
+        .split_once('=')
+        .filter(|(name, value)| !name.is_empty() && !value.is_empty());
+    let (name, value) = pair.ok_or("expected a name, then =, then a value")?;
+    Ok((name.to_owned(), value.to_owned().into()))
+}
+
+fn per_ring(text: &str) -> Result<[u64; RINGS], String> {
+    let sizes = text.split(',').map(size).collect::<Result<Vec<_>, _>>()?;
+    match sizes[..] {
+        [all] => Ok([all; RINGS]),
+        _ => sizes
+            .try_into()
+            .map_err(|_| format!("expected one value, or {RINGS} with commas")),
+    }
+}
+
+/// A whole number with an optional binary unit.
+fn size(text: &str) -> Result<u64, String> {
+    let text = text.trim();
+    let (digits, unit) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit())
+            .unwrap_or(text.len()),
+    );
+    let shift = match unit.trim().to_ascii_lowercase().as_str() {
+        "" | "b" => Some(0),
+        "k" | "kib" => Some(10),
+        "m" | "mib" => Some(20),
+        "g" | "gib" => Some(30),
+        "t" | "tib" => Some(40),
+        _ => None,
+    };
+    let size = shift.and_then(|shift| digits.parse::<u64>().ok()?.checked_mul(1 << shift));
+    size.ok_or_else(|| format!("{text:?} is not a whole number, with KiB, MiB or GiB if need be"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ring_sizes_take_units_and_lists() {
+        assert_eq!(per_ring("64KiB"), Ok([65_536; 4]));
+        assert_eq!(per_ring("4, 8,1 m,2G"), Ok([4, 8, 1 << 20, 2 << 30]));
+        for text in ["", "-4", "1.5M", "4,8", "1,024", "64KB", "99999999999G"] {
+            assert!(per_ring(text).is_err(), "{text:?}");
+        }
+    }
+}

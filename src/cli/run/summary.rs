@@ -1,0 +1,79 @@
+//! What `simpler run` prints when it has finished.
+
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use simpler::{Outcome, Platform};
+use simpler_analysis::swimlane_converter::Report;
+use simpler_analysis::text::{Printable, counted};
+
+use crate::builtin::{Verdict, Workload};
+
+pub(super) struct Summary<'a> {
+    pub(super) workload: &'a Workload,
+    pub(super) parameters: String,
+    pub(super) platform: Platform,
+    /// One for each round; never empty.
+    pub(super) outcomes: &'a [Outcome],
+    pub(super) verdict: Option<&'a Verdict>,
+    pub(super) saved: Vec<&'a Path>,
+    pub(super) folder: Option<&'a Path>,
+    pub(super) report: Option<&'a Report>,
+}
+
+impl fmt::Display for Summary<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, output) = (self.workload.program.name, self.workload.output.name);
+        writeln!(f, "workload  {name} {}", Printable(&self.parameters))?;
+        writeln!(
+            f,
+            "platform  {}: simulated, so times are this CPU's and not an NPU's",
+            self.platform
+        )?;
+        self.write_time(f)?;
+        match self.verdict {
+            None => writeln!(f, "result    not checked")?,
+            Some(verdict) if verdict.wrong > 0 => writeln!(f, "result    WRONG")?,
+            Some(verdict) => {
+                let values = counted(verdict.values, "value");
+                write!(
+                    f,
+                    "result    correct: {output} matches the reference in {values}"
+                )?;
+                match verdict.largest_error {
+                    0.0 => writeln!(f, ", exactly")?,
+                    error => writeln!(f, ", to {error:.1e}")?,
+                }
+            }
+        }
+        for path in &self.saved {
+            writeln!(f, "saved     {}", Printable(path.display()))?;
+        }
+        if let Some(folder) = self.folder {
+            let (folder, time) = (Printable(folder.display()), self.outcomes[0].write_time);
+            writeln!(f, "records   {folder} (written in {time:.1?})")?;
+        }
+        self.report.map_or(Ok(()), |report| write!(f, "\n{report}"))
+    }
+}
+
+impl Summary<'_> {
+    fn write_time(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut times: Vec<Duration> = self.outcomes.iter().map(|it| it.run_time).collect();
+        times.sort_unstable();
+        let (tasks, median) = (
+            counted(self.outcomes[0].tasks as usize, "task"),
+            times[times.len() / 2],
+        );
+        write!(f, "time      {tasks} in {median:.2?}")?;
+        if let [fastest, .., slowest] = times[..] {
+            write!(
+                f,
+                " (median of {} rounds, from {fastest:.2?} to {slowest:.2?})",
+                times.len()
+            )?;
+        }
+        writeln!(f)
+    }
+}
