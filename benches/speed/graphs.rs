@@ -1,0 +1,152 @@
+//! The cost of a near-empty task.
+
+use std::ffi::OsStr;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use simpler::{Args, CallConfig, Callable, Platform, Worker};
+use simpler_workloads::synthetic::{CELL, PROGRAM, Shape};
+
+use crate::interleave;
+
+/// The word that makes this program measure one run's memory, and nothing else.
+pub(crate) const PEAK_MEMORY: &str = "peak-memory";
+
+const SHAPES: [(Shape, &str); 2] = [(Shape::Chain, "chain"), (Shape::Stencil, "stencil")];
+const TASKS: usize = 200_000;
+const MANY_TASKS: usize = 2_000_000;
+const WIDTH: usize = 64;
+const NANOS_PER_TASK: f64 = 1e9 / TASKS as f64;
+
+/// The time of the whole `run` call less its file writing, and that of the file writing.
+fn run(worker: &Worker, shape: Shape, tasks: usize, config: &CallConfig) -> Result<[Duration; 2]> {
+    let callable = worker.register(Callable::from(PROGRAM))?;
+    let mut cells = vec![0u64; shape.cells(tasks, WIDTH) * CELL];
+    let (size, scalars) = ([cells.len()], [shape as usize, tasks, WIDTH, 0]);
+    let args = scalars
+        .iter()
+        .fold(Args::new().inout(&mut cells, &size), |args, &it| {
+            args.scalar(it as u64)
+        });
+    let start = Instant::now();
+    let outcome = worker.run(&callable, args, config)?;
+    let elapsed = start.elapsed();
+    ensure!(
+        (outcome.tasks, outcome.lost_records) == (tasks as u64, 0),
+        "{outcome:?}"
+    );
+    Ok([elapsed - outcome.write_time, outcome.write_time])
+}
+
+fn plain(worker: &Worker, shape: Shape, tasks: usize) -> Result<Duration> {
+    Ok(run(worker, shape, tasks, &CallConfig::default())?[0])
+}
+
+fn output(program: impl AsRef<OsStr>, args: &[&str]) -> Result<String> {
+    let output = Command::new(program).args(args).output()?;
+    ensure!(
+        output.status.success(),
+        "{args:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// A C++ library's build plus run.
+fn baseline(library: &str, shape: &str) -> Result<Duration> {
+    let program =
+        std::env::var_os("BENCH_BASELINES").context("run this through scripts/bench.sh")?;
+    let text = output(
+        program,
+        &[library, shape, &TASKS.to_string(), &WIDTH.to_string()],
+    )?;
+    Ok(Duration::from_nanos(
+        text.split_whitespace()
+            .map(str::parse::<u64>)
+            .sum::<Result<_, _>>()?,
+    ))
+}
+
+pub(crate) fn against_baselines(worker: &Worker) -> Result<()> {
+    for (shape, name) in SHAPES {
+        let [ours, taskflow, tbb] = interleave(
+            15,
+            [
+                &mut || plain(worker, shape, TASKS),
+                &mut || baseline("taskflow", name),
+                &mut || baseline("tbb", name),
+            ],
+        )?;
+        let [a, b, c] = [&ours, &taskflow, &tbb].map(|samples| samples.show(NANOS_PER_TASK));
+        let [to_taskflow, to_tbb] = [taskflow, tbb].map(|other| ours.median() / other.median());
+        println!("{name}, ns a task: simpler {a}, Taskflow {b}, oneTBB {c}");
+        println!("  {to_taskflow:.2}x Taskflow's time, {to_tbb:.2}x oneTBB's");
+    }
+    Ok(())
+}
+
+pub(crate) fn at_scale(worker: &Worker) -> Result<()> {
+    for (shape, name) in SHAPES {
+        let [few, many] = interleave(
+            9,
+            [&mut || plain(worker, shape, TASKS), &mut || {
+                Ok(plain(worker, shape, MANY_TASKS)? / (MANY_TASKS / TASKS) as u32)
+            }],
+        )?;
+        let (a, b) = (few.show(NANOS_PER_TASK), many.show(NANOS_PER_TASK));
+        let peak: f64 = output(std::env::current_exe()?, &[PEAK_MEMORY, name])?
+            .trim()
+            .parse()?;
+        println!("{name}, ns a task: {a} at {TASKS} tasks, {b} at {MANY_TASKS}");
+        println!(
+            "  {:.2}x; peak memory {:.1} MiB",
+            many.median() / few.median(),
+            peak / 1024.0
+        );
+    }
+    Ok(())
+}
+
+/// Prints the most KiB that this process holds over one large run.
+pub(crate) fn print_peak_memory(name: &str) -> Result<()> {
+    let (shape, _) = SHAPES
+        .into_iter()
+        .find(|shape| shape.1 == name)
+        .context("no such shape")?;
+    plain(&Worker::new(Platform::A2a3Sim)?, shape, MANY_TASKS)?;
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let peak = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+    println!("{}", peak.context("no VmHWM in /proc/self/status")?);
+    Ok(())
+}
+
+pub(crate) fn with_swimlane(worker: &Worker) -> Result<()> {
+    let (folder, mut config) = (tempfile::tempdir()?, CallConfig::default());
+    (config.enable_chip_swimlane, config.output_prefix) = (4, folder.path().into());
+    for (shape, name) in SHAPES {
+        let written = std::cell::Cell::new(Duration::ZERO);
+        let mut recorded = || {
+            let [running, writing] = run(worker, shape, TASKS, &config)?;
+            written.set(writing);
+            Ok(running)
+        };
+        let [off, on, writing] = interleave(
+            11,
+            [
+                &mut || plain(worker, shape, TASKS),
+                &mut recorded,
+                &mut || Ok(written.get()),
+            ],
+        )?;
+        let [a, b, c] = [&off, &on, &writing].map(|samples| samples.show(NANOS_PER_TASK));
+        println!("{name}, ns a task: off {a}, level 4 {b}, writing the file {c}");
+        println!(
+            "  level 4 adds {:.0} ns a task",
+            (on.median() - off.median()) * NANOS_PER_TASK
+        );
+    }
+    Ok(())
+}
