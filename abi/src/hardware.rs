@@ -145,6 +145,10 @@ pub trait Hardware {
 
     /// The system counter, which all processors share. It never reads 0.
     fn counter(&self) -> Cycles;
+
+    /// Hints that the line at `at` will soon be used by whatever shares this processor's cache.
+    #[inline]
+    fn prefetch(&self, _at: Word) {}
 }
 
 /// What one step of a scheduler or a core achieved. Neither ever waits inside a step.

@@ -196,7 +196,7 @@ impl Cores {
         let lane = &mut self.lanes[core.0 as usize];
         let number = lane.next;
         lane.next = number.next();
-        let kernel = fill_payload(hw.memory(), layout, layout.payload(core, number), task);
+        let kernel = fill_payload(hw, layout, layout.payload(core, number), task);
         lane.posted[number.slot()] = Posted {
             task,
             number,
@@ -298,7 +298,8 @@ fn prepare_payloads(memory: &(impl Memory + ?Sized), layout: &Layout, core: Core
 
 /// Writes the call of `task` into the payload at `at`, and returns its function id.
 #[inline]
-fn fill_payload(memory: &(impl Memory + ?Sized), layout: &Layout, at: Word, task: TaskId) -> u16 {
+fn fill_payload(hw: &impl SchedulerHardware, layout: &Layout, at: Word, task: TaskId) -> u16 {
+    let memory = hw.memory();
     let slots = Slots::new(memory, layout);
     let header = slots.header(task);
     let kernel = header.form.lead().1;
@@ -311,8 +312,14 @@ fn fill_payload(memory: &(impl Memory + ?Sized), layout: &Layout, at: Word, task
     };
     memory.write(at + payload::CALL, &call);
     for index in 0..header.tensors {
-        let descriptor = layout.address(layout.ring(task).tensor(task.local(), index));
-        memory.store(at + payload::ARGS + index, descriptor.0, Relaxed);
+        let descriptor = layout.ring(task).tensor(task.local(), index);
+        memory.store(
+            at + payload::ARGS + index,
+            layout.address(descriptor).0,
+            Relaxed,
+        );
+        hw.prefetch(descriptor);
+        hw.prefetch(descriptor + LINE);
     }
     for index in 0..header.scalars {
         let scalar = memory.load(slots.scalar(task, index), Relaxed);

@@ -212,9 +212,10 @@ impl Scheduler {
     #[inline]
     fn dispatch(&mut self, hw: &impl SchedulerHardware, kind: CoreKind, tally: &mut Tally) {
         if self.fill(hw, kind, self.cores.idle(kind), tally) {
-            hw.wake_siblings();
             let mut all = Occupancy::all(hw.memory(), &self.layout).enumerate();
-            if !all.any(|(thread, cores)| thread != self.thread && cores.has_idle(kind)) {
+            if all.any(|(thread, cores)| thread != self.thread && cores.has_idle(kind)) {
+                hw.wake_siblings();
+            } else {
                 self.fill(hw, kind, self.cores.half_full(kind), tally);
             }
         }

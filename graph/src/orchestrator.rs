@@ -8,7 +8,7 @@ use core::fmt;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use simpler_abi::{
-    Access, BUFFER_ALIGN, DeviceAddr, Fault, Hardware, KernelEntry, Layout, MAX_SCOPE_DEPTH,
+    Access, BUFFER_ALIGN, DeviceAddr, Fault, Hardware, KernelEntry, LINE, Layout, MAX_SCOPE_DEPTH,
     Memory, RINGS, Status, TaskForm, TaskId, TensorDescriptor,
 };
 
@@ -21,6 +21,7 @@ use crate::{
 
 /// Submits between looks at what has finished. Each look reads lines that schedulers have written.
 const POLL_INTERVAL: u64 = 256;
+const PREFETCH_AHEAD: u32 = 4;
 
 /// What the orchestrator's thread can do beyond any processor.
 pub trait OrchestratorHardware: Hardware + GlobalMemory {
@@ -106,6 +107,7 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
             scalars: request.scalars().len(),
         };
         self.release(task, header);
+        self.prefetch(task, tensors);
         Ok(task)
     }
 
@@ -294,6 +296,21 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
         } else if ready {
             self.queues
                 .push(memory, self.layout, header.form.lead().0, task);
+        }
+    }
+
+    /// A slot's lines were last read by a scheduler and a core. Asking for them some tasks ahead
+    /// keeps the next compare-and-swap from waiting for those stores.
+    #[inline]
+    fn prefetch(&self, task: TaskId, tensors: usize) {
+        let (place, ahead) = (
+            self.layout.ring(task),
+            task.local().wrapping_add(PREFETCH_AHEAD),
+        );
+        self.hw.prefetch(place.slot(ahead));
+        for index in 0..tensors {
+            self.hw.prefetch(place.tensor(ahead, index));
+            self.hw.prefetch(place.tensor(ahead, index) + LINE);
         }
     }
 

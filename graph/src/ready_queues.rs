@@ -53,9 +53,13 @@ impl ReadyQueues {
         kind: CoreKind,
         tasks: &mut [TaskId],
     ) -> usize {
-        let own = self.thread;
-        let mut taken = self.take_from(memory, layout, (own, kind), tasks);
-        for thread in (0..layout.run.threads as usize).filter(|&thread| thread != own) {
+        let mut taken = 0;
+        for turn in 0..layout.run.threads as usize {
+            let thread = match turn {
+                0 => self.thread,
+                _ if turn == self.thread => 0,
+                _ => turn,
+            };
             taken += self.take_from(memory, layout, (thread, kind), &mut tasks[taken..]);
         }
         taken

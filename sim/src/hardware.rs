@@ -102,6 +102,16 @@ impl<Role> Hardware for Processor<'_, Role> {
     fn counter(&self) -> Cycles {
         Cycles(sink::now().0 / self.bus.nanos_per_cycle + 1)
     }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline]
+    fn prefetch(&self, at: Word) {
+        let line = self.bus.arena.as_ptr().wrapping_add(at.0);
+        // SAFETY: a prefetch changes no state and never faults, whatever the address.
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, preserves_flags, readonly))
+        };
+    }
 }
 
 /// A scheduler, and whom its steps have given something to do.

@@ -8,7 +8,7 @@
 use std::cell::RefCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -25,6 +25,8 @@ use crate::memory::AddressSpace;
 const SHORT_TASK: Duration = Duration::from_micros(2);
 /// Kernels that a thread runs between looks at the clock.
 const STINT: u32 = 32;
+/// Tries at the lock before a thread takes its holder to be off its CPU, and sleeps.
+const LOCK_ATTEMPTS: u32 = 100;
 /// How long a thread without work watches the others before it decides again.
 const GLANCE: Duration = Duration::from_micros(10);
 /// How long a waiting thread stays awake, since waking one costs tens of microseconds.
@@ -114,6 +116,21 @@ impl Launch {
 
     fn is_over(&self) -> bool {
         self.over.load(Acquire)
+    }
+
+    /// The lock is held for well under a microsecond. Sleeping on it would cost far more, and make
+    /// short tasks look like long ones.
+    #[inline]
+    fn lock_machine(&self, collisions: &mut u32) -> MutexGuard<'_, Machine> {
+        for attempt in 0..LOCK_ATTEMPTS {
+            if let Ok(machine) = self.machine.0.try_lock() {
+                *collisions += u32::from(attempt > 0);
+                return machine;
+            }
+            (0..8).for_each(|_| std::hint::spin_loop());
+        }
+        *collisions += 1;
+        lock(&self.machine.0)
     }
 
     /// Sends every thread home, and wakes the host.
@@ -248,8 +265,8 @@ impl<'a> Hand<'a> {
     fn stint(&mut self) -> Stint {
         let (launch, bus) = (self.launch, self.launch.silicon.bus());
         let (start, before) = (Instant::now(), launch.kernels.0.load(Relaxed));
-        let mut machine = lock(&launch.machine.0);
-        let (mut ran, mut outcome) = (0, Stint::Empty);
+        let (mut ran, mut collisions, mut outcome) = (0, 0, Stint::Empty);
+        let mut machine = launch.lock_machine(&mut collisions);
         while ran < STINT {
             let Some((id, mut core)) = machine.take_core(bus) else {
                 if machine.has_stopped() && launch.orchestrated.load(Acquire) {
@@ -262,7 +279,7 @@ impl<'a> Hand<'a> {
             (self.recruit)();
             let hw = bus.core(id, self.local);
             let step = core.step(&hw);
-            machine = lock(&launch.machine.0);
+            machine = launch.lock_machine(&mut collisions);
             machine.return_core(id, core, step);
             if hw.role.ran_kernel.get() {
                 ran += 1;
@@ -272,7 +289,7 @@ impl<'a> Hand<'a> {
                     .store(launch.kernels.0.load(Relaxed) + 1, Relaxed);
                 // Short tasks are collected in batches; after a long one, promptness is worth more.
                 if !launch.short_tasks.load(Relaxed) {
-                    machine.step_all_schedulers(bus);
+                    machine.step_signalled_schedulers(bus);
                 }
             }
         }
@@ -282,7 +299,7 @@ impl<'a> Hand<'a> {
             launch.short_tasks.store(are_short, Relaxed);
         }
         let by_others = launch.kernels.0.load(Relaxed) - before - u64::from(STINT);
-        if are_short && by_others > u64::from(STINT / 4) {
+        if collisions > STINT / 2 || are_short && by_others > u64::from(STINT / 4) {
             Stint::Crowded
         } else {
             Stint::Full

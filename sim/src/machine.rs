@@ -65,7 +65,7 @@ impl Machine {
     pub(crate) fn take_core(&mut self, bus: Bus<'_>) -> Option<(CoreId, Core)> {
         if self.sweep.is_empty() {
             if self.runnable().is_empty() {
-                self.step_schedulers(bus, self.signalled);
+                self.step_signalled_schedulers(bus);
             }
             while self.runnable().is_empty() && self.step_all_schedulers(bus) {}
             self.sweep = self.runnable();
@@ -86,6 +86,11 @@ impl Machine {
         if step == Step::Done {
             self.live_cores.remove(id);
         }
+    }
+
+    /// Steps the schedulers whose cores have moved.
+    pub(crate) fn step_signalled_schedulers(&mut self, bus: Bus<'_>) {
+        self.step_schedulers(bus, self.signalled);
     }
 
     /// Steps every scheduler once, and returns whether any moved.

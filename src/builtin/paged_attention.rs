@@ -124,6 +124,10 @@ fn check_tables(table: &[i32], lengths: &[i32], [pages, block, blocks]: [usize; 
     Ok(())
 }
 
+fn widen(values: &[bf16]) -> impl Iterator<Item = f32> {
+    values.iter().map(|value| value.to_f32())
+}
+
 /// Eight running sums, which the compiler can keep in vector registers.
 fn dot(a: &[f32], b: &[f32]) -> f32 {
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
@@ -157,12 +161,6 @@ fn check(job: &Job, bar: &ProgressBar) -> Verdict {
     let [table, lengths] = [3, 4].map(|index| values::<i32>(&job.inputs[index].0));
     let (heads, dim) = (job.inputs[0].1[1], job.inputs[0].1[2]);
     let (block, pages) = (job.inputs[1].1[1], job.inputs[3].1[1]);
-    let widen = |values: &[bf16]| {
-        values
-            .iter()
-            .map(|value| value.to_f32())
-            .collect::<Vec<_>>()
-    };
     Verdict::of_parts(
         if dim == 0 { 0 } else { lengths.len() },
         bar,
@@ -170,27 +168,27 @@ fn check(job: &Job, bar: &ProgressBar) -> Verdict {
             let gather = |cache: &[bf16]| {
                 let row =
                     |at: usize| count(table[sequence * pages + at / block]) * block + at % block;
-                (0..count(lengths[sequence]))
-                    .map(|at| widen(&cache[row(at) * dim..][..dim]))
-                    .collect::<Vec<_>>()
+                let mut rows = Vec::with_capacity(count(lengths[sequence]) * dim);
+                for at in 0..count(lengths[sequence]) {
+                    rows.extend(widen(&cache[row(at) * dim..][..dim]));
+                }
+                rows
             };
             let (keys, cached) = (gather(keys), gather(cached));
-            let largest_value = f64::from(
-                cached
-                    .iter()
-                    .flatten()
-                    .fold(0f32, |most, x| most.max(x.abs())),
-            );
+            let largest_value = f64::from(cached.iter().fold(0f32, |most, x| most.max(x.abs())));
             for head in 0..heads {
                 let first = (sequence * heads + head) * dim;
-                let query = widen(&query[first..][..dim]);
+                let query = Vec::from_iter(widen(&query[first..][..dim]));
                 let weights = weights(
-                    &keys.iter().map(|key| dot(&query, key)).collect::<Vec<_>>(),
+                    &keys
+                        .chunks(dim)
+                        .map(|key| dot(&query, key))
+                        .collect::<Vec<_>>(),
                     block,
                 );
                 let total = weights.iter().sum::<f64>().max(f64::MIN_POSITIVE);
                 let mut sums = vec![0f64; dim];
-                for (weight, values) in weights.iter().zip(&cached) {
+                for (weight, values) in weights.iter().zip(cached.chunks(dim)) {
                     sums.iter_mut()
                         .zip(values)
                         .for_each(|(sum, &value)| *sum += weight * f64::from(value));
