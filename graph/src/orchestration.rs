@@ -138,7 +138,7 @@ impl<'run> Orchestration<'run> {
     pub fn submit(&mut self, task: &Task<'_>) -> Result<Submitted<'_, 'run>> {
         self.outputs.clear();
         let mut problem = task.problem;
-        for arg in &task.args {
+        for arg in task.args.iter() {
             if let Arg::New {
                 data_type,
                 rank,

@@ -1,6 +1,7 @@
 //! The description of one task.
 
 use alloc::vec::Vec;
+use core::mem::ManuallyDrop;
 
 use arrayvec::ArrayVec;
 use simpler_abi::{
@@ -43,7 +44,8 @@ pub(crate) enum Arg<'a> {
 #[derive(Debug)]
 pub struct Task<'a> {
     pub(crate) form: TaskForm,
-    pub(crate) args: ArrayVec<Arg<'a>, MAX_TASK_TENSORS>,
+    /// It has nothing to drop, and saying so lets a task borrow views made in the same statement.
+    pub(crate) args: ManuallyDrop<ArrayVec<Arg<'a>, MAX_TASK_TENSORS>>,
     pub(crate) scalars: ArrayVec<u64, MAX_TASK_SCALARS>,
     pub(crate) after: Vec<TaskId>,
     /// The first misuse, which `submit` reports.
@@ -55,7 +57,7 @@ impl<'a> Task<'a> {
     fn new(form: TaskForm) -> Self {
         Self {
             form,
-            args: ArrayVec::new(),
+            args: ManuallyDrop::default(),
             scalars: ArrayVec::new(),
             after: Vec::new(),
             problem: None,
