@@ -1,0 +1,248 @@
+//! Drives one scheduler step by step, with the test playing the cores and the clock.
+
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use simpler_abi::protocol::{Handshake, payload};
+use simpler_abi::{
+    Chip, CoreId, CoreKind, Cycles, Fault, Hardware, Layout, Memory, Nanos, Register,
+    RunDescription, Step, TaskForm, TaskId,
+};
+use simpler_aicpu::{Scheduler, SchedulerHardware};
+use simpler_graph::ReadyQueues;
+use simpler_graph::readiness::{Header, Slots};
+
+const FIN: u32 = 1 << 31;
+/// The physical id of the only AIC; the AIVs have the next two.
+const AIC: u32 = 7;
+
+struct Bench {
+    chip: Chip,
+    layout: Layout,
+    arena: Vec<AtomicU64>,
+    now: Cell<u64>,
+    conds: [Cell<u32>; 3],
+    /// What was written to the AIC's registers.
+    writes: RefCell<Vec<(Register, u32)>>,
+}
+
+impl Hardware for Bench {
+    type Memory = [AtomicU64];
+
+    fn memory(&self) -> &[AtomicU64] {
+        &self.arena
+    }
+
+    fn counter(&self) -> Cycles {
+        Nanos(self.now.get()).to_cycles(self.chip.counter_hz)
+    }
+}
+
+impl SchedulerHardware for Bench {
+    fn chip(&self) -> &Chip {
+        &self.chip
+    }
+
+    fn read_register(&self, physical_id: u32, _: Register) -> u32 {
+        self.conds[(physical_id - AIC) as usize].get()
+    }
+
+    fn write_register(&self, physical_id: u32, register: Register, value: u32) {
+        self.writes
+            .borrow_mut()
+            .extend((physical_id == AIC).then_some((register, value)));
+    }
+}
+
+impl Bench {
+    /// One cluster, a timeout of one second, and three independent AIC tasks.
+    fn new(chip: Chip) -> (Self, Scheduler) {
+        let run = RunDescription {
+            kernels: 1,
+            scheduler_timeout: chip.counter_hz,
+            ..RunDescription::MINIMAL
+        };
+        let layout = Layout::new(run).unwrap();
+        let arena: Vec<_> = (0..layout.end.0).map(|_| AtomicU64::new(0)).collect();
+        let (memory, mut queues) = (&arena[..], ReadyQueues::new(1));
+        for task in [0, 1, 2].map(|local| TaskId::new(0, local)) {
+            let header = Header {
+                form: TaskForm::single(CoreKind::Aic, 0),
+                tensors: 0,
+                scalars: 0,
+            };
+            Slots::new(memory, &layout).open(task, header, &[], 0);
+            queues.push(memory, &layout, CoreKind::Aic, task);
+        }
+        memory.store(Layout::GATE, 1, Relaxed);
+        memory.store(Layout::TOTAL, 4, Relaxed);
+        let (scheduler, conds) = (
+            Scheduler::new(&layout, 0),
+            [(); 3].map(|()| Cell::new(u32::MAX)),
+        );
+        (
+            Self {
+                chip,
+                layout,
+                arena,
+                now: Cell::new(1000),
+                conds,
+                writes: RefCell::default(),
+            },
+            scheduler,
+        )
+    }
+
+    fn shake_hands(&self, physical_ids: [u32; 3]) {
+        for (core, physical_id) in (0..).zip(physical_ids) {
+            let hello = Handshake {
+                reserved: 0,
+                done: core + 1,
+                payloads: 0,
+                kind: core.min(1),
+                physical_id,
+            };
+            self.memory().write(Layout::handshake(CoreId(core)), &hello);
+        }
+    }
+
+    fn started(chip: Chip) -> (Self, Scheduler) {
+        let (bench, mut scheduler) = Self::new(chip);
+        bench.shake_hands([AIC, AIC + 1, AIC + 2]);
+        while scheduler.step(&bench) == Step::Busy {}
+        (bench, scheduler)
+    }
+
+    /// Sets the AIC's `COND`, and returns the commands that follow.
+    fn report(&self, scheduler: &mut Scheduler, cond: u32) -> Vec<u32> {
+        self.writes.take();
+        self.conds[0].set(cond);
+        while scheduler.step(self) == Step::Busy {}
+        self.writes
+            .take()
+            .into_iter()
+            .map(|write| write.1)
+            .collect()
+    }
+
+    fn finished(&self) -> [bool; 3] {
+        let slots = Slots::new(self.memory(), &self.layout);
+        [0, 1, 2].map(|local| slots.is_finished(TaskId::new(0, local)))
+    }
+
+    fn payload_tasks(&self) -> [u64; 2] {
+        let first = self.layout.payloads(CoreId(0));
+        [0, 1].map(|slot| {
+            self.memory()
+                .load(first + slot * 64 + payload::TASK, Relaxed)
+        })
+    }
+
+    /// Steps once a millisecond until the run fails, and returns when and why.
+    fn time_out(&self, scheduler: &mut Scheduler) -> (u32, Fault) {
+        let failure = (1..5000).find_map(|millis| {
+            self.now.update(|now| now + 1_000_000);
+            scheduler.step(self);
+            Some((millis, Fault::latched(self.memory())?))
+        });
+        failure.unwrap()
+    }
+}
+
+#[test]
+fn a_core_is_opened_before_its_first_task() {
+    let (bench, _) = Bench::started(Chip::A2A3);
+    let expected = [
+        (Register::FastPath, 0xE),
+        (Register::Command, 0x7FFF_FFFD),
+        (Register::Command, 1),
+    ];
+    assert_eq!(bench.writes.take(), expected);
+    assert_eq!(Bench::started(Chip::A5).0.writes.take(), expected[1..]);
+}
+
+#[test]
+fn a_second_task_is_posted_only_after_the_first_is_acknowledged() {
+    let (bench, mut scheduler) = Bench::started(Chip::A5);
+    assert_eq!(bench.report(&mut scheduler, u32::MAX), []);
+    assert_eq!(bench.report(&mut scheduler, 1), [2]);
+    assert_eq!(bench.report(&mut scheduler, 1), []);
+    assert_eq!(bench.payload_tasks(), [1, 0]);
+    assert_eq!(bench.finished(), [false; 3]);
+}
+
+#[test]
+fn pending_ack_implies_running_fin() {
+    let (bench, mut scheduler) = Bench::started(Chip::A5);
+    bench.report(&mut scheduler, 1);
+    assert_eq!(bench.report(&mut scheduler, 2), [3]);
+    assert_eq!(bench.finished(), [true, false, false]);
+    assert_eq!(bench.payload_tasks(), [1, 2]);
+}
+
+#[test]
+fn pending_fin_finishes_both() {
+    let (bench, mut scheduler) = Bench::started(Chip::A5);
+    bench.report(&mut scheduler, 1);
+    assert_eq!(bench.report(&mut scheduler, 2 | FIN), [3]);
+    assert_eq!(bench.finished(), [true, true, false]);
+}
+
+#[test]
+fn a_command_that_the_core_has_not_seen_is_not_overwritten() {
+    let (bench, mut scheduler) = Bench::started(Chip::A5);
+    bench.report(&mut scheduler, 1);
+    assert_eq!(bench.report(&mut scheduler, 1 | FIN), []);
+    assert_eq!(bench.finished(), [true, false, false]);
+}
+
+#[test]
+fn the_run_ends_when_every_core_has_exited() {
+    let (bench, mut scheduler) = Bench::started(Chip::A2A3);
+    bench.report(&mut scheduler, 1 | FIN);
+    bench.report(&mut scheduler, 2 | FIN);
+    assert_eq!(bench.report(&mut scheduler, 3 | FIN), [0x7FFF_FFF0]);
+    assert_eq!(
+        bench.report(&mut scheduler, 0xFFFF_FFFE),
+        [0x7FFF_FFFD, 0xF]
+    );
+    assert_eq!(scheduler.step(&bench), Step::Idle);
+    bench.conds.iter().for_each(|cond| cond.set(0xFFFF_FFFE));
+    assert_eq!(scheduler.step(&bench), Step::Done);
+}
+
+#[test]
+fn a_timeout_lasts_as_long_on_both_chips() {
+    for chip in [Chip::A2A3, Chip::A5] {
+        let (bench, mut scheduler) = Bench::started(chip);
+        bench.report(&mut scheduler, 1 | FIN);
+        let (millis, fault) = bench.time_out(&mut scheduler);
+        assert_eq!(
+            (millis, fault.status, fault.stall, fault.task, fault.core),
+            (1000, 100, 1, 1, 0)
+        );
+    }
+}
+
+#[test]
+fn a_silent_core_is_named() {
+    let (bench, mut scheduler) = Bench::new(Chip::A5);
+    bench.shake_hands([AIC, AIC + 1, AIC + 2]);
+    bench
+        .memory()
+        .store(Layout::handshake(CoreId(2)), 0, Relaxed);
+    let (_, fault) = bench.time_out(&mut scheduler);
+    assert_eq!((fault.status, fault.stall, fault.core), (100, 99, 2));
+}
+
+#[test]
+fn a_physical_id_beyond_the_chip_is_refused() {
+    let (bench, mut scheduler) = Bench::new(Chip::A2A3);
+    bench.shake_hands([AIC, AIC + 1, 75]);
+    let (_, fault) = bench.time_out(&mut scheduler);
+    assert_eq!(
+        (fault.status, fault.message.as_str()),
+        (201, "core 2 claims kind 1, physical id 75")
+    );
+}
