@@ -117,7 +117,7 @@ fn the_bridge_form_has_the_phases_in_both_spellings() {
 
 #[test]
 fn each_level_writes_only_its_own_sections() {
-    for (number, dispatches, keys) in [(1, 0, 4), (2, 2, 4), (3, 2, 6), (4, 2, 7)] {
+    for (number, dispatches, keys) in [(1, 0, 5), (2, 2, 5), (3, 2, 7), (4, 2, 8)] {
         let level = Level::from_number(number).unwrap();
         let file = as_json(&sample(level));
         assert_eq!(file["aicpu_tasks"].as_array().unwrap().len(), dispatches);

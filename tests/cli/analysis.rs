@@ -1,35 +1,17 @@
 //! Drives `swimlane-converter` and `strace-timing` on small files with known figures.
 
 use std::fs;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
+
+use crate::{Folder, Outcome, outcome};
 
 const SWIMLANE: &str = "chip_swimlane_records.json";
 const CONVERT: &str = "swimlane-converter";
 const TIMING: &str = "strace-timing";
 
-/// A scratch folder that commands run in.
-struct Folder(TempDir);
-
-struct Outcome {
-    code: i32,
-    stdout: String,
-    stderr: String,
-}
-
 impl Folder {
-    fn with(files: &[(&str, &dyn ToString)]) -> Self {
-        let folder = Self(tempfile::tempdir().unwrap());
-        for (name, contents) in files {
-            let path = folder.0.path().join(name);
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, contents.to_string()).unwrap();
-        }
-        folder
-    }
-
     fn capture(swimlane: &Value, deps: &Value) -> Self {
         let names = json!({"0": "gemm", "1": "relu", "2": "bias"});
         Self::with(&[
@@ -39,16 +21,6 @@ impl Folder {
         ])
     }
 
-    fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_simpler"));
-        command.current_dir(&self.0).args(args);
-        command
-    }
-
-    fn run(&self, args: &[&str]) -> Outcome {
-        outcome(&mut self.command(args))
-    }
-
     /// Converts the capture, and returns the trace's events too.
     fn convert(&self) -> (Outcome, Vec<Value>) {
         let outcome = self.run(&[CONVERT, "."]);
@@ -56,39 +28,6 @@ impl Folder {
         let text = fs::read(self.0.path().join("merged_swimlane.json")).unwrap();
         let trace: Value = serde_json::from_slice(&text).unwrap();
         (outcome, trace["traceEvents"].as_array().unwrap().clone())
-    }
-}
-
-fn outcome(command: &mut Command) -> Outcome {
-    let output = command.output().unwrap();
-    Outcome {
-        code: output.status.code().unwrap(),
-        stdout: String::from_utf8(output.stdout).unwrap(),
-        stderr: String::from_utf8(output.stderr).unwrap(),
-    }
-}
-
-impl Outcome {
-    /// Asserts that stdout has this line, however it is spaced.
-    #[track_caller]
-    fn prints(&self, expected: &str) {
-        let same = |line: &str| line.split_whitespace().eq(expected.split_whitespace());
-        assert!(
-            self.stdout.lines().any(same),
-            "{}{}",
-            self.stdout,
-            self.stderr
-        );
-    }
-
-    #[track_caller]
-    fn tells(&self, code: i32, expected: &str) {
-        assert!(
-            self.code == code && self.stderr.contains(expected),
-            "{}: {}",
-            self.code,
-            self.stderr
-        );
     }
 }
 

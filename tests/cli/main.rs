@@ -1,0 +1,73 @@
+//! The `simpler` command, as a user runs it.
+
+mod analysis;
+mod run;
+
+use std::fs;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+/// A scratch folder that commands run in.
+struct Folder(TempDir);
+
+struct Outcome {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
+impl Folder {
+    fn with(files: &[(&str, &dyn ToString)]) -> Self {
+        let folder = Self(tempfile::tempdir().unwrap());
+        for (name, contents) in files {
+            let path = folder.0.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, contents.to_string()).unwrap();
+        }
+        folder
+    }
+
+    fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_simpler"));
+        command.current_dir(&self.0).args(args);
+        command
+    }
+
+    fn run(&self, args: &[&str]) -> Outcome {
+        outcome(&mut self.command(args))
+    }
+}
+
+fn outcome(command: &mut Command) -> Outcome {
+    let output = command.output().unwrap();
+    Outcome {
+        code: output.status.code().unwrap(),
+        stdout: String::from_utf8(output.stdout).unwrap(),
+        stderr: String::from_utf8(output.stderr).unwrap(),
+    }
+}
+
+impl Outcome {
+    /// Asserts that stdout has this line, however it is spaced.
+    #[track_caller]
+    fn prints(&self, expected: &str) {
+        let same = |line: &str| line.split_whitespace().eq(expected.split_whitespace());
+        assert!(
+            self.stdout.lines().any(same),
+            "{}{}",
+            self.stdout,
+            self.stderr
+        );
+    }
+
+    #[track_caller]
+    fn tells(&self, code: i32, expected: &str) {
+        assert!(
+            self.code == code && self.stderr.contains(expected),
+            "{}: {}",
+            self.code,
+            self.stderr
+        );
+    }
+}

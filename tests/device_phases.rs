@@ -1,0 +1,67 @@
+//! One predicate governs the device phases. It includes the process's log level, so this test has
+//! a process to itself.
+
+mod spy;
+
+use std::sync::{Arc, Mutex};
+
+use simpler::{Args, CallConfig, Callable, LogLevel, Worker, WorkerConfig};
+use simpler_host::sink;
+
+use spy::{Call, Spied};
+
+/// The allocations and copies of an empty run, and its log.
+fn observe(level: LogLevel, device_strace: bool) -> (Vec<Call>, String) {
+    let (calls, mut config) = (Arc::new(Mutex::new(Vec::new())), WorkerConfig::default());
+    config.device_strace = device_strace;
+    let seen = Arc::clone(&calls);
+    let spied = Spied::new(move |call| {
+        seen.lock()
+            .unwrap()
+            .extend((call != Call::Wait).then_some(call))
+    });
+    let worker = Worker::with_config(spied, config).unwrap();
+    let callable = worker.register(Callable::new("empty", |_| Ok(()))).unwrap();
+    simpler::set_log_level(level);
+    sink::start_transcript(LogLevel::Null);
+    worker
+        .run(&callable, Args::new(), &CallConfig::default())
+        .unwrap();
+    (
+        calls.lock().unwrap().clone(),
+        String::from_utf8(sink::take_transcript()).unwrap(),
+    )
+}
+
+#[test]
+fn no_transfer_is_left_when_device_phases_are_off() {
+    let (quiet, no_log) = observe(LogLevel::Warn, true);
+    let [Call::Allocate(_), Call::Allocate(arena), .., Call::Write(_)] = quiet[..] else {
+        panic!("{quiet:?}");
+    };
+    // Staging, the arena and four heaps; then the launch image, and nothing else.
+    assert_eq!((quiet.len(), no_log.as_str()), (7, ""));
+
+    let (disabled, host_log) = observe(LogLevel::Timing, false);
+    assert_eq!(disabled, quiet);
+    assert_eq!(
+        host_log.contains("name=chip.run "),
+        cfg!(feature = "host-strace")
+    );
+    assert!(!host_log.contains("clk=dev"));
+
+    let (enabled, log) = observe(LogLevel::Timing, true);
+    if !cfg!(feature = "host-strace") {
+        return assert_eq!((enabled, log), (quiet, no_log));
+    }
+    let buffer: usize = 16 + 416 * 4;
+    assert_eq!(
+        enabled[1],
+        Call::Allocate(arena + buffer.next_multiple_of(64) as u64)
+    );
+    assert_eq!(
+        enabled[7..],
+        [Call::Write(buffer), Call::Read(16 + 160 * 4)]
+    );
+    assert!(log.contains("name=chip.run.runner_run.device_wall ts=0 "));
+}

@@ -1,0 +1,311 @@
+//! Kernels and orchestration functions that fail, panic or never return.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::thread;
+use std::time::Duration;
+
+use simpler::device::{self, Kernel, KernelFn, Orchestration, OrchestrationFn, Result, Task};
+use simpler::{Args, CallConfig, DataType, Error, Platform, Stall, Status, TaskId, Worker};
+
+use crate::{assert_says, increment, register, run_chain, run_on_zeros, worker, worker_with};
+
+fn one_task(o: &mut Orchestration) -> Result {
+    let data = o.tensor(0)?;
+    o.submit(Task::aiv(0).inout(&data)).map(drop)
+}
+
+/// Returns the error, after checking that the same worker runs the next job.
+fn fail(worker: &Worker, orchestration: OrchestrationFn, kernel: KernelFn) -> Error {
+    let error = run_on_zeros(worker, (orchestration, kernel), &CallConfig::default()).unwrap_err();
+    run_chain(worker, 10, &CallConfig::default());
+    error
+}
+
+fn impatient() -> Worker {
+    worker_with(Platform::A2a3Sim, |config| {
+        config.scheduler_timeout = Duration::from_millis(500)
+    })
+}
+
+fn hang() -> Result {
+    loop {
+        thread::park();
+    }
+}
+
+#[test]
+fn a_panicking_kernel_is_named_and_its_consumers_never_run() {
+    static CALLS: AtomicU32 = AtomicU32::new(0);
+    fn second_panics(k: &Kernel) -> Result {
+        assert!(CALLS.fetch_add(1, SeqCst) == 0, "bad tile {}", 7);
+        increment(k)
+    }
+    let worker = worker();
+    let callable = register(
+        &worker,
+        |o| (0..5).try_for_each(|_| one_task(o)),
+        second_panics,
+    );
+    let mut data = [40u32];
+    let error = worker
+        .run(
+            &callable,
+            Args::new().inout(&mut data, &[1]),
+            &CallConfig::default(),
+        )
+        .unwrap_err();
+    assert_says(
+        &error,
+        &["kernel \"subject\"", "task t1", "it panicked: bad tile 7"],
+    );
+    assert_eq!(
+        (error.status(), CALLS.load(SeqCst), data),
+        (Some(Status::KernelFault), 2, [40])
+    );
+    run_chain(&worker, 10, &CallConfig::default());
+}
+
+/// With one AIC, the second task is posted behind the first while that is still running.
+#[test]
+fn a_task_behind_a_failed_one_does_not_pass_for_its_end() {
+    static CALLS: AtomicU32 = AtomicU32::new(0);
+    fn fails_late(_: &Kernel) -> Result {
+        CALLS.fetch_add(1, SeqCst);
+        thread::sleep(Duration::from_millis(100));
+        Err(device::Error::new("late"))
+    }
+    let worker = worker_with(Platform::A2a3Sim, |config| config.clusters = Some(1));
+    let two = |o: &mut Orchestration| (0..2).try_for_each(|_| o.submit(&Task::aic(0)).map(drop));
+    let callable =
+        simpler::Callable::new("two", two).kernel(0, "first", simpler::CoreKind::Aic, fails_late);
+    let error = worker.run(
+        &worker.register(callable).unwrap(),
+        Args::new(),
+        &CallConfig::default(),
+    );
+    assert_says(&error.unwrap_err(), &["task t0", "late"]);
+    assert_eq!(CALLS.load(SeqCst), 1);
+}
+
+#[test]
+fn a_kernel_that_misuses_its_arguments_is_told_how() {
+    let worker = worker();
+    let cases: [(KernelFn, &str); 6] = [
+        (
+            |k| k.load::<f32>(&k.tensor(0)?).map(drop),
+            "128 FLOAT32 elements does not match a tensor that is UINT32 [128]",
+        ),
+        (
+            |k| k.store(&k.tensor(0)?, &[1u32; 129]),
+            "a tile of 129 UINT32",
+        ),
+        (
+            |k| k.tensor(1).map(drop),
+            "asked for tensor 1, but the number given is 1",
+        ),
+        (|k| k.scalar::<u8>(0).map(drop), "asked for scalar 0"),
+        (|k| k.tile::<u64>(usize::MAX).map(drop), "left on the core"),
+        (
+            |k| k.tensor(0)?.slice(0, 100..200).map(drop),
+            "cannot slice 100..200",
+        ),
+    ];
+    for (kernel, message) in cases {
+        assert_says(
+            &fail(&worker, one_task, kernel),
+            &[message, "at tests/runtime/faults.rs:"],
+        );
+    }
+    let as_input = |o: &mut Orchestration| o.submit(Task::aiv(0).input(&o.tensor(0)?)).map(drop);
+    assert_says(&fail(&worker, as_input, increment), &["added as an input"]);
+}
+
+#[test]
+fn an_orchestration_that_misuses_the_runtime_is_told_how() {
+    fn nest(o: &mut Orchestration) -> Result {
+        o.scope(nest)
+    }
+    fn escape(o: &mut Orchestration) -> Result {
+        let output = o.scope(|o| {
+            o.submit(Task::aiv(0).output(DataType::Uint32, &[1]))?
+                .output(0)
+        })?;
+        o.submit(Task::aiv(0).inout(&output)).map(drop)
+    }
+    fn crowd(o: &mut Orchestration) -> Result {
+        let (data, mut task) = (o.tensor(0)?, Task::aiv(0));
+        for _ in 0..33 {
+            task.input(&data);
+        }
+        o.submit(&task).map(drop)
+    }
+    let worker = worker();
+    let cases: [(OrchestrationFn, &str); 11] = [
+        (
+            |o| o.submit(&Task::aiv(5)).map(drop),
+            "no kernel with function id 5",
+        ),
+        (
+            |o| o.submit(&Task::aiv(u16::MAX)).map(drop),
+            "no kernel with function id 65535",
+        ),
+        (
+            |o| o.submit(&Task::aic(0)).map(drop),
+            "function id 0 is not an AIC kernel",
+        ),
+        (
+            |o| o.submit(&Task::allocation()).map(drop),
+            "an allocation takes new outputs",
+        ),
+        (
+            |o| {
+                o.submit(Task::aiv(0).output(DataType::Uint8, &[]))
+                    .map(drop)
+            },
+            "1 to 5 dimensions",
+        ),
+        (
+            |o| o.submit(Task::aiv(0).after([TaskId::new(0, 0)])).map(drop),
+            "t0 is not an earlier task",
+        ),
+        (
+            |o| {
+                let mut task = Task::aiv(0);
+                for value in 0..17 {
+                    task.scalar(value);
+                }
+                o.submit(&task).map(drop)
+            },
+            "at most 16 scalars",
+        ),
+        (
+            |o| o.tensors::<2>().map(drop),
+            "asked for 2 tensors, but the number given is 1",
+        ),
+        (crowd, "at most 32 tensors"),
+        (nest, "at most 64 scopes"),
+        (escape, "output of task r1t0 is used after its scope ended"),
+    ];
+    for (orchestration, message) in cases {
+        let error = fail(&worker, orchestration, increment);
+        assert_says(&error, &[message, "at tests/runtime/faults.rs:"]);
+        assert_eq!(error.status(), Some(Status::InvalidArgs));
+    }
+}
+
+#[test]
+fn an_orchestration_may_fail_or_panic() {
+    let worker = worker();
+    let error = fail(
+        &worker,
+        |_| Err(device::Error::new("no such mode")),
+        increment,
+    );
+    assert_says(
+        &error,
+        &["orchestration of \"test\"", "no such mode", "status 9"],
+    );
+    let error = fail(&worker, |o| one_task(o).map(|()| panic!("lost")), increment);
+    assert_says(&error, &["it panicked: lost"]);
+}
+
+#[test]
+fn an_ignored_error_still_fails_the_run() {
+    fn careless(o: &mut Orchestration) -> Result {
+        let _ = o.submit(&Task::aiv(9));
+        assert!(one_task(o).is_err());
+        Ok(())
+    }
+    assert_says(&fail(&worker(), careless, increment), &["function id 9"]);
+}
+
+#[test]
+fn a_hung_kernel_is_named_and_its_device_is_replaced() {
+    let worker = impatient();
+    let buffer = worker.upload(&[1u32], &[1]).unwrap();
+    let error = fail(&worker, one_task, |_| hang());
+    assert!(matches!(
+        error,
+        Error::Timeout {
+            stall: Stall::Kernel,
+            ..
+        }
+    ));
+    assert_says(
+        &error,
+        &[
+            "kernel \"subject\" has not returned in task t0 on core ",
+            "SIMPLER_SCHEDULER_TIMEOUT_MS",
+        ],
+    );
+
+    assert_says(
+        &buffer.to_vec::<u32>().unwrap_err(),
+        &["abandoned", "has not returned"],
+    );
+    let callable = register(&worker, one_task, increment);
+    let stale = worker.run(
+        &callable,
+        Args::new().device(&buffer),
+        &CallConfig::default(),
+    );
+    assert!(matches!(stale, Err(Error::DeviceLost { .. })));
+}
+
+#[test]
+fn kernels_that_capture_every_thread_still_time_out() {
+    let many = |o: &mut Orchestration| (0..200).try_for_each(|_| o.submit(&Task::aiv(0)).map(drop));
+    assert_says(
+        &fail(&impatient(), many, |_| hang()),
+        &["has not returned", "0 of 200 tasks"],
+    );
+}
+
+#[test]
+fn a_hung_orchestration_times_out() {
+    let error = fail(
+        &impatient(),
+        |o| one_task(o).and_then(|()| hang()),
+        increment,
+    );
+    assert!(matches!(
+        error,
+        Error::Timeout {
+            stall: Stall::Orchestration,
+            ..
+        }
+    ));
+    assert_says(&error, &["1 of 1 tasks have finished"]);
+}
+
+#[test]
+fn a_kernel_that_wakes_after_its_worker_has_gone_finds_its_memory() {
+    static RELEASED: AtomicBool = AtomicBool::new(false);
+    static STORED: AtomicBool = AtomicBool::new(false);
+    fn sleeper(k: &Kernel) -> Result {
+        while !RELEASED.load(SeqCst) {
+            thread::sleep(Duration::from_millis(5));
+        }
+        increment(k).map(|()| STORED.store(true, SeqCst))
+    }
+    fail(&impatient(), one_task, sleeper);
+    RELEASED.store(true, SeqCst);
+    let has_stored = |_| {
+        thread::sleep(Duration::from_millis(10));
+        STORED.load(SeqCst)
+    };
+    assert!((0..3000).any(has_stored));
+}
+
+#[test]
+fn a_run_queued_behind_a_hung_one_fails_with_its_fault() {
+    let (worker, config) = (impatient(), CallConfig::default());
+    let callable = register(&worker, |o| o.submit(&Task::aiv(0)).map(drop), |_| hang());
+    let [first, second] = [(); 2].map(|()| worker.submit(&callable, Args::new(), &config).unwrap());
+    assert_says(&second.wait().unwrap_err(), &["has not returned"]);
+    assert_eq!(
+        first.wait().unwrap_err().status(),
+        Some(Status::SchedulerTimeout)
+    );
+    run_chain(&worker, 10, &config);
+}
