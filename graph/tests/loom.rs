@@ -228,9 +228,10 @@ fn a_waiter_never_hangs_on_a_reused_slot() {
         ring.submit(1, &[]);
         ring.submit(2, &[0, 1]);
         let schedulers = [0, 1].map(|local| ring.spawn(move |ring| ring.finish(local, &[0, 1])));
-        if ring.slots().is_finished(task(0)) {
-            ring.submit(4, &[]);
+        while !ring.slots().is_finished(task(0)) {
+            thread::yield_now();
         }
+        ring.submit(4, &[]);
         assert_eq!(all_ready(Vec::new(), schedulers), [2]);
     });
 }

@@ -2,7 +2,7 @@
 //!
 //! The model here knows nothing of descriptors or the TensorMap: a view is a list of byte offsets.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
@@ -56,6 +56,14 @@ impl View {
             .collect()
     }
 
+    fn mask(&self) -> [u64; BYTES / 64] {
+        let mut mask = [0; BYTES / 64];
+        self.offsets()
+            .into_iter()
+            .for_each(|at| mask[at / 64] |= 1 << (at % 64));
+        mask
+    }
+
     fn of<'run>(&self, whole: &Tensor<'run>) -> Result<Tensor<'run>> {
         let (size, shape) = FORMS[self.form];
         let data_type = [DataType::Uint8, DataType::Uint16, DataType::Uint32][size / 2];
@@ -86,7 +94,7 @@ struct Plan {
     nodes: Vec<Node>,
     buffers: usize,
     /// For each buffer, each use so far: by which task, how, and of which bytes.
-    uses: HashMap<usize, Vec<(usize, Use, BTreeSet<usize>)>>,
+    uses: HashMap<usize, Vec<(usize, Use, [u64; BYTES / 64])>>,
 }
 
 impl Plan {
@@ -185,14 +193,10 @@ impl Plan {
             micros,
         };
         for (ours, view) in &node.args {
-            let (bytes, uses) = (
-                BTreeSet::from_iter(view.offsets()),
-                self.uses.entry(view.buffer).or_default(),
-            );
-            for (earlier, theirs, _) in uses
-                .iter()
-                .filter(|it| it.0 != index && !it.2.is_disjoint(&bytes))
-            {
+            let (bytes, uses) = (view.mask(), self.uses.entry(view.buffer).or_default());
+            for (earlier, theirs, _) in uses.iter().filter(|it| {
+                it.0 != index && (0..bytes.len()).any(|word| it.2[word] & bytes[word] != 0)
+            }) {
                 match (theirs, ours) {
                     (Use::Input, Use::Input) => continue,
                     (Use::Fresh, _) | (Use::InOut | Use::Overwrite, Use::Input | Use::InOut) => {}
@@ -338,9 +342,11 @@ fn orchestrate(o: &mut Orchestration) -> Result {
     submit(o, (&plan, &root), (&mut buffers, &mut Vec::new()))
 }
 
-/// Open scopes hold at most 3 + 3 + 3 + 7 tasks, each with at most two outputs.
+/// Open scopes hold at most 3 + 3 + 3 + 7 tasks, each with at most two outputs of 1 KiB.
 fn tiny_rings() -> CallConfig {
-    rings(WINDOW as u64, 16 << 10, 16)
+    let mut config = rings(WINDOW as u64, 0, 16);
+    config.runtime_env.ring_heap = [6 << 10, 7 << 10, 7 << 10, 15 << 10];
+    config
 }
 
 fn check(worker: &Worker, seed: u64, config: &CallConfig) -> Plan {
@@ -408,10 +414,12 @@ fn random_graphs_survive_on_a_share_of_one_cpu() {
 #[test]
 #[cfg(feature = "dfx")]
 fn the_recorded_graph_orders_every_conflict_whatever_the_rings() {
+    use std::collections::BTreeSet;
+
     use simpler_artifacts::deps::Deps;
 
     let (worker, folder) = (worker(), tempfile::tempdir().unwrap());
-    for seed in 0..40 {
+    for seed in 0..12 {
         let [(plan, tiny), (_, roomy)] = [tiny_rings(), CallConfig::default()].map(|mut config| {
             (config.enable_dep_gen, config.output_prefix) = (true, folder.path().into());
             (

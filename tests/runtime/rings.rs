@@ -154,6 +154,38 @@ fn scopes_in_turn_take_most_of_the_heap() {
 }
 
 #[test]
+fn an_output_lives_until_its_readers_in_inner_scopes_have_finished() {
+    /// Fills a new tensor with its scalar, or copies one tensor to another after a pause.
+    fn kernel(k: &Kernel) -> Result {
+        let Ok([from, to]) = k.tensors() else {
+            return k.store(&k.tensor(0)?, &[k.scalar::<u32>(0)?]);
+        };
+        std::thread::sleep(Duration::from_millis(20));
+        k.store::<u32>(&to, k.load(&from)?)
+    }
+    fn orchestrate(o: &mut Orchestration) -> Result {
+        let data = o.tensor(0)?;
+        (0..4).try_for_each(|index| {
+            o.scope(|o| {
+                let [value] = o
+                    .submit(
+                        Task::aiv(0)
+                            .output(DataType::Uint32, &[1])
+                            .scalar(index as u32 + 1),
+                    )?
+                    .outputs()?;
+                o.scope(|o| {
+                    o.submit(Task::aiv(0).input(&value).inout(&data.index(index)?))
+                        .map(drop)
+                })
+            })
+        })
+    }
+    let data = run_on_zeros(&worker(), (orchestrate, kernel), &rings(0, 1024, 0)).unwrap();
+    assert_eq!(data[..4], [1, 2, 3, 4]);
+}
+
+#[test]
 fn slow_kernels_under_backpressure_are_no_stall() {
     fn slow(k: &Kernel) -> Result {
         std::thread::sleep(Duration::from_millis(150));
