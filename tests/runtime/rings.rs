@@ -174,10 +174,14 @@ fn an_output_lives_until_its_readers_in_inner_scopes_have_finished() {
                             .scalar(index as u32 + 1),
                     )?
                     .outputs()?;
-                o.scope(|o| {
+                let copy = |o: &mut Orchestration| {
                     o.submit(Task::aiv(0).input(&value).inout(&data.index(index)?))
                         .map(drop)
-                })
+                };
+                o.scope(copy)?;
+                // Leaves the copy to another thread, so that this one is free to run ahead.
+                std::thread::sleep(Duration::from_millis(5));
+                Ok(())
             })
         })
     }
