@@ -31,6 +31,8 @@ const LOCK_ATTEMPTS: u32 = 100;
 const GLANCE: Duration = Duration::from_micros(10);
 /// How long a waiting thread stays awake, since waking one costs tens of microseconds.
 pub(crate) const SPIN: Duration = Duration::from_micros(200);
+/// A launch that ends within this is faster on the orchestrator's thread alone.
+const HEAD_START: Duration = Duration::from_micros(100);
 /// The longest that a thread sleeps while a launch is in flight.
 const LONGEST_NAP: Duration = Duration::from_millis(1);
 
@@ -145,10 +147,14 @@ impl Launch {
         self.end();
     }
 
-    /// Waits on the host's thread, and returns whether the launch has ended.
-    pub(crate) fn wait(&self, timeout: Duration) -> Result<bool> {
-        while !self.is_over() && self.started.elapsed() < SPIN {
+    /// Waits on the host's thread, and returns whether the launch has ended. If the launch
+    /// outlasts its head start, this calls `recruit` to bring in a second thread.
+    pub(crate) fn wait(&self, timeout: Duration, recruit: impl FnOnce()) -> Result<bool> {
+        while !self.is_over() && self.started.elapsed() < HEAD_START {
             thread::yield_now();
+        }
+        if !self.is_over() {
+            recruit();
         }
         let (guard, ended) = (lock(&self.ended.0), &self.ended.1);
         drop(

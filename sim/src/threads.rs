@@ -60,7 +60,7 @@ impl Threads {
     }
 
     pub(crate) fn begin(&self, launch: Arc<Launch>) {
-        self.announce(Some(launch), 2);
+        self.announce(Some(launch), 1);
     }
 
     /// Replaces the launch, wakes the first `count` threads, and returns the one replaced.
@@ -78,7 +78,14 @@ impl Threads {
 
     pub(crate) fn wait(&self, timeout: Duration) -> Result<bool> {
         let launch = lock(&self.shared.launch).clone();
-        let ended = launch.map_or(Ok(true), |launch| launch.wait(timeout))?;
+        let recruit = || {
+            lock(&self.handles)
+                .iter()
+                .skip(1)
+                .take(1)
+                .for_each(|it| it.thread().unpark())
+        };
+        let ended = launch.map_or(Ok(true), |launch| launch.wait(timeout, recruit))?;
         if ended {
             lock(&self.shared.launch).take();
         }
