@@ -234,7 +234,11 @@ impl Tensor<'_> {
             last += length.saturating_sub(1) * stride;
             dense *= length;
         }
-        inner.extent = if dense == 0 { 0 } else { last + 1 };
+        (inner.start_offset, inner.extent) = if dense == 0 {
+            (0, 0)
+        } else {
+            (inner.start_offset, last + 1)
+        };
         inner.is_contiguous = u8::from(contiguous || dense == 0);
         self
     }
@@ -290,7 +294,7 @@ pub(crate) mod tests {
         })
     }
 
-    /// Any view of one 1536-byte buffer.
+    /// Any view of one 1536-byte buffer, or of an empty one.
     pub(crate) fn any_view() -> impl Strategy<Value = Tensor<'static>> {
         let wholes = prop::sample::select(vec![
             buffer(DataType::Float32, &[4, 8, 12]),
@@ -298,6 +302,7 @@ pub(crate) mod tests {
             buffer(DataType::Int16, &[8, 96]),
             buffer(DataType::Uint8, &[32, 48]),
             buffer(DataType::Uint8, &[1536]),
+            buffer(DataType::Float32, &[6, 0, 4]),
         ]);
         let edits = prop::collection::vec((0..6u8, 0..3usize, 0..2000usize, 0..2000usize), 0..5);
         (wholes, edits).prop_map(|(whole, edits)| {

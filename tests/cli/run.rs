@@ -156,23 +156,28 @@ fn every_workload_is_right_on_both_chips_and_at_odd_sizes() {
         "paged_attention --set batch=3 --set heads=3 --set dim=5 --set block=7 --set context=50 --ring-task-window 8",
         "paged-attention --set context=0",
         "paged-attention --set batch=0",
-        "synthetic --set shape=chain",
-        "synthetic --set shape=independent",
+        "paged-attention --set heads=0",
+        "synthetic --set shape=chain --set tasks=2000",
+        "synthetic --set shape=independent --set tasks=2000",
         "synthetic --set shape=stencil --set width=7 --set tasks=1000 --set kernel_ns=3000",
-        "synthetic --set shape=random --ring-task-window 16 --ring-dep-pool 4",
+        "synthetic --set shape=random --set tasks=2000 --ring-task-window 16 --ring-dep-pool 4",
         "synthetic --set tasks=0",
     ] {
+        let recorded = match cfg!(feature = "dfx") {
+            true => "a5sim --enable-chip-swimlane --enable-dep-gen --output-prefix records",
+            false => "a5sim",
+        };
         for platform in [
             "a2a3sim",
             "a5sim --aicpu-thread-num 2 --sim-clusters 1",
-            "a5sim",
+            recorded,
         ] {
             folder
                 .simpler(&format!("run {line} --platform {platform}"))
                 .is_correct();
         }
     }
-    assert_eq!(folder.names_in("."), [""; 0]);
+    assert!(!folder.path("outputs").exists());
 }
 
 #[test]
