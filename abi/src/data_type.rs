@@ -96,23 +96,57 @@ impl fmt::Display for DataType {
 pub trait Element: sealed::Plain {
     /// The tensor type that holds it.
     const DATA_TYPE: DataType;
+}
 
-    /// The scalar argument for this value: its bits, zero-extended.
+/// A scalar argument. The kernel ABI passes only its bits; safe code checks its type too.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Scalar {
+    /// The value, zero-extended.
+    pub bits: u64,
+    /// A [`DataType`] code.
+    pub data_type: u64,
+}
+
+impl Scalar {
+    const TYPE_BITS: usize = 4;
+
+    /// The scalar for `value`.
     #[inline]
-    fn to_scalar(self) -> u64 {
+    pub fn of<T: Element>(value: T) -> Self {
         let mut bytes = [0; 8];
-        bytes[..size_of::<Self>()].copy_from_slice(self.as_bytes());
-        u64::from_le_bytes(bytes)
+        bytes[..size_of::<T>()].copy_from_slice(value.as_bytes());
+        Self {
+            bits: u64::from_le_bytes(bytes),
+            data_type: T::DATA_TYPE as u64,
+        }
     }
 
-    /// The value in the low bits of a scalar argument.
+    /// The value of type `T` in the low bits of `bits`.
     #[inline]
-    fn from_scalar(bits: u64) -> Self {
-        let mut value = Self::new_zeroed();
+    pub fn decode<T: Element>(bits: u64) -> T {
+        let mut value = T::new_zeroed();
         value
             .as_mut_bytes()
-            .copy_from_slice(&bits.to_le_bytes()[..size_of::<Self>()]);
+            .copy_from_slice(&bits.to_le_bytes()[..size_of::<T>()]);
         value
+    }
+
+    /// The types of a task's scalars, in one word.
+    #[inline]
+    pub fn pack_types(scalars: &[Self]) -> u64 {
+        scalars.iter().rfold(0, |types, scalar| {
+            types << Self::TYPE_BITS | scalar.data_type
+        })
+    }
+
+    /// A task's scalar `index`, from its bits and that word.
+    #[inline]
+    pub fn unpack(bits: u64, types: u64, index: usize) -> Self {
+        Self {
+            bits,
+            data_type: (types >> (index * Self::TYPE_BITS)) % (1 << Self::TYPE_BITS),
+        }
     }
 }
 
@@ -157,8 +191,8 @@ mod tests {
 
     #[test]
     fn scalars_are_zero_extended() {
-        assert_eq!((-1i32).to_scalar(), 0x0000_0000_FFFF_FFFF);
-        assert_eq!(1.0f32.to_scalar(), 0x3F80_0000);
-        assert_eq!(i16::from_scalar(0xABCD_FFFE), -2);
+        assert_eq!(Scalar::of(-1i32).bits, 0x0000_0000_FFFF_FFFF);
+        assert_eq!(Scalar::of(1.0f32).bits, 0x3F80_0000);
+        assert_eq!(Scalar::decode::<i16>(0xABCD_FFFE), -2);
     }
 }

@@ -5,7 +5,7 @@ use crate::record::{AfterRecord, ArgRecord, NodeRecord, PhaseRecord, SubmitRecor
 use crate::record_ring::Place;
 use crate::{
     CoreId, CoreKind, DeviceAddr, Fault, KernelEntry, LINE, MAX_TASK_SCALARS, MAX_TASK_TENSORS,
-    MAX_THREADS, RINGS, RunDescription, TaskId, TensorDescriptor, Word, phase, words_of,
+    MAX_THREADS, RINGS, RunDescription, Scalar, TaskId, TensorDescriptor, Word, phase, words_of,
 };
 
 const DESCRIPTOR: usize = words_of::<TensorDescriptor>();
@@ -182,7 +182,7 @@ impl Layout {
         let (cores, threads) = (run.width().cores() as usize, run.threads as usize);
         let mut lines = Lines(after(Self::HANDSHAKES, cores * LINE));
         let tensors = lines.take(run.tensors as usize * DESCRIPTOR);
-        let scalars = lines.take(run.scalars as usize);
+        let scalars = lines.take(run.scalars as usize * words_of::<Scalar>());
         let kernels = lines.take(run.kernels as usize * words_of::<KernelEntry>());
         let image_end = lines.0;
         let phases = (run.phases != 0).then(|| lines.take(phase::words(threads)));

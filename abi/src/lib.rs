@@ -24,7 +24,7 @@ mod units;
 
 pub use chip::{Chip, CoreKind, Register, Width};
 pub use core_set::CoreSet;
-pub use data_type::{DataType, Element};
+pub use data_type::{DataType, Element, Scalar};
 pub use fault::{Fault, Stall, Status, Text};
 pub use hardware::{Hardware, LINE, Memory, Plain, Step, Word, words_of};
 pub use layout::{Layout, QueuePlace, RingPlace, Stream};

@@ -94,7 +94,7 @@ pub mod payload {
     /// The [`Call`](super::Call).
     pub const CALL: usize = 0;
     /// The [`Stamps`](super::Stamps).
-    pub const STAMPS: usize = 2;
+    pub const STAMPS: usize = 3;
     /// What `kernel_entry` receives: addresses of tensor descriptors, then scalars.
     pub const ARGS: usize = 8;
     /// `args[48]`: the address of the local context.
@@ -121,6 +121,8 @@ pub struct Call {
     pub scalars: u16,
     /// Non-zero if the core is to leave [`Stamps`].
     pub timed: u16,
+    /// The scalars' types, as [`Scalar::pack_types`](crate::Scalar::pack_types) gives them.
+    pub scalar_types: u64,
 }
 
 /// When a core ran a task. It leaves them in the payload before FIN, and the scheduler records

@@ -10,7 +10,7 @@ use arrayvec::ArrayVec;
 use simpler_abi::protocol::{Call, payload};
 use simpler_abi::{
     Access, ByteSize, DeviceAddr, Element, MAX_RANK, MAX_TASK_SCALARS, MAX_TASK_TENSORS, Memory,
-    TensorDescriptor, Word, words_of,
+    Scalar, TensorDescriptor, Word, words_of,
 };
 use simpler_graph::{Arguments, Error, GlobalMemory, Result, Tensor, descriptor_of};
 use zerocopy::{FromBytes, IntoBytes};
@@ -68,9 +68,13 @@ pub unsafe fn call_kernel_from_payload(
         memory.observe(at, words_of::<TensorDescriptor>());
         tensors.push(memory.read(at));
     }
-    let mut scalars = ArrayVec::<u64, MAX_TASK_SCALARS>::new();
+    let mut scalars = ArrayVec::<Scalar, MAX_TASK_SCALARS>::new();
     for index in 0..call.scalars {
-        scalars.push(arg(call.tensors + index));
+        scalars.push(Scalar::unpack(
+            arg(call.tensors + index),
+            call.scalar_types,
+            index.into(),
+        ));
     }
     // SAFETY: the orchestrator wrote these descriptors from valid tensors of this run.
     call_kernel(
@@ -102,7 +106,7 @@ impl<'call> Kernel<'call> {
         self.arguments.tensor_count()
     }
 
-    /// The task's scalar `index`.
+    /// The task's scalar `index`, which must have been given as a `T`.
     #[inline]
     #[track_caller]
     pub fn scalar<T: Element>(&self, index: usize) -> Result<T> {

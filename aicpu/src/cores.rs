@@ -308,6 +308,7 @@ fn fill_payload(hw: &impl SchedulerHardware, layout: &Layout, at: Word, task: Ta
         kernel,
         tensors: header.tensors as u16,
         scalars: header.scalars as u16,
+        scalar_types: header.scalar_types,
         timed: u16::from(layout.run.swimlane_level != 0),
     };
     memory.write(at + payload::CALL, &call);

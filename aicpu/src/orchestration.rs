@@ -2,11 +2,13 @@
 //! submits.
 
 use alloc::vec::Vec;
-use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::Ordering::Release;
 
 use simpler_abi::phase::Phase;
 use simpler_abi::record::{AfterRecord, ArgRecord, NodeRecord, SubmitRecord};
-use simpler_abi::{Fault, Layout, Memory, Plain, Stream, TaskId, TensorDescriptor, words_of};
+use simpler_abi::{
+    Fault, Layout, Memory, Plain, Scalar, Stream, TaskId, TensorDescriptor, words_of,
+};
 use simpler_graph::{
     Arguments, Error, Orchestrator, OrchestratorHardware, Request, Result, Runtime, Site, Tensor,
 };
@@ -42,8 +44,8 @@ pub unsafe fn orchestrate<H: OrchestratorHardware>(
     let tensors: Vec<TensorDescriptor> = (0..layout.run.tensors as usize)
         .map(|index| memory.read(layout.tensors + index * words_of::<TensorDescriptor>()))
         .collect();
-    let scalars: Vec<u64> = (0..layout.run.scalars as usize)
-        .map(|index| memory.load(layout.scalars + index, Relaxed))
+    let scalars: Vec<Scalar> = (0..layout.run.scalars as usize)
+        .map(|index| memory.read(layout.scalars + index * words_of::<Scalar>()))
         .collect();
     // SAFETY: the caller vouches for the descriptors.
     let arguments = unsafe { Arguments::new(&tensors, &scalars) };

@@ -71,6 +71,7 @@ impl Bench {
                 form: TaskForm::single(CoreKind::Aic, 0),
                 tensors: 0,
                 scalars: 0,
+                scalar_types: 0,
             };
             Slots::new(memory, &layout).open(task, header, &[], 0);
             queues.push(memory, &layout, CoreKind::Aic, task);

@@ -5,6 +5,7 @@
 
 use anyhow::{Result, ensure};
 use simpler::{Args, CallConfig, Callable, DataType, Worker, bf16};
+use simpler_abi::Scalar;
 use simpler_workloads::{matmul, paged_attention};
 
 use crate::serial::{Serial, in_place};
@@ -27,7 +28,7 @@ pub(crate) fn matmul(worker: &Worker) -> Result<()> {
     const N: usize = 2048;
     let (shape, tile, config) = (
         [N, N],
-        matmul::default_tile([N; 3]) as u32,
+        matmul::default_tile([N; 3]) as u64,
         CallConfig::default(),
     );
     let (callable, mut serial) = (
@@ -56,7 +57,7 @@ pub(crate) fn matmul(worker: &Worker) -> Result<()> {
         time(|| worker.run(&callable, args.scalar(tile), &config))
     };
     // SAFETY: the vectors stay where they are, and nothing else runs meanwhile.
-    let mut plain = || time(|| unsafe { serial.run(&tensors, &[tile.into()]) });
+    let mut plain = || time(|| unsafe { serial.run(&tensors, &[Scalar::of(tile)]) });
     let mut one_call = || {
         let (a, b, c) = (a.as_ptr(), b.as_ptr(), direct.as_mut_ptr());
         time(|| {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use simpler::device::{Error, Result, Tensor};
 use simpler::{DataType, Element, TaskId};
-use simpler_abi::{BUFFER_ALIGN, DeviceAddr, TensorDescriptor};
+use simpler_abi::{BUFFER_ALIGN, DeviceAddr, Scalar, TensorDescriptor};
 use simpler_aicore::{KernelHardware, call_kernel};
 use simpler_graph::{Arguments, Flat, GlobalMemory, Request, Runtime, Site, descriptor_of};
 use simpler_workloads::Program;
@@ -54,7 +54,11 @@ impl Serial {
 
     /// # Safety
     /// The tensors come from [`in_place`], and their data is neither moved nor borrowed meanwhile.
-    pub(crate) unsafe fn run(&mut self, tensors: &[TensorDescriptor], scalars: &[u64]) -> Result {
+    pub(crate) unsafe fn run(
+        &mut self,
+        tensors: &[TensorDescriptor],
+        scalars: &[Scalar],
+    ) -> Result {
         self.top = 0;
         // SAFETY: the caller's promise.
         let (function, arguments) = (self.program.orchestration, unsafe {

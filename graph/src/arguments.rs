@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use simpler_abi::{Element, TensorDescriptor};
+use simpler_abi::{DataType, Element, Scalar, TensorDescriptor};
 
 use crate::{Error, Result, Tensor};
 
@@ -10,14 +10,14 @@ use crate::{Error, Result, Tensor};
 #[derive(Clone, Copy, Debug)]
 pub struct Arguments<'run> {
     tensors: &'run [TensorDescriptor],
-    scalars: &'run [u64],
+    scalars: &'run [Scalar],
 }
 
 impl<'run> Arguments<'run> {
     /// # Safety
     /// Each descriptor is consistent, and its buffer stays mapped for `'run`.
     #[inline]
-    pub unsafe fn new(tensors: &'run [TensorDescriptor], scalars: &'run [u64]) -> Self {
+    pub unsafe fn new(tensors: &'run [TensorDescriptor], scalars: &'run [Scalar]) -> Self {
         Self { tensors, scalars }
     }
 
@@ -51,12 +51,19 @@ impl<'run> Arguments<'run> {
         self.tensors.len()
     }
 
-    /// Scalar `index`.
+    /// Scalar `index`, if it was given as a `T`.
     #[inline]
     #[track_caller]
     pub fn scalar<T: Element>(&self, index: usize) -> Result<T> {
         match self.scalars.get(index) {
-            Some(&bits) => Ok(T::from_scalar(bits)),
+            Some(scalar) if scalar.data_type == T::DATA_TYPE as u64 => {
+                Ok(Scalar::decode(scalar.bits))
+            }
+            Some(scalar) => Err(Error::invalid(format_args!(
+                "asked for scalar {index} as {}, but it was given as {}",
+                T::DATA_TYPE,
+                DataType::from_code(scalar.data_type as u8).map_or("another type", DataType::name)
+            ))),
             None => Err(missing(format_args!("scalar {index}"), self.scalars.len())),
         }
     }

@@ -5,7 +5,7 @@ use core::fmt;
 use core::marker::PhantomData;
 use core::panic::Location;
 
-use simpler_abi::{Access, Element, MAX_RANK, TaskForm, TaskId, TensorDescriptor};
+use simpler_abi::{Access, Element, MAX_RANK, Scalar, TaskForm, TaskId, TensorDescriptor};
 
 use crate::arguments::missing;
 use crate::task::{Arg, BAD_SHAPE};
@@ -50,7 +50,7 @@ impl Request<'_> {
 
     /// Its scalars.
     #[inline]
-    pub fn scalars(&self) -> &[u64] {
+    pub fn scalars(&self) -> &[Scalar] {
         &self.task.scalars
     }
 
@@ -194,7 +194,7 @@ impl<'run> Orchestration<'run> {
         let element = tensor.view(&[1; MAX_RANK][..tensor.rank()], index)?;
         self.runtime
             .read(&element, Location::caller())
-            .map(T::from_scalar)
+            .map(Scalar::decode)
     }
 }
 

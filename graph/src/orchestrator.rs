@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use simpler_abi::{
     Access, BUFFER_ALIGN, DeviceAddr, Fault, Hardware, KernelEntry, LINE, Layout, MAX_SCOPE_DEPTH,
-    Memory, RINGS, Status, TaskForm, TaskId, TensorDescriptor,
+    Memory, RINGS, Scalar, Status, TaskForm, TaskId, TensorDescriptor,
 };
 
 use crate::readiness::{Header, MAX_TASKS, Slots};
@@ -105,6 +105,7 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
             form: request.form(),
             tensors,
             scalars: request.scalars().len(),
+            scalar_types: Scalar::pack_types(request.scalars()),
         };
         self.release(task, header);
         self.prefetch(task, tensors);
@@ -216,8 +217,8 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
             memory.write(place.tensor(task.local(), count), &tensor);
             count += 1;
         }
-        for (index, &scalar) in request.scalars().iter().enumerate() {
-            memory.store(self.slots().scalar(task, index), scalar, Relaxed);
+        for (index, scalar) in request.scalars().iter().enumerate() {
+            memory.store(self.slots().scalar(task, index), scalar.bits, Relaxed);
         }
         for &producer in request.after() {
             let ring = self.rings.get((producer.to_bits() >> 32) as usize);

@@ -19,11 +19,11 @@ const WAKE: usize = 0;
 const NEXT: usize = 1;
 /// How many of its pool entries are still to be checked.
 const UNCHECKED: usize = 2;
-/// Position of its first pool entry.
+/// Position of its first pool entry, under a byte each for its tensor and scalar counts.
 const POOL: usize = 3;
 const FORM: usize = 4;
-/// Tensor count, and scalar count in the upper half.
-const COUNTS: usize = 5;
+const SCALAR_TYPES: usize = 5;
+const POSITION_BITS: u32 = 48;
 
 /// A task id has 34 bits. No task reaches the last two positions of a ring.
 const LINK_BITS: u32 = 34;
@@ -53,6 +53,8 @@ pub struct Header {
     pub tensors: usize,
     /// How many scalars it has.
     pub scalars: usize,
+    /// Their types, packed.
+    pub scalar_types: u64,
 }
 
 /// The task slots of all rings.
@@ -96,13 +98,10 @@ impl<'a, M: Memory + ?Sized> Slots<'a, M> {
             );
         }
         memory.store(slot + UNCHECKED, pooled.len() as u64, Relaxed);
-        memory.store(slot + POOL, position, Relaxed);
+        let counts = (header.scalars << 8 | header.tensors) as u64;
+        memory.store(slot + POOL, counts << POSITION_BITS | position, Relaxed);
         memory.write(slot + FORM, &header.form);
-        memory.store(
-            slot + COUNTS,
-            (header.scalars as u64) << 32 | header.tensors as u64,
-            Relaxed,
-        );
+        memory.store(slot + SCALAR_TYPES, header.scalar_types, Relaxed);
         // Whoever reads the new tag as "finished" must see what the slot's last task wrote.
         memory.store(slot + WAKE, tag(task) | EMPTY, Release);
         !first.is_some_and(|&producer| self.hang(task, producer)) && self.advance(task)
@@ -111,17 +110,19 @@ impl<'a, M: Memory + ?Sized> Slots<'a, M> {
     /// The header of a task that is ready.
     #[inline]
     pub fn header(&self, task: TaskId) -> Header {
-        let counts = self.memory.load(self.slot(task) + COUNTS, Relaxed);
+        let counts = self.memory.load(self.slot(task) + POOL, Relaxed) >> POSITION_BITS;
         Header {
             form: self.memory.read(self.slot(task) + FORM),
-            tensors: counts as u32 as usize,
-            scalars: (counts >> 32) as usize,
+            tensors: counts as u8 as usize,
+            scalars: (counts >> 8) as usize,
+            scalar_types: self.memory.load(self.slot(task) + SCALAR_TYPES, Relaxed),
         }
     }
 
     /// Where the pool entries of a task that still has its slot begin.
+    #[inline]
     pub(crate) fn pool_position(&self, task: TaskId) -> u64 {
-        self.memory.load(self.slot(task) + POOL, Relaxed)
+        self.memory.load(self.slot(task) + POOL, Relaxed) % (1 << POSITION_BITS)
     }
 
     /// Whether a submitted task has finished. If so, its writes are visible.
@@ -154,7 +155,7 @@ impl<'a, M: Memory + ?Sized> Slots<'a, M> {
     #[inline]
     fn advance(&self, waiter: TaskId) -> bool {
         let (memory, slot) = (self.memory, self.slot(waiter));
-        let position = memory.load(slot + POOL, Relaxed);
+        let position = self.pool_position(waiter);
         for unchecked in (0..memory.load(slot + UNCHECKED, Relaxed)).rev() {
             let entry = self.layout.ring(waiter).pool_entry(position + unchecked);
             memory.store(slot + UNCHECKED, unchecked, Relaxed);

@@ -5,8 +5,8 @@ use core::mem::ManuallyDrop;
 
 use arrayvec::ArrayVec;
 use simpler_abi::{
-    Access, CoreKind, DataType, Element, MAX_RANK, MAX_TASK_SCALARS, MAX_TASK_TENSORS, TaskForm,
-    TaskId,
+    Access, CoreKind, DataType, Element, MAX_RANK, MAX_TASK_SCALARS, MAX_TASK_TENSORS, Scalar,
+    TaskForm, TaskId,
 };
 
 use crate::Tensor;
@@ -46,7 +46,7 @@ pub struct Task<'a> {
     pub(crate) form: TaskForm,
     /// It has nothing to drop, and saying so lets a task borrow views made in the same statement.
     pub(crate) args: ManuallyDrop<ArrayVec<Arg<'a>, MAX_TASK_TENSORS>>,
-    pub(crate) scalars: ArrayVec<u64, MAX_TASK_SCALARS>,
+    pub(crate) scalars: ArrayVec<Scalar, MAX_TASK_SCALARS>,
     pub(crate) after: Vec<TaskId>,
     /// The first misuse, which `submit` reports.
     pub(crate) problem: Option<&'static str>,
@@ -132,10 +132,10 @@ impl<'a> Task<'a> {
         })
     }
 
-    /// Adds a scalar.
+    /// Adds a scalar. A safe kernel must ask for it by the same type.
     #[inline]
     pub fn scalar(&mut self, value: impl Element) -> &mut Self {
-        match self.scalars.try_push(value.to_scalar()) {
+        match self.scalars.try_push(Scalar::of(value)) {
             Ok(()) => self,
             Err(_) => self.refuse(TOO_MANY_SCALARS),
         }

@@ -147,6 +147,7 @@ impl Ring {
             form: TaskForm::single(CoreKind::Aiv, 0),
             tensors: 0,
             scalars: 0,
+            scalar_types: 0,
         };
         let ids: Vec<_> = producers.iter().copied().map(task).collect();
         let is_ready = self.slots().open(task(local), header, &ids, 0);

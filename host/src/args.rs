@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use simpler_abi::{
-    BUFFER_ALIGN, DataType, Element, MAX_RUN_SCALARS, MAX_RUN_TENSORS, TensorDescriptor,
+    BUFFER_ALIGN, DataType, Element, MAX_RUN_SCALARS, MAX_RUN_TENSORS, Scalar, TensorDescriptor,
 };
 use zerocopy::IntoBytes;
 
@@ -46,7 +46,7 @@ enum Tensor<'a> {
 #[must_use]
 pub struct Args<'a> {
     tensors: Vec<Tensor<'a>>,
-    pub(crate) scalars: Vec<u64>,
+    pub(crate) scalars: Vec<Scalar>,
 }
 
 /// The arguments on the device.
@@ -64,7 +64,8 @@ impl<'a> Args<'a> {
         Self::default()
     }
 
-    /// Adds a tensor that is copied to the device before the run.
+    /// Adds a tensor that is copied to the device before the run. Tasks may write that copy,
+    /// but it never comes back.
     pub fn input<T: Element>(self, data: &'a [T], shape: &[usize]) -> Self {
         self.input_bytes(T::DATA_TYPE, data.as_bytes(), shape)
     }
@@ -100,9 +101,9 @@ impl<'a> Args<'a> {
         self
     }
 
-    /// Adds a scalar.
+    /// Adds a scalar. The orchestration must ask for it by the same type.
     pub fn scalar(mut self, value: impl Element) -> Self {
-        self.scalars.push(value.to_scalar());
+        self.scalars.push(Scalar::of(value));
         self
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use simpler_abi::{DeviceAddr, Layout, Nanos, RINGS, RunDescription, Word};
+use simpler_abi::{DeviceAddr, Layout, Nanos, RINGS, RunDescription, Scalar, Word};
 use zerocopy::IntoBytes;
 
 use crate::args::Staged;
@@ -59,7 +59,7 @@ impl Image {
         run: RunDescription,
         code: &Loaded,
         staged: &Staged,
-        scalars: &[u64],
+        scalars: &[Scalar],
     ) -> Result<Self> {
         let run = RunDescription {
             orchestration: code.orchestration,

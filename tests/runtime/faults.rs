@@ -116,6 +116,9 @@ fn a_kernel_that_misuses_its_arguments_is_told_how() {
             &[message, "at tests/runtime/faults.rs:"],
         );
     }
+    let as_integer = |o: &mut Orchestration| o.submit(Task::aiv(0).scalar(1u8).scalar(3)).map(drop);
+    let error = fail(&worker, as_integer, |k| k.scalar::<f32>(1).map(drop));
+    assert_says(&error, &["scalar 1 as FLOAT32, but it was given as INT32"]);
     let as_input = |o: &mut Orchestration| o.submit(Task::aiv(0).input(&o.tensor(0)?)).map(drop);
     assert_says(&fail(&worker, as_input, increment), &["added as an input"]);
 }

@@ -249,7 +249,7 @@ fn emit(state: &mut u64) -> u8 {
 /// Scalars: the task's index, its duration, and bit masks of the tensors to read and to write.
 fn kernel(k: &Kernel) -> Result {
     let picked = |mask: u32| (0..k.tensor_count()).filter(move |index| mask >> index & 1 != 0);
-    let state = &mut k.scalar(0)?;
+    let state = &mut k.scalar::<u64>(0)?;
     for tensor in picked(k.scalar(2)?).map(|index| k.tensor(index)) {
         let tensor = tensor?;
         let bytes: Vec<u8> = match tensor.data_type().size() {

@@ -1,7 +1,7 @@
 //! `c = a b` in tiles: products on the matrix cores, and their sums on the vector cores.
 //!
 //! Tensors: `a [m, k]`, `b [k, n]`, and `c [m, n]` with padded rows, all FLOAT32.
-//! Scalar: the side of a tile, a `u32` multiple of [`LINE_FLOATS`].
+//! Scalar: the side of a tile, a `u64` multiple of [`LINE_FLOATS`].
 
 use core::ops::Range;
 
@@ -41,7 +41,7 @@ fn block<'run>(
 }
 
 fn orchestrate(o: &mut Orchestration<'_>) -> Result {
-    let ([a, b, c], tile) = (o.tensors()?, o.scalar::<u32>(0)? as usize);
+    let ([a, b, c], tile) = (o.tensors()?, o.scalar::<u64>(0)? as usize);
     let ([m, k], [_, n]) = (a.dims()?, b.dims()?);
     if tile == 0 || !tile.is_multiple_of(LINE_FLOATS) {
         return Err(Error::new(format_args!(

@@ -143,12 +143,15 @@ fn round_to_odd(exact: f64) -> f32 {
 
 #[cfg(test)]
 mod tests {
+    use simpler_abi::Scalar;
+
     use super::*;
 
     /// Tries the tie between each two neighbouring values, and the `f64` on either side of it.
     fn check_rounding<T: Float + Into<f64>>(largest: u64) {
         for low in 0..largest {
-            let [below, above]: [f64; 2] = [low, low + 1].map(|bits| T::from_scalar(bits).into());
+            let [below, above]: [f64; 2] =
+                [low, low + 1].map(|bits| Scalar::decode::<T>(bits).into());
             let tie = below.midpoint(above);
             for (exact, bits) in [
                 (below, low),
@@ -156,8 +159,12 @@ mod tests {
                 (tie, low + low % 2),
                 (tie.next_up(), low + 1),
             ] {
-                assert_eq!(T::round(exact).to_scalar(), bits, "{exact:e}");
-                assert_eq!(T::round(-exact).to_scalar(), bits | 0x8000, "-{exact:e}");
+                assert_eq!(Scalar::of(T::round(exact)).bits, bits, "{exact:e}");
+                assert_eq!(
+                    Scalar::of(T::round(-exact)).bits,
+                    bits | 0x8000,
+                    "-{exact:e}"
+                );
             }
         }
         assert!(T::round(f64::NAN).into().is_nan());
@@ -167,7 +174,7 @@ mod tests {
 
     #[test]
     fn narrowing_rounds_once_to_nearest_even() {
-        check_rounding::<f16>(f16::MAX.to_scalar());
-        check_rounding::<bf16>(bf16::MAX.to_scalar());
+        check_rounding::<f16>(Scalar::of(f16::MAX).bits);
+        check_rounding::<bf16>(Scalar::of(bf16::MAX).bits);
     }
 }
