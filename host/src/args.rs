@@ -6,7 +6,7 @@ use std::sync::Arc;
 use simpler_abi::{
     BUFFER_ALIGN, DataType, Element, MAX_RUN_SCALARS, MAX_RUN_TENSORS, Scalar, TensorDescriptor,
 };
-use zerocopy::IntoBytes;
+use zerocopy::{FromZeros, IntoBytes};
 
 use crate::buffer::{check_size, describe};
 use crate::device::{Allocation, Device};
@@ -55,6 +55,8 @@ pub(crate) struct Staged {
     pub(crate) tensors: Vec<TensorDescriptor>,
     /// Where the host tensors lie.
     pub(crate) staging: Allocation,
+    /// The offset and size there of each one that comes back.
+    outputs: Vec<(u64, usize)>,
     _buffers: Vec<Arc<Allocation>>,
 }
 
@@ -157,35 +159,57 @@ impl<'a> Args<'a> {
                 }
             }
         }
-        let staging = staging(end)?;
+        let (staging, mut outputs) = (staging(end)?, Vec::new());
         for (tensor, descriptor) in self.tensors.iter().zip(&mut tensors) {
             if let Tensor::Host { data, offset, .. } = tensor {
                 descriptor.place(staging.addr.offset(*offset));
                 if !matches!(data, Data::Out(_)) {
                     staging.write_at(*offset, data.bytes())?;
                 }
+                if !matches!(data, Data::In(_)) {
+                    outputs.push((*offset, data.bytes().len()));
+                }
             }
         }
         Ok(Staged {
             tensors,
             staging,
+            outputs,
             _buffers: buffers,
         })
     }
 
-    /// Copies the outputs back from where [`stage`](Self::stage) put them.
-    pub(crate) fn copy_back(&mut self, staged: &Staged) -> Result<()> {
-        for tensor in &mut self.tensors {
-            if let Tensor::Host {
+    /// The host's side of each tensor that comes back, in order.
+    pub(crate) fn outputs(&mut self) -> impl Iterator<Item = &mut [u8]> {
+        self.tensors.iter_mut().filter_map(|tensor| match tensor {
+            Tensor::Host {
                 data: Data::Out(bytes) | Data::InOut(bytes),
-                offset,
                 ..
-            } = tensor
-            {
-                staged.staging.read_at(*offset, bytes)?;
-            }
-        }
-        Ok(())
+            } => Some(&mut **bytes),
+            _ => None,
+        })
+    }
+}
+
+impl Staged {
+    /// Copies each output to its slice of `to`.
+    pub(crate) fn copy_back<'a>(&self, to: impl Iterator<Item = &'a mut [u8]>) -> Result<()> {
+        let mut pairs = self.outputs.iter().zip(to);
+        pairs.try_for_each(|(&(offset, _), bytes)| self.staging.read_at(offset, bytes))
+    }
+
+    /// Copies each output to new memory on the host.
+    pub(crate) fn copy_out(&self) -> Result<Vec<Vec<u8>>> {
+        let room = |&(_, len): &(u64, usize)| {
+            u8::new_vec_zeroed(len).map_err(|_| Error::OutOfMemory {
+                purpose: "the host's copy of an output",
+                bytes: len as u64,
+                cause: "out of host memory".to_owned(),
+            })
+        };
+        let mut copies = self.outputs.iter().map(room).collect::<Result<Vec<_>>>()?;
+        self.copy_back(copies.iter_mut().map(Vec::as_mut_slice))?;
+        Ok(copies)
     }
 }
 

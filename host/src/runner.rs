@@ -14,7 +14,9 @@ use crate::device_phases::DevicePhases;
 use crate::image::{self, Image};
 use crate::markers::Markers;
 use crate::turns::{Ticket, Turn};
-use crate::{Args, Backend, CallConfig, CallableHandle, Error, Result, Usage, WorkerConfig, lock};
+use crate::{
+    Args, Backend, CallConfig, CallableHandle, DeviceInfo, Error, Result, Usage, WorkerConfig, lock,
+};
 
 /// How often the host looks at a run in flight, and how often when it has records to drain.
 const WATCH_INTERVAL: Duration = Duration::from_millis(20);
@@ -92,10 +94,12 @@ struct Launched<'a> {
     _turn: &'a Turn,
 }
 
-/// A run that has left the device. All that it needs from the arena has been read.
+/// A run that has left the device. It holds nothing there.
 #[derive(Debug)]
 pub(crate) struct Finished {
-    run: Run,
+    info: DeviceInfo,
+    callable: CallableHandle,
+    config: CallConfig,
     result: Result<(Outcome, Capture)>,
 }
 
@@ -199,12 +203,43 @@ impl Prepared {
     }
 
     /// Waits for its turn, and sees the run through. `progress` is kept up to date meanwhile.
-    pub(crate) fn execute(self, ticket: Ticket, progress: Option<&Mutex<Progress>>) -> Finished {
+    ///
+    /// `collect` takes the outputs before the turn passes on, as the next run may lose the device.
+    pub(crate) fn execute(
+        self,
+        ticket: Ticket,
+        progress: Option<&Mutex<Progress>>,
+        collect: impl FnOnce(&Staged) -> Result<()>,
+    ) -> Finished {
         let (mut run, turn) = (self.0, ticket.wait());
         let mut markers = std::mem::take(&mut run.markers);
-        let result = run.execute(&turn, &mut markers, progress);
-        run.markers = markers;
-        Finished { run, result }
+        let mut result = run.execute(&turn, &mut markers, progress);
+        if result.is_ok() {
+            let start = markers.open();
+            result = collect(&run.staged).and(result);
+            markers.close(spans::VALIDATE, start, "");
+        }
+        let status = result.as_ref().err().and_then(Error::status);
+        let attributes = status.map(|status| format!("status={}", status.code()));
+        markers.close(spans::RUN, run.started, attributes.as_deref().unwrap_or(""));
+
+        let Run {
+            runner,
+            staged,
+            callable,
+            config,
+            ..
+        } = run;
+        let mut spare = lock(&runner.spare_staging);
+        if spare.len() < SPARE_STAGING {
+            spare.push(staged.staging);
+        }
+        Finished {
+            info: runner.device.info,
+            callable,
+            config,
+            result,
+        }
     }
 }
 
@@ -345,33 +380,22 @@ impl Drop for Launched<'_> {
 }
 
 impl Finished {
-    /// Copies the outputs into `args`, ends the markers, and writes the artifacts.
-    pub(crate) fn finalize(self, args: &mut Args<'_>) -> Result<Outcome> {
+    /// Writes the artifacts.
+    pub(crate) fn finalize(self) -> Result<Outcome> {
         let Self {
-            mut run,
-            mut result,
+            info,
+            callable,
+            config,
+            result,
         } = self;
-        if result.is_ok() {
-            let start = run.markers.open();
-            result = args.copy_back(&run.staged).and(result);
-            run.markers.close(spans::VALIDATE, start, "");
+        if config.has_diagnostics() {
+            capture::set_aside_stale(&config, result.is_ok());
         }
-        let status = result.as_ref().err().and_then(Error::status);
-        let attributes = status.map(|status| format!("status={}", status.code()));
-        run.markers
-            .close(spans::RUN, run.started, attributes.as_deref().unwrap_or(""));
-        run.markers.flush();
-        let mut spare = lock(&run.runner.spare_staging);
-        if spare.len() < SPARE_STAGING {
-            spare.push(run.staged.staging);
-        }
-        drop(spare);
-
         let (mut outcome, capture) = result?;
-        if run.config.has_diagnostics() {
-            let (start, info) = (Instant::now(), &run.runner.device.info);
+        if config.has_diagnostics() {
+            let start = Instant::now();
             outcome.lost_records =
-                capture.write(&run.config.output_prefix, info, run.callable.callable())?;
+                capture.write(&config.output_prefix, &info, callable.callable())?;
             outcome.write_time = start.elapsed();
         }
         Ok(outcome)

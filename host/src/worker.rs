@@ -8,6 +8,7 @@ use std::time::Duration;
 use simpler_abi::{DataType, Element};
 use zerocopy::IntoBytes;
 
+use crate::args::Staged;
 use crate::runner::{DeviceRunner, Finished, Prepared};
 use crate::turns::Ticket;
 use crate::{
@@ -20,7 +21,20 @@ struct Job {
     run: Prepared,
     ticket: Ticket,
     progress: Arc<Mutex<Progress>>,
-    finished: Sender<Finished>,
+    finished: Sender<Delivery>,
+}
+
+/// A finished run with its outputs, which wait on the host until the caller asks.
+type Delivery = Box<(Finished, Vec<Vec<u8>>)>;
+
+impl Job {
+    fn execute(self) {
+        let mut outputs = Vec::new();
+        let collect = |staged: &Staged| staged.copy_out().map(|copies| outputs = copies);
+        let finished = self.run.execute(self.ticket, Some(&self.progress), collect);
+        // Fails only if the handle was leaked, and then nobody wants the result.
+        let _ = self.finished.send(Box::new((finished, outputs)));
+    }
 }
 
 /// The thread that sees submitted runs through, so that they move while the caller is elsewhere.
@@ -35,14 +49,7 @@ impl Supervisor {
         let (jobs, inbox) = mpsc::channel::<Job>();
         let thread = thread::Builder::new()
             .name("simpler-host".into())
-            .spawn(move || {
-                for job in inbox {
-                    // Fails only if the handle was leaked, and then nobody wants the result.
-                    let _ = job
-                        .finished
-                        .send(job.run.execute(job.ticket, Some(&job.progress)));
-                }
-            });
+            .spawn(move || inbox.into_iter().for_each(Job::execute));
         let thread = thread
             .map_err(|cause| Error::device(format_args!("cannot start a thread: {cause}")))?;
         Ok(Self { jobs, thread })
@@ -53,7 +60,8 @@ impl Supervisor {
 /// CPU while idle.
 ///
 /// A failed run never spoils it. If a kernel or an orchestration function does not return, the
-/// device is abandoned and a fresh one is opened; only its [`DeviceBuffer`]s are lost.
+/// device is abandoned and a fresh one is opened; only its [`DeviceBuffer`]s, and any run
+/// waiting behind that one, are lost.
 #[derive(Debug)]
 pub struct Worker {
     platform: Box<dyn Open>,
@@ -117,7 +125,8 @@ impl Worker {
     ) -> Result<Outcome> {
         let run = self.runner()?.prepare(callable, &mut args, config)?;
         let ticket = run.queue();
-        run.execute(ticket, None).finalize(&mut args)
+        run.execute(ticket, None, |staged| staged.copy_back(args.outputs()))
+            .finalize()
     }
 
     /// Copies the inputs to the device, and starts `callable` after the runs before it.
@@ -165,8 +174,8 @@ impl Drop for Worker {
 
 #[derive(Debug)]
 enum State {
-    InFlight(Receiver<Finished>),
-    Finished(Box<Finished>),
+    InFlight(Receiver<Delivery>),
+    Finished(Delivery),
     Finalized,
 }
 
@@ -190,7 +199,7 @@ impl RunHandle<'_> {
     pub fn wait_timeout(&mut self, timeout: Duration) -> bool {
         if let State::InFlight(result) = &self.state {
             match result.recv_timeout(timeout) {
-                Ok(finished) => self.state = State::Finished(Box::new(finished)),
+                Ok(finished) => self.state = State::Finished(finished),
                 Err(RecvTimeoutError::Timeout) => return false,
                 Err(RecvTimeoutError::Disconnected) => {}
             }
@@ -211,12 +220,14 @@ impl RunHandle<'_> {
     fn finalize(&mut self) -> Result<Outcome> {
         let finished = match std::mem::replace(&mut self.state, State::Finalized) {
             State::InFlight(result) => result.recv().ok(),
-            State::Finished(finished) => Some(*finished),
+            State::Finished(finished) => Some(finished),
             State::Finalized => None,
         };
-        finished
-            .ok_or_else(supervisor_died)?
-            .finalize(&mut self.args)
+        let (finished, outputs) = *finished.ok_or_else(supervisor_died)?;
+        for (to, from) in self.args.outputs().zip(outputs) {
+            to.copy_from_slice(&from);
+        }
+        finished.finalize()
     }
 }
 

@@ -22,6 +22,12 @@ fn recording(level: u8, folder: &Path) -> CallConfig {
     config
 }
 
+fn files_in(folder: &Path) -> Vec<String> {
+    let name =
+        |entry: std::io::Result<fs::DirEntry>| entry.unwrap().file_name().into_string().unwrap();
+    Vec::from_iter(BTreeSet::from_iter(fs::read_dir(folder).unwrap().map(name)))
+}
+
 fn read_json(folder: &Path, name: &str) -> Value {
     serde_json::from_slice(&fs::read(folder.join(name)).unwrap()).unwrap()
 }
@@ -56,13 +62,8 @@ fn one_run_yields_times_edges_and_names() {
     let folder = tempfile::tempdir().unwrap();
     let folder = &folder.path().join("new/nested");
     run_vector(&worker(), &recording(4, folder));
-    let files = BTreeSet::from_iter(
-        fs::read_dir(folder)
-            .unwrap()
-            .map(|entry| entry.unwrap().file_name()),
-    );
     assert_eq!(
-        Vec::from_iter(files),
+        files_in(folder),
         ["chip_swimlane_records.json", "deps.json", "name_map.json"]
     );
 
@@ -249,4 +250,23 @@ fn an_unwritable_folder_is_refused_before_the_run() {
     let config = recording(4, &file.path().join("inside"));
     let error = run_on_zeros(&worker(), (|_| panic!("it ran"), increment), &config).unwrap_err();
     assert_says(&error, &["cannot write", "/inside"]);
+}
+
+#[test]
+fn a_folder_never_holds_a_mix_of_two_runs() {
+    let (worker, folder) = (worker(), tempfile::tempdir().unwrap());
+    let mut config = recording(4, folder.path());
+    run_vector(&worker, &config);
+    fs::write(folder.path().join("merged_swimlane.json"), "").unwrap();
+    config.enable_dep_gen = false;
+    run_chain(&worker, 3, &config);
+    let (swimlane, names) = ("chip_swimlane_records.json", "name_map.json");
+    assert_eq!(files_in(folder.path()), [swimlane, "deps.json.old", names]);
+
+    run_on_zeros(&worker, (|o| o.tensor(9).map(drop), increment), &config).unwrap_err();
+    assert!(
+        files_in(folder.path())
+            .iter()
+            .all(|name| name.ends_with(".json.old"))
+    );
 }

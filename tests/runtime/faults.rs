@@ -312,3 +312,18 @@ fn a_run_queued_behind_a_hung_one_fails_with_its_fault() {
     );
     run_chain(&worker, 10, &config);
 }
+
+#[test]
+fn a_finished_run_keeps_its_outputs_when_a_later_one_hangs() {
+    let (worker, mut data) = (impatient(), [6u32]);
+    let (callable, args) = (
+        register(&worker, one_task, increment),
+        Args::new().inout(&mut data, &[1]),
+    );
+    let earlier = worker
+        .submit(&callable, args, &CallConfig::default())
+        .unwrap();
+    fail(&worker, one_task, |_| hang());
+    earlier.wait().unwrap();
+    assert_eq!(data, [7]);
+}

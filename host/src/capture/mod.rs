@@ -1,9 +1,9 @@
 //! Collects a run's diagnostic records while it runs, and writes them as artifacts afterwards.
 
 mod deps;
+mod folder;
 mod swimlane;
 
-use std::fs;
 use std::path::Path;
 
 use simpler_abi::record::{
@@ -15,34 +15,13 @@ use simpler_artifacts::name_map::NameMap;
 use simpler_artifacts::{Provenance, file_names};
 
 use crate::device::Allocation;
-use crate::{CallConfig, Callable, DeviceInfo, Error, Result};
+use crate::{Callable, DeviceInfo, Result};
+
+pub(crate) use folder::{prepare_folder, set_aside_stale};
 
 const RUNTIME: &str = "tensormap_and_ringbuffer";
 /// Records per transfer.
 const BATCH: usize = 1024;
-
-/// Makes sure that the artifacts can be written, before the device does any work.
-pub(crate) fn prepare_folder(config: &CallConfig) -> Result<()> {
-    let folder = &config.output_prefix;
-    let probe = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
-    probe.map_err(|cause| Error::Write {
-        path: folder.clone(),
-        cause,
-    })?;
-    let written = [
-        (file_names::SWIMLANE, config.enable_chip_swimlane != 0),
-        (file_names::DEPS, config.enable_dep_gen),
-    ];
-    for (path, written) in written.map(|(name, written)| (folder.join(name), written)) {
-        if !written && path.exists() {
-            log::warn!(
-                "{} is from an earlier run, and this run will not replace it",
-                path.display()
-            );
-        }
-    }
-    Ok(())
-}
 
 /// The records of one ring.
 #[derive(Debug)]
