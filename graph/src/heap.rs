@@ -45,30 +45,30 @@ impl Heap {
     }
 
     /// Claims a block and returns its offset; it may be used once [`has_room`](Self::has_room).
-    /// The error is the capacity that the open scopes would need.
+    /// The error is the bytes of the open scopes. If those are within the capacity, the gap at the
+    /// wrap was too much; twice as many always suffice.
     pub(crate) fn claim(&mut self, bytes: u64) -> Result<u64, u64> {
-        // A scope is likely as large as the last, and fits a tight heap only if it starts afresh.
-        let expected = if self.open.is_none() {
-            self.last_scope_bytes
-        } else {
-            0
-        };
         let mut start = self.head;
-        if start % self.capacity + bytes.max(expected) > self.capacity {
+        if start % self.capacity + self.expected(bytes) > self.capacity {
             start = start.next_multiple_of(self.capacity);
         }
-        let span = start + bytes - self.open.unwrap_or(start);
         self.open_bytes += bytes;
-        if span > self.capacity {
-            return Err(if self.open_bytes > self.capacity {
-                self.open_bytes
-            } else {
-                span
-            });
+        if start + bytes - self.open.unwrap_or(start) > self.capacity {
+            return Err(self.open_bytes);
         }
         self.open.get_or_insert(start);
         self.head = start + bytes;
         Ok(start % self.capacity)
+    }
+
+    /// How much room to ask for before the wrap. A scope fits a tight heap only if it starts
+    /// afresh. It is likely as large as the last, unless it opens with a larger block than that.
+    fn expected(&self, bytes: u64) -> u64 {
+        match self.open {
+            Some(_) => bytes,
+            None if bytes > self.last_scope_bytes.max(self.capacity / 8) => self.capacity,
+            None => bytes.max(self.last_scope_bytes),
+        }
     }
 
     /// Whether the claimed blocks are clear of those that closed scopes still use.
@@ -125,6 +125,19 @@ mod tests {
                 heap.close(|| [0; RINGS]);
             }
         }
+    }
+
+    #[test]
+    fn a_large_scope_after_small_ones_starts_afresh() {
+        let mut heap = Heap::new(256 << 20);
+        for _ in 0..60 {
+            heap.claim(1 << 20).unwrap();
+            heap.close(|| [0; RINGS]);
+        }
+        assert_eq!(
+            [heap.claim(100 << 20), heap.claim(100 << 20)],
+            [Ok(0), Ok(100 << 20)]
+        );
     }
 
     #[test]

@@ -36,23 +36,29 @@ impl Resource {
         }
     }
 
-    fn amount(self, count: u64) -> String {
-        match self {
-            Self::TaskWindow => format!("{count} task slots"),
-            Self::Heap => format!("{} of heap", ByteSize(count)),
-            Self::DepPool => format!("{count} dependency entries"),
-        }
-    }
-
-    /// The least setting that provides `count`.
-    fn setting_for(self, count: u64) -> u64 {
-        match self {
-            Self::TaskWindow => count
-                .saturating_add(1)
-                .checked_next_power_of_two()
-                .unwrap_or(count),
-            Self::Heap | Self::DepPool => count,
-        }
+    /// What is short, and a setting that would have got past that point.
+    fn shortage(self, ring: usize, needed: u64, capacity: u64) -> String {
+        let (what, enough) = match self {
+            Self::TaskWindow => (
+                "task slots",
+                needed.saturating_add(1).checked_next_power_of_two(),
+            ),
+            Self::DepPool => ("dependency entries", Some(needed)),
+            Self::Heap if needed > capacity => ("of heap", Some(needed)),
+            Self::Heap => (
+                "of heap, and a gap where the ring wraps,",
+                needed.checked_mul(2),
+            ),
+        };
+        let [needed, capacity, enough] =
+            [needed, capacity, enough.unwrap_or(needed)].map(|count| match self {
+                Self::Heap => ByteSize(count).to_string(),
+                _ => count.to_string(),
+            });
+        let flag = self.setting();
+        format!(
+            "needs at least {needed} {what} but ring {ring} holds {capacity}; raise {flag} to {enough} or more"
+        )
     }
 }
 
@@ -98,13 +104,9 @@ pub enum Error {
     },
     /// Open scopes need more than a ring holds.
     #[error(
-        "{} needs at least {} but ring {ring} holds {}; raise {} to {} or more, or split the scope \
-         ({status})",
+        "{} {}, or split the scope ({status})",
         site.as_ref().map_or("the outermost scope".into(), |site| format!("the scope at {site}")),
-        resource.amount(*needed),
-        resource.amount(*capacity),
-        resource.setting(),
-        resource.setting_for(*needed)
+        resource.shortage(*ring, *needed, *capacity)
     )]
     #[non_exhaustive]
     RingTooSmall {

@@ -323,7 +323,7 @@ fn a_ring_that_is_too_small_says_what_to_raise() {
     let outcome = Folder::empty().simpler("run vector --ring-heap 128KiB");
     outcome.tells(
         1,
-        "needs at least 192 KiB of heap but ring 1 holds 128 KiB of heap; raise --ring-heap",
+        "needs at least 192 KiB of heap but ring 1 holds 128 KiB; raise --ring-heap",
     );
     Folder::empty()
         .simpler("run vector --ring-heap 192KiB")

@@ -101,6 +101,31 @@ fn an_output_larger_than_the_heap_is_named() {
     );
 }
 
+#[test]
+fn a_scope_that_fails_on_the_gap_at_the_wrap_says_so() {
+    fn allocate(o: &mut Orchestration, kib: usize) -> Result {
+        o.submit(Task::allocation().output(DataType::Uint8, &[kib, 1024]))
+            .map(drop)
+    }
+    fn orchestrate(o: &mut Orchestration) -> Result {
+        o.scope(|o| allocate(o, 4))?;
+        o.scope(|o| allocate(o, 1).and_then(|()| allocate(o, 6)))
+    }
+    let error = too_small(
+        orchestrate,
+        &rings(0, 8 << 10, 0),
+        (2, Resource::Heap, 1, 7 << 10, 8 << 10),
+    );
+    assert_says(
+        &error,
+        &[
+            "7 KiB of heap, and a gap where the ring wraps,",
+            "to 14 KiB",
+        ],
+    );
+    run_on_zeros(&worker(), (orchestrate, increment), &rings(0, 14 << 10, 0)).unwrap();
+}
+
 /// 127 tasks that each write one element, then one that uses them all.
 fn fan_in(o: &mut Orchestration, scoped: bool) -> Result {
     let data = o.tensor(0)?;
