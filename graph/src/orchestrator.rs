@@ -35,8 +35,9 @@ pub struct Orchestrator<'a, H> {
     hw: &'a H,
     layout: &'a Layout,
     rings: [Ring; RINGS],
-    /// Where each open scope began. The function's own, at depth 0, is not listed.
-    scopes: Vec<Site>,
+    /// Where each open scope began, in the source and in its ring.
+    /// The function's own, at depth 0, is not listed.
+    scopes: Vec<(Site, u32)>,
     writers: TensorMap,
     retired: Retired,
     /// The producers of the task being submitted.
@@ -246,7 +247,7 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
 
     #[inline]
     fn is_open(&self, task: TaskId) -> bool {
-        task.local() >= self.rings[task.ring() % RINGS].open_from()
+        self.rings[task.ring() % RINGS].is_open(task.local())
     }
 
     /// Leaves the distinct unfinished producers, newest last, and makes room for them in the pool.
@@ -361,7 +362,7 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
             .pin
             .and_then(|pin| pin.depth.checked_sub(1));
         scope
-            .map_or(fault, |scope| fault.at(self.scopes[scope]))
+            .map_or(fault, |scope| fault.at(self.scopes[scope].0))
             .into()
     }
 
@@ -390,24 +391,23 @@ unsafe impl<H: OrchestratorHardware> Runtime for Orchestrator<'_, H> {
             let message = format_args!("at most {MAX_SCOPE_DEPTH} scopes nest");
             return Err(self.fail(invalid(site, message)));
         }
-        self.scopes.push(site);
+        let ring = (self.scopes.len() + 1).min(RINGS - 1);
+        self.scopes.push((site, self.rings[ring].head));
         Ok(())
     }
 
     #[inline]
     fn end_scope(&mut self) {
         let (index, depth) = (self.current_ring(), self.scopes.len());
-        if self.rings[index]
-            .pin
-            .take_if(|pin| pin.depth == depth)
-            .is_some()
-        {
+        let Some((_, first)) = self.scopes.pop() else {
+            return;
+        };
+        if self.rings[index].end_scope(depth, first) {
             // Its outputs went only to its own tasks and those of inner scopes.
             let heads = self.rings.each_ref().map(|ring| ring.head);
             let users = || core::array::from_fn(|ring| if ring < index { 0 } else { heads[ring] });
             self.rings[index].heap.close(users);
         }
-        self.scopes.pop();
     }
 
     fn read(&mut self, element: &Tensor<'_>, site: Site) -> Result<u64> {
