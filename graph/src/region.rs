@@ -18,6 +18,42 @@ pub struct Region {
     rank: u8,
     element: u8,
     dense: bool,
+    /// Its band in its largest stride, which tells most neighbours apart. All 0 if it is dense.
+    band: Band,
+}
+
+/// The stretch of each period that a region keeps to, as a tile does within the rows of a matrix.
+#[derive(Clone, Copy, Debug, Default)]
+struct Band {
+    period: u64,
+    phase: u64,
+    width: u64,
+}
+
+impl Band {
+    fn of(start: u64, axes: &[Axis], period: u64) -> Self {
+        let period = period.max(1);
+        let moving = axes
+            .iter()
+            .filter(|axis| !axis.stride.is_multiple_of(period));
+        Self {
+            period,
+            phase: start % period,
+            width: 1 + moving.map(|axis| axis.reach()).sum::<u64>(),
+        }
+    }
+
+    #[inline]
+    fn avoids(self, other: Self) -> bool {
+        let (low, high) = if self.phase <= other.phase {
+            (self, other)
+        } else {
+            (other, self)
+        };
+        self.period == other.period
+            && low.phase + low.width <= high.phase
+            && high.phase + high.width <= low.phase + self.period
+    }
 }
 
 /// `count` positions, `stride` bytes apart.
@@ -39,7 +75,10 @@ impl Region {
     pub(crate) fn of(tensor: &TensorDescriptor) -> Option<Self> {
         let element = tensor.element().size() as u64;
         let start = tensor.start_offset * element;
-        (tensor.extent != 0).then(|| Self {
+        if tensor.extent == 0 {
+            return None;
+        }
+        let mut region = Self {
             start,
             end: start + tensor.extent * element,
             shape: tensor.shape,
@@ -47,7 +86,13 @@ impl Region {
             rank: tensor.lengths().len() as u8,
             element: element as u8,
             dense: tensor.is_contiguous != 0,
-        })
+            band: Band::default(),
+        };
+        if !region.dense {
+            let axes = region.axes();
+            region.band = Band::of(start, &axes, axes[axes.len() - 1].stride);
+        }
+        Some(region)
     }
 
     /// The shape of the view that it came from.
@@ -70,7 +115,8 @@ impl Region {
     pub(crate) fn may_overlap(&self, other: &Self) -> bool {
         self.start < other.end
             && other.start < self.end
-            && (self.dense && other.dense || !self.interleaves(other))
+            && (self.dense && other.dense
+                || !self.band.avoids(other.band) && !self.interleaves(other))
     }
 
     /// True only if every byte of `other` is one of these.
@@ -106,20 +152,15 @@ impl Region {
         axes
     }
 
-    /// Whether some stride is a period within which the two keep to separate stretches, as
-    /// tiles side by side do within a row.
+    /// Whether some stride is a period within which the two keep to separate bands.
     fn interleaves(&self, other: &Self) -> bool {
         let (ours, theirs) = (self.axes(), other.axes());
         ours[1..].iter().chain(&theirs[1..]).any(|axis| {
-            let period = axis.stride.max(1);
-            let stretch = |axes: &[Axis]| {
-                let moving = axes
-                    .iter()
-                    .filter(|axis| !axis.stride.is_multiple_of(period));
-                1 + moving.map(|axis| axis.reach()).sum::<u64>()
-            };
-            let gap = (other.start % period + period - self.start % period) % period;
-            stretch(&ours) <= gap && gap + stretch(&theirs) <= period
+            Band::of(self.start, &ours, axis.stride).avoids(Band::of(
+                other.start,
+                &theirs,
+                axis.stride,
+            ))
         })
     }
 
