@@ -56,6 +56,8 @@ struct Entry {
     /// [`TaskId::NONE`] once a later writer has covered the region.
     writer: TaskId,
     next: [u32; 2],
+    /// Whether a later task has waited for it.
+    was_read: bool,
     region: Region,
 }
 
@@ -73,10 +75,11 @@ struct Search<'a, F> {
     buffer: Buffer,
     region: Region,
     retired: &'a Retired,
-    /// Whether the task writes the region too, and so stands in for the writers it covers.
-    supersedes: bool,
+    access: Access,
     /// Whether it has taken over an entry, and needs no new one.
     filed: bool,
+    /// Whether the rest of the chain can hold nothing of interest.
+    ended: bool,
     found: F,
 }
 
@@ -86,6 +89,7 @@ pub struct TensorMap {
     entries: Vec<Entry>,
     cells: Vec<u32>,
     summaries: Vec<Summary>,
+    forgets_overwritten: bool,
 }
 
 #[inline]
@@ -128,6 +132,16 @@ fn levels_in(mut mask: u64) -> impl Iterator<Item = u32> {
 }
 
 impl TensorMap {
+    /// A map for a run in which no task ever retires. A write that was read and then wholly
+    /// overwritten is forgotten, or a loop that reuses a buffer would make every reader follow
+    /// every earlier round.
+    pub fn for_replay() -> Self {
+        Self {
+            forgets_overwritten: true,
+            ..Self::default()
+        }
+    }
+
     /// Applies one tensor argument of `task`: calls `found` for each task that it must wait for,
     /// and records it if it writes. Tasks in `retired` are forgotten.
     ///
@@ -145,10 +159,10 @@ impl TensorMap {
         if access != Access::Output && creator != TaskId::NONE {
             found(creator, Cause::Creator);
         }
-        let (waits, writes) = match access {
+        let (searches, writes) = match access {
             Access::Input => (true, false),
             Access::InOut => (true, true),
-            Access::OutputExisting => (false, true),
+            Access::OutputExisting => (self.forgets_overwritten, true),
             Access::Output | Access::NoDep => return Ok(()),
         };
         let Some(region) = Region::of(tensor) else {
@@ -163,11 +177,12 @@ impl TensorMap {
             buffer,
             region,
             retired,
-            supersedes: writes,
+            access,
+            ended: false,
             filed: false,
             found,
         };
-        if waits && !self.entries.is_empty() {
+        if searches && !self.entries.is_empty() {
             self.search(&mut search);
         }
         if writes && !search.filed {
@@ -178,6 +193,7 @@ impl TensorMap {
                 buffer,
                 writer: task,
                 next: [END; 2],
+                was_read: false,
                 region,
             });
             self.link(self.entries.len() - 1);
@@ -264,7 +280,8 @@ impl<F: FnMut(TaskId, Cause<'_>)> Search<'_, F> {
         wanted: impl Fn(&Region) -> bool,
     ) -> u32 {
         let (mut previous, mut index, mut unlinked) = (END, *first, 0);
-        while let Some(entry) = entries.get_mut(index as usize) {
+        self.ended = false;
+        while let Some(entry) = entries.get_mut(index as usize).filter(|_| !self.ended) {
             let next = entry.next[chain];
             if self.retired.includes(entry.writer) {
                 let link = entries.get_mut(previous as usize);
@@ -287,6 +304,16 @@ impl<F: FnMut(TaskId, Cause<'_>)> Search<'_, F> {
             return;
         }
         let covered = self.region.covers(&entry.region);
+        if self.access == Access::OutputExisting {
+            if covered && entry.was_read {
+                entry.writer = TaskId::NONE;
+            } else {
+                // Chains run from new to old, and an equal write has been here since the last read.
+                self.ended = covered && entry.region.covers(&self.region);
+            }
+            return;
+        }
+        entry.was_read = true;
         (self.found)(
             entry.writer,
             Cause::Writer {
@@ -294,11 +321,13 @@ impl<F: FnMut(TaskId, Cause<'_>)> Search<'_, F> {
                 covered,
             },
         );
-        if covered && self.supersedes {
+        // The task waits for this writer and writes all of its bytes, so it can stand in for it.
+        if covered && self.access == Access::InOut {
             let same_cell =
                 (entry.region.start, entry.region.end) == (self.region.start, self.region.end);
             if same_cell && !self.filed {
-                (entry.writer, entry.region, self.filed) = (self.task, self.region, true);
+                (entry.writer, entry.region, entry.was_read) = (self.task, self.region, false);
+                self.filed = true;
             } else {
                 entry.writer = TaskId::NONE;
             }
@@ -352,6 +381,25 @@ mod tests {
                 producers(map, task, (access, &view), 0),
                 expected,
                 "task {task}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_replay_forgets_writes_that_were_read_and_overwritten() {
+        let (map, all) = (
+            &mut TensorMap::for_replay(),
+            buffer(DataType::Float32, &[64]),
+        );
+        for task in (0..300).step_by(3) {
+            assert_eq!(producers(map, task, (Access::OutputExisting, &all), 0), []);
+            assert_eq!(
+                producers(map, task + 1, (Access::OutputExisting, &all), 0),
+                []
+            );
+            assert_eq!(
+                producers(map, task + 2, (Access::Input, &all), 0),
+                [task, task + 1]
             );
         }
     }

@@ -1,7 +1,7 @@
 //! From recorded submits to the task graph.
 //!
 //! The device forgets finished producers, so its edges depend on timing. The host replays the
-//! submits through the same TensorMap with nothing retired, and gets every edge, every time.
+//! submits through the same TensorMap with nothing retired, and gets the same edges every time.
 
 use simpler_abi::record::{AfterRecord, ArgRecord, NodeRecord};
 use simpler_abi::{Access, DeviceAddr, TaskForm, TaskId, TensorDescriptor};
@@ -17,7 +17,7 @@ impl Capture {
     pub(super) fn into_deps(self, provenance: Provenance) -> Result<Deps> {
         let mut replay = Replay {
             deps: Deps::new(provenance),
-            writers: TensorMap::default(),
+            writers: TensorMap::for_replay(),
         };
         let (mut args, mut after) = (&self.args.records[..], &self.after.records[..]);
         let mut whole = 0;
