@@ -11,8 +11,8 @@ use crate::cli::Usage;
 
 /// Three tiles of this side fit a simulated core's memory.
 const LARGEST_TILE: usize = 4096;
-/// Rows that the reference computes together, so that each row of `b` is read once for all.
-const BAND: usize = 8;
+/// The rows and columns that the reference computes together, in cache.
+const PATCH: [usize; 2] = [16, 512];
 
 pub(super) const WORKLOAD: Workload = Workload {
     program: PROGRAM,
@@ -49,42 +49,52 @@ fn prepare(inputs: &mut Inputs) -> Result<Job> {
     })
 }
 
-/// Multiplies in `f64`. An `f32` sum of `k` terms may be off by some `sqrt(k)` roundings of the
-/// sum of their sizes, which the norms of the row and the column bound.
+/// Multiplies in `f64`. Each `f32` addition on a value's way, within a tile and then between
+/// tiles, may round by the sum of the terms' sizes, which the norms of the row and column bound.
 fn check(job: &Job, bar: &ProgressBar) -> Verdict {
     let (a, b) = (
         values::<f32>(&job.inputs[0].0),
         values::<f32>(&job.inputs[1].0),
     );
     let (m, k, n) = (job.inputs[0].1[0], job.inputs[0].1[1], job.inputs[1].1[1]);
-    let square = |x: &f32| f64::from(*x).powi(2);
-    let mut column_squares = vec![0.0; n];
-    for row in b.chunks(n.max(1)) {
-        column_squares
-            .iter_mut()
-            .zip(row)
-            .for_each(|(sum, x)| *sum += square(x));
-    }
-    let rounding = f64::from(f32::EPSILON) * (8.0 + 2.0 * (k as f64).sqrt());
-    let underflow = f64::from(f32::MIN_POSITIVE);
-    Verdict::of_parts(m.div_ceil(BAND), bar, |band, verdict| {
-        let rows = band * BAND..m.min((band + 1) * BAND);
-        let mut sums = vec![vec![0f64; n]; rows.len()];
+    let tile = job.scalars[0] as usize;
+    let rounding = f64::from(f32::EPSILON) / 2.0 * (k.min(tile) + k / tile + 2) as f64;
+    let across = n.div_ceil(PATCH[1]);
+    Verdict::of_parts(m.div_ceil(PATCH[0]) * across, bar, |patch, verdict| {
+        let (top, left) = (patch / across * PATCH[0], patch % across * PATCH[1]);
+        let (rows, width) = (top..m.min(top + PATCH[0]), PATCH[1].min(n - left));
+        let (mut sums, mut column_squares) =
+            (vec![vec![0f64; width]; rows.len()], vec![0f64; width]);
         for inner in 0..k {
+            let b = &b[inner * n + left..][..width];
+            column_squares
+                .iter_mut()
+                .zip(b)
+                .for_each(|(sum, x)| *sum += square(x));
             for (row, sums) in rows.clone().zip(&mut sums) {
                 let factor = f64::from(a[row * k + inner]);
-                for (sum, &x) in sums.iter_mut().zip(&b[inner * n..][..n]) {
-                    *sum += factor * f64::from(x);
-                }
+                sums.iter_mut()
+                    .zip(b)
+                    .for_each(|(sum, &x)| *sum += factor * f64::from(x));
             }
         }
         for (row, sums) in rows.zip(sums) {
             let row_squares: f64 = a[row * k..][..k].iter().map(square).sum();
-            for (column, &found) in job.output.row::<f32>(row).iter().enumerate() {
-                let tolerance =
-                    rounding * (row_squares * column_squares[column]).sqrt() + underflow;
-                verdict.close(row * n + column, found, (sums[column], tolerance));
+            for (at, &found) in job.output.row::<f32>(row)[left..][..width]
+                .iter()
+                .enumerate()
+            {
+                let bound = (row_squares * column_squares[at]).sqrt();
+                // A partial sum can overflow where the whole does not.
+                let overflowed = bound > f32::MAX.into() && !found.is_finite();
+                let expected = if overflowed { found.into() } else { sums[at] };
+                let tolerance = rounding * bound + f64::from(f32::MIN_POSITIVE);
+                verdict.close(row * n + left + at, found, (expected, tolerance));
             }
         }
     })
+}
+
+fn square(x: &f32) -> f64 {
+    f64::from(*x) * f64::from(*x)
 }

@@ -225,6 +225,24 @@ fn matmul_reads_files_as_numpy_writes_them() {
     assert_eq!(folder.read_floats("F.npy", "19, 21"), Vec::from_iter(f));
 }
 
+#[test]
+fn honest_rounding_and_overflow_are_not_called_wrong() {
+    let (folder, line) = (
+        Folder::empty(),
+        "run matmul --input a=a.npy --input b=b.npy --set tile=16",
+    );
+    for (value, len) in [(0.1, 400_000), (3e38, 32)] {
+        let sign = |at: usize| if value > 1.0 && at >= 16 { -1.0 } else { 1.0 };
+        folder.floats(
+            "a.npy",
+            &format!("1, {len}"),
+            (0..len).map(|at| value * sign(at)),
+        );
+        folder.floats("b.npy", &format!("{len}, 1"), vec![1.0; len]);
+        folder.simpler(line).is_correct();
+    }
+}
+
 /// With a zero query every position weighs the same, so the result is the mean of the values.
 #[test]
 fn attention_follows_the_block_table_and_the_lengths() {
