@@ -2,8 +2,8 @@
 
 use simpler_abi::DeviceAddr;
 
-/// Tensor memory. It is only ever copied, never borrowed, so tasks that race on it see
-/// arbitrary bytes, and every byte pattern is a valid element.
+/// Tensor memory. It is only ever copied, never borrowed, and every byte pattern is a valid element.
+/// The copies are not atomic, so tasks that race on it do form a data race.
 pub trait GlobalMemory {
     /// Fills `bytes` from `from`.
     ///

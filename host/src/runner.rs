@@ -115,6 +115,11 @@ impl DeviceRunner {
         }))
     }
 
+    pub(crate) fn describe(&self, config: &CallConfig) -> Result<RunDescription> {
+        config.validate()?;
+        image::describe(&self.device.info, &self.config, config)
+    }
+
     pub(crate) fn prepare(
         self: Arc<Self>,
         callable: &CallableHandle,
@@ -123,10 +128,9 @@ impl DeviceRunner {
     ) -> Result<Prepared> {
         let mut markers = Markers::new(callable.hid(), self.config.device_strace);
         let started = markers.open();
-        config.validate()?;
         let description = RunDescription {
             phases: markers.wants_device_phases().into(),
-            ..image::describe(&self.device.info, &self.config, config)?
+            ..self.describe(config)?
         };
         if config.has_diagnostics() {
             capture::prepare_folder(config)?;

@@ -102,6 +102,11 @@ impl Worker {
         Ok(handle)
     }
 
+    /// [`CallConfig::validate`], and also what depends on this worker's chip.
+    pub fn validate(&self, config: &CallConfig) -> Result<()> {
+        self.runner()?.describe(config).map(drop)
+    }
+
     /// Copies a row-major tensor to the device.
     pub fn upload<T: Element>(&self, data: &[T], shape: &[usize]) -> Result<DeviceBuffer> {
         DeviceBuffer::new(

@@ -11,6 +11,7 @@ use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
 use memmap2::{MmapMut, MmapOptions};
+use simpler_abi::ByteSize;
 use simpler_host::{Result, lock};
 
 use crate::code::panic_message;
@@ -48,7 +49,13 @@ impl Threads {
             let local = MmapOptions::new()
                 .len(LOCAL_BYTES)
                 .no_reserve_swap()
-                .map_anon()?;
+                .map_anon()
+                .map_err(|cause| {
+                    let size = ByteSize(LOCAL_BYTES as u64);
+                    io::Error::other(format!(
+                        "no {size} of address space for a core's memory: {cause}"
+                    ))
+                })?;
             let shared = Arc::clone(&threads.shared);
             let builder = thread::Builder::new().name(format!("simpler-sim-{index}"));
             let body = move || live(&shared, index == 0, next.as_ref(), local);

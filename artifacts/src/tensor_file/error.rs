@@ -77,7 +77,7 @@ pub(super) enum Cause {
         index: Vec<usize>,
         wanted: String,
     },
-    #[error("a {element} array of shape {shape:?} does not fit in memory; use a smaller one")]
+    #[error("an array of {element} with shape {shape:?} does not fit in memory; use a smaller one")]
     TooLarge { element: String, shape: Vec<usize> },
     #[error("{count} values do not make an array of shape {shape:?}")]
     Count { count: usize, shape: Vec<usize> },

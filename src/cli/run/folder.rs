@@ -26,7 +26,7 @@ pub(super) fn create(workload: &str) -> Result<PathBuf> {
     });
     created.with_context(|| {
         format!(
-            "cannot create {} (--output-prefix names another folder)",
+            "cannot create {} (`simpler run` takes another folder with --output-prefix)",
             folder.display()
         )
     })?;

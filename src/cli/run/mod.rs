@@ -20,24 +20,24 @@ use super::{logger, print, tell};
 use crate::builtin::{self, Inputs, Job, Verdict};
 use summary::Summary;
 
-/// Profiles the demonstration workload. Its markers go to `run.log` alone, to keep it short.
+/// Profiles the demonstration workload. Its markers go to `run.log` alone, to keep it short, and a
+/// plain run goes first, since page faults would outweigh kernels this small.
 pub(crate) fn demo() -> Result<()> {
     let flags = ["--enable-chip-swimlane", "--enable-dep-gen"]
         .into_iter()
         .filter(|_| cfg!(feature = "dfx"));
     let words = ["run", builtin::DEMO.program.name].into_iter().chain(flags);
-    execute(&Options::parse_from(words), LogLevel::Warn)
+    execute(&Options::parse_from(words), true)
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
-    execute(options, LogLevel::Debug)
+    execute(options, false)
 }
 
-/// While `run.log` is being kept, records below `echo` stay off stderr.
-fn execute(options: &Options, echo: LogLevel) -> Result<()> {
+fn execute(options: &Options, is_demo: bool) -> Result<()> {
     logger::start(options.log_level);
     let (workload, platform) = (options.workload, options.platform()?);
-    let mut config = settle_config(options)?;
+    let mut config = settle_config(options);
     for (name, path) in &options.save {
         workload.check_output(name)?;
         tensor_file::check_name(path)?;
@@ -46,6 +46,7 @@ fn execute(options: &Options, echo: LogLevel) -> Result<()> {
     let mut worker_config = WorkerConfig::default();
     worker_config.clusters = options.sim_clusters;
     let worker = Worker::with_config(platform, worker_config)?;
+    worker.validate(&options.plain_config())?;
     let callable = worker.register(Callable::from(workload.program))?;
     let mut inputs = Inputs::new(workload, &options.set, &options.input)?;
     let mut job = progress::show("making inputs", |_| (workload.prepare)(&mut inputs))?;
@@ -53,7 +54,14 @@ fn execute(options: &Options, echo: LogLevel) -> Result<()> {
     if config.has_diagnostics() {
         let given = options.output_prefix.clone();
         config.output_prefix = given.map_or_else(|| folder::create(workload.program.name), Ok)?;
-        sink::start_transcript(echo);
+        sink::start_transcript(if is_demo {
+            LogLevel::Warn
+        } else {
+            LogLevel::Debug
+        });
+    }
+    if is_demo {
+        worker.run(&callable, job.args(), &options.plain_config())?;
     }
     log::info!(
         "running {} {} on {platform}",
@@ -104,16 +112,15 @@ fn execute(options: &Options, echo: LogLevel) -> Result<()> {
     Ok(())
 }
 
-/// Checks the settings, and says which of them will have no effect.
-fn settle_config(options: &Options) -> Result<CallConfig> {
-    let (plain, wanted) = (options.plain_config(), options.config());
-    plain.validate()?;
+/// Says which settings will have no effect, and leaves them out.
+fn settle_config(options: &Options) -> CallConfig {
+    let wanted = options.config();
     if wanted.has_diagnostics() && options.rounds > 1 {
         tell(
             "note",
             "diagnostics are off, since --rounds is above 1; profile a single round",
         );
-        return Ok(plain);
+        return options.plain_config();
     }
     if !wanted.has_diagnostics() && options.output_prefix.is_some() {
         tell(
@@ -121,7 +128,7 @@ fn settle_config(options: &Options) -> Result<CallConfig> {
             "--output-prefix is not used, since no diagnostic is on; try --enable-chip-swimlane",
         );
     }
-    Ok(wanted)
+    wanted
 }
 
 fn run_rounds(
@@ -157,7 +164,8 @@ fn write_log(config: &CallConfig) -> Result<()> {
 
 fn save(options: &Options, job: &Job) -> Result<()> {
     for (name, path) in &options.save {
-        let notes = tensor_file::write(path, &[(name, &job.result()?)])?;
+        let write = || anyhow::Ok(tensor_file::write(path, &[(name, &job.result()?)])?);
+        let notes = progress::show("saving", |_| write())?;
         notes.iter().for_each(|note| tell("note", note));
     }
     Ok(())

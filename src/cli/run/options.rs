@@ -59,7 +59,7 @@ pub(crate) struct Options {
 
     /// Record a timeline: 1 kernels, 2 also dispatches, 3 also schedulers, 4 also submits
     #[arg(long, value_name = "1-4", num_args = 0..=1, default_missing_value = "4")]
-    #[arg(value_parser = value_parser!(u8).range(0..=4), help_heading = DIAGNOSTICS)]
+    #[arg(value_parser = swimlane_level, help_heading = DIAGNOSTICS)]
     enable_chip_swimlane: Option<u8>,
 
     /// Record the task graph, which gives the timeline its arrows
@@ -144,6 +144,11 @@ fn workload() -> impl TypedValueParser<Value = &'static Workload> {
             .find(|it| it.program.name == name.replace('_', "-"));
         found.ok_or("no such workload")
     })
+}
+
+fn swimlane_level(text: &str) -> Result<u8, &'static str> {
+    let level = text.parse().ok().filter(|level| *level <= 4);
+    level.ok_or("the level is from 1 to 4, or 0 for off; a workload goes before this flag")
 }
 
 fn pair<T: From<String>>(text: &str) -> Result<(String, T), &'static str> {

@@ -62,5 +62,5 @@ pub(super) fn run(
             bar.set_position(run.progress().finished);
         }
     });
-    run.wait()
+    show("collecting results", |_| run.wait())
 }
