@@ -50,27 +50,30 @@ impl DeviceAddr {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CoreId(pub u32);
 
-/// Names a task within one run: its ring, and its position in that ring's submission order.
+/// Names a task within one run. It prints as traces label it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TaskId(u64);
 
 impl TaskId {
     /// No task: the creator of a tensor that came from outside the run.
+    #[doc(hidden)]
     pub const NONE: Self = Self(u64::MAX);
 
     /// The id of the task at position `local` of `ring`.
     #[inline]
+    #[doc(hidden)]
     pub const fn new(ring: usize, local: u32) -> Self {
         Self((ring as u64) << 32 | local as u64)
     }
 
     /// The id that files and device memory spell as `bits`.
     #[inline]
+    #[doc(hidden)]
     pub const fn from_bits(bits: u64) -> Self {
         Self(bits)
     }
 
-    /// The id as files and device memory spell it: `ring << 32 | local`.
+    /// The id as files and device memory spell it.
     #[inline]
     pub const fn to_bits(self) -> u64 {
         self.0
@@ -78,12 +81,14 @@ impl TaskId {
 
     /// The ring that the task was submitted to.
     #[inline]
+    #[doc(hidden)]
     pub const fn ring(self) -> usize {
         (self.0 >> 32) as u8 as usize
     }
 
     /// The task's position in its ring, from 0.
     #[inline]
+    #[doc(hidden)]
     pub const fn local(self) -> u32 {
         self.0 as u32
     }

@@ -6,6 +6,7 @@ use simpler_abi::{DataType, Element, TensorDescriptor};
 use zerocopy::IntoBytes;
 
 use crate::device::{Allocation, Device};
+use crate::turns::Turn;
 use crate::{Error, Result, Usage};
 
 /// Describes a whole buffer of the host's, if `device` can hold such a tensor.
@@ -97,15 +98,25 @@ impl DeviceBuffer {
     /// Copies `data` in, from element `start` in row-major order.
     pub fn write<T: Element>(&self, start: usize, data: &[T]) -> Result<()> {
         let offset = self.locate::<T>(start, data.len())?;
-        let _turn = self.memory.device.turns.join().wait();
-        self.memory.write_at(offset, data.as_bytes())
+        self.write_bytes(offset, data.as_bytes())
     }
 
     /// Fills `data`, from element `start` in row-major order.
     pub fn read<T: Element>(&self, start: usize, data: &mut [T]) -> Result<()> {
         let offset = self.locate::<T>(start, data.len())?;
-        let _turn = self.memory.device.turns.join().wait();
-        self.memory.read_at(offset, data.as_mut_bytes())
+        self.read_bytes(offset, data.as_mut_bytes())
+    }
+
+    /// [`write`](Self::write) for any element type, from byte `offset`.
+    pub fn write_bytes(&self, offset: usize, bytes: &[u8]) -> Result<()> {
+        let _turn = self.take_turn(offset, bytes.len())?;
+        self.memory.write_at(offset as u64, bytes)
+    }
+
+    /// [`read`](Self::read) for any element type, from byte `offset`.
+    pub fn read_bytes(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        let _turn = self.take_turn(offset, bytes.len())?;
+        self.memory.read_at(offset as u64, bytes)
     }
 
     /// All of its elements.
@@ -115,7 +126,7 @@ impl DeviceBuffer {
         Ok(data)
     }
 
-    fn locate<T: Element>(&self, start: usize, len: usize) -> Result<u64> {
+    fn locate<T: Element>(&self, start: usize, len: usize) -> Result<usize> {
         let (data_type, size) = (self.data_type(), self.descriptor.extent);
         if T::DATA_TYPE != data_type || start.saturating_add(len) as u64 > size {
             return Err(Error::invalid(format_args!(
@@ -123,6 +134,17 @@ impl DeviceBuffer {
                 T::DATA_TYPE
             )));
         }
-        Ok((start * data_type.size()) as u64)
+        Ok(start * data_type.size())
+    }
+
+    fn take_turn(&self, offset: usize, len: usize) -> Result<Turn> {
+        let size = self.memory.bytes;
+        if offset.saturating_add(len) as u64 > size {
+            let problem = format_args!(
+                "cannot copy {len} bytes at {offset} of a device buffer of {size} bytes"
+            );
+            return Err(Error::invalid(problem));
+        }
+        Ok(self.memory.device.turns.join().wait())
     }
 }

@@ -28,9 +28,9 @@ pub(super) fn start(level: LogLevel) {
     let filter = match level {
         LogLevel::Debug => LevelFilter::Debug,
         LogLevel::Info => LevelFilter::Info,
-        LogLevel::Timing | LogLevel::Warn => LevelFilter::Warn,
         LogLevel::Error => LevelFilter::Error,
         LogLevel::Null => LevelFilter::Off,
+        _ => LevelFilter::Warn,
     };
     env_logger::Builder::new()
         .filter_level(filter)

@@ -64,6 +64,18 @@ fn a_device_buffer_keeps_its_contents_between_runs() {
 }
 
 #[test]
+fn a_buffer_of_any_type_can_be_copied_as_bytes() {
+    let (buffer, mut bytes) = (worker().zeros(DataType::Bool, &[3]).unwrap(), [9; 3]);
+    buffer.write_bytes(1, &[1]).unwrap();
+    buffer.read_bytes(0, &mut bytes).unwrap();
+    assert_eq!(bytes, [0, 1, 0]);
+    assert_says(
+        &buffer.read_bytes(1, &mut bytes).unwrap_err(),
+        &["3 bytes at 1"],
+    );
+}
+
+#[test]
 fn bad_arguments_are_refused_before_the_orchestration_runs() {
     let (worker, other) = (worker(), worker());
     let callable = register(&worker, |_| panic!("it ran"), increment);

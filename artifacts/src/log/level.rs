@@ -7,6 +7,7 @@ use std::str::FromStr;
 ///
 /// `Display` and `FromStr` use the lower-case words of `--log-level`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 #[repr(u8)]
 pub enum Level {
     /// Detail for developers.
@@ -31,7 +32,7 @@ pub struct ParseLevelError(String);
 
 impl Level {
     /// Every level, lowest first.
-    pub const ALL: [Self; 6] = [
+    const ALL: [Self; 6] = [
         Self::Debug,
         Self::Info,
         Self::Timing,
@@ -40,13 +41,8 @@ impl Level {
         Self::Null,
     ];
 
-    /// The level whose discriminant is `value`.
-    pub fn from_value(value: u8) -> Option<Self> {
-        Self::ALL.into_iter().find(|&level| level as u8 == value)
-    }
-
     /// The word that selects this level.
-    pub const fn word(self) -> &'static str {
+    const fn word(self) -> &'static str {
         self.spellings().0
     }
 
@@ -92,7 +88,10 @@ mod tests {
     fn words_and_values_select_the_same_rising_levels() {
         let words = ["debug", "info", "timing", "warn", "error", "null"];
         for (word, value) in words.into_iter().zip([10, 20, 25, 30, 40, 60]) {
-            let level = Level::from_value(value).unwrap();
+            let level = Level::ALL
+                .into_iter()
+                .find(|it| *it as u8 == value)
+                .unwrap();
             assert_eq!(level.to_string(), word);
             assert_eq!(word.to_uppercase().parse(), Ok(level));
         }
