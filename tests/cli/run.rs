@@ -331,6 +331,7 @@ fn bad_input_gets_one_message_before_any_device_work() {
             outcome.stderr
         );
     }
+    assert!(!folder.names_in(".").contains(&"outputs".to_owned()));
     folder
         .simpler("run matmull")
         .tells(2, "a similar value exists: 'matmul'");
