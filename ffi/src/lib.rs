@@ -5,6 +5,10 @@
 //! - A library is a table of function pointers. It is never unloaded, so they never dangle.
 //! - Nothing here calls CANN or decides how it should be called.
 //!
+//! `cargo test --features bindgen --test headers -- --nocapture` holds every declaration against
+//! the headers in the folders of `SIMPLER_CANN_INCLUDE` (absolute, colon-separated), or else those
+//! of the install at `ASCEND_HOME_PATH`.
+//!
 //! This is an internal crate of `simpler`; only what `simpler` re-exports is stable.
 
 #![allow(non_camel_case_types, non_snake_case)]

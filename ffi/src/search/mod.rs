@@ -1,5 +1,8 @@
 //! Where the libraries are looked for, and in what order.
 
+#[cfg(test)]
+mod tests;
+
 use std::env;
 use std::path::{Path, PathBuf};
 
