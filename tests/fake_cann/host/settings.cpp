@@ -1,0 +1,53 @@
+// The machine that the environment describes.
+#include "host.h"
+
+namespace fake {
+
+#ifdef __aarch64__
+constexpr char HOST_ARCH[] = "aarch64";
+#else
+constexpr char HOST_ARCH[] = "x86_64";
+#endif
+
+void reject_setting(const string &why) {
+    fprintf(stderr, "fake CANN: %s\n", why.c_str());
+    _exit(96);
+}
+
+string variable(const char *name, const char *otherwise) {
+    const char *value = getenv(name);
+    return value && *value ? value : otherwise;
+}
+
+static int bounded(const char *name, const char *otherwise, int least, int most) {
+    string value = variable(name, otherwise);
+    char *end;
+    long parsed = strtol(value.c_str(), &end, 10);
+    if (!*end && parsed >= least && parsed <= most) return parsed;
+    reject_setting(text("%s=%s is not in %d..%d", name, value.c_str(), least, most));
+}
+
+static Settings read_settings() {
+    Settings read;
+    string soc = variable("FAKE_CANN_SOC", "a2a3");
+    read.chip = soc == "a5" ? A5 : A2A3;
+    read.soc = soc == "a5" ? "Ascend950PR_9599" : soc == "a2a3" ? "Ascend910B3" : soc;
+    read.clusters = bounded("FAKE_CANN_CLUSTERS", "2", 1, read.chip.most_usable_clusters);
+    read.devices = bounded("FAKE_CANN_DEVICES", "2", 0, MOST_DEVICES);
+    read.busy = bounded("FAKE_CANN_BUSY", "-1", -1, MOST_DEVICES - 1);
+    read.device_arch = variable("FAKE_CANN_DEVICE_ARCH", HOST_ARCH);
+    if (read.device_arch != HOST_ARCH && read.device_arch != "aarch64") {
+        reject_setting("FAKE_CANN_DEVICE_ARCH=" + read.device_arch + " cannot run here");
+    }
+    return read;
+}
+
+bool is_emulated() { return settings().device_arch != HOST_ARCH; }
+
+// Like all the shared state it is never destroyed, because threads may call while the process exits.
+const Settings &settings() {
+    static const Settings *read = new Settings(read_settings());
+    return *read;
+}
+
+}  // namespace fake
