@@ -77,4 +77,3 @@ for name in libfake_cann.so libacl_rt.so libascend_hal.so libunified_dlog.so; do
     link "../../lib64/$name" "acl-only/lib64/$name"
 done
 link ../bin acl-only/bin
-link ../libexec acl-only/libexec

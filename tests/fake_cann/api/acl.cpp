@@ -110,7 +110,9 @@ EXPORT int aclrtDestroyStream(void *handle) {
     return call(__func__, releasing(handle), on_stream(handle), [&] {
         Resource &stream = look_up(handle, Kind::Stream);
         check_not_poisoned(*stream.device, "destroy of a stream");
-        if (stream.unwaited_launch) violation("destroy of a stream before its launch was waited for");
+        if (stream.unwaited_launch) {
+            violation("destroy of a stream before its launch was waited for");
+        }
         resources().erase(bits(handle));
     });
 }

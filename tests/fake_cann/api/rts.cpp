@@ -69,8 +69,9 @@ EXPORT int rtDevBinaryUnRegister(void *handle) {
     return call(__func__, releasing(handle), "", [&] { release_binary(handle, Kind::Registered); });
 }
 
-EXPORT int rtKernelLaunchWithHandleV2(void *handle, u64 tiling_key, u32 blocks, const CoreArgs *args,
-                                      void *, void *stream, const TaskConfig *config) {
+EXPORT int rtKernelLaunchWithHandleV2(void *handle, u64 tiling_key, u32 blocks,
+                                      const CoreArgs *args, void *, void *stream,
+                                      const TaskConfig *config) {
     return call(__func__, {}, launching(blocks, stream), [&] {
         const Kernel &kernel = only_kernel(handle, Kind::Registered);
         if (tiling_key != 0) refuse(KERNEL_LOOKUP, "no kernel has tiling key %lu", tiling_key);
@@ -82,8 +83,8 @@ EXPORT int rtKernelLaunchWithHandleV2(void *handle, u64 tiling_key, u32 blocks, 
     });
 }
 
-EXPORT int rtAicpuKernelLaunchExWithArgs(u32 type, const char *op, u32 blocks, const AicpuArgs *args,
-                                         void *, void *stream, u32 flags) {
+EXPORT int rtAicpuKernelLaunchExWithArgs(u32 type, const char *op, u32 blocks,
+                                         const AicpuArgs *args, void *, void *stream, u32 flags) {
     return call(__func__, {}, launching(blocks, stream), [&] {
         require(type == 5 && flags == 0, "the bootstrap has kernel type 5 and no flags");
         require(op && strcmp(op, "AST_DYN_AICPU") == 0, "the bootstrap's op is AST_DYN_AICPU");

@@ -80,8 +80,9 @@ using namespace fake;
 
 EXPORT int sched_getcpu() noexcept { return self ? self->cpu : 0; }
 
+// To its own driver every device is number 0, and the host's id for it means nothing.
 EXPORT int halGetDeviceInfo(u32 device, int module, int info, int64_t *value) {
-    if (device != logical_id) return HAL_INVALID_DEVICE;
+    if (device != 0) return HAL_NO_DEVICE;
     return chip.hal_info(module, info, chip.cpu_pool, value);
 }
 

@@ -16,7 +16,6 @@ namespace fake {
 
 inline Chip chip;
 inline const char *disk;
-inline u32 logical_id;
 inline u64 sync_base;
 inline LogFile device_log;
 

@@ -52,7 +52,6 @@ int main(int count, char **words) {
     }
     chip = strcmp(words[1], "a5") == 0 ? A5 : A2A3;
     disk = words[2];
-    logical_id = atoi(words[3]);
     sync_base = strtoull(words[4], nullptr, 10);
     int host_pid = atoi(words[5]);
     std::string folder = std::string("device-") + words[3];

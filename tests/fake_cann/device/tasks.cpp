@@ -155,8 +155,10 @@ void submit(u64 id, const Work &work, Reply &reply) {
 
 void report(u64 id, Reply &reply) {
     reply.faulted = faulted;
-    if (const char *rule = broken_rule.exchange(nullptr)) {
-        snprintf(reply.violation, sizeof reply.violation, "%s", rule);
+    // Every core breaks the same rule, and once is enough to hear of it.
+    static const char *reported;
+    if (const char *rule = broken_rule; rule != reported) {
+        snprintf(reply.violation, sizeof reply.violation, "%s", reported = rule);
     }
     auto found = tasks.find(id);
     if (found == tasks.end()) return;

@@ -10,9 +10,10 @@ static u32 images;
 u32 load_option(const Options *options, u32 id, u32 otherwise) {
     if (!options) return otherwise;
     require(options->items || options->count == 0, "the load options are NULL");
-    for (const Option *option = options->items; option < options->items + options->count; option++) {
-        require(option->id >= 1 && option->id <= 3, "a load option is unknown");
-        if (option->id == id) otherwise = option->value;
+    for (size_t i = 0; i < options->count; i++) {
+        const Option &option = options->items[i];
+        require(option.id >= 1 && option.id <= 3, "a load option is unknown");
+        if (option.id == id) otherwise = option.value;
     }
     return otherwise;
 }
@@ -55,7 +56,9 @@ static string read_file(const char *path) {
 
 void *load_descriptor(const char *path, const Options *options) {
     Resource binary{Kind::Descriptor, &healthy_current()};
-    require(path, "the path is NULL");
+    // CANN replaces the path's extension with .json, and reads that file.
+    const char *extension = path ? strrchr(path, '.') : nullptr;
+    require(extension && strcmp(extension, ".json") == 0, "a descriptor's name ends in .json");
     require(load_option(options, 3, ~0u) == 0, "a descriptor needs CPU kernel mode 0");
     binary.kernels = parse_descriptor(read_file(path));
     return add_handle(binary);

@@ -17,8 +17,9 @@ template <class Record> static Record record_at(const string &image, u64 offset)
 static Elf64_Ehdr checked_header(const string &image) {
     auto header = record_at<Elf64_Ehdr>(image, 0);
     const string &arch = settings().device_arch;
+    int machine = arch == "aarch64" ? EM_AARCH64 : EM_X86_64;
     if (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
-        header.e_type != ET_DYN || header.e_machine != (arch == "aarch64" ? EM_AARCH64 : EM_X86_64)) {
+        header.e_type != ET_DYN || header.e_machine != machine) {
         refuse(INTERNAL_ERROR, "the AICore image is no ELF shared object for %s", arch.c_str());
     }
     return header;

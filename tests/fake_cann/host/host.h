@@ -21,7 +21,7 @@ constexpr u64 LONGEST_OP_US = u64{UINT32_MAX} * 1000;
 
 struct Settings {
     Chip chip;
-    string soc, device_arch;
+    string soc, device_arch, device_program;
     int clusters, devices, busy;
 };
 
@@ -102,8 +102,9 @@ void sleep_unlocked(u32 micros);
 const char *take_recent_message();
 int run_call(const char *name, Subject, const string &details, void (*run)(void *), void *body);
 
-// Runs `body` under the lock, unless a failure is injected, and logs it. The body fails by `refuse`.
-template <class Body> int call(const char *name, Subject subject, const string &details, Body body) {
+// Runs `body` under the lock, unless a failure is injected, and logs it. It fails by `refuse`.
+template <class Body>
+int call(const char *name, Subject subject, const string &details, Body body) {
     auto run = [](void *erased) { (*static_cast<Body *>(erased))(); };
     return run_call(name, subject, details, run, &body);
 }

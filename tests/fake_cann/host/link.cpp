@@ -1,5 +1,4 @@
 // The device's process, and the socket to it.
-#include <dlfcn.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -8,19 +7,12 @@
 
 namespace fake {
 
-static string device_program() {
-    Dl_info library;
-    dladdr(reinterpret_cast<void *>(&device_program), &library);
-    string path = library.dli_fname;
-    return path.substr(0, path.rfind('/')) + "/../libexec/device-" + settings().device_arch;
-}
-
 static int spawn(Device &device, int socket) {
     const Chip &chip = settings().chip;
     const string words[] = {
         "qemu-aarch64", "-L", "/usr/aarch64-linux-gnu",
         "-cpu", text("max,cntfrq=%lu", chip.ticks_per_us * 1000000),
-        device_program(), chip.a5 ? "a5" : "a2a3", device.disk,
+        settings().device_program, chip.a5 ? "a5" : "a2a3", device.disk,
         text("%d", device.logical()), text("%lu", device.sync_base), text("%d", getpid()),
     };
     char *list[std::size(words) + 1] = {};

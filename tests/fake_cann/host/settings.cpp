@@ -1,4 +1,7 @@
 // The machine that the environment describes.
+#include <dlfcn.h>
+#include <limits.h>
+
 #include "host.h"
 
 namespace fake {
@@ -27,6 +30,14 @@ static int bounded(const char *name, const char *otherwise, int least, int most)
     reject_setting(text("%s=%s is not in %d..%d", name, value.c_str(), least, most));
 }
 
+static string own_folder() {
+    Dl_info library;
+    char resolved[PATH_MAX];
+    dladdr(reinterpret_cast<void *>(&own_folder), &library);
+    string path = realpath(library.dli_fname, resolved) ? resolved : library.dli_fname;
+    return path.substr(0, path.rfind('/'));
+}
+
 static Settings read_settings() {
     Settings read;
     string soc = variable("FAKE_CANN_SOC", "a2a3");
@@ -39,12 +50,13 @@ static Settings read_settings() {
     if (read.device_arch != HOST_ARCH && read.device_arch != "aarch64") {
         reject_setting("FAKE_CANN_DEVICE_ARCH=" + read.device_arch + " cannot run here");
     }
+    read.device_program = own_folder() + "/../libexec/device-" + read.device_arch;
     return read;
 }
 
 bool is_emulated() { return settings().device_arch != HOST_ARCH; }
 
-// Like all the shared state it is never destroyed, because threads may call while the process exits.
+// Like all the shared state it is never destroyed, since threads may call during the exit.
 const Settings &settings() {
     static const Settings *read = new Settings(read_settings());
     return *read;

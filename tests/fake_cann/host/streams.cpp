@@ -77,9 +77,9 @@ static int64_t deadline_in(int timeout_ms) {
 static void wait_until(u64 stream, u64 task, int64_t deadline_us) {
     Device &device = current();
     u64 serial = device.serial;
-    for (u32 pause_us = 50; task_status(device, task).pending; pause_us += pause_us < 1000 ? 50 : 0) {
+    for (u32 pause_us = 50; task_status(device, task).pending; pause_us += 50) {
         if (now_us() > deadline_us) refuse(SYNC_TIMEOUT, "the work outlasted the time limit");
-        sleep_unlocked(pause_us);
+        sleep_unlocked(pause_us < 1000 ? pause_us : 1000);
         if (device.serial != serial) refuse(TASK_ABORT, "the device was reset during the wait");
     }
     auto found = resources().find(stream);

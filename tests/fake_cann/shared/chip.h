@@ -13,6 +13,7 @@ constexpr u64 CLUSTER_WINDOW = 3 * CORE_WINDOW;
 constexpr u32 DISABLED_A2A3_CLUSTER = 2;
 
 enum HalCode {
+    HAL_NO_DEVICE = 1,
     HAL_INVALID_DEVICE = 2,
     HAL_INVALID_VALUE = 3,
     HAL_BAD_PARAMETER = 8,
