@@ -1,9 +1,9 @@
-//! Builds a callable from Rust functions.
+//! Builds a callable: from functions for the simulator, or from compiled files for an NPU.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use simpler_host::KernelCode;
-use simpler_sim::Entry;
+use simpler_host::{Code, CodeFile, KernelCode};
 
 use crate::CoreKind;
 use crate::device::{KernelFn, OrchestrationFn};
@@ -17,11 +17,31 @@ use crate::device::{KernelFn, OrchestrationFn};
 pub struct Callable(simpler_host::Callable);
 
 impl Callable {
-    /// A callable with no kernels yet.
+    /// A callable for the simulator, with no kernels yet.
     pub fn new(name: impl Into<String>, orchestration: OrchestrationFn) -> Self {
+        Self::of(name.into(), Arc::new(orchestration))
+    }
+
+    /// A callable for an NPU, whose orchestration function is `symbol` in an AICPU library. Its
+    /// kernels are added with [`kernel_file`](Self::kernel_file).
+    ///
+    /// # Safety
+    /// The library must be sound to load, and `symbol` an orchestration function of it.
+    pub unsafe fn from_library(
+        name: impl Into<String>,
+        library: impl Into<PathBuf>,
+        symbol: impl Into<String>,
+    ) -> Self {
+        Self::of(
+            name.into(),
+            Arc::new(CodeFile::new(library.into(), Some(symbol.into()))),
+        )
+    }
+
+    fn of(name: String, orchestration: Arc<Code>) -> Self {
         Self(simpler_host::Callable {
-            name: name.into(),
-            orchestration: Arc::new(Entry::Orchestration(orchestration)),
+            name,
+            orchestration,
             kernels: Vec::new(),
         })
     }
@@ -34,7 +54,7 @@ impl Callable {
         kind: CoreKind,
         kernel: KernelFn,
     ) -> Self {
-        self.with(id, name.into(), kind, Entry::Kernel(kernel))
+        self.with(id, name.into(), kind, Arc::new(kernel))
     }
 
     /// Adds a kernel in the C calling convention, `void kernel_entry(int64_t *args)`.
@@ -49,15 +69,35 @@ impl Callable {
         kind: CoreKind,
         entry: unsafe extern "C" fn(args: *mut u64),
     ) -> Self {
-        self.with(id, name.into(), kind, Entry::Foreign(entry))
+        self.with(id, name.into(), kind, Arc::new(entry))
     }
 
-    fn with(mut self, id: u16, name: String, kind: CoreKind, entry: Entry) -> Self {
+    /// Adds a kernel that CANN's compiler has built for cores of `kind`, and that has been linked
+    /// with `kernel_entry` first.
+    ///
+    /// # Safety
+    /// As for [`c_kernel`](Self::c_kernel).
+    pub unsafe fn kernel_file(
+        self,
+        id: u16,
+        name: impl Into<String>,
+        kind: CoreKind,
+        path: impl Into<PathBuf>,
+    ) -> Self {
+        self.with(
+            id,
+            name.into(),
+            kind,
+            Arc::new(CodeFile::new(path.into(), None)),
+        )
+    }
+
+    fn with(mut self, id: u16, name: String, kind: CoreKind, code: Arc<Code>) -> Self {
         self.0.kernels.push(KernelCode {
             id,
             name,
             kind,
-            code: Arc::new(entry),
+            code,
         });
         self
     }

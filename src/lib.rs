@@ -8,8 +8,8 @@
 #![doc = include_str!("../examples/saxpy.rs")]
 //! ```
 
-#[cfg(not(feature = "sim"))]
-compile_error!("simpler needs a backend: turn on the `sim` feature");
+#[cfg(not(any(feature = "sim", feature = "onboard")))]
+compile_error!("simpler needs a backend: turn on the `sim` or the `onboard` feature");
 
 mod callable;
 mod platform;

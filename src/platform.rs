@@ -3,10 +3,9 @@
 use std::fmt;
 
 use simpler_abi::Chip;
-use simpler_host::{Backend, Open};
-use simpler_sim::Simulator;
+use simpler_host::{Backend, Open, timeouts};
 
-use crate::Result;
+use crate::{Error, Result, WorkerConfig};
 
 /// Where a [`Worker`](crate::Worker) runs its tasks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,16 +15,54 @@ pub enum Platform {
     A2a3Sim,
     /// A simulated Ascend 950: 36 matrix and 72 vector cores.
     A5Sim,
+    /// An Ascend 910B or 910C, through CANN.
+    A2a3,
+    /// An Ascend 950, through CANN.
+    A5,
 }
 
 impl Platform {
+    /// The platform of NPU `device`. The error says why there is no such NPU.
+    pub fn detect(device: u32) -> Result<Self> {
+        #[cfg(feature = "onboard")]
+        return simpler_onboard::identify(device).map(|chip| {
+            if chip == Chip::A5 {
+                Self::A5
+            } else {
+                Self::A2a3
+            }
+        });
+        #[cfg(not(feature = "onboard"))]
+        Err(left_out(format_args!("NPU {device}"), "onboard"))
+    }
+
     /// Its name in `--platform` and in artifacts.
     pub const fn name(self) -> &'static str {
         match self {
             Self::A2a3Sim => "a2a3sim",
             Self::A5Sim => "a5sim",
+            Self::A2a3 | Self::A5 => self.chip().name,
         }
     }
+
+    /// Whether it runs on this machine's CPUs.
+    pub const fn is_simulated(self) -> bool {
+        matches!(self, Self::A2a3Sim | Self::A5Sim)
+    }
+
+    const fn chip(self) -> Chip {
+        match self {
+            Self::A2a3Sim | Self::A2a3 => Chip::A2A3,
+            Self::A5Sim | Self::A5 => Chip::A5,
+        }
+    }
+}
+
+#[cfg(not(all(feature = "sim", feature = "onboard")))]
+fn left_out(what: impl fmt::Display, feature: &str) -> Error {
+    Error::unavailable(format_args!(
+        "{what} needs a build with the `{feature}` feature"
+    ))
 }
 
 impl fmt::Display for Platform {
@@ -36,11 +73,26 @@ impl fmt::Display for Platform {
 
 #[doc(hidden)]
 impl Open for Platform {
-    fn open(&self) -> Result<Box<dyn Backend>> {
-        let chip = match self {
-            Self::A2a3Sim => Chip::A2A3,
-            Self::A5Sim => Chip::A5,
-        };
-        Ok(Box::new(Simulator::new(self.name(), chip)?))
+    fn settle(&self, config: &mut WorkerConfig) {
+        if !self.is_simulated() {
+            timeouts::put_in_order(config);
+        }
+    }
+
+    #[cfg_attr(not(feature = "onboard"), expect(unused_variables))]
+    fn open(&self, config: &WorkerConfig) -> Result<Box<dyn Backend>, Error> {
+        match self.is_simulated() {
+            #[cfg(feature = "sim")]
+            true => Ok(Box::new(simpler_sim::Simulator::new(
+                self.name(),
+                self.chip(),
+            )?)),
+            #[cfg(not(feature = "sim"))]
+            true => Err(left_out(self, "sim")),
+            #[cfg(feature = "onboard")]
+            false => Ok(Box::new(simpler_onboard::Npu::open(self.chip(), config)?)),
+            #[cfg(not(feature = "onboard"))]
+            false => Err(left_out(self, "onboard")),
+        }
     }
 }

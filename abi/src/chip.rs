@@ -51,12 +51,16 @@ pub struct Chip {
     pub counter_hz: u64,
     /// Whether the cores have [`Register::FastPath`].
     pub has_fast_path: bool,
+    /// Whether the AICPUs' caches see the host's copies.
+    pub has_coherent_copies: bool,
     /// Whether the 8-bit and 4-bit float types exist.
     pub has_small_floats: bool,
     /// Physical core ids lie below this.
     pub physical_cores: u32,
     /// Physical clusters on one die, working or not.
     die_clusters: u32,
+    /// Where [`Register::Command`] and [`Register::Cond`] lie in a core's window.
+    registers: [usize; 2],
 }
 
 impl Chip {
@@ -67,9 +71,11 @@ impl Chip {
         aicpu_threads: 4,
         counter_hz: 50_000_000,
         has_fast_path: true,
+        has_coherent_copies: false,
         has_small_floats: false,
         physical_cores: 75,
         die_clusters: 25,
+        registers: [0xA0, 0x4C8],
     };
 
     /// Ascend 950.
@@ -79,10 +85,34 @@ impl Chip {
         aicpu_threads: 5,
         counter_hz: 1_000_000_000,
         has_fast_path: false,
+        has_coherent_copies: true,
         has_small_floats: true,
         physical_cores: 108,
         die_clusters: 18,
+        registers: [0xD0, 0x5108],
     };
+
+    /// Every chip. The host names one to the device by its place here.
+    pub const ALL: [Self; 2] = [Self::A2A3, Self::A5];
+
+    /// The same chip, where there are only `cpus` AICPUs to run on.
+    #[must_use]
+    pub fn with_threads(self, cpus: u32) -> Self {
+        Self {
+            aicpu_threads: self.aicpu_threads.min(cpus),
+            ..self
+        }
+    }
+
+    /// The byte offset of `register` in a core's window.
+    #[inline]
+    pub const fn offset(&self, register: Register) -> usize {
+        match register {
+            Register::FastPath => 0x18,
+            Register::Command => self.registers[0],
+            Register::Cond => self.registers[1],
+        }
+    }
 
     /// The physical id of `lane` (0 AIC, 1 and 2 AIV) of a physical cluster. Each die numbers
     /// its AICs first.

@@ -154,6 +154,28 @@ impl<const N: usize> fmt::Debug for Text<N> {
     }
 }
 
+/// A place in the user's source.
+#[derive(Clone, Copy, Debug)]
+pub struct Site {
+    /// The file's path.
+    pub file: &'static str,
+    /// The line, from 1.
+    pub line: u32,
+}
+
+impl Site {
+    /// Where the nearest caller without `#[track_caller]` is.
+    #[inline]
+    #[track_caller]
+    pub const fn caller() -> Self {
+        let location = Location::caller();
+        Self {
+            file: location.file(),
+            line: location.line(),
+        }
+    }
+}
+
 /// Everything known about a fault. Which fields mean something depends on the status.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -208,11 +230,16 @@ impl Fault {
 
     /// Adds a source position. Of a long path it keeps the end.
     #[must_use]
-    pub fn at(self, site: &Location<'_>) -> Self {
-        let file = site.file();
+    pub fn at(self, site: Site) -> Self {
+        self.at_line(site.file, site.line)
+    }
+
+    /// [`at`](Self::at), for a path that does not last.
+    #[must_use]
+    pub fn at_line(self, file: &str, line: u32) -> Self {
         let file = &file[file.ceil_char_boundary(file.len().saturating_sub(80))..];
         Self {
-            site: Text::new(format_args!("{file}:{}", site.line())),
+            site: Text::new(format_args!("{file}:{line}")),
             ..self
         }
     }
@@ -225,9 +252,9 @@ impl Fault {
             .is_ok()
         {
             memory.write(Layout::FAULT, self);
-            memory.publish(Layout::FAULT, words_of::<Self>());
+            memory.publish_to_host(Layout::FAULT, words_of::<Self>());
             memory.store(Layout::FAULT_STATE, Self::LATCHED, Release);
-            memory.publish(Layout::FAULT_STATE, 1);
+            memory.publish_to_host(Layout::FAULT_STATE, 1);
         }
     }
 

@@ -50,9 +50,10 @@ pub const fn words_of<T>() -> usize {
 
 /// The arena, as one processor sees it.
 ///
-/// The AICPUs are coherent with each other, so the orderings suffice between them. What an AICore
-/// or the host reads or writes also needs [`publish`](Self::publish) by the writer and
-/// [`observe`](Self::observe) by the reader.
+/// The AICPUs are coherent with each other, so the orderings suffice between them. What passes between
+/// an AICPU and an AICore also needs [`publish`](Self::publish) by the writer and
+/// [`observe`](Self::observe) by the reader. The host's copies have a pair of their own, since on
+/// a2a3 they alone bypass the AICPUs' caches.
 pub trait Memory {
     /// Reads a word.
     fn load(&self, at: Word, order: Ordering) -> u64;
@@ -71,6 +72,18 @@ pub trait Memory {
     /// Discards this processor's cached copy of some words.
     #[inline]
     fn observe(&self, _at: Word, _words: usize) {}
+
+    /// Makes this processor's writes to some words visible to the host's copies.
+    #[inline]
+    fn publish_to_host(&self, at: Word, words: usize) {
+        self.publish(at, words);
+    }
+
+    /// Makes what the host has copied into some words visible to this processor.
+    #[inline]
+    fn observe_from_host(&self, at: Word, words: usize) {
+        self.observe(at, words);
+    }
 
     /// Reads a struct word by word, with no ordering of its own.
     #[inline]

@@ -4,7 +4,8 @@ use crate::protocol::{Dispatch, payload};
 use crate::record::{AfterRecord, ArgRecord, NodeRecord, PhaseRecord, SubmitRecord, TaskRecord};
 use crate::record_ring::Place;
 use crate::{
-    CoreId, CoreKind, DeviceAddr, Fault, KernelEntry, LINE, MAX_TASK_SCALARS, MAX_TASK_TENSORS,
+    CoreId, CoreKind, CoreSet, DeviceAddr, Fault, KernelEntry, LINE, MAX_KERNELS,
+    MAX_LAUNCHED_THREADS, MAX_RUN_SCALARS, MAX_RUN_TENSORS, MAX_TASK_SCALARS, MAX_TASK_TENSORS,
     MAX_THREADS, RINGS, RunDescription, Scalar, TaskId, TensorDescriptor, Word, phase, words_of,
 };
 
@@ -132,6 +133,8 @@ pub struct Layout {
     pub image_end: Word,
     /// The [`phase`] buffer, if the run has one.
     pub phases: Option<Word>,
+    /// The end of all that the host writes, that buffer included.
+    pub host_end: Word,
     /// The end of the arena.
     pub end: Word,
     mailboxes: Word,
@@ -172,7 +175,19 @@ impl Layout {
     const BOARDS: Word = after(Self::SUBMITTED, 1);
     const QUEUE_CURSORS: Word = after(Self::BOARDS, MAX_THREADS * LINE);
     const STREAM_CURSORS: Word = after(Self::QUEUE_CURSORS, QUEUES * 2 * LINE);
-    const HANDSHAKES: Word = after(Self::STREAM_CURSORS, STREAMS * Place::CURSOR_WORDS);
+    /// Where each thread that CANN starts says which CPU it is on.
+    pub const SEATS: Word = after(Self::STREAM_CURSORS, STREAMS * Place::CURSOR_WORDS);
+    const HANDSHAKES: Word = after(Self::SEATS, MAX_LAUNCHED_THREADS);
+    /// No run's [`host_end`](Self::host_end) lies beyond this. A line that one run leaves dirty in
+    /// an AICPU's cache can thus never fall on what the host writes for the next.
+    const DEVICE_PART: Word = after(
+        Self::HANDSHAKES,
+        CoreSet::CAPACITY * LINE
+            + MAX_RUN_TENSORS * DESCRIPTOR
+            + MAX_RUN_SCALARS * words_of::<Scalar>()
+            + MAX_KERNELS * words_of::<KernelEntry>()
+            + phase::words(MAX_THREADS),
+    );
 
     /// Divides the arena, or returns `None` if `run` is not valid.
     pub fn new(run: RunDescription) -> Option<Self> {
@@ -186,6 +201,7 @@ impl Layout {
         let kernels = lines.take(run.kernels as usize * words_of::<KernelEntry>());
         let image_end = lines.0;
         let phases = (run.phases != 0).then(|| lines.take(phase::words(threads)));
+        let host_end = core::mem::replace(&mut lines.0, Self::DEVICE_PART);
         let mailboxes = lines.take(cores * MAILBOX);
         let slots: u64 = run.rings.iter().map(|ring| ring.window).sum();
         let queue_capacity = slots.next_power_of_two() as usize;
@@ -218,6 +234,7 @@ impl Layout {
             kernels,
             image_end,
             phases,
+            host_end,
             end: lines.0,
             mailboxes,
             queue_cells,
@@ -299,5 +316,25 @@ impl Layout {
             data: self.streams[stream.index()]?,
             capacity: self.run.record_capacity.into(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_largest_image_ends_before_the_smallest_runs_mailboxes() {
+        let largest = RunDescription {
+            clusters: CoreSet::CAPACITY as u32 / 3,
+            threads: MAX_THREADS as u32,
+            tensors: MAX_RUN_TENSORS as u32,
+            scalars: MAX_RUN_SCALARS as u32,
+            kernels: MAX_KERNELS as u32,
+            phases: 1,
+            ..RunDescription::MINIMAL
+        };
+        let smallest = Layout::new(RunDescription::MINIMAL).unwrap();
+        assert!(Layout::new(largest).unwrap().host_end <= smallest.payloads(CoreId(0)));
     }
 }

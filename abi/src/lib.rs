@@ -8,25 +8,30 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+pub mod c_header;
 mod chip;
 mod core_set;
 mod data_type;
 mod fault;
 mod hardware;
+mod hash;
+pub mod images;
 mod layout;
 pub mod phase;
 pub mod protocol;
 pub mod record;
 pub mod record_ring;
 mod run;
+pub mod table;
 mod tensor;
 mod units;
 
 pub use chip::{Chip, CoreKind, Register, Width};
 pub use core_set::CoreSet;
 pub use data_type::{DataType, Element, Scalar};
-pub use fault::{Fault, Stall, Status, Text};
+pub use fault::{Fault, Site, Stall, Status, Text};
 pub use hardware::{Hardware, LINE, Memory, Plain, Step, Word, words_of};
+pub use hash::Fnv;
 pub use layout::{Layout, QueuePlace, RingPlace, Stream};
 pub use run::{KernelEntry, RingSizes, RunDescription, TaskForm};
 pub use tensor::{Access, TensorDescriptor};
@@ -50,5 +55,7 @@ pub const MAX_RUN_SCALARS: usize = 128;
 pub const MAX_KERNELS: usize = 1024;
 /// Most AICPU threads on any chip.
 pub const MAX_THREADS: usize = 5;
+/// Most threads that CANN may start for a run, of which at most [`MAX_THREADS`] get a role.
+pub const MAX_LAUNCHED_THREADS: usize = 16;
 /// Staged tensors and runtime-allocated outputs start at multiples of this many bytes.
 pub const BUFFER_ALIGN: u64 = 1024;

@@ -8,6 +8,10 @@
 //! 3. Once a task is acknowledged, a second may be posted behind it. `COND` holds only the latest
 //!    event, so any event of the second also proves that the first has finished.
 //! 4. The scheduler writes [`EXIT`], and the core reports [`COND_EXITED`].
+//!
+//! Registers may keep their values from one launch to the next. So a core takes the handshake for
+//! answered only once the address is there too, and a scheduler holds back [`EXIT`] while `COND`
+//! still shows the last launch's [`COND_EXITED`].
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 

@@ -71,7 +71,7 @@ impl<R: Plain> Producer<R> {
     #[inline]
     pub fn has_room(&mut self, memory: &(impl Memory + ?Sized), records: u64) -> bool {
         if self.head + records > self.tail + self.place.capacity {
-            memory.observe(self.place.tail(), 1);
+            memory.observe_from_host(self.place.tail(), 1);
             self.tail = memory.load(self.place.tail(), Acquire);
         }
         self.head + records <= self.tail + self.place.capacity
@@ -83,14 +83,14 @@ impl<R: Plain> Producer<R> {
         if self.has_room(memory, 1) {
             let at = self.place.record::<R>(self.head);
             memory.write(at, record);
-            memory.publish(at, words_of::<R>());
+            memory.publish_to_host(at, words_of::<R>());
             self.head += 1;
             memory.store(self.place.head(), self.head, Release);
         } else {
             self.dropped += 1;
             memory.store(self.place.dropped(), self.dropped, Relaxed);
         }
-        memory.publish(self.place.cursors, 2);
+        memory.publish_to_host(self.place.cursors, 2);
     }
 }
 

@@ -54,6 +54,8 @@ pub struct RunDescription {
     pub arena: u64,
     /// Address of the orchestration function.
     pub orchestration: u64,
+    /// Where an a2a3's cores synchronise with each other (the FFTS base); otherwise 0.
+    pub sync_base: u64,
     /// Ring capacities.
     pub rings: [RingSizes; RINGS],
     /// Address of each ring's heap.
@@ -87,6 +89,7 @@ impl RunDescription {
     pub const MINIMAL: Self = Self {
         arena: 0,
         orchestration: 0,
+        sync_base: 0,
         rings: [RingSizes::MIN; RINGS],
         heaps: [0; RINGS],
         scheduler_timeout: u64::MAX,

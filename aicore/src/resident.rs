@@ -62,8 +62,10 @@ impl Core {
         let (payloads, last) = match self.state {
             State::Open { payloads, command } => (payloads, command),
             State::Started => return self.introduce(hw),
-            State::Introduced if hw.command() == protocol::CLOSED => return Step::Idle,
-            State::Introduced => (self.open(hw), protocol::IDLE),
+            State::Introduced => match self.open(hw) {
+                Some(payloads) => (payloads, protocol::IDLE),
+                None => return Step::Idle,
+            },
             State::Failed if hw.command() == protocol::EXIT => return self.exit(hw),
             State::Failed => return Step::Idle,
             State::Exited => return Step::Done,
@@ -106,14 +108,18 @@ impl Core {
         Step::Done
     }
 
-    fn open(&self, hw: &impl CoreHardware) -> Word {
+    /// The core's payloads, once the scheduler has answered.
+    fn open(&self, hw: &impl CoreHardware) -> Option<Word> {
+        if hw.command() == protocol::CLOSED {
+            return None;
+        }
         let at = Layout::handshake(self.id);
-        hw.report(protocol::COND_IDLE);
         hw.memory().observe(at, LINE);
-        Word::at(
-            DeviceAddr(hw.memory().load(at + Handshake::PAYLOADS, Relaxed)),
-            self.arena,
-        )
+        let payloads = hw.memory().load(at + Handshake::PAYLOADS, Relaxed);
+        (payloads != 0).then(|| {
+            hw.report(protocol::COND_IDLE);
+            Word::at(DeviceAddr(payloads), self.arena)
+        })
     }
 
     #[inline]

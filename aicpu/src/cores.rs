@@ -17,6 +17,11 @@ pub trait SchedulerHardware: Hardware {
     /// The chip that it is on.
     fn chip(&self) -> &Chip;
 
+    /// Whether there is a core with this id, whose registers may be used.
+    fn has_core(&self, physical_id: u32) -> bool {
+        physical_id < self.chip().physical_cores
+    }
+
     /// Reads a core's register, before any later read of memory.
     fn read_register(&self, physical_id: u32, register: Register) -> u32;
 
@@ -53,6 +58,8 @@ pub(crate) struct Cores {
     owned: [CoreSet; 2],
     /// Cores between the handshake and their exit.
     open: CoreSet,
+    /// Cores that have been told to exit.
+    dismissed: CoreSet,
     /// Cores with a task.
     busy: CoreSet,
     /// Busy cores that have accepted their first task.
@@ -87,6 +94,7 @@ impl Cores {
             lanes,
             owned,
             open: none,
+            dismissed: none,
             busy: none,
             acknowledged: none,
             doubled: none,
@@ -95,7 +103,7 @@ impl Cores {
 
     /// Cores that have not shaken hands.
     pub(crate) fn unopened(&self) -> CoreSet {
-        (self.owned[0] | self.owned[1]) - self.open
+        (self.owned[0] | self.owned[1]) - self.open - self.dismissed
     }
 
     pub(crate) fn open(&self) -> CoreSet {
@@ -160,7 +168,7 @@ impl Cores {
         let Handshake {
             kind, physical_id, ..
         } = memory.read(at);
-        if kind != width.kind(core) as u32 || physical_id >= hw.chip().physical_cores {
+        if kind != width.kind(core) as u32 || !hw.has_core(physical_id) {
             let message = format_args!(
                 "core {} claims kind {kind}, physical id {physical_id}",
                 core.0
@@ -245,23 +253,25 @@ impl Cores {
         }
     }
 
-    /// Tells every open core to exit. A task that has not started never will.
-    pub(crate) fn signal_exit(&self, hw: &impl SchedulerHardware) {
-        for core in self.open {
-            let physical_id = self.lanes[core.0 as usize].physical_id;
-            hw.write_register(physical_id, Register::Command, protocol::EXIT);
-        }
-    }
-
-    /// Closes the window of `core`, if it has exited.
-    pub(crate) fn close(&mut self, hw: &impl SchedulerHardware, core: CoreId) {
+    /// Tells an open core to exit, or closes its window if it has. A task that has not started
+    /// never will.
+    pub(crate) fn dismiss(&mut self, hw: &impl SchedulerHardware, core: CoreId) {
         let physical_id = self.lanes[core.0 as usize].physical_id;
-        if hw.read_register(physical_id, Register::Cond) == protocol::COND_EXITED {
-            hw.write_register(physical_id, Register::Command, protocol::IDLE);
-            if hw.chip().has_fast_path {
-                hw.write_register(physical_id, Register::FastPath, protocol::FAST_PATH_CLOSE);
+        let has_exited = hw.read_register(physical_id, Register::Cond) == protocol::COND_EXITED;
+        match (self.dismissed.contains(core), has_exited) {
+            (false, false) => {
+                hw.write_register(physical_id, Register::Command, protocol::EXIT);
+                self.dismissed.insert(core);
             }
-            self.open.remove(core);
+            (true, true) => {
+                hw.write_register(physical_id, Register::Command, protocol::IDLE);
+                if hw.chip().has_fast_path {
+                    hw.write_register(physical_id, Register::FastPath, protocol::FAST_PATH_CLOSE);
+                }
+                self.open.remove(core);
+            }
+            // It has yet to exit, or to replace the last launch's report.
+            _ => {}
         }
     }
 }

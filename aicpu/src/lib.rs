@@ -8,6 +8,7 @@ extern crate alloc;
 
 mod board;
 mod cores;
+mod gate;
 mod orchestration;
 mod phases;
 mod recorder;
@@ -15,5 +16,6 @@ mod scheduler;
 mod watchdog;
 
 pub use cores::SchedulerHardware;
+pub use gate::{Role, pass_gate};
 pub use orchestration::orchestrate;
 pub use scheduler::Scheduler;

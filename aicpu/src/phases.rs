@@ -32,7 +32,7 @@ impl Phases {
             .map(|&phase| phase::pair(buffer, self.thread, phase) + 1);
         for at in starts.chain(ends) {
             hw.memory().store(at, now, Relaxed);
-            hw.memory().publish(at, 1);
+            hw.memory().publish_to_host(at, 1);
         }
     }
 }

@@ -107,6 +107,11 @@ impl Scheduler {
         }
     }
 
+    /// Whether any of its cores may still be in the resident loop.
+    pub fn has_live_cores(&self) -> bool {
+        !(self.cores.unopened() | self.cores.open()).is_empty()
+    }
+
     fn enter(&mut self, state: State) -> Step {
         self.state = state;
         self.watchdog = Watchdog::new(Cycles(self.layout.run.scheduler_timeout));
@@ -328,14 +333,13 @@ impl Scheduler {
         if left + 1 == self.layout.run.schedulers() as u64 {
             self.phases.mark(hw, &[], &[Phase::PostOrch]);
         }
-        self.cores.signal_exit(hw);
         hw.wake_siblings();
         self.enter(State::Stopping)
     }
 
     fn await_exits(&mut self, hw: &impl SchedulerHardware) -> Step {
         for core in self.cores.open() {
-            self.cores.close(hw, core);
+            self.cores.dismiss(hw, core);
         }
         let open = self.cores.open();
         if !open.is_empty() && !self.has_given_up_on(hw, open) {

@@ -214,6 +214,24 @@ fn the_run_ends_when_every_core_has_exited() {
 }
 
 #[test]
+fn the_last_launchs_exit_does_not_pass_for_this_ones() {
+    let (bench, mut scheduler) = Bench::started(Chip::A5);
+    bench.conds[1].set(0xFFFF_FFFE);
+    for number in 1..=3 {
+        bench.report(&mut scheduler, number | FIN);
+    }
+    bench.conds[2].set(0xFFFF_FFFE);
+    bench.report(&mut scheduler, 0xFFFF_FFFE);
+    assert_eq!(scheduler.step(&bench), Step::Idle);
+    assert!(scheduler.has_live_cores());
+    for (cond, step) in [(u32::MAX, Step::Idle), (0xFFFF_FFFE, Step::Done)] {
+        bench.conds[1].set(cond);
+        assert_eq!(scheduler.step(&bench), step);
+    }
+    assert!(!scheduler.has_live_cores());
+}
+
+#[test]
 fn a_timeout_lasts_as_long_on_both_chips() {
     for chip in [Chip::A2A3, Chip::A5] {
         let (bench, mut scheduler) = Bench::started(chip);

@@ -9,8 +9,8 @@ use crate::{Error, Result, Tensor};
 /// Tensors and scalars, each numbered from 0, with checked access.
 #[derive(Clone, Copy, Debug)]
 pub struct Arguments<'run> {
-    tensors: &'run [TensorDescriptor],
-    scalars: &'run [Scalar],
+    pub(crate) tensors: &'run [TensorDescriptor],
+    pub(crate) scalars: &'run [Scalar],
 }
 
 impl<'run> Arguments<'run> {

@@ -2,9 +2,8 @@
 
 use alloc::boxed::Box;
 use core::fmt;
-use core::panic::Location;
 
-use simpler_abi::{Fault, Status};
+use simpler_abi::{Fault, Site, Status};
 
 /// The result of a kernel, an orchestration function, or a call that either makes.
 pub type Result<T = ()> = core::result::Result<T, Error>;
@@ -19,22 +18,24 @@ impl Error {
     #[cold]
     #[track_caller]
     pub fn new(message: impl fmt::Display) -> Self {
-        Self::with_status(Status::ExplicitOrchFatal, message)
+        Self::with_status(Status::ExplicitOrchFatal, Site::caller(), message)
     }
 
     /// The caller misused the runtime.
     #[cold]
     #[track_caller]
     pub(crate) fn invalid(message: impl fmt::Display) -> Self {
-        Self::with_status(Status::InvalidArgs, message)
+        Self::invalid_at(Site::caller(), message)
     }
 
-    #[track_caller]
-    fn with_status(status: Status, message: impl fmt::Display) -> Self {
-        Fault::new(status)
-            .saying(message)
-            .at(Location::caller())
-            .into()
+    /// The code at `site` misused the runtime.
+    #[cold]
+    pub(crate) fn invalid_at(site: Site, message: impl fmt::Display) -> Self {
+        Self::with_status(Status::InvalidArgs, site, message)
+    }
+
+    fn with_status(status: Status, site: Site, message: impl fmt::Display) -> Self {
+        Fault::new(status).saying(message).at(site).into()
     }
 }
 

@@ -3,9 +3,8 @@
 use alloc::vec::Vec;
 use core::fmt;
 use core::marker::PhantomData;
-use core::panic::Location;
 
-use simpler_abi::{Access, Element, MAX_RANK, Scalar, TaskForm, TaskId, TensorDescriptor};
+use simpler_abi::{Access, Element, MAX_RANK, Scalar, Site, TaskForm, TaskId, TensorDescriptor};
 
 use crate::arguments::missing;
 use crate::task::{Arg, BAD_SHAPE};
@@ -13,9 +12,6 @@ use crate::{Arguments, Error, Result, Task, Tensor, descriptor_of};
 
 /// An orchestration function: it submits a run's tasks, in order, while earlier ones execute.
 pub type OrchestrationFn = fn(&mut Orchestration<'_>) -> Result;
-
-/// A place in the user's source.
-pub type Site = &'static Location<'static>;
 
 /// A task on its way to a [`Runtime`]. Its existing tensors are known to be valid.
 #[derive(Debug)]
@@ -89,7 +85,7 @@ pub unsafe trait Runtime {
 
 /// An orchestration function's handle on its run.
 pub struct Orchestration<'run> {
-    runtime: &'run mut dyn Runtime,
+    pub(crate) runtime: &'run mut dyn Runtime,
     arguments: Arguments<'run>,
     /// The outputs of the latest task.
     outputs: Vec<TensorDescriptor>,
@@ -98,15 +94,19 @@ pub struct Orchestration<'run> {
 impl dyn Runtime + '_ {
     /// Calls `function` with `arguments`, and takes its tasks.
     pub fn orchestrate(&mut self, function: OrchestrationFn, arguments: Arguments<'_>) -> Result {
-        function(&mut Orchestration {
-            runtime: self,
-            arguments,
-            outputs: Vec::new(),
-        })
+        function(&mut Orchestration::new(self, arguments))
     }
 }
 
 impl<'run> Orchestration<'run> {
+    pub(crate) fn new(runtime: &'run mut dyn Runtime, arguments: Arguments<'run>) -> Self {
+        Self {
+            runtime,
+            arguments,
+            outputs: Vec::new(),
+        }
+    }
+
     /// The run's tensor argument `index`.
     #[track_caller]
     pub fn tensor(&self, index: usize) -> Result<Tensor<'run>> {
@@ -136,6 +136,11 @@ impl<'run> Orchestration<'run> {
     #[inline]
     #[track_caller]
     pub fn submit(&mut self, task: &Task<'_>) -> Result<Submitted<'_, 'run>> {
+        self.submit_at(task, Site::caller())
+    }
+
+    #[inline]
+    pub(crate) fn submit_at(&mut self, task: &Task<'_>, site: Site) -> Result<Submitted<'_, 'run>> {
         self.outputs.clear();
         let mut problem = task.problem;
         for arg in task.args.iter() {
@@ -153,12 +158,12 @@ impl<'run> Orchestration<'run> {
             }
         }
         if let Some(problem) = problem {
-            return Err(self.runtime.fail(Error::invalid(problem)));
+            return Err(self.runtime.fail(Error::invalid_at(site, problem)));
         }
         let mut request = Request {
             task,
             outputs: &mut self.outputs,
-            site: Location::caller(),
+            site,
         };
         let id = self.runtime.submit(&mut request)?;
         Ok(Submitted {
@@ -176,7 +181,7 @@ impl<'run> Orchestration<'run> {
     #[inline]
     #[track_caller]
     pub fn scope<T>(&mut self, body: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        self.runtime.begin_scope(Location::caller())?;
+        self.runtime.begin_scope(Site::caller())?;
         let result = body(self);
         self.runtime.end_scope();
         result
@@ -193,7 +198,7 @@ impl<'run> Orchestration<'run> {
         }
         let element = tensor.view(&[1; MAX_RANK][..tensor.rank()], index)?;
         self.runtime
-            .read(&element, Location::caller())
+            .read(&element, Site::caller())
             .map(Scalar::decode)
     }
 }
@@ -208,7 +213,7 @@ impl fmt::Debug for Orchestration<'_> {
 #[derive(Clone, Copy, Debug)]
 pub struct Submitted<'a, 'run> {
     id: TaskId,
-    outputs: &'a [TensorDescriptor],
+    pub(crate) outputs: &'a [TensorDescriptor],
     run: PhantomData<&'run ()>,
 }
 

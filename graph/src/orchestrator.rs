@@ -47,14 +47,6 @@ pub struct Orchestrator<'a, H> {
     allocations: u64,
 }
 
-#[cold]
-fn invalid(site: Site, message: fmt::Arguments<'_>) -> Error {
-    Fault::new(Status::InvalidArgs)
-        .saying(message)
-        .at(site)
-        .into()
-}
-
 impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
     /// Starts on empty rings.
     pub fn new(hw: &'a H, layout: &'a Layout) -> Self {
@@ -123,7 +115,7 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
 
     #[inline]
     fn check_kernel(&self, request: &Request<'_>) -> Result {
-        let refuse = |message: fmt::Arguments<'_>| Err(invalid(request.site(), message));
+        let refuse = |message: fmt::Arguments<'_>| Err(Error::invalid_at(request.site(), message));
         if request.form() == TaskForm::ALLOCATION {
             let only_outputs = request
                 .tensors()
@@ -174,7 +166,7 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
             return Err(self.too_small(status, open + 1, slots));
         }
         if ring.head == MAX_TASKS {
-            return Err(invalid(
+            return Err(Error::invalid_at(
                 site,
                 format_args!("a ring takes at most {MAX_TASKS} tasks a run"),
             ));
@@ -225,7 +217,7 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
             let ring = self.rings.get((producer.to_bits() >> 32) as usize);
             if ring.is_none_or(|ring| producer.local() >= ring.head) {
                 let message = format_args!("{producer} is not an earlier task of this run");
-                return Err(invalid(request.site(), message));
+                return Err(Error::invalid_at(request.site(), message));
             }
             self.producers.push(producer);
         }
@@ -237,7 +229,7 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
         let creator = TaskId::from_bits(arg.1.creator);
         if creator != TaskId::NONE && !self.is_open(creator) {
             let message = format_args!("an output of task {creator} is used after its scope ended");
-            return Err(invalid(site, message));
+            return Err(Error::invalid_at(site, message));
         }
         let producers = &mut self.producers;
         self.writers.track(task, arg, &self.retired, |producer, _| {
@@ -389,7 +381,7 @@ unsafe impl<H: OrchestratorHardware> Runtime for Orchestrator<'_, H> {
     fn begin_scope(&mut self, site: Site) -> Result {
         if self.scopes.len() + 1 == MAX_SCOPE_DEPTH {
             let message = format_args!("at most {MAX_SCOPE_DEPTH} scopes nest");
-            return Err(self.fail(invalid(site, message)));
+            return Err(self.fail(Error::invalid_at(site, message)));
         }
         let ring = (self.scopes.len() + 1).min(RINGS - 1);
         self.scopes.push((site, self.rings[ring].head));

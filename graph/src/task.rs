@@ -54,7 +54,7 @@ pub struct Task<'a> {
 
 impl<'a> Task<'a> {
     #[inline]
-    fn new(form: TaskForm) -> Self {
+    pub(crate) fn new(form: TaskForm) -> Self {
         Self {
             form,
             args: ManuallyDrop::default(),
@@ -135,7 +135,12 @@ impl<'a> Task<'a> {
     /// Adds a scalar. A safe kernel must ask for it by the same type.
     #[inline]
     pub fn scalar(&mut self, value: impl Element) -> &mut Self {
-        match self.scalars.try_push(Scalar::of(value)) {
+        self.push_scalar(Scalar::of(value))
+    }
+
+    #[inline]
+    pub(crate) fn push_scalar(&mut self, scalar: Scalar) -> &mut Self {
+        match self.scalars.try_push(scalar) {
             Ok(()) => self,
             Err(_) => self.refuse(TOO_MANY_SCALARS),
         }
@@ -148,7 +153,7 @@ impl<'a> Task<'a> {
     }
 
     #[inline]
-    fn push(&mut self, arg: Arg<'a>) -> &mut Self {
+    pub(crate) fn push(&mut self, arg: Arg<'a>) -> &mut Self {
         match self.args.try_push(arg) {
             Ok(()) => self,
             Err(_) => self.refuse(TOO_MANY_TENSORS),

@@ -4,11 +4,13 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::time::Duration;
 
-use simpler_abi::{Chip, DeviceAddr};
+use simpler_abi::{Chip, DeviceAddr, RunDescription};
+use simpler_artifacts::swimlane::ClockReading;
 
-use crate::Result;
+use crate::{Result, WorkerConfig};
 
-/// A kernel or an orchestration function, in a form that only a backend understands.
+/// A kernel or an orchestration function: a function pointer or a [`CodeFile`](crate::CodeFile).
+/// Each backend knows which it can run.
 pub type Code = dyn Any + Send + Sync;
 
 /// What a backend is.
@@ -22,6 +24,8 @@ pub struct DeviceInfo {
     pub chip: Chip,
     /// How many of the chip's clusters work.
     pub clusters: u32,
+    /// For [`RunDescription::sync_base`].
+    pub sync_base: u64,
 }
 
 /// How much of an allocation will be touched.
@@ -59,24 +63,37 @@ pub trait Backend: Debug + Send + Sync {
     /// Makes `code` callable on the device, and returns its non-zero address there.
     fn load(&self, code: &Code) -> Result<DeviceAddr>;
 
-    /// Starts the run whose arena is the allocation at `arena`.
+    /// Starts `run`, whose arena is an allocation.
     ///
     /// # Safety
     /// No run is in flight. The arena holds a launch image whose addresses all came from this
     /// backend, and whose tensors and heaps lie within allocations that are not freed until
     /// [`wait`](Self::wait) has returned true.
-    unsafe fn launch(&self, arena: DeviceAddr) -> Result<()>;
+    unsafe fn launch(&self, run: &RunDescription) -> Result<()>;
 
     /// Waits at most `timeout`, and returns whether every AICPU thread and core has stopped.
     fn wait(&self, timeout: Duration) -> Result<bool>;
 
-    /// Gives up on a run that will not stop. No other call follows, and dropping the backend must
+    /// Reads the device's counter against the host's clock, between runs. `None` if the two are one.
+    fn read_clock(&self) -> Result<Option<ClockReading>> {
+        Ok(None)
+    }
+
+    /// The error that has made it unfit for more work, if any has. It must then be abandoned.
+    fn poison(&self) -> Option<String> {
+        None
+    }
+
+    /// Gives up on the device, and on any run that will not stop. No other call follows, and dropping the backend must
     /// neither wait for the run nor free what it can reach.
     fn abandon(&self);
 }
 
 /// Something that a [`Worker`](crate::Worker) can open, and open again after a fault.
 pub trait Open: Debug + Send + Sync + 'static {
+    /// Adjusts settings that cannot work together on this platform.
+    fn settle(&self, _config: &mut WorkerConfig) {}
+
     /// Opens a fresh device.
-    fn open(&self) -> Result<Box<dyn Backend>>;
+    fn open(&self, config: &WorkerConfig) -> Result<Box<dyn Backend>>;
 }

@@ -6,11 +6,9 @@ use std::time::Duration;
 
 use simpler_abi::{RINGS, RingSizes};
 
-use crate::{Error, Resource, Result};
+use crate::{Error, Resource, Result, timeouts};
 
-pub(crate) const SCHEDULER_TIMEOUT_VARIABLE: &str = "SIMPLER_SCHEDULER_TIMEOUT_MS";
 const DEVICE_STRACE_VARIABLE: &str = "SIMPLER_DEVICE_STRACE_ENABLE";
-const SCHEDULER_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) const THREADS_SETTING: &str = "--aicpu-thread-num (aicpu_thread_num)";
 const SWIMLANE_SETTING: &str = "--enable-chip-swimlane (enable_chip_swimlane)";
@@ -129,9 +127,18 @@ impl CallConfig {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct WorkerConfig {
+    /// Which NPU to use, among those that CANN shows this process. The default is 0.
+    pub device: u32,
     /// A run fails when no task is submitted or finishes for this long.
     /// The default is `SIMPLER_SCHEDULER_TIMEOUT_MS`, or 10 s.
     pub scheduler_timeout: Duration,
+    /// The longest that a whole run may take on an NPU; above `scheduler_timeout`.
+    /// The default is `SIMPLER_OP_EXECUTE_TIMEOUT_US`, or 45 s.
+    pub op_timeout: Duration,
+    /// The longest that the host waits for an NPU: above `op_timeout`, and over 1.5 s above
+    /// `scheduler_timeout`. If the three are out of order, an NPU takes the defaults for all.
+    /// The default is `SIMPLER_STREAM_SYNC_TIMEOUT_MS`, or 50 s.
+    pub stream_timeout: Duration,
     /// Whether the device's phases become `clk=dev` spans.
     /// The default is true, unless `SIMPLER_DEVICE_STRACE_ENABLE` is `0`.
     pub device_strace: bool,
@@ -144,11 +151,11 @@ pub struct WorkerConfig {
 
 impl Default for WorkerConfig {
     fn default() -> Self {
-        let timeout = env::var_os(SCHEDULER_TIMEOUT_VARIABLE);
         Self {
-            scheduler_timeout: parse_timeout(
-                timeout.as_ref().map(|it| it.to_string_lossy()).as_deref(),
-            ),
+            device: 0,
+            scheduler_timeout: timeouts::SCHEDULER.read(),
+            op_timeout: timeouts::OP.read(),
+            stream_timeout: timeouts::STREAM.read(),
             device_strace: env::var_os(DEVICE_STRACE_VARIABLE).is_none_or(|value| value != "0"),
             clusters: None,
             record_capacity: 16_384,
@@ -156,35 +163,23 @@ impl Default for WorkerConfig {
     }
 }
 
-fn parse_timeout(text: Option<&str>) -> Duration {
-    let Some(text) = text else {
-        return SCHEDULER_TIMEOUT;
-    };
-    match text.trim().parse::<i32>().map(u64::try_from) {
-        Ok(Ok(millis @ 1..)) => Duration::from_millis(millis),
-        _ => {
-            log::warn!(
-                "{SCHEDULER_TIMEOUT_VARIABLE} is {text:?}, not a whole number from 1 to {}; \
-                 using {SCHEDULER_TIMEOUT:?}",
-                i32::MAX
-            );
-            SCHEDULER_TIMEOUT
-        }
-    }
-}
-
 impl WorkerConfig {
     /// Checks the settings against a device that has `clusters`.
-    pub(crate) fn validate(&self, clusters: u32) -> Result<()> {
-        if self.scheduler_timeout < Duration::from_millis(1) {
-            return Err(Error::config("scheduler_timeout", "must be at least 1 ms"));
-        }
+    pub(crate) fn check_clusters(&self, clusters: u32) -> Result<()> {
         if let Some(wanted) = self
             .clusters
             .filter(|wanted| !(1..=clusters).contains(wanted))
         {
             let problem = format!("is {wanted}, but must be from 1 to {clusters} on this chip");
             return Err(Error::config("--sim-clusters (clusters)", problem));
+        }
+        Ok(())
+    }
+
+    /// Checks all that can be checked without a device.
+    pub(crate) fn validate(&self) -> Result<()> {
+        if self.scheduler_timeout < Duration::from_millis(1) {
+            return Err(Error::config("scheduler_timeout", "must be at least 1 ms"));
         }
         if self.record_capacity < 2 || !self.record_capacity.is_power_of_two() {
             let problem = format!(
@@ -200,14 +195,6 @@ impl WorkerConfig {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_bad_timeout_falls_back_to_the_default() {
-        assert_eq!(parse_timeout(Some(" 250 ")), Duration::from_millis(250));
-        for text in ["", "0", "-5", "1.5", "5s", "2147483648"] {
-            assert_eq!(parse_timeout(Some(text)), SCHEDULER_TIMEOUT, "{text:?}");
-        }
-    }
 
     #[test]
     fn a_bad_ring_size_is_named_with_its_ring() {

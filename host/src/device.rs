@@ -1,7 +1,7 @@
 //! An open device, and owned allocations on it.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 
 use simpler_abi::record_ring::Link;
 use simpler_abi::{DeviceAddr, Plain, Word};
@@ -20,6 +20,7 @@ pub(crate) struct Device {
     backend: Box<dyn Backend>,
     /// The fault after which it was abandoned.
     lost: OnceLock<String>,
+    released: Once,
 }
 
 impl Device {
@@ -31,6 +32,7 @@ impl Device {
             turns: Arc::default(),
             backend,
             lost: OnceLock::new(),
+            released: Once::new(),
         })
     }
 
@@ -43,10 +45,16 @@ impl Device {
         }
     }
 
+    /// Whether it can take more work. If not, it has been abandoned by the time this returns.
+    pub(crate) fn is_sound(&self) -> bool {
+        let cause = self.lost.get().cloned().or_else(|| self.backend.poison());
+        cause.map(|cause| self.abandon(cause)).is_none()
+    }
+
     pub(crate) fn abandon(&self, cause: String) {
-        if self.lost.set(cause).is_ok() {
-            self.backend.abandon();
-        }
+        // Whoever comes second waits, so that nobody opens the device again while it is being reset.
+        let _ = self.lost.set(cause);
+        self.released.call_once(|| self.backend.abandon());
     }
 
     pub(crate) fn allocate(

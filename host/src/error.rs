@@ -9,7 +9,7 @@ use simpler_abi::{ByteSize, Fault, Stall, Status, TaskId};
 use simpler_artifacts::atomic::WriteError;
 
 use crate::callable::Callable;
-use crate::config::SCHEDULER_TIMEOUT_VARIABLE;
+use crate::timeouts::SCHEDULER;
 
 /// The result of a call on the host.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -160,8 +160,8 @@ pub enum Error {
     },
     /// Nothing moved for the scheduler timeout.
     #[error(
-        "nothing moved for {timeout:?}: {detail}; if it is only slow, raise \
-         {SCHEDULER_TIMEOUT_VARIABLE} ({})",
+        "nothing moved for {timeout:?}: {detail}; if it is only slow, raise {} ({})",
+        SCHEDULER.variable,
         Status::SchedulerTimeout
     )]
     #[non_exhaustive]
@@ -179,6 +179,40 @@ pub enum Error {
     DeviceLost {
         /// The first fault.
         cause: String,
+    },
+    /// Something that the platform needs is missing, busy or stale: a library, a device, an image.
+    #[error("{problem}")]
+    #[non_exhaustive]
+    Unavailable {
+        /// Which, and what to do.
+        problem: String,
+    },
+    /// A call to CANN or its driver failed.
+    #[error(
+        "{call} failed with {code} ({name}){}; check {advice}",
+        message.as_ref().map_or(String::new(), |message| format!(": {message}"))
+    )]
+    #[non_exhaustive]
+    Driver {
+        /// The function.
+        call: &'static str,
+        /// Its result.
+        code: i64,
+        /// The name of that number.
+        name: &'static str,
+        /// CANN's most recent message, if it had one.
+        message: Option<String>,
+        /// What to check first.
+        advice: &'static str,
+    },
+    /// The runtime reported a fault, and the platform failed in its wake.
+    #[error("{fault}; then {then}")]
+    #[non_exhaustive]
+    Escalated {
+        /// What the runtime reported, which is the cause.
+        fault: Box<Error>,
+        /// What the platform reported.
+        then: Box<Error>,
     },
     /// The platform itself failed.
     #[error("device error: {message}")]
@@ -201,7 +235,32 @@ impl Error {
             Self::RingTooSmall { status, .. } | Self::Orchestration { status, .. } => Some(*status),
             Self::Kernel { .. } => Some(Status::KernelFault),
             Self::Timeout { .. } => Some(Status::SchedulerTimeout),
+            Self::Escalated { fault, .. } => fault.status(),
             _ => None,
+        }
+    }
+
+    /// Something missing, busy or stale, for backends to report.
+    #[doc(hidden)]
+    pub fn unavailable(problem: impl fmt::Display) -> Self {
+        Self::Unavailable {
+            problem: problem.to_string(),
+        }
+    }
+
+    /// A failed call, with its code's name and advice, for backends to report.
+    #[doc(hidden)]
+    pub fn driver(
+        (call, code): (&'static str, i64),
+        (name, advice): (&'static str, &'static str),
+        message: Option<String>,
+    ) -> Self {
+        Self::Driver {
+            call,
+            code,
+            name,
+            message,
+            advice,
         }
     }
 
@@ -213,7 +272,9 @@ impl Error {
         }
     }
 
-    pub(crate) fn invalid(problem: impl fmt::Display) -> Self {
+    /// Malformed code or arguments, for backends too.
+    #[doc(hidden)]
+    pub fn invalid(problem: impl fmt::Display) -> Self {
         Self::Invalid {
             problem: problem.to_string(),
         }

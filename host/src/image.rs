@@ -33,6 +33,7 @@ pub(crate) fn describe(
             .0
     };
     Ok(RunDescription {
+        sync_base: info.sync_base,
         rings: call.runtime_env.sizes()?,
         scheduler_timeout: cycles(worker.scheduler_timeout),
         // One task can wait on six rings in turn, which must not pass for a stall.

@@ -15,7 +15,7 @@ use crate::image::{self, Image};
 use crate::markers::Markers;
 use crate::turns::{Ticket, Turn};
 use crate::{
-    Args, Backend, CallConfig, CallableHandle, DeviceInfo, Error, Result, Usage, WorkerConfig, lock,
+    Args, CallConfig, CallableHandle, DeviceInfo, Error, Open, Result, Usage, WorkerConfig, lock,
 };
 
 /// How often the host looks at a run in flight, and how often when it has records to drain.
@@ -104,12 +104,13 @@ pub(crate) struct Finished {
 }
 
 impl DeviceRunner {
-    pub(crate) fn new(backend: Box<dyn Backend>, config: WorkerConfig) -> Result<Arc<Self>> {
-        config.validate(backend.info().clusters)?;
+    pub(crate) fn open(platform: &dyn Open, config: &WorkerConfig) -> Result<Arc<Self>> {
+        let backend = platform.open(config)?;
+        config.check_clusters(backend.info().clusters)?;
         let (resident, spare_staging) = Default::default();
         Ok(Arc::new(Self {
             device: Device::new(backend),
-            config,
+            config: config.clone(),
             resident,
             spare_staging,
         }))
@@ -255,8 +256,9 @@ impl Run {
         progress: Option<&Mutex<Progress>>,
     ) -> Result<(Outcome, Capture)> {
         let (layout, arena) = (&self.image.layout, &*self.arena);
-        let (start, launched_at) = (markers.open(), Instant::now());
         let mut capture = Capture::new(layout);
+        capture.read_clock(&self.runner.device)?;
+        let (start, launched_at) = (markers.open(), Instant::now());
         let launched = self.launch(turn)?;
         // While the device works, and before anything that could crash the process.
         markers.flush();
@@ -274,6 +276,7 @@ impl Run {
         }
         let tasks = arena.load(Layout::TOTAL)?.saturating_sub(1);
         capture.finish(arena, tasks)?;
+        capture.read_clock(&self.runner.device)?;
         Ok((
             Outcome {
                 tasks,
@@ -300,7 +303,7 @@ impl Run {
         // SAFETY: the turn keeps other runs off the device. The image names only this device's
         // code and allocations that `self` holds, and `Launched` borrows `self` until the device
         // has stopped or been abandoned.
-        unsafe { backend.launch(arena.addr) }.map(|()| launched)
+        unsafe { backend.launch(&layout.run) }.map(|()| launched)
     }
 
     fn fault(&self) -> Result<Option<Error>> {
@@ -316,6 +319,17 @@ impl Run {
             self.callable.callable(),
             timeout,
         )))
+    }
+
+    /// Puts what the runtime latched, if anything, before the error of a failed wait.
+    fn explain(&self, then: Error) -> Error {
+        match self.fault() {
+            Ok(Some(fault)) => Error::Escalated {
+                fault: Box::new(fault),
+                then: Box::new(then),
+            },
+            _ => then,
+        }
     }
 
     fn progress(&self) -> Result<Progress> {
@@ -349,7 +363,12 @@ impl Launched<'_> {
             WATCH_INTERVAL
         };
         let (mut pause, mut failed_at) = (interval, None);
-        while !runner.device.backend()?.wait(pause)? {
+        while !runner
+            .device
+            .backend()?
+            .wait(pause)
+            .map_err(|error| run.explain(error))?
+        {
             let was_crowded = capture.drain(&run.arena)?;
             pause = if was_crowded { interval / 20 } else { interval };
             if let Some(progress) = progress {

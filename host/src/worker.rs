@@ -59,9 +59,9 @@ impl Supervisor {
 /// Runs callables on one chip, one after another. It may be shared between threads, and uses no
 /// CPU while idle.
 ///
-/// A failed run never spoils it. If a kernel or an orchestration function does not return, the
-/// device is abandoned and a fresh one is opened; only its [`DeviceBuffer`]s, and any run
-/// waiting behind that one, are lost.
+/// A failed run never spoils it. If a kernel or an orchestration function does not return, or an NPU
+/// faults, the device is abandoned (an NPU is reset) and opened afresh; only its
+/// [`DeviceBuffer`]s, and any run waiting behind that one, are lost.
 #[derive(Debug)]
 pub struct Worker {
     platform: Box<dyn Open>,
@@ -77,8 +77,10 @@ impl Worker {
     }
 
     /// Opens a device of `platform`, with other settings than the default.
-    pub fn with_config(platform: impl Open, config: WorkerConfig) -> Result<Self> {
-        let runner = Mutex::new(DeviceRunner::new(platform.open()?, config.clone())?);
+    pub fn with_config(platform: impl Open, mut config: WorkerConfig) -> Result<Self> {
+        config.validate()?;
+        platform.settle(&mut config);
+        let runner = Mutex::new(DeviceRunner::open(&platform, &config)?);
         Ok(Self {
             platform: Box::new(platform),
             config,
@@ -89,8 +91,8 @@ impl Worker {
 
     fn runner(&self) -> Result<Arc<DeviceRunner>> {
         let mut runner = lock(&self.runner);
-        if runner.device.backend().is_err() {
-            *runner = DeviceRunner::new(self.platform.open()?, self.config.clone())?;
+        if !runner.device.is_sound() {
+            *runner = DeviceRunner::open(&*self.platform, &self.config)?;
         }
         Ok(Arc::clone(&runner))
     }

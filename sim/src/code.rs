@@ -6,13 +6,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use simpler_abi::{DeviceAddr, Fault, Status};
 use simpler_aicore::KernelFn;
 use simpler_graph::{OrchestrationFn, Result};
+use simpler_host::Code;
 
 /// The C calling convention of kernels: `void kernel_entry(int64_t *args)`.
-pub type KernelEntryFn = unsafe extern "C" fn(args: *mut u64);
+type KernelEntryFn = unsafe extern "C" fn(args: *mut u64);
 
 /// Code for the simulator.
 #[derive(Clone, Copy, Debug)]
-pub enum Entry {
+pub(crate) enum Entry {
     /// An orchestration function.
     Orchestration(OrchestrationFn),
     /// A safe kernel.
@@ -22,6 +23,12 @@ pub enum Entry {
 }
 
 impl Entry {
+    pub(crate) fn of(code: &Code) -> Option<Self> {
+        (code.downcast_ref().copied().map(Self::Orchestration))
+            .or_else(|| code.downcast_ref().copied().map(Self::Kernel))
+            .or_else(|| code.downcast_ref().copied().map(Self::Foreign))
+    }
+
     fn key(self) -> (u8, usize) {
         match self {
             Self::Orchestration(function) => (0, function as usize),

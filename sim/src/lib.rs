@@ -13,11 +13,10 @@ mod threads;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use simpler_abi::{Chip, DeviceAddr};
+use simpler_abi::{Chip, DeviceAddr, RunDescription};
 use simpler_host::{Backend, Code, DeviceInfo, Error, Result, Usage, lock};
 
-pub use code::{Entry, KernelEntryFn};
-
+use crate::code::Entry;
 use crate::launch::Launch;
 use crate::memory::AddressSpace;
 use crate::threads::Threads;
@@ -41,6 +40,7 @@ impl Simulator {
                 clock: "wall",
                 chip,
                 clusters: chip.clusters,
+                sync_base: 0,
             },
             memory: Mutex::default(),
             code: Mutex::default(),
@@ -85,14 +85,14 @@ impl Backend for Simulator {
     }
 
     fn load(&self, code: &Code) -> Result<DeviceAddr> {
-        let entry = code
-            .downcast_ref()
-            .ok_or_else(|| Error::device("this code is not for the simulator"))?;
-        Ok(Arc::make_mut(&mut lock(&self.code)).add(*entry))
+        let entry = Entry::of(code).ok_or_else(|| {
+            Error::invalid("the simulator runs functions, not files built for an NPU")
+        })?;
+        Ok(Arc::make_mut(&mut lock(&self.code)).add(entry))
     }
 
-    unsafe fn launch(&self, arena: DeviceAddr) -> Result<()> {
-        let code = Arc::clone(&lock(&self.code));
+    unsafe fn launch(&self, run: &RunDescription) -> Result<()> {
+        let (arena, code) = (DeviceAddr(run.arena), Arc::clone(&lock(&self.code)));
         // SAFETY: the caller vouches for the image, and the launch keeps all memory mapped.
         let launch = unsafe { Launch::new(self.info.chip, self.memory(), arena, code) }?;
         self.threads.begin(Arc::new(launch));

@@ -16,6 +16,7 @@ const PATCH: [usize; 2] = [16, 512];
 
 pub(super) const WORKLOAD: Workload = Workload {
     program: PROGRAM,
+    has_npu_kernels: true,
     about: "c = a b, with tile products on the AICs and their sums on the AIVs",
     parameters: &[
         parameter("m", "512", "rows of a and c"),

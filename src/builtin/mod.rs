@@ -1,6 +1,7 @@
 //! The host's side of the built-in workloads: their sizes, inputs and reference results.
 
 mod check;
+mod code;
 mod inputs;
 mod matmul;
 mod paged_attention;
@@ -24,10 +25,16 @@ pub(crate) const ALL: [&Workload; 4] = [
 ];
 /// What `simpler` runs when given no command.
 pub(crate) const DEMO: &Workload = &paged_attention::WORKLOAD;
+/// The same on an NPU.
+pub(crate) const NPU_DEMO: &Workload = &matmul::WORKLOAD;
+/// What shows the quickest that a platform works.
+pub(crate) const SMALLEST: &Workload = &vector::WORKLOAD;
 
 #[derive(Debug)]
 pub(crate) struct Workload {
     pub(crate) program: Program,
+    /// Whether `workloads/cce` has its kernels.
+    pub(crate) has_npu_kernels: bool,
     pub(crate) about: &'static str,
     pub(crate) parameters: &'static [Parameter],
     pub(crate) inputs: &'static [Port],

@@ -10,6 +10,7 @@ use super::{Inputs, Job, Output, Verdict, Workload, parameter, port, values};
 
 pub(super) const WORKLOAD: Workload = Workload {
     program: simpler_workloads::paged_attention::PROGRAM,
+    has_npu_kernels: false,
     about: "softmax(q K^T) V over a paged cache, as four tasks for each block",
     parameters: &[
         parameter("batch", "4", "sequences"),

@@ -10,6 +10,7 @@ use crate::cli::Usage;
 
 pub(super) const WORKLOAD: Workload = Workload {
     program: PROGRAM,
+    has_npu_kernels: true,
     about: "near-empty tasks, whose result shows that each ran once and in order",
     parameters: &[
         parameter("shape", "stencil", "chain, independent, stencil or random"),

@@ -8,6 +8,7 @@ use super::{Inputs, Job, Output, Verdict, Workload, parameter, port, values};
 
 pub(super) const WORKLOAD: Workload = Workload {
     program: simpler_workloads::vector::PROGRAM,
+    has_npu_kernels: true,
     about: "f = (a + b + 1)(a + b + 2) + (a + b), as five tasks",
     parameters: &[parameter("size", "16384", "elements")],
     inputs: &[port("a", Float32, &["size"]), port("b", Float32, &["size"])],

@@ -1,5 +1,6 @@
 //! The command line: one file a command. Results go to stdout, logs and progress to stderr.
 
+mod doctor;
 mod list;
 mod logger;
 mod run;
@@ -18,7 +19,7 @@ use simpler_analysis::text::Printable;
 #[derive(Debug, Parser)]
 #[command(name = "simpler", version)]
 #[command(
-    after_help = "With no command, it profiles paged attention and writes a trace under outputs/."
+    after_help = "With no command, it profiles paged attention (matmul on an NPU) and writes a trace under outputs/."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -37,6 +38,8 @@ enum Command {
     /// Show where runs spent their time, from the STRACE markers in a log
     #[command(alias = "strace_timing")]
     StraceTiming(strace_timing::Args),
+    /// Check the simulator, CANN, the NPUs and their images, and say what to do about each problem
+    Doctor(doctor::Args),
 }
 
 /// A mistake in the command line that clap cannot see. Like those that it can, it exits with 2.
@@ -48,6 +51,7 @@ pub(crate) fn main() -> ExitCode {
     let result = match Cli::parse().command {
         None => run::demo(),
         Some(Command::List) => list::run(),
+        Some(Command::Doctor(args)) => doctor::run(&args),
         Some(Command::Run(options)) => run::run(&options),
         Some(Command::SwimlaneConverter(args)) => swimlane_converter::run(&args),
         Some(Command::StraceTiming(args)) => strace_timing::run(&args),

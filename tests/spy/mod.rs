@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use simpler::{Platform, Result};
-use simpler_abi::DeviceAddr;
+use simpler::{Platform, Result, WorkerConfig};
+use simpler_abi::{DeviceAddr, RunDescription};
 use simpler_host::{Backend, Code, DeviceInfo, Open, Usage};
 
 /// A call, with its size in bytes.
@@ -33,9 +33,9 @@ impl fmt::Debug for Spied {
 }
 
 impl Open for Spied {
-    fn open(&self) -> Result<Box<dyn Backend>> {
+    fn open(&self, config: &WorkerConfig) -> Result<Box<dyn Backend>> {
         Ok(Box::new(Device {
-            inner: Platform::A2a3Sim.open()?,
+            inner: Platform::A2a3Sim.open(config)?,
             spy: self.clone(),
         }))
     }
@@ -87,9 +87,9 @@ impl Backend for Device {
         self.inner.load(code)
     }
 
-    unsafe fn launch(&self, arena: DeviceAddr) -> Result<()> {
+    unsafe fn launch(&self, run: &RunDescription) -> Result<()> {
         // SAFETY: the caller's promise, passed on.
-        unsafe { self.inner.launch(arena) }
+        unsafe { self.inner.launch(run) }
     }
 
     fn wait(&self, timeout: Duration) -> Result<bool> {

@@ -21,12 +21,8 @@ pub struct Buffer {
 impl Buffer {
     /// The id that views know it by: FNV-1a over the address, then the version, little endian.
     pub fn tensor_id(&self) -> u64 {
-        let bytes = self.addr.0.to_le_bytes().into_iter();
-        bytes
-            .chain(self.version.to_le_bytes())
-            .fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
-                (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
-            })
+        let hash = simpler_abi::Fnv::EMPTY.with(&self.addr.0.to_le_bytes());
+        hash.with(&self.version.to_le_bytes()).0
     }
 }
 

@@ -3,6 +3,7 @@
 //! Times are raw counter readings, and 0 means unset. Other writers leave out function ids,
 //! which then come from [`deps`](crate::deps).
 
+mod anchors;
 mod phase;
 mod read;
 mod sections;
@@ -17,6 +18,7 @@ use simpler_abi::{CoreId, CoreKind, Cycles, TaskId};
 
 use crate::Provenance;
 
+pub use anchors::{ClockAnchors, ClockReading};
 pub use phase::{Phase, PhaseKind, PhaseMetrics, SchedulerStream};
 pub use read::Skipped;
 
@@ -57,6 +59,8 @@ pub struct Swimlane {
     pub provenance: Provenance,
     /// The counter's frequency.
     pub clock_hz: NonZeroU64,
+    /// How the counter relates to the host's clock, if that was measured.
+    pub clock_anchors: Option<ClockAnchors>,
     /// The kind of each core, by id.
     pub core_kinds: Vec<CoreKind>,
     /// Level 3: the scheduler thread that drives each core, by core id.
@@ -83,6 +87,7 @@ impl Swimlane {
             level,
             provenance,
             clock_hz,
+            clock_anchors: None,
             core_kinds,
             core_to_thread: Vec::new(),
             lost: Some(LostRecords::default()),

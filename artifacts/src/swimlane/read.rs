@@ -65,6 +65,7 @@ fn assemble(mut file: Sections) -> Result<(Swimlane, Skipped), String> {
         level,
         provenance,
         clock_hz: metadata.clock_freq_hz,
+        clock_anchors: metadata.clock_anchors,
         core_kinds,
         core_to_thread: threads.map(|thread| thread.try_into().ok()).collect(),
         lost: metadata.lost_records.or(lost_in_streams),

@@ -32,6 +32,7 @@ pub(super) struct Sections {
 #[derive(Deserialize)]
 pub(super) struct Metadata {
     pub(super) clock_freq_hz: NonZeroU64,
+    pub(super) clock_anchors: Option<super::ClockAnchors>,
     pub(super) core_types: Vec<CoreType>,
     pub(super) core_to_thread: Option<Vec<i32>>,
     pub(super) runtime: Option<String>,

@@ -18,7 +18,7 @@ impl Swimlane {
     fn write_to(&self, out: impl Write) -> io::Result<()> {
         let mut json = Emitter::new(out);
         json.raw("{\"chip_swimlane_level\":").int(self.level as u8);
-        self.emit_metadata(&mut json);
+        self.emit_metadata(&mut json)?;
         self.emit_tasks(&mut json)?;
         if self.level >= Level::SchedulerPhases {
             json.raw(",\n\"aicpu_scheduler_phases\":");
@@ -39,7 +39,7 @@ impl Swimlane {
         json.finish()
     }
 
-    fn emit_metadata(&self, json: &mut Emitter<impl Write>) {
+    fn emit_metadata(&self, json: &mut Emitter<impl Write>) -> io::Result<()> {
         json.raw(",\n\"metadata\":{");
         self.provenance.emit(json);
         if let Some(lost) = self.lost {
@@ -62,7 +62,12 @@ impl Swimlane {
             json.raw(",\"core_to_thread\":");
             json.ints(threads.map(|thread| thread.map_or(-1, i64::from)));
         }
+        if let Some(anchors) = &self.clock_anchors {
+            json.raw(",\"clock_anchors\":")
+                .raw(&serde_json::to_string(anchors)?);
+        }
         json.raw("}");
+        Ok(())
     }
 
     fn emit_tasks(&self, json: &mut Emitter<impl Write>) -> io::Result<()> {

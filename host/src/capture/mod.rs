@@ -12,9 +12,10 @@ use simpler_abi::record::{
 use simpler_abi::record_ring::Consumer;
 use simpler_abi::{Layout, Plain, RunDescription, Stream};
 use simpler_artifacts::name_map::NameMap;
+use simpler_artifacts::swimlane::{ClockAnchors, ClockReading};
 use simpler_artifacts::{Provenance, file_names};
 
-use crate::device::Allocation;
+use crate::device::{Allocation, Device};
 use crate::{Callable, DeviceInfo, Result};
 
 pub(crate) use folder::{prepare_folder, set_aside_stale};
@@ -88,6 +89,8 @@ impl<R: Plain> Collect for Collector<R> {
 pub(crate) struct Capture {
     run: RunDescription,
     submitted: u64,
+    /// Those from before the run, then those from after it.
+    clock: Vec<ClockReading>,
     /// By scheduler, as are `phases`.
     tasks: Vec<Collector<TaskRecord>>,
     phases: Vec<Collector<PhaseRecord>>,
@@ -103,6 +106,7 @@ impl Capture {
         Self {
             run: layout.run,
             submitted: 0,
+            clock: Vec::new(),
             tasks: schedulers
                 .clone()
                 .map(|it| Collector::new(layout, Stream::Tasks(it)))
@@ -127,6 +131,16 @@ impl Capture {
         let tasks = self.tasks.iter_mut().map(|it| it as &mut dyn Collect);
         let phases = self.phases.iter_mut().map(|it| it as &mut dyn Collect);
         orchestrator.into_iter().chain(tasks).chain(phases)
+    }
+
+    /// Anchors a full swimlane to the host's clock. It is called before the run, and after.
+    pub(crate) fn read_clock(&mut self, device: &Device) -> Result<()> {
+        if self.run.swimlane_level >= 4 {
+            for _ in 0..ClockAnchors::SAMPLES {
+                self.clock.extend(device.backend()?.read_clock()?);
+            }
+        }
+        Ok(())
     }
 
     /// Takes the records that have arrived, and returns whether any ring was filling up.

@@ -7,7 +7,7 @@ use simpler_abi::record::{PhaseRecord, SubmitRecord, TaskRecord};
 use simpler_abi::{CoreId, Cycles, TaskId};
 use simpler_artifacts::Provenance;
 use simpler_artifacts::swimlane::{
-    Level, LostRecords, Phase, PhaseKind, SchedulerStream, Submit, Swimlane, TaskRow,
+    ClockAnchors, Level, LostRecords, Phase, PhaseKind, SchedulerStream, Submit, Swimlane, TaskRow,
 };
 
 use super::Capture;
@@ -23,6 +23,8 @@ impl Capture {
         let mut swimlane = Swimlane::new(level, provenance, NonZeroU64::new(hz)?, kinds);
         let thread = |core| Some(width.scheduler(core, self.run.schedulers()) as u32);
         swimlane.core_to_thread = width.core_ids().map(thread).collect();
+        swimlane.clock_anchors = (self.clock.split_at_checked(ClockAnchors::SAMPLES))
+            .map(|(before, after)| ClockAnchors::from_events(before, after));
         swimlane.lost = Some(LostRecords {
             tasks: self.tasks.iter().map(|it| it.lost).sum(),
             scheduler_phases: self.phases.iter().map(|it| it.lost).sum(),

@@ -4,12 +4,13 @@ mod folder;
 mod options;
 mod progress;
 mod summary;
+mod target;
 
 use std::io::Write;
 
 use anyhow::{Result, bail};
 use clap::Parser;
-use simpler::{CallConfig, Callable, CallableHandle, LogLevel, Outcome, Worker, WorkerConfig};
+use simpler::{CallConfig, CallableHandle, LogLevel, Outcome, Worker, WorkerConfig};
 use simpler_analysis::swimlane_converter::{Report, convert_folder};
 use simpler_artifacts::{atomic, file_names, tensor_file};
 use simpler_host::sink;
@@ -19,24 +20,30 @@ pub(crate) use options::Options;
 use super::{logger, print, tell};
 use crate::builtin::{self, Inputs, Job, Verdict};
 use summary::Summary;
+use target::Target;
 
 /// Profiles the demonstration workload. Its markers go to `run.log` alone, to keep it short, and a
 /// plain run goes first, since page faults would outweigh kernels this small.
 pub(crate) fn demo() -> Result<()> {
+    logger::start(LogLevel::Timing);
+    let (workload, target) = match Target::npu(0, builtin::NPU_DEMO) {
+        Ok(target) => (builtin::NPU_DEMO, target),
+        Err(cause) => (builtin::DEMO, Target::instead_of_npu(cause, builtin::DEMO)?),
+    };
     let flags = ["--enable-chip-swimlane", "--enable-dep-gen"]
         .into_iter()
         .filter(|_| cfg!(feature = "dfx"));
-    let words = ["run", builtin::DEMO.program.name].into_iter().chain(flags);
-    execute(&Options::parse_from(words), true)
+    let words = ["run", workload.program.name].into_iter().chain(flags);
+    execute(&Options::parse_from(words), target, true)
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
-    execute(options, false)
+    logger::start(options.log_level);
+    execute(options, Target::choose(options)?, false)
 }
 
-fn execute(options: &Options, is_demo: bool) -> Result<()> {
-    logger::start(options.log_level);
-    let (workload, platform) = (options.workload, options.platform()?);
+fn execute(options: &Options, target: Target, is_demo: bool) -> Result<()> {
+    let (workload, platform) = (options.workload, target.platform);
     let mut config = settle_config(options);
     for (name, path) in &options.save {
         workload.check_output(name)?;
@@ -45,9 +52,10 @@ fn execute(options: &Options, is_demo: bool) -> Result<()> {
     }
     let mut worker_config = WorkerConfig::default();
     worker_config.clusters = options.sim_clusters;
+    worker_config.device = options.device.unwrap_or(0);
     let worker = Worker::with_config(platform, worker_config)?;
     worker.validate(&options.plain_config())?;
-    let callable = worker.register(Callable::from(workload.program))?;
+    let callable = worker.register(target.callable)?;
     let mut inputs = Inputs::new(workload, &options.set, &options.input)?;
     let mut job = progress::show("making inputs", |_| (workload.prepare)(&mut inputs))?;
 
@@ -59,6 +67,9 @@ fn execute(options: &Options, is_demo: bool) -> Result<()> {
         } else {
             LogLevel::Debug
         });
+    }
+    if let Some(notice) = target.notice {
+        tell("note", notice);
     }
     if is_demo {
         worker.run(&callable, job.args(), &options.plain_config())?;

@@ -8,7 +8,6 @@ use simpler::{CallConfig, LogLevel, Platform};
 use simpler_abi::RINGS;
 
 use crate::builtin::{self, Workload};
-use crate::cli::Usage;
 
 const DIAGNOSTICS: &str = "Diagnostics";
 const DEVICE: &str = "Device";
@@ -18,10 +17,20 @@ pub(super) enum PlatformName {
     Auto,
     A2a3sim,
     A5sim,
-    #[value(hide = true)]
     A2a3,
-    #[value(hide = true)]
     A5,
+}
+
+impl PlatformName {
+    pub(super) fn named(self) -> Option<Platform> {
+        match self {
+            Self::Auto => None,
+            Self::A2a3sim => Some(Platform::A2a3Sim),
+            Self::A5sim => Some(Platform::A5Sim),
+            Self::A2a3 => Some(Platform::A2a3),
+            Self::A5 => Some(Platform::A5),
+        }
+    }
 }
 
 #[derive(Debug, clap::Parser)]
@@ -70,9 +79,12 @@ pub(crate) struct Options {
     #[arg(long, value_name = "DIR", help_heading = DIAGNOSTICS)]
     pub(super) output_prefix: Option<PathBuf>,
 
-    /// Where to run; auto is a2a3sim
+    /// Where to run; auto takes an NPU if there is one, and otherwise a2a3sim
     #[arg(long, default_value = "auto", help_heading = DEVICE)]
-    platform: PlatformName,
+    pub(super) platform: PlatformName,
+    /// Which NPU, as CANN numbers those that it shows [default: 0]
+    #[arg(long, value_name = "N", help_heading = DEVICE)]
+    pub(super) device: Option<u32>,
 
     /// How the graph is built
     #[arg(long, value_parser = ["tensormap_and_ringbuffer"], help_heading = DEVICE)]
@@ -100,20 +112,6 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    pub(super) fn platform(&self) -> Result<Platform, Usage> {
-        let refuse = |name| {
-            Usage(format!(
-                "this build cannot drive an NPU; use --platform {name}sim"
-            ))
-        };
-        match self.platform {
-            PlatformName::Auto | PlatformName::A2a3sim => Ok(Platform::A2a3Sim),
-            PlatformName::A5sim => Ok(Platform::A5Sim),
-            PlatformName::A2a3 => Err(refuse("a2a3")),
-            PlatformName::A5 => Err(refuse("a5")),
-        }
-    }
-
     /// The run's settings, with no diagnostic on.
     pub(super) fn plain_config(&self) -> CallConfig {
         let mut config = CallConfig::default();

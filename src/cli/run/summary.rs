@@ -26,10 +26,16 @@ impl fmt::Display for Summary<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (name, output) = (self.workload.program.name, self.workload.output.name);
         writeln!(f, "workload  {name} {}", Printable(&self.parameters))?;
+        let caveat = ": simulated, so times are this CPU's and not an NPU's";
         writeln!(
             f,
-            "platform  {}: simulated, so times are this CPU's and not an NPU's",
-            self.platform
+            "platform  {}{}",
+            self.platform,
+            if self.platform.is_simulated() {
+                caveat
+            } else {
+                ""
+            }
         )?;
         self.write_time(f)?;
         match self.verdict {

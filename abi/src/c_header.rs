@@ -1,0 +1,150 @@
+//! `include/simpler/abi.h`: the layouts and constants that C++ on the AICores needs.
+
+use core::fmt::{self, Write};
+use core::mem::offset_of;
+
+use crate::protocol::{self, Call, Dispatch, Handshake, Stamps, payload};
+use crate::{Chip, CoreId, CoreKind, Fnv, LINE, Layout, RunDescription, TensorDescriptor, Word};
+
+/// A C declaration, and the offset that it must have.
+type Field = (&'static str, usize);
+
+const CALL: usize = payload::CALL * 8;
+const STAMPS: usize = payload::STAMPS * 8;
+
+/// Each struct, with its size and the fields that C++ may use. The rest becomes padding.
+const STRUCTS: [(&str, usize, &[Field]); 4] = [
+    (
+        "run",
+        size_of::<RunDescription>(),
+        &[("uint64_t sync_base", offset_of!(RunDescription, sync_base))],
+    ),
+    (
+        "handshake",
+        LINE * 8,
+        &[
+            ("uint32_t done", offset_of!(Handshake, done)),
+            ("uint64_t payloads", offset_of!(Handshake, payloads)),
+            ("uint32_t kind", offset_of!(Handshake, kind)),
+            ("uint32_t physical_id", offset_of!(Handshake, physical_id)),
+        ],
+    ),
+    (
+        "payload",
+        payload::WORDS * 8,
+        &[
+            ("uint64_t code", CALL + offset_of!(Call, code)),
+            ("uint16_t tensors", CALL + offset_of!(Call, tensors)),
+            ("uint16_t timed", CALL + offset_of!(Call, timed)),
+            ("uint64_t receive", STAMPS + offset_of!(Stamps, receive)),
+            ("uint64_t start", STAMPS + offset_of!(Stamps, start)),
+            ("uint64_t end", STAMPS + offset_of!(Stamps, end)),
+            ("int64_t args[50]", payload::ARGS * 8),
+        ],
+    ),
+    (
+        "tensor",
+        size_of::<TensorDescriptor>(),
+        &[
+            (
+                "uint64_t buffer_addr",
+                offset_of!(TensorDescriptor, buffer_addr),
+            ),
+            (
+                "uint64_t buffer_size",
+                offset_of!(TensorDescriptor, buffer_size),
+            ),
+            (
+                "uint64_t start_offset",
+                offset_of!(TensorDescriptor, start_offset),
+            ),
+            ("uint32_t rank", offset_of!(TensorDescriptor, rank)),
+            ("uint8_t data_type", offset_of!(TensorDescriptor, data_type)),
+            ("uint32_t shape[5]", offset_of!(TensorDescriptor, shape)),
+            ("uint64_t extent", offset_of!(TensorDescriptor, extent)),
+            ("uint32_t strides[5]", offset_of!(TensorDescriptor, strides)),
+        ],
+    ),
+];
+
+fn constants() -> [(&'static str, u64); 12] {
+    [
+        ("COMMAND_CLOSED", protocol::CLOSED.into()),
+        ("COMMAND_IDLE", protocol::IDLE.into()),
+        ("COMMAND_EXIT", protocol::EXIT.into()),
+        ("COND_IDLE", protocol::COND_IDLE.into()),
+        ("COND_EXITED", protocol::COND_EXITED.into()),
+        ("COND_FIN", Dispatch(0).fin().into()),
+        ("KIND_AIC", CoreKind::Aic as u64),
+        ("KIND_AIV", CoreKind::Aiv as u64),
+        (
+            "HANDSHAKES_OFFSET",
+            Word::bytes(Layout::handshake(CoreId(0))),
+        ),
+        ("PHYSICAL_ID_MASK", 0xFFF),
+        ("A2A3_COUNTER_HZ", Chip::A2A3.counter_hz),
+        ("A5_COUNTER_HZ", Chip::A5.counter_hz),
+    ]
+}
+
+/// The name and the size in bytes of what a field declares.
+fn name_and_size(declaration: &str) -> (&str, usize) {
+    let number = |text: &str| text.trim_matches(|c: char| !c.is_ascii_digit()).parse();
+    let (kind, name) = declaration.split_once(' ').unwrap_or_default();
+    let (name, count) = name.split_once('[').unwrap_or((name, "1"));
+    (
+        name,
+        number(kind).unwrap_or(0) / 8 * number(count).unwrap_or(0),
+    )
+}
+
+fn write_struct(f: &mut impl Write, (name, size, fields): (&str, usize, &[Field])) -> fmt::Result {
+    writeln!(f, "\nstruct simpler_{name} {{")?;
+    let mut end = 0;
+    for &(declaration, offset) in fields.iter().chain(&[("", size)]) {
+        if offset > end {
+            writeln!(f, "    uint8_t private_{end}[{}];", offset - end)?;
+        }
+        if offset < size {
+            writeln!(f, "    {declaration};")?;
+        }
+        end = offset + name_and_size(declaration).1;
+    }
+    writeln!(f, "}};\nstatic_assert(sizeof(simpler_{name}) == {size});")
+}
+
+fn write_body(f: &mut impl Write) -> fmt::Result {
+    for (name, value) in constants() {
+        writeln!(f, "#define SIMPLER_{name} {value:#X}u")?;
+    }
+    STRUCTS.into_iter().try_for_each(|it| write_struct(f, it))
+}
+
+/// A hash of the header. It is part of the core image's entry names, so a stale image shows.
+pub fn stamp() -> u64 {
+    let mut hash = Fnv::EMPTY;
+    // Hashing cannot fail.
+    let _ = write_body(&mut hash);
+    hash.0
+}
+
+/// The name of the entry for cores of `kind`, in the core image of `chip`. CANN reads the tiling
+/// key, 0, and the kind from its end.
+pub fn entry_name(chip: &Chip, kind: CoreKind) -> impl fmt::Display {
+    let (chip, kind) = (chip.name, ["aic", "aiv"][kind as usize]);
+    fmt::from_fn(move |f| write!(f, "simpler_{chip}_h{:016x}_0_mix_{kind}", stamp()))
+}
+
+/// The text of the header.
+pub fn text() -> impl fmt::Display {
+    fmt::from_fn(|f| {
+        writeln!(
+            f,
+            "// The layouts and constants that C++ on the AICores shares with the rest of simpler.\n\
+             // Generated: cargo run -p simpler-abi --example header > include/simpler/abi.h\n\
+             #pragma once\n\n#include <cstdint>\n"
+        )?;
+        writeln!(f, "#define SIMPLER_STAMP h{:016x}", stamp())?;
+        write_body(f)
+    })
+}

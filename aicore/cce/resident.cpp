@@ -1,0 +1,103 @@
+// The core's side of the protocol in abi/src/protocol.rs, for an NPU. It is compiled once for the
+// AICs and once for the AIVs, with SIMPLER_CHIP set to a2a3 or a5, and the two are linked.
+#include <simpler/kernel.h>
+
+#ifdef __DAV_VEC__
+#define KIND_NAME aiv
+#else
+#define KIND_NAME aic
+#endif
+
+// CANN reads the tiling key and the kind from the end of the name, and the host reads the rest.
+#define JOIN(chip, stamp, kind) simpler_##chip##_##stamp##_0_mix_##kind
+#define ENTRY(chip, stamp, kind) JOIN(chip, stamp, kind)
+
+namespace {
+
+using KernelEntry = void (*)(__gm__ int64_t *);
+
+SIMPLER_INLINE uint32_t command() {
+    uint64_t value;
+    __asm__ volatile("MOV %0, DATA_MAIN_BASE\n" : "=l"(value));
+    return static_cast<uint32_t>(value);
+}
+
+// Writes one line back, and waits until it has arrived.
+SIMPLER_INLINE void publish(__gm__ void *line) {
+    dcci(line, SINGLE_CACHE_LINE, CACHELINE_OUT);
+    dsb(static_cast<mem_dsb_t>(0));
+}
+
+// Introduces the core, and returns its payloads once the scheduler has answered.
+SIMPLER_INLINE __gm__ simpler_payload *shake_hands(__gm__ uint8_t *arena) {
+#ifdef __DAV_VEC__
+    const uint32_t kind = SIMPLER_KIND_AIV;
+    const uint32_t index = get_block_num() + get_block_idx() * get_subblockdim() + get_subblockid();
+#else
+    const uint32_t kind = SIMPLER_KIND_AIC;
+    const uint32_t index = get_block_idx();
+#endif
+    auto *line = reinterpret_cast<__gm__ simpler_handshake *>(arena + SIMPLER_HANDSHAKES_OFFSET) + index;
+    volatile __gm__ simpler_handshake *handshake = line;
+    handshake->kind = kind;
+    handshake->physical_id = get_coreid() & SIMPLER_PHYSICAL_ID_MASK;
+    handshake->done = index + 1;
+    publish(line);
+    for (;;) {
+        if (command() == SIMPLER_COMMAND_CLOSED) continue;
+        dcci(line, SINGLE_CACHE_LINE);
+        if (const uint64_t payloads = handshake->payloads) {
+            set_cond(SIMPLER_COND_IDLE);
+            return reinterpret_cast<__gm__ simpler_payload *>(payloads);
+        }
+    }
+}
+
+SIMPLER_INLINE void run(uint32_t number, __gm__ simpler_payload *slot) {
+    // The kernel's descriptors and tensors were written by others too.
+    dcci(slot, ENTIRE_DATA_CACHE);
+    volatile __gm__ simpler_payload *payload = slot;
+    const bool timed = payload->timed != 0;
+    const uint64_t receive = timed ? get_sys_cnt() : 0;
+    set_cond(number);
+    const uint64_t start = timed ? get_sys_cnt() : 0;
+    reinterpret_cast<KernelEntry>(payload->code)(slot->args);
+    if (timed) {
+        payload->end = get_sys_cnt();
+        payload->start = start;
+        payload->receive = receive;
+        publish(slot);
+    }
+    set_cond(number | SIMPLER_COND_FIN);
+}
+
+#if defined(SIMPLER_A5) && defined(__DAV_VEC__)
+// An a5 gives a launch only the vector modes that the compiler saw its entry use, and kernels may
+// use both.
+__simt_vf__ LAUNCH_BOUND(1024) __aicore__ void use_simt(__gm__ uint8_t *bytes) {
+    bytes[threadIdx.x] = 0;
+}
+
+__simd_vf__ __aicore__ void use_simd(__ubuf__ uint8_t *bytes) { bytes[0] ^= 1; }
+#endif
+
+}  // namespace
+
+extern "C" __global__ __aicore__ void ENTRY(SIMPLER_CHIP, SIMPLER_STAMP, KIND_NAME)(__gm__ uint8_t *arena) {
+    // Every run has its arena at the same address, so lines of the last may be here still.
+    dcci(arena, ENTIRE_DATA_CACHE);
+    [[maybe_unused]] const uint64_t sync_base = reinterpret_cast<__gm__ simpler_run *>(arena)->sync_base;
+#ifndef SIMPLER_A5
+    set_ffts_base_addr(sync_base);
+#elif defined(__DAV_VEC__)
+    if (sync_base != 0) {  // Never, on this chip.
+        cce::async_invoke<use_simt>(cce::dim3{1, 1, 1}, arena);
+        use_simd(nullptr);
+    }
+#endif
+    __gm__ simpler_payload *payloads = shake_hands(arena);
+    for (uint32_t last = SIMPLER_COMMAND_IDLE, next; (next = command()) != SIMPLER_COMMAND_EXIT; last = next) {
+        if (next != last) run(next, payloads + (next & 1));
+    }
+    set_cond(SIMPLER_COND_EXITED);
+}

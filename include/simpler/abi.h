@@ -1,0 +1,68 @@
+// The layouts and constants that C++ on the AICores shares with the rest of simpler.
+// Generated: cargo run -p simpler-abi --example header > include/simpler/abi.h
+#pragma once
+
+#include <cstdint>
+
+#define SIMPLER_STAMP h4caf49165f4d90c8
+#define SIMPLER_COMMAND_CLOSED 0x0u
+#define SIMPLER_COMMAND_IDLE 0x7FFFFFFDu
+#define SIMPLER_COMMAND_EXIT 0x7FFFFFF0u
+#define SIMPLER_COND_IDLE 0xFFFFFFFFu
+#define SIMPLER_COND_EXITED 0xFFFFFFFEu
+#define SIMPLER_COND_FIN 0x80000000u
+#define SIMPLER_KIND_AIC 0x0u
+#define SIMPLER_KIND_AIV 0x1u
+#define SIMPLER_HANDSHAKES_OFFSET 0x1080u
+#define SIMPLER_PHYSICAL_ID_MASK 0xFFFu
+#define SIMPLER_A2A3_COUNTER_HZ 0x2FAF080u
+#define SIMPLER_A5_COUNTER_HZ 0x3B9ACA00u
+
+struct simpler_run {
+    uint8_t private_0[16];
+    uint64_t sync_base;
+    uint8_t private_24[176];
+};
+static_assert(sizeof(simpler_run) == 200);
+
+struct simpler_handshake {
+    uint8_t private_0[4];
+    uint32_t done;
+    uint64_t payloads;
+    uint32_t kind;
+    uint32_t physical_id;
+    uint8_t private_24[40];
+};
+static_assert(sizeof(simpler_handshake) == 64);
+
+struct simpler_payload {
+    uint64_t code;
+    uint8_t private_8[2];
+    uint16_t tensors;
+    uint8_t private_12[2];
+    uint16_t timed;
+    uint8_t private_16[8];
+    uint64_t receive;
+    uint64_t start;
+    uint64_t end;
+    uint8_t private_48[16];
+    int64_t args[50];
+    uint8_t private_464[48];
+};
+static_assert(sizeof(simpler_payload) == 512);
+
+struct simpler_tensor {
+    uint64_t buffer_addr;
+    uint64_t buffer_size;
+    uint8_t private_16[8];
+    uint64_t start_offset;
+    uint8_t private_32[4];
+    uint32_t rank;
+    uint8_t data_type;
+    uint8_t private_41[3];
+    uint32_t shape[5];
+    uint64_t extent;
+    uint32_t strides[5];
+    uint8_t private_92[36];
+};
+static_assert(sizeof(simpler_tensor) == 128);

@@ -1,0 +1,47 @@
+//! Lines for the device log, through CANN's dlog if the process has it.
+
+use core::ffi::{c_char, c_void};
+use core::fmt::Display;
+use core::mem::transmute;
+
+use simpler_abi::{Site, Text};
+
+use crate::files::symbol;
+
+const AICPU_MODULE: i32 = 36;
+
+type Check = unsafe extern "C" fn(module: i32, level: i32) -> i32;
+type Record = unsafe extern "C" fn(module: i32, level: i32, format: *const c_char, ...);
+
+/// dlog's levels, as far as they are used.
+#[derive(Clone, Copy, Debug)]
+pub enum Level {
+    /// Shown from `ASCEND_GLOBAL_LOG_LEVEL=1`.
+    Info = 1,
+    /// Shown by default.
+    Error = 3,
+}
+
+/// Writes one line, which starts with the caller's position as those of CANN's own macros do.
+#[track_caller]
+pub fn log(level: Level, message: impl Display) {
+    // SAFETY: these are the signatures of CANN's functions.
+    let (check, record) = unsafe {
+        (
+            transmute::<*mut c_void, Option<Check>>(symbol(c"CheckLogLevel")),
+            transmute::<*mut c_void, Option<Record>>(symbol(c"DlogRecord")),
+        )
+    };
+    let (Some(check), Some(record)) = (check, record) else {
+        return;
+    };
+    // SAFETY: it takes any numbers.
+    if unsafe { check(AICPU_MODULE, level as i32) } != 0 {
+        let Site { file, line } = Site::caller();
+        let file = file.rsplit('/').next().unwrap_or(file);
+        let text = Text::<768>::new(format_args!("[{file}:{line}]simpler: {message}"));
+        let (len, text) = (text.as_str().len() as i32, text.as_str().as_ptr());
+        // SAFETY: the format takes a length and that many bytes.
+        unsafe { record(AICPU_MODULE, level as i32, c"%.*s".as_ptr(), len, text) };
+    }
+}

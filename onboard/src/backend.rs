@@ -1,0 +1,249 @@
+//! The [`Backend`]: hands each request to the device's driver thread.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use simpler_abi::{Chip, DeviceAddr, RunDescription};
+use simpler_artifacts::swimlane::ClockReading;
+use simpler_cann_sys::acl::ACL_ERROR_RT_MEMORY_ALLOCATION;
+use simpler_host::{Backend, Code, DeviceInfo, Error, Result, Usage, WorkerConfig, lock};
+
+use crate::calls::Api;
+use crate::driver::Driver;
+use crate::elf::Elf;
+use crate::images::Images;
+use crate::loader::Checked;
+use crate::owned::{Claim, Runtime};
+use crate::session::Session;
+use crate::{recovery, route, topology};
+
+/// What CANN gets, beyond the stream timeout, to report that timeout itself.
+const MARGIN: Duration = Duration::from_secs(1);
+/// A copy goes through a buffer of the driver thread's, which a hung call may keep for ever.
+const COPY_BYTES: usize = 4 << 20;
+/// The longest sleep between two looks at a run.
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
+
+/// One open NPU.
+#[derive(Debug)]
+pub struct Npu {
+    info: DeviceInfo,
+    core_machine: u16,
+    link: Link,
+}
+
+/// A device's thread, and all that must be given back in the end.
+#[derive(Debug)]
+struct Link {
+    driver: Driver<Session>,
+    patience: Duration,
+    held: Mutex<Option<(Runtime, Claim)>>,
+}
+
+impl Npu {
+    /// Opens `config.device`, which must be a `chip`.
+    pub fn open(chip: Chip, config: &WorkerConfig) -> Result<Self> {
+        let (api, number, config) = (Api::new()?, config.device, config.clone());
+        route::check(api.cann)?;
+        api.hal()?;
+        let images = Images::find()?.load(&chip)?;
+        let core_machine = Elf::parse(&images.resident)
+            .map_err(Error::device)?
+            .machine();
+        let (claim, patience) = (
+            Claim::new(number)?,
+            config.stream_timeout.saturating_add(MARGIN),
+        );
+        let (driver, device) = (Driver::start(api, patience)?, claim.0);
+        let runtime = driver.call(|api, _| Runtime::start(api))?;
+        let link = Link {
+            driver,
+            patience,
+            held: Mutex::new(Some((runtime, claim))),
+        };
+        let info = link.driver.call(move |api, session| {
+            let (found, soc) = topology::identify(api, number)?;
+            if found != chip {
+                let name = found.name;
+                return Err(Error::unavailable(format_args!(
+                    "NPU {number} is an {soc}, whose platform is {name} and not {}",
+                    chip.name
+                )));
+            }
+            Ok(session
+                .insert(Session::open(api, (chip, device), &images, &config)?)
+                .info)
+        })?;
+        Ok(Self {
+            info,
+            core_machine,
+            link,
+        })
+    }
+
+    /// Does `work`, even on a poisoned device.
+    fn with_any<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.link.driver.call(|_, session| {
+            work(
+                session
+                    .as_mut()
+                    .ok_or_else(|| Error::device("the device is closed"))?,
+            )
+        })
+    }
+
+    /// Does `work`, or names the error that has poisoned the device.
+    fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.with_any(|session| match session.context.health.poison() {
+            Some(cause) => Err(Error::device(format_args!(
+                "the device has faulted: {cause}"
+            ))),
+            None => work(session),
+        })
+    }
+}
+
+impl Link {
+    /// Closes the device in good order if it can, and by force if it must.
+    fn close(&self) {
+        // Held throughout, so that a second caller waits.
+        let mut held = lock(&self.held);
+        let Some((runtime, claim)) = held.take() else {
+            return;
+        };
+        let api = &self.driver.api;
+        let closed = self.driver.call(|api, session| {
+            if session.as_ref().is_some_and(Session::is_in_flight) {
+                api.health.set_poison(&"a run was given up on");
+            }
+            *session = None;
+            Ok(())
+        });
+        api.health.is_closed.store(true, Ordering::Release);
+        if let Some(cause) = api
+            .health
+            .poison()
+            .filter(|_| api.health.was_bound.load(Ordering::Acquire))
+        {
+            log::info!("resetting NPU {}, since {cause}", claim.0);
+            if let Err(error) = recovery::recover(api, claim.0, self.patience) {
+                log::error!("NPU {} is lost, as resetting it failed: {error}", claim.0);
+                // Finalising ACL over a dead device can hang or crash.
+                return std::mem::forget(runtime);
+            }
+        }
+        let finalise = |driver: Driver<()>| driver.call(|_, _| Ok(drop(runtime)));
+        let finalised = Driver::start(api.with_fresh_health(), self.patience).and_then(finalise);
+        if let Err(error) = closed.and(finalised) {
+            log::warn!("while closing the device: {error}");
+        }
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl Backend for Npu {
+    fn info(&self) -> DeviceInfo {
+        self.info
+    }
+
+    fn allocate(&self, bytes: u64, usage: Usage) -> Result<DeviceAddr> {
+        self.with(move |session| Ok(session.allocate(bytes, usage)))?
+            .map_err(|error| match error {
+                // The host adds what the memory was for.
+                Error::Driver { code, .. } if code == i64::from(ACL_ERROR_RT_MEMORY_ALLOCATION) => {
+                    Error::device(error)
+                }
+                error => error,
+            })
+    }
+
+    fn free(&self, addr: DeviceAddr) {
+        // After a failure the reset frees it.
+        let _ = self.with(move |session| {
+            session.free(addr);
+            Ok(())
+        });
+    }
+
+    fn write(&self, to: DeviceAddr, bytes: &[u8]) -> Result<()> {
+        for (offset, piece) in (0..).step_by(COPY_BYTES).zip(bytes.chunks(COPY_BYTES)) {
+            let piece = piece.to_vec();
+            self.with(move |session| session.context.write(to.offset(offset), &piece))?;
+        }
+        Ok(())
+    }
+
+    /// The runtime's own status is read after a fault, so this tries even then.
+    fn read(&self, from: DeviceAddr, bytes: &mut [u8]) -> Result<()> {
+        for (offset, piece) in (0..).step_by(COPY_BYTES).zip(bytes.chunks_mut(COPY_BYTES)) {
+            let mut copy = vec![0; piece.len()];
+            let read = move |session: &mut Session| {
+                session
+                    .context
+                    .read(from.offset(offset), &mut copy)
+                    .map(|()| copy)
+            };
+            piece.copy_from_slice(&self.with_any(read)?);
+        }
+        Ok(())
+    }
+
+    fn load_word(&self, from: DeviceAddr) -> Result<u64> {
+        let mut word = [0; 8];
+        self.read(from, &mut word)
+            .map(|()| u64::from_ne_bytes(word))
+    }
+
+    fn store_word(&self, to: DeviceAddr, value: u64) -> Result<()> {
+        self.write(to, &value.to_ne_bytes())
+    }
+
+    fn load(&self, code: &Code) -> Result<DeviceAddr> {
+        let code = Checked::new(code, self.core_machine)?;
+        self.with(|session| session.load(code))
+    }
+
+    unsafe fn launch(&self, run: &RunDescription) -> Result<()> {
+        let run = *run;
+        // SAFETY: the caller's promise.
+        self.with(move |session| unsafe { session.launch(&run) })
+    }
+
+    /// Polls, since a wait that times out in CANN poisons the device.
+    fn wait(&self, timeout: Duration) -> Result<bool> {
+        let start = Instant::now();
+        while !self.with(Session::poll)? {
+            let waited = start.elapsed();
+            let Some(left) = timeout.checked_sub(waited) else {
+                return Ok(false);
+            };
+            thread::sleep((waited / 8).min(POLL_INTERVAL).min(left));
+        }
+        Ok(true)
+    }
+
+    fn read_clock(&self) -> Result<Option<ClockReading>> {
+        self.with(|session| session.read_clock().map(Some))
+    }
+
+    fn poison(&self) -> Option<String> {
+        self.link.driver.api.health.poison().cloned()
+    }
+
+    fn abandon(&self) {
+        self.link.close();
+    }
+}

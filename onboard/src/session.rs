@@ -1,0 +1,250 @@
+//! An open device, as its driver thread holds it: the sequence that opens it, and that of a run.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use simpler_abi::images::RunArgs;
+use simpler_abi::{Chip, DeviceAddr, Nanos, RunDescription};
+use simpler_artifacts::swimlane::ClockReading;
+use simpler_cann_sys::acl;
+use simpler_host::{DeviceInfo, Error, Result, Usage, WorkerConfig, sink};
+use zerocopy::IntoBytes;
+
+use crate::aicpu::Setup;
+use crate::calls::Api;
+use crate::images::ChipImages;
+use crate::loader::{Checked, Loader};
+use crate::owned::{Context, Event, Memory, Stream};
+use crate::route::{CoreBinary, CpuFunction};
+use crate::topology::{self, Windows};
+
+/// A launch that has not been waited for.
+#[derive(Debug)]
+struct Flight {
+    launched: Instant,
+    /// Whether the AICPUs' stream, and the AICores', is still to be waited for.
+    pending: [bool; 2],
+    /// Freed meanwhile.
+    parked: Vec<Memory>,
+}
+
+/// Fields drop in the order that CANN needs: streams, binaries, memory, and then the device.
+#[derive(Debug)]
+pub(crate) struct Session {
+    aicpu_stream: Stream,
+    core_stream: Stream,
+    /// Whether cores may have cached instructions under `core_stream`.
+    has_launched: bool,
+    run_entry: CpuFunction,
+    resident: Option<CoreBinary>,
+    resident_image: Arc<[u8]>,
+    flight: Option<Flight>,
+    allocations: HashMap<DeviceAddr, (Memory, Usage)>,
+    loader: Loader,
+    _window_table: Memory,
+    _windows: Windows,
+    pub(crate) context: Rc<Context>,
+    pub(crate) info: DeviceInfo,
+    /// All but the arena's address.
+    args: RunArgs,
+    stream_timeout: Duration,
+}
+
+impl Session {
+    pub(crate) fn open(
+        api: &Api,
+        (chip, device): (Chip, i32),
+        images: &ChipImages,
+        config: &WorkerConfig,
+    ) -> Result<Self> {
+        let context = Context::bind(api, device)?;
+        set_op_timeout(&context, config)?;
+        // The two programs wait for each other, so one stream would deadlock.
+        let (aicpu_stream, core_stream) = (Stream::new(&context)?, Stream::new(&context)?);
+        let cubes = core_stream.limit(acl::ACL_RT_DEV_RES_CUBE_CORE)?;
+        let vectors = core_stream.limit(acl::ACL_RT_DEV_RES_VECTOR_CORE)?;
+        let clusters = cubes.min(vectors / 2).min(chip.clusters);
+        if clusters == 0 {
+            let problem = format_args!(
+                "NPU {device} offers {cubes} AICs and {vectors} AIVs, which is not one whole cluster"
+            );
+            return Err(Error::unavailable(problem));
+        }
+        let logical_id = api.logical_id(device)?;
+        let setup = Setup {
+            context: &context,
+            stream: &aicpu_stream,
+            timeout: config.stream_timeout,
+        };
+        let (run_entry, cpus) = setup.install(images, logical_id)?;
+        let cpus = topology::pool(api, (&chip, logical_id), cpus)?;
+        let windows = Windows::map(&context, (&chip, logical_id))?;
+        let window_table = Memory::holding(&context, windows.table.as_bytes())?;
+        let sync_base = if chip == Chip::A5 {
+            0
+        } else {
+            sync_base(&context)?
+        };
+        log::info!(
+            "NPU {device} is logical device {logical_id}, with {clusters} clusters and the AICPUs {cpus:#x}"
+        );
+        let place = Chip::ALL
+            .iter()
+            .position(|it| *it == chip)
+            .unwrap_or_default();
+        Ok(Self {
+            args: RunArgs {
+                arena: 0,
+                windows: window_table.addr().0,
+                cpus,
+                chip: place as u32,
+                device: logical_id,
+            },
+            info: DeviceInfo {
+                platform: chip.name,
+                clock: "device",
+                chip: chip.with_threads(cpus.count_ones()),
+                clusters,
+                sync_base,
+            },
+            aicpu_stream,
+            core_stream,
+            has_launched: false,
+            run_entry,
+            resident: None,
+            resident_image: Arc::clone(&images.resident),
+            flight: None,
+            allocations: HashMap::new(),
+            loader: Loader::default(),
+            _window_table: window_table,
+            _windows: windows,
+            context,
+            stream_timeout: config.stream_timeout,
+        })
+    }
+
+    pub(crate) fn allocate(&mut self, bytes: u64, usage: Usage) -> Result<DeviceAddr> {
+        let memory = Memory::new(&self.context, bytes)?;
+        let addr = memory.addr();
+        self.allocations.insert(addr, (memory, usage));
+        Ok(addr)
+    }
+
+    pub(crate) fn free(&mut self, addr: DeviceAddr) {
+        // The AICPUs may still hold dirty lines of an arena, which would fall on whatever the host
+        // next copied there. Arenas are outgrown rarely, so those wait until the device closes.
+        let is_arena = matches!(self.allocations.get(&addr), Some((_, Usage::Sparse)));
+        if is_arena && !self.info.chip.has_coherent_copies {
+            return;
+        }
+        if let (Some((memory, _)), Some(flight)) =
+            (self.allocations.remove(&addr), &mut self.flight)
+        {
+            flight.parked.push(memory);
+        }
+    }
+
+    pub(crate) fn load(&mut self, code: Checked) -> Result<DeviceAddr> {
+        self.loader.load(&self.context, code)
+    }
+
+    pub(crate) fn is_in_flight(&self) -> bool {
+        self.flight.is_some()
+    }
+
+    /// # Safety
+    /// As for [`Backend::launch`](simpler_host::Backend::launch).
+    pub(crate) unsafe fn launch(&mut self, run: &RunDescription) -> Result<()> {
+        // On a2a3 only a new stream sheds the instructions that the cores have cached.
+        if self.loader.has_new_kernel && self.has_launched && self.info.chip.name == Chip::A2A3.name
+        {
+            self.core_stream = Stream::new(&self.context)?;
+        }
+        let resident = match &mut self.resident {
+            Some(resident) => resident,
+            none => none.insert(CoreBinary::load(&self.context, &self.resident_image)?),
+        };
+        (self.loader.has_new_kernel, self.has_launched) = (false, true);
+        self.flight = Some(Flight {
+            launched: Instant::now(),
+            pending: [true; 2],
+            parked: Vec::new(),
+        });
+        let mut args = RunArgs {
+            arena: run.arena,
+            ..self.args
+        };
+        // SAFETY: the caller vouches for the arena, and the rest lasts as long as `self`. The cores
+        // go first: in the other order their launch can stall for seconds, and fail.
+        unsafe {
+            resident.launch(&self.core_stream, run.clusters, run.arena)?;
+            self.run_entry.launch(
+                &self.aicpu_stream,
+                args.cpus.count_ones(),
+                args.as_mut_bytes(),
+            )
+        }
+    }
+
+    /// Whether the run has ended. Once it is overdue, this has CANN say so.
+    pub(crate) fn poll(&mut self) -> Result<bool> {
+        let Some(flight) = &mut self.flight else {
+            return Ok(true);
+        };
+        let left = self
+            .stream_timeout
+            .saturating_sub(flight.launched.elapsed());
+        for (pending, stream) in flight
+            .pending
+            .iter_mut()
+            .zip([&self.aicpu_stream, &self.core_stream])
+        {
+            if *pending && (stream.is_complete()? || left.is_zero()) {
+                stream.wait(left)?;
+                *pending = false;
+            }
+        }
+        self.flight.take_if(|flight| flight.pending == [false; 2]);
+        Ok(self.flight.is_none())
+    }
+
+    pub(crate) fn read_clock(&self) -> Result<ClockReading> {
+        let event = Event::new(&self.context)?;
+        let before = sink::now();
+        event.stamp(&self.aicpu_stream)?;
+        let (after, raw) = (sink::now(), event.micros()?);
+        let cycles = Nanos(raw.saturating_mul(1000)).to_cycles(self.info.chip.counter_hz);
+        Ok(ClockReading {
+            before,
+            raw,
+            cycles,
+            after,
+        })
+    }
+}
+
+fn set_op_timeout(context: &Context, config: &WorkerConfig) -> Result<()> {
+    let wanted = config.op_timeout.as_micros().try_into().unwrap_or(u64::MAX);
+    // SAFETY: the pointer is to a local.
+    let granted = context.get("aclrtSetOpExecuteTimeOutV2", |acl, granted| unsafe {
+        (acl.aclrtSetOpExecuteTimeOutV2)(wanted, granted)
+    })?;
+    let granted = Duration::from_micros(granted);
+    if granted <= config.scheduler_timeout || granted >= config.stream_timeout {
+        log::warn!(
+            "CANN made the op timeout {granted:?}, so a stall may not be reported by the timeout that knows most"
+        );
+    }
+    Ok(())
+}
+
+fn sync_base(context: &Context) -> Result<u64> {
+    // SAFETY: the pointer is to a local.
+    let base: *mut std::ffi::c_void = context
+        .get("aclrtGetHardwareSyncAddr", |acl, base| unsafe {
+            (acl.aclrtGetHardwareSyncAddr)(base)
+        })?;
+    Ok(base.addr() as u64)
+}

@@ -1,0 +1,37 @@
+//! A built-in workload's code, for a platform.
+
+use anyhow::{Result, ensure};
+use simpler::{Callable, Platform};
+
+use super::Workload;
+
+impl Workload {
+    pub(crate) fn callable(&self, platform: Platform) -> Result<Callable> {
+        let name = self.program.name;
+        ensure!(
+            platform.is_simulated() || self.has_npu_kernels,
+            "{name} has kernels only for the simulator; use --platform {platform}sim"
+        );
+        #[cfg(feature = "onboard")]
+        if !platform.is_simulated() {
+            let images = simpler_onboard::Images::find()?;
+            let add = |callable: Callable, &(id, kernel, kind, _)| {
+                // SAFETY: it is built from `workloads/cce`, to do what the kernel of its name does.
+                unsafe {
+                    callable.kernel_file(
+                        id,
+                        kernel,
+                        kind,
+                        images.kernel(platform.name(), name, kernel),
+                    )
+                }
+            };
+            // SAFETY: the library is built from the same function.
+            let callable = unsafe {
+                Callable::from_library(name, images.workloads(), format!("simpler_{name}"))
+            };
+            return Ok(self.program.kernels.iter().fold(callable, add));
+        }
+        Ok(self.program.into())
+    }
+}

@@ -1,0 +1,175 @@
+//! `simpler doctor`.
+
+use std::fmt;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+use simpler::{CallConfig, LogLevel, Platform, Worker, WorkerConfig};
+use simpler_analysis::text::Printable;
+use simpler_host::timeouts;
+
+use crate::builtin::{self, Inputs};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Print the findings as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Debug, Serialize)]
+struct Check {
+    topic: String,
+    ok: bool,
+    /// What is there, or else what is wrong and what to do.
+    detail: String,
+}
+
+#[derive(Debug, Serialize)]
+struct Report {
+    version: &'static str,
+    simulator_usable: bool,
+    /// Nothing was found that would stop a run; none was tried.
+    npu_ready: bool,
+    checks: Vec<Check>,
+    settings: Vec<Setting>,
+}
+
+#[derive(Debug, Serialize)]
+struct Setting {
+    name: &'static str,
+    value: String,
+}
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    super::logger::start(LogLevel::Warn);
+    let simulator = (
+        "simulator".to_owned(),
+        try_simulator().map_err(|error| format!("{error:#}")),
+    );
+    #[cfg(feature = "onboard")]
+    let npu = simpler_onboard::survey::findings();
+    #[cfg(not(feature = "onboard"))]
+    let npu = vec![(
+        "CANN".to_owned(),
+        Platform::detect(0)
+            .map(|it| it.to_string())
+            .map_err(|error| error.to_string()),
+    )];
+    let npu_ready = npu.iter().all(|(_, state)| state.is_ok());
+    let check = |(topic, state): (String, Result<String, String>)| Check {
+        topic,
+        ok: state.is_ok(),
+        detail: state.unwrap_or_else(|problem| problem),
+    };
+    let report = Report {
+        version: env!("CARGO_PKG_VERSION"),
+        simulator_usable: simulator.1.is_ok(),
+        npu_ready,
+        checks: [simulator].into_iter().chain(npu).map(check).collect(),
+        settings: settings(npu_ready),
+    };
+    match args.json {
+        true => super::print(format_args!("{}\n", serde_json::to_string_pretty(&report)?))?,
+        false => super::print(&report)?,
+    }
+    ensure!(
+        report.simulator_usable || npu_ready,
+        "neither the simulator nor an NPU is usable"
+    );
+    Ok(())
+}
+
+fn try_simulator() -> Result<String> {
+    let (worker, workload) = (Worker::new(Platform::A2a3Sim)?, builtin::SMALLEST);
+    let callable = worker.register(workload.callable(Platform::A2a3Sim)?)?;
+    let mut job = (workload.prepare)(&mut Inputs::new(workload, &[], &[])?)?;
+    worker.run(&callable, job.args(), &CallConfig::default())?;
+    let verdict = (workload.check)(&job, &indicatif::ProgressBar::hidden());
+    ensure!(
+        verdict.wrong == 0,
+        "it gives wrong results; please report this"
+    );
+    Ok(format!("ran `{}` correctly", workload.program.name))
+}
+
+/// What a run would use.
+fn settings(is_for_npu: bool) -> Vec<Setting> {
+    let mut config = WorkerConfig::default();
+    if is_for_npu {
+        timeouts::put_in_order(&mut config);
+    }
+    let features = [
+        ("sim", cfg!(feature = "sim")),
+        ("onboard", cfg!(feature = "onboard")),
+        ("dfx", cfg!(feature = "dfx")),
+        ("host-strace", cfg!(feature = "host-strace")),
+    ];
+    let features: Vec<_> = features
+        .into_iter()
+        .filter_map(|(name, is_on)| is_on.then_some(name))
+        .collect();
+    let ours = [
+        ("features", features.join(", ")),
+        (
+            timeouts::SCHEDULER.variable,
+            config.scheduler_timeout.as_millis().to_string(),
+        ),
+        (
+            timeouts::OP.variable,
+            config.op_timeout.as_micros().to_string(),
+        ),
+        (
+            timeouts::STREAM.variable,
+            config.stream_timeout.as_millis().to_string(),
+        ),
+        (
+            "SIMPLER_DEVICE_STRACE_ENABLE",
+            u8::from(config.device_strace).to_string(),
+        ),
+    ];
+    let inherited = [
+        "SIMPLER_IMAGES_PATH",
+        "ASCEND_HOME_PATH",
+        "ASCEND_RT_VISIBLE_DEVICES",
+        "ASCEND_PROCESS_LOG_PATH",
+    ]
+    .map(|name| {
+        (
+            name,
+            std::env::var_os(name)
+                .map_or("(not set)".into(), |it| it.to_string_lossy().into_owned()),
+        )
+    });
+    ours.into_iter()
+        .chain(inherited)
+        .map(|(name, value)| Setting { name, value })
+        .collect()
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "simpler {}\n", self.version)?;
+        for Check { topic, ok, detail } in &self.checks {
+            writeln!(
+                f,
+                "{:<3} {topic:<10} {}",
+                if *ok { "ok" } else { "no" },
+                Printable(detail)
+            )?;
+        }
+        writeln!(f)?;
+        for Setting { name, value } in &self.settings {
+            writeln!(f, "{name:<31} {}", Printable(value))?;
+        }
+        writeln!(
+            f,
+            "\n{}",
+            match (self.simulator_usable, self.npu_ready) {
+                (_, true) => "All is in place for an NPU. To try one: simpler run vector",
+                (true, false) => "The simulator works. Only an NPU needs what is marked `no`.",
+                (false, false) => "Nothing can run until what is marked `no` is mended.",
+            }
+        )
+    }
+}
