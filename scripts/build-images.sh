@@ -4,9 +4,11 @@ set -euo pipefail
 
 usage() {
     cat <<'TEXT'
-usage: build-images.sh [--out DIR] [--features LIST] [--arch ARCH]
+usage: build-images.sh [--out DIR] [--features LIST]      simpler's own images
+       build-images.sh --out DIR --library CRATE          your orchestration library, as DIR/libNAME.so
+       build-images.sh --out DIR --kernel NAME.KIND.cpp   your aic or aiv kernel, as DIR/CHIP/NAME.elf
 
-  --out DIR        where to put the images [default: ~/.local/share/simpler/images]
+  --out DIR        where to put them [default: ~/.local/share/simpler/images]
   --features LIST  the device-side Cargo features of your `simpler` build [default: dfx]
   --arch ARCH      the AICPUs' architecture; only a stand-in for CANN has another [default: aarch64]
 
@@ -20,12 +22,14 @@ fail() {
 }
 
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
-out=${XDG_DATA_HOME:-$HOME/.local/share}/simpler/images features=dfx arch=aarch64
+out=${XDG_DATA_HOME:-$HOME/.local/share}/simpler/images features=dfx arch=aarch64 library='' kernel=''
 while (($#)); do
     case $1:$(($# > 1)) in
     --out:1) out=$2 ;;
     --features:1) features=$2 ;;
     --arch:1) arch=$2 ;;
+    --library:1) library=$2 ;;
+    --kernel:1) kernel=$2 ;;
     -h:* | --help:*) usage && exit ;;
     *) usage >&2 && exit 2 ;;
     esac
@@ -33,34 +37,32 @@ while (($#)); do
 done
 
 bin=${ASCEND_HOME_PATH:-/usr/local/Ascend/cann}/bin
-[[ -x $bin/ccec && -x $bin/ld.lld ]] || fail "no ccec and ld.lld in $bin; source CANN's set_env.sh first"
-triple=$arch-unknown-linux-gnu
-[[ -d $(rustc --print target-libdir --target "$triple") ]] || fail "run: rustup target add $triple"
 mkdir -p "$out"
 exec 9>"$out/.lock"
 flock 9
 scratch=$(mktemp -d "$out/.build.XXXXXX")
 trap 'rm -rf "$scratch"' EXIT
 
-# Moves a finished file into place, so that no run ever reads half of one.
+# Moves $scratch/image into place, so that no run ever reads half of a file.
 deliver() {
-    mkdir -p "$(dirname "$out/$2")"
-    cmp -s "$1" "$out/$2" && touch "$out/$2" || mv "$1" "$out/$2"
+    mkdir -p "$(dirname "$out/$1")"
+    mv "$scratch/image" "$out/$1"
 }
 
-build_aicpu() {
-    local target=${CARGO_TARGET_DIR:-$root/target}/images linker=() name
+# build_libraries CRATE [FLAG...]: lists the shared libraries that it has built.
+build_libraries() {
+    local triple=$arch-unknown-linux-gnu crate=$1 settings=()
+    [[ -d $(rustc --print target-libdir --target "$triple") ]] || fail "run: rustup target add $triple"
     # The images link to no C library, so Rust's own linker will do for another architecture.
     if [[ $arch != "$(uname -m)" ]]; then
-        linker=(--config "target.$triple.linker='$(command -v "$arch-linux-gnu-gcc" || echo rust-lld)'")
+        settings=(--config "target.$triple.linker='$(command -v "$arch-linux-gnu-gcc" || echo rust-lld)'")
     fi
     # The user's flags are for the host, and may name its CPU.
-    RUSTFLAGS='' cargo build --locked --release --manifest-path "$root/onboard/images/Cargo.toml" \
-        --target "$triple" --target-dir "$target" "${linker[@]}" --no-default-features --features "$features"
-    for name in bootstrap runtime workloads; do
-        cp "$target/$triple/release/libsimpler_${name}_image.so" "$scratch/library"
-        deliver "$scratch/library" "aicpu/$name.so"
-    done
+    RUSTFLAGS='' cargo build --release --manifest-path "$crate/Cargo.toml" --target "$triple" \
+        --target-dir "${CARGO_TARGET_DIR:-$root/target}/images" "${settings[@]}" \
+        --config 'profile.release.panic="abort"' --message-format json-render-diagnostics "${@:2}" >"$scratch/messages"
+    grep -F '"kind":["cdylib"]' "$scratch/messages" | grep -o '"filenames":\["[^"]*' | cut -d '"' -f 4 ||
+        fail "$crate has no library with crate-type = [\"cdylib\"]"
 }
 
 # is_fresh IMAGE SOURCE
@@ -73,6 +75,7 @@ is_fresh() {
 
 # compile CHIP KIND SOURCE: leaves $scratch/KIND.o
 compile() {
+    [[ -x $bin/ccec && -x $bin/ld.lld ]] || fail "no ccec and ld.lld in $bin; source CANN's set_env.sh first"
     local core=c220 unit=cube defines=(-DSIMPLER_CHIP="$1")
     [[ $1 == a2a3 ]] || core=c310 defines+=(-DSIMPLER_A5)
     [[ $2 == aic ]] || unit=vec
@@ -83,25 +86,44 @@ compile() {
         "${defines[@]}" -I "$root/include" -o "$scratch/$2.o" "$3"
 }
 
-build_aicore() {
-    local chip=$1 source=$root/aicore/cce/resident.cpp name kind
-    if ! is_fresh "$chip/resident.elf" "$source"; then
+build_resident() {
+    local chip source=$root/aicore/cce/resident.cpp
+    for chip in a2a3 a5; do
+        is_fresh "$chip/resident.elf" "$source" && continue
         compile "$chip" aic "$source"
         compile "$chip" aiv "$source"
         "$bin/ld.lld" -m aicorelinux -Ttext=0 -static -n "$scratch/aic.o" "$scratch/aiv.o" -o "$scratch/image"
-        deliver "$scratch/image" "$chip/resident.elf"
-    fi
-    # workloads/cce/WORKLOAD/KERNEL.KIND.cpp becomes CHIP/WORKLOAD/KERNEL.elf.
-    for source in "$root"/workloads/cce/*/*.cpp; do
-        IFS=. read -r name kind _ <<<"${source#"$root/workloads/cce/"}"
-        is_fresh "$chip/$name.elf" "$source" && continue
-        compile "$chip" "$kind" "$source"
-        "$bin/ld.lld" -e kernel_entry "$scratch/$kind.o" -o "$scratch/image"
-        deliver "$scratch/image" "$chip/$name.elf"
+        deliver "$chip/resident.elf"
     done
 }
 
-build_aicpu
-build_aicore a2a3
-build_aicore a5
-echo "the images are in $out"
+# build_kernel SOURCE [FOLDER/]: a kernel without a folder is the user's, whose headers are not known.
+build_kernel() {
+    [[ $(basename "$1") =~ ^(.+)\.(aic|aiv)\.cpp$ ]] || fail "$1 must be named NAME.aic.cpp or NAME.aiv.cpp"
+    local chip image=${2:-}${BASH_REMATCH[1]}.elf kind=${BASH_REMATCH[2]}
+    for chip in a2a3 a5; do
+        [[ -n ${2:-} ]] && is_fresh "$chip/$image" "$1" && continue
+        compile "$chip" "$kind" "$1"
+        "$bin/ld.lld" -e kernel_entry "$scratch/$kind.o" -o "$scratch/image"
+        deliver "$chip/$image"
+    done
+}
+
+[[ -z $kernel ]] || build_kernel "$kernel"
+if [[ -n $library ]]; then
+    build_libraries "$library" >"$scratch/built"
+    while read -r file; do
+        cp "$file" "$scratch/image" && deliver "$(basename "$file")"
+    done <"$scratch/built"
+elif [[ -z $kernel ]]; then
+    build_resident
+    for source in "$root"/workloads/cce/*/*.cpp; do
+        build_kernel "$source" "$(basename "$(dirname "$source")")/"
+    done
+    build_libraries "$root/onboard/images" --locked --no-default-features --features "$features" >"$scratch/built"
+    while read -r file; do
+        name=${file##*/libsimpler_}
+        cp "$file" "$scratch/image" && deliver "aicpu/${name/_image/}"
+    done <"$scratch/built"
+fi
+echo "built into $out"

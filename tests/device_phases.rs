@@ -36,7 +36,7 @@ fn observe(level: LogLevel, device_strace: bool) -> (Vec<Call>, String) {
 #[test]
 fn no_transfer_is_left_when_device_phases_are_off() {
     let (quiet, no_log) = observe(LogLevel::Warn, true);
-    let [Call::Allocate(_), Call::Allocate(arena), .., Call::Write(_)] = quiet[..] else {
+    let [Call::Allocate(_), Call::Allocate(_), .., Call::Write(_)] = quiet[..] else {
         panic!("{quiet:?}");
     };
     // Staging, the arena and four heaps; then the launch image, and nothing else.
@@ -55,10 +55,7 @@ fn no_transfer_is_left_when_device_phases_are_off() {
         return assert_eq!((enabled, log), (quiet, no_log));
     }
     let buffer: usize = 16 + 416 * 4;
-    assert_eq!(
-        enabled[1],
-        Call::Allocate(arena + buffer.next_multiple_of(64) as u64)
-    );
+    assert_eq!(enabled[..7], quiet);
     assert_eq!(
         enabled[7..],
         [Call::Write(buffer), Call::Read(16 + 160 * 4)]

@@ -140,10 +140,15 @@ impl Link {
                 return std::mem::forget(runtime);
             }
         }
-        let finalise = |driver: Driver<()>| driver.call(|_, _| Ok(drop(runtime)));
+        let finalise = |driver: Driver<()>| {
+            driver.call(|_, _| {
+                drop(runtime);
+                Ok(())
+            })
+        };
         let finalised = Driver::start(api.with_fresh_health(), self.patience).and_then(finalise);
         if let Err(error) = closed.and(finalised) {
-            log::warn!("while closing the device: {error}");
+            log::warn!("cannot close the device in good order: {error}");
         }
     }
 }

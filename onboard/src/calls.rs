@@ -142,7 +142,7 @@ impl Api {
         if self.health.poison().is_none()
             && let Err(error) = release()
         {
-            log::warn!("while closing the device: {error}");
+            log::warn!("cannot release a resource: {error}");
         }
     }
 

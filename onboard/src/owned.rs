@@ -108,8 +108,8 @@ impl Deref for Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        // SAFETY: all that was made in this context has been dropped.
         self.release(|| {
+            // SAFETY: all that was made in this context has been dropped.
             self.call_vital("aclrtResetDevice", |acl| unsafe {
                 (acl.aclrtResetDevice)(self.device)
             })
@@ -224,8 +224,8 @@ pub(crate) fn millis(timeout: Duration) -> i32 {
 impl Drop for Stream {
     fn drop(&mut self) {
         let api = &self.context;
-        // SAFETY: the stream is live, and its owner has waited for it.
         api.release(|| {
+            // SAFETY: the stream is live, and its owner has waited for it.
             api.call("aclrtDestroyStream", |acl| unsafe {
                 (acl.aclrtDestroyStream)(self.handle)
             })
@@ -278,8 +278,8 @@ impl Event {
 impl Drop for Event {
     fn drop(&mut self) {
         let api = &self.context;
-        // SAFETY: the event is live.
         api.release(|| {
+            // SAFETY: the event is live.
             api.call("aclrtDestroyEvent", |acl| unsafe {
                 (acl.aclrtDestroyEvent)(self.handle)
             })

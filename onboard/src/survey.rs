@@ -36,6 +36,11 @@ pub fn has_cann() -> bool {
     )
 }
 
+/// Fails unless CANN's libraries can be loaded.
+pub fn require_cann() -> Result<()> {
+    Api::new().map(drop)
+}
+
 /// The chip of NPU `device`.
 pub fn identify(device: u32) -> Result<Chip> {
     ask(move |api| Ok(topology::identify(api, device)?.0))
@@ -107,8 +112,8 @@ fn libraries(cann: &Cann) -> [Finding; 4] {
 fn devices(api: &Api) -> Result<(Chip, Vec<Finding>)> {
     let (chip, soc) = topology::identify(api, 0)?;
     let describe = |device: u32| -> Result<String> {
-        // SAFETY: the pointer is to a local.
         let get = |attribute| {
+            // SAFETY: the pointer is to a local.
             api.get::<i64>("aclrtGetDeviceInfo", |acl, value| unsafe {
                 (acl.aclrtGetDeviceInfo)(device, attribute, value)
             })

@@ -202,8 +202,8 @@ impl Drop for Windows {
             return;
         };
         for &cluster in &self.mapped {
-            // SAFETY: it is mapped, and no launch is using it.
             api.release(|| {
+                // SAFETY: it is mapped, and no launch is using it.
                 api.call_hal("halResUnmap", || unsafe {
                     unmap(self.logical_id, &mut cluster_resource(cluster))
                 })

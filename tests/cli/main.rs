@@ -30,7 +30,11 @@ impl Folder {
 
     fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_simpler"));
-        command.current_dir(&self.0).args(args);
+        // Without images, `--platform auto` takes the simulator even beside an NPU.
+        command
+            .current_dir(&self.0)
+            .env("SIMPLER_IMAGES_PATH", "none")
+            .args(args);
         command
     }
 

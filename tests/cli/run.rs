@@ -96,7 +96,11 @@ fn the_bare_command_leaves_a_trace_with_a_slice_for_every_task() {
     let [first, _] = [(); 2].map(|()| folder.simpler(""));
     first.is_correct();
     assert!(
-        first.stderr.is_empty() && first.stdout.lines().count() < 25,
+        first
+            .stderr
+            .starts_with("note: running on the simulator, since ")
+            && first.stderr.lines().count() == 1
+            && first.stdout.lines().count() < 25,
         "{}",
         first.stderr
     );
@@ -314,7 +318,11 @@ fn bad_input_gets_one_message_before_any_device_work() {
         ("vector --ring-heap 1023", 2, "--ring-heap"),
         ("vector --ring-dep-pool 4,4,3,4", 2, "is 3 for ring 2"),
         ("vector --aicpu-thread-num 9", 2, "--aicpu-thread-num"),
-        ("vector --platform a2a3", 2, "use --platform a2a3sim"),
+        (
+            "paged-attention --platform a2a3",
+            1,
+            "use --platform a2a3sim",
+        ),
         #[cfg(feature = "dfx")]
         (
             "vector --enable-dep-gen --output-prefix file/x",
@@ -324,8 +332,12 @@ fn bad_input_gets_one_message_before_any_device_work() {
     ] {
         let outcome = folder.simpler(&format!("run {line}"));
         outcome.tells(code, message);
+        let is_notice = |line: &&str| line.starts_with("note: running on the simulator");
         assert_eq!(
-            (outcome.stderr.lines().count(), &*outcome.stdout),
+            (
+                outcome.stderr.lines().skip_while(is_notice).count(),
+                &*outcome.stdout
+            ),
             (1, ""),
             "{}",
             outcome.stderr
@@ -446,7 +458,12 @@ mod markers {
     #[test]
     fn the_level_and_the_variable_silence_them() {
         let folder = Folder::empty();
-        assert_eq!(folder.simpler("run vector --log-level warn").stderr, "");
+        assert_eq!(
+            folder
+                .simpler("run vector --platform a2a3sim --log-level warn")
+                .stderr,
+            ""
+        );
         folder
             .simpler("run vector --log-level info")
             .tells(0, "[INFO] simpler::cli::run: ");
@@ -459,8 +476,16 @@ mod markers {
     fn processes_that_share_a_pipe_tear_no_record() {
         let (folder, (reader, writer)) = (Folder::empty(), std::io::pipe().unwrap());
         let start = |_| {
-            let mut command =
-                folder.command(&["run", "vector", "--set", "size=8", "--rounds", "300"]);
+            let mut command = folder.command(&[
+                "run",
+                "vector",
+                "--set",
+                "size=8",
+                "--platform",
+                "a2a3sim",
+                "--rounds",
+                "300",
+            ]);
             command
                 .stdout(std::process::Stdio::null())
                 .stderr(writer.try_clone().unwrap())

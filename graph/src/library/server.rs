@@ -76,8 +76,8 @@ unsafe fn text<'a>(bytes: &Slice<u8>) -> &'a str {
 /// # Safety
 /// `source` comes from a library, and libraries are never unloaded.
 unsafe fn site(source: &Source) -> Site {
-    // SAFETY: the caller's promise.
     Site {
+        // SAFETY: the caller's promise.
         file: unsafe { text(&source.file) },
         line: source.line,
     }

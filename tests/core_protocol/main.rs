@@ -1,0 +1,149 @@
+//! One suite for the core's side of the protocol, run against the Rust loop and the C++ one.
+
+mod loops;
+mod rig;
+
+use simpler_abi::protocol::payload;
+use simpler_abi::{CoreId, Layout};
+
+use loops::Loop;
+use rig::Event::{Cond, Kernel};
+use rig::{PHYSICAL_ID, Rig};
+
+const IDLE: u32 = 0x7FFF_FFFD;
+const EXIT: u32 = 0x7FFF_FFF0;
+const SYNC_BASE: u64 = 0xF00D;
+const FIN: u32 = 1 << 31;
+const READY: rig::Event = Cond(0xFFFF_FFFF, [0; 2]);
+const EXITED: rig::Event = Cond(0xFFFF_FFFE, [0; 2]);
+
+/// A core of one loop, which has introduced itself.
+struct Case {
+    which: Loop,
+    core: CoreId,
+    rig: Rig,
+}
+
+/// Runs `test` on each loop, as an AIC and as both AIVs of a cluster.
+fn for_each_loop(stale_command: u32, test: impl Fn(&mut Case)) {
+    for which in [Loop::Rust, Loop::Cpp(0), Loop::Cpp(1)] {
+        for core in [2, 5, 6].map(CoreId) {
+            println!("{which:?} on {core:?}");
+            let sync_base = if matches!(which, Loop::Cpp(0)) {
+                SYNC_BASE
+            } else {
+                0
+            };
+            let rig = Rig::launch(core, (stale_command, sync_base), move |core| {
+                which.run(core)
+            });
+            test(&mut Case { which, core, rig });
+        }
+    }
+}
+
+impl Case {
+    fn answer(&mut self) {
+        let payloads = self.rig.layout.address(self.rig.layout.payloads(self.core));
+        self.rig.chip().memory[Layout::handshake(self.core).0 + 1] = payloads.0;
+    }
+
+    fn open(&mut self) {
+        self.answer();
+        assert_eq!(self.rig.command(IDLE), [READY]);
+    }
+
+    fn slot(&self, number: u32) -> usize {
+        self.rig.layout.payloads(self.core).0 + number as usize % 2 * 64
+    }
+
+    fn post(&mut self, number: u32, argument: u64, timed: bool) -> Vec<rig::Event> {
+        let (at, code) = (self.slot(number), loops::kernel as *const () as u64);
+        self.rig.chip().memory[at..at + 2].copy_from_slice(&[code, u64::from(timed) << 48]);
+        self.rig.chip().memory[at + payload::ARGS] = argument;
+        self.rig.command(number)
+    }
+}
+
+#[test]
+fn a_core_publishes_who_it_is_and_reports_nothing_while_its_window_is_closed() {
+    for_each_loop(0, |case| {
+        let at = Layout::handshake(case.core).0;
+        let (index, kind) = (u64::from(case.core.0), u64::from(case.core.0 >= 3));
+        assert_eq!(
+            case.rig.chip().memory[at..at + 3],
+            [(index + 1) << 32, 0, kind | u64::from(PHYSICAL_ID) << 32]
+        );
+        case.answer();
+        assert_eq!(case.rig.command(0), []);
+        assert_eq!(case.rig.command(IDLE), [READY]);
+        let is_a2a3 = matches!(case.which, Loop::Cpp(0));
+        assert_eq!(case.rig.chip().sync_base, is_a2a3.then_some(SYNC_BASE));
+    });
+}
+
+#[test]
+fn the_last_launchs_command_does_not_pass_for_an_answer() {
+    for_each_loop(IDLE, |case| {
+        assert_eq!(case.rig.command(IDLE), []);
+        case.open();
+    });
+}
+
+#[test]
+fn each_new_number_runs_once_from_a_fresh_look_at_the_payload_that_its_low_bit_picks() {
+    for_each_loop(0, |case| {
+        case.open();
+        for (number, argument) in [1, 2, 3, 0x7FFF_FFEE, 0x7FFF_FFEF, 2].into_iter().zip(70..) {
+            let expected = [
+                Cond(number, [0; 2]),
+                Kernel(argument),
+                Cond(number | FIN, [0; 2]),
+            ];
+            assert_eq!(case.post(number, argument, false), expected);
+            assert_eq!(case.rig.command(number), []);
+        }
+    });
+}
+
+#[test]
+fn a_task_that_overtakes_the_opening_command_is_run() {
+    for_each_loop(0, |case| {
+        case.answer();
+        assert_eq!(
+            case.post(1, 9, false),
+            [READY, Cond(1, [0; 2]), Kernel(9), Cond(1 | FIN, [0; 2])]
+        );
+    });
+}
+
+#[test]
+fn stamps_enclose_the_kernel_and_reach_memory_before_fin() {
+    for_each_loop(0, |case| {
+        case.open();
+        assert_eq!(
+            case.post(1, 9, true),
+            [Cond(1, [0; 2]), Kernel(9), Cond(1 | FIN, [0, 4])]
+        );
+        let at = case.slot(1) + payload::STAMPS;
+        assert_eq!(case.rig.chip().memory[at..at + 3], [1, 2, 4]);
+    });
+}
+
+#[test]
+fn exit_ends_the_loop_whenever_it_comes() {
+    for tasks in 0..3 {
+        for_each_loop(0, |case| {
+            case.answer();
+            (1..=tasks).for_each(|number| drop(case.post(number, 0, false)));
+            assert!(!case.rig.has_returned);
+            let expected = if tasks == 0 {
+                &[READY, EXITED][..]
+            } else {
+                &[EXITED]
+            };
+            assert_eq!(case.rig.command(EXIT), expected);
+            assert!(case.rig.has_returned);
+        });
+    }
+}
