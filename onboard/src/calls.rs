@@ -21,8 +21,6 @@ pub(crate) fn cann() -> Result<&'static Cann, &'static LoadError> {
 #[derive(Debug, Default)]
 pub(crate) struct Health {
     poison: OnceLock<String>,
-    /// The latest call, to name one that hangs.
-    latest: Mutex<&'static str>,
     /// Set once this process has had the device.
     pub(crate) was_bound: AtomicBool,
     /// Set once it has been given up on. A thread that wakes from a hang must not go on.
@@ -37,10 +35,6 @@ impl Health {
     pub(crate) fn set_poison(&self, cause: &impl ToString) {
         self.poison.get_or_init(|| cause.to_string());
     }
-
-    pub(crate) fn latest_call(&self) -> &'static str {
-        *lock(&self.latest)
-    }
 }
 
 /// The way to CANN for one opening of a device.
@@ -48,6 +42,8 @@ impl Health {
 pub(crate) struct Api {
     pub(crate) cann: &'static Cann,
     pub(crate) health: Arc<Health>,
+    /// The latest call, under whichever health, to name one that hangs.
+    latest: Arc<Mutex<&'static str>>,
 }
 
 impl Api {
@@ -55,25 +51,31 @@ impl Api {
         Ok(Self {
             cann: cann().map_err(Error::unavailable)?,
             health: Arc::default(),
+            latest: Arc::default(),
         })
     }
 
     /// For work that must go on whatever became of this opening.
     pub(crate) fn with_fresh_health(&self) -> Self {
         Self {
-            cann: self.cann,
             health: Arc::default(),
+            ..self.clone()
         }
     }
 
-    fn begin(&self, name: &'static str) -> Result<()> {
-        *lock(&self.health.latest) = name;
-        match self.health.is_closed.load(Ordering::Acquire) {
-            false => Ok(()),
-            true => Err(Error::device(format_args!(
+    pub(crate) fn latest_call(&self) -> &'static str {
+        *lock(&self.latest)
+    }
+
+    /// Notes that `name` is about to be called, unless it must not be.
+    pub(crate) fn begin(&self, name: &'static str) -> Result<()> {
+        if self.health.is_closed.load(Ordering::Acquire) {
+            return Err(Error::device(format_args!(
                 "{name} was not called: the device is closed"
-            ))),
+            )));
         }
+        *lock(&self.latest) = name;
+        Ok(())
     }
 
     /// Calls a function of ACL or RTS.

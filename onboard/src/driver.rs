@@ -51,7 +51,7 @@ impl<State: 'static> Driver<State> {
             if let Ok(result) = answered.recv_timeout(self.patience) {
                 return result;
             }
-            let (call, patience) = (health.latest_call(), self.patience);
+            let (call, patience) = (self.api.latest_call(), self.patience);
             health.set_poison(&format_args!(
                 "{call} did not return in {patience:?}; check the device with `npu-smi info`"
             ));

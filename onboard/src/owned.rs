@@ -25,6 +25,8 @@ pub(crate) struct Runtime(Api);
 
 impl Runtime {
     pub(crate) fn start(api: &Api) -> Result<Self> {
+        // A thread that hangs in starting or ending ACL keeps the lock.
+        api.begin("aclInit")?;
         let (count, is_ours) = &mut *lock(&USERS);
         if *count == 0 {
             api.call("aclInit", |acl| {
