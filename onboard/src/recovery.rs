@@ -26,18 +26,19 @@ pub(crate) fn recover(api: &Api, device: i32, patience: Duration) -> Result<()> 
 fn force_reset(api: &Api, device: i32) -> Result<()> {
     // The wait is likely to fail, and that says nothing about the device after its reset.
     let before = api.with_fresh_health();
-    // The reset drops this reference with all others, and no plain reset may follow it.
-    let context = Context::bind(&before, device)?;
-    before.health.set_poison(&"it is being reset");
-    // SAFETY: both take any numbers, and no handle of this device is used again.
-    unsafe {
-        let _ = context.call("aclrtSynchronizeDeviceWithTimeout", |acl| {
+    // The process has the device already, so the reset needs neither the binding nor the wait.
+    if let Ok(context) = Context::bind(&before, device) {
+        // The reset drops this reference with all others, and no plain reset may follow it.
+        before.health.set_poison(&"it is being reset");
+        // SAFETY: it takes any number.
+        let _ = context.call("aclrtSynchronizeDeviceWithTimeout", |acl| unsafe {
             (acl.aclrtSynchronizeDeviceWithTimeout)(millis(DRAIN))
         });
-        api.call("aclrtResetDeviceForce", |acl| {
-            (acl.aclrtResetDeviceForce)(device)
-        })
     }
+    // SAFETY: no handle of this device is used again.
+    api.call("aclrtResetDeviceForce", |acl| unsafe {
+        (acl.aclrtResetDeviceForce)(device)
+    })
 }
 
 fn probe(api: &Api, device: i32) -> Result<()> {

@@ -184,3 +184,14 @@ fn a_reset_is_tried_three_times_before_the_device_is_called_lost() {
         [1, 0]
     );
 }
+
+#[test]
+fn a_device_too_broken_to_be_set_is_reset_all_the_same() {
+    let ran = Machine::new("a2a3")
+        .with("FAKE_CANN_FAIL", "aclrtStreamQuery:1,aclrtSetDevice:2")
+        .simpler("run vector --platform a2a3");
+    let mut calls = ran.says(1, "aclrtStreamQuery failed").calls.lines();
+    calls.find(|line| line.starts_with("aclrtSetDevice") && line.contains("injected"));
+    let next = calls.find(|line| line.starts_with("aclrt"));
+    assert!(next.unwrap().starts_with("aclrtResetDeviceForce"));
+}
