@@ -120,11 +120,8 @@ impl Link {
             return;
         };
         let api = &self.driver.api;
-        let closed = self.driver.call(|api, session| {
-            if session.as_ref().is_some_and(Session::is_in_flight) {
-                api.health.set_poison(&"a run was given up on");
-            }
-            *session = None;
+        let closed = self.driver.call(|_, session| {
+            session.take().inspect(Session::give_up);
             Ok(())
         });
         api.health.is_closed.store(true, Ordering::Release);

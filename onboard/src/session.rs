@@ -20,6 +20,9 @@ use crate::owned::{Context, Event, Memory, Stream};
 use crate::route::{CoreBinary, CpuFunction};
 use crate::topology::{self, Windows};
 
+/// The least that a wait gets, which is enough for CANN to collect a fault that has happened.
+const SHORTEST_WAIT: Duration = Duration::from_millis(200);
+
 /// A launch that has not been waited for.
 #[derive(Debug)]
 struct Flight {
@@ -150,8 +153,22 @@ impl Session {
         self.loader.load(&self.context, code)
     }
 
-    pub(crate) fn is_in_flight(&self) -> bool {
-        self.flight.is_some()
+    /// Poisons the device if a run is in flight, and logs any fault of it that CANN has kept back:
+    /// to a query, a stream that has faulted is just busy.
+    pub(crate) fn give_up(&self) {
+        if self.flight.is_none() || self.context.health.poison().is_some() {
+            return;
+        }
+        self.context.health.set_poison(&"a run was given up on");
+        let timeout = i64::from(acl::ACL_ERROR_RT_STREAM_SYNC_TIMEOUT);
+        for stream in [&self.core_stream, &self.aicpu_stream] {
+            match stream.wait(SHORTEST_WAIT) {
+                Err(error @ Error::Driver { code, .. }) if code != timeout => {
+                    return log::error!("the run that would not stop had faulted: {error}");
+                }
+                _ => {}
+            }
+        }
     }
 
     /// # Safety
@@ -202,7 +219,7 @@ impl Session {
             .zip([&self.aicpu_stream, &self.core_stream])
         {
             if *pending && (stream.is_complete()? || left.is_zero()) {
-                stream.wait(left)?;
+                stream.wait(left.max(SHORTEST_WAIT))?;
                 *pending = false;
             }
         }

@@ -295,6 +295,22 @@ fn kernels_that_crash_or_hang_cost_one_reset_each() {
 }
 
 #[test]
+fn a_crash_that_no_query_shows_is_asked_for_before_the_reset() {
+    let ran = on(
+        || Machine::new("a2a3").with("FAKE_CANN_QUIET_QUERIES", "1"),
+        || {
+            let worker = Worker::with_config(platform(), impatient(1500)).unwrap();
+            let crash = kernel("crash", "SIMPLER_KERNEL { __builtin_trap(); }", Some(&[]));
+            let callable = worker.register(vector_with(crash)).unwrap();
+            let error = run_vector(&worker, &callable, &CallConfig::default()).unwrap_err();
+            assert_says(&error, "kernel \"add\" has not returned");
+            assert_works(&worker);
+        },
+    );
+    ran.inspect(|ran| _ = ran.says(0, "507035 (ACL_ERROR_RT_VECTOR_CORE_EXCEPTION)"));
+}
+
+#[test]
 fn only_new_code_is_uploaded_and_only_that_renews_an_a2a3s_core_stream() {
     let ran = on(
         || Machine::new("a2a3"),

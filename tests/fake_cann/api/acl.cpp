@@ -120,7 +120,12 @@ EXPORT int aclrtDestroyStream(void *handle) {
 EXPORT int aclrtStreamQuery(void *handle, int *status) {
     return call(__func__, {}, on_stream(handle), [&] {
         Resource &stream = look_up(handle, Kind::Stream);
-        out(status) = task_status(*stream.device, stream.last_task).pending;
+        try {
+            out(status) = task_status(*stream.device, stream.last_task).pending;
+        } catch (const Refusal &) {
+            if (!settings().quiet_queries) throw;
+            out(status) = 1;
+        }
         note(text("status=%d", *status));
     });
 }

@@ -23,6 +23,7 @@ struct Settings {
     Chip chip;
     string soc, device_arch, device_program;
     int clusters, devices, busy;
+    bool quiet_queries;
 };
 
 // A device between its first aclrtSetDevice and its reset.

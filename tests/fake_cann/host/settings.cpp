@@ -46,6 +46,7 @@ static Settings read_settings() {
     read.clusters = bounded("FAKE_CANN_CLUSTERS", "2", 1, read.chip.most_usable_clusters);
     read.devices = bounded("FAKE_CANN_DEVICES", "2", 0, MOST_DEVICES);
     read.busy = bounded("FAKE_CANN_BUSY", "-1", -1, MOST_DEVICES - 1);
+    read.quiet_queries = bounded("FAKE_CANN_QUIET_QUERIES", "0", 0, 1);
     read.device_arch = variable("FAKE_CANN_DEVICE_ARCH", HOST_ARCH);
     if (read.device_arch != HOST_ARCH && read.device_arch != "aarch64") {
         reject_setting("FAKE_CANN_DEVICE_ARCH=" + read.device_arch + " cannot run here");
