@@ -65,13 +65,12 @@ build_libraries() {
         fail "$crate has no library with crate-type = [\"cdylib\"]"
 }
 
-# is_fresh IMAGE SOURCE
-is_fresh() {
-    local input
-    for input in "$2" "$root"/include/simpler/*.h "$bin/ccec" "${BASH_SOURCE[0]}"; do
-        [[ $out/$1 -nt $input ]] || return 1
-    done
-}
+# The built-in AICore images and all that they come from, by content. File times would miss another
+# checkout, another CANN and a damaged image.
+fingerprint() {
+    sha256sum "$bin"/{ccec,ld.lld} "$root"/{scripts/build-images.sh,include/simpler/*,aicore/cce/*,workloads/cce/*/*} || :
+    (cd "$out" && sha256sum {a2a3,a5}/{resident,*/*}.elf) || :
+} 2>/dev/null
 
 # compile CHIP KIND SOURCE: leaves $scratch/KIND.o
 compile() {
@@ -89,7 +88,6 @@ compile() {
 build_resident() {
     local chip source=$root/aicore/cce/resident.cpp
     for chip in a2a3 a5; do
-        is_fresh "$chip/resident.elf" "$source" && continue
         compile "$chip" aic "$source"
         compile "$chip" aiv "$source"
         "$bin/ld.lld" -m aicorelinux -Ttext=0 -static -n "$scratch/aic.o" "$scratch/aiv.o" -o "$scratch/image"
@@ -97,12 +95,11 @@ build_resident() {
     done
 }
 
-# build_kernel SOURCE [FOLDER/]: a kernel without a folder is the user's, whose headers are not known.
+# build_kernel SOURCE [FOLDER/]
 build_kernel() {
     [[ $(basename "$1") =~ ^(.+)\.(aic|aiv)\.cpp$ ]] || fail "$1 must be named NAME.aic.cpp or NAME.aiv.cpp"
     local chip image=${2:-}${BASH_REMATCH[1]}.elf kind=${BASH_REMATCH[2]}
     for chip in a2a3 a5; do
-        [[ -n ${2:-} ]] && is_fresh "$chip/$image" "$1" && continue
         compile "$chip" "$kind" "$1"
         "$bin/ld.lld" -e kernel_entry "$scratch/$kind.o" -o "$scratch/image"
         deliver "$chip/$image"
@@ -116,10 +113,13 @@ if [[ -n $library ]]; then
         cp "$file" "$scratch/image" && deliver "$(basename "$file")"
     done <"$scratch/built"
 elif [[ -z $kernel ]]; then
-    build_resident
-    for source in "$root"/workloads/cce/*/*.cpp; do
-        build_kernel "$source" "$(basename "$(dirname "$source")")/"
-    done
+    if [[ ! -f $out/.fingerprint || $(fingerprint) != "$(<"$out/.fingerprint")" ]]; then
+        build_resident
+        for source in "$root"/workloads/cce/*/*.cpp; do
+            build_kernel "$source" "$(basename "$(dirname "$source")")/"
+        done
+        fingerprint >"$out/.fingerprint"
+    fi
     build_libraries "$root/onboard/images" --locked --no-default-features --features "$features" >"$scratch/built"
     while read -r file; do
         name=${file##*/libsimpler_}

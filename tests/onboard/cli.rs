@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::{BUILT, Machine, ROOT, images, succeed};
+use crate::{BUILT, Machine, ROOT, device_arch, images, succeed};
 
 fn read_json(machine: &Machine, name: &str) -> Value {
     serde_json::from_slice(&fs::read(machine.path(name)).unwrap()).unwrap()
@@ -277,6 +277,20 @@ fn a_stale_or_damaged_image_is_refused_by_name_before_cann_is_called() {
         );
         machine.simpler("doctor").says(0, expected);
     }
+}
+
+#[test]
+fn building_the_images_again_replaces_a_wrong_one_however_new() {
+    let machine = Machine::new("a2a3").with("SIMPLER_IMAGES_PATH", "images");
+    let copy = machine.path("images");
+    succeed(Command::new("cp").arg("-r").arg(images()).arg(&copy));
+    fs::copy(copy.join("a5/resident.elf"), copy.join("a2a3/resident.elf")).unwrap();
+    let mut build = Command::new(format!("{ROOT}/scripts/build-images.sh"));
+    build.env("CARGO_TARGET_DIR", env!("CARGO_TARGET_TMPDIR"));
+    machine
+        .run(build.args(["--arch", &device_arch(), "--out", "images"]))
+        .says(0, "built into images");
+    machine.simpler("run vector --device 0").says(0, "correct");
 }
 
 #[test]
