@@ -47,7 +47,7 @@ impl Npu {
     pub fn open(chip: Chip, config: &WorkerConfig) -> Result<Self> {
         let (api, number, config) = (Api::new()?, config.device, config.clone());
         route::check(api.cann)?;
-        api.hal()?;
+        topology::check_driver(api.hal()?, &chip)?;
         let images = Images::find()?.load(&chip)?;
         let core_machine = Elf::parse(&images.resident)
             .map_err(Error::device)?

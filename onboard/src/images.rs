@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use simpler_abi::images::{BOOTSTRAP_ENTRY, INIT_ENTRY, RUN_ENTRY, Stamp};
+use simpler_abi::table::VERSION_SYMBOL;
 use simpler_abi::{Chip, CoreKind, c_header};
 use simpler_host::{CodeFile, Error, Result};
 
@@ -109,6 +110,13 @@ impl Images {
     /// The library of the built-in workloads' orchestration functions.
     pub fn workloads(&self) -> PathBuf {
         self.folder.join("aicpu/workloads.so")
+    }
+
+    pub(crate) fn check_workloads(&self) -> Result<()> {
+        read(&self.workloads(), |elf| {
+            elf.check_library(&[VERSION_SYMBOL])
+        })
+        .map(drop)
     }
 
     /// A built-in workload's kernel, for the chip of that name.

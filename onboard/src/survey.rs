@@ -64,6 +64,11 @@ pub fn findings() -> Vec<Finding> {
                 Ok((chip, devices)) => {
                     chips = vec![chip];
                     findings.extend(devices);
+                    if let Ok(hal) = &cann.hal
+                        && let Err(error) = topology::check_driver(hal, &chip)
+                    {
+                        findings.push(finding("registers", Err(error)));
+                    }
                 }
                 Err(error) => findings.push(finding("devices", Err(error))),
             }
@@ -137,6 +142,7 @@ fn images(chips: &[Chip]) -> Result<String> {
     for chip in chips {
         is_real &= Elf::parse(&images.load(chip)?.runtime).is_ok_and(|elf| elf.is_aarch64());
     }
+    images.check_workloads()?;
     let caveat = if is_real {
         ""
     } else {

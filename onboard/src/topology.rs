@@ -82,6 +82,16 @@ pub(crate) struct Windows {
     pub(crate) table: Vec<u64>,
 }
 
+/// Fails unless the driver has the functions that map the windows of a `chip`.
+pub(crate) fn check_driver(hal: &hal::Hal, chip: &Chip) -> Result<()> {
+    let wanted: &[_] = match *chip == Chip::A5 {
+        true => &["halResMap"],
+        false => &["halGetDeviceInfoByBuff", "halMemCtl"],
+    };
+    let missing = wanted.iter().find(|name| hal.missing().contains(name));
+    missing.map_or(Ok(()), |name| needed(None, name, &hal.path))
+}
+
 fn cluster_resource(cluster: u32) -> hal::res_map_info {
     hal::res_map_info {
         target_proc_type: hal::PROCESS_CP1,

@@ -350,6 +350,30 @@ fn doctor_reports_the_machine_and_the_settings_in_force() {
 }
 
 #[test]
+fn doctor_does_not_call_a_machine_ready_on_which_a_first_run_would_fail() {
+    let machine = Machine::new("a2a3");
+    for (from, to) in [(&*BUILT[0].join("lib64"), "lib64"), (images(), "images")] {
+        succeed(Command::new("cp").arg("-r").arg(from).arg(machine.path(to)));
+    }
+    fs::remove_file(machine.path("images/aicpu/workloads.so")).unwrap();
+    fs::write(machine.path("hal.c"), "void halGetDeviceInfo(void) {}").unwrap();
+    let old_driver = ["-shared", "hal.c", "-o", "lib64/libascend_hal.so"];
+    machine.run(Command::new("cc").args(old_driver)).says(0, "");
+    let home = machine.path("");
+    let machine = machine.with("ASCEND_HOME_PATH", home);
+    let lack = "libascend_hal.so lacks halGetDeviceInfoByBuff";
+    machine
+        .simpler("doctor")
+        .says(0, lack)
+        .says(0, "Only an NPU needs");
+    machine.simpler("run vector --device 0").says(1, lack);
+    machine
+        .with("SIMPLER_IMAGES_PATH", "images")
+        .simpler("doctor")
+        .says(0, "no  images     cannot read images/aicpu/workloads.so");
+}
+
+#[test]
 fn the_runtimes_own_status_reaches_the_user_and_the_bundled_device_log() {
     let machine = Machine::new("a2a3")
         .with("ASCEND_GLOBAL_LOG_LEVEL", "1")
