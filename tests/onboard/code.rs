@@ -68,7 +68,9 @@ fn machine_with_rust_library() -> Machine {
     let mut build = Command::new(format!("{ROOT}/scripts/build-images.sh"));
     build
         .env("CARGO_TARGET_DIR", env!("CARGO_TARGET_TMPDIR"))
-        .env("ASCEND_HOME_PATH", &BUILT[0]);
+        .env("ASCEND_HOME_PATH", &BUILT[0])
+        // As a user's crate is built, which leaves it more imports than the images have.
+        .env("CARGO_PROFILE_RELEASE_LTO", "false");
     let example = format!("{ROOT}/onboard/images/faults");
     succeed(
         build
