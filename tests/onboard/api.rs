@@ -40,6 +40,31 @@ fn runs_overlap_with_buffers_coming_and_going_on_other_threads() {
 }
 
 #[test]
+fn an_outgrown_arena_is_freed_only_where_copies_are_coherent() {
+    for (soc, frees) in [("a2a3", 0), ("a5", 1)] {
+        let ran = on(
+            || Machine::new(soc),
+            || {
+                let (worker, mut config) =
+                    (Worker::new(platform()).unwrap(), CallConfig::default());
+                let vector = worker.register(vector()).unwrap();
+                for window in [16, 64] {
+                    config.runtime_env.ring_task_window = [window; 4];
+                    run_vector(&worker, &vector, &config).unwrap();
+                }
+            },
+        );
+        let Some(ran) = ran else { return };
+        let between = ran
+            .calls
+            .split("rtKernelLaunchWithHandleV2")
+            .nth(1)
+            .unwrap();
+        assert_eq!(between.matches("aclrtFree").count(), frees, "{soc}");
+    }
+}
+
+#[test]
 fn a_copy_of_several_pieces_arrives_whole() {
     on(
         || Machine::new("a2a3"),
