@@ -158,14 +158,6 @@ impl Capture {
                 skipped.unknown_phases,
                 "scheduler phases left out, as their kind is unknown",
             ),
-            (
-                skipped.host_records,
-                "host submits and uploads left out, as they are on another clock",
-            ),
-            (
-                skipped.lifecycle_records,
-                "AICPU lifecycle records left out",
-            ),
         ] {
             if count != 0 {
                 let path = self.path.display();

@@ -4,6 +4,8 @@
 pub const SWIMLANE: &str = "chip_swimlane_records.json";
 /// The task graph: a [`Deps`](crate::deps::Deps).
 pub const DEPS: &str = "deps.json";
+/// The host's work on a graph that it built: a [`BindPass`](crate::host_phases::BindPass).
+pub const HOST_PHASES: &str = "host_phase_records.jsonl";
 /// Kernel names: a [`NameMap`](crate::name_map::NameMap).
 pub const NAME_MAP: &str = "name_map.json";
 /// The trace that Perfetto opens.

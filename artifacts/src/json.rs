@@ -28,6 +28,13 @@ impl<W: Write> Emitter<W> {
         self
     }
 
+    /// Passes on a long piece of finished JSON without copying it.
+    pub fn paste(&mut self, json: &str) -> io::Result<()> {
+        self.out.write_all(&self.pending)?;
+        self.pending.clear();
+        self.out.write_all(json.as_bytes())
+    }
+
     /// Appends an integer.
     #[inline]
     pub fn int(&mut self, value: impl itoa::Integer) -> &mut Self {

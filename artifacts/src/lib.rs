@@ -4,6 +4,7 @@
 pub mod atomic;
 pub mod deps;
 pub mod file_names;
+pub mod host_phases;
 mod input;
 pub mod json;
 pub mod log;

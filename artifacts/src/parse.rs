@@ -37,11 +37,31 @@ fn document<T: DeserializeOwned>(mut text: impl Read, in_memory: u64) -> io::Res
     } else {
         serde_json::from_reader(BufReader::new(Cursor::new(start).chain(text)))
     };
-    parsed.map_err(|error| match error.classify() {
+    parsed.map_err(explain)
+}
+
+/// Tells bad content from a failure to read.
+pub(crate) fn explain(error: serde_json::Error) -> io::Error {
+    match error.classify() {
         serde_json::error::Category::Io => error.into(),
         serde_json::error::Category::Eof => invalid_data(format!("it is cut short: {error}")),
         _ => invalid_data(error.to_string()),
-    })
+    }
+}
+
+/// Refuses an interval that runs backwards, which `place` names.
+pub(crate) fn forward<P: fmt::Display>(
+    start: u64,
+    end: u64,
+    place: impl FnOnce() -> P,
+) -> Result<(), String> {
+    if end < start {
+        let place = place();
+        return Err(format!(
+            "{place} ends at {end}, before its start at {start}"
+        ));
+    }
+    Ok(())
 }
 
 /// Hands each item of an array to a function, so that no copy of the array is held. A problem

@@ -3,6 +3,13 @@
 use serde::{Deserialize, Serialize};
 use simpler_abi::{Cycles, Nanos};
 
+use super::clock_map::{Anchor, ClockMap, Unaligned};
+
+const OPENING: &str = "pre_host_orchestration";
+const CLOSING: &str = "post_device_execution";
+const CYCLES: &str = "syscnt_cycles";
+const MICROSECONDS: &str = "device_uptime_us";
+
 /// One reading of the device's counter, which was taken between two of the host's clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ClockReading {
@@ -42,16 +49,55 @@ struct Sample {
     error: Option<serde_json::Value>,
 }
 
+impl Sample {
+    /// A valid sample's rank, of which the least is best, and its anchor.
+    fn anchor(&self, rounding: u64) -> Option<((u64, usize), Anchor)> {
+        let round_trip = self.host_after_ns.checked_sub(self.host_before_ns)?;
+        let anchor = Anchor {
+            cycles: Cycles(self.device_cycles.filter(|cycles| *cycles != 0)?),
+            host: Nanos(self.host_before_ns + round_trip / 2),
+            uncertainty: Nanos(round_trip.div_ceil(2) + rounding),
+        };
+        let valid = self.error.is_none() && self.host_before_ns != 0;
+        valid.then_some(((round_trip, self.sample_idx), anchor))
+    }
+}
+
 impl ClockAnchors {
     /// How many readings are taken at each end of a run.
     pub const SAMPLES: usize = 3;
 
     /// Anchors from ACL events, whose raw unit is the microsecond.
     pub fn from_events(before: &[ClockReading], after: &[ClockReading]) -> Self {
-        let positions = [
-            ("pre_host_orchestration", before),
-            ("post_device_execution", after),
-        ];
+        Self::new("acl_event", MICROSECONDS, [before, after])
+    }
+
+    /// Anchors from reading the simulator's counter itself.
+    pub fn from_counter(before: &[ClockReading], after: &[ClockReading]) -> Self {
+        Self::new("sim_syscnt", CYCLES, [before, after])
+    }
+
+    /// The map from the counter to the host's clock, through the tightest reading at each end.
+    pub fn map(&self) -> Result<ClockMap, Unaligned> {
+        let units = [&self.device_timestamp_unit, &self.raw_device_timestamp_unit];
+        let rounding = match units.map(String::as_str) {
+            [CYCLES, CYCLES] => 0,
+            [CYCLES, MICROSECONDS] => 1000,
+            _ => return Err(Unaligned::Unit),
+        };
+        let best = |position: &str| {
+            let samples = self.samples.iter().filter(|it| it.position == position);
+            let valid = samples.filter_map(|sample| sample.anchor(rounding));
+            valid
+                .min_by_key(|(rank, _)| *rank)
+                .map(|(_, anchor)| anchor)
+        };
+        let opening = best(OPENING).ok_or(Unaligned::NoOpening)?;
+        ClockMap::between(opening, best(CLOSING).ok_or(Unaligned::NoClosing)?)
+    }
+
+    fn new(provider: &str, raw_unit: &str, [before, after]: [&[ClockReading]; 2]) -> Self {
+        let positions = [(OPENING, before), (CLOSING, after)];
         let samples = positions.into_iter().flat_map(|(position, readings)| {
             readings
                 .iter()
@@ -73,9 +119,9 @@ impl ClockAnchors {
         });
         Self {
             schema_version: 1,
-            provider: "acl_event".to_owned(),
-            device_timestamp_unit: "syscnt_cycles".to_owned(),
-            raw_device_timestamp_unit: "device_uptime_us".to_owned(),
+            provider: provider.to_owned(),
+            device_timestamp_unit: CYCLES.to_owned(),
+            raw_device_timestamp_unit: raw_unit.to_owned(),
             samples_per_position: Self::SAMPLES,
             samples: samples.collect(),
         }

@@ -4,6 +4,10 @@
 //! which then come from [`deps`](crate::deps).
 
 mod anchors;
+mod clock_map;
+mod extensions;
+mod host;
+mod lifecycle;
 mod phase;
 mod read;
 mod sections;
@@ -19,7 +23,11 @@ use simpler_abi::{CoreId, CoreKind, Cycles, TaskId};
 use crate::Provenance;
 
 pub use anchors::{ClockAnchors, ClockReading};
-pub use phase::{Phase, PhaseKind, PhaseMetrics, SchedulerStream};
+pub use clock_map::{ClockMap, Unaligned};
+pub use extensions::{ExtensionError, Extensions, Slot};
+pub use host::{HostSubmit, HostTimeline, HostUpload};
+pub use lifecycle::Lifecycle;
+pub use phase::{Phase, PhaseKind, PhaseMetrics, SchedulerStream, StreamCore};
 pub use read::Skipped;
 
 /// How much a capture records. Each level adds to the one before.
@@ -49,6 +57,27 @@ impl Level {
     }
 }
 
+/// The processor that scheduled a run, and so took its dispatch, finish and phase stamps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Producer {
+    /// Threads of the AICPU. The file is in the bridge form.
+    #[default]
+    Aicpu,
+    /// Schedulers resident on the cores. The file is in the stream form, as no other can say so.
+    Aicore,
+}
+
+impl Producer {
+    /// The name that files use.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Aicpu => "aicpu",
+            Self::Aicore => "aicore",
+        }
+    }
+}
+
 /// One run's timing records. Whatever lies above `level` is not written.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -57,6 +86,12 @@ pub struct Swimlane {
     pub level: Level,
     /// What produced it.
     pub provenance: Provenance,
+    /// Who scheduled it.
+    pub producer: Producer,
+    /// How many CPUs a simulator on the wall clock had.
+    pub sim_cpus: Option<u32>,
+    /// The seed of a simulator on the virtual clock.
+    pub sim_seed: Option<u64>,
     /// The counter's frequency.
     pub clock_hz: NonZeroU64,
     /// How the counter relates to the host's clock, if that was measured.
@@ -69,10 +104,14 @@ pub struct Swimlane {
     pub lost: Option<LostRecords>,
     /// Every execution on a core, in any order.
     pub tasks: Vec<TaskRow>,
-    /// Level 3: one stream for each AICPU thread, by thread index, the empty ones included.
+    /// Level 3: one stream for each AICPU thread or on-core scheduler, by index, the empty ones included.
     pub schedulers: Vec<SchedulerStream>,
     /// Level 4: the submits and allocations of each orchestrator thread.
     pub orchestrators: Vec<Vec<Submit>>,
+    /// Level 2: how each core was started and stopped, when the cores schedule themselves.
+    pub lifecycle: Vec<Lifecycle>,
+    /// Level 4: the orchestration, if the host ran it. `orchestrators` must then hold no submit.
+    pub host: Option<HostTimeline>,
 }
 
 impl Swimlane {
@@ -86,6 +125,9 @@ impl Swimlane {
         Self {
             level,
             provenance,
+            producer: Producer::Aicpu,
+            sim_cpus: None,
+            sim_seed: None,
             clock_hz,
             clock_anchors: None,
             core_kinds,
@@ -94,7 +136,17 @@ impl Swimlane {
             tasks: Vec::new(),
             schedulers: Vec::new(),
             orchestrators: Vec::new(),
+            lifecycle: Vec::new(),
+            host: None,
         }
+    }
+
+    /// Refuses two orchestrators for one run.
+    fn check_orchestrator(&self) -> Result<(), String> {
+        if self.host.is_some() && self.orchestrators.iter().any(|it| !it.is_empty()) {
+            return Err("it has both host records and aicpu_orchestrator_phases".to_owned());
+        }
+        Ok(())
     }
 }
 

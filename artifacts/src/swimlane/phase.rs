@@ -1,17 +1,28 @@
 //! What a scheduler thread did, phase by phase.
 
-use simpler_abi::{Cycles, TaskId};
+use simpler_abi::{CoreId, Cycles, TaskId};
 
 /// The phases of one scheduler thread.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SchedulerStream {
+    /// Where it ran, if on a core.
+    pub core: Option<StreamCore>,
     /// In the order they were recorded.
     pub phases: Vec<Phase>,
     /// Optional measurements, by rising [`PhaseMetrics::phase`]. No reader needs any.
     pub metrics: Vec<PhaseMetrics>,
     /// How many phases were lost.
     pub dropped: u64,
+}
+
+/// The AIV that an on-core scheduler runs on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StreamCore {
+    /// Its index in the run.
+    pub core: CoreId,
+    /// Its number on the chip.
+    pub physical_id: u32,
 }
 
 /// One stretch of a scheduler's work. Every field is written; readers need `0 < start <= end`.
@@ -84,6 +95,16 @@ pub enum PhaseKind {
     Poll,
     /// Finding nothing to do.
     Idle,
+    /// On a core: finding the tasks that are ready at the start.
+    Bootstrap,
+    /// On a core: taking a task from its own ready queue.
+    ReadyClaim,
+    /// On a core: taking one from another scheduler's.
+    ReadySteal,
+    /// On a core: handing a task to the core that just finished one.
+    DirectRefill,
+    /// On a core: checking a task's producers.
+    Fanin,
 }
 
 impl PhaseKind {
@@ -92,18 +113,21 @@ impl PhaseKind {
         KINDS[self as usize].1
     }
 
-    /// The kind with this name, or with an older spelling of it.
+    /// The kind with this name, or with another spelling of it.
     pub(super) fn from_name(name: &str) -> Option<Self> {
         match name {
             "fanout" => Some(Self::Resolve),
             "prestage" => Some(Self::EarlyDispatch),
+            "state_probe" => Some(Self::ReadyClaim),
+            "worksteal" => Some(Self::ReadySteal),
+            "refill" => Some(Self::DirectRefill),
             _ => KINDS.iter().find(|row| row.1 == name).map(|row| row.0),
         }
     }
 }
 
 /// Each kind with its name, in the order of the enum.
-pub(super) const KINDS: [(PhaseKind, &str); 17] = [
+pub(super) const KINDS: [(PhaseKind, &str); 22] = [
     (PhaseKind::Complete, "complete"),
     (PhaseKind::Dispatch, "dispatch"),
     (PhaseKind::AsyncPoll, "async_poll"),
@@ -121,4 +145,9 @@ pub(super) const KINDS: [(PhaseKind, &str); 17] = [
     (PhaseKind::Scan, "scan"),
     (PhaseKind::Poll, "poll"),
     (PhaseKind::Idle, "idle"),
+    (PhaseKind::Bootstrap, "bootstrap"),
+    (PhaseKind::ReadyClaim, "ready_claim"),
+    (PhaseKind::ReadySteal, "ready_steal"),
+    (PhaseKind::DirectRefill, "direct_refill"),
+    (PhaseKind::Fanin, "fanin"),
 ];

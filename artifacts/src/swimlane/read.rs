@@ -4,7 +4,8 @@ use std::path::Path;
 
 use simpler_abi::{CoreKind, Cycles};
 
-use super::sections::{MAX_CORES, Phases, SchedulerRow, Sections, Stream};
+use super::sections::{MAX_CORES, Phases, SchedulerRow, Sections, Stream, bounded_core};
+use super::{HostTimeline, Producer, StreamCore};
 use super::{Level, LostRecords, SchedulerStream, Submit, Swimlane, TaskRow};
 use crate::{Provenance, ReadError, parse};
 
@@ -18,10 +19,6 @@ pub struct Skipped {
     pub unmatched_dispatches: usize,
     /// Scheduler phases of a kind that is not known.
     pub unknown_phases: usize,
-    /// Submits and uploads that were timed on the host's clock.
-    pub host_records: usize,
-    /// Records of the AICPU threads' start-up and exit.
-    pub lifecycle_records: usize,
 }
 
 impl Swimlane {
@@ -38,21 +35,21 @@ fn assemble(mut file: Sections) -> Result<(Swimlane, Skipped), String> {
     let number = file.chip_swimlane_level;
     let level = Level::from_number(number)
         .ok_or_else(|| format!("chip_swimlane_level is {number}, and only 1 to 4 exist"))?;
-    let host_submits = file.host_orchestrator_phases.iter().flatten();
-    let mut skipped = Skipped {
-        host_records: host_submits.map(Vec::len).sum::<usize>()
-            + file.host_device_uploads.as_ref().map_or(0, Vec::len),
-        lifecycle_records: file.aicpu_lifecycle_records.as_ref().map_or(0, Vec::len),
-        ..Skipped::default()
-    };
+    let mut skipped = Skipped::default();
+    let producer = producer(&file)?;
     let provenance = provenance(&file);
     let tasks = tasks(&mut file, &mut skipped)?;
     let schedulers = schedulers(&mut file, &mut skipped)?;
     let orchestrators = orchestrators(&mut file, &mut skipped)?;
+    let host = host(&mut file);
+    let lifecycle = file.aicpu_lifecycle_records.unwrap_or_default();
 
     let metadata = file.metadata;
     let mut core_kinds: Vec<CoreKind> = metadata.core_types.into_iter().map(Into::into).collect();
-    let cores_used = tasks.last().map_or(0, |row| row.core.0 as usize + 1);
+    let cores = (tasks.last().map(|row| row.core).into_iter())
+        .chain(lifecycle.iter().map(|record| record.core))
+        .chain(schedulers.iter().filter_map(|it| Some(it.core?.core)));
+    let cores_used = cores.max().map_or(0, |core| core.0 as usize + 1);
     core_kinds.resize(core_kinds.len().max(cores_used), CoreKind::Aiv);
     let threads = metadata.core_to_thread.into_iter().flatten();
     let dropped = schedulers.iter().map(|stream| stream.dropped);
@@ -64,6 +61,9 @@ fn assemble(mut file: Sections) -> Result<(Swimlane, Skipped), String> {
     let swimlane = Swimlane {
         level,
         provenance,
+        producer,
+        sim_cpus: metadata.sim_cpus,
+        sim_seed: metadata.sim_seed.map(|seed| seed.0),
         clock_hz: metadata.clock_freq_hz,
         clock_anchors: metadata.clock_anchors,
         core_kinds,
@@ -72,8 +72,40 @@ fn assemble(mut file: Sections) -> Result<(Swimlane, Skipped), String> {
         tasks,
         schedulers,
         orchestrators,
+        lifecycle,
+        host,
     };
+    swimlane.check_orchestrator()?;
     Ok((swimlane, skipped))
+}
+
+/// The producer, on which every part of the file that names one must agree.
+fn producer(file: &Sections) -> Result<Producer, String> {
+    let legacy = file.aicpu_tasks.as_ref().filter(|rows| !rows.is_empty());
+    let streams = file.scheduler_records.iter().flat_map(|it| &it.streams);
+    let mut named = (file.metadata.scheduler_producer.into_iter())
+        .chain(legacy.map(|_| Producer::Aicpu))
+        .chain(file.scheduler_tasks.iter().map(|section| section.producer))
+        .chain(streams.map(|stream| stream.producer));
+    let first = named.next().unwrap_or_default();
+    if named.any(|other| other != first) {
+        return Err("it has scheduler records from both \"aicpu\" and \"aicore\"".to_owned());
+    }
+    Ok(first)
+}
+
+fn host(file: &mut Sections) -> Option<HostTimeline> {
+    let threads = file.host_orchestrator_phases.take();
+    let uploads = file.host_device_uploads.take();
+    let capture = file.metadata.host_capture.take();
+    let present = threads.is_some() || uploads.is_some() || capture.is_some();
+    let submits = threads.unwrap_or_default().concat();
+    let expected = capture.and_then(|capture| capture.expected_records);
+    present.then(|| HostTimeline {
+        expected: expected.unwrap_or(submits.len() as u64),
+        submits,
+        uploads: uploads.unwrap_or_default(),
+    })
 }
 
 /// Writers that put no platform in `metadata` still put it on each stream.
@@ -99,12 +131,7 @@ impl Skipped {
             self.unstamped += 1;
             return Ok(false);
         }
-        if end < start {
-            let (place, start, end) = (place(), start.0, end.0);
-            return Err(format!(
-                "{place} ends at {end}, before its start at {start}"
-            ));
-        }
+        parse::forward(start.0, end.0, place)?;
         Ok(true)
     }
 }
@@ -177,33 +204,43 @@ fn schedulers(file: &mut Sections, skipped: &mut Skipped) -> Result<Vec<Schedule
     let legacy = file.aicpu_scheduler_phases.take().unwrap_or_default();
     let threads = match file.scheduler_records.take() {
         Some(section) => place_streams(section.streams)?,
-        None => legacy.into_iter().map(|phases| (phases, 0)).collect(),
+        None => legacy
+            .into_iter()
+            .map(|phases| (phases, SchedulerStream::default()))
+            .collect(),
     };
-    let check = |(thread, (phases, dropped))| checked_stream(thread, phases, dropped, skipped);
+    let check = |(thread, (phases, stream))| checked_stream(thread, phases, stream, skipped);
     threads.into_iter().enumerate().map(check).collect()
 }
 
-/// Each thread's phases and its count of lost ones. A file may leave empty streams out.
-fn place_streams(streams: Vec<Stream>) -> Result<Vec<(Phases, u64)>, String> {
+/// Each thread's phases, and the stream to put them in. A file may leave empty streams out.
+fn place_streams(streams: Vec<Stream>) -> Result<Vec<(Phases, SchedulerStream)>, String> {
     let mut threads = Vec::new();
     for stream in streams {
-        let (id, producer) = (stream.scheduler_id, stream.producer);
-        if producer != "aicpu" {
-            return Err(format!(
-                "scheduler {id} has the producer {producer:?}, and only \"aicpu\" is supported"
-            ));
-        }
+        let id = stream.scheduler_id;
         if id >= MAX_CORES {
             return Err(format!(
                 "scheduler_id {id} is beyond the limit of {MAX_CORES}"
             ));
         }
         threads.resize_with(threads.len().max(id as usize + 1), || None);
+        let core = match (stream.producer, stream.worker_id, stream.physical_core_id) {
+            (Producer::Aicore, Some(core), Some(physical_id)) => Some(StreamCore {
+                core: bounded_core(core)?,
+                physical_id,
+            }),
+            _ => None,
+        };
+        let empty = SchedulerStream {
+            core,
+            dropped: stream.capture.dropped,
+            ..SchedulerStream::default()
+        };
         let mut phases = stream.records;
         phases.metrics = stream.metrics.into_iter().map(Into::into).collect();
         phases.metrics.sort_by_key(|metrics| metrics.phase);
         let thread = &mut threads[id as usize];
-        if thread.replace((phases, stream.capture.dropped)).is_some() {
+        if thread.replace((phases, empty)).is_some() {
             return Err(format!("two streams have scheduler_id {id}"));
         }
     }
@@ -213,13 +250,9 @@ fn place_streams(streams: Vec<Stream>) -> Result<Vec<(Phases, u64)>, String> {
 fn checked_stream(
     thread: usize,
     found: Phases,
-    dropped: u64,
+    mut stream: SchedulerStream,
     skipped: &mut Skipped,
 ) -> Result<SchedulerStream, String> {
-    let mut stream = SchedulerStream {
-        dropped,
-        ..SchedulerStream::default()
-    };
     let mut metrics = found.metrics.into_iter().peekable();
     for (index, phase) in found.phases.into_iter().enumerate() {
         let measured = metrics.next_if(|metrics| metrics.phase == index);

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny};
 use simpler_abi::{CoreId, CoreKind, Cycles};
 
+use super::{HostSubmit, HostUpload, Lifecycle, Producer};
 use super::{LostRecords, Phase, PhaseKind, PhaseMetrics, Submit, TaskRow};
 use crate::parse::{self, Each, Wide};
 
@@ -24,9 +25,9 @@ pub(super) struct Sections {
     pub(super) aicpu_scheduler_phases: Option<Vec<Phases>>,
     pub(super) scheduler_records: Option<SchedulerRecords>,
     pub(super) aicpu_orchestrator_phases: Option<Vec<Vec<SubmitRecord>>>,
-    pub(super) aicpu_lifecycle_records: Option<Vec<IgnoredAny>>,
-    pub(super) host_orchestrator_phases: Option<Vec<Vec<IgnoredAny>>>,
-    pub(super) host_device_uploads: Option<Vec<IgnoredAny>>,
+    pub(super) aicpu_lifecycle_records: Option<Vec<Lifecycle>>,
+    pub(super) host_orchestrator_phases: Option<Vec<Vec<HostSubmit>>>,
+    pub(super) host_device_uploads: Option<Vec<HostUpload>>,
 }
 
 #[derive(Deserialize)]
@@ -39,6 +40,27 @@ pub(super) struct Metadata {
     pub(super) platform: Option<String>,
     pub(super) clock: Option<String>,
     pub(super) lost_records: Option<LostRecords>,
+    pub(super) scheduler_producer: Option<Producer>,
+    pub(super) sim_cpus: Option<u32>,
+    pub(super) sim_seed: Option<Wide>,
+    pub(super) host_capture: Option<HostCapture>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct HostCapture {
+    pub(super) expected_records: Option<u64>,
+}
+
+/// Reads a core's id, which must be small enough to index a table.
+pub(super) fn core_id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<CoreId, D::Error> {
+    bounded_core(u32::deserialize(deserializer)?).map_err(de::Error::custom)
+}
+
+pub(super) fn bounded_core(core: u32) -> Result<CoreId, String> {
+    let beyond = || format!("core {core} is beyond the limit of {MAX_CORES} cores");
+    (core < MAX_CORES)
+        .then_some(CoreId(core))
+        .ok_or_else(beyond)
 }
 
 #[derive(Deserialize)]
@@ -61,6 +83,7 @@ impl From<CoreType> for CoreKind {
 pub(super) struct SchedulerTasks {
     #[serde(rename = "schema_version")]
     _version: VersionOne,
+    pub(super) producer: Producer,
     pub(super) records: Vec<SchedulerRow>,
 }
 
@@ -86,8 +109,10 @@ impl TryFrom<u64> for VersionOne {
 
 #[derive(Deserialize)]
 pub(super) struct Stream {
-    pub(super) producer: String,
+    pub(super) producer: Producer,
     pub(super) scheduler_id: u32,
+    pub(super) worker_id: Option<u32>,
+    pub(super) physical_core_id: Option<u32>,
     pub(super) platform: Option<String>,
     pub(super) runtime: Option<String>,
     pub(super) capture: StreamCapture,
@@ -108,6 +133,15 @@ pub(super) struct MetricsRecord {
     pop_miss: Option<u32>,
     shared_at_start: Option<[u32; 3]>,
     shared_at_end: Option<[u32; 3]>,
+    #[serde(rename = "kind", alias = "start_cycles", alias = "end_cycles")]
+    #[serde(alias = "loop_iter", alias = "tasks_processed", alias = "task_id")]
+    #[serde(default, deserialize_with = "refuse_record_field")]
+    _record_field: (),
+}
+
+/// A reader that merges metrics into their records would see another capture than we do.
+fn refuse_record_field<'de, D: Deserializer<'de>>(_: D) -> Result<(), D::Error> {
+    Err(de::Error::custom("a metric names a field of its record"))
 }
 
 impl From<MetricsRecord> for PhaseMetrics {
@@ -240,17 +274,14 @@ impl<'de> de::Visitor<'de> for CoreRowVisitor {
         let end = column(&mut row, 4, &self)?;
         let setup = row.next_element()?.unwrap_or(0);
         refuse_more_columns(&mut row)?;
-        if core >= MAX_CORES {
-            let problem = format_args!("core {core} is beyond the limit of {MAX_CORES} cores");
-            return Err(de::Error::custom(problem));
-        }
+        let core = bounded_core(core).map_err(de::Error::custom)?;
         if start != 0 && setup >= start {
             let problem = format_args!("receive_to_start {setup} is not below start {start}");
             return Err(de::Error::custom(problem));
         }
         Ok(CoreRow(TaskRow {
             task: task.into(),
-            core: CoreId(core),
+            core,
             reg_task_id,
             function: None,
             dispatch: Cycles(0),

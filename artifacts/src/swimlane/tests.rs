@@ -53,8 +53,8 @@ fn sample(level: Level) -> Swimlane {
     ];
     let stream = SchedulerStream {
         phases: vec![phase(PhaseKind::Complete, 21, 23)],
-        metrics: Vec::new(),
         dropped: 3,
+        ..SchedulerStream::default()
     };
     swimlane.schedulers = vec![SchedulerStream::default(), stream];
     swimlane.orchestrators = vec![vec![Submit {
@@ -153,15 +153,12 @@ fn what_is_left_out_is_counted() {
             json!([[0, 5, 1, 33, 0, 2], [3, 7, 1, 15, 20]]),
         ),
         ("/scheduler_records/streams/1/records/0/kind", json!("nap")),
-        ("/host_device_uploads", json!([{}, {}])),
     ]))
     .unwrap();
     let expected = Skipped {
         unstamped: 1,
         unmatched_dispatches: 2,
         unknown_phases: 1,
-        host_records: 2,
-        lifecycle_records: 0,
     };
     assert_eq!(skipped, expected);
     let [only] = swimlane.tasks[..] else {

@@ -1,0 +1,221 @@
+//! `host_phase_records.jsonl`: where the host's time went while it built and uploaded a graph.
+
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::path::Path;
+
+use serde::Deserialize;
+use serde::de::{self, Deserializer};
+use simpler_abi::Nanos;
+
+use crate::atomic::{self, WriteError};
+use crate::input::{self, ReadError, invalid_data};
+use crate::json::Emitter;
+use crate::parse::{self, Wide};
+
+const CLOCK: &str = "host_monotonic_ns";
+
+/// A kind of host work. Those from `SubmitTask` to `BuildDefinition` lie inside `HostOrch`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum HostPhase {
+    /// Staging the arguments.
+    Args,
+    /// Laying out the arena.
+    ArenaBuild,
+    /// Reserving the arena on the device.
+    StaticArena,
+    /// Reserving the heap for outputs.
+    GmHeap,
+    /// Reserving the memory that the schedulers share.
+    SharedMem,
+    /// Setting up the orchestrator.
+    RuntimeInit,
+    /// Running the orchestration.
+    HostOrch,
+    /// Uploading recorded graphs.
+    GraphUpload,
+    /// Turning host addresses into the device's.
+    Relocate,
+    /// Uploading the shared memory.
+    SmH2d,
+    /// Uploading the arena.
+    ArenaH2d,
+    /// Closing the host's views of device tensors.
+    HostViewClose,
+    /// Submitting one task.
+    SubmitTask,
+    /// Allocating tensors.
+    AllocTensors,
+    /// Recording one node of a graph.
+    RecordNode,
+    /// Submitting a recorded graph.
+    GraphSubmit,
+    /// Building a recorded graph's definition.
+    BuildDefinition,
+    /// Packing recorded graphs for upload.
+    GraphPack,
+}
+
+/// Each phase with its name, in the order of the enum.
+const PHASES: [(HostPhase, &str); 18] = [
+    (HostPhase::Args, "args"),
+    (HostPhase::ArenaBuild, "arena_build"),
+    (HostPhase::StaticArena, "static_arena"),
+    (HostPhase::GmHeap, "gm_heap"),
+    (HostPhase::SharedMem, "shared_mem"),
+    (HostPhase::RuntimeInit, "runtime_init"),
+    (HostPhase::HostOrch, "host_orch"),
+    (HostPhase::GraphUpload, "graph_upload"),
+    (HostPhase::Relocate, "relocate"),
+    (HostPhase::SmH2d, "sm_h2d"),
+    (HostPhase::ArenaH2d, "arena_h2d"),
+    (HostPhase::HostViewClose, "host_view_close"),
+    (HostPhase::SubmitTask, "submit_task"),
+    (HostPhase::AllocTensors, "alloc_tensors"),
+    (HostPhase::RecordNode, "record_node"),
+    (HostPhase::GraphSubmit, "graph_submit"),
+    (HostPhase::BuildDefinition, "build_definition"),
+    (HostPhase::GraphPack, "graph_pack"),
+];
+
+impl HostPhase {
+    /// The name that files use.
+    pub const fn name(self) -> &'static str {
+        PHASES[self as usize].1
+    }
+
+    fn from_name(name: &str) -> Result<Self, String> {
+        if name == "record_in_graph_task" {
+            return Ok(Self::RecordNode);
+        }
+        let found = PHASES.iter().find(|row| row.1 == name).map(|row| row.0);
+        found.ok_or_else(|| format!("the host phase {name:?} is unknown"))
+    }
+}
+
+impl<'de> Deserialize<'de> for HostPhase {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        parse::word(deserializer, Self::from_name)?.map_err(de::Error::custom)
+    }
+}
+
+/// One stretch of host work, on the host's monotonic clock. Readers need `start <= end`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "Record")]
+pub struct HostPhaseRecord {
+    /// The kind of work.
+    pub phase: HostPhase,
+    /// It began.
+    pub start: Nanos,
+    /// It ended.
+    pub end: Nanos,
+    /// The bytes of an upload, or the id of the task that was submitted.
+    pub detail: u64,
+    /// The thread that did it.
+    pub tid: u32,
+}
+
+/// The host's work before one run. `pid` and `inv` tie it to a `chip.run.bind` span in the log.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "Line")]
+pub struct BindPass {
+    /// The process.
+    pub pid: u32,
+    /// The invocation within it.
+    pub inv: u64,
+    /// How many records were lost.
+    pub dropped: u64,
+    /// In any order. The file has them by start.
+    pub records: Vec<HostPhaseRecord>,
+}
+
+impl BindPass {
+    /// Replaces the file at `path` with this pass, atomically.
+    pub fn write(&self, path: &Path) -> Result<(), WriteError> {
+        let mut records: Vec<_> = self.records.iter().collect();
+        records.sort_by_key(|record| record.start);
+        atomic::write(path, |out| {
+            let mut json = Emitter::new(out);
+            json.raw("{\"pid\":").int(self.pid);
+            json.raw(",\"inv\":").int(self.inv);
+            json.raw(",\"clock\":").string(CLOCK);
+            json.raw(",\"dropped\":").int(self.dropped);
+            json.raw(",\"records\":[");
+            for (index, record) in records.into_iter().enumerate() {
+                json.raw(if index == 0 { "" } else { "," });
+                json.raw("{\"phase\":").string(record.phase.name());
+                json.raw(",\"start_ns\":").int(record.start.0);
+                json.raw(",\"end_ns\":").int(record.end.0);
+                json.raw(",\"detail\":").int(record.detail);
+                json.raw(",\"tid\":").int(record.tid).raw("}").end_row()?;
+            }
+            json.raw("]}");
+            json.finish()
+        })
+    }
+
+    /// Reads every pass in a file, in the file's order.
+    pub fn read_all(path: &Path) -> Result<Vec<Self>, ReadError> {
+        let read = || -> io::Result<Vec<Self>> {
+            let text = BufReader::new(input::decode(File::open(path)?)?);
+            let passes = serde_json::Deserializer::from_reader(text).into_iter();
+            let passes: Vec<Self> = passes.collect::<Result<_, _>>().map_err(parse::explain)?;
+            if passes.is_empty() {
+                return Err(invalid_data("it is empty"));
+            }
+            Ok(passes)
+        };
+        read().map_err(|cause| ReadError::new(path, cause))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a bind pass, as one JSON object a line")]
+struct Line {
+    pid: u32,
+    inv: u64,
+    clock: String,
+    dropped: u64,
+    records: Vec<HostPhaseRecord>,
+}
+
+impl TryFrom<Line> for BindPass {
+    type Error = String;
+
+    fn try_from(line: Line) -> Result<Self, String> {
+        if line.clock != CLOCK {
+            return Err(format!("the clock is {:?}, not {CLOCK:?}", line.clock));
+        }
+        Ok(Self {
+            pid: line.pid,
+            inv: line.inv,
+            dropped: line.dropped,
+            records: line.records,
+        })
+    }
+}
+
+#[derive(Deserialize)]
+struct Record {
+    phase: HostPhase,
+    start_ns: u64,
+    end_ns: u64,
+    detail: Wide,
+    tid: u32,
+}
+
+impl TryFrom<Record> for HostPhaseRecord {
+    type Error = String;
+
+    fn try_from(record: Record) -> Result<Self, String> {
+        parse::forward(record.start_ns, record.end_ns, || record.phase.name())?;
+        Ok(Self {
+            phase: record.phase,
+            start: Nanos(record.start_ns),
+            end: Nanos(record.end_ns),
+            detail: record.detail.0,
+            tid: record.tid,
+        })
+    }
+}
