@@ -219,3 +219,69 @@ impl TryFrom<Record> for HostPhaseRecord {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::trials::{read_bytes, written};
+
+    const LINE: &str = concat!(
+        r#"{"pid":310,"inv":1,"clock":"host_monotonic_ns","dropped":2,"records":["#,
+        r#"{"phase":"host_orch","start_ns":0,"end_ns":9,"detail":3,"tid":311},"#,
+        r#"{"phase":"record_node","start_ns":5,"end_ns":9,"detail":3,"tid":311}]}"#,
+        "\n"
+    );
+
+    fn pass(records: impl IntoIterator<Item = (HostPhase, u64)>) -> BindPass {
+        let record = |(phase, start)| HostPhaseRecord {
+            phase,
+            start: Nanos(start),
+            end: Nanos(9),
+            detail: 3,
+            tid: 311,
+        };
+        BindPass {
+            pid: 310,
+            inv: 1,
+            dropped: 2,
+            records: records.into_iter().map(record).collect(),
+        }
+    }
+
+    fn read(text: &str) -> Result<Vec<BindPass>, ReadError> {
+        read_bytes(text.as_bytes(), BindPass::read_all)
+    }
+
+    #[test]
+    fn a_pass_is_one_line_with_its_records_by_start() {
+        let pass = pass([(HostPhase::RecordNode, 5), (HostPhase::HostOrch, 0)]);
+        assert_eq!(written(|path| pass.write(path)), LINE);
+    }
+
+    #[test]
+    fn every_line_phase_and_spelling_is_read() {
+        let all = pass(PHASES.map(|(phase, _)| (phase, 1)));
+        let other = LINE.replace("record_node", "record_in_graph_task");
+        let text = format!("{}\r\n{other}", written(|path| all.write(path)));
+        let second = pass([(HostPhase::HostOrch, 0), (HostPhase::RecordNode, 5)]);
+        assert_eq!(read(&text).unwrap(), [all, second]);
+    }
+
+    #[test]
+    fn a_bad_line_is_refused_with_its_cause() {
+        for (from, to, expected) in [
+            ("host_monotonic_ns", "wall", "the clock is \"wall\""),
+            ("host_orch", "nap", "\"nap\" is unknown at line 2"),
+            (
+                ":5,",
+                ":10,",
+                "record_node ends at 9, before its start at 10",
+            ),
+            ("]}\n", "", "cut short"),
+        ] {
+            let error = read(&(LINE.to_owned() + &LINE.replace(from, to))).unwrap_err();
+            assert!(error.to_string().contains(expected), "{error}");
+        }
+        assert!(read("\n").unwrap_err().to_string().contains("it is empty"));
+    }
+}

@@ -81,7 +81,7 @@ impl ClockAnchors {
     pub fn map(&self) -> Result<ClockMap, Unaligned> {
         let units = [&self.device_timestamp_unit, &self.raw_device_timestamp_unit];
         let rounding = match units.map(String::as_str) {
-            [CYCLES, CYCLES] => 0,
+            [CYCLES, CYCLES | ""] => 0,
             [CYCLES, MICROSECONDS] => 1000,
             _ => return Err(Unaligned::Unit),
         };

@@ -56,6 +56,11 @@ impl HostTimeline {
         (submits.chain(uploads)).reduce(|all, next| (all.0.min(next.0), all.1.max(next.1)))
     }
 
+    /// How many submits have no record.
+    pub fn missing(&self) -> u64 {
+        self.expected.saturating_sub(self.submits.len() as u64)
+    }
+
     /// Appends members of `metadata`, each led by a comma.
     pub(super) fn emit_metadata(&self, json: &mut Emitter<impl Write>) {
         json.raw(concat!(
@@ -73,7 +78,7 @@ impl HostTimeline {
         json.int(self.expected);
         json.raw(",\"recorded_records\":").int(recorded);
         json.raw(",\"dropped_records\":");
-        json.int(self.expected.saturating_sub(recorded));
+        json.int(self.missing());
         json.raw(if recorded == self.expected {
             ",\"status\":\"complete\",\"error\":null}"
         } else {

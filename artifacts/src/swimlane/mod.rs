@@ -98,7 +98,7 @@ pub struct Swimlane {
     pub clock_anchors: Option<ClockAnchors>,
     /// The kind of each core, by id.
     pub core_kinds: Vec<CoreKind>,
-    /// Level 3: the scheduler thread that drives each core, by core id.
+    /// Level 3: the scheduler that drives each core, as an index into `schedulers`, by core id.
     pub core_to_thread: Vec<Option<u32>>,
     /// Records that never reached the host; `None` if the file's writer did not count them.
     pub lost: Option<LostRecords>,
@@ -139,6 +139,15 @@ impl Swimlane {
             lifecycle: Vec::new(),
             host: None,
         }
+    }
+
+    /// [`lost`](Self::lost), with the host's missing submits among the orchestrator's phases.
+    pub fn lost_with_host(&self) -> Option<LostRecords> {
+        let missing = self.host.as_ref().map_or(0, HostTimeline::missing);
+        let mut lost = self.lost.or((missing != 0).then(LostRecords::default))?;
+        // A writer may have counted them there already.
+        lost.orchestrator_phases = lost.orchestrator_phases.max(missing);
+        Some(lost)
     }
 
     /// Refuses two orchestrators for one run.

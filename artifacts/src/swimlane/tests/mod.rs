@@ -1,3 +1,7 @@
+mod extensions;
+mod host;
+mod on_core;
+
 use proptest::collection::vec;
 use proptest::prelude::*;
 use serde_json::{Value, json};
