@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use simpler_artifacts::ReadError;
 use simpler_artifacts::deps::Deps;
 use simpler_artifacts::name_map::NameMap;
-use simpler_artifacts::swimlane::{Level, Skipped, Swimlane};
+use simpler_artifacts::swimlane::{Level, Lifecycle, Skipped, Swimlane};
 
 use crate::{Error, locate};
 
@@ -125,22 +125,32 @@ impl Capture {
 
     fn warn_of_gaps(&mut self, skipped: Skipped) {
         let swimlane = &self.swimlane;
-        let lost = swimlane.lost.unwrap_or_default();
+        let lost = swimlane.lost_with_host().unwrap_or_default();
+        let orchestrator = if swimlane.host.is_some() {
+            "host"
+        } else {
+            "device"
+        };
         let lost_submits = self.deps.as_ref().and_then(|deps| deps.lost_records);
-        for (count, what) in [
-            (lost.tasks, "task records"),
-            (lost.scheduler_phases, "scheduler phases"),
-            (lost.orchestrator_phases, "orchestrator phases"),
-            (lost_submits.unwrap_or(0), "dependency records"),
+        for (count, what, place) in [
+            (lost.tasks, "task records", "device"),
+            (lost.scheduler_phases, "scheduler phases", "device"),
+            (
+                lost.orchestrator_phases,
+                "orchestrator phases",
+                orchestrator,
+            ),
+            (lost_submits.unwrap_or(0), "dependency records", "device"),
         ] {
             if count != 0 {
-                let warning = format!("the capture is incomplete; {what} lost on the device");
+                let warning = format!("the capture is incomplete; {what} lost on the {place}");
                 self.warnings.push(format!("{warning}: {count}"));
             }
         }
 
         let scheduled = swimlane.level >= Level::ScheduleTiming;
         let unscheduled = swimlane.tasks.iter().filter(|row| row.dispatch.0 == 0);
+        let steps = swimlane.lifecycle.iter().flat_map(Lifecycle::steps);
         for (count, what) in [
             (
                 skipped.unstamped,
@@ -157,6 +167,10 @@ impl Capture {
             (
                 skipped.unknown_phases,
                 "scheduler phases left out, as their kind is unknown",
+            ),
+            (
+                steps.filter(|(_, start, end)| end < start).count(),
+                "lifecycle steps left out, as they end before they start",
             ),
         ] {
             if count != 0 {

@@ -38,6 +38,9 @@ impl<'a> TaskGraph<'a> {
         for submit in swimlane.orchestrators.iter().flatten() {
             node(submit.task);
         }
+        for submit in swimlane.host.iter().flat_map(|host| &host.submits) {
+            node(submit.task);
+        }
         let row_nodes: Vec<_> = swimlane.tasks.iter().map(|row| node(row.task)).collect();
         let edges = deps.into_iter().flat_map(|deps| deps.edges());
         let edges: Vec<_> = edges
@@ -118,11 +121,10 @@ impl<'a> TaskGraph<'a> {
 
     /// Whether the task only allocates: it has no row and no entry, and not for want of a record.
     pub(crate) fn is_allocation(&self, node: usize) -> bool {
-        let has_every_row = self
-            .capture
-            .swimlane
-            .lost
-            .is_none_or(|lost| lost.tasks == 0);
+        let swimlane = &self.capture.swimlane;
+        // A task with no row may also be a dummy whose marker was lost.
+        let has_every_row = !swimlane.tasks.is_empty()
+            && (swimlane.lost).is_none_or(|lost| lost.tasks == 0 && lost.scheduler_phases == 0);
         let deps = self.capture.deps.as_ref();
         let has_every_entry = deps.is_some_and(|deps| deps.lost_records.unwrap_or(0) == 0);
         self.rows(node).is_empty()
@@ -130,17 +132,25 @@ impl<'a> TaskGraph<'a> {
             && (has_every_row || has_every_entry)
     }
 
-    /// Whether the task has several blocks. Without its entry, two rows on one kind of core say so.
+    /// Whether the task has several blocks. Without its entry, rows that no one block fits say so.
     pub(crate) fn is_spmd(&self, node: usize) -> bool {
         if let Some(task) = self.listed(node) {
             return task.block_num > 1;
         }
         let swimlane = &self.capture.swimlane;
         let kind = |row: usize| swimlane.core_kinds[swimlane.tasks[row].core.0 as usize];
-        match *self.rows(node) {
-            [] | [_] => false,
-            [first, second] => kind(first) == kind(second),
-            _ => true,
+        let rows = self.rows(node);
+        if rows.len() > 3 {
+            return true;
+        }
+        let aics = rows
+            .iter()
+            .filter(|&&row| kind(row) == CoreKind::Aic)
+            .count();
+        match (aics, rows) {
+            // A block may have two vector kernels and no other, but then they rarely are the same.
+            (0, &[first, second]) => self.row_functions[first] == self.row_functions[second],
+            _ => aics > 1 || rows.len() - aics > 2,
         }
     }
 

@@ -313,17 +313,37 @@ fn one_of_several_name_maps_must_be_chosen_and_its_names_stay_text() {
 }
 
 #[test]
-fn lost_and_undrawn_records_are_flagged() {
+fn lost_records_are_flagged() {
     let mut file = swimlane(4);
     file["metadata"]["lost_records"] = json!({"tasks": 1});
     file["aicore_tasks"].as_array_mut().unwrap().pop();
-    file["host_device_uploads"] = json!([{"phase": "sm_h2d"}]);
     let (outcome, events) = Folder::capture(&file, &deps()).convert();
     outcome.prints("Incomplete capture. Records lost: 1");
     outcome.tells(0, "task records lost on the device: 1");
-    outcome.tells(0, "on another clock: 1");
     // The task whose row is lost does not pass for an allocation.
     assert_eq!(slices(&events, 4).len(), 3);
+}
+
+#[test]
+fn what_the_clocks_mean_is_in_the_report_and_no_warning() {
+    let mut file = swimlane(3);
+    file["chip_swimlane_level"] = json!(4);
+    file["metadata"]["sim_cpus"] = json!(1);
+    file["aicpu_tasks"][0][3] = json!(133);
+    file["host_device_uploads"] =
+        json!([{"phase": "sm_h2d", "start_host_ns": 7000, "end_host_ns": 9000, "detail": 64}]);
+    let (outcome, events) = Folder::capture(&file, &deps()).convert();
+    outcome.prints("Scheduled on the AICPU (producer aicpu).");
+    outcome.prints(
+        "Host records are drawn before the device's; the gap is unknown, \
+         as the capture has no clock anchors.",
+    );
+    outcome.prints(
+        "Lanes waited for CPUs: 2 cores were busy at once on 1 CPU. \
+         --sim-clock virtual gives a chip-shaped timeline.",
+    );
+    assert_eq!(slices(&events, 1), ["H2D sm_h2d 0+2"]);
+    assert_eq!(outcome.stderr, "");
 }
 
 #[test]

@@ -20,7 +20,7 @@ pub(super) fn draw(timeline: &mut Timeline<'_>) {
         }
         let producers = timeline.scene.graph.producers(node).iter();
         let settling = producers.filter_map(|&producer| {
-            let (stand_in, _) = scheduler_view.stand_ins[producer]?;
+            let (stand_in, _) = scheduler_view.sources[producer]?;
             Some(completions[stand_in]?.phase)
         });
         readiness(timeline, settling, node);
@@ -32,6 +32,8 @@ pub(super) fn draw(timeline: &mut Timeline<'_>) {
 struct Extent {
     first_to_start: SliceId,
     last_to_end: SliceId,
+    /// No consumer may start before this.
+    done: Nanos,
 }
 
 /// A task's last row to finish, and the `complete` phase that holds that finish or else follows it.
@@ -42,12 +44,15 @@ struct Completion {
 }
 
 /// The tasks as one view shows them.
+///
+/// A task with no slice hands its edges on: those that leave it to its last ancestor to end, and
+/// those that reach it to its first descendant to start. So a barrier between n producers and m
+/// consumers gets fewer than n + m arrows, and none of those tasks goes without one.
 struct View {
-    /// By node.
-    extents: Vec<Option<Extent>>,
-    /// By node: the task whose slices its consumers' arrows leave from. That is itself or, if it
-    /// has none, its last ancestor to end, so that a chain carries on through it.
-    stand_ins: Vec<Option<(usize, Extent)>>,
+    /// By node: the task that the arrows of its outgoing edges leave from.
+    sources: Vec<Option<(usize, Extent)>>,
+    /// By node: the slice that the arrows of its incoming edges point at.
+    targets: Vec<Option<SliceId>>,
 }
 
 impl View {
@@ -57,47 +62,56 @@ impl View {
         marker: impl Fn(usize) -> Option<SliceId>,
     ) -> Self {
         let (graph, trace) = (timeline.scene.graph, &timeline.trace);
+        let start = |slice: &SliceId| trace.interval(*slice)[0];
         let extent = |node| {
-            let slices = graph.rows(node).iter().filter_map(|&row| row_slices[row]);
-            let slices = slices.chain(marker(node));
+            let rows = graph.rows(node).iter().filter_map(|&row| row_slices[row]);
+            let rows = rows.map(|slice| (trace.interval(slice)[1], slice));
+            // A marker spans the waking of its consumers, which may start before it ends.
+            let slices = rows.chain(marker(node).map(|slice| (start(&slice), slice)));
+            let (done, last_to_end) = slices.clone().max()?;
             Some(Extent {
-                first_to_start: slices
-                    .clone()
-                    .min_by_key(|&slice| trace.interval(slice)[0])?,
-                last_to_end: slices.max_by_key(|&slice| trace.interval(slice)[1])?,
+                first_to_start: slices.map(|(_, slice)| slice).min_by_key(start)?,
+                last_to_end,
+                done,
             })
         };
         let extents: Vec<_> = graph.nodes().map(extent).collect();
         let own = |(node, extent): (usize, &Option<Extent>)| Some((node, (*extent)?));
-        let mut stand_ins: Vec<_> = extents.iter().enumerate().map(own).collect();
-        for node in graph.nodes().filter(|&node| extents[node].is_none()) {
-            let ancestors = graph
-                .producers(node)
-                .iter()
-                .filter_map(|&producer| stand_ins[producer]);
-            stand_ins[node] =
-                ancestors.max_by_key(|(_, extent)| trace.interval(extent.last_to_end)[1]);
+        let mut sources: Vec<_> = extents.iter().enumerate().map(own).collect();
+        let mut targets: Vec<_> = extents
+            .iter()
+            .map(|it| Some((*it)?.first_to_start))
+            .collect();
+        let undrawn = graph.nodes().filter(|&node| extents[node].is_none());
+        for node in undrawn.clone() {
+            let ancestors = graph.producers(node).iter().filter_map(|&it| sources[it]);
+            sources[node] = ancestors.max_by_key(|(_, extent)| extent.done);
         }
-        Self { extents, stand_ins }
+        for node in undrawn.rev() {
+            let descendants = graph.consumers(node).iter().filter_map(|&it| targets[it]);
+            targets[node] = descendants.min_by_key(start);
+        }
+        Self { sources, targets }
     }
 }
 
 /// From each producer's last slice to the task's first.
 fn dependencies(timeline: &mut Timeline<'_>, view: &View, node: usize) {
-    let Some(consumer) = view.extents[node] else {
+    let Some(target) = view.targets[node] else {
         return;
     };
     let trace = &mut timeline.trace;
-    let [start, _] = trace.interval(consumer.first_to_start);
-    let producers = timeline.scene.graph.producers(node).iter();
-    for (_, producer) in producers.filter_map(|&producer| view.stand_ins[producer]) {
-        let (name, source) = if trace.interval(producer.last_to_end)[1] <= start {
+    let [start, _] = trace.interval(target);
+    for &producer in timeline.scene.graph.producers(node) {
+        let Some((_, producer)) = view.sources[producer] else {
+            continue;
+        };
+        let (name, source) = if producer.done <= start {
             ("dependency", producer.last_to_end)
         } else {
             ("hb_violation", producer.first_to_start)
         };
-        let from = source.at(trace.interval(source)[0]);
-        trace.arrow(name, from, consumer.first_to_start.at(start));
+        trace.arrow(name, source.at(trace.interval(source)[0]), target.at(start));
     }
 }
 

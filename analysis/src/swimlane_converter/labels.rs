@@ -3,7 +3,9 @@
 use std::fmt::{self, Display};
 
 use simpler_abi::TaskId;
-use simpler_artifacts::swimlane::{Phase, PhaseKind, PhaseMetrics, Submit};
+use simpler_artifacts::swimlane::{
+    HostUpload, Lifecycle, Phase, PhaseKind, PhaseMetrics, Producer,
+};
 
 use super::lanes::{Item, Scene};
 use crate::task_graph::{FunctionName, TaskGraph};
@@ -14,7 +16,9 @@ const LISTED_NEIGHBOURS: usize = 16;
 
 pub(super) fn describe(item: &Item<'_>, scene: &Scene<'_>, label: &mut Label) {
     match *item {
-        Item::Submit(record) => submit(record, label),
+        Item::Submit(index, task) => submit(index, task, label),
+        Item::Upload(record) => upload(record, label),
+        Item::Lifecycle(step, record) => lifecycle(step, record, label),
         Item::Phase(record, metrics) => phase(record, metrics, label),
         Item::Scheduled(row) => scheduled(row, scene, label),
         Item::Executed(row) => executed(row, scene, label),
@@ -41,12 +45,25 @@ pub(super) fn describe(item: &Item<'_>, scene: &Scene<'_>, label: &mut Label) {
     }
 }
 
-fn submit(submit: &Submit, label: &mut Label) {
-    label.title("orchestrator", format_args!("submit({})", submit.task));
+fn submit(index: u32, task: TaskId, label: &mut Label) {
+    label.title("orchestrator", format_args!("submit({task})"));
     label.colour("rail_animation");
     label.text("phase", "orch_submit");
-    label.number("submit_idx", submit.index);
-    label.number("task_id", submit.task.to_bits());
+    label.number("submit_idx", index);
+    label.number("task_id", task.to_bits());
+}
+
+fn upload(upload: &HostUpload, label: &mut Label) {
+    label.title("host_h2d", upload.phase.name());
+    label.colour("thread_state_iowait");
+    label.number("bytes", upload.bytes);
+}
+
+fn lifecycle(step: &str, record: &Lifecycle, label: &mut Label) {
+    label.title("aicpu_lifecycle", step);
+    label.number("worker_id", record.core.0);
+    label.number("physical_core_id", record.physical_id);
+    label.number("aicpu_thread_id", record.thread);
 }
 
 fn phase(phase: &Phase, metrics: Option<&PhaseMetrics>, label: &mut Label) {
@@ -82,14 +99,16 @@ fn phase(phase: &Phase, metrics: Option<&PhaseMetrics>, label: &mut Label) {
 fn phase_colour(kind: PhaseKind) -> &'static str {
     match kind {
         PhaseKind::Complete => "good",
-        PhaseKind::Dispatch => "terrible",
+        PhaseKind::Dispatch | PhaseKind::DirectRefill => "terrible",
         PhaseKind::AsyncPoll => "yellow",
         PhaseKind::Release => "olive",
-        PhaseKind::Resolve => "vsync_highlight_color",
+        PhaseKind::Resolve | PhaseKind::Fanin => "vsync_highlight_color",
         PhaseKind::Drain => "cq_build_running",
         PhaseKind::DrainPrepare => "cq_build_attempt_runnable",
         PhaseKind::DrainPublish => "cq_build_attempt_passed",
-        PhaseKind::EarlyDispatch | PhaseKind::GraphPrepare => "rail_animation",
+        PhaseKind::EarlyDispatch | PhaseKind::GraphPrepare | PhaseKind::Bootstrap => {
+            "rail_animation"
+        }
         _ => "grey",
     }
 }
@@ -99,15 +118,19 @@ fn scheduled(index: usize, scene: &Scene<'_>, label: &mut Label) {
     identify(index, scene, label);
     label.time("dispatch-time-us", scene.time(row.dispatch));
     label.time("finish-time-us", scene.time(row.finish));
-    label.time("aicpu-duration-us", scene.between(row.dispatch, row.finish));
+    let key = match scene.swimlane.producer {
+        Producer::Aicpu => "aicpu-duration-us",
+        Producer::Aicore => "scheduler-duration-us",
+    };
+    label.time(key, scene.axis.between(row.dispatch, row.finish));
 }
 
 fn executed(index: usize, scene: &Scene<'_>, label: &mut Label) {
     let row = &scene.swimlane.tasks[index];
     identify(index, scene, label);
-    label.time("duration-us", scene.between(row.receive, row.end));
-    label.time("kernel-duration-us", scene.between(row.start, row.end));
-    label.time("local_setup_us", scene.between(row.receive, row.start));
+    label.time("duration-us", scene.axis.between(row.receive, row.end));
+    label.time("kernel-duration-us", scene.axis.between(row.start, row.end));
+    label.time("local_setup_us", scene.axis.between(row.receive, row.start));
     neighbours(scene.graph.node_of_row(index), scene.graph, label);
 }
 

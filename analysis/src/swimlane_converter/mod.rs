@@ -1,9 +1,11 @@
 //! `swimlane-converter`: a capture as a Perfetto trace, and its times by function.
 
 mod arrows;
+mod axis;
 mod labels;
 mod lanes;
 mod render;
+mod sim_clock;
 mod statistics;
 #[cfg(test)]
 mod tests;
@@ -11,12 +13,16 @@ mod tests;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use simpler_artifacts::swimlane::LostRecords;
+use simpler_artifacts::swimlane::{Level, LostRecords, Producer};
 use simpler_artifacts::{Provenance, atomic, file_names};
 
 use crate::task_graph::TaskGraph;
 use crate::{Capture, Error, Sources, TraceCounts};
 
+use axis::Axis;
+
+pub use axis::Alignment;
+pub use sim_clock::SimCaveat;
 pub use statistics::{FunctionRow, Statistics, Timings};
 
 /// What a conversion found. `Display` gives the command's report, without the warnings.
@@ -33,7 +39,13 @@ pub struct Report {
     pub provenance: Provenance,
     /// The swimlane level, from 1 to 4.
     pub level: u8,
-    /// Records that were lost on the device; `None` if the capture does not say.
+    /// Who scheduled the run; `None` if the capture does not say, as it need not at level 1.
+    pub producer: Option<Producer>,
+    /// How the host's records lie against the device's; `None` if there are none.
+    pub alignment: Option<Alignment>,
+    /// Why a simulated timeline is not a chip's, if it needs saying.
+    pub sim_caveat: Option<SimCaveat>,
+    /// Records that were lost; `None` if the capture does not say.
     pub lost_records: Option<LostRecords>,
     /// The times by function.
     pub statistics: Statistics,
@@ -58,9 +70,10 @@ pub fn convert(capture: &Capture, output: Option<&Path>) -> Result<Report, Error
     capture.check_output(&output)?;
 
     let graph = TaskGraph::new(capture);
+    let axis = Axis::new(&capture.swimlane);
     let mut counts = TraceCounts::default();
     atomic::write(&output, |out| {
-        let mut timeline = lanes::Timeline::draw(capture, &graph);
+        let mut timeline = lanes::Timeline::draw(capture, &graph, &axis);
         arrows::draw(&mut timeline);
         let describe = |item: &_, label: &mut _| labels::describe(item, &timeline.scene, label);
         counts = timeline.trace.write_chrome(out, describe)?;
@@ -68,14 +81,20 @@ pub fn convert(capture: &Capture, output: Option<&Path>) -> Result<Report, Error
     })?;
 
     let swimlane = &capture.swimlane;
+    let statistics = Statistics::new(swimlane, &graph);
+    let stated =
+        swimlane.level >= Level::ScheduleTiming || swimlane.producer != Producer::default();
     Ok(Report {
         inputs: capture.files.clone(),
         trace: output,
         counts,
         provenance: swimlane.provenance.clone(),
         level: swimlane.level as u8,
-        lost_records: swimlane.lost,
-        statistics: Statistics::new(swimlane, &graph),
+        producer: stated.then_some(swimlane.producer),
+        alignment: axis.alignment,
+        sim_caveat: SimCaveat::of(swimlane, &statistics),
+        lost_records: swimlane.lost_with_host(),
+        statistics,
         warnings: warnings(capture, &graph, counts),
     })
 }

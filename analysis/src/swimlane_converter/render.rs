@@ -2,7 +2,9 @@
 
 use std::fmt::{self, Display};
 
-use super::{Report, Statistics};
+use simpler_artifacts::swimlane::Producer;
+
+use super::{Alignment, Report, SimCaveat, Statistics};
 use crate::text::{Align, Printable, Table, counted, figure, micros};
 
 const COLUMNS: [(&str, Align); 10] = [
@@ -29,12 +31,62 @@ impl Display for Report {
             write!(f, ", {key} {}", Printable(value))?;
         }
         writeln!(f)?;
+        match self.producer {
+            None => {}
+            Some(Producer::Aicpu) => writeln!(f, "Scheduled on the AICPU (producer aicpu).")?,
+            Some(Producer::Aicore) => writeln!(f, "Scheduled on the AICores (producer aicore).")?,
+        }
+        if let Some(alignment) = &self.alignment {
+            writeln!(f, "{alignment}")?;
+        }
+        if let Some(caveat) = self.sim_caveat {
+            writeln!(f, "{caveat}")?;
+        }
         if let Some(lost) = self.lost_records.filter(|lost| lost.total() != 0) {
             writeln!(f, "Incomplete capture. Records lost: {}", lost.total())?;
         }
         writeln!(f, "\n{}", self.statistics)?;
         let trace = Printable(self.trace.display());
         writeln!(f, "Trace: {trace} (open it in https://ui.perfetto.dev)")
+    }
+}
+
+impl Display for Alignment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ClockAligned { uncertainty_ns } => write!(
+                f,
+                "Host and device share one time axis, to within {uncertainty_ns} ns."
+            ),
+            Self::CausalComposite { reason } => write!(
+                f,
+                "Host records are drawn before the device's; the gap is unknown, as {reason}."
+            ),
+        }
+    }
+}
+
+impl Display for SimCaveat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (cores, state, cpus, waited) = match *self {
+            Self::Modelled { seed } => {
+                let seed = seed.map_or(String::new(), |seed| format!(", seed {seed}"));
+                return write!(
+                    f,
+                    "Device times are modelled, not measured (virtual clock{seed})."
+                );
+            }
+            Self::CpusShort { busy_cores, cpus } => (busy_cores, "busy at once", cpus, "waited"),
+            Self::CpusMaybeShort { cores_used, cpus } => {
+                (cores_used, "in use", cpus, "may have waited")
+            }
+        };
+        write!(
+            f,
+            "Lanes {waited} for CPUs: {cores} cores were {state} on {}. \
+             --sim-clock virtual gives a chip-shaped timeline.",
+            counted(cpus as usize, "CPU")
+        )
     }
 }
 
@@ -61,7 +113,7 @@ impl Display for Statistics {
         } else {
             writeln!(
                 f,
-                "Latency and overheads need swimlane level 2 or above. TOTAL holds sums."
+                "Latency and overheads need the scheduler's stamps (level 2). TOTAL holds sums."
             )
         }
     }

@@ -113,8 +113,8 @@ impl<K> Trace<K> {
         }
     }
 
-    pub(crate) fn metadata(&mut self, key: &'static str, value: String) {
-        self.metadata.push((key, value));
+    pub(crate) fn metadata(&mut self, key: &'static str, value: impl ToString) {
+        self.metadata.push((key, value.to_string()));
     }
 
     pub(crate) fn process(&mut self, pid: u32, sort_index: u32, name: String) {

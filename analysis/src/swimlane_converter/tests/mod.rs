@@ -1,3 +1,7 @@
+mod clocks;
+mod on_core;
+mod task_forms;
+
 use std::fs;
 use std::num::NonZeroU64;
 
@@ -49,23 +53,71 @@ fn add_phase(swimlane: &mut Swimlane, kind: PhaseKind, task: Option<TaskId>, sta
     });
 }
 
-/// Writes the capture, converts its folder, and returns the trace's events of one phase.
-fn converted(swimlane: &Swimlane, deps: &Deps, phase: &str) -> (Report, Vec<Value>) {
+/// Writes the capture, converts its folder, and returns the trace too.
+fn traced(swimlane: &Swimlane, deps: Option<&Deps>) -> (Report, Value) {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
     swimlane.write(&folder.join(file_names::SWIMLANE)).unwrap();
-    deps.write(&folder.join(file_names::DEPS)).unwrap();
+    if let Some(deps) = deps {
+        deps.write(&folder.join(file_names::DEPS)).unwrap();
+    }
     let report = convert_folder(folder).unwrap();
     let text = fs::read(folder.join(file_names::TRACE)).unwrap();
-    let trace: Value = serde_json::from_slice(&text).unwrap();
-    let events = trace["traceEvents"].as_array().unwrap().iter();
-    (
-        report,
-        events
-            .filter(|event| event["ph"] == phase)
-            .cloned()
-            .collect(),
-    )
+    (report, serde_json::from_slice(&text).unwrap())
+}
+
+/// The same, with only the trace's events of one phase.
+fn converted(swimlane: &Swimlane, deps: &Deps, phase: &str) -> (Report, Vec<Value>) {
+    let (report, trace) = traced(swimlane, Some(deps));
+    (report, events(&trace, phase).cloned().collect())
+}
+
+fn events<'a>(trace: &'a Value, phase: &'a str) -> impl Iterator<Item = &'a Value> {
+    let all = trace["traceEvents"].as_array().unwrap().iter();
+    all.filter(move |event| event["ph"] == phase)
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}
+
+fn same_lane(a: &Value, b: &Value) -> bool {
+    (&a["pid"], &a["tid"]) == (&b["pid"], &b["tid"])
+}
+
+/// The slices of the process with this name, as `lane: name start+length`.
+fn slices(trace: &Value, process: &str) -> Vec<String> {
+    let names = |kind| events(trace, "M").filter(move |event| event["name"] == kind);
+    let process = names("process_name").find(|event| event["args"]["name"] == process);
+    let describe = |slice: &Value| {
+        let lane = names("thread_name").find(|lane| same_lane(lane, slice));
+        let lane = text(&lane.unwrap()["args"]["name"]);
+        let [start, length] = ["ts", "dur"].map(|key| slice[key].as_f64().unwrap());
+        format!("{lane}: {} {start}+{length}", text(&slice["name"]))
+    };
+    let own = events(trace, "X").filter(|slice| slice["pid"] == process.unwrap()["pid"]);
+    own.map(describe).collect()
+}
+
+/// The arrows of one name that end in a process, sorted, by the names of the slices they join.
+fn arrows(trace: &Value, name: &str, pid: u32) -> Vec<String> {
+    let time = |event: &Value| event["ts"].as_f64().unwrap();
+    let holder = |end: &Value| {
+        let begun = events(trace, "X").filter(|it| same_lane(it, end) && time(it) <= time(end));
+        text(&begun.last().unwrap()["name"])
+    };
+    let pairs = events(trace, "s").zip(events(trace, "f"));
+    let mut found: Vec<_> = pairs
+        .filter(|(_, to)| to["name"] == name && to["pid"] == pid)
+        .inspect(|(from, to)| assert!(from["id"] == to["id"] && time(from) <= time(to)))
+        .map(|(from, to)| format!("{} > {}", holder(from), holder(to)))
+        .collect();
+    found.sort();
+    found
+}
+
+fn id(local: u32) -> TaskId {
+    TaskId::new(0, local)
 }
 
 #[test]
