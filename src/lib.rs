@@ -20,7 +20,7 @@ pub use simpler_artifacts::log::Level as LogLevel;
 pub use simpler_host::sink::set_log_level;
 pub use simpler_host::{
     Args, CallConfig, CallableHandle, DeviceBuffer, Error, Outcome, Progress, Resource, Result,
-    RunHandle, RuntimeEnv, Worker, WorkerConfig,
+    RunHandle, Runtime, RuntimeEnv, Scheduler, SimClock, Worker, WorkerConfig,
 };
 
 pub use callable::Callable;
@@ -28,6 +28,7 @@ pub use platform::Platform;
 
 /// What kernels and orchestration functions are written against. None of it needs `std`.
 pub mod device {
+    pub use simpler_abi::Comparison;
     pub use simpler_aicore::{Kernel, KernelFn};
     pub use simpler_graph::{
         Error, Orchestration, OrchestrationFn, Result, Submitted, Task, Tensor,

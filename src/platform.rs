@@ -86,6 +86,7 @@ impl Open for Platform {
             true => Ok(Box::new(simpler_sim::Simulator::new(
                 self.name(),
                 self.chip(),
+                config,
             )?)),
             #[cfg(not(feature = "sim"))]
             true => Err(left_out(self, "sim")),

@@ -68,6 +68,14 @@ impl Iterator for CoreSet {
 
 impl ExactSizeIterator for CoreSet {}
 
+impl FromIterator<CoreId> for CoreSet {
+    fn from_iter<I: IntoIterator<Item = CoreId>>(cores: I) -> Self {
+        cores
+            .into_iter()
+            .fold(Self::default(), |all, core| all | Self::of(core))
+    }
+}
+
 impl BitOr for CoreSet {
     type Output = Self;
 

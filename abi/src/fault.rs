@@ -16,12 +16,16 @@ pub enum Status {
     ScopeDeadlock = 1,
     /// Open scopes need more heap than their ring has.
     HeapRingDeadlock = 2,
-    /// Several open scopes together hold more tasks than the last ring's window.
+    /// Several scopes together hold more tasks than their ring's window, and none can be reclaimed.
     FlowControlDeadlock = 3,
     /// A task has more producers in open scopes than its ring's dependency pool holds.
     DepPoolOverflow = 4,
     /// The orchestration misused the runtime.
     InvalidArgs = 5,
+    /// A task with a synchronised start has more blocks than the run has cores.
+    RequireSyncStartInvalid = 7,
+    /// The orchestration waits for a task that cannot start until it has returned.
+    TensorWaitTimeout = 8,
     /// The orchestration returned an error of its own, or panicked.
     ExplicitOrchFatal = 9,
     /// The table of written views could not grow.
@@ -34,12 +38,17 @@ pub enum Status {
     ProtocolViolation = 201,
 }
 
-const STATUSES: [(Status, &str); 10] = [
+const STATUSES: [(Status, &str); 12] = [
     (Status::ScopeDeadlock, "SCOPE_DEADLOCK"),
     (Status::HeapRingDeadlock, "HEAP_RING_DEADLOCK"),
     (Status::FlowControlDeadlock, "FLOW_CONTROL_DEADLOCK"),
     (Status::DepPoolOverflow, "DEP_POOL_OVERFLOW"),
     (Status::InvalidArgs, "INVALID_ARGS"),
+    (
+        Status::RequireSyncStartInvalid,
+        "REQUIRE_SYNC_START_INVALID",
+    ),
+    (Status::TensorWaitTimeout, "TENSOR_WAIT_TIMEOUT"),
     (Status::ExplicitOrchFatal, "EXPLICIT_ORCH_FATAL"),
     (Status::TensormapOverflow, "TENSORMAP_OVERFLOW"),
     (Status::SchedulerTimeout, "SCHEDULER_TIMEOUT"),

@@ -65,6 +65,16 @@ pub trait Memory {
     /// The error is what it held instead.
     fn compare_and_swap(&self, at: Word, current: u64, new: u64) -> Result<(), u64>;
 
+    /// Replaces a word with what `change` makes of it, atomically, and returns what it held.
+    #[inline]
+    fn update(&self, at: Word, change: impl Fn(u64) -> u64) -> u64 {
+        let mut word = self.load(at, Ordering::Relaxed);
+        while let Err(now) = self.compare_and_swap(at, word, change(word)) {
+            word = now;
+        }
+        word
+    }
+
     /// Makes this processor's writes to some words visible to the others.
     #[inline]
     fn publish(&self, _at: Word, _words: usize) {}
@@ -162,6 +172,29 @@ pub trait Hardware {
     /// Hints that the line at `at` will soon be used by whatever shares this processor's cache.
     #[inline]
     fn prefetch(&self, _at: Word) {}
+
+    /// Says what is about to be done, for a clock that models time and does not measure it.
+    #[inline]
+    fn charge(&self, _work: Work) {}
+
+    /// Lets the host move while the counter stands still, and returns whether that is possible.
+    #[inline]
+    fn await_host(&self) -> bool {
+        false
+    }
+}
+
+/// Work of the runtime's own that takes time on a chip.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Work {
+    /// The orchestrator adds a task, or opens the gate.
+    Submit,
+    /// A scheduler gives a task to a core.
+    Dispatch,
+    /// A scheduler takes in a finished task.
+    Complete,
+    /// A core gets ready to call a kernel.
+    Start,
 }
 
 /// What one step of a scheduler or a core achieved. Neither ever waits inside a step.

@@ -1,21 +1,28 @@
 //! How the arena is divided. Host and device each compute it from the [`RunDescription`].
 
+use core::ops::Range;
+
 use crate::protocol::{Dispatch, payload};
-use crate::record::{AfterRecord, ArgRecord, NodeRecord, PhaseRecord, SubmitRecord, TaskRecord};
+use crate::record::{
+    AfterRecord, ArgRecord, LifecycleRecord, NodeRecord, PhaseRecord, SubmitRecord, TaskRecord,
+};
 use crate::record_ring::Place;
 use crate::{
-    CoreId, CoreKind, CoreSet, DeviceAddr, Fault, KernelEntry, LINE, MAX_KERNELS,
-    MAX_LAUNCHED_THREADS, MAX_RUN_SCALARS, MAX_RUN_TENSORS, MAX_TASK_SCALARS, MAX_TASK_TENSORS,
-    MAX_THREADS, RINGS, RunDescription, Scalar, TaskId, TensorDescriptor, Word, phase, words_of,
+    CoreId, CoreSet, DeviceAddr, Fault, KernelEntry, LINE, MAX_KERNELS, MAX_LAUNCHED_THREADS,
+    MAX_RUN_SCALARS, MAX_RUN_TENSORS, MAX_TASK_SCALARS, MAX_THREADS, Mode, Queue, RINGS,
+    RunDescription, Scalar, TaskId, TensorDescriptor, Word, phase, words_of,
 };
 
 const DESCRIPTOR: usize = words_of::<TensorDescriptor>();
-const QUEUES: usize = MAX_THREADS * CoreKind::ALL.len();
-const STREAMS: usize = 2 * (MAX_THREADS - 1) + 4;
+const QUEUES: usize = Queue::ALL.len();
+/// An agent's board, the cursors of its queues, and those of two record rings.
+const DESK: usize = LINE + QUEUES * 2 * LINE + 2 * Place::CURSOR_WORDS;
+/// Where the cores schedule, each has a line for what is posted to it and one for what it has done.
+const SIGNALS: usize = 2 * LINE;
 /// A core's two payloads and its global context.
 const MAILBOX: usize = 2 * payload::WORDS + LINE;
 
-/// One record ring. Schedulers have one each of the first two.
+/// One record ring. Each agent that dispatches has one each of the first two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
     /// A scheduler's [`TaskRecord`]s.
@@ -33,28 +40,27 @@ pub enum Stream {
 }
 
 impl Stream {
-    fn index(self) -> usize {
-        match self {
-            Self::Submits => 0,
-            Self::Nodes => 1,
-            Self::Args => 2,
-            Self::After => 3,
-            Self::Tasks(scheduler) => 4 + 2 * scheduler,
-            Self::Phases(scheduler) => 5 + 2 * scheduler,
-        }
-    }
+    const OF_ORCHESTRATOR: [Self; 4] = [Self::Submits, Self::Nodes, Self::Args, Self::After];
 
-    /// The size of its records, if `run` asks for them.
-    fn record_words(self, run: &RunDescription) -> Option<usize> {
+    /// The size of its records; 0 unless `run` asks the device for them.
+    fn record_words(self, run: &RunDescription) -> usize {
+        let orchestrates = run.mode() < Mode::HostBuilt;
         let (wanted, words) = match self {
             Self::Tasks(_) => (run.swimlane_level >= 1, words_of::<TaskRecord>()),
             Self::Phases(_) => (run.swimlane_level >= 3, words_of::<PhaseRecord>()),
-            Self::Submits => (run.swimlane_level >= 4, words_of::<SubmitRecord>()),
-            Self::Nodes => (run.dep_gen != 0, words_of::<NodeRecord>()),
-            Self::Args => (run.dep_gen != 0, words_of::<ArgRecord>()),
-            Self::After => (run.dep_gen != 0, words_of::<AfterRecord>()),
+            Self::Submits => (
+                orchestrates && run.swimlane_level >= 4,
+                words_of::<SubmitRecord>(),
+            ),
+            Self::Nodes => (orchestrates && run.dep_gen != 0, words_of::<NodeRecord>()),
+            Self::Args => (orchestrates && run.dep_gen != 0, words_of::<ArgRecord>()),
+            Self::After => (orchestrates && run.dep_gen != 0, words_of::<AfterRecord>()),
         };
-        wanted.then_some(words)
+        usize::from(wanted) * words
+    }
+
+    fn data_words(self, run: &RunDescription) -> usize {
+        (self.record_words(run) * run.record_capacity as usize).next_multiple_of(LINE)
     }
 }
 
@@ -65,6 +71,7 @@ impl Stream {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RingPlace {
     slots: Word,
+    extras: Word,
     planes: Word,
     plane_words: usize,
     slot_mask: u32,
@@ -81,6 +88,12 @@ impl RingPlace {
     #[inline]
     pub fn slot(&self, local: u32) -> Word {
         self.slots + (local & self.slot_mask) as usize * Self::SLOT
+    }
+
+    /// That task's line for what a plain task has no use for.
+    #[inline]
+    pub fn extras(&self, local: u32) -> Word {
+        self.extras + (local & self.slot_mask) as usize * LINE
     }
 
     /// The descriptor of that task's tensor `index`.
@@ -137,11 +150,15 @@ pub struct Layout {
     pub host_end: Word,
     /// The end of the arena.
     pub end: Word,
+    desks: Word,
+    signals: Word,
     mailboxes: Word,
+    lifecycle: Word,
+    graph_end: Word,
     queue_cells: Word,
     queue_capacity: usize,
     rings: [RingPlace; RINGS],
-    streams: [Option<Word>; STREAMS],
+    records: Word,
 }
 
 /// Hands out whole lines.
@@ -170,19 +187,29 @@ impl Layout {
     pub const TOTAL: Word = Word(Self::GATE.0 + 1);
     /// Counts the schedulers that have left their loop.
     pub const LEFT: Word = Word(Self::GATE.0 + 2);
+    /// Written by the orchestrator: non-zero once any task uses [`Queue::Mix`] or [`Queue::Other`].
+    pub const VARIED: Word = Word(Self::GATE.0 + 3);
     /// Written by the orchestrator: the tasks submitted so far.
-    pub const SUBMITTED: Word = after(Self::GATE, 3);
-    const BOARDS: Word = after(Self::SUBMITTED, 1);
-    const QUEUE_CURSORS: Word = after(Self::BOARDS, MAX_THREADS * LINE);
-    const STREAM_CURSORS: Word = after(Self::QUEUE_CURSORS, QUEUES * 2 * LINE);
+    pub const SUBMITTED: Word = after(Self::GATE, 4);
+    /// The task with a synchronised start for which cores are being gathered, and how many it lacks.
+    pub const MUSTER: Word = after(Self::SUBMITTED, 1);
+    /// For each core kind, a bit for each cluster whose scheduler has such tasks to spare.
+    pub const STOCKED: Word = after(Self::MUSTER, 1);
+    /// For each core kind, a bit for each cluster that has such a core idle.
+    pub const HUNGRY: Word = after(Self::STOCKED, 2);
+    const STREAM_CURSORS: Word = after(Self::HUNGRY, 2);
     /// Where each thread that CANN starts says which CPU it is on.
-    pub const SEATS: Word = after(Self::STREAM_CURSORS, STREAMS * Place::CURSOR_WORDS);
+    pub const SEATS: Word = after(
+        Self::STREAM_CURSORS,
+        Stream::OF_ORCHESTRATOR.len() * Place::CURSOR_WORDS,
+    );
     const HANDSHAKES: Word = after(Self::SEATS, MAX_LAUNCHED_THREADS);
     /// No run's [`host_end`](Self::host_end) lies beyond this. A line that one run leaves dirty in
     /// an AICPU's cache can thus never fall on what the host writes for the next.
     const DEVICE_PART: Word = after(
         Self::HANDSHAKES,
-        CoreSet::CAPACITY * LINE
+        CoreSet::CAPACITY * (LINE + SIGNALS)
+            + (MAX_THREADS + CoreSet::CAPACITY / 3) * DESK
             + MAX_RUN_TENSORS * DESCRIPTOR
             + MAX_RUN_SCALARS * words_of::<Scalar>()
             + MAX_KERNELS * words_of::<KernelEntry>()
@@ -196,6 +223,9 @@ impl Layout {
         }
         let (cores, threads) = (run.width().cores() as usize, run.threads as usize);
         let mut lines = Lines(after(Self::HANDSHAKES, cores * LINE));
+        let on_cores = usize::from(run.mode() == Mode::OnCores);
+        let desks = lines.take(run.agents() * DESK);
+        let signals = lines.take(on_cores * cores * SIGNALS);
         let tensors = lines.take(run.tensors as usize * DESCRIPTOR);
         let scalars = lines.take(run.scalars as usize * words_of::<Scalar>());
         let kernels = lines.take(run.kernels as usize * words_of::<KernelEntry>());
@@ -203,30 +233,37 @@ impl Layout {
         let phases = (run.phases != 0).then(|| lines.take(phase::words(threads)));
         let host_end = core::mem::replace(&mut lines.0, Self::DEVICE_PART);
         let mailboxes = lines.take(cores * MAILBOX);
-        let slots: u64 = run.rings.iter().map(|ring| ring.window).sum();
-        let queue_capacity = slots.next_power_of_two() as usize;
-        let queue_cells = lines.take(QUEUES * queue_capacity);
-        let rings = run.rings.map(|sizes| {
+        let lifecycle = lines.take(on_cores * cores * words_of::<LifecycleRecord>());
+        let used = if run.mode() < Mode::HostBuilt {
+            RINGS
+        } else {
+            1
+        };
+        let slots: u64 = run.rings[..used].iter().map(|ring| ring.window).sum();
+        let queue_capacity = (slots.next_power_of_two() as usize).max(LINE);
+        let queue_cells = lines.take(run.agents() * QUEUES * queue_capacity);
+        let mut rings = run.rings.map(|sizes| {
             let (window, pool) = (sizes.window as usize, sizes.dep_pool.next_power_of_two());
-            // The extra descriptor keeps a task's tensors out of one cache set.
-            let plane_words = (window + 1) * DESCRIPTOR;
             RingPlace {
                 slots: lines.take(window * RingPlace::SLOT),
-                planes: lines.take(MAX_TASK_TENSORS * plane_words),
-                plane_words,
+                extras: lines.take(window * LINE),
+                planes: Word(0),
+                // The extra descriptor keeps a task's tensors out of one cache set.
+                plane_words: (window + 1) * DESCRIPTOR,
                 slot_mask: (window - 1) as u32,
                 pool: lines.take(pool as usize),
                 pool_mask: pool - 1,
             }
         });
-        let mut streams = [None; STREAMS];
-        let schedulers = (0..run.schedulers()).flat_map(|s| [Stream::Tasks(s), Stream::Phases(s)]);
-        for stream in
-            schedulers.chain([Stream::Submits, Stream::Nodes, Stream::Args, Stream::After])
-        {
-            let words = stream.record_words(&run);
-            streams[stream.index()] = words.map(|w| lines.take(w * run.record_capacity as usize));
+        let graph_end = lines.0;
+        for ring in &mut rings {
+            ring.planes = lines.take(run.task_tensors as usize * ring.plane_words);
         }
+        let dispatchers = run
+            .dispatchers()
+            .flat_map(|it| [Stream::Tasks(it), Stream::Phases(it)]);
+        let streams = Stream::OF_ORCHESTRATOR.into_iter().chain(dispatchers);
+        let records = lines.take(streams.map(|stream| stream.data_words(&run)).sum());
         Some(Self {
             run,
             tensors,
@@ -236,12 +273,21 @@ impl Layout {
             phases,
             host_end,
             end: lines.0,
+            desks,
+            signals,
             mailboxes,
+            lifecycle,
+            graph_end,
             queue_cells,
             queue_capacity,
             rings,
-            streams,
+            records,
         })
+    }
+
+    /// All beyond [`host_end`](Self::host_end) that an AICPU reads or writes, but for records.
+    pub fn scheduled_part(&self) -> Range<Word> {
+        self.mailboxes..self.graph_end
     }
 
     /// The address that a kernel needs to reach `word`.
@@ -250,16 +296,39 @@ impl Layout {
         DeviceAddr(self.run.arena).offset(word.bytes())
     }
 
-    /// Where `thread` counts the tasks that it has completed. The orchestrator counts allocations.
+    /// Where `agent` counts the tasks that it has completed. The orchestrator counts allocations.
     #[inline]
-    pub fn completed(thread: usize) -> Word {
-        Self::BOARDS + thread * LINE
+    pub fn completed(&self, agent: usize) -> Word {
+        self.desks + agent * DESK
     }
 
-    /// Where `scheduler` tells its siblings about its cores; 0 until its handshakes are done.
+    /// Where `agent` counts the finished jobs that were not their task's last.
     #[inline]
-    pub fn occupancy(scheduler: usize) -> Word {
-        Self::completed(scheduler) + 1
+    pub fn jobs(&self, agent: usize) -> Word {
+        self.completed(agent) + 2
+    }
+
+    /// Where a scheduler tells the others about its cores; 0 until it is ready to start.
+    #[inline]
+    pub fn occupancy(&self, agent: usize) -> Word {
+        self.completed(agent) + 1
+    }
+
+    /// Where a scheduler on the cores writes the number of the latest task that is ready for `core`.
+    #[inline]
+    pub fn posted(&self, core: CoreId) -> Word {
+        self.signals + core.0 as usize * SIGNALS
+    }
+
+    /// Where `core` answers with the number of the latest task that it has finished.
+    #[inline]
+    pub fn done(&self, core: CoreId) -> Word {
+        self.posted(core) + LINE
+    }
+
+    /// The [`LifecycleRecord`] of `core`, in a run that the cores schedule.
+    pub fn lifecycle(&self, core: CoreId) -> Word {
+        self.lifecycle + core.0 as usize * words_of::<LifecycleRecord>()
     }
 
     /// The [`Handshake`](crate::protocol::Handshake) of `core`.
@@ -296,25 +365,39 @@ impl Layout {
         &self.rings[task.ring() % RINGS]
     }
 
-    /// The queue into which `thread` pushes tasks that are ready for cores of `kind`.
+    /// One of the queues into which `agent` pushes ready tasks.
     #[inline]
-    pub fn queue(&self, thread: usize, kind: CoreKind) -> QueuePlace {
-        let index = thread * CoreKind::ALL.len() + kind as usize;
-        let head = Self::QUEUE_CURSORS + index * 2 * LINE;
+    pub fn queue(&self, agent: usize, queue: Queue) -> QueuePlace {
+        let head = self.completed(agent) + LINE + queue as usize * 2 * LINE;
         QueuePlace {
             head,
             tail: head + LINE,
-            cells: self.queue_cells + index * self.queue_capacity,
+            cells: self.queue_cells + (agent * QUEUES + queue as usize) * self.queue_capacity,
             mask: self.queue_capacity as u64 - 1,
         }
     }
 
     /// The record ring of `stream`, if the run asks for its records.
     pub fn stream(&self, stream: Stream) -> Option<Place> {
-        Some(Place {
-            cursors: Self::STREAM_CURSORS + stream.index() * Place::CURSOR_WORDS,
-            data: self.streams[stream.index()]?,
-            capacity: self.run.record_capacity.into(),
+        let (run, size) = (&self.run, |stream: Stream| stream.data_words(&self.run));
+        let earlier = Stream::OF_ORCHESTRATOR
+            .into_iter()
+            .take_while(|it| *it != stream);
+        let mut cursors = Self::STREAM_CURSORS + earlier.clone().count() * Place::CURSOR_WORDS;
+        let mut data = self.records + earlier.map(size).sum();
+        if let Stream::Tasks(agent) | Stream::Phases(agent) = stream {
+            let (tasks, is_second) = (
+                size(Stream::Tasks(agent)),
+                usize::from(stream != Stream::Tasks(agent)),
+            );
+            let place = run.dispatchers().position(|it| it == agent)?;
+            cursors = self.completed(agent) + (DESK - (2 - is_second) * Place::CURSOR_WORDS);
+            data = data + place * (tasks + size(Stream::Phases(agent))) + is_second * tasks;
+        }
+        (size(stream) > 0).then_some(Place {
+            cursors,
+            data,
+            capacity: run.record_capacity.into(),
         })
     }
 }
@@ -332,6 +415,7 @@ mod tests {
             scalars: MAX_RUN_SCALARS as u32,
             kernels: MAX_KERNELS as u32,
             phases: 1,
+            mode: Mode::OnCores as u32,
             ..RunDescription::MINIMAL
         };
         let smallest = Layout::new(RunDescription::MINIMAL).unwrap();

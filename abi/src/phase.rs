@@ -1,10 +1,12 @@
 //! The device-phase buffer, from which the host makes `clk=dev` spans.
 //!
-//! It has a two-word header, then for each thread ten `(start, end)` pairs, then for each thread
+//! It has a two-word header, whose first word is set once a tagged task has run, then for each thread ten `(start, end)` pairs, then for each thread
 //! sixteen pairs for tagged tasks. The host resets every pair to [`UNSET`] before a run, and a
 //! thread writes only its own.
 
-use crate::Word;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::{Cycles, Memory, Word};
 
 /// A stretch of an AICPU thread's life. The discriminant is its place in the buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,4 +46,17 @@ pub const fn words(threads: usize) -> usize {
 /// Where `thread` stamps `phase`, in a buffer that starts at `buffer`.
 pub fn pair(buffer: Word, thread: usize, phase: Phase) -> Word {
     buffer + HEADER + 2 * (thread * PHASES + phase as usize)
+}
+
+/// The pair of timing `slot` for `thread`, one of `threads`.
+pub fn task_pair(buffer: Word, (thread, threads): (usize, usize), slot: usize) -> Word {
+    buffer + HEADER + 2 * (threads * PHASES + thread * TASK_SLOTS + slot % TASK_SLOTS)
+}
+
+/// Widens a task slot's `pair` to take in a dispatch and its finish. Schedulers on the cores share
+/// one thread's pairs, so this is atomic.
+pub fn widen(memory: &(impl Memory + ?Sized), buffer: Word, pair: Word, [start, end]: [Cycles; 2]) {
+    memory.update(pair, |first| first.min(start.0));
+    memory.update(pair + 1, |last| last.max(end.0));
+    memory.store(buffer, 1, Relaxed);
 }

@@ -1,7 +1,7 @@
 //! The protocol between a scheduler and a core.
 //!
-//! 1. The core publishes its [`Handshake`]. The scheduler answers in the same line with the
-//!    address of the core's payloads, and writes [`IDLE`] to the command register.
+//! 1. The core publishes its [`Handshake`]. The scheduler writes [`IDLE`] to the command register,
+//!    and answers in the same line with the address of the core's payloads.
 //! 2. To dispatch, the scheduler fills the payload that the low bit of a [`Dispatch`] number picks,
 //!    and writes that number as the command. The core reports its [`ack`](Dispatch::ack) in `COND`,
 //!    calls the kernel, and reports its [`fin`](Dispatch::fin).
@@ -21,6 +21,10 @@ pub const CLOSED: u32 = 0;
 pub const IDLE: u32 = 0x7FFF_FFFD;
 /// Command: leave the resident loop.
 pub const EXIT: u32 = 0x7FFF_FFF0;
+/// Command, to a scheduler on the cores: take your share of the first ready tasks.
+pub const BOOTSTRAP: u32 = 0x7FFF_FFF1;
+/// Command, to the same: all have, so start.
+pub const START: u32 = 0x7FFF_FFF2;
 /// `COND`: ready for a first task.
 pub const COND_IDLE: u32 = 0xFFFF_FFFF;
 /// `COND`: the core has left its loop.
@@ -99,6 +103,10 @@ pub mod payload {
     pub const CALL: usize = 0;
     /// The [`Stamps`](super::Stamps).
     pub const STAMPS: usize = 3;
+    /// When a scheduler on the cores posted the task. It travels with the stamps.
+    pub const DISPATCHED: usize = 6;
+    /// The [`Part`](super::Part).
+    pub const PART: usize = 7;
     /// What `kernel_entry` receives: addresses of tensor descriptors, then scalars.
     pub const ARGS: usize = 8;
     /// `args[48]`: the address of the local context.
@@ -127,6 +135,30 @@ pub struct Call {
     pub timed: u16,
     /// The scalars' types, as [`Scalar::pack_types`](crate::Scalar::pack_types) gives them.
     pub scalar_types: u64,
+}
+
+/// Which share of its task a dispatch is.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Part {
+    /// Which block.
+    pub block: u16,
+    /// How many blocks the task has.
+    pub blocks: u16,
+    /// How many dispatches are sure to run at once, this one included, and may wait for each other.
+    pub gang: u16,
+    /// Non-zero if the gang is the whole task, and not just this block.
+    pub is_synchronised: u16,
+}
+
+impl Part {
+    /// The whole of a task.
+    pub const WHOLE: Self = Self {
+        block: 0,
+        blocks: 1,
+        gang: 1,
+        is_synchronised: 0,
+    };
 }
 
 /// When a core ran a task. It leaves them in the payload before FIN, and the scheduler records

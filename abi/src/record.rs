@@ -3,7 +3,7 @@
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::protocol::Stamps;
-use crate::{TaskForm, TensorDescriptor};
+use crate::{Cycles, TaskForm, TaskId, TaskOptions, TensorDescriptor};
 
 /// One task on one core, from swimlane level 1.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
@@ -33,9 +33,11 @@ pub struct PhaseRecord {
     pub start: u64,
     /// When it ended.
     pub end: u64,
+    /// The task that a marker is about.
+    pub task: u64,
     /// The scheduler's pass, from 1.
     pub pass: u32,
-    /// [`COMPLETE`](Self::COMPLETE) or [`DISPATCH`](Self::DISPATCH).
+    /// One of the constants below.
     pub kind: u16,
     /// Tasks handled.
     pub tasks: u16,
@@ -46,6 +48,68 @@ impl PhaseRecord {
     pub const COMPLETE: u16 = 0;
     /// Posting ready tasks to cores.
     pub const DISPATCH: u16 = 1;
+    /// Marks a task with no kernel.
+    pub const DUMMY: u16 = 2;
+    /// Marks a task whose predicate was false.
+    pub const SKIPPED: u16 = 3;
+    /// A scheduler on the cores takes its share of the first ready tasks.
+    pub const BOOTSTRAP: u16 = 4;
+    /// It posts tasks of which some came from another's inbox.
+    pub const STEAL: u16 = 5;
+    /// Any number of its passes in a row found nothing to do.
+    pub const IDLE: u16 = 6;
+
+    /// The marker of a task that finishes without running, at a time and in a pass.
+    pub fn marker(task: TaskId, form: TaskForm, (now, pass): (Cycles, u32)) -> Self {
+        let kind = if form == TaskForm::DUMMY {
+            Self::DUMMY
+        } else {
+            Self::SKIPPED
+        };
+        Self {
+            start: now.0,
+            end: now.0,
+            task: task.to_bits(),
+            pass,
+            kind,
+            tasks: 1,
+        }
+    }
+}
+
+/// What the AICPU did for one core, in a run that the cores schedule; from swimlane level 2.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct LifecycleRecord {
+    /// The core's physical id.
+    pub physical_id: u64,
+    /// When each [`Milestone`] was reached.
+    pub stamps: [u64; 10],
+}
+
+/// A point in a core's life, as the AICPU sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Milestone {
+    /// It has introduced itself.
+    HandshakeObserved,
+    /// All have.
+    HandshakesComplete,
+    /// The check of the topology begins.
+    ConfigStart,
+    /// It ends.
+    TopologyComplete,
+    /// The schedulers have been told to bootstrap.
+    ContextsPublished,
+    /// The wait for them begins.
+    BootstrapWaitStart,
+    /// It ends.
+    BootstrapComplete,
+    /// They have been told to start.
+    Released,
+    /// The core has been told to exit.
+    ExitSignalled,
+    /// It has.
+    ExitAcknowledged,
 }
 
 /// The time that one submit took, at swimlane level 4.
@@ -73,6 +137,8 @@ pub struct NodeRecord {
     pub task: u64,
     /// Its kernels.
     pub form: TaskForm,
+    /// What else it asked for.
+    pub options: TaskOptions,
     /// How many [`ArgRecord`]s it has.
     pub tensors: u32,
     /// How many [`AfterRecord`]s it has.

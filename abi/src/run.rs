@@ -1,9 +1,10 @@
-//! What the host tells the device about a run, and how a task's kernels are named.
+//! What the host tells the device about a run.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::{
-    CoreKind, CoreSet, MAX_KERNELS, MAX_RUN_SCALARS, MAX_RUN_TENSORS, MAX_THREADS, RINGS, Width,
+    CoreSet, MAX_KERNELS, MAX_RUN_SCALARS, MAX_RUN_TENSORS, MAX_TASK_TENSORS, MAX_THREADS, RINGS,
+    Width,
 };
 
 /// The capacities of one ring.
@@ -46,6 +47,19 @@ impl RingSizes {
     }
 }
 
+/// Who builds a run's graph, when, and who schedules it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mode {
+    /// An AICPU thread orchestrates while the others schedule.
+    Streamed,
+    /// The same, but the schedulers wait until it has returned.
+    Serial,
+    /// The host has built the whole graph, in ring 0, and the AICPUs schedule it.
+    HostBuilt,
+    /// The same, but the first AIV of each cluster schedules.
+    OnCores,
+}
+
 /// The first words of the arena. The rest of the [`Layout`](crate::Layout) follows from them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -76,6 +90,10 @@ pub struct RunDescription {
     pub scalars: u32,
     /// Entries in the kernel table: the highest function id plus one.
     pub kernels: u32,
+    /// A [`Mode`] code.
+    pub mode: u32,
+    /// Most tensors that any task has.
+    pub task_tensors: u32,
     /// Chip swimlane level, 0 to 4.
     pub swimlane_level: u32,
     /// Non-zero to record every submit's arguments.
@@ -100,6 +118,8 @@ impl RunDescription {
         tensors: 0,
         scalars: 0,
         kernels: 0,
+        mode: Mode::Streamed as u32,
+        task_tensors: MAX_TASK_TENSORS as u32,
         swimlane_level: 0,
         dep_gen: 0,
         phases: 0,
@@ -117,6 +137,33 @@ impl RunDescription {
         self.threads as usize - 1
     }
 
+    /// Its mode.
+    #[inline]
+    pub const fn mode(&self) -> Mode {
+        match self.mode {
+            0 => Mode::Streamed,
+            1 => Mode::Serial,
+            2 => Mode::HostBuilt,
+            _ => Mode::OnCores,
+        }
+    }
+
+    /// How many *agents* there are, who can make tasks ready: the AICPU threads, and after them any
+    /// schedulers on the cores, by cluster.
+    #[inline]
+    pub const fn agents(&self) -> usize {
+        let on_cores = matches!(self.mode(), Mode::OnCores);
+        (self.threads + if on_cores { self.clusters } else { 0 }) as usize
+    }
+
+    /// The agents that give tasks to cores.
+    pub const fn dispatchers(&self) -> core::ops::Range<usize> {
+        match self.mode() {
+            Mode::OnCores => self.threads as usize..self.agents(),
+            _ => 0..self.schedulers(),
+        }
+    }
+
     /// Whether every count is within its limits, so that a layout can be made from it.
     pub fn is_valid(&self) -> bool {
         self.rings.iter().all(RingSizes::is_valid)
@@ -127,6 +174,8 @@ impl RunDescription {
             && self.tensors as usize <= MAX_RUN_TENSORS
             && self.scalars as usize <= MAX_RUN_SCALARS
             && self.kernels as usize <= MAX_KERNELS
+            && self.mode <= Mode::OnCores as u32
+            && self.task_tensors as usize <= MAX_TASK_TENSORS
             && self.swimlane_level <= 4
     }
 }
@@ -137,43 +186,6 @@ impl RunDescription {
 pub struct KernelEntry {
     /// Address of the kernel; 0 if the id is not in use.
     pub code: u64,
-    /// The [`CoreKind`] code of the cores that can run it.
+    /// The [`CoreKind`](crate::CoreKind) code of the cores that can run it.
     pub kind: u64,
-}
-
-/// Which kernel runs on each lane of a cluster, and in how many blocks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub struct TaskForm {
-    /// Function ids for the AIC, AIV0 and AIV1, or [`UNUSED`](Self::UNUSED).
-    pub kernels: [u16; 3],
-    /// Copies of the task; 0 for an allocation, which runs nothing.
-    pub blocks: u16,
-}
-
-impl TaskForm {
-    /// Marks a lane without a kernel.
-    pub const UNUSED: u16 = u16::MAX;
-    /// A task that only allocates outputs.
-    pub const ALLOCATION: Self = Self {
-        kernels: [Self::UNUSED; 3],
-        blocks: 0,
-    };
-
-    /// One kernel on one core.
-    #[inline]
-    pub const fn single(kind: CoreKind, kernel: u16) -> Self {
-        let mut kernels = [Self::UNUSED; 3];
-        kernels[kind as usize] = kernel;
-        Self { kernels, blocks: 1 }
-    }
-
-    /// The first lane that has a kernel, and that kernel.
-    #[inline]
-    pub const fn lead(&self) -> (CoreKind, u16) {
-        match self.kernels[0] {
-            Self::UNUSED => (CoreKind::Aiv, self.kernels[1]),
-            kernel => (CoreKind::Aic, kernel),
-        }
-    }
 }

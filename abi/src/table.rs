@@ -8,7 +8,7 @@
 
 use core::ffi::c_void;
 
-use crate::{Scalar, TaskForm, TensorDescriptor};
+use crate::{Scalar, TaskForm, TaskOptions, TensorDescriptor};
 
 /// The version that this file describes.
 pub const VERSION: u32 = 1;
@@ -58,6 +58,10 @@ pub struct TaskTensor {
     pub tensor: *mut TensorDescriptor,
     /// An [`Access`](crate::Access) code.
     pub access: u8,
+    /// Non-zero if a new output's elements are to start as `first_value`.
+    pub is_filled: u8,
+    /// The bits of that value.
+    pub first_value: u64,
 }
 
 /// A task to submit.
@@ -68,6 +72,12 @@ pub struct TaskCall {
     pub size: usize,
     /// Its kernels.
     pub form: TaskForm,
+    /// What else it asks for. The runtime works out `element_size` and `manual_scope` itself.
+    pub options: TaskOptions,
+    /// Its predicate's element, or null.
+    pub element: *const TensorDescriptor,
+    /// What that is compared with.
+    pub target: i64,
     /// Its tensors.
     pub tensors: Slice<TaskTensor>,
     /// Its scalars.
@@ -88,18 +98,22 @@ pub struct Table {
     pub version: u32,
     /// Opaque.
     pub runtime: *mut c_void,
+    /// How many clusters the run has.
+    pub clusters: u32,
     /// The run's tensors.
     pub tensors: Slice<TensorDescriptor>,
     /// The run's scalars.
     pub scalars: Slice<Scalar>,
     /// Adds a task, and gives its id.
     pub submit: unsafe extern "C" fn(*mut c_void, task: &TaskCall, id: &mut u64) -> i32,
-    /// Opens a scope.
-    pub begin_scope: unsafe extern "C" fn(*mut c_void, source: &Source) -> i32,
+    /// Opens a scope, which is a manual one if `is_manual` is non-zero.
+    pub begin_scope: unsafe extern "C" fn(*mut c_void, is_manual: u32, source: &Source) -> i32,
     /// Closes the innermost scope.
     pub end_scope: unsafe extern "C" fn(*mut c_void),
     /// Waits for the writers of a view's first element, and gives its bits.
     pub read: unsafe extern "C" fn(*mut c_void, &TensorDescriptor, &Source, bits: &mut u64) -> i32,
+    /// Waits for the readers and writers of a view's first element, and sets its bits.
+    pub write: unsafe extern "C" fn(*mut c_void, &TensorDescriptor, &Source, bits: u64) -> i32,
     /// Fails the run with a [`Status`](crate::Status) code, a message and a `file:line`.
     pub fail: unsafe extern "C" fn(*mut c_void, status: u32, message: Slice<u8>, site: Slice<u8>),
 }

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 use arrayvec::ArrayVec;
-use simpler_abi::protocol::{Call, payload};
+use simpler_abi::protocol::{Call, Part, payload};
 use simpler_abi::{
     Access, ByteSize, DeviceAddr, Element, MAX_RANK, MAX_TASK_SCALARS, MAX_TASK_TENSORS, Memory,
     Scalar, TensorDescriptor, Word, words_of,
@@ -25,12 +25,26 @@ pub type KernelFn = fn(&Kernel<'_>) -> Result;
 pub trait KernelHardware: GlobalMemory {
     /// Keeps the core busy for `duration`.
     fn spend(&self, duration: Duration);
+
+    /// Adds `duration` to what the kernel takes on a clock that models time.
+    fn declare_cost(&self, _duration: Duration) {}
+
+    /// Waits until all of the kernel's gang have called this.
+    fn barrier(&self) -> Result {
+        Ok(())
+    }
+
+    /// Which vector core of its cluster this is; 0 on a matrix core.
+    fn lane(&self) -> usize {
+        0
+    }
 }
 
 /// A kernel's handle on its arguments and its core.
 pub struct Kernel<'call> {
     hw: &'call dyn KernelHardware,
     arguments: Arguments<'call>,
+    part: Part,
     /// What is left of the core's own memory.
     local: Cell<&'call mut [u8]>,
 }
@@ -40,12 +54,13 @@ pub struct Kernel<'call> {
 pub fn call_kernel(
     function: KernelFn,
     hw: &dyn KernelHardware,
-    arguments: Arguments<'_>,
+    (arguments, part): (Arguments<'_>, Part),
     local: &mut [u8],
 ) -> Result {
     function(&Kernel {
         hw,
         arguments,
+        part,
         local: Cell::new(local),
     })
 }
@@ -77,10 +92,11 @@ pub unsafe fn call_kernel_from_payload(
         ));
     }
     // SAFETY: the orchestrator wrote these descriptors from valid tensors of this run.
+    let arguments = unsafe { Arguments::new(&tensors, &scalars) };
     call_kernel(
         function,
         hw,
-        unsafe { Arguments::new(&tensors, &scalars) },
+        (arguments, memory.read(payload + payload::PART)),
         local,
     )
 }
@@ -160,12 +176,46 @@ impl<'call> Kernel<'call> {
         Ok(())
     }
 
-    /// Keeps the core busy for `duration`, to stand in for real work.
+    /// Which of the task's [blocks](simpler_graph::Task::blocks) this is, from 0.
+    #[inline]
+    pub fn block_index(&self) -> usize {
+        self.part.block.into()
+    }
+
+    /// How many blocks the task has.
+    #[inline]
+    pub fn block_count(&self) -> usize {
+        self.part.blocks.into()
+    }
+
+    /// Which vector core of its cluster this runs on, 0 or 1. On a matrix core it is 0.
+    pub fn lane(&self) -> usize {
+        self.hw.lane()
+    }
+
+    /// Waits until every kernel that is sure to run beside this one has got here too: the lanes of
+    /// its block, or of all blocks if they [start together](simpler_graph::Task::sync_start). What
+    /// they stored before can be loaded after. It is an error if one of them has returned.
+    #[track_caller]
+    pub fn barrier(&self) -> Result {
+        match self.hw.barrier() {
+            Ok(()) => Ok(()),
+            Err(error) => Err(Error::new(error)),
+        }
+    }
+
+    /// Says how long the kernel would take on an NPU; several calls add up. The simulator's virtual
+    /// clock then takes that in place of the CPU time that it measures. Elsewhere it does nothing.
+    #[inline]
+    pub fn declare_cost(&self, duration: Duration) {
+        self.hw.declare_cost(duration);
+    }
+
+    /// Keeps the core busy for `duration`, to stand in for real work. On the virtual clock it is
+    /// [`declare_cost`](Self::declare_cost).
     #[inline]
     pub fn spend(&self, duration: Duration) {
-        if !duration.is_zero() {
-            self.hw.spend(duration);
-        }
+        self.hw.spend(duration);
     }
 
     #[inline]

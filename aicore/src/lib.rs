@@ -1,11 +1,13 @@
-//! The AICore program: the resident loop that takes tasks from a scheduler, and the API that
-//! safe kernels are written against.
+//! The AICore program: the resident loop that takes tasks from a scheduler, a scheduler for the
+//! cores themselves, and the API that safe kernels are written against.
 //!
 //! This is an internal crate of `simpler`; only what `simpler` re-exports is stable.
 #![no_std]
 
 mod kernel;
 mod resident;
+mod scheduler;
 
 pub use kernel::{Kernel, KernelFn, KernelHardware, call_kernel, call_kernel_from_payload};
 pub use resident::{Core, CoreHardware};
+pub use scheduler::CoreScheduler;

@@ -1,15 +1,28 @@
 //! The core's side of the [`protocol`](simpler_abi::protocol).
 
-use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use simpler_abi::protocol::{self, Call, Dispatch, Handshake, Stamps, payload};
 use simpler_abi::{
-    CoreId, CoreKind, DeviceAddr, Fault, Hardware, LINE, Layout, Memory, Status, Step, Word,
+    CoreId, CoreKind, DeviceAddr, Fault, Hardware, LINE, Layout, Memory, Mode, Status, Step, Word,
+    Work,
 };
-use simpler_graph::Result;
+use simpler_graph::{GlobalMemory, Result};
 
 /// What a core can do beyond any processor.
-pub trait CoreHardware: Hardware {
+pub trait CoreHardware: Hardware + GlobalMemory {
+    /// The arena, by loads, stores and atomics that go round the core's cache.
+    fn uncached(&self) -> &[AtomicU64];
+
+    /// Stores `value` uncached, after all earlier writes to memory, for `core` to find.
+    fn signal(&self, at: Word, value: u32, _core: CoreId) {
+        self.uncached().store(at, value.into(), Release);
+    }
+
+    /// Says that the scheduler on `core` may find a task to steal. On hardware it polls anyway.
+    fn nudge(&self, _core: CoreId) {}
+
     /// The id that selects this core's register window.
     fn physical_id(&self) -> u32;
 
@@ -27,13 +40,22 @@ pub trait CoreHardware: Hardware {
 enum State {
     Started,
     Introduced,
+    /// `last` is the latest command, or the number of the latest task from a scheduler on the cores.
     Open {
         payloads: Word,
-        command: u32,
+        last: u32,
     },
     /// A kernel failed. Any event of a task posted behind it would pass for its FIN.
     Failed,
     Exited,
+}
+
+/// How a scheduler on the cores reaches one.
+#[derive(Clone, Copy, Debug)]
+struct Signals {
+    scheduler: CoreId,
+    posted: Word,
+    done: Word,
 }
 
 /// One core's resident loop.
@@ -42,45 +64,69 @@ pub struct Core {
     id: CoreId,
     kind: CoreKind,
     arena: DeviceAddr,
+    /// `None` if its tasks come through its registers.
+    signals: Option<Signals>,
     state: State,
 }
 
 impl Core {
-    /// A core that has just been launched on the arena at `arena`.
-    pub fn new(id: CoreId, kind: CoreKind, arena: DeviceAddr) -> Self {
+    /// A core that has just been launched.
+    pub fn new(layout: &Layout, id: CoreId) -> Self {
+        let (run, width) = (&layout.run, layout.run.width());
+        let signals = (run.mode() == Mode::OnCores).then(|| Signals {
+            scheduler: width.cluster(width.place(id).0)[1],
+            posted: layout.posted(id),
+            done: layout.done(id),
+        });
         Self {
             id,
-            kind,
-            arena,
+            kind: width.kind(id),
+            arena: DeviceAddr(run.arena),
+            signals,
             state: State::Started,
         }
+    }
+
+    /// Whether it has shaken hands, and not failed or exited.
+    pub(crate) fn is_open(&self) -> bool {
+        matches!(self.state, State::Open { .. })
     }
 
     /// Acts on the latest command, which may mean running a whole kernel.
     #[inline]
     pub fn step(&mut self, hw: &impl CoreHardware) -> Step {
         let (payloads, last) = match self.state {
-            State::Open { payloads, command } => (payloads, command),
+            State::Open { payloads, last } => (payloads, last),
             State::Started => return self.introduce(hw),
             State::Introduced => match self.open(hw) {
-                Some(payloads) => (payloads, protocol::IDLE),
+                Some(opened) => opened,
                 None => return Step::Idle,
             },
             State::Failed if hw.command() == protocol::EXIT => return self.exit(hw),
             State::Failed => return Step::Idle,
             State::Exited => return Step::Done,
         };
-        let command = hw.command();
-        self.state = State::Open { payloads, command };
-        match command {
-            protocol::EXIT => self.exit(hw),
-            _ if command == last => Step::Idle,
-            _ => {
-                let number = Dispatch(command);
-                self.run(hw, number, payloads + number.slot() * payload::WORDS);
-                Step::Busy
+        let next = match (hw.command(), self.signals) {
+            (protocol::EXIT, _) => return self.exit(hw),
+            (command, None) => command,
+            (_, Some(signals)) if hw.uncached().load(signals.posted, Acquire) == last.into() => {
+                last
             }
+            (_, Some(_)) => Dispatch(last).next().0,
+        };
+        if next == last {
+            return Step::Idle;
         }
+        self.state = State::Open {
+            payloads,
+            last: next,
+        };
+        self.run(
+            hw,
+            Dispatch(next),
+            payloads + Dispatch(next).slot() * payload::WORDS,
+        );
+        Step::Busy
     }
 
     fn introduce(&mut self, hw: &impl CoreHardware) -> Step {
@@ -108,18 +154,22 @@ impl Core {
         Step::Done
     }
 
-    /// The core's payloads, once the scheduler has answered.
-    fn open(&self, hw: &impl CoreHardware) -> Option<Word> {
+    /// Takes the scheduler's answer, if it has come.
+    fn open(&mut self, hw: &impl CoreHardware) -> Option<(Word, u32)> {
         if hw.command() == protocol::CLOSED {
             return None;
         }
         let at = Layout::handshake(self.id);
         hw.memory().observe(at, LINE);
-        let payloads = hw.memory().load(at + Handshake::PAYLOADS, Relaxed);
-        (payloads != 0).then(|| {
-            hw.report(protocol::COND_IDLE);
-            Word::at(DeviceAddr(payloads), self.arena)
-        })
+        let addr =
+            Some(hw.memory().load(at + Handshake::PAYLOADS, Relaxed)).filter(|addr| *addr != 0)?;
+        let (payloads, last) = (
+            Word::at(DeviceAddr(addr), self.arena),
+            self.signals.map_or(protocol::IDLE, |_| 0),
+        );
+        hw.report(protocol::COND_IDLE);
+        self.state = State::Open { payloads, last };
+        Some((payloads, last))
     }
 
     #[inline]
@@ -129,7 +179,10 @@ impl Core {
         let call: Call = memory.read(payload + payload::CALL);
         let stamp = || if call.timed == 0 { 0 } else { hw.counter().0 };
         let receive = stamp();
-        hw.report(number.ack());
+        if self.signals.is_none() {
+            hw.report(number.ack());
+        }
+        hw.charge(Work::Start);
         let start = stamp();
         let result = hw.call(call, payload);
         if call.timed != 0 {
@@ -143,9 +196,10 @@ impl Core {
             );
             memory.publish(payload, LINE);
         }
-        match result {
-            Ok(()) => hw.report(number.fin()),
-            Err(error) => {
+        match (result, self.signals) {
+            (Ok(()), None) => hw.report(number.fin()),
+            (Ok(()), Some(signals)) => hw.signal(signals.done, number.0, signals.scheduler),
+            (Err(error), _) => {
                 let fault = Fault {
                     status: Status::KernelFault.code(),
                     task: memory.load(payload + payload::TASK, Relaxed),
@@ -153,7 +207,7 @@ impl Core {
                     core: self.id.0,
                     ..error.into()
                 };
-                fault.latch(memory);
+                fault.latch(hw.uncached());
                 self.state = State::Failed;
             }
         }

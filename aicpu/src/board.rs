@@ -29,10 +29,10 @@ impl Occupancy {
     /// That of each scheduler.
     pub(crate) fn all<'a, M: Memory + ?Sized>(
         memory: &'a M,
-        layout: &Layout,
+        layout: &'a Layout,
     ) -> impl Iterator<Item = Self> + 'a {
         (0..layout.run.schedulers())
-            .map(|thread| Self(memory.load(Layout::occupancy(thread), Relaxed)))
+            .map(|thread| Self(memory.load(layout.occupancy(thread), Relaxed)))
     }
 
     /// Whether its handshakes are done.
@@ -56,17 +56,22 @@ pub(crate) struct Progress {
     pub(crate) orchestrated: bool,
     pub(crate) submitted: u64,
     pub(crate) completed: u64,
+    /// Finished jobs of tasks that have several, which show that a long one is moving.
+    pub(crate) jobs: u64,
 }
 
 impl Progress {
     /// Reads them. The running count of submits is on a line that the orchestrator keeps hot.
     pub(crate) fn read(memory: &(impl Memory + ?Sized), layout: &Layout) -> Self {
         let total = memory.load(Layout::TOTAL, Acquire).checked_sub(1);
-        let threads = 0..layout.run.threads as usize;
+        let agents = 0..layout.run.agents();
         Self {
             orchestrated: total.is_some(),
-            completed: threads
-                .map(|thread| memory.load(Layout::completed(thread), Acquire))
+            completed: agents
+                .map(|agent| memory.load(layout.completed(agent), Acquire))
+                .sum(),
+            jobs: (0..layout.run.schedulers())
+                .map(|thread| memory.load(layout.jobs(thread), Relaxed))
                 .sum(),
             submitted: total.unwrap_or_else(|| memory.load(Layout::SUBMITTED, Relaxed)),
         }

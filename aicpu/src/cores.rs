@@ -3,17 +3,18 @@
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use simpler_abi::protocol::{self, Call, Dispatch, Handshake, LocalContext, payload};
+use simpler_abi::protocol::{self, Dispatch, Handshake, LocalContext, payload};
 use simpler_abi::{
-    Chip, CoreId, CoreKind, CoreSet, Cycles, Fault, Hardware, KernelEntry, LINE, Layout, Memory,
-    Register, Status, TaskId, Word,
+    Chip, CoreId, CoreKind, CoreSet, Cycles, Fault, Hardware, LINE, Layout, Memory, Register,
+    Status,
 };
-use simpler_graph::readiness::Slots;
+use simpler_graph::GlobalMemory;
+use simpler_graph::dispatch::Job;
 
 use crate::board::{Activity, Occupancy};
 
 /// What a scheduler's thread can do beyond any processor.
-pub trait SchedulerHardware: Hardware {
+pub trait SchedulerHardware: Hardware + GlobalMemory {
     /// The chip that it is on.
     fn chip(&self) -> &Chip;
 
@@ -35,9 +36,8 @@ pub trait SchedulerHardware: Hardware {
 /// A task that was given to a core.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Posted {
-    pub(crate) task: TaskId,
+    pub(crate) job: Job,
     pub(crate) number: Dispatch,
-    pub(crate) kernel: u16,
     pub(crate) at: Cycles,
 }
 
@@ -78,9 +78,8 @@ impl Cores {
             }
         }
         let nothing = Posted {
-            task: TaskId::NONE,
+            job: Job::NONE,
             number: Dispatch(0),
-            kernel: 0,
             at: Cycles(0),
         };
         let lane = Lane {
@@ -108,6 +107,23 @@ impl Cores {
 
     pub(crate) fn open(&self) -> CoreSet {
         self.open
+    }
+
+    pub(crate) fn dismissed(&self) -> CoreSet {
+        self.dismissed
+    }
+
+    pub(crate) fn owned(&self, kind: CoreKind) -> CoreSet {
+        self.owned[kind as usize]
+    }
+
+    pub(crate) fn physical_id(&self, core: CoreId) -> u32 {
+        self.lanes[core.0 as usize].physical_id
+    }
+
+    #[inline]
+    pub(crate) fn next_number(&self, core: CoreId) -> Dispatch {
+        self.lanes[core.0 as usize].next
     }
 
     #[inline]
@@ -155,7 +171,7 @@ impl Cores {
         };
         suspects
             .map(front)
-            .min_by_key(|(_, posted)| posted.task.local())
+            .min_by_key(|(_, posted)| posted.job.task.local())
     }
 
     /// Answers `core`, if it has introduced itself.
@@ -178,39 +194,29 @@ impl Cores {
                 .latch(memory);
         }
         prepare_payloads(memory, layout, core);
+        if hw.chip().has_fast_path {
+            hw.write_register(physical_id, Register::FastPath, protocol::FAST_PATH_OPEN);
+        }
+        hw.write_register(physical_id, Register::Command, protocol::IDLE);
+        // The read makes sure that no command of an earlier launch is left when the address appears.
+        hw.read_register(physical_id, Register::Cond);
         memory.store(
             at + Handshake::PAYLOADS,
             layout.address(layout.payloads(core)).0,
             Relaxed,
         );
         memory.publish(at, LINE);
-        if hw.chip().has_fast_path {
-            hw.write_register(physical_id, Register::FastPath, protocol::FAST_PATH_OPEN);
-        }
-        hw.write_register(physical_id, Register::Command, protocol::IDLE);
         self.lanes[core.0 as usize].physical_id = physical_id;
         self.open.insert(core);
     }
 
-    /// Gives `task` to a core that is idle or half full. `stamp` is read just before it can start.
+    /// Starts `job`, whose payload is ready, on a core that is idle or half full.
     #[inline]
-    pub(crate) fn post(
-        &mut self,
-        hw: &impl SchedulerHardware,
-        layout: &Layout,
-        (core, task): (CoreId, TaskId),
-        stamp: impl FnOnce() -> Cycles,
-    ) {
+    pub(crate) fn post(&mut self, hw: &impl SchedulerHardware, core: CoreId, job: Job, at: Cycles) {
         let lane = &mut self.lanes[core.0 as usize];
         let number = lane.next;
         lane.next = number.next();
-        let kernel = fill_payload(hw, layout, layout.payload(core, number), task);
-        lane.posted[number.slot()] = Posted {
-            task,
-            number,
-            kernel,
-            at: stamp(),
-        };
+        lane.posted[number.slot()] = Posted { job, number, at };
         if self.busy.contains(core) {
             self.doubled.insert(core);
         } else {
@@ -304,39 +310,4 @@ fn prepare_payloads(memory: &(impl Memory + ?Sized), layout: &Layout, core: Core
             },
         );
     }
-}
-
-/// Writes the call of `task` into the payload at `at`, and returns its function id.
-#[inline]
-fn fill_payload(hw: &impl SchedulerHardware, layout: &Layout, at: Word, task: TaskId) -> u16 {
-    let memory = hw.memory();
-    let slots = Slots::new(memory, layout);
-    let header = slots.header(task);
-    let kernel = header.form.lead().1;
-    let call = Call {
-        code: memory.read::<KernelEntry>(layout.kernel(kernel)).code,
-        kernel,
-        tensors: header.tensors as u16,
-        scalars: header.scalars as u16,
-        scalar_types: header.scalar_types,
-        timed: u16::from(layout.run.swimlane_level != 0),
-    };
-    memory.write(at + payload::CALL, &call);
-    for index in 0..header.tensors {
-        let descriptor = layout.ring(task).tensor(task.local(), index);
-        memory.store(
-            at + payload::ARGS + index,
-            layout.address(descriptor).0,
-            Relaxed,
-        );
-        hw.prefetch(descriptor);
-        hw.prefetch(descriptor + LINE);
-    }
-    for index in 0..header.scalars {
-        let scalar = memory.load(slots.scalar(task, index), Relaxed);
-        memory.store(at + payload::ARGS + header.tensors + index, scalar, Relaxed);
-    }
-    memory.store(at + payload::TASK, task.to_bits(), Relaxed);
-    memory.publish(at, payload::WORDS);
-    kernel
 }

@@ -11,7 +11,6 @@ mod cores;
 mod gate;
 mod orchestration;
 mod phases;
-mod recorder;
 mod scheduler;
 mod watchdog;
 
@@ -19,3 +18,4 @@ pub use cores::SchedulerHardware;
 pub use gate::{Role, pass_gate};
 pub use orchestration::orchestrate;
 pub use scheduler::Scheduler;
+pub use watchdog::Watchdog;

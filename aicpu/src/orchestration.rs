@@ -1,21 +1,19 @@
 //! The orchestrator's thread: waits for the cores, runs the user's function, and records its
-//! submits.
+//! submits. If the host has built the graph, it only takes that in and hands it back.
 
 use alloc::vec::Vec;
-use core::sync::atomic::Ordering::Release;
+use core::sync::atomic::Ordering::{Acquire, Release};
 
 use simpler_abi::phase::Phase;
-use simpler_abi::record::{AfterRecord, ArgRecord, NodeRecord, SubmitRecord};
+use simpler_abi::recorder::{Active, Recorder};
 use simpler_abi::{
-    Fault, Layout, Memory, Plain, Scalar, Stream, TaskId, TensorDescriptor, words_of,
+    Fault, Layout, Memory, Mode, Plain, Scalar, Stream, TensorDescriptor, Work, words_of,
 };
-use simpler_graph::{
-    Arguments, Error, Orchestrator, OrchestratorHardware, Request, Result, Runtime, Site, Tensor,
-};
+use simpler_graph::journal::{Entry, Journal};
+use simpler_graph::{Arguments, Orchestrator, OrchestratorHardware, Result, Runtime};
 
 use crate::board::Occupancy;
 use crate::phases::Phases;
-use crate::recorder::{Active, Recorder};
 
 /// Lives out the orchestrator's thread. `function` calls the user's code on the runtime and the
 /// run's arguments; if it fails, so does the run.
@@ -35,6 +33,9 @@ pub unsafe fn orchestrate<H: OrchestratorHardware>(
         }
         hw.pause();
     }
+    if layout.run.mode() >= Mode::HostBuilt {
+        return hold_graph(hw, layout, &phases);
+    }
 
     phases.mark(
         hw,
@@ -51,16 +52,12 @@ pub unsafe fn orchestrate<H: OrchestratorHardware>(
     let arguments = unsafe { Arguments::new(&tensors, &scalars) };
 
     phases.mark(hw, &[Phase::ConfigValidate], &[Phase::ArenaWire]);
-    let mut recorded = Recorded::new(hw, layout);
+    let mut journal = Journal::new(Orchestrator::new(hw, layout), to_rings(hw, layout));
     phases.mark(hw, &[Phase::ArenaWire], &[Phase::Orch]);
-    memory.store(Layout::GATE, 1, Release);
-    let watched = recorded.submits.is_on() || recorded.nodes.is_on();
-    let runtime: &mut dyn Runtime = if watched {
-        &mut recorded
-    } else {
-        &mut recorded.orchestrator
-    };
-    if let Err(error) = function(runtime, arguments) {
+    if layout.run.mode() == Mode::Streamed {
+        open_gate(hw);
+    }
+    if let Err(error) = function(journal.runtime(), arguments) {
         Fault::from(error).latch(memory);
     }
     phases.mark(
@@ -68,18 +65,27 @@ pub unsafe fn orchestrate<H: OrchestratorHardware>(
         &[Phase::Orch, Phase::GraphBuild, Phase::DeviceWall],
         &[],
     );
-    recorded.orchestrator.finish();
+    journal.orchestrator.finish();
+    if layout.run.mode() == Mode::Serial {
+        open_gate(hw);
+    }
 }
 
-/// An orchestrator whose submits are recorded.
-struct Recorded<'a, H> {
-    hw: &'a H,
-    orchestrator: Orchestrator<'a, H>,
-    count: u64,
-    submits: Active<SubmitRecord>,
-    nodes: Active<NodeRecord>,
-    args: Active<ArgRecord>,
-    after: Active<AfterRecord>,
+fn open_gate(hw: &impl OrchestratorHardware) {
+    hw.charge(Work::Submit);
+    hw.memory().store(Layout::GATE, 1, Release);
+}
+
+/// The host copies a graph past the AICPUs' caches, and will copy the next over this one.
+fn hold_graph(hw: &impl OrchestratorHardware, layout: &Layout, phases: &Phases) {
+    let (memory, part) = (hw.memory(), layout.scheduled_part());
+    memory.observe_from_host(part.start, part.end.0 - part.start.0);
+    phases.mark(hw, &[Phase::Preamble, Phase::DeviceWall], &[]);
+    open_gate(hw);
+    while memory.load(Layout::LEFT, Acquire) < layout.run.schedulers() as u64 {
+        hw.pause();
+    }
+    memory.publish_to_host(part.start, part.end.0 - part.start.0);
 }
 
 #[inline]
@@ -90,87 +96,19 @@ fn send<R: Plain>(hw: &impl OrchestratorHardware, recorder: &mut Active<R>, reco
     recorder.push(hw, record);
 }
 
-impl<'a, H: OrchestratorHardware> Recorded<'a, H> {
-    fn new(hw: &'a H, layout: &'a Layout) -> Self {
-        Self {
-            hw,
-            orchestrator: Orchestrator::new(hw, layout),
-            count: 0,
-            submits: Active::open(layout, Stream::Submits),
-            nodes: Active::open(layout, Stream::Nodes),
-            args: Active::open(layout, Stream::Args),
-            after: Active::open(layout, Stream::After),
-        }
-    }
-
-    fn record_arguments(&mut self, task: TaskId, request: &Request<'_>) {
-        let (hw, node) = (self.hw, self.count);
-        let mut tensors = 0;
-        for (access, tensor) in request.tensors() {
-            let tensor = TensorDescriptor {
-                access: access as u8,
-                ..*tensor
-            };
-            send(hw, &mut self.args, &ArgRecord { node, tensor });
-            tensors += 1;
-        }
-        for producer in request.after() {
-            send(
-                hw,
-                &mut self.after,
-                &AfterRecord {
-                    node,
-                    producer: producer.to_bits(),
-                },
-            );
-        }
-        let (form, after) = (request.form(), request.after().len() as u32);
-        let record = NodeRecord {
-            index: node,
-            task: task.to_bits(),
-            form,
-            tensors,
-            after,
-        };
-        send(hw, &mut self.nodes, &record);
-    }
-}
-
-// SAFETY: the orchestrator places the outputs.
-unsafe impl<H: OrchestratorHardware> Runtime for Recorded<'_, H> {
-    fn submit(&mut self, request: &mut Request<'_>) -> Result<TaskId> {
-        let start = self.submits.is_on().then(|| self.hw.counter().0);
-        let task = self.orchestrator.submit(request)?;
-        if let Some(start) = start {
-            let end = self.hw.counter().0;
-            let record = SubmitRecord {
-                task: task.to_bits(),
-                index: self.count,
-                start,
-                end,
-            };
-            send(self.hw, &mut self.submits, &record);
-        }
-        if self.nodes.is_on() {
-            self.record_arguments(task, request);
-        }
-        self.count += 1;
-        Ok(task)
-    }
-
-    fn begin_scope(&mut self, site: Site) -> Result {
-        self.orchestrator.begin_scope(site)
-    }
-
-    fn end_scope(&mut self) {
-        self.orchestrator.end_scope();
-    }
-
-    fn read(&mut self, element: &Tensor<'_>, site: Site) -> Result<u64> {
-        self.orchestrator.read(element, site)
-    }
-
-    fn fail(&mut self, error: Error) -> Error {
-        self.orchestrator.fail(error)
+fn to_rings(hw: &impl OrchestratorHardware, layout: &Layout) -> impl FnMut(Entry) {
+    let (mut submits, mut nodes) = (
+        Active::open(layout, Stream::Submits),
+        Active::open(layout, Stream::Nodes),
+    );
+    let (mut args, mut after) = (
+        Active::open(layout, Stream::Args),
+        Active::open(layout, Stream::After),
+    );
+    move |entry| match entry {
+        Entry::Submit(record) => send(hw, &mut submits, &record),
+        Entry::Node(record) => send(hw, &mut nodes, &record),
+        Entry::Arg(record) => send(hw, &mut args, &record),
+        Entry::After(record) => send(hw, &mut after, &record),
     }
 }

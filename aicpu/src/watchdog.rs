@@ -2,8 +2,9 @@
 
 use simpler_abi::Cycles;
 
+/// The time for which a count has stood still.
 #[derive(Debug)]
-pub(crate) struct Watchdog {
+pub struct Watchdog {
     timeout: u64,
     /// The progress count and the time at the last look.
     last: Option<(u64, Cycles)>,
@@ -11,7 +12,8 @@ pub(crate) struct Watchdog {
 }
 
 impl Watchdog {
-    pub(crate) fn new(timeout: Cycles) -> Self {
+    /// One that has seen nothing yet.
+    pub fn new(timeout: Cycles) -> Self {
         Self {
             timeout: timeout.0,
             last: None,
@@ -23,7 +25,7 @@ impl Watchdog {
     ///
     /// A gap between two looks counts for at most a quarter of it: a long gap means that this
     /// thread was not running, as in a suspended process, and perhaps no other was.
-    pub(crate) fn has_expired(&mut self, progress: u64, now: Cycles) -> bool {
+    pub fn has_expired(&mut self, progress: u64, now: Cycles) -> bool {
         self.stalled = match self.last.replace((progress, now)) {
             Some((before, then)) if before == progress => {
                 self.stalled + now.since(then).0.min(self.timeout.div_ceil(4))

@@ -27,6 +27,8 @@ struct Bench {
     writes: RefCell<Vec<(Register, u32)>>,
 }
 
+impl simpler_graph::Flat for Bench {}
+
 impl Hardware for Bench {
     type Memory = [AtomicU64];
 
@@ -65,16 +67,11 @@ impl Bench {
         };
         let layout = Layout::new(run).unwrap();
         let arena: Vec<_> = (0..layout.end.0).map(|_| AtomicU64::new(0)).collect();
-        let (memory, mut queues) = (&arena[..], ReadyQueues::new(1));
+        let (memory, mut queues) = (&arena[..], ReadyQueues::new(&layout, 1));
         for task in [0, 1, 2].map(|local| TaskId::new(0, local)) {
-            let header = Header {
-                form: TaskForm::single(CoreKind::Aic, 0),
-                tensors: 0,
-                scalars: 0,
-                scalar_types: 0,
-            };
+            let header = Header::plain(TaskForm::single(CoreKind::Aic, 0));
             Slots::new(memory, &layout).open(task, header, &[], 0);
-            queues.push(memory, &layout, CoreKind::Aic, task);
+            queues.push(memory, &layout, header.queue, task);
         }
         memory.store(Layout::GATE, 1, Relaxed);
         memory.store(Layout::TOTAL, 4, Relaxed);

@@ -4,9 +4,12 @@ use std::time::Duration;
 
 use simpler::device::{Error, Result, Tensor};
 use simpler::{DataType, Element, TaskId};
+use simpler_abi::protocol::Part;
 use simpler_abi::{BUFFER_ALIGN, DeviceAddr, Scalar, TensorDescriptor};
 use simpler_aicore::{KernelHardware, call_kernel};
-use simpler_graph::{Arguments, Flat, GlobalMemory, Request, Runtime, Site, descriptor_of};
+use simpler_graph::{
+    Arguments, Flat, GlobalMemory, Request, Runtime, ScopeKind, Site, descriptor_of,
+};
 use simpler_workloads::Program;
 
 const MEMORY_BYTES: usize = 64 << 20;
@@ -89,12 +92,12 @@ unsafe impl Runtime for Serial {
                 }));
             // SAFETY: a request's tensors are valid.
             let arguments = unsafe { Arguments::new(&self.tensors, request.scalars()) };
-            call_kernel(kernel, &Cpu, arguments, &mut self.local)?;
+            call_kernel(kernel, &Cpu, (arguments, Part::WHOLE), &mut self.local)?;
         }
         Ok(TaskId::NONE)
     }
 
-    fn begin_scope(&mut self, _: Site) -> Result {
+    fn begin_scope(&mut self, _: ScopeKind, _: Site) -> Result {
         self.scopes.push(self.top);
         Ok(())
     }
@@ -108,6 +111,14 @@ unsafe impl Runtime for Serial {
         // SAFETY: the runtime is given a view of one element.
         unsafe { Cpu.read_global(descriptor_of(element).first_element(), &mut bits[..size]) };
         Ok(u64::from_le_bytes(bits))
+    }
+
+    fn write(&mut self, _: &Tensor<'_>, _: u64, _: Site) -> Result {
+        Err(Error::new("the plain loop runs only plain tasks"))
+    }
+
+    fn clusters(&self) -> u32 {
+        1
     }
 
     fn fail(&mut self, error: Error) -> Error {

@@ -44,6 +44,11 @@ impl Heap {
         self.capacity
     }
 
+    /// The bytes up to the end of the latest block.
+    pub(crate) fn head(&self) -> u64 {
+        self.head
+    }
+
     /// Claims a block and returns its offset; it may be used once [`has_room`](Self::has_room).
     /// The error is the bytes of the open scopes. If those are within the capacity, the gap at the
     /// wrap was too much; twice as many always suffice.
@@ -69,6 +74,17 @@ impl Heap {
             None if bytes > self.last_scope_bytes.max(self.capacity / 8) => self.capacity,
             None => bytes.max(self.last_scope_bytes),
         }
+    }
+
+    /// The bytes from the oldest block in use to the end of the latest.
+    pub(crate) fn span(&self) -> u64 {
+        self.head
+            - self
+                .closed
+                .front()
+                .map(|oldest| oldest.start)
+                .or(self.open)
+                .unwrap_or(self.head)
     }
 
     /// Whether the claimed blocks are clear of those that closed scopes still use.

@@ -4,7 +4,9 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::marker::PhantomData;
 
-use simpler_abi::{Access, Element, MAX_RANK, Scalar, Site, TaskForm, TaskId, TensorDescriptor};
+use simpler_abi::{
+    Access, Element, MAX_RANK, Scalar, Site, TaskForm, TaskId, TaskOptions, TensorDescriptor,
+};
 
 use crate::arguments::missing;
 use crate::task::{Arg, BAD_SHAPE};
@@ -26,6 +28,29 @@ impl Request<'_> {
     #[inline]
     pub fn form(&self) -> TaskForm {
         self.task.form
+    }
+
+    /// What else it asks for.
+    #[inline]
+    pub fn options(&self) -> TaskOptions {
+        self.task.options
+    }
+
+    /// Its predicate's element and target.
+    #[inline]
+    pub fn predicate(&self) -> Option<(&TensorDescriptor, i64)> {
+        self.task
+            .predicate
+            .map(|(element, target)| (descriptor_of(element), target))
+    }
+
+    /// Each new output that has a first value: its place among them, and the value's bits.
+    #[inline]
+    pub fn fills(&self) -> impl Iterator<Item = (usize, &TensorDescriptor, u64)> {
+        self.task
+            .fills
+            .iter()
+            .map(|fill| (fill.output, &self.outputs[fill.output], fill.bits))
     }
 
     /// Its tensors in order, new outputs included.
@@ -62,6 +87,15 @@ impl Request<'_> {
     }
 }
 
+/// Who finds the dependencies of a scope's tasks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScopeKind {
+    /// The runtime, from their tensors.
+    Auto,
+    /// The caller.
+    Manual,
+}
+
 /// Whatever takes an orchestration's tasks.
 ///
 /// # Safety
@@ -71,13 +105,19 @@ pub unsafe trait Runtime {
     fn submit(&mut self, request: &mut Request<'_>) -> Result<TaskId>;
 
     /// Opens a scope inside the current one.
-    fn begin_scope(&mut self, site: Site) -> Result;
+    fn begin_scope(&mut self, kind: ScopeKind, site: Site) -> Result;
 
     /// Closes the innermost scope. It never waits.
     fn end_scope(&mut self);
 
     /// Waits for the writers of a one-element view, and returns its bits.
     fn read(&mut self, element: &Tensor<'_>, site: Site) -> Result<u64>;
+
+    /// Waits for the readers and writers of a one-element view, and sets its bits.
+    fn write(&mut self, element: &Tensor<'_>, bits: u64, site: Site) -> Result;
+
+    /// How many clusters the run has.
+    fn clusters(&self) -> u32;
 
     /// Fails the run, even if the orchestration goes on as if nothing had happened.
     fn fail(&mut self, error: Error) -> Error;
@@ -181,26 +221,72 @@ impl<'run> Orchestration<'run> {
     #[inline]
     #[track_caller]
     pub fn scope<T>(&mut self, body: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        self.runtime.begin_scope(Site::caller())?;
+        self.scope_of(ScopeKind::Auto, body)
+    }
+
+    /// Runs `body` in a new scope whose tasks are ordered by [`Task::after`] alone. Their tensors
+    /// make them wait for nothing, and make nothing wait for them. Only manual scopes nest in it.
+    #[track_caller]
+    pub fn manual_scope<T>(&mut self, body: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.scope_of(ScopeKind::Manual, body)
+    }
+
+    #[inline]
+    #[track_caller]
+    fn scope_of<T>(
+        &mut self,
+        kind: ScopeKind,
+        body: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.runtime.begin_scope(kind, Site::caller())?;
         let result = body(self);
         self.runtime.end_scope();
         result
     }
 
+    /// How many clusters the run has, each of one matrix core and two vector cores.
+    pub fn clusters(&self) -> usize {
+        self.runtime.clusters() as usize
+    }
+
     /// The element of `tensor` at `index`, once the tasks submitted so far have written it.
+    ///
+    /// Where no task runs until the orchestration has returned, an element that one of them writes
+    /// is an error.
     #[track_caller]
     pub fn read<T: Element>(&mut self, tensor: &Tensor<'_>, index: &[usize]) -> Result<T> {
-        if tensor.data_type() != T::DATA_TYPE {
-            return Err(Error::invalid(format_args!(
-                "cannot read {} from {tensor:?}",
-                T::DATA_TYPE
-            )));
-        }
-        let element = tensor.view(&[1; MAX_RANK][..tensor.rank()], index)?;
+        let element = element::<T>("read", "from", tensor, index)?;
         self.runtime
             .read(&element, Site::caller())
             .map(Scalar::decode)
     }
+
+    /// Sets the element of `tensor` at `index`, once the tasks submitted so far have done with it.
+    ///
+    /// Where no task runs until the orchestration has returned, an element that one of them uses is
+    /// an error.
+    #[track_caller]
+    pub fn write<T: Element>(&mut self, tensor: &Tensor<'_>, index: &[usize], value: T) -> Result {
+        let element = element::<T>("write", "to", tensor, index)?;
+        self.runtime
+            .write(&element, Scalar::of(value).bits, Site::caller())
+    }
+}
+
+#[track_caller]
+fn element<'run, T: Element>(
+    verb: &str,
+    way: &str,
+    tensor: &Tensor<'run>,
+    index: &[usize],
+) -> Result<Tensor<'run>> {
+    if tensor.data_type() != T::DATA_TYPE {
+        return Err(Error::invalid(format_args!(
+            "cannot {verb} {} {way} {tensor:?}",
+            T::DATA_TYPE
+        )));
+    }
+    tensor.view(&[1; MAX_RANK][..tensor.rank()], index)
 }
 
 impl fmt::Debug for Orchestration<'_> {

@@ -11,7 +11,7 @@
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use simpler_abi::{Layout, Memory, RingPlace, RingSizes, TaskForm, TaskId, Word};
+use simpler_abi::{Layout, Memory, Queue, RingPlace, RingSizes, TaskForm, TaskId, Word};
 
 /// Tag, and the first waiter or [`EMPTY`] or [`CLOSED`].
 const WAKE: usize = 0;
@@ -19,7 +19,7 @@ const WAKE: usize = 0;
 const NEXT: usize = 1;
 /// How many of its pool entries are still to be checked.
 const UNCHECKED: usize = 2;
-/// Position of its first pool entry, under a byte each for its tensor and scalar counts.
+/// Position of its first pool entry, under the small fields of its [`Header`].
 const POOL: usize = 3;
 const FORM: usize = 4;
 const SCALAR_TYPES: usize = 5;
@@ -55,13 +55,33 @@ pub struct Header {
     pub scalars: usize,
     /// Their types, packed.
     pub scalar_types: u64,
+    /// Where it goes once it is ready.
+    pub queue: Queue,
+    /// Whether it is anything but one kernel on one core, and so has
+    /// [`Extras`](crate::dispatch::Extras).
+    pub has_extras: bool,
+}
+
+impl Header {
+    /// That of a plain task with no arguments.
+    #[inline]
+    pub const fn plain(form: TaskForm) -> Self {
+        Self {
+            form,
+            tensors: 0,
+            scalars: 0,
+            scalar_types: 0,
+            queue: form.queue(),
+            has_extras: false,
+        }
+    }
 }
 
 /// The task slots of all rings.
 #[derive(Debug)]
 pub struct Slots<'a, M: ?Sized> {
-    memory: &'a M,
-    layout: &'a Layout,
+    pub(crate) memory: &'a M,
+    pub(crate) layout: &'a Layout,
 }
 
 impl<'a, M: Memory + ?Sized> Slots<'a, M> {
@@ -98,7 +118,10 @@ impl<'a, M: Memory + ?Sized> Slots<'a, M> {
             );
         }
         memory.store(slot + UNCHECKED, pooled.len() as u64, Relaxed);
-        let counts = (header.scalars << 8 | header.tensors) as u64;
+        let counts = ((header.queue as usize) << 14
+            | usize::from(header.has_extras) << 13
+            | header.scalars << 8
+            | header.tensors) as u64;
         memory.store(slot + POOL, counts << POSITION_BITS | position, Relaxed);
         memory.write(slot + FORM, &header.form);
         memory.store(slot + SCALAR_TYPES, header.scalar_types, Relaxed);
@@ -114,7 +137,9 @@ impl<'a, M: Memory + ?Sized> Slots<'a, M> {
         Header {
             form: self.memory.read(self.slot(task) + FORM),
             tensors: counts as u8 as usize,
-            scalars: (counts >> 8) as usize,
+            scalars: (counts >> 8) as usize % 32,
+            has_extras: counts >> 13 & 1 != 0,
+            queue: Queue::ALL[(counts >> 14) as usize],
             scalar_types: self.memory.load(self.slot(task) + SCALAR_TYPES, Relaxed),
         }
     }
@@ -135,12 +160,10 @@ impl<'a, M: Memory + ?Sized> Slots<'a, M> {
     /// of `task` may be reused from the first moment.
     #[inline]
     pub fn complete(&self, task: TaskId, mut ready: impl FnMut(TaskId)) {
-        let at = self.slot(task) + WAKE;
-        let mut wake = self.memory.load(at, Relaxed);
-        while let Err(now) = self.memory.compare_and_swap(at, wake, tag(task) | CLOSED) {
-            wake = now;
-        }
-        let mut link = wake & LINK;
+        let mut link = self
+            .memory
+            .update(self.slot(task) + WAKE, |_| tag(task) | CLOSED)
+            & LINK;
         while link != EMPTY {
             let waiter = TaskId::from_bits(link);
             // Read first: once the waiter hangs elsewhere, it belongs to another thread.

@@ -1,27 +1,28 @@
-//! Queues of ready tasks: one per AICPU thread and core kind, which only that thread pushes to
-//! and any scheduler takes from.
+//! Queues of ready tasks. Each agent has one of every [`Queue`], which only it pushes to and any
+//! scheduler takes from.
 //!
 //! A push is two plain stores, and a take is one compare-and-swap for any number of tasks.
-//! A queue has a cell for every task slot, so it is never full.
+//! A task is in one queue at most, and a queue has a cell for every task slot, so it is never full.
 
+use alloc::vec::Vec;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use simpler_abi::{CoreKind, Layout, MAX_THREADS, Memory, TaskId};
+use simpler_abi::{Layout, Memory, Queue, TaskId};
 
-/// One thread's handle on the ready queues.
+/// One agent's handle on the ready queues.
 #[derive(Debug)]
 pub struct ReadyQueues {
-    thread: usize,
-    /// Each queue's tail when last read; for this thread's own queues, the true tail.
-    tails: [[u64; CoreKind::ALL.len()]; MAX_THREADS],
+    agent: usize,
+    /// Each queue's tail when last read; for this agent's own queues, the true tail.
+    tails: Vec<[u64; Queue::ALL.len()]>,
 }
 
 impl ReadyQueues {
-    /// The handle of `thread`, at the start of a run.
-    pub fn new(thread: usize) -> Self {
+    /// The handle of `agent`, at the start of a run.
+    pub fn new(layout: &Layout, agent: usize) -> Self {
         Self {
-            thread,
-            tails: Default::default(),
+            agent,
+            tails: alloc::vec![Default::default(); layout.run.agents()],
         }
     }
 
@@ -31,17 +32,17 @@ impl ReadyQueues {
         &mut self,
         memory: &M,
         layout: &Layout,
-        kind: CoreKind,
+        queue: Queue,
         task: TaskId,
     ) {
-        let queue = layout.queue(self.thread, kind);
-        let tail = &mut self.tails[self.thread][kind as usize];
-        memory.store(queue.cell(*tail), task.to_bits(), Relaxed);
+        let place = layout.queue(self.agent, queue);
+        let tail = &mut self.tails[self.agent][queue as usize];
+        memory.store(place.cell(*tail), task.to_bits(), Relaxed);
         *tail += 1;
-        memory.store(queue.tail, *tail, Release);
+        memory.store(place.tail, *tail, Release);
     }
 
-    /// Fills the start of `tasks` with ready tasks, and returns how many.
+    /// Fills the start of `tasks` from the queues of the AICPU threads, and returns how many.
     ///
     /// It takes what this thread woke first and what the orchestrator pushed last, so work
     /// already begun ends before new work starts, while its data is still in cache.
@@ -50,31 +51,32 @@ impl ReadyQueues {
         &mut self,
         memory: &M,
         layout: &Layout,
-        kind: CoreKind,
+        queue: Queue,
         tasks: &mut [TaskId],
     ) -> usize {
         let mut taken = 0;
         for turn in 0..layout.run.threads as usize {
-            let thread = match turn {
-                0 => self.thread,
-                _ if turn == self.thread => 0,
+            let agent = match turn {
+                0 => self.agent,
+                _ if turn == self.agent => 0,
                 _ => turn,
             };
-            taken += self.take_from(memory, layout, (thread, kind), &mut tasks[taken..]);
+            taken += self.take_from(memory, layout, (agent, queue), &mut tasks[taken..]);
         }
         taken
     }
 
+    /// Fills the start of `tasks` from one agent's queue, and returns how many.
     #[inline]
-    fn take_from<M: Memory + ?Sized>(
+    pub fn take_from<M: Memory + ?Sized>(
         &mut self,
         memory: &M,
         layout: &Layout,
-        (thread, kind): (usize, CoreKind),
+        (agent, queue): (usize, Queue),
         tasks: &mut [TaskId],
     ) -> usize {
-        let queue = layout.queue(thread, kind);
-        let tail = &mut self.tails[thread][kind as usize];
+        let tail = &mut self.tails[agent][queue as usize];
+        let queue = layout.queue(agent, queue);
         let mut head = memory.load(queue.head, Relaxed);
         loop {
             if head + tasks.len() as u64 > *tail {
@@ -95,11 +97,20 @@ impl ReadyQueues {
         }
     }
 
-    /// Whether any queue holds a task.
-    pub fn any<M: Memory + ?Sized>(memory: &M, layout: &Layout) -> bool {
-        let threads = 0..layout.run.threads as usize;
-        threads
-            .flat_map(|thread| CoreKind::ALL.map(|kind| layout.queue(thread, kind)))
-            .any(|queue| memory.load(queue.head, Relaxed) < memory.load(queue.tail, Relaxed))
+    /// How many tasks are in one agent's queue.
+    #[inline]
+    pub fn depth<M: Memory + ?Sized>(
+        memory: &M,
+        layout: &Layout,
+        (agent, queue): (usize, Queue),
+    ) -> u64 {
+        let place = layout.queue(agent, queue);
+        let head = memory.load(place.head, Relaxed);
+        memory.load(place.tail, Relaxed).saturating_sub(head)
+    }
+
+    /// Whether any agent's `queue` holds a task.
+    pub fn any<M: Memory + ?Sized>(memory: &M, layout: &Layout, queue: Queue) -> bool {
+        (0..layout.run.agents()).any(|agent| Self::depth(memory, layout, (agent, queue)) > 0)
     }
 }

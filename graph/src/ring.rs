@@ -19,6 +19,8 @@ pub(crate) struct Pin {
 pub(crate) struct Ring {
     index: usize,
     pub(crate) sizes: RingSizes,
+    /// How many tasks the window holds.
+    pub(crate) slots: u64,
     /// The position of the next task.
     pub(crate) head: u32,
     /// Every task below this is known to have finished.
@@ -32,11 +34,12 @@ pub(crate) struct Ring {
 }
 
 impl Ring {
-    pub(crate) fn new(index: usize, sizes: RingSizes) -> Self {
+    pub(crate) fn new(index: usize, sizes: RingSizes, is_reused: bool) -> Self {
         let heap = Heap::new(sizes.heap);
         Self {
             index,
             sizes,
+            slots: sizes.window - u64::from(is_reused),
             head: 0,
             finished: 0,
             pin: None,
@@ -77,15 +80,9 @@ impl Ring {
         self.finished.min(self.open_from())
     }
 
-    /// How many tasks the window holds.
-    #[inline]
-    pub(crate) fn slots(&self) -> u64 {
-        self.sizes.window - 1
-    }
-
     #[inline]
     pub(crate) fn has_slot(&self) -> bool {
-        u64::from(self.head - self.tail()) < self.slots()
+        u64::from(self.head - self.tail()) < self.slots
     }
 
     #[inline]

@@ -5,8 +5,8 @@ use core::mem::ManuallyDrop;
 
 use arrayvec::ArrayVec;
 use simpler_abi::{
-    Access, CoreKind, DataType, Element, MAX_RANK, MAX_TASK_SCALARS, MAX_TASK_TENSORS, Scalar,
-    TaskForm, TaskId,
+    Access, Comparison, DataType, Element, MAX_RANK, MAX_TASK_SCALARS, MAX_TASK_TENSORS, Scalar,
+    TaskForm, TaskId, TaskOptions, phase,
 };
 
 use crate::Tensor;
@@ -24,6 +24,14 @@ pub(crate) enum Arg<'a> {
         rank: u8,
         shape: [u32; MAX_RANK],
     },
+}
+
+/// The first value of every element of a new output.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Fill {
+    /// Which of the task's new outputs.
+    pub(crate) output: usize,
+    pub(crate) bits: u64,
 }
 
 /// A kernel and its arguments, for [`Orchestration::submit`](crate::Orchestration::submit).
@@ -48,6 +56,10 @@ pub struct Task<'a> {
     pub(crate) args: ManuallyDrop<ArrayVec<Arg<'a>, MAX_TASK_TENSORS>>,
     pub(crate) scalars: ArrayVec<Scalar, MAX_TASK_SCALARS>,
     pub(crate) after: Vec<TaskId>,
+    pub(crate) options: TaskOptions,
+    /// An element, and what it is compared with.
+    pub(crate) predicate: Option<(&'a Tensor<'a>, i64)>,
+    pub(crate) fills: Vec<Fill>,
     /// The first misuse, which `submit` reports.
     pub(crate) problem: Option<&'static str>,
 }
@@ -60,20 +72,56 @@ impl<'a> Task<'a> {
             args: ManuallyDrop::default(),
             scalars: ArrayVec::new(),
             after: Vec::new(),
+            options: TaskOptions::default(),
+            predicate: None,
+            fills: Vec::new(),
             problem: None,
         }
+    }
+
+    /// A task that runs the given kernels, each on its lane of one cluster.
+    #[inline]
+    fn on_lanes(kernels: [Option<u16>; 3]) -> Self {
+        let mut task = Self::new(TaskForm {
+            kernels: kernels.map(|id| id.unwrap_or(TaskForm::UNUSED)),
+            blocks: 1,
+        });
+        if kernels.contains(&Some(TaskForm::UNUSED)) {
+            task.refuse("the callable has no kernel with function id 65535");
+        }
+        task
     }
 
     /// Runs the kernel with function id `kernel` on a matrix core.
     #[inline]
     pub fn aic(kernel: u16) -> Self {
-        Self::new(TaskForm::single(CoreKind::Aic, kernel))
+        Self::on_lanes([Some(kernel), None, None])
     }
 
     /// Runs the kernel with function id `kernel` on a vector core.
     #[inline]
     pub fn aiv(kernel: u16) -> Self {
-        Self::new(TaskForm::single(CoreKind::Aiv, kernel))
+        Self::on_lanes([None, Some(kernel), None])
+    }
+
+    /// Runs a kernel on each of two or three cores of one cluster: its matrix core, and its first
+    /// and second vector core. They get the same arguments, run at once, and may wait for each
+    /// other. With one kernel it is [`aic`](Self::aic) or [`aiv`](Self::aiv).
+    pub fn mix(aic: Option<u16>, aiv0: Option<u16>, aiv1: Option<u16>) -> Self {
+        let mut task = match (aic, aiv0) {
+            (None, None) => Self::on_lanes([None, aiv1, None]),
+            _ => Self::on_lanes([aic, aiv0, aiv1]),
+        };
+        if task.form == TaskForm::DUMMY {
+            task.refuse("a MIX task needs a kernel; one without any is a dummy");
+        }
+        task
+    }
+
+    /// Runs nothing, but waits and is waited for like any task.
+    #[inline]
+    pub fn dummy() -> Self {
+        Self::new(TaskForm::DUMMY)
     }
 
     /// Runs nothing, and only allocates its [`output`](Self::output)s.
@@ -132,6 +180,26 @@ impl<'a> Task<'a> {
         })
     }
 
+    /// Adds a new [`output`](Self::output) whose elements all start as `value`.
+    pub fn output_filled<T: Element>(&mut self, value: T, shape: &[usize]) -> &mut Self {
+        self.output(T::DATA_TYPE, shape)
+            .fill_last(Scalar::of(value).bits)
+    }
+
+    pub(crate) fn fill_last(&mut self, bits: u64) -> &mut Self {
+        let outputs = self
+            .args
+            .iter()
+            .filter(|arg| matches!(arg, Arg::New { .. }));
+        self.fills.extend(
+            outputs
+                .count()
+                .checked_sub(1)
+                .map(|output| Fill { output, bits }),
+        );
+        self
+    }
+
     /// Adds a scalar. A safe kernel must ask for it by the same type.
     #[inline]
     pub fn scalar(&mut self, value: impl Element) -> &mut Self {
@@ -149,6 +217,72 @@ impl<'a> Task<'a> {
     /// Makes the task wait for earlier tasks, whatever tensors they use.
     pub fn after(&mut self, tasks: impl IntoIterator<Item = TaskId>) -> &mut Self {
         self.after.extend(tasks);
+        self
+    }
+
+    /// Runs `count` copies of the task, from 1 to 32767, each of which is told its index. They may
+    /// outnumber the cores, and then run in waves. The task finishes when all have.
+    pub fn blocks(&mut self, count: usize) -> &mut Self {
+        match u16::try_from(count) {
+            _ if self.form.lanes().next().is_none() => {
+                self.refuse("a task without a kernel has no blocks")
+            }
+            Ok(blocks @ 1..=TaskForm::MAX_BLOCKS) => {
+                self.form.blocks = blocks;
+                self
+            }
+            _ => self.refuse("a task has from 1 to 32767 blocks"),
+        }
+    }
+
+    /// Starts no block until every block has its cores, so that all may wait for each other. There
+    /// must be cores for all: see [`Orchestration::clusters`](crate::Orchestration::clusters).
+    pub fn sync_start(&mut self) -> &mut Self {
+        self.options.sync_start = 1;
+        self
+    }
+
+    /// Runs the task only if the one element of `element`, read as a signed integer when the task
+    /// is ready, compares so with `target`. Otherwise it finishes at once, and its consumers go on.
+    ///
+    /// This does **not** make it wait for the element's writer: add the element as an input too.
+    pub fn predicate(
+        &mut self,
+        element: &'a Tensor<'_>,
+        comparison: Comparison,
+        target: i64,
+    ) -> &mut Self {
+        self.predicate_by_code(element, comparison as u8, target)
+    }
+
+    pub(crate) fn predicate_by_code(
+        &mut self,
+        element: &'a Tensor<'_>,
+        comparison: u8,
+        target: i64,
+    ) -> &mut Self {
+        if element.len() != 1 || !(1..=TaskOptions::LAST_COMPARISON).contains(&comparison) {
+            return self.refuse("a predicate needs a view of one element, and a comparison");
+        }
+        (self.options.comparison, self.predicate) = (comparison, Some((element, target)));
+        self.options.element_size = element.data_type().size() as u8;
+        self
+    }
+
+    /// Counts the task in timing slot 0 to 15. Each slot becomes a `task_slot_N` span, from the
+    /// first dispatch to the last finish of its tasks, with no diagnostic on.
+    pub fn timing_slot(&mut self, slot: usize) -> &mut Self {
+        if slot >= phase::TASK_SLOTS {
+            return self.refuse("timing slots go from 0 to 15");
+        }
+        self.options.timing_slot = slot as u8 + 1;
+        self
+    }
+
+    /// Hints that its consumers may be placed on cores before it has finished. The hint is recorded
+    /// in `deps.json`; the schedulers do not act on it.
+    pub fn allow_early_resolve(&mut self) -> &mut Self {
+        self.options.early_resolve = 1;
         self
     }
 

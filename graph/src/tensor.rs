@@ -86,6 +86,16 @@ impl Tensor<'_> {
         self.descriptor.extent == 0
     }
 
+    /// The same view, whose reads and writes the caller orders itself. A task that is given it, or
+    /// any view made from it, waits only for the task that allocated it.
+    #[inline]
+    #[must_use]
+    pub fn manual_dep(&self) -> Self {
+        let mut view = *self;
+        view.descriptor.manual_dep = 1;
+        view
+    }
+
     /// The part whose index in dimension `dim` lies in `range`.
     #[inline]
     #[track_caller]

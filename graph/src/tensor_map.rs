@@ -160,6 +160,7 @@ impl TensorMap {
             found(creator, Cause::Creator);
         }
         let (searches, writes) = match access {
+            _ if tensor.manual_dep != 0 => return Ok(()),
             Access::Input => (true, false),
             Access::InOut => (true, true),
             Access::OutputExisting => (self.forgets_overwritten, true),

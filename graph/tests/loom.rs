@@ -8,7 +8,9 @@ use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release};
 use loom::sync::atomic::AtomicU64;
 use loom::thread;
 use simpler_abi::record_ring::{Consumer, Corrupt, Link, Place, Producer};
-use simpler_abi::{CoreKind, Layout, Memory, RingPlace, RunDescription, TaskForm, TaskId, Word};
+use simpler_abi::{
+    CoreKind, Layout, Memory, Queue, RingPlace, RunDescription, TaskForm, TaskId, Word,
+};
 use simpler_graph::ReadyQueues;
 use simpler_graph::readiness::{Header, Slots};
 
@@ -143,12 +145,7 @@ impl Ring {
 
     /// Submits a task, and returns it if it is ready at once.
     fn submit(&self, local: u32, producers: &[u32]) -> Vec<u32> {
-        let header = Header {
-            form: TaskForm::single(CoreKind::Aiv, 0),
-            tensors: 0,
-            scalars: 0,
-            scalar_types: 0,
-        };
+        let header = Header::plain(TaskForm::single(CoreKind::Aiv, 0));
         let ids: Vec<_> = producers.iter().copied().map(task).collect();
         let is_ready = self.slots().open(task(local), header, &ids, 0);
         is_ready
@@ -240,7 +237,7 @@ fn a_waiter_never_hangs_on_a_reused_slot() {
 #[test]
 fn each_ready_task_is_taken_by_one_scheduler() {
     check(3, || {
-        let (layout, kind) = (layout(), CoreKind::Aiv);
+        let (layout, kind) = (layout(), Queue::Aiv);
         let queues = [0, 1, 2].map(|thread| layout.queue(thread, kind));
         let cursors = queues.iter().flat_map(|queue| [queue.head, queue.tail]);
         let arena = Arena::new(cursors.chain((0..3).map(|position| queues[2].cell(position))));
@@ -248,7 +245,8 @@ fn each_ready_task_is_taken_by_one_scheduler() {
             let (arena, layout) = (Arc::clone(&arena), layout.clone());
             move |thread, most| {
                 let mut tasks = vec![TaskId::NONE; most];
-                let count = ReadyQueues::new(thread).take(&*arena, &layout, kind, &mut tasks);
+                let count =
+                    ReadyQueues::new(&layout, thread).take(&*arena, &layout, kind, &mut tasks);
                 tasks[..count]
                     .iter()
                     .map(|task| task.local())
@@ -259,7 +257,7 @@ fn each_ready_task_is_taken_by_one_scheduler() {
             let take = take.clone();
             thread::spawn(move || take(thread, 2))
         });
-        let mut orchestrator = ReadyQueues::new(2);
+        let mut orchestrator = ReadyQueues::new(&layout, 2);
         (1..=3).for_each(|local| orchestrator.push(&*arena, &layout, kind, task(local)));
         let mut taken = all_ready(Vec::new(), schedulers);
         taken.extend(take(0, 3));

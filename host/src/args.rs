@@ -54,7 +54,7 @@ pub struct Args<'a> {
 pub(crate) struct Staged {
     pub(crate) tensors: Vec<TensorDescriptor>,
     /// Where the host tensors lie.
-    pub(crate) staging: Allocation,
+    staging: Arc<Allocation>,
     /// The offset and size there of each one that comes back.
     outputs: Vec<(u64, usize)>,
     _buffers: Vec<Arc<Allocation>>,
@@ -123,7 +123,7 @@ impl<'a> Args<'a> {
     pub(crate) fn stage(
         &mut self,
         device: &Device,
-        staging: impl FnOnce(u64) -> Result<Allocation>,
+        staging: impl FnOnce(u64) -> Result<Arc<Allocation>>,
     ) -> Result<Staged> {
         let (tensors, scalars) = (self.tensors.len(), self.scalars.len());
         if tensors > MAX_RUN_TENSORS || scalars > MAX_RUN_SCALARS {
@@ -177,6 +177,14 @@ impl<'a> Args<'a> {
             outputs,
             _buffers: buffers,
         })
+    }
+
+    /// What host tensor `index` held when it was staged; `None` for a device buffer.
+    pub(crate) fn host_bytes(&self, index: usize) -> Option<&[u8]> {
+        match self.tensors.get(index)? {
+            Tensor::Host { data, .. } => Some(data.bytes()),
+            Tensor::Device(_) => None,
+        }
     }
 
     /// The host's side of each tensor that comes back, in order.

@@ -2,12 +2,13 @@
 
 use std::any::Any;
 use std::fmt::Debug;
+use std::sync::Arc;
 use std::time::Duration;
 
 use simpler_abi::{Chip, DeviceAddr, RunDescription};
 use simpler_artifacts::swimlane::ClockReading;
 
-use crate::{Result, WorkerConfig};
+use crate::{Callable, Error, Result, WorkerConfig};
 
 /// A kernel or an orchestration function: a function pointer or a [`CodeFile`](crate::CodeFile).
 /// Each backend knows which it can run.
@@ -26,6 +27,17 @@ pub struct DeviceInfo {
     pub clusters: u32,
     /// For [`RunDescription::sync_base`].
     pub sync_base: u64,
+    /// How it is simulated, if it is.
+    pub simulation: Option<Simulation>,
+}
+
+/// What a simulator's times come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Simulation {
+    /// Real time, on so many CPUs.
+    Wall(u32),
+    /// A model, with this seed.
+    Virtual(u64),
 }
 
 /// How much of an allocation will be touched.
@@ -63,20 +75,32 @@ pub trait Backend: Debug + Send + Sync {
     /// Makes `code` callable on the device, and returns its non-zero address there.
     fn load(&self, code: &Code) -> Result<DeviceAddr>;
 
-    /// Starts `run`, whose arena is an allocation.
+    /// Starts `run`, whose arena is an allocation. `callable` has the names of its kernels.
     ///
     /// # Safety
     /// No run is in flight. The arena holds a launch image whose addresses all came from this
     /// backend, and whose tensors and heaps lie within allocations that are not freed until
     /// [`wait`](Self::wait) has returned true.
-    unsafe fn launch(&self, run: &RunDescription) -> Result<()>;
+    unsafe fn launch(&self, run: &RunDescription, callable: &Arc<Callable>) -> Result<()>;
 
     /// Waits at most `timeout`, and returns whether every AICPU thread and core has stopped.
     fn wait(&self, timeout: Duration) -> Result<bool>;
 
-    /// Reads the device's counter against the host's clock, between runs. `None` if the two are one.
+    /// Reads the device's counter against the host's clock, between runs. `None` if the two are
+    /// not related.
     fn read_clock(&self) -> Result<Option<ClockReading>> {
         Ok(None)
+    }
+
+    /// How long the last run took in a model of time, if it ran in one.
+    fn modelled_time(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Stops waiting for the run in flight, and returns any fault of it that has not been told.
+    /// The device must then be abandoned.
+    fn give_up(&self) -> Option<Error> {
+        None
     }
 
     /// The error that has made it unfit for more work, if any has. It must then be abandoned.

@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex};
 
 use sha2::{Digest, Sha256};
 use simpler_abi::{CoreKind, KernelEntry, MAX_KERNELS};
+use simpler_graph::OrchestrationFn;
 
 use crate::device::Device;
-use crate::{Code, Error, Result, lock};
+use crate::{Code, Error, Result, Runtime, lock};
 
 /// One kernel of a [`Callable`].
 #[derive(Clone, Debug)]
@@ -34,12 +35,20 @@ pub struct Callable {
 }
 
 impl Callable {
-    pub(crate) fn kernel_name(&self, id: u32) -> String {
+    /// The name of the kernel with function id `id`.
+    pub fn kernel_name(&self, id: u32) -> String {
         let kernel = self
             .kernels
             .iter()
             .find(|kernel| u32::from(kernel.id) == id);
         kernel.map_or_else(|| format!("function {id}"), |kernel| kernel.name.clone())
+    }
+
+    /// Its orchestration, for the host to run.
+    pub(crate) fn host_function(&self) -> Result<OrchestrationFn> {
+        self.orchestration.downcast_ref().copied().ok_or_else(|| {
+            Error::invalid("host_build_graph runs the orchestration on the host, so it needs Callable::new and not a library for the device")
+        })
     }
 
     /// The first 8 bytes of a SHA-256 of the names, ids and core kinds. Addresses are left out,
@@ -70,7 +79,7 @@ pub(crate) struct Loaded {
 }
 
 struct Registered {
-    callable: Callable,
+    callable: Arc<Callable>,
     hid: u64,
     loaded: Mutex<Option<Arc<Loaded>>>,
 }
@@ -101,7 +110,7 @@ impl CallableHandle {
         }
         Ok(Self(Arc::new(Registered {
             hid: callable.hash(),
-            callable,
+            callable: Arc::new(callable),
             loaded: Mutex::new(None),
         })))
     }
@@ -112,12 +121,12 @@ impl CallableHandle {
         self.0.hid
     }
 
-    pub(crate) fn callable(&self) -> &Callable {
+    pub(crate) fn callable(&self) -> &Arc<Callable> {
         &self.0.callable
     }
 
-    /// Loads it, unless `device` is where it was last loaded.
-    pub(crate) fn load(&self, device: &Device) -> Result<Arc<Loaded>> {
+    /// Loads what `runtime` needs of it, unless `device` is where it was last loaded.
+    pub(crate) fn load(&self, device: &Device, runtime: Runtime) -> Result<Arc<Loaded>> {
         let mut cached = lock(&self.0.loaded);
         if let Some(loaded) = cached.as_ref().filter(|loaded| loaded.device == device.id) {
             return Ok(Arc::clone(loaded));
@@ -131,7 +140,10 @@ impl CallableHandle {
                 kind: kernel.kind as u64,
             });
         }
-        let orchestration = backend.load(&*callable.orchestration)?.0;
+        let orchestration = match runtime {
+            Runtime::HostBuildGraph => callable.host_function().map(|_| 0)?,
+            _ => backend.load(&*callable.orchestration)?.0,
+        };
         Ok(Arc::clone(cached.insert(Arc::new(Loaded {
             device: device.id,
             orchestration,

@@ -1,8 +1,8 @@
 //! Settings of a worker and of one run.
 
-use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
+use std::{env, fmt};
 
 use simpler_abi::{RINGS, RingSizes};
 
@@ -13,6 +13,50 @@ const DEVICE_STRACE_VARIABLE: &str = "SIMPLER_DEVICE_STRACE_ENABLE";
 pub(crate) const THREADS_SETTING: &str = "--aicpu-thread-num (aicpu_thread_num)";
 const SWIMLANE_SETTING: &str = "--enable-chip-swimlane (enable_chip_swimlane)";
 const DEP_GEN_SETTING: &str = "--enable-dep-gen (enable_dep_gen)";
+
+/// Where a run's graph is built.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Runtime {
+    /// On the device, while earlier tasks run. Any number of tasks streams through four rings.
+    #[default]
+    TensormapAndRingbuffer,
+    /// On the host, before the launch. The whole graph must fit `ring_task_window[0]`.
+    HostBuildGraph,
+}
+
+impl Runtime {
+    /// Its name in `--runtime` and in artifacts.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::TensormapAndRingbuffer => "tensormap_and_ringbuffer",
+            Self::HostBuildGraph => "host_build_graph",
+        }
+    }
+}
+
+impl fmt::Display for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// What the simulator's times come from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum SimClock {
+    /// Real time on this machine's CPUs.
+    #[default]
+    Wall,
+    /// A repeatable model in which every core has its own time, and a cache that is not coherent.
+    Virtual,
+}
+
+/// Whether a variable is on, as those that end in `_ENABLE` and are off by default spell it.
+fn is_enabled(variable: &str) -> bool {
+    env::var_os(variable)
+        .is_some_and(|value| matches!(value.as_encoded_bytes(), [b'1' | b't' | b'T', ..]))
+}
 
 /// The sizes of the four rings, by scope depth. 0 takes the default.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -127,6 +171,18 @@ impl CallConfig {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct WorkerConfig {
+    /// Where graphs are built.
+    pub runtime: Runtime,
+    /// With `tensormap_and_ringbuffer`, whether no task runs until the orchestration has returned.
+    /// The default is false, unless `SIMPLER_TMR_SERIAL_ORCH_SCHED_ENABLE` starts with `1`, `t` or `T`.
+    pub serial_orchestration: bool,
+    /// With `host_build_graph` on a simulated a5, whether the AICores may schedule a graph whose
+    /// tasks each take one core. The default is true.
+    pub aicore_scheduler: bool,
+    /// The simulator's clock.
+    pub sim_clock: SimClock,
+    /// The seed of its virtual clock. The default is 0.
+    pub sim_seed: u64,
     /// Which NPU to use, among those that CANN shows this process. The default is 0.
     pub device: u32,
     /// A run fails when no task is submitted or finishes for this long.
@@ -152,6 +208,11 @@ pub struct WorkerConfig {
 impl Default for WorkerConfig {
     fn default() -> Self {
         Self {
+            runtime: Runtime::default(),
+            serial_orchestration: is_enabled("SIMPLER_TMR_SERIAL_ORCH_SCHED_ENABLE"),
+            aicore_scheduler: true,
+            sim_clock: SimClock::default(),
+            sim_seed: 0,
             device: 0,
             scheduler_timeout: timeouts::SCHEDULER.read(),
             op_timeout: timeouts::OP.read(),

@@ -1,5 +1,7 @@
 //! The host's side of the device-phase buffer: reset it, read it back, and reduce it to spans.
 
+use std::borrow::Cow;
+
 use simpler_abi::phase::{self, Phase};
 use simpler_abi::{Cycles, Nanos, Word};
 use simpler_artifacts::log::span_names as names;
@@ -37,42 +39,65 @@ impl DevicePhases {
         arena.write_at(buffer.bytes(), Self::unset(threads).words.as_bytes())
     }
 
-    /// Reads the header and the phases; no task has a timing slot.
+    /// Reads the header and the phases, and the timing slots only if a task has used one.
     pub(crate) fn read(arena: &Allocation, buffer: Word, threads: usize) -> Result<Self> {
-        let mut words = vec![0; phase::HEADER + 2 * threads * phase::PHASES];
-        arena.read_at(buffer.bytes(), words.as_mut_bytes())?;
+        let (mut words, slots) = (
+            vec![0; phase::words(threads)],
+            phase::task_pair(Word(0), (0, threads), 0),
+        );
+        let (head, tail) = words.split_at_mut(slots.0);
+        arena.read_at(buffer.bytes(), head.as_mut_bytes())?;
+        if head[0] != 0 {
+            arena.read_at(buffer.bytes() + slots.bytes(), tail.as_mut_bytes())?;
+        }
         Ok(Self { words, threads })
     }
 
-    /// From the first start to the last end on any thread.
-    fn window(&self, phase: Phase) -> Option<(Cycles, Cycles)> {
+    /// From the first start to the last end, over each thread's `pair`.
+    fn window(&self, pair: impl Fn(usize) -> Word) -> Option<(Cycles, Cycles)> {
         (0..self.threads)
-            .map(|thread| phase::pair(Word(0), thread, phase).0)
+            .map(|thread| pair(thread).0)
             .map(|at| (Cycles(self.words[at]), Cycles(self.words[at + 1])))
             .filter(|(start, end)| start < end)
             .reduce(|all, one| (all.0.min(one.0), all.1.max(one.1)))
     }
 
-    /// Each stamped phase, with its offset from the first inner one and its length.
-    pub(crate) fn spans(&self, hz: u64) -> impl Iterator<Item = (&'static str, (Nanos, Nanos))> {
-        let windows = SPANS.map(|(phase, _)| self.window(phase));
-        let origin = windows[1..].iter().flatten().map(|window| window.0).min();
-        SPANS
-            .into_iter()
-            .zip(windows)
-            .filter_map(move |((phase, name), window)| {
-                let (start, end) = window?;
-                let origin = origin
-                    .filter(|_| phase != Phase::DeviceWall)
-                    .unwrap_or(start);
+    /// Each stamped phase and timing slot, with its offset from the first inner phase and its length.
+    pub(crate) fn spans(
+        &self,
+        hz: u64,
+    ) -> impl Iterator<Item = (Cow<'static, str>, (Nanos, Nanos))> {
+        let phases =
+            SPANS.map(|(it, name)| (name, self.window(|thread| phase::pair(Word(0), thread, it))));
+        let origin = phases[1..]
+            .iter()
+            .filter_map(|(_, window)| Some(window.as_ref()?.0))
+            .min();
+        let slots = (0..phase::TASK_SLOTS)
+            .filter(|_| self.words[0] != 0)
+            .filter_map(|slot| {
+                let window =
+                    self.window(|thread| phase::task_pair(Word(0), (thread, self.threads), slot))?;
                 Some((
-                    name,
-                    (
-                        start.since(origin).to_nanos(hz),
-                        end.since(start).to_nanos(hz),
-                    ),
+                    format!("{}.task_slot_{slot}", names::DEVICE_WALL).into(),
+                    window,
                 ))
-            })
+            });
+        let phases = phases
+            .into_iter()
+            .filter_map(|(name, window)| Some((Cow::from(name), window?)));
+        phases.chain(slots).map(move |(name, (start, end))| {
+            let origin = origin
+                .filter(|_| name != names::DEVICE_WALL)
+                .unwrap_or(start);
+            (
+                name,
+                (
+                    start.since(origin).to_nanos(hz),
+                    end.since(start).to_nanos(hz),
+                ),
+            )
+        })
     }
 }
 
@@ -104,6 +129,9 @@ mod tests {
             (names::PREAMBLE, 0, 200),
             (names::SCHED, 300, 3700),
         ];
-        assert_eq!(spans, expected);
+        assert_eq!(
+            spans,
+            expected.map(|(name, ts, dur)| (name.into(), ts, dur))
+        );
     }
 }

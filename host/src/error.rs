@@ -39,9 +39,12 @@ impl Resource {
     /// What is short, and a setting that would have got past that point.
     fn shortage(self, ring: usize, needed: u64, capacity: u64) -> String {
         let (what, enough) = match self {
+            // A ring that is reused keeps one slot free.
             Self::TaskWindow => (
                 "task slots",
-                needed.saturating_add(1).checked_next_power_of_two(),
+                needed
+                    .saturating_add(capacity % 2)
+                    .checked_next_power_of_two(),
             ),
             Self::DepPool => ("dependency entries", Some(needed)),
             Self::Heap if needed > capacity => ("of heap", Some(needed)),
@@ -104,9 +107,8 @@ pub enum Error {
     },
     /// Open scopes need more than a ring holds.
     #[error(
-        "{} {}, or split the scope ({status})",
-        site.as_ref().map_or("the outermost scope".into(), |site| format!("the scope at {site}")),
-        resource.shortage(*ring, *needed, *capacity)
+        "{} ({status})",
+        too_small(&resource.shortage(*ring, *needed, *capacity), site, whole_graph)
     )]
     #[non_exhaustive]
     RingTooSmall {
@@ -122,6 +124,8 @@ pub enum Error {
         capacity: u64,
         /// `file:line` of the scope, unless it is the orchestration function's own.
         site: Option<String>,
+        /// Why the ring must hold the whole graph and not just its open scopes, if it must.
+        whole_graph: Option<String>,
     },
     /// The orchestration function returned an error, misused the runtime, or panicked.
     #[error(
@@ -221,6 +225,14 @@ pub enum Error {
         /// What it said.
         message: String,
     },
+}
+
+fn too_small(shortage: &str, site: &Option<String>, whole_graph: &Option<String>) -> String {
+    match (whole_graph, site) {
+        (Some(cause), _) => format!("{cause}, so the whole graph {shortage}"),
+        (None, Some(site)) => format!("the scope at {site} {shortage}, or split the scope"),
+        (None, None) => format!("the outermost scope {shortage}, or split the scope"),
+    }
 }
 
 fn at(site: &Option<String>) -> String {
@@ -329,6 +341,7 @@ impl Error {
             needed,
             capacity,
             site,
+            whole_graph: Some(message).filter(|cause| !cause.is_empty()),
         }
     }
 

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use simpler_abi::{DeviceAddr, Layout, Nanos, RINGS, RunDescription, Scalar, Word};
+use simpler_abi::{DeviceAddr, Layout, Mode, Nanos, RINGS, RunDescription, Scalar, Word};
 use zerocopy::IntoBytes;
 
 use crate::args::Staged;
 use crate::callable::Loaded;
 use crate::config::THREADS_SETTING;
-use crate::{CallConfig, DeviceInfo, Error, Result, WorkerConfig};
+use crate::{CallConfig, DeviceInfo, Error, Result, Runtime, WorkerConfig};
 
 /// The longest that a full record ring holds up a device thread.
 const RECORD_PATIENCE: Duration = Duration::from_secs(1);
@@ -41,6 +41,11 @@ pub(crate) fn describe(
         record_capacity: worker.record_capacity,
         clusters: worker.clusters.unwrap_or(info.clusters),
         threads: if threads == 0 { most } else { threads },
+        mode: match (worker.runtime, worker.serial_orchestration) {
+            (Runtime::HostBuildGraph, _) => Mode::HostBuilt,
+            (_, true) => Mode::Serial,
+            (_, false) => Mode::Streamed,
+        } as u32,
         swimlane_level: call.enable_chip_swimlane.into(),
         dep_gen: call.enable_dep_gen.into(),
         ..RunDescription::MINIMAL
@@ -96,7 +101,7 @@ impl Image {
         self.words.as_bytes()
     }
 
-    fn put(&mut self, at: Word, bytes: &[u8]) {
+    pub(crate) fn put(&mut self, at: Word, bytes: &[u8]) {
         self.words[at.0..].as_mut_bytes()[..bytes.len()].copy_from_slice(bytes);
     }
 }

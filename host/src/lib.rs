@@ -17,8 +17,12 @@ mod config;
 mod device;
 mod device_phases;
 mod error;
+pub mod guard;
+mod host_graph;
 mod image;
 mod markers;
+mod outcome;
+mod run;
 mod runner;
 pub mod sink;
 pub mod timeouts;
@@ -28,13 +32,13 @@ mod worker;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use args::Args;
-pub use backend::{Backend, Code, DeviceInfo, Open, Usage};
+pub use backend::{Backend, Code, DeviceInfo, Open, Simulation, Usage};
 pub use buffer::DeviceBuffer;
 pub use callable::{Callable, CallableHandle, KernelCode};
 pub use code_file::CodeFile;
-pub use config::{CallConfig, RuntimeEnv, WorkerConfig};
+pub use config::{CallConfig, Runtime, RuntimeEnv, SimClock, WorkerConfig};
 pub use error::{Error, Resource, Result};
-pub use runner::{Outcome, Progress};
+pub use outcome::{Outcome, Progress, Scheduler};
 pub use worker::{RunHandle, Worker};
 
 /// Locks `mutex` even if a holder panicked; no update made under these locks can be left half done.

@@ -1,11 +1,13 @@
 //! The `[STRACE]` markers of one run.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-
 use simpler_abi::Nanos;
-use simpler_artifacts::log::{DEVICE_CLOCK, Level, Span, encode_span};
+use simpler_artifacts::log::{DEVICE_CLOCK, Level, Span, encode_span, span_names};
 
-use crate::sink;
+use crate::{Error, sink};
+
+pub(crate) fn thread_id() -> u32 {
+    rustix::thread::gettid().as_raw_pid().unsigned_abs()
+}
 
 /// Collects a run's spans as they close, and writes them in a few batches.
 #[derive(Debug, Default)]
@@ -17,14 +19,13 @@ pub(crate) struct Markers {
 }
 
 impl Markers {
-    /// Starts the markers of the next run. `device_strace` is the worker's setting.
-    pub(crate) fn new(hid: u64, device_strace: bool) -> Self {
-        static RUNS: AtomicU64 = AtomicU64::new(0);
+    /// Starts the markers of run `inv`. `device_strace` is the worker's setting.
+    pub(crate) fn new((inv, hid): (u64, u64), device_strace: bool) -> Self {
         let on = cfg!(feature = "host-strace") && sink::is_visible(Level::Timing);
         let identity = on.then(|| Span {
             pid: std::process::id(),
-            tid: rustix::thread::gettid().as_raw_pid().unsigned_abs(),
-            inv: RUNS.fetch_add(1, Ordering::Relaxed) + 1,
+            tid: thread_id(),
+            inv,
             hid,
             depth: 0,
             name: "",
@@ -50,6 +51,10 @@ impl Markers {
         self.identity.filter(|_| cfg!(feature = "host-strace"))
     }
 
+    pub(crate) fn is_on(&self) -> bool {
+        self.identity().is_some()
+    }
+
     /// The start of a span.
     pub(crate) fn open(&self) -> Nanos {
         self.identity().map_or(Nanos(0), |_| sink::now())
@@ -63,13 +68,25 @@ impl Markers {
         }
     }
 
+    /// Ends the span of the whole run, which has the attributes `identity`.
+    pub(crate) fn close_run(&mut self, start: Nanos, identity: &str, error: Option<&Error>) {
+        match error.and_then(Error::status) {
+            Some(status) => self.close(
+                span_names::RUN,
+                start,
+                &format!("{identity} status={}", status.code()),
+            ),
+            None => self.close(span_names::RUN, start, identity),
+        }
+    }
+
     /// Adds spans on the device clock, each with its offset and length.
     pub(crate) fn device_spans(
         &mut self,
-        spans: impl Iterator<Item = (&'static str, (Nanos, Nanos))>,
+        spans: impl Iterator<Item = (impl AsRef<str>, (Nanos, Nanos))>,
     ) {
         let now = self.open();
-        spans.for_each(|(name, time)| self.push(now, name, time, DEVICE_CLOCK));
+        spans.for_each(|(name, time)| self.push(now, name.as_ref(), time, DEVICE_CLOCK));
     }
 
     fn push(&mut self, now: Nanos, name: &str, (ts, dur): (Nanos, Nanos), attributes: &str) {

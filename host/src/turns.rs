@@ -5,12 +5,14 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use crate::lock;
 
 /// One run executes and one may be prepared behind it.
-const DEPTH: u64 = 2;
+pub(crate) const DEPTH: usize = 2;
 
 #[derive(Debug, Default)]
 struct Counts {
     issued: u64,
     served: u64,
+    /// The slot of the latest ticket.
+    slot: usize,
 }
 
 #[derive(Debug, Default)]
@@ -24,16 +26,24 @@ pub(crate) struct Turns {
 pub(crate) struct Ticket {
     turns: Arc<Turns>,
     number: u64,
+    /// Which of the [`DEPTH`] sets of memory is its holder's alone: the first, if the line was empty.
+    pub(crate) slot: usize,
 }
 
 impl Turns {
     /// Joins the line, once it is short enough.
     pub(crate) fn join(self: &Arc<Self>) -> Ticket {
-        let mut counts = self.when(|counts| counts.issued - counts.served < DEPTH);
+        let mut counts = self.when(|counts| counts.issued - counts.served < DEPTH as u64);
+        counts.slot = if counts.issued == counts.served {
+            0
+        } else {
+            1 - counts.slot
+        };
         counts.issued += 1;
         Ticket {
             turns: Arc::clone(self),
             number: counts.issued - 1,
+            slot: counts.slot,
         }
     }
 
@@ -47,17 +57,25 @@ impl Turns {
 
 impl Ticket {
     /// Waits until all earlier tickets have been dropped.
-    pub(crate) fn wait(self) -> Turn {
+    pub(crate) fn await_turn(&self) {
         drop(self.turns.when(|counts| counts.served == self.number));
+    }
+
+    pub(crate) fn wait(self) -> Turn {
+        self.await_turn();
         Turn { _ticket: self }
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        self.turns
-            .when(|counts| counts.served == self.number)
-            .served += 1;
+        let mut counts = lock(&self.turns.counts);
+        if counts.served == self.number {
+            counts.served += 1;
+        } else {
+            // In a line of two it is the last, and leaves as if it had never come.
+            (counts.issued, counts.slot) = (counts.issued - 1, 1 - counts.slot);
+        }
         self.turns.changed.notify_all();
     }
 }

@@ -9,8 +9,8 @@ use simpler_abi::{DataType, Element};
 use zerocopy::IntoBytes;
 
 use crate::args::Staged;
-use crate::runner::{DeviceRunner, Finished, Prepared};
-use crate::turns::Ticket;
+use crate::run::{Finished, Prepared};
+use crate::runner::DeviceRunner;
 use crate::{
     Args, CallConfig, Callable, CallableHandle, DeviceBuffer, Error, Open, Outcome, Progress,
     Result, WorkerConfig, lock,
@@ -19,7 +19,6 @@ use crate::{
 /// A submitted run on its way to the supervisor.
 struct Job {
     run: Prepared,
-    ticket: Ticket,
     progress: Arc<Mutex<Progress>>,
     finished: Sender<Delivery>,
 }
@@ -31,7 +30,7 @@ impl Job {
     fn execute(self) {
         let mut outputs = Vec::new();
         let collect = |staged: &Staged| staged.copy_out().map(|copies| outputs = copies);
-        let finished = self.run.execute(self.ticket, Some(&self.progress), collect);
+        let finished = self.run.execute(Some(&self.progress), collect);
         // Fails only if the handle was leaked, and then nobody wants the result.
         let _ = self.finished.send(Box::new((finished, outputs)));
     }
@@ -100,7 +99,7 @@ impl Worker {
     /// Checks `callable` and loads it on the device.
     pub fn register(&self, callable: impl Into<Callable>) -> Result<CallableHandle> {
         let handle = CallableHandle::new(callable.into())?;
-        handle.load(&self.runner()?.device)?;
+        handle.load(&self.runner()?.device, self.config.runtime)?;
         Ok(handle)
     }
 
@@ -131,26 +130,25 @@ impl Worker {
         config: &CallConfig,
     ) -> Result<Outcome> {
         let run = self.runner()?.prepare(callable, &mut args, config)?;
-        let ticket = run.queue();
-        run.execute(ticket, None, |staged| staged.copy_back(args.outputs()))
+        run.execute(None, |staged| staged.copy_back(args.outputs()))
             .finalize()
     }
 
-    /// Copies the inputs to the device, and starts `callable` after the runs before it.
-    /// This waits only while two others have not ended.
+    /// Prepares a run while the one before it executes, and starts it after that one. Preparing
+    /// copies the inputs to the device, and with `host_build_graph` builds and uploads the graph.
+    /// This waits while two others have not ended.
     pub fn submit<'a>(
         &self,
         callable: &CallableHandle,
         mut args: Args<'a>,
         config: &CallConfig,
     ) -> Result<RunHandle<'a>> {
-        let run = self.runner()?.prepare(callable, &mut args, config)?;
         let (progress, (finished, result)) = (Arc::default(), mpsc::channel());
         // Held until the job is sent, so that jobs arrive in the order of their tickets.
         let mut slot = lock(&self.supervisor);
+        let run = self.runner()?.prepare(callable, &mut args, config)?;
         let supervisor = slot.take().map_or_else(Supervisor::start, Ok)?;
         let job = Job {
-            ticket: run.queue(),
             run,
             progress: Arc::clone(&progress),
             finished,

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#define SIMPLER_STAMP h4caf49165f4d90c8
+#define SIMPLER_STAMP he9112afe94677cb5
 #define SIMPLER_COMMAND_CLOSED 0x0u
 #define SIMPLER_COMMAND_IDLE 0x7FFFFFFDu
 #define SIMPLER_COMMAND_EXIT 0x7FFFFFF0u
@@ -13,7 +13,7 @@
 #define SIMPLER_COND_FIN 0x80000000u
 #define SIMPLER_KIND_AIC 0x0u
 #define SIMPLER_KIND_AIV 0x1u
-#define SIMPLER_HANDSHAKES_OFFSET 0x1080u
+#define SIMPLER_HANDSHAKES_OFFSET 0x700u
 #define SIMPLER_PHYSICAL_ID_MASK 0xFFFu
 #define SIMPLER_A2A3_COUNTER_HZ 0x2FAF080u
 #define SIMPLER_A5_COUNTER_HZ 0x3B9ACA00u
@@ -21,9 +21,9 @@
 struct simpler_run {
     uint8_t private_0[16];
     uint64_t sync_base;
-    uint8_t private_24[176];
+    uint8_t private_24[184];
 };
-static_assert(sizeof(simpler_run) == 200);
+static_assert(sizeof(simpler_run) == 208);
 
 struct simpler_handshake {
     uint8_t private_0[4];

@@ -1,14 +1,14 @@
 //! The [`Backend`]: hands each request to the device's driver thread.
 
-use std::sync::Mutex;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use simpler_abi::{Chip, DeviceAddr, RunDescription};
 use simpler_artifacts::swimlane::ClockReading;
 use simpler_cann_sys::acl::ACL_ERROR_RT_MEMORY_ALLOCATION;
-use simpler_host::{Backend, Code, DeviceInfo, Error, Result, Usage, WorkerConfig, lock};
+use simpler_host::{Backend, Callable, Code, DeviceInfo, Error, Result, Usage, WorkerConfig, lock};
 
 use crate::calls::Api;
 use crate::driver::Driver;
@@ -121,7 +121,9 @@ impl Link {
         };
         let api = &self.driver.api;
         let closed = self.driver.call(|_, session| {
-            session.take().inspect(Session::give_up);
+            if let Some(error) = session.take().and_then(|session| session.give_up()) {
+                log::error!("the run that was given up on had faulted: {error}");
+            }
             Ok(())
         });
         api.health.is_closed.store(true, Ordering::Release);
@@ -218,7 +220,7 @@ impl Backend for Npu {
         self.with(|session| session.load(code))
     }
 
-    unsafe fn launch(&self, run: &RunDescription) -> Result<()> {
+    unsafe fn launch(&self, run: &RunDescription, _: &Arc<Callable>) -> Result<()> {
         let run = *run;
         // SAFETY: the caller's promise.
         self.with(move |session| unsafe { session.launch(&run) })
@@ -239,6 +241,10 @@ impl Backend for Npu {
 
     fn read_clock(&self) -> Result<Option<ClockReading>> {
         self.with(|session| session.read_clock().map(Some))
+    }
+
+    fn give_up(&self) -> Option<Error> {
+        self.with(|session| Ok(session.give_up())).ok()?
     }
 
     fn poison(&self) -> Option<String> {

@@ -111,6 +111,7 @@ impl Session {
                 chip: chip.with_threads(cpus.count_ones()),
                 clusters,
                 sync_base,
+                simulation: None,
             },
             aicpu_stream,
             core_stream,
@@ -153,22 +154,17 @@ impl Session {
         self.loader.load(&self.context, code)
     }
 
-    /// Poisons the device if a run is in flight, and logs any fault of it that CANN has kept back:
+    /// Poisons the device if a run is in flight, and returns any fault of it that CANN has kept back:
     /// to a query, a stream that has faulted is just busy.
-    pub(crate) fn give_up(&self) {
+    pub(crate) fn give_up(&self) -> Option<Error> {
         if self.flight.is_none() || self.context.health.poison().is_some() {
-            return;
+            return None;
         }
         self.context.health.set_poison(&"a run was given up on");
         let timeout = i64::from(acl::ACL_ERROR_RT_STREAM_SYNC_TIMEOUT);
-        for stream in [&self.core_stream, &self.aicpu_stream] {
-            match stream.wait(SHORTEST_WAIT) {
-                Err(error @ Error::Driver { code, .. }) if code != timeout => {
-                    return log::error!("the run that would not stop had faulted: {error}");
-                }
-                _ => {}
-            }
-        }
+        let waits = [&self.core_stream, &self.aicpu_stream].into_iter();
+        let mut errors = waits.filter_map(|stream| stream.wait(SHORTEST_WAIT).err());
+        errors.find(|error| matches!(error, Error::Driver { code, .. } if *code != timeout))
     }
 
     /// # Safety

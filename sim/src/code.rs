@@ -1,11 +1,8 @@
 //! The functions that the simulator can call, and their device addresses.
 
-use std::any::Any;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
-use simpler_abi::{DeviceAddr, Fault, Status};
+use simpler_abi::DeviceAddr;
 use simpler_aicore::KernelFn;
-use simpler_graph::{OrchestrationFn, Result};
+use simpler_graph::OrchestrationFn;
 use simpler_host::Code;
 
 /// The C calling convention of kernels: `void kernel_entry(int64_t *args)`.
@@ -56,20 +53,4 @@ impl Table {
     pub(crate) fn get(&self, address: u64) -> Option<Entry> {
         self.0.get(address.wrapping_sub(1) as usize).copied()
     }
-}
-
-/// Calls a user's function, and turns its panic into an error.
-#[inline]
-pub(crate) fn guarded(function: impl FnOnce() -> Result) -> Result {
-    catch_unwind(AssertUnwindSafe(function)).unwrap_or_else(|payload| {
-        let message = format_args!("it panicked: {}", panic_message(&*payload));
-        Err(Fault::new(Status::ExplicitOrchFatal).saying(message).into())
-    })
-}
-
-pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> &str {
-    let owned = payload.downcast_ref::<String>().map(String::as_str);
-    owned
-        .or(payload.downcast_ref::<&str>().copied())
-        .unwrap_or("(no message)")
 }

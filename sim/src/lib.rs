@@ -1,63 +1,97 @@
 //! A [`Backend`] on the CPU. It runs the device crates at the chip's full width, through the same
-//! register protocol, on a few threads.
+//! register protocol: on the `wall` clock with a few threads, or in `virtual_time` with one.
 //!
 //! This is an internal crate of `simpler`; only what `simpler` re-exports is stable.
 
 mod code;
-mod hardware;
+mod crash;
+mod gang;
 mod launch;
-mod machine;
 mod memory;
+mod silicon;
 mod threads;
+mod virtual_time;
+mod wall;
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
+use std::thread;
 use std::time::Duration;
 
 use simpler_abi::{Chip, DeviceAddr, RunDescription};
-use simpler_host::{Backend, Code, DeviceInfo, Error, Result, Usage, lock};
+use simpler_artifacts::swimlane::ClockReading;
+use simpler_host::{
+    Backend, Callable, Code, DeviceInfo, Error, Result, SimClock, Simulation, Usage, WorkerConfig,
+    lock, sink,
+};
 
 use crate::code::Entry;
-use crate::launch::Launch;
+use crate::gang::Locals;
+use crate::launch::{Clock, Launch};
 use crate::memory::AddressSpace;
 use crate::threads::Threads;
 
 /// One simulated chip.
 #[derive(Debug)]
 pub struct Simulator {
-    info: DeviceInfo,
+    platform: &'static str,
+    chip: Chip,
+    simulation: Simulation,
     /// A launch keeps the version that it started with, as it does of `code`.
     memory: Mutex<Arc<AddressSpace>>,
     code: Mutex<Arc<code::Table>>,
+    locals: Arc<Locals>,
+    /// The nanoseconds that the latest launch has taken on the virtual clock.
+    elapsed: Mutex<Option<Arc<AtomicU64>>>,
     threads: Threads,
 }
 
 impl Simulator {
     /// Starts a simulator of `chip`, whose artifacts name it `platform`.
-    pub fn new(platform: &'static str, chip: Chip) -> Result<Self> {
+    pub fn new(platform: &'static str, chip: Chip, config: &WorkerConfig) -> Result<Self> {
+        crash::install();
+        let (simulation, cpus) = match (
+            config.sim_clock,
+            thread::available_parallelism().map_or(1, usize::from),
+        ) {
+            (SimClock::Virtual, _) => (Simulation::Virtual(config.sim_seed), 1),
+            (_, cpus) => (Simulation::Wall(cpus as u32), cpus),
+        };
+        let threads = Threads::start(cpus)
+            .map_err(|cause| Error::device(format_args!("cannot start the simulator: {cause}")))?;
+        let (memory, code, locals, elapsed) = Default::default();
         Ok(Self {
-            info: DeviceInfo {
-                platform,
-                clock: "wall",
-                chip,
-                clusters: chip.clusters,
-                sync_base: 0,
-            },
-            memory: Mutex::default(),
-            code: Mutex::default(),
-            threads: Threads::start().map_err(|cause| {
-                Error::device(format_args!("cannot start the simulator: {cause}"))
-            })?,
+            platform,
+            chip,
+            simulation,
+            memory,
+            code,
+            locals,
+            elapsed,
+            threads,
         })
     }
 
     fn memory(&self) -> Arc<AddressSpace> {
         Arc::clone(&lock(&self.memory))
     }
+
+    fn is_virtual(&self) -> bool {
+        matches!(self.simulation, Simulation::Virtual(_))
+    }
 }
 
 impl Backend for Simulator {
     fn info(&self) -> DeviceInfo {
-        self.info
+        DeviceInfo {
+            platform: self.platform,
+            clock: if self.is_virtual() { "virtual" } else { "wall" },
+            chip: self.chip,
+            clusters: self.chip.clusters,
+            sync_base: 0,
+            simulation: Some(self.simulation),
+        }
     }
 
     fn allocate(&self, bytes: u64, usage: Usage) -> Result<DeviceAddr> {
@@ -91,12 +125,42 @@ impl Backend for Simulator {
         Ok(Arc::make_mut(&mut lock(&self.code)).add(entry))
     }
 
-    unsafe fn launch(&self, run: &RunDescription) -> Result<()> {
-        let (arena, code) = (DeviceAddr(run.arena), Arc::clone(&lock(&self.code)));
+    unsafe fn launch(&self, run: &RunDescription, callable: &Arc<Callable>) -> Result<()> {
+        let (memory, code) = (
+            (self.memory(), DeviceAddr(run.arena)),
+            (Arc::clone(&lock(&self.code)), Arc::clone(callable)),
+        );
         // SAFETY: the caller vouches for the image, and the launch keeps all memory mapped.
-        let launch = unsafe { Launch::new(self.info.chip, self.memory(), arena, code) }?;
+        let launch = unsafe {
+            Launch::new(
+                (self.chip, self.simulation),
+                memory,
+                code,
+                Arc::clone(&self.locals),
+            )
+        }?;
+        if let Clock::Virtual(clock) = &launch.clock {
+            *lock(&self.elapsed) = Some(Arc::clone(&clock.elapsed));
+        }
         self.threads.begin(Arc::new(launch));
         Ok(())
+    }
+
+    fn read_clock(&self) -> Result<Option<ClockReading>> {
+        let [before, now, after] = [(); 3].map(|()| sink::now());
+        let cycles = wall::counter_at(&self.chip, now);
+        Ok((!self.is_virtual()).then_some(ClockReading {
+            before,
+            raw: cycles.0,
+            cycles,
+            after,
+        }))
+    }
+
+    fn modelled_time(&self) -> Option<Duration> {
+        lock(&self.elapsed)
+            .as_ref()
+            .map(|nanos| Duration::from_nanos(nanos.load(Relaxed)))
     }
 
     fn wait(&self, timeout: Duration) -> Result<bool> {

@@ -1,13 +1,31 @@
 //! Device memory: anonymous mappings, whose device address is their address in this process.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use memmap2::{Advice, MmapOptions, MmapRaw};
-use simpler_abi::DeviceAddr;
+use memmap2::{Advice, MmapMut, MmapOptions, MmapRaw};
+use simpler_abi::{ByteSize, DeviceAddr};
 use simpler_graph::{Flat, GlobalMemory};
 use simpler_host::{Error, Result, Usage};
+
+/// A simulated core's own memory: far more than a real one has, so that simple kernels can load
+/// whole tensors.
+const LOCAL_BYTES: usize = 256 << 20;
+
+pub(crate) fn local_memory() -> io::Result<MmapMut> {
+    let size = ByteSize(LOCAL_BYTES as u64);
+    let memory = MmapOptions::new()
+        .len(LOCAL_BYTES)
+        .no_reserve_swap()
+        .map_anon();
+    memory.map_err(|cause| {
+        io::Error::other(format!(
+            "no {size} of address space for a core's memory: {cause}"
+        ))
+    })
+}
 
 /// One allocation. Pages cost memory only once they are touched.
 #[derive(Debug)]

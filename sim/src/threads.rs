@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::io;
-use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -10,20 +9,17 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
-use memmap2::{MmapMut, MmapOptions};
-use simpler_abi::ByteSize;
+use memmap2::MmapMut;
+use simpler_host::guard::{STACK_BYTES, panic_message};
 use simpler_host::{Result, lock};
 
-use crate::code::panic_message;
-use crate::launch::{Hand, Launch, SPIN};
+use crate::launch::Launch;
+use crate::memory::local_memory;
+use crate::wall::SPIN;
 
 /// One orchestrates while another schedules, even on one CPU. Beyond the upper bound they would
 /// only queue for the machine's lock.
 const THREADS: std::ops::RangeInclusive<usize> = 2..=32;
-const STACK_BYTES: usize = 16 << 20;
-/// A simulated core's own memory: far more than a real one has, so that simple kernels can load
-/// whole tensors.
-const LOCAL_BYTES: usize = 256 << 20;
 
 #[derive(Debug, Default)]
 struct Shared {
@@ -41,21 +37,11 @@ pub(crate) struct Threads {
 }
 
 impl Threads {
-    pub(crate) fn start() -> io::Result<Self> {
-        let cpus = thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    pub(crate) fn start(cpus: usize) -> io::Result<Self> {
         let threads = Self::default();
         let mut next = None;
         for index in (0..cpus.clamp(*THREADS.start(), *THREADS.end())).rev() {
-            let local = MmapOptions::new()
-                .len(LOCAL_BYTES)
-                .no_reserve_swap()
-                .map_anon()
-                .map_err(|cause| {
-                    let size = ByteSize(LOCAL_BYTES as u64);
-                    io::Error::other(format!(
-                        "no {size} of address space for a core's memory: {cause}"
-                    ))
-                })?;
+            let local = local_memory()?;
             let shared = Arc::clone(&threads.shared);
             let builder = thread::Builder::new().name(format!("simpler-sim-{index}"));
             let body = move || live(&shared, index == 0, next.as_ref(), local);
@@ -152,11 +138,7 @@ fn live(shared: &Shared, orchestrates: bool, next: Option<&Thread>, mut local: M
         let unwoken = Cell::new(next.filter(|_| !orchestrates));
         let recruit = || unwoken.take().into_iter().for_each(Thread::unpark);
         let result = catch_unwind(AssertUnwindSafe(|| {
-            let mut hand = Hand::new(&launch, &mut local, &recruit);
-            if orchestrates {
-                hand = hand.orchestrate();
-            }
-            hand.serve(orchestrates);
+            launch.join(orchestrates, &mut local, &recruit)
         }));
         if let Err(payload) = result {
             launch.break_down(panic_message(&*payload));

@@ -1,12 +1,13 @@
 //! A built-in workload's code, for a platform.
 
 use anyhow::{Result, ensure};
-use simpler::{Callable, Platform};
+use simpler::{Callable, Platform, Runtime};
 
 use super::Workload;
 
 impl Workload {
-    pub(crate) fn callable(&self, platform: Platform) -> Result<Callable> {
+    #[cfg_attr(not(feature = "onboard"), expect(unused_variables))]
+    pub(crate) fn callable(&self, platform: Platform, runtime: Runtime) -> Result<Callable> {
         let name = self.program.name;
         ensure!(
             platform.is_simulated() || self.has_npu_kernels,
@@ -28,9 +29,12 @@ impl Workload {
                     )
                 }
             };
-            // SAFETY: the library is built from the same function.
-            let callable = unsafe {
-                Callable::from_library(name, images.workloads(), format!("simpler_{name}"))
+            let callable = match runtime {
+                Runtime::HostBuildGraph => Callable::new(name, self.program.orchestration),
+                // SAFETY: the library is built from the same function.
+                _ => unsafe {
+                    Callable::from_library(name, images.workloads(), format!("simpler_{name}"))
+                },
             };
             return Ok(self.program.kernels.iter().fold(callable, add));
         }

@@ -4,6 +4,7 @@ mod check;
 mod code;
 mod inputs;
 mod matmul;
+mod mixed;
 mod paged_attention;
 mod synthetic;
 mod vector;
@@ -17,11 +18,12 @@ use simpler_workloads::{LINE_FLOATS, Program};
 pub(crate) use check::Verdict;
 pub(crate) use inputs::Inputs;
 
-pub(crate) const ALL: [&Workload; 4] = [
+pub(crate) const ALL: [&Workload; 5] = [
     &vector::WORKLOAD,
     &matmul::WORKLOAD,
     &paged_attention::WORKLOAD,
     &synthetic::WORKLOAD,
+    &mixed::WORKLOAD,
 ];
 /// What `simpler` runs when given no command.
 pub(crate) const DEMO: &Workload = &paged_attention::WORKLOAD;

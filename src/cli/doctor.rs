@@ -4,7 +4,7 @@ use std::fmt;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
-use simpler::{CallConfig, LogLevel, Platform, Worker, WorkerConfig};
+use simpler::{CallConfig, LogLevel, Platform, Runtime, Worker, WorkerConfig};
 use simpler_analysis::text::Printable;
 use simpler_host::timeouts;
 
@@ -82,7 +82,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 
 fn try_simulator() -> Result<String> {
     let (worker, workload) = (Worker::new(Platform::A2a3Sim)?, builtin::SMALLEST);
-    let callable = worker.register(workload.callable(Platform::A2a3Sim)?)?;
+    let callable = worker.register(workload.callable(Platform::A2a3Sim, Runtime::default())?)?;
     let mut job = (workload.prepare)(&mut Inputs::new(workload, &[], &[])?)?;
     worker.run(&callable, job.args(), &CallConfig::default())?;
     let verdict = (workload.check)(&job, &indicatif::ProgressBar::hidden());
@@ -127,6 +127,10 @@ fn settings(is_for_npu: bool) -> Vec<Setting> {
             "SIMPLER_DEVICE_STRACE_ENABLE",
             u8::from(config.device_strace).to_string(),
         ),
+        (
+            "SIMPLER_TMR_SERIAL_ORCH_SCHED_ENABLE",
+            u8::from(config.serial_orchestration).to_string(),
+        ),
     ];
     let inherited = [
         "SIMPLER_IMAGES_PATH",
@@ -160,7 +164,7 @@ impl fmt::Display for Report {
         }
         writeln!(f)?;
         for Setting { name, value } in &self.settings {
-            writeln!(f, "{name:<31} {}", Printable(value))?;
+            writeln!(f, "{name:<36} {}", Printable(value))?;
         }
         writeln!(
             f,

@@ -410,7 +410,7 @@ mod markers {
             .map(|line| field(line, "name=").rsplit('.').next().unwrap())
             .collect();
         let expected = "args prebuilt bind runner_run device_wall preamble graph_build config_validate \
-                        arena_wire post_orch orch sched validate run";
+                        arena_wire post_orch orch sched validate claim_release run";
         assert_eq!(leaves.join(" "), expected);
 
         let interval = |leaf: &str| {

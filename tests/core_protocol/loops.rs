@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::process::Command;
 use std::sync::LazyLock;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use libloading::Library;
 use simpler_abi::protocol::{Call, payload};
@@ -23,7 +23,7 @@ impl Loop {
     pub(crate) fn run(self, core: &Core) {
         let (kind, arena) = (core.layout.run.width().kind(core.id), core.layout.run.arena);
         let Self::Cpp(chip) = self else {
-            let mut resident = simpler_aicore::Core::new(core.id, kind, DeviceAddr(arena));
+            let mut resident = simpler_aicore::Core::new(&core.layout, core.id);
             while resident.step(core) != Step::Done {}
             return;
         };
@@ -78,7 +78,13 @@ impl Hardware for Core {
     }
 }
 
+impl simpler_graph::Flat for Core {}
+
 impl CoreHardware for Core {
+    fn uncached(&self) -> &[AtomicU64] {
+        panic!("the register protocol needs no uncached memory")
+    }
+
     fn physical_id(&self) -> u32 {
         PHYSICAL_ID
     }

@@ -333,7 +333,7 @@ fn doctor_reports_the_machine_and_the_settings_in_force() {
     );
     ran.says(0, "through public ACL")
         .says(0, "must rise in that order")
-        .says(0, "SIMPLER_SCHEDULER_TIMEOUT_MS    10000");
+        .says(0, "SIMPLER_SCHEDULER_TIMEOUT_MS         10000");
     assert_eq!(ran.count("aclrtSetDevice"), 0);
     let report: Value =
         serde_json::from_str(&Machine::new("a2a3").simpler("doctor --json").text).unwrap();

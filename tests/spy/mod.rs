@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use simpler::{Platform, Result, WorkerConfig};
 use simpler_abi::{DeviceAddr, RunDescription};
-use simpler_host::{Backend, Code, DeviceInfo, Open, Usage};
+use simpler_host::{Backend, Callable, Code, DeviceInfo, Open, Usage};
 
 /// A call, with its size in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,9 +87,9 @@ impl Backend for Device {
         self.inner.load(code)
     }
 
-    unsafe fn launch(&self, run: &RunDescription) -> Result<()> {
+    unsafe fn launch(&self, run: &RunDescription, callable: &Arc<Callable>) -> Result<()> {
         // SAFETY: the caller's promise, passed on.
-        unsafe { self.inner.launch(run) }
+        unsafe { self.inner.launch(run, callable) }
     }
 
     fn wait(&self, timeout: Duration) -> Result<bool> {

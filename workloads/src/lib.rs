@@ -9,6 +9,7 @@
 
 mod gemm;
 pub mod matmul;
+pub mod mixed;
 pub mod paged_attention;
 pub mod synthetic;
 pub mod vector;

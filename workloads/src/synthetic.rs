@@ -85,7 +85,8 @@ impl Shape {
 pub fn mix(value: u64, index: u64) -> u64 {
     (value ^ value >> 29)
         .wrapping_mul(0x9E37_79B9_7F4A_7C15)
-        .wrapping_add(index + 1)
+        .wrapping_add(index)
+        .wrapping_add(1)
 }
 
 fn orchestrate(o: &mut Orchestration<'_>) -> Result {

@@ -32,3 +32,5 @@ pub const POST_ORCH: &str = "chip.run.runner_run.device_wall.post_orch";
 pub const ORCH: &str = "chip.run.runner_run.device_wall.orch";
 /// Depth 3, device clock: the schedulers, from the first start to the last end.
 pub const SCHED: &str = "chip.run.runner_run.device_wall.sched";
+/// Depth 1: the point from which the next run may launch.
+pub const CLAIM_RELEASE: &str = "chip.run.claim_release";

@@ -9,7 +9,8 @@ use simpler_abi::{Access, Fault, MAX_TASK_TENSORS, TaskId};
 
 use super::values;
 use crate::{
-    Arguments, Error, OrchestrationFn, Request, Result, Runtime, Site, Tensor, descriptor_of,
+    Arguments, Error, OrchestrationFn, Request, Result, Runtime, ScopeKind, Site, Tensor,
+    descriptor_of,
 };
 
 /// The body of a library's [`Entry`](simpler_abi::table::Entry): runs `function` on `table`.
@@ -80,19 +81,32 @@ unsafe impl Runtime for Caller<'_> {
             .map(|(access, tensor)| TaskTensor {
                 tensor: ptr::from_ref(tensor).cast_mut(),
                 access: access as u8,
+                is_filled: 0,
+                first_value: 0,
             })
             .collect();
-        let new = tensors
-            .iter_mut()
-            .filter(|it| it.access == Access::Output as u8);
-        new.zip(request.outputs())
+        let is_new = |it: &&mut TaskTensor| it.access == Access::Output as u8;
+        for (output, _, bits) in request.fills() {
+            if let Some(argument) = tensors.iter_mut().filter(is_new).nth(output) {
+                (argument.is_filled, argument.first_value) = (1, bits);
+            }
+        }
+        (tensors.iter_mut().filter(is_new).zip(request.outputs()))
             .for_each(|(argument, output)| argument.tensor = output);
+        let (element, target) = request
+            .predicate()
+            .map_or((ptr::null(), 0), |(element, target)| {
+                (ptr::from_ref(element), target)
+            });
         self.after.clear();
         self.after
             .extend(request.after().iter().map(|task| task.to_bits()));
         let call = TaskCall {
             size: size_of::<TaskCall>(),
             form: request.form(),
+            options: request.options(),
+            element,
+            target,
             tensors: tensors[..].into(),
             scalars: request.scalars().into(),
             after: self.after[..].into(),
@@ -104,9 +118,10 @@ unsafe impl Runtime for Caller<'_> {
         Ok(TaskId::from_bits(id))
     }
 
-    fn begin_scope(&mut self, site: Site) -> Result {
+    fn begin_scope(&mut self, kind: ScopeKind, site: Site) -> Result {
+        let is_manual = u32::from(kind == ScopeKind::Manual);
         // SAFETY: `enter` has accepted the table.
-        check(unsafe { (self.table.begin_scope)(self.table.runtime, &source(site)) })
+        check(unsafe { (self.table.begin_scope)(self.table.runtime, is_manual, &source(site)) })
     }
 
     fn end_scope(&mut self) {
@@ -126,6 +141,16 @@ unsafe impl Runtime for Caller<'_> {
             )
         })?;
         Ok(bits)
+    }
+
+    fn write(&mut self, element: &Tensor<'_>, bits: u64, site: Site) -> Result {
+        let (table, element) = (self.table, descriptor_of(element));
+        // SAFETY: as in `begin_scope`.
+        check(unsafe { (table.write)(table.runtime, element, &source(site), bits) })
+    }
+
+    fn clusters(&self) -> u32 {
+        self.table.clusters
     }
 
     fn fail(&mut self, error: Error) -> Error {

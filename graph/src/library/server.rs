@@ -11,7 +11,7 @@ use simpler_abi::{
 
 use super::values;
 use crate::task::Arg;
-use crate::{Arguments, Error, Orchestration, Result, Runtime, Site, Task, Tensor};
+use crate::{Arguments, Error, Orchestration, Result, Runtime, ScopeKind, Site, Task, Tensor};
 
 /// Calls a library's `entry` with `arguments`, and gives its tasks to `runtime`.
 ///
@@ -22,17 +22,20 @@ pub unsafe fn call_entry(
     runtime: &mut dyn Runtime,
     arguments: Arguments<'_>,
 ) -> Result {
+    let clusters = runtime.clusters();
     let mut orchestration = Orchestration::new(runtime, arguments);
     let table = Table {
         size: size_of::<Table>() as u32,
         version: VERSION,
         runtime: ptr::from_mut(&mut orchestration).cast(),
+        clusters,
         tensors: arguments.tensors.into(),
         scalars: arguments.scalars.into(),
         submit,
         begin_scope,
         end_scope,
         read,
+        write,
         fail,
     };
     // SAFETY: the caller vouches for the entry, and the table outlives the call.
@@ -100,12 +103,20 @@ unsafe fn tensor(view: &TensorDescriptor, site: Site) -> Result<&Tensor<'_>> {
 /// # Safety
 /// `call` is whole, and all that it points to lasts for `'a`.
 unsafe fn fill<'a>(task: &mut Task<'a>, call: &'a TaskCall, site: Site) -> Result {
-    let (kind, kernel) = call.form.lead();
-    if ![TaskForm::ALLOCATION, TaskForm::single(kind, kernel)].contains(&call.form) {
-        return Err(Error::invalid_at(
-            site,
-            "a task runs one kernel on one core",
-        ));
+    let (TaskForm { kernels, blocks }, options) = (call.form, call.options);
+    if ![TaskForm::ALLOCATION, TaskForm::DUMMY].contains(&call.form) {
+        let [aic, aiv0, aiv1] = kernels.map(|id| Some(id).filter(|id| *id != TaskForm::UNUSED));
+        *task = Task::mix(aic, aiv0, aiv1);
+        task.blocks(blocks.into());
+    }
+    task.options.sync_start = u8::from(options.sync_start != 0);
+    task.options.early_resolve = u8::from(options.early_resolve != 0);
+    if let Some(slot) = options.timing_slot.checked_sub(1) {
+        task.timing_slot(slot.into());
+    }
+    // SAFETY: the caller's promise.
+    if let Some(element) = unsafe { call.element.as_ref().map(|element| tensor(element, site)) } {
+        task.predicate_by_code(element?, options.comparison, call.target);
     }
     // SAFETY: the caller's promise, here and below.
     let (tensors, scalars, after) = unsafe {
@@ -119,6 +130,9 @@ unsafe fn fill<'a>(task: &mut Task<'a>, call: &'a TaskCall, site: Site) -> Resul
         // SAFETY: as above.
         let view = unsafe { tensor(&*argument.tensor, site) }?;
         match Access::from_code(argument.access) {
+            Some(Access::Output) if argument.is_filled != 0 => {
+                task.output_like(view).fill_last(argument.first_value)
+            }
             Some(Access::Output) => task.output_like(view),
             Some(access) => task.push(Arg::Existing(access, view)),
             None => return Err(Error::invalid_at(site, "a tensor's access is unknown")),
@@ -159,9 +173,14 @@ unsafe extern "C" fn submit(runtime: *mut c_void, call: &TaskCall, id: &mut u64)
     unsafe { serve(runtime, work) }
 }
 
-unsafe extern "C" fn begin_scope(runtime: *mut c_void, source: &Source) -> i32 {
+unsafe extern "C" fn begin_scope(runtime: *mut c_void, is_manual: u32, source: &Source) -> i32 {
+    let kind = if is_manual == 0 {
+        ScopeKind::Auto
+    } else {
+        ScopeKind::Manual
+    };
     // SAFETY: the library keeps the rules of the table.
-    unsafe { serve(runtime, |o| o.runtime.begin_scope(site(source))) }
+    unsafe { serve(runtime, |o| o.runtime.begin_scope(kind, site(source))) }
 }
 
 unsafe extern "C" fn end_scope(runtime: *mut c_void) {
@@ -184,6 +203,21 @@ unsafe extern "C" fn read(
         serve(runtime, |o| {
             *bits = o.runtime.read(tensor(view, site(source))?, site(source))?;
             Ok(())
+        })
+    }
+}
+
+unsafe extern "C" fn write(
+    runtime: *mut c_void,
+    view: &TensorDescriptor,
+    source: &Source,
+    bits: u64,
+) -> i32 {
+    // SAFETY: as in `begin_scope`.
+    unsafe {
+        serve(runtime, |o| {
+            o.runtime
+                .write(tensor(view, site(source))?, bits, site(source))
         })
     }
 }

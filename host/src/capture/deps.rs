@@ -59,7 +59,7 @@ impl Replay {
         if node.form == TaskForm::ALLOCATION {
             return Ok(());
         }
-        let id = TaskId::from_bits(node.task);
+        let (id, is_manual) = (TaskId::from_bits(node.task), node.options.manual_scope != 0);
         for edge in after {
             let pred = TaskId::from_bits(edge.producer);
             self.deps.push_edge(Edge {
@@ -70,7 +70,7 @@ impl Replay {
         }
         let args = (0..)
             .zip(args)
-            .map(|(index, arg)| self.add_arg(id, index, &arg.tensor));
+            .map(|(index, arg)| self.add_arg((id, is_manual), index, &arg.tensor));
         let args = args.collect::<Result<Vec<_>>>()?;
         let kernels = node
             .form
@@ -79,8 +79,8 @@ impl Replay {
         let block_num = node.form.blocks.into();
         let task = Task {
             id,
-            manual_scope: false,
-            early_dispatch: false,
+            manual_scope: is_manual,
+            early_dispatch: node.options.early_resolve != 0,
             kernels,
             block_num,
         };
@@ -88,7 +88,12 @@ impl Replay {
         Ok(())
     }
 
-    fn add_arg(&mut self, task: TaskId, index: u32, tensor: &TensorDescriptor) -> Result<Arg> {
+    fn add_arg(
+        &mut self,
+        (task, is_manual): (TaskId, bool),
+        index: u32,
+        tensor: &TensorDescriptor,
+    ) -> Result<Arg> {
         let access = Access::from_code(tensor.access).filter(|_| tensor.is_consistent());
         let access = access
             .ok_or_else(|| Error::device(format_args!("task {task} has a corrupt record")))?;
@@ -152,9 +157,11 @@ impl Replay {
                 source,
             });
         };
-        self.writers
-            .track(task, (access, tensor), &Retired::default(), found)
-            .map_err(Error::device)?;
+        if !is_manual {
+            self.writers
+                .track(task, (access, tensor), &Retired::default(), found)
+                .map_err(Error::device)?;
+        }
         Ok(Arg {
             index,
             kind,

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::ErrorKind;
 
-use simpler_artifacts::file_names::{DEPS, NAME_MAP, SWIMLANE, TRACE};
+use simpler_artifacts::file_names::{DEPS, HOST_PHASES, NAME_MAP, SWIMLANE, TRACE};
 
 use crate::{CallConfig, Error, Result};
 
@@ -21,7 +21,7 @@ pub(crate) fn prepare_folder(config: &CallConfig) -> Result<()> {
 }
 
 /// Renames an earlier run's files that this run does not replace, so that no reader mixes the two.
-pub(crate) fn set_aside_stale(config: &CallConfig, succeeded: bool) {
+pub(crate) fn set_aside_stale(config: &CallConfig, succeeded: bool, has_host_phases: bool) {
     let has_swimlane = succeeded && config.enable_chip_swimlane != 0;
     let has_deps = succeeded && config.enable_dep_gen;
     if has_swimlane {
@@ -32,6 +32,7 @@ pub(crate) fn set_aside_stale(config: &CallConfig, succeeded: bool) {
         (SWIMLANE, has_swimlane),
         (TRACE, false),
         (DEPS, has_deps),
+        (HOST_PHASES, succeeded && has_host_phases),
         (NAME_MAP, succeeded),
     ] {
         let path = config.output_prefix.join(name);

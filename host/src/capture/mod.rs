@@ -2,25 +2,27 @@
 
 mod deps;
 mod folder;
+mod host;
 mod swimlane;
 
 use std::path::Path;
 
 use simpler_abi::record::{
-    AfterRecord, ArgRecord, NodeRecord, PhaseRecord, SubmitRecord, TaskRecord,
+    AfterRecord, ArgRecord, LifecycleRecord, NodeRecord, PhaseRecord, SubmitRecord, TaskRecord,
 };
 use simpler_abi::record_ring::Consumer;
-use simpler_abi::{Layout, Plain, RunDescription, Stream};
+use simpler_abi::{Layout, Mode, Plain, RunDescription, Stream};
+use simpler_artifacts::host_phases::BindPass;
 use simpler_artifacts::name_map::NameMap;
 use simpler_artifacts::swimlane::{ClockAnchors, ClockReading};
 use simpler_artifacts::{Provenance, file_names};
 
 use crate::device::{Allocation, Device};
-use crate::{Callable, DeviceInfo, Result};
+use crate::{Callable, DeviceInfo, Result, Runtime};
 
 pub(crate) use folder::{prepare_folder, set_aside_stale};
+pub(crate) use host::HostRecords;
 
-const RUNTIME: &str = "tensormap_and_ringbuffer";
 /// Records per transfer.
 const BATCH: usize = 1024;
 
@@ -91,6 +93,9 @@ pub(crate) struct Capture {
     submitted: u64,
     /// Those from before the run, then those from after it.
     clock: Vec<ClockReading>,
+    bind: Option<BindPass>,
+    /// By core, if the cores scheduled.
+    lifecycle: Vec<LifecycleRecord>,
     /// By scheduler, as are `phases`.
     tasks: Vec<Collector<TaskRecord>>,
     phases: Vec<Collector<PhaseRecord>>,
@@ -102,11 +107,13 @@ pub(crate) struct Capture {
 
 impl Capture {
     pub(crate) fn new(layout: &Layout) -> Self {
-        let schedulers = 0..layout.run.schedulers();
+        let schedulers = layout.run.dispatchers();
         Self {
             run: layout.run,
             submitted: 0,
             clock: Vec::new(),
+            bind: None,
+            lifecycle: Vec::new(),
             tasks: schedulers
                 .clone()
                 .map(|it| Collector::new(layout, Stream::Tasks(it)))
@@ -133,12 +140,11 @@ impl Capture {
         orchestrator.into_iter().chain(tasks).chain(phases)
     }
 
-    /// Anchors a full swimlane to the host's clock. It is called before the run, and after.
-    pub(crate) fn read_clock(&mut self, device: &Device) -> Result<()> {
-        if self.run.swimlane_level >= 4 {
-            for _ in 0..ClockAnchors::SAMPLES {
-                self.clock.extend(device.backend()?.read_clock()?);
-            }
+    /// Anchors an NPU's full swimlane to the host's clock, unless the host's build has.
+    pub(crate) fn start(&mut self, device: &Device) -> Result<()> {
+        if self.run.swimlane_level >= 4 && self.clock.is_empty() && device.info.simulation.is_none()
+        {
+            read_clock(device, &mut self.clock)?;
         }
         Ok(())
     }
@@ -150,8 +156,23 @@ impl Capture {
     }
 
     /// Takes the last records of a run that has stopped after `submitted` tasks.
-    pub(crate) fn finish(&mut self, arena: &Allocation, submitted: u64) -> Result<()> {
+    pub(crate) fn finish(
+        &mut self,
+        (arena, layout): (&Allocation, &Layout),
+        submitted: u64,
+    ) -> Result<()> {
         self.submitted = submitted;
+        if !self.clock.is_empty() {
+            read_clock(&arena.device, &mut self.clock)?;
+        }
+        if self.run.mode() == Mode::OnCores && self.run.swimlane_level >= 2 {
+            let records = self
+                .run
+                .width()
+                .core_ids()
+                .map(|core| arena.read_struct(layout.lifecycle(core)));
+            self.lifecycle = records.collect::<Result<_>>()?;
+        }
         self.drain(arena)?;
         self.collectors().try_for_each(|it| it.count_dropped(arena))
     }
@@ -163,16 +184,21 @@ impl Capture {
         info: &DeviceInfo,
         callable: &Callable,
     ) -> Result<u64> {
-        let provenance = Provenance::new(RUNTIME, info.platform, info.clock);
+        let runtime = if self.run.mode() < Mode::HostBuilt {
+            Runtime::TensormapAndRingbuffer
+        } else {
+            Runtime::HostBuildGraph
+        };
+        let provenance = Provenance::new(runtime.name(), info.platform, info.clock);
         let names = callable
             .kernels
             .iter()
             .map(|kernel| (kernel.id.into(), &kernel.name));
         NameMap::new(Some(&callable.name), names).write(&folder.join(file_names::NAME_MAP))?;
-        let mut lost = 0;
-        if let Some(swimlane) = self.take_swimlane(provenance.clone(), info.chip.counter_hz) {
-            lost += swimlane.lost.unwrap_or_default().total();
-            swimlane.write(&folder.join(file_names::SWIMLANE))?;
+        let mut lost =
+            self.write_swimlane(&folder.join(file_names::SWIMLANE), provenance.clone(), info)?;
+        if let Some(pass) = &self.bind {
+            pass.write(&folder.join(file_names::HOST_PHASES))?;
         }
         if self.run.dep_gen != 0 {
             let deps = self.into_deps(provenance)?;
@@ -184,4 +210,11 @@ impl Capture {
         }
         Ok(lost)
     }
+}
+
+fn read_clock(device: &Device, readings: &mut Vec<ClockReading>) -> Result<()> {
+    for _ in 0..ClockAnchors::SAMPLES {
+        readings.extend(device.backend()?.read_clock()?);
+    }
+    Ok(())
 }

@@ -2,54 +2,127 @@
 
 use std::mem::take;
 use std::num::NonZeroU64;
+use std::path::Path;
 
 use simpler_abi::record::{PhaseRecord, SubmitRecord, TaskRecord};
-use simpler_abi::{CoreId, Cycles, TaskId};
+use simpler_abi::{CoreId, Cycles, Mode, TaskId};
 use simpler_artifacts::Provenance;
 use simpler_artifacts::swimlane::{
-    ClockAnchors, Level, LostRecords, Phase, PhaseKind, SchedulerStream, Submit, Swimlane, TaskRow,
+    ClockAnchors, Extensions, Level, Lifecycle, LostRecords, Phase, PhaseKind, Producer,
+    SchedulerStream, StreamCore, Submit, Swimlane, TaskRow,
 };
 
 use super::Capture;
+use crate::{DeviceInfo, Result, Simulation};
 
 impl Capture {
-    /// The swimlane, if the run recorded one.
-    pub(super) fn take_swimlane(&mut self, provenance: Provenance, hz: u64) -> Option<Swimlane> {
+    /// Writes the swimlane, if the run recorded one, and returns how many records it lacks.
+    pub(super) fn write_swimlane(
+        &mut self,
+        path: &Path,
+        provenance: Provenance,
+        info: &DeviceInfo,
+    ) -> Result<u64> {
+        let Some(mut swimlane) = self.metadata(provenance, info) else {
+            return Ok(0);
+        };
+        if swimlane.producer == Producer::Aicpu {
+            self.move_records(&mut swimlane);
+            swimlane.write(path)?;
+        } else {
+            // The cores' scheduler is the runtime's own, so its records go through the extension slots.
+            let mut records = Swimlane::new(
+                swimlane.level,
+                swimlane.provenance.clone(),
+                swimlane.clock_hz,
+                swimlane.core_kinds.clone(),
+            );
+            records.producer = swimlane.producer;
+            self.move_records(&mut records);
+            let (extensions, warning) = Extensions::gather(|slots| slots.supply_all(&records));
+            warning.inspect(|warning| log::warn!("{warning}"));
+            swimlane.write_with(path, &extensions)?;
+        }
+        Ok(swimlane.lost.unwrap_or_default().total())
+    }
+
+    /// The swimlane without the device's records.
+    fn metadata(&self, provenance: Provenance, info: &DeviceInfo) -> Option<Swimlane> {
         let (level, width) = (
             Level::from_number(self.run.swimlane_level as u8)?,
             self.run.width(),
         );
         let kinds = width.core_ids().map(|core| width.kind(core)).collect();
-        let mut swimlane = Swimlane::new(level, provenance, NonZeroU64::new(hz)?, kinds);
-        let thread = |core| Some(width.scheduler(core, self.run.schedulers()) as u32);
+        let mut swimlane = Swimlane::new(
+            level,
+            provenance,
+            NonZeroU64::new(info.chip.counter_hz)?,
+            kinds,
+        );
+        let thread = |core| Some(width.scheduler(core, self.run.dispatchers().len()) as u32);
         swimlane.core_to_thread = width.core_ids().map(thread).collect();
-        swimlane.clock_anchors = (self.clock.split_at_checked(ClockAnchors::SAMPLES))
-            .map(|(before, after)| ClockAnchors::from_events(before, after));
+        if self.run.mode() == Mode::OnCores {
+            swimlane.producer = Producer::Aicore;
+        }
+        match info.simulation {
+            Some(Simulation::Wall(cpus)) => swimlane.sim_cpus = Some(cpus),
+            Some(Simulation::Virtual(seed)) => swimlane.sim_seed = Some(seed),
+            None => {}
+        }
+        let anchors = if info.simulation.is_some() {
+            ClockAnchors::from_counter
+        } else {
+            ClockAnchors::from_events
+        };
+        let readings = self.clock.split_at_checked(ClockAnchors::SAMPLES);
+        swimlane.clock_anchors = readings.map(|(before, after)| anchors(before, after));
+        swimlane.host = self.host_timeline();
         swimlane.lost = Some(LostRecords {
             tasks: self.tasks.iter().map(|it| it.lost).sum(),
             scheduler_phases: self.phases.iter().map(|it| it.lost).sum(),
             orchestrator_phases: self.submits.lost,
         });
+        Some(swimlane)
+    }
+
+    fn move_records(&mut self, swimlane: &mut Swimlane) {
         for collector in take(&mut self.tasks) {
             swimlane
                 .tasks
                 .extend(collector.records.iter().map(task_row));
         }
-        for collector in take(&mut self.phases) {
-            let mut stream = SchedulerStream::default();
+        let width = self.run.width();
+        let lives = width.core_ids().zip(&self.lifecycle);
+        swimlane.lifecycle = lives
+            .map(|(core, it)| Lifecycle {
+                core,
+                thread: 0,
+                physical_id: it.physical_id as u32,
+                stamps: it.stamps.map(Cycles),
+            })
+            .collect();
+        for (cluster, collector) in (0..).zip(take(&mut self.phases)) {
+            let (mut stream, core) = (SchedulerStream::default(), width.cluster(cluster)[1]);
             stream.phases = collector.records.iter().map(phase).collect();
             stream.dropped = collector.lost;
+            stream.core = (self.lifecycle.get(core.0 as usize)).map(|it| StreamCore {
+                core,
+                physical_id: it.physical_id as u32,
+            });
             swimlane.schedulers.push(stream);
         }
-        // The format has a stream for every AICPU thread, the orchestrator's too.
-        swimlane.schedulers.push(SchedulerStream::default());
-        swimlane.orchestrators = vec![
-            take(&mut self.submits.records)
-                .into_iter()
-                .map(submit)
-                .collect(),
-        ];
-        Some(swimlane)
+        if swimlane.producer == Producer::Aicpu {
+            // The format has a stream for every AICPU thread, the orchestrator's too.
+            swimlane.schedulers.push(SchedulerStream::default());
+        }
+        if self.run.mode() < Mode::HostBuilt {
+            swimlane.orchestrators = vec![
+                take(&mut self.submits.records)
+                    .into_iter()
+                    .map(submit)
+                    .collect(),
+            ];
+        }
     }
 }
 
@@ -71,13 +144,18 @@ fn phase(record: &PhaseRecord) -> Phase {
     Phase {
         kind: match record.kind {
             PhaseRecord::COMPLETE => PhaseKind::Complete,
+            PhaseRecord::DUMMY => PhaseKind::DummyTask,
+            PhaseRecord::SKIPPED => PhaseKind::PredicatedSkip,
+            PhaseRecord::BOOTSTRAP => PhaseKind::Bootstrap,
+            PhaseRecord::STEAL => PhaseKind::ReadySteal,
+            PhaseRecord::IDLE => PhaseKind::Idle,
             _ => PhaseKind::Dispatch,
         },
         start: Cycles(record.start),
         end: Cycles(record.end),
         loop_iter: record.pass,
         tasks_processed: record.tasks.into(),
-        task: None,
+        task: Some(TaskId::from_bits(record.task)).filter(|task| *task != TaskId::NONE),
     }
 }
 

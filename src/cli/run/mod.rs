@@ -10,7 +10,7 @@ use std::io::Write;
 
 use anyhow::{Result, bail};
 use clap::Parser;
-use simpler::{CallConfig, CallableHandle, LogLevel, Outcome, Worker, WorkerConfig};
+use simpler::{CallConfig, CallableHandle, LogLevel, Outcome, Worker};
 use simpler_analysis::swimlane_converter::{Report, convert_folder};
 use simpler_artifacts::{atomic, file_names, tensor_file};
 use simpler_host::sink;
@@ -18,7 +18,7 @@ use simpler_host::sink;
 pub(crate) use options::Options;
 
 use super::{logger, print, tell};
-use crate::builtin::{self, Inputs, Job, Verdict};
+use crate::builtin::{self, Inputs, Job, Verdict, Workload};
 use summary::Summary;
 use target::Target;
 
@@ -26,15 +26,17 @@ use target::Target;
 /// plain run goes first, since page faults would outweigh kernels this small.
 pub(crate) fn demo() -> Result<()> {
     logger::start(LogLevel::Timing);
-    let (workload, target) = match Target::npu(0, builtin::NPU_DEMO) {
-        Ok(target) => (builtin::NPU_DEMO, target),
-        Err(cause) => (builtin::DEMO, Target::instead_of_npu(cause, builtin::DEMO)?),
+    let options = |workload: &Workload| {
+        let flags = ["--enable-chip-swimlane", "--enable-dep-gen"]
+            .into_iter()
+            .filter(|_| cfg!(feature = "dfx"));
+        Options::parse_from(["run", workload.program.name].into_iter().chain(flags))
     };
-    let flags = ["--enable-chip-swimlane", "--enable-dep-gen"]
-        .into_iter()
-        .filter(|_| cfg!(feature = "dfx"));
-    let words = ["run", workload.program.name].into_iter().chain(flags);
-    execute(&Options::parse_from(words), target, true)
+    let (on_npu, simulated) = (options(builtin::NPU_DEMO), options(builtin::DEMO));
+    match Target::npu(0, &on_npu) {
+        Ok(target) => execute(&on_npu, target, true),
+        Err(cause) => execute(&simulated, Target::instead_of_npu(cause, &simulated)?, true),
+    }
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
@@ -50,10 +52,7 @@ fn execute(options: &Options, target: Target, is_demo: bool) -> Result<()> {
         tensor_file::check_name(path)?;
         folder::check_writable(path)?;
     }
-    let mut worker_config = WorkerConfig::default();
-    worker_config.clusters = options.sim_clusters;
-    worker_config.device = options.device.unwrap_or(0);
-    let worker = Worker::with_config(platform, worker_config)?;
+    let worker = Worker::with_config(platform, options.worker_config())?;
     worker.validate(&options.plain_config())?;
     let callable = worker.register(target.callable)?;
     let mut inputs = Inputs::new(workload, &options.set, &options.input)?;
@@ -95,6 +94,7 @@ fn execute(options: &Options, target: Target, is_demo: bool) -> Result<()> {
         workload,
         parameters: inputs.describe(),
         platform,
+        runtime: options.runtime,
         outcomes: &outcomes,
         verdict: verdict.as_ref(),
         saved: options
@@ -126,6 +126,7 @@ fn execute(options: &Options, target: Target, is_demo: bool) -> Result<()> {
 /// Says which settings will have no effect, and leaves them out.
 fn settle_config(options: &Options) -> CallConfig {
     let wanted = options.config();
+    options.unused_flags().for_each(|note| tell("note", note));
     if wanted.has_diagnostics() && options.rounds > 1 {
         tell(
             "note",

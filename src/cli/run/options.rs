@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ValueEnum, value_parser};
-use simpler::{CallConfig, LogLevel, Platform};
+use simpler::{CallConfig, LogLevel, Platform, Runtime, SimClock, WorkerConfig};
 use simpler_abi::RINGS;
 
 use crate::builtin::{self, Workload};
@@ -86,17 +86,25 @@ pub(crate) struct Options {
     #[arg(long, value_name = "N", help_heading = DEVICE)]
     pub(super) device: Option<u32>,
 
-    /// How the graph is built
-    #[arg(long, value_parser = ["tensormap_and_ringbuffer"], help_heading = DEVICE)]
-    runtime: Option<String>,
-
+    /// Where the graph is built: on the device while it runs, or on the host beforehand
+    #[arg(long, value_parser = runtime(), default_value_t, help_heading = DEVICE)]
+    pub(super) runtime: Runtime,
+    /// Keep the AICPU scheduler where host_build_graph on a5sim would choose the AICores'
+    #[arg(long, help_heading = DEVICE)]
+    no_aicore_scheduler: bool,
     /// AICPU threads, of which one orchestrates [default: all]
     #[arg(long, value_name = "N", help_heading = DEVICE)]
     aicpu_thread_num: Option<u32>,
 
     /// Clusters of one AIC and two AIVs to simulate [default: all]
     #[arg(long, value_name = "N", help_heading = DEVICE)]
-    pub(super) sim_clusters: Option<u32>,
+    sim_clusters: Option<u32>,
+    /// Real time on this machine's CPUs, or a repeatable model with the shape of a chip [default: wall]
+    #[arg(long, value_parser = ["wall", "virtual"], help_heading = DEVICE)]
+    sim_clock: Option<String>,
+    /// The seed of the virtual clock; others give other interleavings [default: 0]
+    #[arg(long, value_name = "N", help_heading = DEVICE)]
+    sim_seed: Option<u64>,
 
     /// Task slots in a ring, a power of two; one value, or four with commas [default: 16384]
     #[arg(long, value_name = "N", value_parser = per_ring, help_heading = DEVICE)]
@@ -112,6 +120,53 @@ pub(crate) struct Options {
 }
 
 impl Options {
+    /// The first flag given that only the simulator has.
+    pub(super) fn simulator_flag(&self) -> Option<&'static str> {
+        let flags = [
+            ("--sim-clusters", self.sim_clusters.is_some()),
+            ("--sim-clock", self.sim_clock.is_some()),
+            ("--sim-seed", self.sim_seed.is_some()),
+        ];
+        flags
+            .into_iter()
+            .find_map(|(flag, is_given)| is_given.then_some(flag))
+    }
+
+    /// A note for each flag that was given and will have no effect.
+    pub(super) fn unused_flags(&self) -> impl Iterator<Item = &'static str> {
+        let (is_on_host, is_virtual) = (
+            self.runtime == Runtime::HostBuildGraph,
+            self.sim_clock.as_deref() == Some("virtual"),
+        );
+        let notes = [
+            (
+                self.sim_seed.is_some() && !is_virtual,
+                "--sim-seed is not used without --sim-clock virtual",
+            ),
+            (
+                is_on_host && (self.ring_heap.is_some() || self.ring_dep_pool.is_some()),
+                "--ring-heap and --ring-dep-pool are not used, since host_build_graph sizes both from the graph",
+            ),
+            (
+                self.no_aicore_scheduler && !is_on_host,
+                "--no-aicore-scheduler is not used without --runtime host_build_graph",
+            ),
+        ];
+        notes
+            .into_iter()
+            .filter_map(|(applies, note)| applies.then_some(note))
+    }
+
+    pub(super) fn worker_config(&self) -> WorkerConfig {
+        let mut config = WorkerConfig::default();
+        (config.device, config.clusters) = (self.device.unwrap_or(0), self.sim_clusters);
+        (config.runtime, config.aicore_scheduler) = (self.runtime, !self.no_aicore_scheduler);
+        if self.sim_clock.as_deref() == Some("virtual") {
+            (config.sim_clock, config.sim_seed) = (SimClock::Virtual, self.sim_seed.unwrap_or(0));
+        }
+        config
+    }
+
     /// The run's settings, with no diagnostic on.
     pub(super) fn plain_config(&self) -> CallConfig {
         let mut config = CallConfig::default();
@@ -142,6 +197,16 @@ fn workload() -> impl TypedValueParser<Value = &'static Workload> {
             .find(|it| it.program.name == name.replace('_', "-"));
         found.ok_or("no such workload")
     })
+}
+
+fn runtime() -> impl TypedValueParser<Value = Runtime> {
+    const ALL: [Runtime; 2] = [Runtime::TensormapAndRingbuffer, Runtime::HostBuildGraph];
+    let find = |name: String| {
+        ALL.into_iter()
+            .find(|it| it.name() == name)
+            .unwrap_or_default()
+    };
+    PossibleValuesParser::new(ALL.map(Runtime::name)).map(find)
 }
 
 fn swimlane_level(text: &str) -> Result<u8, &'static str> {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
-use simpler::{Outcome, Platform};
+use simpler::{Outcome, Platform, Runtime, Scheduler};
 use simpler_analysis::swimlane_converter::Report;
 use simpler_analysis::text::{Printable, counted};
 
@@ -14,6 +14,7 @@ pub(super) struct Summary<'a> {
     pub(super) workload: &'a Workload,
     pub(super) parameters: String,
     pub(super) platform: Platform,
+    pub(super) runtime: Runtime,
     /// One for each round; never empty.
     pub(super) outcomes: &'a [Outcome],
     pub(super) verdict: Option<&'a Verdict>,
@@ -26,17 +27,7 @@ impl fmt::Display for Summary<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (name, output) = (self.workload.program.name, self.workload.output.name);
         writeln!(f, "workload  {name} {}", Printable(&self.parameters))?;
-        let caveat = ": simulated, so times are this CPU's and not an NPU's";
-        writeln!(
-            f,
-            "platform  {}{}",
-            self.platform,
-            if self.platform.is_simulated() {
-                caveat
-            } else {
-                ""
-            }
-        )?;
+        self.write_platform(f)?;
         self.write_time(f)?;
         match self.verdict {
             None => writeln!(f, "result    not checked")?,
@@ -65,14 +56,45 @@ impl fmt::Display for Summary<'_> {
 }
 
 impl Summary<'_> {
+    fn write_platform(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let outcome = &self.outcomes[0];
+        let caveat = match (self.platform.is_simulated(), outcome.virtual_time) {
+            (false, _) => "",
+            (true, None) => ": simulated, so times are this CPU's and not an NPU's",
+            (true, Some(_)) => ": simulated, so times are a model's and not an NPU's",
+        };
+        writeln!(f, "platform  {}{caveat}", self.platform)?;
+        let scheduler = if outcome.scheduler == Scheduler::Aicore {
+            "AICores"
+        } else {
+            "AICPUs"
+        };
+        match outcome.scheduler_reason {
+            Some(reason) => writeln!(
+                f,
+                "runtime   {}, scheduled on the {scheduler}, since {reason}",
+                self.runtime
+            ),
+            None if self.runtime != Runtime::default() => writeln!(f, "runtime   {}", self.runtime),
+            None => Ok(()),
+        }
+    }
+
     fn write_time(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut times: Vec<Duration> = self.outcomes.iter().map(|it| it.run_time).collect();
+        let mut times: Vec<Duration> = self
+            .outcomes
+            .iter()
+            .map(|it| it.virtual_time.unwrap_or(it.run_time))
+            .collect();
         times.sort_unstable();
         let (tasks, median) = (
             counted(self.outcomes[0].tasks as usize, "task"),
             times[times.len() / 2],
         );
         write!(f, "time      {tasks} in {median:.2?}")?;
+        if self.outcomes[0].virtual_time.is_some() {
+            write!(f, " of virtual time")?;
+        }
         if let [fastest, .., slowest] = times[..] {
             write!(
                 f,

@@ -4,7 +4,6 @@ use anyhow::Result;
 use simpler::{Callable, Platform};
 
 use super::Options;
-use crate::builtin::Workload;
 use crate::cli::Usage;
 
 /// A platform, with the workload's code for it.
@@ -16,26 +15,26 @@ pub(super) struct Target {
 }
 
 impl Target {
-    fn on(platform: Platform, workload: &Workload) -> Result<Self> {
+    fn on(platform: Platform, options: &Options) -> Result<Self> {
         Ok(Self {
             platform,
-            callable: workload.callable(platform)?,
+            callable: options.workload.callable(platform, options.runtime)?,
             notice: None,
         })
     }
 
-    /// The NPU that the flags name, if it is there and `workload` can run on it.
-    pub(super) fn npu(device: u32, workload: &Workload) -> Result<Self> {
+    /// The NPU that the flags name, if it is there and the workload can run on it.
+    pub(super) fn npu(device: u32, options: &Options) -> Result<Self> {
         let platform = Platform::detect(device)?;
         let notice = Some(format!("running on NPU {device}, platform {platform}"));
         Ok(Self {
             notice,
-            ..Self::on(platform, workload)?
+            ..Self::on(platform, options)?
         })
     }
 
     /// The simulator, for want of an NPU.
-    pub(super) fn instead_of_npu(cause: anyhow::Error, workload: &Workload) -> Result<Self> {
+    pub(super) fn instead_of_npu(cause: anyhow::Error, options: &Options) -> Result<Self> {
         if !cfg!(feature = "sim") {
             return Err(cause);
         }
@@ -46,23 +45,27 @@ impl Target {
         });
         Ok(Self {
             notice,
-            ..Self::on(Platform::A2a3Sim, workload)?
+            ..Self::on(Platform::A2a3Sim, options)?
         })
     }
 
     /// A platform or a device that is named never falls back.
     pub(super) fn choose(options: &Options) -> Result<Self> {
-        let (workload, is_for_simulator) = (options.workload, options.sim_clusters.is_some());
+        let flag = options.simulator_flag();
+        let is_for_simulator = flag.is_some();
         match (options.platform.named(), options.device) {
-            (Some(platform), _) if is_for_simulator && !platform.is_simulated() => Err(Usage(
-                format!("--sim-clusters is for the simulator, not for {platform}"),
-            )
-            .into()),
-            (Some(platform), _) => Self::on(platform, workload),
-            (None, _) if is_for_simulator => Self::on(Platform::A2a3Sim, workload),
-            (None, Some(device)) => Self::npu(device, workload),
+            (Some(platform), _) if is_for_simulator && !platform.is_simulated() => {
+                Err(Usage(format!(
+                    "{} is for the simulator, not for {platform}",
+                    flag.unwrap_or_default()
+                ))
+                .into())
+            }
+            (Some(platform), _) => Self::on(platform, options),
+            (None, _) if is_for_simulator => Self::on(Platform::A2a3Sim, options),
+            (None, Some(device)) => Self::npu(device, options),
             (None, None) => {
-                Self::npu(0, workload).or_else(|cause| Self::instead_of_npu(cause, workload))
+                Self::npu(0, options).or_else(|cause| Self::instead_of_npu(cause, options))
             }
         }
     }

@@ -10,7 +10,9 @@ use core::sync::atomic::Ordering::Relaxed;
 #[doc(hidden)]
 pub use simpler_abi::table::{Table, VERSION};
 use simpler_graph::library;
-pub use simpler_graph::{Error, Orchestration, OrchestrationFn, Result, Submitted, Task, Tensor};
+pub use simpler_graph::{
+    Comparison, Error, Orchestration, OrchestrationFn, Result, Submitted, Task, Tensor,
+};
 
 /// Exports each function under a symbol: `export! { my_graph = orchestrate }`. Use it once in a
 /// library.

@@ -1,22 +1,26 @@
 //! The orchestrator: checks each task, finds it room and producers, and hands it to the schedulers.
 //!
 //! A ring is too small only when *open scopes alone* need more than it holds. That is certain at
-//! once and does not depend on timing. Any other shortage is backpressure, and is waited out.
+//! once and does not depend on timing. Any other shortage is backpressure, and is waited out,
+//! unless the run's [`Mode`] holds all tasks back until the orchestration has returned.
+
+mod checks;
+mod elements;
 
 use alloc::vec::Vec;
-use core::fmt;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use simpler_abi::{
-    Access, BUFFER_ALIGN, DeviceAddr, Fault, Hardware, KernelEntry, LINE, Layout, MAX_SCOPE_DEPTH,
-    Memory, RINGS, Scalar, Status, TaskForm, TaskId, TensorDescriptor,
+    Access, BUFFER_ALIGN, DeviceAddr, Fault, Hardware, LINE, Layout, MAX_SCOPE_DEPTH, Memory, Mode,
+    Queue, RINGS, Scalar, Status, TaskForm, TaskId, TaskOptions, TensorDescriptor, Work,
 };
 
+use crate::dispatch::Extras;
 use crate::readiness::{Header, MAX_TASKS, Slots};
 use crate::ring::{Pin, Ring};
 use crate::{
-    Error, GlobalMemory, ReadyQueues, Request, Result, Retired, Runtime, Site, Tensor, TensorMap,
-    descriptor_of,
+    Error, GlobalMemory, ReadyQueues, Request, Result, Retired, Runtime, ScopeKind, Site, Tensor,
+    TensorMap,
 };
 
 /// Submits between looks at what has finished. Each look reads lines that schedulers have written.
@@ -29,11 +33,31 @@ pub trait OrchestratorHardware: Hardware + GlobalMemory {
     fn pause(&self);
 }
 
+/// What a graph has used so far, for a host that must find it room.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Shape {
+    /// Tasks, allocations included.
+    pub tasks: u64,
+    /// Bytes of ring 0's heap.
+    pub heap: u64,
+    /// Entries of its dependency pool.
+    pub pool: u64,
+    /// Whether any task has [`Extras`].
+    pub has_extras: bool,
+}
+
 /// The [`Runtime`] that streams tasks through the four rings of an arena.
 #[derive(Debug)]
 pub struct Orchestrator<'a, H> {
-    hw: &'a H,
-    layout: &'a Layout,
+    pub(crate) hw: &'a H,
+    pub(crate) layout: &'a Layout,
+    /// The deepest ring that scopes use. A graph that the host builds has only one.
+    last_ring: usize,
+    /// The depth of the outermost manual scope that is open.
+    manual_from: Option<usize>,
+    /// Whether any write has gone past `writers`.
+    has_untracked_writes: bool,
+    shape: Shape,
     rings: [Ring; RINGS],
     /// Where each open scope began, in the source and in its ring.
     /// The function's own, at depth 0, is not listed.
@@ -43,32 +67,49 @@ pub struct Orchestrator<'a, H> {
     /// The producers of the task being submitted.
     producers: Vec<TaskId>,
     queues: ReadyQueues,
-    submitted: u64,
     allocations: u64,
 }
 
 impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
     /// Starts on empty rings.
     pub fn new(hw: &'a H, layout: &'a Layout) -> Self {
+        let is_reused = layout.run.mode() < Mode::HostBuilt;
         Self {
             hw,
             layout,
-            rings: core::array::from_fn(|ring| Ring::new(ring, layout.run.rings[ring])),
+            last_ring: if is_reused { RINGS - 1 } else { 0 },
+            manual_from: None,
+            has_untracked_writes: false,
+            shape: Shape::default(),
+            rings: core::array::from_fn(|ring| Ring::new(ring, layout.run.rings[ring], is_reused)),
             scopes: Vec::new(),
-            writers: TensorMap::default(),
+            writers: if is_reused {
+                TensorMap::default()
+            } else {
+                TensorMap::for_replay()
+            },
             retired: Retired::default(),
             producers: Vec::new(),
-            queues: ReadyQueues::new(layout.run.schedulers()),
-            submitted: 0,
+            queues: ReadyQueues::new(layout, layout.run.schedulers()),
             allocations: 0,
         }
     }
 
     /// Tells the schedulers that no more tasks will come.
-    pub fn finish(self) {
+    pub fn finish(self) -> Shape {
         self.hw
             .memory()
-            .store(Layout::TOTAL, self.submitted + 1, Release);
+            .store(Layout::TOTAL, self.shape.tasks + 1, Release);
+        Shape {
+            heap: self.rings[0].heap.head(),
+            pool: self.rings[0].pool_head,
+            ..self.shape
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_manual(&self) -> bool {
+        self.manual_from.is_some()
     }
 
     #[inline]
@@ -78,28 +119,35 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
 
     #[inline]
     fn current_ring(&self) -> usize {
-        self.scopes.len().min(RINGS - 1)
+        self.scopes.len().min(self.last_ring)
     }
 
     #[inline]
     fn add(&mut self, request: &mut Request<'_>) -> Result<TaskId> {
+        self.hw.charge(Work::Submit);
         self.check_running()?;
-        self.check_kernel(request)?;
-        if self.submitted % POLL_INTERVAL == POLL_INTERVAL - 1 {
+        let is_plain = self.check_form(request)?;
+        if self.shape.tasks % POLL_INTERVAL == POLL_INTERVAL - 1 {
             self.poll();
         }
         let task = self.claim_slot(request.site())?;
         if !request.outputs().is_empty() {
             self.allocate(task, request.outputs())?;
+            request
+                .fills()
+                .for_each(|(_, output, bits)| self.fill(output, bits));
         }
         let tensors = self.bind_arguments(task, request)?;
         self.settle_producers()?;
-        let header = Header {
-            form: request.form(),
+        let mut header = Header {
             tensors,
             scalars: request.scalars().len(),
             scalar_types: Scalar::pack_types(request.scalars()),
+            ..Header::plain(request.form())
         };
+        if !is_plain {
+            self.add_extras(task, &mut header, request)?;
+        }
         self.release(task, header);
         self.prefetch(task, tensors);
         Ok(task)
@@ -113,53 +161,48 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
         Ok(())
     }
 
-    #[inline]
-    fn check_kernel(&self, request: &Request<'_>) -> Result {
-        let refuse = |message: fmt::Arguments<'_>| Err(Error::invalid_at(request.site(), message));
-        if request.form() == TaskForm::ALLOCATION {
-            let only_outputs = request
-                .tensors()
-                .all(|(access, _)| access == Access::Output)
-                && request.tensors().next().is_some()
-                && request.scalars().is_empty()
-                && request.after().is_empty();
-            if only_outputs {
-                return Ok(());
-            }
-            return refuse(format_args!(
-                "an allocation takes new outputs, and nothing else"
-            ));
-        }
-        let (kind, id) = request.form().lead();
-        let entry = if u32::from(id) < self.layout.run.kernels {
-            self.hw.memory().read(self.layout.kernel(id))
-        } else {
-            KernelEntry::default()
+    fn add_extras(&mut self, task: TaskId, header: &mut Header, request: &Request<'_>) -> Result {
+        let sync_start = request.options().sync_start & u8::from(header.form.blocks > 1);
+        let mut extras = Extras {
+            options: TaskOptions {
+                sync_start,
+                ..request.options()
+            },
+            ..Extras::default()
         };
-        if entry.code == 0 {
-            refuse(format_args!(
-                "the callable has no kernel with function id {id}"
-            ))
-        } else if entry.kind != kind as u64 {
-            refuse(format_args!(
-                "function id {id} is not an {kind} kernel, but the task is for one"
-            ))
-        } else {
-            Ok(())
+        if let Some((element, target)) = request.predicate() {
+            self.check_scope(element, request.site())?;
+            (extras.element, extras.target) = (element.first_element(), target);
         }
+        if sync_start != 0 || request.predicate().is_some() {
+            header.queue = Queue::Other;
+        }
+        if matches!(header.queue, Queue::Mix | Queue::Other)
+            && self.hw.memory().load(Layout::VARIED, Relaxed) == 0
+        {
+            self.hw.memory().store(Layout::VARIED, 1, Relaxed);
+        }
+        (header.has_extras, self.shape.has_extras) = (true, true);
+        self.slots().set_extras(task, header, &extras);
+        Ok(())
     }
 
     #[inline]
     fn claim_slot(&mut self, site: Site) -> Result<TaskId> {
-        let (index, depth) = (self.current_ring(), self.scopes.len());
+        let index = self.current_ring();
+        // With one ring nothing is reclaimed, as if all tasks were the function's own.
+        let (depth, has_rings) = (
+            if index == 0 { 0 } else { self.scopes.len() },
+            self.last_ring > 0,
+        );
         let ring = &mut self.rings[index];
         let pin = *ring.pin.get_or_insert(Pin {
             depth,
             from: ring.head,
         });
-        let (open, slots) = (u64::from(ring.head - pin.from), ring.slots());
+        let (open, slots) = (u64::from(ring.head - pin.from), ring.slots);
         if open == slots {
-            let status = match pin.depth == depth {
+            let status = match pin.depth == depth && has_rings {
                 true => Status::ScopeDeadlock,
                 false => Status::FlowControlDeadlock,
             };
@@ -171,7 +214,10 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
                 format_args!("a ring takes at most {MAX_TASKS} tasks a run"),
             ));
         }
-        self.wait_until(|this| this.rings[index].has_slot())?;
+        self.wait_until(
+            |this| this.rings[index].has_slot(),
+            |this| this.held_back(Status::FlowControlDeadlock, slots + 1, slots),
+        )?;
         Ok(TaskId::new(index, self.rings[index].head))
     }
 
@@ -183,7 +229,16 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
         let claimed = heap.claim(outputs.iter().map(padded).sum());
         let offset =
             claimed.map_err(|need| self.too_small(Status::HeapRingDeadlock, need, capacity))?;
-        self.wait_until(|this| this.rings[task.ring()].heap.has_room())?;
+        self.wait_until(
+            |this| this.rings[task.ring()].heap.has_room(),
+            |this| {
+                this.held_back(
+                    Status::HeapRingDeadlock,
+                    this.rings[task.ring()].heap.span(),
+                    capacity,
+                )
+            },
+        )?;
         let mut addr = DeviceAddr(self.layout.run.heaps[task.ring()]).offset(offset);
         for output in outputs {
             output.place(addr);
@@ -226,10 +281,10 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
 
     #[inline]
     fn track(&mut self, task: TaskId, arg: (Access, &TensorDescriptor), site: Site) -> Result {
-        let creator = TaskId::from_bits(arg.1.creator);
-        if creator != TaskId::NONE && !self.is_open(creator) {
-            let message = format_args!("an output of task {creator} is used after its scope ended");
-            return Err(Error::invalid_at(site, message));
+        self.check_scope(arg.1, site)?;
+        self.has_untracked_writes |= self.is_manual() || arg.1.manual_dep != 0;
+        if self.is_manual() {
+            return Ok(());
         }
         let producers = &mut self.producers;
         self.writers.track(task, arg, &self.retired, |producer, _| {
@@ -261,12 +316,15 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
                 return Err(self.too_small(Status::DepPoolOverflow, open, capacity));
             }
         }
-        self.wait_until(|this| {
-            let rings = &this.rings;
-            this.producers
-                .retain(|task| task.local() >= rings[task.ring() % RINGS].finished);
-            rings[index].has_pool_entries(this.producers.len().saturating_sub(1))
-        })
+        self.wait_until(
+            |this| {
+                let rings = &this.rings;
+                this.producers
+                    .retain(|task| task.local() >= rings[task.ring() % RINGS].finished);
+                rings[index].has_pool_entries(this.producers.len().saturating_sub(1))
+            },
+            |this| this.held_back(Status::DepPoolOverflow, capacity + 1, capacity),
+        )
     }
 
     #[inline]
@@ -276,20 +334,19 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
         let position = ring.pool_head;
         ring.pool_head += self.producers.len().saturating_sub(1) as u64;
         ring.head += 1;
-        self.submitted += 1;
-        memory.store(Layout::SUBMITTED, self.submitted, Relaxed);
+        self.shape.tasks += 1;
+        memory.store(Layout::SUBMITTED, self.shape.tasks, Relaxed);
         let ready = slots.open(task, header, &self.producers, position);
         if header.form == TaskForm::ALLOCATION {
             slots.complete(task, |_| {});
             self.allocations += 1;
             memory.store(
-                Layout::completed(self.layout.run.schedulers()),
+                self.layout.completed(self.layout.run.schedulers()),
                 self.allocations,
                 Relaxed,
             );
         } else if ready {
-            self.queues
-                .push(memory, self.layout, header.form.lead().0, task);
+            self.queues.push(memory, self.layout, header.queue, task);
         }
     }
 
@@ -308,23 +365,35 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
         }
     }
 
+    /// Waits for tasks to finish. Where none can yet, `deadlock` says what it would have waited for.
     #[inline]
-    fn wait_until(&mut self, mut condition: impl FnMut(&mut Self) -> bool) -> Result {
+    fn wait_until(
+        &mut self,
+        mut condition: impl FnMut(&mut Self) -> bool,
+        deadlock: impl Fn(&Self) -> Error,
+    ) -> Result {
         if condition(self) {
             Ok(())
         } else {
-            self.wait(&mut condition)
+            self.wait(&mut condition, &deadlock)
         }
     }
 
     #[cold]
-    fn wait(&mut self, condition: &mut dyn FnMut(&mut Self) -> bool) -> Result {
+    fn wait(
+        &mut self,
+        condition: &mut dyn FnMut(&mut Self) -> bool,
+        deadlock: &dyn Fn(&Self) -> Error,
+    ) -> Result {
         loop {
             self.poll();
             if condition(self) {
                 return Ok(());
             }
             self.check_running()?;
+            if self.layout.run.mode() != Mode::Streamed {
+                return Err(deadlock(self));
+            }
             self.hw.pause();
         }
     }
@@ -350,6 +419,9 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
             capacity,
             ..Fault::new(status)
         };
+        if self.last_ring == 0 {
+            return self.held_back(status, needed, capacity);
+        }
         let scope = self.rings[ring]
             .pin
             .and_then(|pin| pin.depth.checked_sub(1));
@@ -358,15 +430,25 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
             .into()
     }
 
-    fn await_writers(&mut self, element: &TensorDescriptor, site: Site) -> Result {
-        self.check_running()?;
-        self.producers.clear();
-        self.track(TaskId::NONE, (Access::Input, element), site)?;
-        self.wait_until(|this| {
-            this.producers
-                .iter()
-                .all(|&task| this.slots().is_finished(task))
-        })
+    /// Blames the mode, in which a ring must hold the whole graph.
+    #[cold]
+    fn held_back(&self, status: Status, needed: u64, capacity: u64) -> Error {
+        let fault = Fault {
+            ring: self.current_ring() as u64,
+            needed,
+            capacity,
+            ..Fault::new(status)
+        };
+        fault.saying(self.why_held_back()).into()
+    }
+
+    fn why_held_back(&self) -> &'static str {
+        match self.layout.run.mode() {
+            Mode::Serial => {
+                "with SIMPLER_TMR_SERIAL_ORCH_SCHED_ENABLE no task runs until the orchestration has returned"
+            }
+            _ => "with host_build_graph no task runs until the orchestration has returned",
+        }
     }
 }
 
@@ -378,12 +460,22 @@ unsafe impl<H: OrchestratorHardware> Runtime for Orchestrator<'_, H> {
     }
 
     #[inline]
-    fn begin_scope(&mut self, site: Site) -> Result {
+    fn begin_scope(&mut self, kind: ScopeKind, site: Site) -> Result {
         if self.scopes.len() + 1 == MAX_SCOPE_DEPTH {
             let message = format_args!("at most {MAX_SCOPE_DEPTH} scopes nest");
             return Err(self.fail(Error::invalid_at(site, message)));
         }
-        let ring = (self.scopes.len() + 1).min(RINGS - 1);
+        match kind {
+            ScopeKind::Manual => _ = self.manual_from.get_or_insert(self.scopes.len() + 1),
+            ScopeKind::Auto if self.is_manual() => {
+                return Err(self.fail(Error::invalid_at(
+                    site,
+                    "only manual scopes nest in a manual scope",
+                )));
+            }
+            ScopeKind::Auto => {}
+        }
+        let ring = (self.scopes.len() + 1).min(self.last_ring);
         self.scopes.push((site, self.rings[ring].head));
         Ok(())
     }
@@ -394,7 +486,8 @@ unsafe impl<H: OrchestratorHardware> Runtime for Orchestrator<'_, H> {
         let Some((_, first)) = self.scopes.pop() else {
             return;
         };
-        if self.rings[index].end_scope(depth, first) {
+        self.manual_from.take_if(|from| *from == depth);
+        if index > 0 && self.rings[index].end_scope(depth, first) {
             // Its outputs went only to its own tasks and those of inner scopes.
             let heads = self.rings.each_ref().map(|ring| ring.head);
             let users = || core::array::from_fn(|ring| if ring < index { 0 } else { heads[ring] });
@@ -403,17 +496,17 @@ unsafe impl<H: OrchestratorHardware> Runtime for Orchestrator<'_, H> {
     }
 
     fn read(&mut self, element: &Tensor<'_>, site: Site) -> Result<u64> {
-        let descriptor = descriptor_of(element);
-        self.await_writers(descriptor, site)
-            .map_err(|error| self.fail(error))?;
-        let mut bits = [0; 8];
-        let size = element.data_type().size() * element.len().min(1);
-        // SAFETY: a tensor's first element, if it has one, lies in its buffer.
-        unsafe {
-            self.hw
-                .read_global(descriptor.first_element(), &mut bits[..size])
-        };
-        Ok(u64::from_le_bytes(bits))
+        self.read_element(element, site)
+            .map_err(|error| self.fail(error))
+    }
+
+    fn write(&mut self, element: &Tensor<'_>, bits: u64, site: Site) -> Result {
+        self.write_element(element, bits, site)
+            .map_err(|error| self.fail(error))
+    }
+
+    fn clusters(&self) -> u32 {
+        self.layout.run.clusters
     }
 
     #[cold]

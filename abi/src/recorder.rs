@@ -1,14 +1,15 @@
 //! Recorders: a record ring plus the patience to wait for it, or nothing at all without `dfx`.
 
-use simpler_abi::{Hardware, Layout, Stream};
+use crate::{Hardware, Layout, Stream};
 
 #[cfg(not(feature = "dfx"))]
-pub(crate) use off::Off as Active;
+pub use off::Off as Active;
 #[cfg(feature = "dfx")]
-pub(crate) use ring::ToRing as Active;
+pub use ring::ToRing as Active;
 
 /// Where one thread sends records of one type.
-pub(crate) trait Recorder<R> {
+pub trait Recorder<R> {
+    /// Starts on the ring of `stream`.
     fn open(layout: &Layout, stream: Stream) -> Self;
 
     /// Whether the run asked for these records.
@@ -24,13 +25,14 @@ pub(crate) trait Recorder<R> {
 
 #[cfg(feature = "dfx")]
 mod ring {
-    use simpler_abi::record_ring::Producer;
-    use simpler_abi::{Cycles, Plain};
+    use crate::record_ring::Producer;
+    use crate::{Cycles, Plain};
 
     use super::{Hardware, Layout, Recorder, Stream};
 
+    /// The recorder of this build.
     #[derive(Debug)]
-    pub(crate) struct ToRing<R> {
+    pub struct ToRing<R> {
         producer: Option<Producer<R>>,
         patience: Cycles,
         full_since: Option<Cycles>,
@@ -55,12 +57,14 @@ mod ring {
             let Some(producer) = &mut self.producer else {
                 return false;
             };
-            if producer.has_room(hw.memory(), records) {
-                self.full_since = None;
-                return false;
+            while !producer.has_room(hw.memory(), records) {
+                if !hw.await_host() {
+                    let now = hw.counter();
+                    return now.since(*self.full_since.get_or_insert(now)) < self.patience;
+                }
             }
-            let now = hw.counter();
-            now.since(*self.full_since.get_or_insert(now)) < self.patience
+            self.full_since = None;
+            false
         }
 
         #[inline]
@@ -78,8 +82,9 @@ mod off {
 
     use super::{Hardware, Layout, Recorder, Stream};
 
+    /// The recorder of this build.
     #[derive(Debug)]
-    pub(crate) struct Off<R>(PhantomData<R>);
+    pub struct Off<R>(PhantomData<R>);
 
     impl<R> Recorder<R> for Off<R> {
         fn open(_: &Layout, _: Stream) -> Self {

@@ -3,17 +3,27 @@
 //! A write to a core's command register makes the core runnable, and a step of a core does the
 //! same for its scheduler. So the cost follows the work, not the width of the chip.
 
-use simpler_abi::{CoreId, CoreSet, DeviceAddr, Layout, Step};
-use simpler_aicore::Core;
+use simpler_abi::{CoreId, CoreSet, Layout, Mode, Step};
 use simpler_aicpu::Scheduler;
 
-use crate::hardware::{Bus, Processor, Scheduling};
+use super::hardware::{Bus, Processor, Scheduling};
+use crate::gang::Gangs;
+use crate::silicon::Resident;
+
+/// What a thread is lent to step.
+pub(crate) enum Loan {
+    Core(CoreId, Resident),
+    Gang(Vec<(CoreId, (Resident, Step))>),
+}
 
 #[derive(Debug)]
 pub(crate) struct Machine {
     schedulers: Vec<Scheduler>,
-    /// Each core, and the bit of its scheduler.
-    cores: Vec<(Core, u32)>,
+    /// Each core unless it is lent, and the bit of its scheduler.
+    cores: Vec<(Option<Resident>, u32)>,
+    /// Whether a core can have more to do after a step, with no new command.
+    are_cores_scheduling: bool,
+    gangs: Gangs,
     /// Schedulers that have not ended, as bits.
     live_schedulers: u32,
     /// Those whose cores have moved since their last step.
@@ -31,17 +41,19 @@ impl Machine {
     pub(crate) fn new(layout: &Layout) -> Self {
         let (width, schedulers) = (layout.run.width(), layout.run.schedulers());
         let core = |id| {
-            let core = Core::new(id, width.kind(id), DeviceAddr(layout.run.arena));
-            (core, 1 << width.scheduler(id, schedulers))
+            (
+                Some(Resident::new(layout, id)),
+                1 << width.scheduler(id, schedulers),
+            )
         };
-        let all = width
-            .core_ids()
-            .fold(CoreSet::default(), |all, core| all | CoreSet::of(core));
+        let all = width.core_ids().collect();
         Self {
             schedulers: (0..schedulers)
                 .map(|thread| Scheduler::new(layout, thread))
                 .collect(),
             cores: width.core_ids().map(core).collect(),
+            are_cores_scheduling: layout.run.mode() == Mode::OnCores,
+            gangs: Gangs::default(),
             live_schedulers: (1 << schedulers) - 1,
             signalled: 0,
             live_cores: all,
@@ -60,31 +72,51 @@ impl Machine {
         (self.commanded & self.live_cores) - self.taken
     }
 
-    /// Lends out a core that has something to do, stepping schedulers if that is what it takes.
+    /// Lends out cores that have something to do, stepping schedulers if that is what it takes.
     #[inline]
-    pub(crate) fn take_core(&mut self, bus: Bus<'_>) -> Option<(CoreId, Core)> {
-        if self.sweep.is_empty() {
-            if self.runnable().is_empty() {
-                self.step_signalled_schedulers(bus);
+    pub(crate) fn lend(&mut self, bus: Bus<'_>) -> Option<Loan> {
+        loop {
+            if self.sweep.is_empty() {
+                if self.runnable().is_empty() {
+                    self.step_signalled_schedulers(bus);
+                }
+                while self.runnable().is_empty() && self.step_all_schedulers(bus) {}
+                self.sweep = self.runnable();
             }
-            while self.runnable().is_empty() && self.step_all_schedulers(bus) {}
-            self.sweep = self.runnable();
+            let id = self.sweep.next()?;
+            self.commanded.remove(id);
+            let cores = self.gangs.admit(bus.silicon, id);
+            (self.taken, self.sweep) = (self.taken | cores, self.sweep - cores);
+            let mut take = |id: CoreId| self.cores[id.0 as usize].0.take();
+            if cores == CoreSet::of(id) {
+                return Some(Loan::Core(id, take(id)?));
+            } else if !cores.is_empty() {
+                return Some(Loan::Gang(
+                    cores
+                        .filter_map(|id| Some((id, (take(id)?, Step::Idle))))
+                        .collect(),
+                ));
+            }
         }
-        let id = self.sweep.next()?;
-        self.commanded.remove(id);
-        self.taken.insert(id);
-        Some((id, self.cores[id.0 as usize].0))
     }
 
-    /// Takes back a core after its step.
+    /// Takes back a core after its step, in which it gave the `signalled` cores something to do.
     #[inline]
-    pub(crate) fn return_core(&mut self, id: CoreId, core: Core, step: Step) {
+    pub(crate) fn return_core(
+        &mut self,
+        (id, core): (CoreId, Resident),
+        step: Step,
+        signalled: CoreSet,
+    ) {
         let slot = &mut self.cores[id.0 as usize];
-        slot.0 = core;
+        slot.0 = Some(core);
         self.signalled |= slot.1;
         self.taken.remove(id);
-        if step == Step::Done {
-            self.live_cores.remove(id);
+        self.commanded = self.commanded | signalled;
+        match step {
+            Step::Done => self.live_cores.remove(id),
+            Step::Busy if self.are_cores_scheduling => self.commanded.insert(id),
+            _ => {}
         }
     }
 

@@ -1,0 +1,394 @@
+//! The scheduler that runs on the first AIV of each cluster, for a graph that the host has built.
+//!
+//! The AICPU greets the cores as usual, and then commands [`BOOTSTRAP`](protocol::BOOTSTRAP): each
+//! scheduler moves its share of the first ready tasks into its own queues, its *inboxes*. Once all
+//! have, it commands [`START`](protocol::START). From then on a scheduler serves its three cores
+//! from its inboxes, and steals when those are empty.
+//!
+//! Cores cannot write each other's registers, so a core's two payloads are slots with two words:
+//! [`Layout::posted`] turns a filled slot READY, and [`Layout::done`] echoes its number to free it.
+//! The cores' caches are not coherent. So payloads and records, which have one writer at a time,
+//! are published and observed; every other shared word is used only [`uncached`](CoreHardware::uncached).
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use simpler_abi::protocol::{self, Dispatch, payload};
+use simpler_abi::record::{PhaseRecord, TaskRecord};
+use simpler_abi::recorder::{Active, Recorder};
+use simpler_abi::{
+    CoreId, CoreKind, Cycles, Fault, LINE, Layout, Memory, Queue, Step, Stream, TaskId, Word, Work,
+};
+use simpler_graph::ReadyQueues;
+use simpler_graph::dispatch::Job;
+use simpler_graph::readiness::Slots;
+
+use crate::{Core, CoreHardware};
+
+/// The lanes in the order they are filled. The scheduler's own is last, since its cluster is not
+/// served while it runs a kernel.
+const FILL_ORDER: [usize; 3] = [0, 2, OWN_LANE];
+const OWN_LANE: usize = 1;
+const SETTLED_A_PASS: u16 = 8;
+
+/// The scheduler's account of one of its cores.
+#[derive(Clone, Copy, Debug)]
+struct Lane {
+    core: CoreId,
+    /// The number of the latest task posted, and of the latest taken back.
+    posted: Dispatch,
+    collected: Dispatch,
+    jobs: [Job; 2],
+}
+
+impl Lane {
+    fn load(&self) -> usize {
+        usize::from(self.posted != self.collected)
+            + usize::from(self.posted == self.collected.next().next())
+    }
+}
+
+/// The first AIV of a cluster, which both schedules and runs kernels. Only [`new`](Self::new) allocates.
+#[derive(Debug)]
+pub struct CoreScheduler {
+    own: Core,
+    layout: Layout,
+    agent: usize,
+    cluster: u32,
+    has_bootstrapped: bool,
+    /// Whether it has made a pass since its own core's last kernel, and left nothing to settle.
+    may_run: bool,
+    lanes: [Lane; 3],
+    queues: ReadyQueues,
+    /// Its bits of [`Layout::STOCKED`] and [`Layout::HUNGRY`], by core kind.
+    flags: [[bool; 2]; 2],
+    completed: u64,
+    passes: u32,
+    /// The start of the passes that have found nothing since the last that did.
+    idle_since: Option<Cycles>,
+    task_records: Active<TaskRecord>,
+    phase_records: Active<PhaseRecord>,
+}
+
+impl CoreScheduler {
+    /// The scheduler of `cluster`.
+    pub fn new(layout: &Layout, cluster: u32) -> Self {
+        let (cores, agent) = (
+            layout.run.width().cluster(cluster),
+            layout.run.dispatchers().start + cluster as usize,
+        );
+        let lane = |core| Lane {
+            core,
+            posted: Dispatch(0),
+            collected: Dispatch(0),
+            jobs: [Job::NONE; 2],
+        };
+        Self {
+            own: Core::new(layout, cores[OWN_LANE]),
+            layout: layout.clone(),
+            agent,
+            cluster,
+            has_bootstrapped: false,
+            may_run: false,
+            lanes: cores.map(lane),
+            queues: ReadyQueues::new(layout, agent),
+            flags: Default::default(),
+            completed: 0,
+            passes: 0,
+            idle_since: None,
+            task_records: Active::open(layout, Stream::Tasks(agent)),
+            phase_records: Active::open(layout, Stream::Phases(agent)),
+        }
+    }
+
+    /// Makes one pass, or runs one kernel.
+    pub fn step(&mut self, hw: &impl CoreHardware) -> Step {
+        let has_own_task = self.may_run && self.lanes[OWN_LANE].load() > 0;
+        match hw.command() {
+            _ if !self.own.is_open() => match self.own.step(hw) {
+                Step::Idle if self.own.is_open() => Step::Busy,
+                step => step,
+            },
+            protocol::BOOTSTRAP if !self.has_bootstrapped => self.bootstrap(hw),
+            protocol::START if Fault::is_raised(hw.uncached()) => Step::Idle,
+            protocol::START if has_own_task => {
+                self.may_run = false;
+                self.own.step(hw);
+                Step::Busy
+            }
+            protocol::START => self.pass(hw),
+            protocol::EXIT => {
+                self.end_idling(hw, self.now(hw));
+                self.own.step(hw)
+            }
+            _ => Step::Idle,
+        }
+    }
+
+    fn now(&self, hw: &impl CoreHardware) -> Cycles {
+        if self.phase_records.is_on() {
+            hw.counter()
+        } else {
+            Cycles(0)
+        }
+    }
+
+    fn record(&mut self, hw: &impl CoreHardware, kind: u16, tasks: u16, [start, end]: [Cycles; 2]) {
+        let (start, end, task) = (start.0, end.0, TaskId::NONE.to_bits());
+        self.phase_records.push(
+            hw,
+            &PhaseRecord {
+                start,
+                end,
+                task,
+                pass: self.passes,
+                kind,
+                tasks,
+            },
+        );
+    }
+
+    /// Writes only this scheduler's own queues, board and records.
+    fn bootstrap(&mut self, hw: &impl CoreHardware) -> Step {
+        let (memory, layout, start) = (hw.uncached(), &self.layout, self.now(hw));
+        let mut count = 0u16;
+        for queue in Queue::ALL {
+            let roots = layout.queue(layout.run.schedulers(), queue);
+            let share = self.cluster.into()..memory.load(roots.tail, Relaxed);
+            for position in share.step_by(layout.run.clusters as usize) {
+                self.queues.push(
+                    memory,
+                    layout,
+                    queue,
+                    TaskId::from_bits(memory.load(roots.cell(position), Relaxed)),
+                );
+                count = count.saturating_add(1);
+            }
+        }
+        self.advertise(hw);
+        self.record(hw, PhaseRecord::BOOTSTRAP, count, [start, self.now(hw)]);
+        self.has_bootstrapped = true;
+        memory.store(self.layout.occupancy(self.agent), 1, Release);
+        Step::Busy
+    }
+
+    fn pass(&mut self, hw: &impl CoreHardware) -> Step {
+        // Only the host can end this wait, and it wakes nobody.
+        if self.phase_records.must_wait(hw, 2) {
+            return Step::Busy;
+        }
+        self.passes = self.passes.wrapping_add(1);
+        let start = self.now(hw);
+        let (collected, is_held_up) = self.collect(hw);
+        let mut between = start;
+        if collected > 0 {
+            between = self.now(hw);
+            self.end_idling(hw, start);
+            self.record(hw, PhaseRecord::COMPLETE, collected, [start, between]);
+        }
+        if self.phase_records.must_wait(hw, 2) {
+            return Step::Busy;
+        }
+        let (posted, stolen) = self.fill(hw);
+        if posted > 0 {
+            self.end_idling(hw, start);
+            let kind = if stolen {
+                PhaseRecord::STEAL
+            } else {
+                PhaseRecord::DISPATCH
+            };
+            self.record(hw, kind, posted, [between, self.now(hw)]);
+        }
+        let has_more = self.settle(hw) || is_held_up;
+        self.advertise(hw);
+        hw.uncached()
+            .store(self.layout.completed(self.agent), self.completed, Release);
+        self.may_run = !has_more;
+        if collected + posted > 0 || has_more || self.lanes[OWN_LANE].load() > 0 {
+            return Step::Busy;
+        }
+        self.idle_since.get_or_insert(start);
+        Step::Idle
+    }
+
+    /// However many passes found nothing, they make one record.
+    fn end_idling(&mut self, hw: &impl CoreHardware, end: Cycles) {
+        if let Some(start) = self.idle_since.take() {
+            self.record(hw, PhaseRecord::IDLE, 0, [start, end]);
+        }
+    }
+
+    fn complete(&mut self, hw: &impl CoreHardware, task: TaskId) {
+        let (memory, layout) = (hw.uncached(), &self.layout);
+        let slots = Slots::new(memory, layout);
+        hw.charge(Work::Complete);
+        slots.complete(task, |ready| {
+            self.queues
+                .push(memory, layout, slots.header(ready).queue, ready)
+        });
+        self.completed += 1;
+    }
+
+    /// Takes back finished tasks. Returns how many, and whether a full record ring held any up.
+    fn collect(&mut self, hw: &impl CoreHardware) -> (u16, bool) {
+        let mut count = 0;
+        for index in 0..self.lanes.len() {
+            let core = self.lanes[index].core;
+            while self.lanes[index].load() > 0
+                && hw.uncached().load(self.layout.done(core), Acquire)
+                    != u64::from(self.lanes[index].collected.0)
+            {
+                if self.task_records.must_wait(hw, 1) {
+                    return (count, true);
+                }
+                let number = self.lanes[index].collected.next();
+                let (job, at) = (
+                    self.lanes[index].jobs[number.slot()],
+                    self.layout.payload(core, number),
+                );
+                hw.memory().observe(at, LINE);
+                let dispatched = Cycles(hw.memory().load(at + payload::DISPATCHED, Relaxed));
+                let times = [dispatched, job.stamp(hw, &self.layout)];
+                if self.task_records.is_on() {
+                    self.task_records.push(
+                        hw,
+                        &job.record(
+                            (core, number.0),
+                            hw.memory().read(at + payload::STAMPS),
+                            times,
+                        ),
+                    );
+                }
+                Slots::new(hw.uncached(), &self.layout).finish(&job, 0, times);
+                self.complete(hw, job.task);
+                (self.lanes[index].collected, count) = (number, count + 1);
+            }
+        }
+        (count, false)
+    }
+
+    /// Gives each idle core a task; then a second to the other two, unless a core elsewhere is idle.
+    /// Returns how many it posted, and whether it stole any.
+    fn fill(&mut self, hw: &impl CoreHardware) -> (u16, bool) {
+        let (mut count, mut stolen) = (0, false);
+        for (load, index) in FILL_ORDER
+            .map(|lane| (0, lane))
+            .into_iter()
+            .chain([(1, 0), (1, 2)])
+        {
+            let kind = CoreKind::ALL[index.min(1)];
+            if self.lanes[index].load() != load
+                || load > 0 && self.others(hw, Layout::HUNGRY, kind) != 0
+            {
+                continue;
+            }
+            let own = self.take(hw, self.agent, kind.into());
+            let Some(task) = own.or_else(|| (load == 0).then(|| self.steal(hw, kind))?) else {
+                continue;
+            };
+            self.post(hw, index, task);
+            (count, stolen) = (count + 1, stolen || own.is_none());
+        }
+        (count, stolen)
+    }
+
+    fn take(&mut self, hw: &impl CoreHardware, agent: usize, queue: Queue) -> Option<TaskId> {
+        let mut task = [TaskId::NONE];
+        (self
+            .queues
+            .take_from(hw.uncached(), &self.layout, (agent, queue), &mut task)
+            > 0)
+        .then_some(task[0])
+    }
+
+    /// The other clusters' bits of a bitmap.
+    fn others(&self, hw: &impl CoreHardware, bitmap: Word, kind: CoreKind) -> u64 {
+        hw.uncached().load(bitmap + kind as usize, Relaxed) & !(1 << self.cluster)
+    }
+
+    /// The clusters in `bits`, from the next one on, so that not all pick the same.
+    fn in_turn(&self, bits: u64) -> impl Iterator<Item = u32> + use<> {
+        let (first, mut bits) = (self.cluster, bits.rotate_right(self.cluster));
+        core::iter::from_fn(move || {
+            let offset = (bits != 0).then(|| bits.trailing_zeros())?;
+            bits &= bits - 1;
+            Some((first + offset) % u64::BITS)
+        })
+    }
+
+    fn steal(&mut self, hw: &impl CoreHardware, kind: CoreKind) -> Option<TaskId> {
+        let first = self.layout.run.dispatchers().start;
+        let mut victims = self.in_turn(self.others(hw, Layout::STOCKED, kind));
+        victims.find_map(|cluster| self.take(hw, first + cluster as usize, kind.into()))
+    }
+
+    fn post(&mut self, hw: &impl CoreHardware, index: usize, task: TaskId) {
+        let (lane, slots) = (
+            &mut self.lanes[index],
+            Slots::new(hw.uncached(), &self.layout),
+        );
+        let (number, header) = (lane.posted.next(), slots.header(task));
+        let at = self.layout.payload(lane.core, number);
+        hw.charge(Work::Dispatch);
+        let job = slots.fill_payload(hw, at, (task, &header), (header.form.lead().1, 0));
+        // The trace is published first: the core writes this line back as soon as it sees READY.
+        hw.memory().store(
+            at + payload::DISPATCHED,
+            job.stamp(hw, &self.layout).0,
+            Relaxed,
+        );
+        hw.memory().publish(at, payload::WORDS);
+        hw.signal(self.layout.posted(lane.core), number.0, lane.core);
+        (lane.posted, lane.jobs[number.slot()]) = (number, job);
+    }
+
+    /// Looks at some dummies and predicates, and returns whether there were any.
+    fn settle(&mut self, hw: &impl CoreHardware) -> bool {
+        for count in 0..SETTLED_A_PASS {
+            if self.phase_records.must_wait(hw, 2) {
+                return true;
+            }
+            let Some(task) = self.take(hw, self.agent, Queue::Other) else {
+                return count > 0;
+            };
+            let slots = Slots::new(hw.uncached(), &self.layout);
+            let form = slots.header(task).form;
+            if slots.is_to_run(task, hw) {
+                self.queues
+                    .push(hw.uncached(), &self.layout, form.queue(), task);
+            } else {
+                let now = self.now(hw);
+                self.end_idling(hw, now);
+                self.phase_records
+                    .push(hw, &PhaseRecord::marker(task, form, (now, self.passes)));
+                self.complete(hw, task);
+            }
+        }
+        true
+    }
+
+    /// Updates its bits of the bitmaps, which only guide: a stale one costs a look, never a task.
+    fn advertise(&mut self, hw: &impl CoreHardware) {
+        let (memory, bit) = (hw.uncached(), 1 << self.cluster);
+        for (kind, lanes) in CoreKind::ALL.into_iter().zip([0..1, 1..3]) {
+            let stock = ReadyQueues::depth(memory, &self.layout, (self.agent, kind.into()));
+            let flags = [
+                stock > 0,
+                self.lanes[lanes].iter().any(|lane| lane.load() == 0),
+            ];
+            let before = core::mem::replace(&mut self.flags[kind as usize], flags);
+            for (index, bitmap) in [Layout::STOCKED, Layout::HUNGRY].into_iter().enumerate() {
+                if flags[index] != before[index] {
+                    memory.update(bitmap + kind as usize, |bits| bits ^ bit);
+                }
+            }
+            if stock > 0 {
+                let hungry = self
+                    .in_turn(self.others(hw, Layout::HUNGRY, kind))
+                    .take(stock as usize);
+                hungry.for_each(|cluster| {
+                    hw.nudge(self.layout.run.width().cluster(cluster)[OWN_LANE])
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! A scheduler's life: it greets its cores, waits at the gate, makes passes until the run is over or
+//! stuck, and stops its cores.
+
+mod forms;
+mod lifecycle;
+mod pass;
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use simpler_abi::phase::Phase;
+use simpler_abi::record::{Milestone, PhaseRecord, TaskRecord};
+use simpler_abi::recorder::{Active, Recorder};
+use simpler_abi::{
+    CoreId, CoreSet, Cycles, Fault, Layout, Memory, Mode, Queue, Stall, Status, Step, Stream,
+    TaskId,
+};
+use simpler_graph::ReadyQueues;
+
+use crate::board::{Occupancy, Progress};
+use crate::cores::{Cores, SchedulerHardware};
+use crate::phases::Phases;
+use crate::watchdog::Watchdog;
+use forms::Muster;
+use lifecycle::Lifecycle;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    Launched,
+    Greeting,
+    /// Waiting for the orchestrator to open the gate.
+    Gated,
+    Running,
+    /// Where the cores schedule: waiting until they are ready to, and then watching them.
+    Bootstrapping,
+    Watching,
+    Stopping,
+    Stopped,
+}
+
+/// One scheduling thread, as a state machine. Only [`new`](Self::new) allocates.
+#[derive(Debug)]
+pub struct Scheduler {
+    layout: Layout,
+    thread: usize,
+    state: State,
+    cores: Cores,
+    queues: ReadyQueues,
+    /// Tasks between a ready queue and their cores.
+    batch: [TaskId; CoreSet::CAPACITY],
+    muster: Muster,
+    completed: u64,
+    passes: u32,
+    watchdog: Watchdog,
+    phases: Phases,
+    lifecycle: Lifecycle,
+    task_records: Active<TaskRecord>,
+    phase_records: Active<PhaseRecord>,
+}
+
+impl Scheduler {
+    /// The scheduler on AICPU thread `thread`.
+    pub fn new(layout: &Layout, thread: usize) -> Self {
+        Self {
+            layout: layout.clone(),
+            thread,
+            state: State::Launched,
+            cores: Cores::new(layout, thread),
+            queues: ReadyQueues::new(layout, thread),
+            batch: [TaskId::NONE; CoreSet::CAPACITY],
+            muster: Muster::default(),
+            completed: 0,
+            passes: 0,
+            watchdog: Watchdog::new(Cycles(layout.run.scheduler_timeout)),
+            phases: Phases::new(layout, thread),
+            lifecycle: Lifecycle::new(layout),
+            task_records: Active::open(layout, Stream::Tasks(thread)),
+            phase_records: Active::open(layout, Stream::Phases(thread)),
+        }
+    }
+
+    /// Does all that can be done now.
+    #[inline]
+    pub fn step(&mut self, hw: &impl SchedulerHardware) -> Step {
+        match self.state {
+            State::Launched => {
+                self.phases.mark(hw, &[], &[Phase::DeviceWall]);
+                self.enter(State::Greeting)
+            }
+            State::Greeting => self.greet(hw),
+            State::Stopping => self.await_exits(hw),
+            State::Stopped => Step::Done,
+            _ if Fault::is_raised(hw.memory()) => self.stop(hw),
+            State::Running => match self.pass(hw) {
+                true => Step::Busy,
+                false => self.idle(hw),
+            },
+            State::Watching => self.idle(hw),
+            State::Gated if hw.memory().load(Layout::GATE, Acquire) == 0 => self.idle(hw),
+            State::Gated => {
+                self.phases
+                    .mark(hw, &[], &[Phase::GraphBuild, Phase::Sched]);
+                match self.layout.run.mode() {
+                    Mode::OnCores => self.start_bootstrap(hw),
+                    _ => self.enter(State::Running),
+                }
+            }
+            State::Bootstrapping => self.await_bootstrap(hw),
+        }
+    }
+
+    /// Whether any of its cores may still be in the resident loop.
+    pub fn has_live_cores(&self) -> bool {
+        !(self.cores.unopened() | self.cores.open()).is_empty()
+    }
+
+    fn enter(&mut self, state: State) -> Step {
+        self.state = state;
+        self.watchdog = Watchdog::new(Cycles(self.layout.run.scheduler_timeout));
+        Step::Busy
+    }
+
+    fn greet(&mut self, hw: &impl SchedulerHardware) -> Step {
+        for core in self.cores.unopened() {
+            self.cores.greet(hw, &self.layout, core);
+        }
+        self.lifecycle
+            .reach(hw, Milestone::HandshakeObserved, self.cores.open());
+        let missing = self.cores.unopened();
+        if missing.is_empty() {
+            self.lifecycle
+                .reach(hw, Milestone::HandshakesComplete, self.cores.open());
+            self.announce(hw);
+            self.enter(State::Gated)
+        } else if self.has_given_up_on(hw, missing) {
+            self.stop(hw)
+        } else {
+            Step::Idle
+        }
+    }
+
+    #[inline]
+    fn announce(&self, hw: &impl SchedulerHardware) {
+        let (memory, layout) = (hw.memory(), &self.layout);
+        memory.store(
+            layout.occupancy(self.thread),
+            self.cores.occupancy().0,
+            Relaxed,
+        );
+        memory.store(layout.completed(self.thread), self.completed, Release);
+    }
+
+    /// Nothing moved: the run may be over, or stuck.
+    fn idle(&mut self, hw: &impl SchedulerHardware) -> Step {
+        let (memory, layout) = (hw.memory(), &self.layout);
+        let progress = Progress::read(memory, layout);
+        // Until the gate opens, the orchestrator's thread may still be taking the graph in.
+        if progress.is_finished() && self.state != State::Gated {
+            return self.stop(hw);
+        }
+        let moves = progress.submitted + progress.completed + progress.jobs;
+        let expired = self.watchdog.has_expired(moves, hw.counter());
+        // The report is left to the scheduler that knows the most about the stuck task.
+        if expired && !Occupancy::all(memory, layout).any(|it| it.is_beyond(self.cores.activity()))
+        {
+            self.diagnose(hw, progress).latch(memory);
+            return self.stop(hw);
+        }
+        Step::Idle
+    }
+
+    #[cold]
+    fn diagnose(&self, hw: &impl SchedulerHardware, progress: Progress) -> Fault {
+        let mut fault = Fault::new(Status::SchedulerTimeout);
+        (fault.needed, fault.capacity) = (progress.submitted, progress.completed);
+        let oldest = self
+            .cores
+            .oldest()
+            .map(|(core, posted)| (core, posted.job.task, posted.job.kernel));
+        fault.stall =
+            if let Some((core, task, kernel)) = oldest.or_else(|| self.oldest_on_cores(hw)) {
+                (fault.task, fault.kernel, fault.core) = (task.to_bits(), kernel.into(), core.0);
+                Stall::Kernel
+            } else if Queue::ALL
+                .into_iter()
+                .any(|queue| ReadyQueues::any(hw.memory(), &self.layout, queue))
+            {
+                Stall::Ready
+            } else if progress.completed < progress.submitted && self.state != State::Gated {
+                Stall::Waiting
+            } else {
+                Stall::Orchestration
+            } as u32;
+        fault
+    }
+
+    /// Whether `cores` have been silent for the timeout; if so, the run has failed.
+    fn has_given_up_on(&mut self, hw: &impl SchedulerHardware, mut cores: CoreSet) -> bool {
+        let expired = self.watchdog.has_expired(cores.len() as u64, hw.counter());
+        if let Some(CoreId(core)) = cores.next().filter(|_| expired) {
+            let fault = Fault {
+                stall: Stall::Core as u32,
+                core,
+                ..Fault::new(Status::SchedulerTimeout)
+            };
+            fault.latch(hw.memory());
+        }
+        expired
+    }
+
+    #[cold]
+    fn stop(&mut self, hw: &impl SchedulerHardware) -> Step {
+        self.phases
+            .mark(hw, &[Phase::Sched, Phase::GraphBuild], &[]);
+        let left = hw.memory().update(Layout::LEFT, |left| left + 1) + 1;
+        if left == self.layout.run.schedulers() as u64 {
+            self.phases.mark(hw, &[], &[Phase::PostOrch]);
+        }
+        hw.wake_siblings();
+        self.enter(State::Stopping)
+    }
+
+    fn await_exits(&mut self, hw: &impl SchedulerHardware) -> Step {
+        for core in self.cores.open() {
+            self.cores.dismiss(hw, core);
+        }
+        let (open, dismissed) = (self.cores.open(), self.cores.dismissed());
+        self.lifecycle
+            .reach(hw, Milestone::ExitSignalled, dismissed);
+        self.lifecycle
+            .reach(hw, Milestone::ExitAcknowledged, dismissed - open);
+        if !open.is_empty() && !self.has_given_up_on(hw, open) {
+            return Step::Idle;
+        }
+        self.write_lifecycle(hw);
+        self.phases
+            .mark(hw, &[Phase::PostOrch, Phase::DeviceWall], &[]);
+        self.state = State::Stopped;
+        Step::Done
+    }
+}

@@ -1,0 +1,198 @@
+//! One pass: collect finished tasks, wake their consumers, and post ready tasks to cores.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use simpler_abi::protocol::payload;
+use simpler_abi::record::PhaseRecord;
+use simpler_abi::recorder::Recorder;
+use simpler_abi::{CoreId, CoreKind, CoreSet, Cycles, LINE, Layout, Memory, TaskId, Work};
+use simpler_graph::readiness::{Header, Slots};
+
+use super::Scheduler;
+use crate::board::Occupancy;
+use crate::cores::SchedulerHardware;
+
+/// The jobs handled in one phase of a pass, and the times of the first and the last.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tally {
+    jobs: u16,
+    first: Cycles,
+    last: Cycles,
+}
+
+impl Tally {
+    #[inline]
+    fn add(&mut self, now: Cycles) -> Cycles {
+        if self.jobs == 0 {
+            self.first = now;
+        }
+        (self.jobs, self.last) = (self.jobs + 1, now);
+        now
+    }
+}
+
+impl Scheduler {
+    /// Returns whether anything moved.
+    #[inline]
+    pub(super) fn pass(&mut self, hw: &impl SchedulerHardware) -> bool {
+        if self.phase_records.must_wait(hw, 2) {
+            return false;
+        }
+        self.passes = self.passes.wrapping_add(1);
+        let (mut completed, mut dispatched) = (self.complete(hw), Tally::default());
+        let is_timed = self.phase_records.is_on();
+        if is_timed && completed.jobs > 0 {
+            completed.last = hw.counter();
+        }
+        let is_varied = hw.memory().load(Layout::VARIED, Relaxed) != 0;
+        let held = if is_varied {
+            self.dispatch_gangs(hw, &mut dispatched)
+        } else {
+            CoreSet::default()
+        };
+        for kind in CoreKind::ALL {
+            self.dispatch(hw, (kind, held), &mut dispatched);
+        }
+        if is_timed {
+            dispatched.first = if completed.jobs > 0 {
+                completed.last
+            } else {
+                dispatched.first
+            };
+            self.record_phase(hw, PhaseRecord::COMPLETE, completed);
+            self.record_phase(hw, PhaseRecord::DISPATCH, dispatched);
+        }
+        let has_settled = is_varied && self.settle(hw);
+        self.announce(hw);
+        completed.jobs + dispatched.jobs > 0 || has_settled
+    }
+
+    #[inline]
+    fn complete(&mut self, hw: &impl SchedulerHardware) -> Tally {
+        let (memory, layout) = (hw.memory(), &self.layout);
+        let (slots, mut tally) = (Slots::new(memory, layout), Tally::default());
+        for core in self.cores.busy() {
+            // One look at a core can show that both of its tasks have finished.
+            if self.task_records.must_wait(hw, 2) {
+                break;
+            }
+            self.cores.poll(hw, core, |posted| {
+                let times = [posted.at, tally.add(posted.job.stamp(hw, layout))];
+                hw.charge(Work::Complete);
+                if slots.finish(&posted.job, self.thread, times) {
+                    slots.complete(posted.job.task, |ready| {
+                        self.queues
+                            .push(memory, layout, slots.header(ready).queue, ready);
+                    });
+                    self.completed += 1;
+                } else {
+                    memory.update(layout.jobs(self.thread), |jobs| jobs + 1);
+                }
+                if self.task_records.is_on() {
+                    let payload = layout.payload(core, posted.number);
+                    memory.observe(payload, LINE);
+                    let stamps = memory.read(payload + payload::STAMPS);
+                    self.task_records.push(
+                        hw,
+                        &posted.job.record((core, posted.number.0), stamps, times),
+                    );
+                }
+            });
+        }
+        tally
+    }
+
+    /// Fills idle cores that are not `held`. A task goes behind a running one only if no core of
+    /// the chip is idle.
+    #[inline]
+    fn dispatch(
+        &mut self,
+        hw: &impl SchedulerHardware,
+        (kind, held): (CoreKind, CoreSet),
+        tally: &mut Tally,
+    ) {
+        if self.fill(hw, kind, self.cores.idle(kind) - held, tally) {
+            let is_idle =
+                |(thread, cores): (usize, Occupancy)| thread != self.thread && cores.has_idle(kind);
+            if Occupancy::all(hw.memory(), &self.layout)
+                .enumerate()
+                .any(is_idle)
+            {
+                hw.wake_siblings();
+            } else if held.is_empty() {
+                self.fill(hw, kind, self.cores.half_full(kind), tally);
+            }
+        }
+    }
+
+    /// Posts ready tasks to `cores`, and returns whether each got one.
+    #[inline]
+    fn fill(
+        &mut self,
+        hw: &impl SchedulerHardware,
+        kind: CoreKind,
+        mut cores: CoreSet,
+        tally: &mut Tally,
+    ) -> bool {
+        let (memory, wanted) = (hw.memory(), cores.len());
+        let taken = self
+            .queues
+            .take(memory, &self.layout, kind.into(), &mut self.batch[..wanted]);
+        for index in 0..taken {
+            let (task, slots) = (self.batch[index], Slots::new(memory, &self.layout));
+            let header = slots.header(task);
+            // Each later task of the batch must still get a core.
+            let blocks = slots.claim_blocks(task, &header, cores.len() - (taken - 1 - index));
+            if blocks.end < header.form.blocks {
+                self.queues.push(memory, &self.layout, kind.into(), task);
+            }
+            for (block, core) in blocks.zip(&mut cores) {
+                self.post(
+                    hw,
+                    core,
+                    (task, &header),
+                    (header.form.lead().1, block),
+                    tally,
+                );
+            }
+        }
+        cores.is_empty()
+    }
+
+    /// Gives `core` one kernel of one block.
+    #[inline]
+    pub(super) fn post(
+        &mut self,
+        hw: &impl SchedulerHardware,
+        core: CoreId,
+        task: (TaskId, &Header),
+        part: (u16, u16),
+        tally: &mut Tally,
+    ) {
+        let (layout, memory) = (&self.layout, hw.memory());
+        hw.charge(Work::Dispatch);
+        let at = layout.payload(core, self.cores.next_number(core));
+        let job = Slots::new(memory, layout).fill_payload(hw, at, task, part);
+        memory.publish(at, payload::WORDS);
+        self.cores
+            .post(hw, core, job, tally.add(job.stamp(hw, layout)));
+    }
+
+    #[inline]
+    fn record_phase(&mut self, hw: &impl SchedulerHardware, kind: u16, tally: Tally) {
+        if tally.jobs > 0 {
+            let (start, end, task) = (tally.first.0, tally.last.0, TaskId::NONE.to_bits());
+            self.phase_records.push(
+                hw,
+                &PhaseRecord {
+                    start,
+                    end,
+                    task,
+                    pass: self.passes,
+                    kind,
+                    tasks: tally.jobs,
+                },
+            );
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Records an orchestration's submits, for the swimlane and for `deps.json`.
+
+use simpler_abi::record::{AfterRecord, ArgRecord, NodeRecord, SubmitRecord};
+use simpler_abi::{TaskId, TaskOptions, TensorDescriptor};
+
+use crate::{
+    Error, Orchestrator, OrchestratorHardware, Request, Result, Runtime, ScopeKind, Site, Tensor,
+};
+
+/// One record.
+#[derive(Clone, Copy, Debug)]
+pub enum Entry {
+    /// The time that a submit took.
+    Submit(SubmitRecord),
+    /// A tensor of the next node.
+    Arg(ArgRecord),
+    /// An explicit dependency of the next node.
+    After(AfterRecord),
+    /// A task.
+    Node(NodeRecord),
+}
+
+/// An orchestrator that hands `write` the records that its run asks for.
+#[derive(Debug)]
+pub struct Journal<'a, H, W> {
+    /// The orchestrator.
+    pub orchestrator: Orchestrator<'a, H>,
+    write: W,
+    count: u64,
+}
+
+impl<'a, H: OrchestratorHardware, W: FnMut(Entry)> Journal<'a, H, W> {
+    /// Starts before the first submit.
+    pub fn new(orchestrator: Orchestrator<'a, H>, write: W) -> Self {
+        Self {
+            orchestrator,
+            write,
+            count: 0,
+        }
+    }
+
+    /// What the orchestration function is to be given. With nothing to record, it goes round this.
+    pub fn runtime(&mut self) -> &mut dyn Runtime {
+        let run = &self.orchestrator.layout.run;
+        if run.swimlane_level >= 4 || run.dep_gen != 0 {
+            self
+        } else {
+            &mut self.orchestrator
+        }
+    }
+
+    fn write_node(&mut self, task: TaskId, request: &Request<'_>) {
+        let (node, mut tensors) = (self.count, 0);
+        for (access, tensor) in request.tensors() {
+            let tensor = TensorDescriptor {
+                access: access as u8,
+                ..*tensor
+            };
+            (self.write)(Entry::Arg(ArgRecord { node, tensor }));
+            tensors += 1;
+        }
+        for producer in request.after() {
+            (self.write)(Entry::After(AfterRecord {
+                node,
+                producer: producer.to_bits(),
+            }));
+        }
+        (self.write)(Entry::Node(NodeRecord {
+            index: node,
+            task: task.to_bits(),
+            form: request.form(),
+            options: TaskOptions {
+                manual_scope: self.orchestrator.is_manual().into(),
+                ..request.options()
+            },
+            tensors,
+            after: request.after().len() as u32,
+        }));
+    }
+}
+
+// SAFETY: the orchestrator places the outputs.
+unsafe impl<H: OrchestratorHardware, W: FnMut(Entry)> Runtime for Journal<'_, H, W> {
+    fn submit(&mut self, request: &mut Request<'_>) -> Result<TaskId> {
+        let (hw, run) = (self.orchestrator.hw, &self.orchestrator.layout.run);
+        let start = (run.swimlane_level >= 4).then(|| hw.counter().0);
+        let task = self.orchestrator.submit(request)?;
+        if let Some(start) = start {
+            let (task, index, end) = (task.to_bits(), self.count, hw.counter().0);
+            (self.write)(Entry::Submit(SubmitRecord {
+                task,
+                index,
+                start,
+                end,
+            }));
+        }
+        if run.dep_gen != 0 {
+            self.write_node(task, request);
+        }
+        self.count += 1;
+        Ok(task)
+    }
+
+    fn begin_scope(&mut self, kind: ScopeKind, site: Site) -> Result {
+        self.orchestrator.begin_scope(kind, site)
+    }
+
+    fn end_scope(&mut self) {
+        self.orchestrator.end_scope();
+    }
+
+    fn read(&mut self, element: &Tensor<'_>, site: Site) -> Result<u64> {
+        self.orchestrator.read(element, site)
+    }
+
+    fn write(&mut self, element: &Tensor<'_>, bits: u64, site: Site) -> Result {
+        self.orchestrator.write(element, bits, site)
+    }
+
+    fn clusters(&self) -> u32 {
+        self.orchestrator.clusters()
+    }
+
+    fn fail(&mut self, error: Error) -> Error {
+        self.orchestrator.fail(error)
+    }
+}

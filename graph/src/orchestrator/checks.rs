@@ -1,0 +1,89 @@
+//! What a task must satisfy before it gets a slot.
+
+use simpler_abi::{
+    Access, CoreKind, Fault, KernelEntry, Memory, Queue, Site, Status, TaskForm, TaskId,
+    TaskOptions, TensorDescriptor,
+};
+
+use super::{Orchestrator, OrchestratorHardware};
+use crate::{Error, Request, Result};
+
+impl<H: OrchestratorHardware> Orchestrator<'_, H> {
+    /// Returns whether the task is plain: an allocation, or one kernel on one core with no options.
+    #[inline]
+    pub(super) fn check_form(&self, request: &Request<'_>) -> Result<bool> {
+        let (form, has_options) = (request.form(), request.options() != TaskOptions::default());
+        if matches!(form.queue(), Queue::Aic | Queue::Aiv) && form.blocks == 1 && !has_options {
+            return self
+                .check_kernel(form.lead(), request.site())
+                .map(|()| true);
+        }
+        if form == TaskForm::ALLOCATION {
+            let only_outputs = request
+                .tensors()
+                .all(|(access, _)| access == Access::Output)
+                && request.tensors().next().is_some()
+                && request.scalars().is_empty()
+                && request.after().is_empty()
+                && !has_options;
+            let refusal = || {
+                Error::invalid_at(
+                    request.site(),
+                    "an allocation takes new outputs, and nothing else",
+                )
+            };
+            return only_outputs.then_some(true).ok_or_else(refusal);
+        }
+        for (lane, id) in form.lanes() {
+            self.check_kernel((CoreKind::ALL[lane.min(1)], id), request.site())?;
+        }
+        let (most, units) = match (form.queue(), self.layout.run.clusters) {
+            (Queue::Aiv, clusters) => (2 * clusters, "vector cores"),
+            (_, clusters) => (clusters, "clusters"),
+        };
+        if request.options().sync_start != 0 && u32::from(form.blocks) > most {
+            let message = format_args!(
+                "{} blocks cannot start together on {most} {units}; size the task from `clusters`, or drop `sync_start`",
+                form.blocks
+            );
+            return Err(Fault::new(Status::RequireSyncStartInvalid)
+                .saying(message)
+                .at(request.site())
+                .into());
+        }
+        Ok(false)
+    }
+
+    #[inline]
+    fn check_kernel(&self, (kind, id): (CoreKind, u16), site: Site) -> Result {
+        let entry = if u32::from(id) < self.layout.run.kernels {
+            self.hw.memory().read(self.layout.kernel(id))
+        } else {
+            KernelEntry::default()
+        };
+        if entry.code == 0 {
+            Err(Error::invalid_at(
+                site,
+                format_args!("the callable has no kernel with function id {id}"),
+            ))
+        } else if entry.kind != kind as u64 {
+            Err(Error::invalid_at(
+                site,
+                format_args!("function id {id} is not an {kind} kernel, but the task is for one"),
+            ))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Refuses an output whose memory may have been reused.
+    #[inline]
+    pub(super) fn check_scope(&self, tensor: &TensorDescriptor, site: Site) -> Result {
+        let creator = TaskId::from_bits(tensor.creator);
+        if creator != TaskId::NONE && !self.is_open(creator) {
+            let message = format_args!("an output of task {creator} is used after its scope ended");
+            return Err(Error::invalid_at(site, message));
+        }
+        Ok(())
+    }
+}

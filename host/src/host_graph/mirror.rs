@@ -1,0 +1,115 @@
+//! An arena in the host's memory.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use memmap2::{MmapOptions, MmapRaw};
+use simpler_abi::{Layout, Memory, Queue, TaskId, Word};
+use simpler_graph::Shape;
+
+use crate::device::Allocation;
+use crate::image::Image;
+use crate::{Error, Result};
+
+/// Pages cost memory only once they are touched.
+#[derive(Debug)]
+pub(crate) struct Mirror(MmapRaw);
+
+impl Mirror {
+    /// One that holds `image`: `spare` if that is large enough.
+    pub(super) fn holding(spare: Option<Arc<Self>>, image: &Image) -> Result<Arc<Self>> {
+        let bytes = image.layout.end.bytes();
+        let map = || {
+            MmapOptions::new()
+                .len(bytes as usize)
+                .no_reserve_swap()
+                .map_anon()
+        };
+        let mirror = match spare.filter(|spare| spare.0.len() as u64 >= bytes) {
+            Some(spare) => spare,
+            None => Arc::new(Self(map().map(MmapRaw::from).map_err(|cause| {
+                Error::OutOfMemory {
+                    purpose: "the host's copy of the graph, which --ring-task-window sizes",
+                    bytes,
+                    cause: cause.to_string(),
+                }
+            })?)),
+        };
+        for (word, bytes) in mirror.words().iter().zip(image.bytes().as_chunks().0) {
+            word.store(u64::from_ne_bytes(*bytes), Relaxed);
+        }
+        Ok(mirror)
+    }
+
+    #[inline]
+    pub(super) fn words(&self) -> &[AtomicU64] {
+        // SAFETY: the mapping is page-aligned and lives as long as `self`, and any bits are valid.
+        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() / 8) }
+    }
+
+    /// Copies a finished graph from `layout` to that of `image`, and returns how many bytes went
+    /// to `arena` at once. The rest goes with the image.
+    pub(super) fn upload(
+        &self,
+        (layout, shape): (&Layout, Shape),
+        image: &mut Image,
+        arena: &Allocation,
+    ) -> Result<u64> {
+        let roots = Queue::ALL.map(|queue| {
+            self.words()
+                .load(layout.queue(layout.run.schedulers(), queue).tail, Relaxed)
+        });
+        let size = (shape, roots, image.layout.run.task_tensors as usize);
+        let mut uploaded = 0;
+        for (from, to) in parts(layout, size)
+            .into_iter()
+            .zip(parts(&image.layout, size))
+        {
+            let words = &self.words()[from.0.0..][..to.1];
+            // SAFETY: the orchestration has ended, so nothing writes these words.
+            let bytes =
+                unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), size_of_val(words)) };
+            if to.0 < image.layout.image_end {
+                image.put(to.0, bytes);
+            } else {
+                arena.write_at(to.0.bytes(), bytes)?;
+                uploaded += bytes.len() as u64;
+            }
+        }
+        Ok(uploaded)
+    }
+}
+
+/// The start and the length of all that an orchestrator has written. Nothing in it is an address
+/// within the arena, so it means the same in any layout.
+fn parts(layout: &Layout, (shape, roots, planes): (Shape, [u64; 4], usize)) -> Vec<(Word, usize)> {
+    let (ring, agent, tasks) = (
+        layout.ring(TaskId::new(0, 0)),
+        layout.run.schedulers(),
+        shape.tasks as usize,
+    );
+    let each =
+        |place: &dyn Fn(u32) -> Word, count: usize| (place(0), (place(1).0 - place(0).0) * count);
+    let mut parts = vec![
+        (Layout::TOTAL, 1),
+        (Layout::VARIED, 1),
+        (Layout::SUBMITTED, 1),
+        (layout.completed(agent), 1),
+        (ring.pool_entry(0), shape.pool as usize),
+        each(&|local| ring.slot(local), tasks),
+        each(
+            &|local| ring.extras(local),
+            usize::from(shape.has_extras) * tasks,
+        ),
+    ];
+    parts.extend((0..planes).map(|index| each(&|local| ring.tensor(local, index), tasks)));
+    for (queue, count) in Queue::ALL
+        .map(|queue| layout.queue(agent, queue))
+        .into_iter()
+        .zip(roots)
+    {
+        parts.extend([(queue.tail, 1), (queue.cell(0), count as usize)]);
+    }
+    parts
+}

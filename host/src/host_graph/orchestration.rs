@@ -1,0 +1,205 @@
+//! Runs an orchestration function on a thread of the host.
+//!
+//! That thread has only the mirror. It asks the caller for the tensor bytes that it reads, and keeps
+//! those that it writes. So if it never returns, it can be left behind with no harm to the device.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread;
+
+use simpler_abi::{Cycles, DeviceAddr, Fault, Hardware, Layout, Memory, Stall, Status};
+use simpler_graph::journal::{Entry, Journal};
+use simpler_graph::{Arguments, GlobalMemory, Orchestrator, OrchestratorHardware, Shape};
+
+use super::{Build, HEAP, Mirror};
+use crate::guard::{STACK_BYTES, guarded};
+use crate::{Error, Result, sink};
+
+/// Bytes of a tensor that are fetched at a time.
+const CHUNK: u64 = 64 << 10;
+/// Looks at a silent orchestration within one timeout.
+const LOOKS: u32 = 16;
+
+/// Bytes, and the address of the first.
+type Piece = (u64, Vec<u8>);
+
+/// What an orchestration leaves beside the mirror.
+pub(super) struct Done {
+    pub(super) shape: Shape,
+    pub(super) entries: Vec<Entry>,
+    /// In order.
+    pub(super) writes: Vec<Piece>,
+}
+
+enum Message {
+    Read(u64),
+    Done(Done),
+}
+
+struct HostCpu {
+    mirror: Arc<Mirror>,
+    caller: Sender<Message>,
+    answers: Receiver<Piece>,
+    fetched: RefCell<BTreeMap<u64, Vec<u8>>>,
+    writes: RefCell<Vec<Piece>>,
+}
+
+impl Build<'_> {
+    pub(super) fn orchestrate(&self, mirror: &Arc<Mirror>, layout: &Layout) -> Result<Done> {
+        let ((caller, messages), (answer, answers)) = (mpsc::channel(), mpsc::channel());
+        let (fetched, writes) = Default::default();
+        let cpu = HostCpu {
+            mirror: Arc::clone(mirror),
+            caller,
+            answers,
+            fetched,
+            writes,
+        };
+        let (function, own_layout) = (self.callable.callable().host_function()?, layout.clone());
+        let (tensors, scalars) = (self.staged.tensors.clone(), self.args.scalars.clone());
+        let body = move || {
+            let mut entries = Vec::new();
+            let mut journal = Journal::new(Orchestrator::new(&cpu, &own_layout), |entry| {
+                entries.push(entry)
+            });
+            // SAFETY: the descriptors are consistent, and `HostCpu` follows none of their addresses.
+            let arguments = unsafe { Arguments::new(&tensors, &scalars) };
+            if let Err(error) = guarded(|| journal.runtime().orchestrate(function, arguments)) {
+                Fault::from(error).latch(cpu.memory());
+            }
+            let shape = journal.orchestrator.finish();
+            let _ = cpu.caller.send(Message::Done(Done {
+                shape,
+                entries,
+                writes: cpu.writes.take(),
+            }));
+        };
+        let thread = thread::Builder::new()
+            .name("simpler-orch".into())
+            .stack_size(STACK_BYTES)
+            .spawn(body);
+        thread.map_err(|cause| Error::device(format_args!("cannot start a thread: {cause}")))?;
+        let done = self.serve(mirror.words(), (&messages, &answer));
+        // If it is still at work, this stops it at its next call.
+        done.inspect_err(|_| Fault::new(Status::ExplicitOrchFatal).latch(mirror.words()))
+    }
+
+    /// Answers the thread until it has done, or has been silent for the timeout.
+    fn serve(
+        &self,
+        memory: &[AtomicU64],
+        (messages, answer): (&Receiver<Message>, &Sender<Piece>),
+    ) -> Result<Done> {
+        let timeout = self.runner.config.scheduler_timeout;
+        let fail = |fault: Fault| Error::from_fault(&fault, self.callable.callable(), timeout);
+        let (mut submitted, mut silent) = (0, 0);
+        while silent < LOOKS {
+            match messages.recv_timeout(timeout / LOOKS) {
+                Ok(Message::Done(done)) => {
+                    return Fault::latched(memory).map_or(Ok(done), |fault| Err(fail(fault)));
+                }
+                Ok(Message::Read(addr)) => _ = answer.send(self.fetch(addr)?),
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(Error::device("the orchestrator's thread has died"));
+                }
+                Err(RecvTimeoutError::Timeout) => {
+                    let before =
+                        std::mem::replace(&mut submitted, memory.load(Layout::SUBMITTED, Relaxed));
+                    silent = if before == submitted { silent + 1 } else { 0 };
+                }
+            }
+        }
+        let stalled = Fault {
+            stall: Stall::Orchestration as u32,
+            needed: submitted,
+            ..Fault::new(Status::SchedulerTimeout)
+        };
+        Err(fail(Fault::latched(memory).unwrap_or(stalled)))
+    }
+
+    /// The chunk of a tensor argument that holds `addr`.
+    fn fetch(&self, addr: u64) -> Result<Piece> {
+        let (index, offset) = self
+            .owner(addr)
+            .ok_or_else(|| Error::device("the orchestration read outside its tensors"))?;
+        let (tensor, start) = (&self.staged.tensors[index], offset / CHUNK * CHUNK);
+        let (first, mut bytes) = (
+            tensor.buffer_addr + start,
+            vec![0; CHUNK.min(tensor.buffer_size - start) as usize],
+        );
+        if let Some(host) = self.args.host_bytes(index) {
+            let len = bytes.len();
+            bytes.copy_from_slice(&host[start as usize..][..len]);
+        } else {
+            self.await_owner(addr);
+            self.runner
+                .device
+                .backend()?
+                .read(DeviceAddr(first), &mut bytes)?;
+        }
+        Ok((first, bytes))
+    }
+}
+
+/// Copies what `from` has of the bytes that `to` stands for, and returns whether it had any.
+fn overlay((start, from): (u64, &[u8]), (addr, to): (u64, &mut [u8])) -> bool {
+    let shared = start.max(addr)..(start + from.len() as u64).min(addr + to.len() as u64);
+    shared
+        .clone()
+        .for_each(|at| to[(at - addr) as usize] = from[(at - start) as usize]);
+    !shared.is_empty()
+}
+
+impl GlobalMemory for HostCpu {
+    /// Reads one element, which never lies across two chunks.
+    unsafe fn read_global(&self, from: DeviceAddr, bytes: &mut [u8]) {
+        let fetched = &mut *self.fetched.borrow_mut();
+        let nearest = fetched.range(..=from.0).next_back();
+        let is_known =
+            nearest.is_some_and(|(start, chunk)| overlay((*start, chunk), (from.0, bytes)));
+        if !is_known && from.0 < HEAP && !bytes.is_empty() {
+            let _ = self.caller.send(Message::Read(from.0));
+            if let Ok((start, chunk)) = self.answers.recv() {
+                overlay((start, &chunk), (from.0, bytes));
+                fetched.insert(start, chunk);
+            }
+        }
+        for (start, written) in &*self.writes.borrow() {
+            overlay((*start, written), (from.0, bytes));
+        }
+    }
+
+    unsafe fn write_global(&self, to: DeviceAddr, bytes: &[u8]) {
+        let writes = &mut *self.writes.borrow_mut();
+        match writes.last_mut() {
+            // Only the heap is sure to be one allocation.
+            Some((start, last)) if *start >= HEAP && *start + last.len() as u64 == to.0 => {
+                last.extend(bytes)
+            }
+            _ => writes.push((to.0, bytes.to_vec())),
+        }
+    }
+}
+
+impl Hardware for HostCpu {
+    type Memory = [AtomicU64];
+
+    #[inline]
+    fn memory(&self) -> &[AtomicU64] {
+        self.mirror.words()
+    }
+
+    /// The host's clock, in nanoseconds.
+    fn counter(&self) -> Cycles {
+        Cycles(sink::now().0)
+    }
+}
+
+impl OrchestratorHardware for HostCpu {
+    /// In this mode the orchestrator never waits.
+    fn pause(&self) {}
+}

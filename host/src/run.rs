@@ -1,0 +1,298 @@
+//! The three states of a run: prepared, launched and finished.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use simpler_abi::record_ring::Link;
+use simpler_abi::{Fault, Layout, Mode, Nanos, Status};
+use simpler_artifacts::log::span_names as spans;
+
+use crate::args::Staged;
+use crate::capture::{self, Capture};
+use crate::device::Allocation;
+use crate::device_phases::DevicePhases;
+use crate::image::Image;
+use crate::markers::Markers;
+use crate::runner::DeviceRunner;
+use crate::turns::{Ticket, Turn};
+use crate::{
+    CallConfig, CallableHandle, DeviceInfo, Error, Outcome, Progress, Result, Scheduler, lock,
+};
+
+/// How often the host looks at a run in flight, and how often when it has records to drain.
+const WATCH_INTERVAL: Duration = Duration::from_millis(20);
+const DRAIN_INTERVAL: Duration = Duration::from_millis(1);
+/// How long a device that has timed out gets to stop.
+const GRACE: Duration = Duration::from_millis(300);
+
+/// What a run holds until it has left the device.
+#[derive(Debug)]
+pub(crate) struct Run {
+    pub(crate) runner: Arc<DeviceRunner>,
+    pub(crate) callable: CallableHandle,
+    pub(crate) config: CallConfig,
+    pub(crate) staged: Staged,
+    pub(crate) image: Image,
+    pub(crate) arena: Arc<Allocation>,
+    pub(crate) _heaps: Vec<Arc<Allocation>>,
+    pub(crate) scheduler_reason: Option<&'static str>,
+}
+
+/// A run whose arguments are on the device. It has touched nothing that another run uses.
+#[derive(Debug)]
+pub(crate) struct Prepared {
+    pub(crate) run: Run,
+    pub(crate) capture: Capture,
+    pub(crate) markers: Markers,
+    pub(crate) started: Nanos,
+    /// The attributes that tell it from the run before it and the run after.
+    pub(crate) identity: String,
+    pub(crate) ticket: Ticket,
+}
+
+/// A run that the device may be executing. Dropping it before it has stopped abandons the device.
+struct Launched<'a> {
+    run: &'a Run,
+    has_stopped: bool,
+    _turn: &'a Turn,
+}
+
+/// A run that has left the device. It holds nothing there.
+#[derive(Debug)]
+pub(crate) struct Finished {
+    info: DeviceInfo,
+    callable: CallableHandle,
+    config: CallConfig,
+    result: Result<(Outcome, Capture)>,
+}
+
+impl Prepared {
+    /// Waits for its turn, and sees the run through. `progress` is kept up to date meanwhile.
+    ///
+    /// `collect` takes the outputs before the turn passes on, as the next run may lose the device.
+    pub(crate) fn execute(
+        self,
+        progress: Option<&Mutex<Progress>>,
+        collect: impl FnOnce(&Staged) -> Result<()>,
+    ) -> Finished {
+        let Self {
+            run,
+            mut capture,
+            mut markers,
+            started,
+            identity,
+            ticket,
+        } = self;
+        let turn = ticket.wait();
+        let mut result = run.execute(&turn, (&mut capture, &mut markers), progress);
+        if result.is_ok() {
+            let start = markers.open();
+            result = collect(&run.staged).and(result);
+            markers.close(spans::VALIDATE, start, "");
+        }
+        let (
+            info,
+            Run {
+                callable, config, ..
+            },
+        ) = (run.runner.device.info, run);
+        let start = markers.open();
+        drop(turn);
+        markers.close(spans::CLAIM_RELEASE, start, "");
+        markers.close_run(started, &identity, result.as_ref().err());
+        Finished {
+            info,
+            callable,
+            config,
+            result: result.map(|outcome| (outcome, capture)),
+        }
+    }
+}
+
+impl Run {
+    fn execute(
+        &self,
+        turn: &Turn,
+        (capture, markers): (&mut Capture, &mut Markers),
+        progress: Option<&Mutex<Progress>>,
+    ) -> Result<Outcome> {
+        let (layout, arena, device) = (&self.image.layout, &*self.arena, &self.runner.device);
+        capture.start(device)?;
+        let (start, launched_at) = (markers.open(), Instant::now());
+        let launched = self.launch(turn)?;
+        // While the device works, and before anything that could crash the process.
+        markers.flush();
+        let stopped = launched.wait(capture, progress);
+        let run_time = launched_at.elapsed();
+        markers.close(spans::RUNNER_RUN, start, "");
+        stopped?;
+
+        if let Some(buffer) = layout.phases {
+            let phases = DevicePhases::read(arena, buffer, layout.run.threads as usize)?;
+            markers.device_spans(phases.spans(device.info.chip.counter_hz));
+        }
+        if let Some(fault) = self.fault()? {
+            return Err(fault);
+        }
+        let tasks = arena.load(Layout::TOTAL)?.saturating_sub(1);
+        capture.finish((arena, layout), tasks)?;
+        Ok(Outcome {
+            tasks,
+            run_time,
+            virtual_time: device.backend()?.modelled_time(),
+            scheduler: if layout.run.mode() == Mode::OnCores {
+                Scheduler::Aicore
+            } else {
+                Scheduler::Aicpu
+            },
+            scheduler_reason: self.scheduler_reason,
+            write_time: Duration::ZERO,
+            lost_records: 0,
+        })
+    }
+
+    fn launch<'a>(&'a self, turn: &'a Turn) -> Result<Launched<'a>> {
+        let (layout, arena) = (&self.image.layout, &*self.arena);
+        arena.write_at(0, self.image.bytes())?;
+        if let Some(buffer) = layout.phases {
+            DevicePhases::reset(arena, buffer, layout.run.threads as usize)?;
+        }
+        let backend = self.runner.device.backend()?;
+        let launched = Launched {
+            run: self,
+            has_stopped: false,
+            _turn: turn,
+        };
+        // SAFETY: the turn keeps other runs off the device. The image names only this device's
+        // code and allocations that `self` holds, and `Launched` borrows `self` until the device
+        // has stopped or been abandoned.
+        unsafe { backend.launch(&layout.run, self.callable.callable()) }.map(|()| launched)
+    }
+
+    fn fault(&self) -> Result<Option<Error>> {
+        if self.arena.load(Layout::FAULT_STATE)? != Fault::LATCHED {
+            return Ok(None);
+        }
+        let (fault, timeout) = (
+            self.arena.read_struct(Layout::FAULT)?,
+            self.runner.config.scheduler_timeout,
+        );
+        Ok(Some(Error::from_fault(
+            &fault,
+            self.callable.callable(),
+            timeout,
+        )))
+    }
+
+    /// Puts what the runtime latched, if anything, before the error of a failed wait.
+    fn explain(&self, then: Error) -> Error {
+        match self.fault() {
+            Ok(Some(fault)) => Error::Escalated {
+                fault: Box::new(fault),
+                then: Box::new(then),
+            },
+            _ => then,
+        }
+    }
+
+    fn progress(&self) -> Result<Progress> {
+        let layout = &self.image.layout;
+        let finished = (0..layout.run.agents())
+            .map(|agent| self.arena.load(layout.completed(agent)))
+            .sum::<Result<_>>()?;
+        Ok(Progress {
+            finished,
+            submitted: self.arena.load(Layout::SUBMITTED)?,
+        })
+    }
+}
+
+impl Launched<'_> {
+    /// Drains records until the device has stopped. On an error it has been abandoned.
+    fn wait(mut self, capture: &mut Capture, progress: Option<&Mutex<Progress>>) -> Result<()> {
+        let result = self.watch(capture, progress);
+        match &result {
+            Ok(()) => self.has_stopped = true,
+            Err(error) => self.run.runner.device.abandon(error.to_string()),
+        }
+        result
+    }
+
+    fn watch(&self, capture: &mut Capture, progress: Option<&Mutex<Progress>>) -> Result<()> {
+        let (run, runner) = (self.run, &self.run.runner);
+        let interval = if run.config.has_diagnostics() {
+            DRAIN_INTERVAL
+        } else {
+            WATCH_INTERVAL
+        };
+        let (mut pause, mut failed_at) = (interval, None);
+        while !runner
+            .device
+            .backend()?
+            .wait(pause)
+            .map_err(|error| run.explain(error))?
+        {
+            let was_crowded = capture.drain(&run.arena)?;
+            pause = if was_crowded { interval / 20 } else { interval };
+            if let Some(progress) = progress {
+                *lock(progress) = run.progress()?;
+            }
+            if let Some(fault) = run.fault()? {
+                // After any other fault, kernels in flight have their usual time to return.
+                let timed_out = fault.status() == Some(Status::SchedulerTimeout);
+                let limit = if timed_out {
+                    GRACE
+                } else {
+                    runner.config.scheduler_timeout
+                };
+                if failed_at.get_or_insert_with(Instant::now).elapsed() > limit {
+                    return Err(match runner.device.backend()?.give_up() {
+                        Some(then) => Error::Escalated {
+                            fault: Box::new(fault),
+                            then: Box::new(then),
+                        },
+                        None => fault,
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Launched<'_> {
+    fn drop(&mut self) {
+        if !self.has_stopped {
+            self.run
+                .runner
+                .device
+                .abandon("a run was not seen to stop".to_owned());
+        }
+    }
+}
+
+impl Finished {
+    /// Writes the artifacts.
+    pub(crate) fn finalize(self) -> Result<Outcome> {
+        let Self {
+            info,
+            callable,
+            config,
+            result,
+        } = self;
+        if config.has_diagnostics() {
+            let has_host_phases = result
+                .as_ref()
+                .is_ok_and(|(_, capture)| capture.has_host_phases());
+            capture::set_aside_stale(&config, result.is_ok(), has_host_phases);
+        }
+        let (mut outcome, capture) = result?;
+        if config.has_diagnostics() {
+            let start = Instant::now();
+            outcome.lost_records =
+                capture.write(&config.output_prefix, &info, callable.callable())?;
+            outcome.write_time = start.elapsed();
+        }
+        Ok(outcome)
+    }
+}

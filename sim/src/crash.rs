@@ -1,0 +1,106 @@
+//! Names the kernel that was running when a signal ends the process.
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
+use std::{fmt, mem, ptr};
+
+use simpler_abi::{CoreId, TaskId, Text};
+use simpler_host::Callable;
+
+const SIGNALS: [(c_int, &str); 6] = [
+    (libc::SIGSEGV, "SIGSEGV"),
+    (libc::SIGBUS, "SIGBUS"),
+    (libc::SIGILL, "SIGILL"),
+    (libc::SIGFPE, "SIGFPE"),
+    (libc::SIGTRAP, "SIGTRAP"),
+    (libc::SIGABRT, "SIGABRT"),
+];
+
+/// What each signal did before.
+static PREVIOUS: OnceLock<[libc::sigaction; SIGNALS.len()]> = OnceLock::new();
+
+/// A kernel at work.
+pub(crate) struct Suspect<'a> {
+    pub(crate) callable: &'a Callable,
+    pub(crate) kernel: u16,
+    pub(crate) task: TaskId,
+    pub(crate) core: CoreId,
+}
+
+thread_local! {
+    /// This thread's [`Suspect`], or null.
+    static SUSPECT: Cell<*const c_void> = const { Cell::new(ptr::null()) };
+}
+
+/// Blames `suspect` for any crash of this thread during `work`, which must not unwind.
+#[inline]
+pub(crate) fn watching<T>(suspect: &Suspect<'_>, work: impl FnOnce() -> T) -> T {
+    SUSPECT.set(ptr::from_ref(suspect).cast());
+    let result = work();
+    SUSPECT.set(ptr::null());
+    result
+}
+
+/// Puts a handler in front of the process's own, once.
+pub(crate) fn install() {
+    // SAFETY: zeros are a valid `sigaction`, and `handle` has the signature that `SA_SIGINFO` asks for.
+    PREVIOUS.get_or_init(|| unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        action.sa_sigaction = handle as *const () as usize;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+        SIGNALS.map(|(signal, _)| {
+            let mut previous = mem::zeroed();
+            libc::sigaction(signal, &action, &mut previous);
+            previous
+        })
+    });
+}
+
+impl fmt::Display for Suspect<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kernel = self.callable.kernels.iter().find(|it| it.id == self.kernel);
+        write!(
+            f,
+            "kernel {:?} in task {} on core {}",
+            kernel.map_or("?", |it| &it.name),
+            self.task,
+            self.core.0
+        )
+    }
+}
+
+/// It neither allocates nor locks.
+unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    let index = SIGNALS.iter().position(|it| it.0 == signal).unwrap_or(0);
+    // SAFETY: a suspect is named only while `watching` borrows it. The previous handler has the
+    // signature that its flags say.
+    unsafe {
+        if let Some(suspect) = SUSPECT.replace(ptr::null()).cast::<Suspect<'_>>().as_ref() {
+            let line =
+                Text::<256>::new(format_args!("error: {} from {suspect}\n", SIGNALS[index].1));
+            libc::write(
+                libc::STDERR_FILENO,
+                line.as_str().as_ptr().cast(),
+                line.as_str().len(),
+            );
+        }
+        match PREVIOUS.get().map_or((libc::SIG_DFL, 0), |all| {
+            (all[index].sa_sigaction, all[index].sa_flags)
+        }) {
+            // A signal that was sent can be ignored; one that an instruction caused would recur.
+            (libc::SIG_IGN, _) if (*info).si_code <= 0 => {}
+            (libc::SIG_DFL | libc::SIG_IGN, _) => {
+                libc::signal(signal, libc::SIG_DFL);
+                libc::raise(signal);
+            }
+            (handler, flags) if flags & libc::SA_SIGINFO == 0 => {
+                mem::transmute::<usize, extern "C" fn(c_int)>(handler)(signal)
+            }
+            (handler, _) => mem::transmute::<
+                usize,
+                extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void),
+            >(handler)(signal, info, context),
+        }
+    }
+}

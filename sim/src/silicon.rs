@@ -1,0 +1,194 @@
+//! What the actors of a launch share on either clock: the arena, the registers and the code.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use simpler_abi::protocol::{self, Call, Dispatch, Part, payload};
+use simpler_abi::{Chip, CoreId, DeviceAddr, Layout, Memory, Mode, Register, Step, TaskId, Word};
+use simpler_aicore::{Core, CoreHardware, CoreScheduler, KernelHardware, call_kernel_from_payload};
+use simpler_graph::{Error, OrchestratorHardware, Result};
+use simpler_host::Callable;
+use simpler_host::guard::guarded;
+
+use crate::code::{Entry, Table};
+use crate::crash::{self, Suspect};
+use crate::gang::Membership;
+use crate::memory::Mapping;
+
+/// One core's registers.
+#[derive(Debug, Default)]
+pub(crate) struct Window {
+    pub(crate) core: CoreId,
+    pub(crate) physical_id: u32,
+    pub(crate) command: AtomicU32,
+    pub(crate) cond: AtomicU32,
+}
+
+impl Window {
+    #[inline]
+    pub(crate) fn read(&self, register: Register) -> u32 {
+        match register {
+            Register::Command => self.command.load(Acquire),
+            Register::Cond => self.cond.load(Acquire),
+            Register::FastPath => 0,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Silicon {
+    pub(crate) chip: Chip,
+    pub(crate) layout: Layout,
+    code: Arc<Table>,
+    callable: Arc<Callable>,
+    arena: Arc<Mapping>,
+    /// By physical id.
+    pub(crate) windows: Vec<Window>,
+    /// By core id.
+    physical_ids: Vec<u32>,
+}
+
+impl Silicon {
+    pub(crate) fn new(
+        (chip, layout): (Chip, Layout),
+        arena: Arc<Mapping>,
+        (code, callable): (Arc<Table>, Arc<Callable>),
+    ) -> Self {
+        let mut windows: Vec<_> = (0..chip.physical_cores)
+            .map(|_| Window::default())
+            .collect();
+        let width = layout.run.width();
+        let wire = |core| {
+            let (cluster, lane) = width.place(core);
+            let physical_id = chip.physical_id(cluster, lane);
+            windows[physical_id as usize] = Window {
+                core,
+                physical_id,
+                ..Window::default()
+            };
+            physical_id
+        };
+        let physical_ids = width.core_ids().map(wire).collect();
+        Self {
+            chip,
+            layout,
+            code,
+            callable,
+            arena,
+            windows,
+            physical_ids,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn arena(&self) -> &[AtomicU64] {
+        self.arena.words()
+    }
+
+    #[inline]
+    pub(crate) fn window_of(&self, core: CoreId) -> &Window {
+        &self.windows[self.physical_ids[core.0 as usize] as usize]
+    }
+
+    /// Which vector core of its cluster `core` is.
+    pub(crate) fn lane(&self, core: CoreId) -> usize {
+        self.layout.run.width().place(core).1.saturating_sub(1) as usize
+    }
+
+    /// The gang of the task that `core` has last been commanded to run, if it has one.
+    #[inline]
+    pub(crate) fn membership(&self, core: CoreId) -> Option<Membership> {
+        if self.arena().load(Layout::VARIED, Relaxed) == 0 {
+            return None;
+        }
+        let command = self.window_of(core).read(Register::Command);
+        let at = (1..protocol::EXIT)
+            .contains(&command)
+            .then(|| self.layout.payload(core, Dispatch(command)))?;
+        let part: Part = self.arena().read(at + payload::PART);
+        let block = (part.is_synchronised == 0).then_some(part.block);
+        let key = (self.arena().load(at + payload::TASK, Relaxed), block);
+        (part.gang > 1).then_some(Membership {
+            key,
+            size: part.gang.into(),
+            command,
+        })
+    }
+
+    /// Runs the kernel of the payload at `at`, which `core` reads through `memory`.
+    #[inline]
+    pub(crate) fn run_kernel(
+        &self,
+        (core, memory): (CoreId, &(impl Memory + ?Sized)),
+        hw: &impl KernelHardware,
+        (call, at): (Call, Word),
+        local: &mut [u8],
+    ) -> Result {
+        let task = TaskId::from_bits(memory.load(at + payload::TASK, Relaxed));
+        let suspect = Suspect {
+            callable: &self.callable,
+            kernel: call.kernel,
+            task,
+            core,
+        };
+        crash::watching(&suspect, || match self.code.get(call.code) {
+            Some(Entry::Kernel(function)) => guarded(|| {
+                let payload = (memory, DeviceAddr(self.layout.run.arena), at);
+                // SAFETY: the core loop calls this only with the payload of a task just posted.
+                unsafe { call_kernel_from_payload((function, call), hw, payload, local) }
+            }),
+            Some(Entry::Foreign(function)) => {
+                let args = &self.arena()[at.0..at.0 + payload::WORDS][payload::ARGS..];
+                // SAFETY: whoever registered the kernel vouched for it, given the arguments of the
+                // kernel ABI, and that is what the payload holds.
+                unsafe { function(args.as_ptr().cast::<u64>().cast_mut()) };
+                Ok(())
+            }
+            _ => Err(Error::new("the task's code address is no kernel")),
+        })
+    }
+
+    /// Lives out the orchestrator's thread.
+    ///
+    /// # Safety
+    /// As for [`simpler_aicpu::orchestrate`].
+    pub(crate) unsafe fn orchestrate(&self, hw: &impl OrchestratorHardware) {
+        let entry = self.code.get(self.layout.run.orchestration);
+        // SAFETY: the caller's promise.
+        unsafe {
+            simpler_aicpu::orchestrate(hw, &self.layout, |runtime, arguments| match entry {
+                Some(Entry::Orchestration(entry)) => {
+                    guarded(|| runtime.orchestrate(entry, arguments))
+                }
+                _ => Err(Error::new("its address is no orchestration function")),
+            });
+        }
+    }
+}
+
+/// What runs on one core.
+#[derive(Debug)]
+pub(crate) enum Resident {
+    Core(Core),
+    Scheduler(Box<CoreScheduler>),
+}
+
+impl Resident {
+    pub(crate) fn new(layout: &Layout, core: CoreId) -> Self {
+        match (layout.run.mode(), layout.run.width().place(core)) {
+            (Mode::OnCores, (cluster, 1)) => {
+                Self::Scheduler(Box::new(CoreScheduler::new(layout, cluster)))
+            }
+            _ => Self::Core(Core::new(layout, core)),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn step(&mut self, hw: &impl CoreHardware) -> Step {
+        match self {
+            Self::Core(core) => core.step(hw),
+            Self::Scheduler(scheduler) => scheduler.step(hw),
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! What things take on the virtual clock, in nanoseconds. `docs/simulator.md` has the source of each.
+
+use simpler_abi::Work;
+
+/// An AICPU reads a core's register.
+pub(super) const REGISTER_READ: u64 = 100;
+/// It writes one.
+pub(super) const REGISTER_WRITE: u64 = 5;
+/// From that write until the core can see it.
+pub(super) const COMMAND_DELAY: u64 = 140;
+/// From a core's write of `COND` until an AICPU can see it.
+pub(super) const COND_DELAY: u64 = 600;
+/// From a write to global memory until another processor can see it.
+pub(super) const MEMORY_DELAY: u64 = 1040;
+/// One turn of any loop, however little it finds.
+pub(super) const TURN: u64 = 20;
+
+pub(super) const fn of(work: Work) -> u64 {
+    match work {
+        Work::Submit => 870,
+        Work::Dispatch => 3000,
+        Work::Complete => 2000,
+        Work::Start => 350,
+    }
+}
+
+/// The seed moves each of these, but no kernel's cost, by up to one part in so many either way.
+pub(super) const JITTER: u64 = 5;

@@ -1,0 +1,277 @@
+//! The event loop. A step is atomic: it sees the chip as it is when the step begins, and its actor
+//! is busy until its own timeline says that it has ended.
+
+use std::cell::{Cell, RefCell};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use fastrand::Rng;
+use simpler_abi::{CoreId, Cycles, Memory, Mode, Step};
+use simpler_aicpu::Scheduler;
+
+use super::cache::Cache;
+use super::hardware::{Computing, Effect, Processor, Scheduling, Timeline};
+use super::{START, Shared, costs};
+use crate::gang::{Barrier, Gangs};
+use crate::launch::Launch;
+use crate::silicon::Resident;
+
+/// Looks that an idle scheduler takes at its watchdog within one timeout.
+const LOOKS: u64 = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Actor {
+    Core(CoreId),
+    Scheduler(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    Arrive(Effect),
+    /// The actor may have something to do, and steps as soon as it is free.
+    Wake(Actor),
+    /// The same for a scheduler's watchdog.
+    Look(usize),
+    Step(Actor),
+}
+
+struct Seat<T> {
+    actor: T,
+    time: Timeline,
+    last: Step,
+    is_due: bool,
+}
+
+type CoreSeat<'a> = Seat<(Resident, Cache<'a>)>;
+
+pub(super) struct Engine<'a> {
+    launch: &'a Launch,
+    shared: &'a Shared,
+    local: &'a mut [u8],
+    /// By time, and then in the order they were added.
+    events: BinaryHeap<Reverse<(u64, u64, Event)>>,
+    added: u64,
+    pub(super) now: u64,
+    /// Each with whether it has a look to come.
+    schedulers: Vec<Seat<(Scheduler, bool)>>,
+    cores: Vec<CoreSeat<'a>>,
+    live: usize,
+    gangs: Gangs,
+}
+
+impl<'a> Engine<'a> {
+    pub(super) fn new(
+        (launch, shared): (&'a Launch, &'a Shared),
+        local: &'a mut [u8],
+        random: &mut Rng,
+    ) -> Self {
+        fn seat<T>(actor: T, random: &mut Rng) -> Seat<T> {
+            Seat {
+                actor,
+                time: Timeline::new(START, random.fork()),
+                last: Step::Idle,
+                is_due: false,
+            }
+        }
+        let (layout, arena) = (&launch.silicon.layout, launch.silicon.arena());
+        let width = layout.run.width();
+        let schedulers: Vec<_> = (0..layout.run.schedulers())
+            .map(|thread| seat((Scheduler::new(layout, thread), false), random))
+            .collect();
+        let cores: Vec<_> = width
+            .core_ids()
+            .map(|core| {
+                seat(
+                    (Resident::new(layout, core), Cache::new(arena, core)),
+                    random,
+                )
+            })
+            .collect();
+        let (live, events, gangs) = (
+            schedulers.len() + cores.len(),
+            BinaryHeap::new(),
+            Gangs::default(),
+        );
+        let mut engine = Self {
+            launch,
+            shared,
+            local,
+            events,
+            added: 0,
+            now: START,
+            schedulers,
+            cores,
+            live,
+            gangs,
+        };
+        width.core_ids().for_each(|core| {
+            engine.add(
+                START + random.u64(..costs::MEMORY_DELAY),
+                Event::Wake(Actor::Core(core)),
+            )
+        });
+        engine.wake_schedulers(START);
+        engine
+    }
+
+    fn add(&mut self, time: u64, event: Event) {
+        self.added += 1;
+        self.events
+            .push(Reverse((time.max(self.now), self.added, event)));
+    }
+
+    pub(super) fn wake_schedulers(&mut self, time: u64) {
+        (0..self.schedulers.len())
+            .for_each(|thread| self.add(time, Event::Wake(Actor::Scheduler(thread))));
+    }
+
+    /// Handles the next event unless it is later than `until`, and returns whether there was one.
+    pub(super) fn advance(&mut self, until: u64) -> bool {
+        let is_on = self.live > 0;
+        let Some(&Reverse((time, _, event))) =
+            self.events.peek().filter(|next| is_on && next.0.0 <= until)
+        else {
+            return false;
+        };
+        self.events.pop();
+        self.now = time;
+        self.shared.beat();
+        match event {
+            Event::Arrive(effect) => self.deliver(effect),
+            Event::Wake(actor) => self.wake(actor),
+            Event::Look(thread) => {
+                self.schedulers[thread].actor.1 = false;
+                self.wake(Actor::Scheduler(thread));
+            }
+            Event::Step(Actor::Scheduler(thread)) => self.step_scheduler(thread),
+            Event::Step(Actor::Core(core)) => self.step_core(core),
+        }
+        true
+    }
+
+    fn scheduler_of(&self, core: CoreId) -> Actor {
+        Actor::Scheduler(
+            self.launch
+                .silicon
+                .layout
+                .run
+                .width()
+                .scheduler(core, self.schedulers.len()),
+        )
+    }
+
+    fn deliver(&mut self, effect: Effect) {
+        let silicon = &self.launch.silicon;
+        match effect {
+            Effect::Command(core, value) => silicon.window_of(core).command.store(value, Relaxed),
+            Effect::Cond(core, value) => silicon.window_of(core).cond.store(value, Relaxed),
+            Effect::Signal(_, at, value) => silicon.arena().store(at, value.into(), Release),
+            Effect::Nudge(_) => {}
+        }
+        self.wake(match effect {
+            Effect::Cond(core, _) => self.scheduler_of(core),
+            Effect::Command(core, _) | Effect::Signal(core, ..) | Effect::Nudge(core) => {
+                Actor::Core(core)
+            }
+        });
+    }
+
+    fn wake(&mut self, actor: Actor) {
+        fn book<T>(seat: &mut Seat<T>) -> Option<u64> {
+            (seat.last != Step::Done && !std::mem::replace(&mut seat.is_due, true))
+                .then(|| seat.time.now.get())
+        }
+        let free_at = match actor {
+            Actor::Core(core) => book(&mut self.cores[core.0 as usize]),
+            Actor::Scheduler(thread) => book(&mut self.schedulers[thread]),
+        };
+        free_at
+            .into_iter()
+            .for_each(|time| self.add(time, Event::Step(actor)));
+    }
+
+    /// Sends off what a step has caused.
+    fn conclude(&mut self, actor: Actor, (step, end): (Step, u64), effects: Vec<(u64, Effect)>) {
+        effects
+            .into_iter()
+            .for_each(|(time, effect)| self.add(time, Event::Arrive(effect)));
+        match step {
+            Step::Busy => self.add(end, Event::Wake(actor)),
+            Step::Done => self.live -= 1,
+            Step::Idle => {}
+        }
+        self.shared.elapsed.fetch_max(end - START, Relaxed);
+    }
+
+    fn step_scheduler(&mut self, thread: usize) {
+        let (launch, seat) = (self.launch, &mut self.schedulers[thread]);
+        seat.is_due = false;
+        seat.time.reach(self.now);
+        seat.time.spend(costs::TURN);
+        let hw = Processor {
+            launch,
+            shared: self.shared,
+            time: &seat.time,
+            memory: launch.silicon.arena(),
+            role: Scheduling,
+        };
+        seat.last = seat.actor.0.step(&hw);
+        let (step, end, effects) = (seat.last, seat.time.now.get(), seat.time.outbox.take());
+        if !std::mem::replace(&mut seat.actor.1, true) {
+            let timeout = Cycles(launch.silicon.layout.run.scheduler_timeout)
+                .to_nanos(launch.silicon.chip.counter_hz);
+            self.add(end.saturating_add(timeout.0 / LOOKS), Event::Look(thread));
+        }
+        self.conclude(Actor::Scheduler(thread), (step, end), effects);
+        if step == Step::Busy {
+            self.wake_schedulers(end);
+        }
+    }
+
+    fn step_core(&mut self, core: CoreId) {
+        let (launch, shared, now) = (self.launch, self.shared, self.now);
+        self.cores[core.0 as usize].is_due = false;
+        let cores = self.gangs.admit(&launch.silicon, core);
+        let step = |core, seat: &mut CoreSeat<'_>, local: &mut [u8], barrier: Option<&Barrier>| {
+            seat.time.reach(now);
+            seat.time.spend(costs::TURN);
+            let role = Computing {
+                core,
+                local: RefCell::new(local),
+                barrier,
+                has_declared: Cell::new(false),
+            };
+            seat.last = seat.actor.0.step(&Processor {
+                launch,
+                shared,
+                time: &seat.time,
+                memory: &seat.actor.1,
+                role,
+            });
+        };
+        if cores.len() == 1 {
+            step(core, &mut self.cores[core.0 as usize], self.local, None);
+        } else {
+            let seats = (0..).map(CoreId).zip(&mut self.cores);
+            let mut members: Vec<_> = seats.filter(|(core, _)| cores.contains(*core)).collect();
+            launch.run_gang(&mut members, self.local, |core, seat, local, barrier| {
+                step(core, seat, local, Some(barrier))
+            });
+        }
+        for core in cores {
+            let seat = &self.cores[core.0 as usize];
+            let (step, end, effects) = (seat.last, seat.time.now.get(), seat.time.outbox.take());
+            // What it has to tell is then in memory, which its AICPU polls.
+            if step == Step::Busy
+                && (effects.is_empty() || launch.silicon.layout.run.mode() == Mode::OnCores)
+            {
+                self.add(
+                    end + costs::MEMORY_DELAY,
+                    Event::Wake(self.scheduler_of(core)),
+                );
+            }
+            self.conclude(Actor::Core(core), (step, end), effects);
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! The chip in virtual time. Each processor has a [`Timeline`] that its work moves on, and what it
+//! tells another arrives as an [`Effect`], later.
+
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use fastrand::Rng;
+use rustix::time::{ClockId, clock_gettime};
+use simpler_abi::protocol::{Call, payload};
+use simpler_abi::{Chip, CoreId, Cycles, Hardware, Memory, Nanos, Register, TaskId, Word, Work};
+use simpler_aicore::{CoreHardware, KernelHardware};
+use simpler_aicpu::SchedulerHardware;
+use simpler_graph::{Flat, Result};
+
+use super::cache::Cache;
+use super::{Shared, costs};
+use crate::gang::Barrier;
+use crate::launch::Launch;
+
+/// How long the model stands still at a time, in real time, for the host to drain a record ring.
+const HOST_NAP: Duration = Duration::from_micros(50);
+
+/// Something that reaches a core, or its scheduler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Effect {
+    Command(CoreId, u32),
+    Cond(CoreId, u32),
+    Signal(CoreId, Word, u32),
+    Nudge(CoreId),
+}
+
+/// One processor's own time, in nanoseconds.
+#[derive(Debug)]
+pub(super) struct Timeline {
+    pub(super) now: Cell<u64>,
+    random: RefCell<Rng>,
+    /// Its effects arrive in the order they were caused, and this is when the last does.
+    last_arrival: Cell<u64>,
+    pub(super) outbox: RefCell<Vec<(u64, Effect)>>,
+}
+
+impl Timeline {
+    pub(super) fn new(now: u64, random: Rng) -> Self {
+        Self {
+            now: now.into(),
+            random: random.into(),
+            last_arrival: now.into(),
+            outbox: RefCell::default(),
+        }
+    }
+
+    pub(super) fn jitter(&self, nanos: u64) -> u64 {
+        self.random
+            .borrow_mut()
+            .u64(nanos - nanos / costs::JITTER..=nanos + nanos / costs::JITTER)
+    }
+
+    pub(super) fn reach(&self, time: u64) {
+        self.now.update(|now| now.max(time));
+    }
+
+    fn advance(&self, nanos: u64) {
+        // Leaves room to add to, whatever a kernel declares.
+        self.now
+            .update(|now| now.saturating_add(nanos).min(u64::MAX / 2));
+    }
+
+    pub(super) fn spend(&self, cost: u64) {
+        self.advance(self.jitter(cost));
+    }
+
+    fn send(&self, effect: Effect, delay: u64) {
+        self.last_arrival
+            .update(|last| last.max(self.now.get() + self.jitter(delay)));
+        self.outbox
+            .borrow_mut()
+            .push((self.last_arrival.get(), effect));
+    }
+}
+
+/// A processor for the length of one step, which reaches the arena through `memory`.
+pub(super) struct Processor<'a, M: ?Sized, Role> {
+    pub(super) launch: &'a Launch,
+    pub(super) shared: &'a Shared,
+    pub(super) time: &'a Timeline,
+    pub(super) memory: &'a M,
+    pub(super) role: Role,
+}
+
+/// What a processor does once it has been charged for some work.
+pub(super) trait Charged {
+    fn after_charge(&self, _arena: &[AtomicU64]) {}
+}
+
+impl<M: ?Sized, Role> Flat for Processor<'_, M, Role> {}
+
+impl<M: Memory + ?Sized, Role: Charged> Hardware for Processor<'_, M, Role> {
+    type Memory = M;
+
+    fn memory(&self) -> &M {
+        self.memory
+    }
+
+    fn counter(&self) -> Cycles {
+        Nanos(self.time.now.get()).to_cycles(self.launch.silicon.chip.counter_hz)
+    }
+
+    fn charge(&self, work: Work) {
+        // A step's writes to the ready queues show at once, so a dispatch waits for their time.
+        if work == Work::Dispatch {
+            self.time.reach(self.shared.latest_finish.load(Relaxed));
+        }
+        self.time.spend(costs::of(work));
+        if work == Work::Complete {
+            self.shared
+                .latest_finish
+                .fetch_max(self.time.now.get(), Relaxed);
+        }
+        self.shared.beat();
+        self.role.after_charge(self.launch.silicon.arena());
+    }
+
+    fn await_host(&self) -> bool {
+        self.shared.beat();
+        std::thread::sleep(HOST_NAP);
+        !self.launch.is_over()
+    }
+}
+
+pub(super) struct Scheduling;
+
+impl Charged for Scheduling {}
+
+impl SchedulerHardware for Processor<'_, [AtomicU64], Scheduling> {
+    fn chip(&self) -> &Chip {
+        &self.launch.silicon.chip
+    }
+
+    fn read_register(&self, physical_id: u32, register: Register) -> u32 {
+        self.time.spend(costs::REGISTER_READ);
+        self.launch.silicon.windows[physical_id as usize].read(register)
+    }
+
+    fn write_register(&self, physical_id: u32, register: Register, value: u32) {
+        self.time.spend(costs::REGISTER_WRITE);
+        if register == Register::Command {
+            let core = self.launch.silicon.windows[physical_id as usize].core;
+            self.time
+                .send(Effect::Command(core, value), costs::COMMAND_DELAY);
+        }
+    }
+}
+
+pub(super) struct Computing<'a> {
+    pub(super) core: CoreId,
+    pub(super) local: RefCell<&'a mut [u8]>,
+    pub(super) barrier: Option<&'a Barrier>,
+    pub(super) has_declared: Cell<bool>,
+}
+
+impl Charged for Computing<'_> {}
+
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime)
+        .try_into()
+        .unwrap_or_default()
+}
+
+impl CoreHardware for Processor<'_, Cache<'_>, Computing<'_>> {
+    fn uncached(&self) -> &[AtomicU64] {
+        self.launch.silicon.arena()
+    }
+
+    fn signal(&self, at: Word, value: u32, core: CoreId) {
+        let effect = Effect::Signal(core, at, value);
+        if core == self.role.core {
+            self.time
+                .outbox
+                .borrow_mut()
+                .push((self.time.now.get(), effect));
+        } else {
+            self.time.send(effect, costs::MEMORY_DELAY);
+        }
+    }
+
+    fn nudge(&self, core: CoreId) {
+        self.time.send(Effect::Nudge(core), costs::MEMORY_DELAY);
+    }
+
+    fn physical_id(&self) -> u32 {
+        self.launch.silicon.window_of(self.role.core).physical_id
+    }
+
+    fn command(&self) -> u32 {
+        self.launch
+            .silicon
+            .window_of(self.role.core)
+            .read(Register::Command)
+    }
+
+    fn report(&self, cond: u32) {
+        self.time
+            .send(Effect::Cond(self.role.core, cond), costs::COND_DELAY);
+    }
+
+    fn call(&self, call: Call, at: Word) -> Result {
+        let (core, task) = (
+            self.role.core,
+            TaskId::from_bits(self.memory.load(at + payload::TASK, Relaxed)),
+        );
+        let _running = self.shared.running((core, task, call.kernel));
+        let (start, local) = (cpu_time(), &mut *self.role.local.borrow_mut());
+        let result = self
+            .launch
+            .silicon
+            .run_kernel((core, self.memory), self, (call, at), local);
+        if !self.role.has_declared.get() {
+            self.declare_cost(cpu_time().saturating_sub(start));
+        }
+        result
+    }
+}
+
+impl KernelHardware for Processor<'_, Cache<'_>, Computing<'_>> {
+    fn spend(&self, duration: Duration) {
+        self.declare_cost(duration);
+    }
+
+    fn declare_cost(&self, duration: Duration) {
+        self.role.has_declared.set(true);
+        self.time
+            .advance(duration.as_nanos().try_into().unwrap_or(u64::MAX));
+    }
+
+    fn barrier(&self) -> Result {
+        if let Some(barrier) = self.role.barrier {
+            self.time.reach(barrier.wait(self.time.now.get())?);
+            self.time.spend(costs::MEMORY_DELAY);
+        }
+        Ok(())
+    }
+
+    fn lane(&self) -> usize {
+        self.launch.silicon.lane(self.role.core)
+    }
+}

@@ -1,0 +1,62 @@
+//! Parameters and reference of `mixed`.
+
+use anyhow::Result;
+use indicatif::ProgressBar;
+use simpler::DataType::Uint64;
+use simpler_workloads::mixed::PROGRAM;
+use simpler_workloads::synthetic::{CELL, mix};
+
+use super::{Inputs, Job, Output, Verdict, Workload, parameter, port};
+use crate::cli::Usage;
+
+pub(super) const WORKLOAD: Workload = Workload {
+    program: PROGRAM,
+    has_npu_kernels: false,
+    about: "every form of task: SPMD, MIX, a synchronised start, predicates, dummies, a manual scope",
+    parameters: &[
+        parameter(
+            "blocks",
+            "100",
+            "blocks of each SPMD and MIX task, up to 32767",
+        ),
+        parameter("steps", "4", "times that the forms are gone through"),
+    ],
+    inputs: &[],
+    output: port("cells", Uint64, &["blocks"]),
+    prepare,
+    check,
+};
+
+fn prepare(inputs: &mut Inputs) -> Result<Job> {
+    let (blocks, steps) = (inputs.positive("blocks")?, inputs.size("steps")?);
+    if blocks > simpler_abi::TaskForm::MAX_BLOCKS.into() {
+        return Err(Usage(format!("blocks is {blocks}, but a task has at most 32767")).into());
+    }
+    let mut output = Output::new(Uint64, vec![blocks * CELL], (1, CELL), vec![blocks])?;
+    output.starts_at_zero = true;
+    Ok(Job {
+        inputs: Vec::new(),
+        scalars: vec![steps as u64],
+        output,
+    })
+}
+
+fn check(job: &Job, _: &ProgressBar) -> Verdict {
+    let (blocks, mut verdict) = (job.output.shape[0] as u64, Verdict::default());
+    for block in 0..blocks {
+        let expected = (0..job.scalars[0]).fold(0, |cell, round| {
+            let tripled = mix(round + 1, (block + 1) % blocks).wrapping_mul(3);
+            let rotated = mix(tripled.wrapping_add(1), tripled.wrapping_add(2));
+            mix(
+                cell ^ if round % 2 == 1 {
+                    mix(rotated, block)
+                } else {
+                    rotated
+                },
+                round,
+            )
+        });
+        verdict.equal(block as usize, job.output.row(block as usize)[0], expected);
+    }
+    verdict
+}
