@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use simpler::{Args, CallConfig, Callable, Platform, Worker};
+use simpler::{Args, CallConfig, Callable, Platform, Runtime, Scheduler, Worker, WorkerConfig};
 use simpler_workloads::synthetic::{CELL, PROGRAM, Shape};
 
 use crate::interleave;
@@ -82,6 +82,51 @@ pub(crate) fn against_baselines(worker: &Worker) -> Result<()> {
         let [to_taskflow, to_tbb] = [taskflow, tbb].map(|other| ours.median() / other.median());
         println!("{name}, ns a task: simpler {a}, Taskflow {b}, oneTBB {c}");
         println!("  {to_taskflow:.2}x Taskflow's time, {to_tbb:.2}x oneTBB's");
+    }
+    Ok(())
+}
+
+/// The other ways to run a graph: built on the host, and on an a5 by either scheduler.
+pub(crate) fn built_on_host(_: &Worker) -> Result<()> {
+    let mut config = CallConfig::default();
+    config.runtime_env.ring_task_window[0] = TASKS.next_power_of_two() as u64;
+    let worker = |platform, scheduler| {
+        let mut config = WorkerConfig::default();
+        (config.runtime, config.aicore_scheduler) =
+            (Runtime::HostBuildGraph, scheduler == Scheduler::Aicore);
+        Worker::with_config(platform, config)
+    };
+    let workers = [
+        worker(Platform::A2a3Sim, Scheduler::Aicpu)?,
+        worker(Platform::A5Sim, Scheduler::Aicpu)?,
+        worker(Platform::A5Sim, Scheduler::Aicore)?,
+    ];
+    for (shape, name) in SHAPES {
+        let time = |index: usize| Ok(run(&workers[index], shape, TASKS, &config)?[0]);
+        let [a2a3, aicpu, aicore, taskflow] = interleave(
+            11,
+            [
+                &mut || time(0),
+                &mut || time(1),
+                &mut || time(2),
+                &mut || baseline("taskflow", name),
+            ],
+        )?;
+        println!(
+            "{name}, ns a task: Taskflow {}",
+            taskflow.show(NANOS_PER_TASK)
+        );
+        for (way, samples) in [
+            ("a2a3", a2a3),
+            ("a5, AICPU scheduler", aicpu),
+            ("a5, AICore scheduler", aicore),
+        ] {
+            let ratio = samples.median() / taskflow.median();
+            println!(
+                "  {way}: {}, {ratio:.2}x Taskflow's time",
+                samples.show(NANOS_PER_TASK)
+            );
+        }
     }
     Ok(())
 }

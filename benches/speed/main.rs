@@ -13,8 +13,9 @@ use simpler::{LogLevel, Platform, Worker};
 
 type Section = fn(&Worker) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 6] = [
+const SECTIONS: [(&str, Section); 7] = [
     ("graphs", graphs::against_baselines),
+    ("host-built", graphs::built_on_host),
     ("scale", graphs::at_scale),
     ("swimlane", graphs::with_swimlane),
     ("vector", latency::warm_vector),

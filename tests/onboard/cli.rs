@@ -53,6 +53,33 @@ fn workloads_give_right_results_and_captures_on_both_chips_by_both_routes() {
     }
 }
 
+#[test]
+fn the_host_can_build_their_graphs_and_the_aicpus_schedule_them() {
+    for soc in ["a2a3", "a5"] {
+        let machine = Machine::new(soc);
+        for workload in [
+            "vector",
+            "matmul --set m=33 --set k=40 --set n=17 --set tile=16",
+            "synthetic --set tasks=200",
+        ] {
+            let run = format!("run {workload} --platform {soc} --runtime host_build_graph");
+            machine
+                .simpler(&format!("{run} --rounds 3"))
+                .says(0, "result    correct");
+            let ran = machine.simpler(&format!("{run} --enable-chip-swimlane --output-prefix out"));
+            assert_eq!(
+                ran.says(0, "result    correct")
+                    .text
+                    .contains("on the AICPUs, since only the simulator"),
+                soc == "a5"
+            );
+            let records = read_json(&machine, "out/chip_swimlane_records.json");
+            assert_eq!(records["metadata"]["host_capture"]["status"], "complete");
+            assert_anchors_enclose_the_tasks(&records);
+        }
+    }
+}
+
 fn assert_anchors_enclose_the_tasks(records: &Value) {
     let samples = records["metadata"]["clock_anchors"]["samples"]
         .as_array()

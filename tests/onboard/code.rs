@@ -157,6 +157,49 @@ fn a_rust_library_submits_reads_fails_panics_and_hangs() {
 }
 
 #[test]
+fn every_form_of_task_runs_on_the_real_images() {
+    on(machine_with_rust_library, || {
+        let source = "SIMPLER_KERNEL {
+            const simpler::Tensor<uint64_t> cells(args[0]);
+            const int block = *reinterpret_cast<int *>(args[48]), lane = *reinterpret_cast<int *>(args[49]);
+            *cells.at(3 * block + (args[1] ? LANE : 0)) += args[2];
+            simpler::write_back(args);
+        }";
+        let [cube, vector] = [("cube", "0"), ("vector", "1 + lane")].map(|(name, lane)| {
+            kernel(
+                name,
+                &source
+                    .replace("LANE", lane)
+                    .replace("const int", "[[maybe_unused]] const int"),
+                Some(&[]),
+            )
+        });
+        // SAFETY: whatever they do, they do in the stand-in's own process.
+        let callable = unsafe {
+            Callable::from_library("forms", "libfaults.so", "forms")
+                .kernel_file(0, "cube", CoreKind::Aic, cube)
+                .kernel_file(1, "vector", CoreKind::Aiv, vector)
+        };
+        let (worker, mut cells) = (Worker::new(platform()).unwrap(), [0u64; 15 * 8]);
+        let args = Args::new().inout(&mut cells, &[15, 8]);
+        worker
+            .run(
+                &worker.register(callable).unwrap(),
+                args,
+                &CallConfig::default(),
+            )
+            .unwrap();
+        let firsts: Vec<_> = cells.iter().step_by(8).copied().collect();
+        assert_eq!(
+            firsts,
+            [
+                1111, 110, 110, 111, 110, 110, 11, 10, 10, 11, 10, 10, 11, 10, 7
+            ]
+        );
+    });
+}
+
+#[test]
 fn a_library_that_the_device_could_not_use_is_refused() {
     on(
         || Machine::new("a5"),
@@ -298,7 +341,7 @@ fn kernels_that_crash_or_hang_cost_one_reset_each() {
 
 #[test]
 fn a_crash_that_no_query_shows_is_asked_for_before_the_reset() {
-    let ran = on(
+    on(
         || Machine::new("a2a3").with("FAKE_CANN_QUIET_QUERIES", "1"),
         || {
             let worker = Worker::with_config(platform(), impatient(1500)).unwrap();
@@ -306,10 +349,13 @@ fn a_crash_that_no_query_shows_is_asked_for_before_the_reset() {
             let callable = worker.register(vector_with(crash)).unwrap();
             let error = run_vector(&worker, &callable, &CallConfig::default()).unwrap_err();
             assert_says(&error, "kernel \"add\" has not returned");
+            assert_says(
+                &error,
+                "; then aclrtSynchronizeStreamWithTimeout failed with 507035",
+            );
             assert_works(&worker);
         },
     );
-    ran.inspect(|ran| _ = ran.says(0, "507035 (ACL_ERROR_RT_VECTOR_CORE_EXCEPTION)"));
 }
 
 #[test]
