@@ -180,12 +180,14 @@ impl Scheduler {
             if let Some((core, task, kernel)) = oldest.or_else(|| self.oldest_on_cores(hw)) {
                 (fault.task, fault.kernel, fault.core) = (task.to_bits(), kernel.into(), core.0);
                 Stall::Kernel
+            } else if self.state == State::Gated {
+                Stall::Orchestration
             } else if Queue::ALL
                 .into_iter()
                 .any(|queue| ReadyQueues::any(hw.memory(), &self.layout, queue))
             {
                 Stall::Ready
-            } else if progress.completed < progress.submitted && self.state != State::Gated {
+            } else if progress.completed < progress.submitted {
                 Stall::Waiting
             } else {
                 Stall::Orchestration
