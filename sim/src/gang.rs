@@ -72,7 +72,7 @@ impl Gangs {
 
 #[derive(Debug, Default)]
 struct Arrivals {
-    waiting: usize,
+    waiting: CoreSet,
     rounds: u64,
     /// The latest time at which one has arrived, and the same for the last full round.
     latest: u64,
@@ -84,20 +84,37 @@ struct Arrivals {
 /// Where a gang meets.
 #[derive(Debug)]
 pub(crate) struct Barrier {
-    size: usize,
+    members: CoreSet,
     arrivals: Mutex<Arrivals>,
     changed: Condvar,
 }
 
 impl Barrier {
+    pub(crate) fn new(members: CoreSet) -> Self {
+        Self {
+            members,
+            arrivals: Mutex::default(),
+            changed: Condvar::new(),
+        }
+    }
+
+    /// A core that `core` is waiting for here, if it is waiting.
+    pub(crate) fn awaited_by(&self, core: CoreId) -> Option<CoreId> {
+        let waiting = lock(&self.arrivals).waiting;
+        (self.members - waiting)
+            .next()
+            .filter(|_| waiting.contains(core))
+    }
+
     /// Waits for the others, and returns the latest `now` of all. Once one of them has ended, that
     /// is a certain deadlock.
-    pub(crate) fn wait(&self, now: u64) -> Result<u64> {
+    pub(crate) fn wait(&self, core: CoreId, now: u64) -> Result<u64> {
         let mut all = lock(&self.arrivals);
         let round = all.rounds;
-        (all.waiting, all.latest) = (all.waiting + 1, all.latest.max(now));
-        if all.waiting == self.size && all.gone.is_none() {
-            (all.waiting, all.rounds, all.released_at) = (0, round + 1, all.latest);
+        (all.waiting, all.latest) = (all.waiting | CoreSet::of(core), all.latest.max(now));
+        if all.waiting == self.members && all.gone.is_none() {
+            (all.waiting, all.rounds, all.released_at) =
+                (CoreSet::default(), round + 1, all.latest);
             self.changed.notify_all();
         }
         let all = self
@@ -127,15 +144,10 @@ impl Locals {
     /// Calls `step` for all `members` at once; the last has this thread, and `local`.
     pub(crate) fn run<T: Send>(
         &self,
-        members: &mut [(CoreId, T)],
+        (members, barrier): (&mut [(CoreId, T)], &Barrier),
         local: &mut [u8],
         step: impl Fn(CoreId, &mut T, &mut [u8], &Barrier) + Sync,
     ) -> io::Result<()> {
-        let barrier = &Barrier {
-            size: members.len(),
-            arrivals: Mutex::default(),
-            changed: Condvar::new(),
-        };
         let live = &|(core, member): &mut (CoreId, T), local: &mut [u8]| {
             step(*core, member, local, barrier);
             barrier.leave(*core);

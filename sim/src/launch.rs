@@ -6,7 +6,10 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use simpler_abi::{Chip, CoreId, DeviceAddr, Layout, Memory, RunDescription, Word};
+use simpler_abi::{
+    Chip, CoreId, DeviceAddr, Fault, Layout, Memory, Queue, RunDescription, Stall, TaskId, Word,
+};
+use simpler_graph::readiness::Slots;
 use simpler_host::{Callable, Error, Result, Simulation, lock};
 
 use crate::code::Table;
@@ -31,6 +34,8 @@ pub(crate) struct Launch {
     /// Keeps every allocation mapped for as long as a thread is inside the launch.
     _memory: Arc<AddressSpace>,
     locals: Arc<Locals>,
+    /// Those of the gangs that are running.
+    barriers: Mutex<Vec<Arc<Barrier>>>,
     started: Instant,
     over: AtomicBool,
     /// What went wrong in the simulator itself.
@@ -63,6 +68,7 @@ impl Launch {
             silicon: Silicon::new((chip, layout), mapping, code),
             _memory: memory,
             locals,
+            barriers: Mutex::default(),
             started: Instant::now(),
             over: AtomicBool::new(false),
             broken: OnceLock::new(),
@@ -93,7 +99,31 @@ impl Launch {
                 "no thread for a kernel that runs beside others: {cause}"
             ))
         };
-        self.locals.run(members, local, step).unwrap_or_else(refuse);
+        let barrier = Arc::new(Barrier::new(members.iter().map(|it| it.0).collect()));
+        lock(&self.barriers).push(Arc::clone(&barrier));
+        self.locals
+            .run((members, &barrier), local, step)
+            .unwrap_or_else(refuse);
+        lock(&self.barriers).retain(|it| !Arc::ptr_eq(it, &barrier));
+    }
+
+    /// To a scheduler, a kernel at a barrier looks as hung as the one that it waits for. The host
+    /// reads a timeout again until it gives up on the device, so it finds the correction.
+    fn blame_the_awaited(&self) -> Option<()> {
+        let (memory, layout) = (self.silicon.arena(), &self.silicon.layout);
+        let mut fault = Fault::latched(memory).filter(|it| it.stall == Stall::Kernel as u32)?;
+        let awaited = lock(&self.barriers)
+            .iter()
+            .find_map(|it| it.awaited_by(CoreId(fault.core)))?;
+        let form = Slots::new(memory, layout)
+            .header(TaskId::from_bits(fault.task))
+            .form;
+        if form.queue() == Queue::Mix {
+            fault.kernel = form.kernels[layout.run.width().place(awaited).1 as usize].into();
+        }
+        fault.core = awaited.0;
+        memory.write(Layout::FAULT, &fault);
+        Some(())
     }
 
     #[inline]
@@ -140,6 +170,7 @@ impl Launch {
             Clock::Wall(shared) => shared.keep_watch(&self.silicon),
             Clock::Virtual(shared) => shared.keep_watch(&self.silicon),
         }
+        self.blame_the_awaited();
         Ok(is_over)
     }
 }

@@ -236,7 +236,8 @@ impl KernelHardware for Processor<'_, Cache<'_>, Computing<'_>> {
 
     fn barrier(&self) -> Result {
         if let Some(barrier) = self.role.barrier {
-            self.time.reach(barrier.wait(self.time.now.get())?);
+            self.time
+                .reach(barrier.wait(self.role.core, self.time.now.get())?);
             self.time.spend(costs::MEMORY_DELAY);
         }
         Ok(())

@@ -189,9 +189,9 @@ impl KernelHardware for Processor<'_, Computing<'_>> {
     }
 
     fn barrier(&self) -> Result {
-        self.role
-            .barrier
-            .map_or(Ok(()), |barrier| barrier.wait(0).map(drop))
+        self.role.barrier.map_or(Ok(()), |barrier| {
+            barrier.wait(self.role.window.core, 0).map(drop)
+        })
     }
 
     fn lane(&self) -> usize {
