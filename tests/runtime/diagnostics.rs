@@ -22,7 +22,7 @@ fn recording(level: u8, folder: &Path) -> CallConfig {
     config
 }
 
-fn files_in(folder: &Path) -> Vec<String> {
+pub(crate) fn files_in(folder: &Path) -> Vec<String> {
     let name =
         |entry: std::io::Result<fs::DirEntry>| entry.unwrap().file_name().into_string().unwrap();
     Vec::from_iter(BTreeSet::from_iter(fs::read_dir(folder).unwrap().map(name)))
@@ -33,7 +33,7 @@ fn read_json(folder: &Path, name: &str) -> Value {
 }
 
 /// The reader refuses repeated keys and backward intervals, and skips unset stamps.
-fn read_swimlane(folder: &Path) -> Swimlane {
+pub(crate) fn read_swimlane(folder: &Path) -> Swimlane {
     let (swimlane, skipped) = Swimlane::read(&folder.join("chip_swimlane_records.json")).unwrap();
     assert_eq!(skipped, Default::default());
     swimlane

@@ -1,12 +1,16 @@
 //! Kernels and orchestration functions that fail, panic or never return.
 
+use std::os::unix::process::ExitStatusExt;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
 use simpler::device::{self, Kernel, KernelFn, Orchestration, OrchestrationFn, Result, Task};
-use simpler::{Args, CallConfig, DataType, Error, Platform, Stall, Status, TaskId, Worker};
+use simpler::{
+    Args, CallConfig, Callable, CoreKind, DataType, Error, Platform, Stall, Status, TaskId, Worker,
+};
 
+use crate::setups::{Setup, case, on_both_clocks, rerun};
 use crate::{assert_says, increment, register, run_chain, run_on_zeros, worker, worker_with};
 
 fn one_task(o: &mut Orchestration) -> Result {
@@ -76,8 +80,7 @@ fn a_task_behind_a_failed_one_does_not_pass_for_its_end() {
     }
     let worker = worker_with(Platform::A2a3Sim, |config| config.clusters = Some(1));
     let two = |o: &mut Orchestration| (0..2).try_for_each(|_| o.submit(&Task::aic(0)).map(drop));
-    let callable =
-        simpler::Callable::new("two", two).kernel(0, "first", simpler::CoreKind::Aic, fails_late);
+    let callable = Callable::new("two", two).kernel(0, "first", CoreKind::Aic, fails_late);
     let error = worker.run(
         &worker.register(callable).unwrap(),
         Args::new(),
@@ -330,4 +333,287 @@ fn a_finished_run_keeps_its_outputs_when_a_later_one_hangs() {
     fail(&worker, one_task, |_| hang());
     earlier.wait().unwrap();
     assert_eq!(data, [7]);
+}
+
+/// Calls `check` with an impatient worker of one cluster for each setup and clock. They mostly
+/// sleep, so all run at once. Cores 0, 1 and 2 are the AIC and the two AIVs.
+fn on_impatient(setups: &[Setup], check: impl Fn(&Worker) + Sync) {
+    thread::scope(|scope| {
+        for (setup, clock) in on_both_clocks(setups) {
+            let worker = setup.worker(clock, |config| {
+                (config.scheduler_timeout, config.clusters) = (Duration::from_secs(1), Some(1));
+            });
+            let (check, name) = (&check, format!("{setup:?} {clock:?}"));
+            thread::Builder::new()
+                .name(name)
+                .spawn_scoped(scope, move || check(&worker))
+                .unwrap();
+        }
+    });
+}
+
+/// Like [`fail`], with `cube` as function 0 and `vector` as function 1.
+fn fail_pair(
+    worker: &Worker,
+    orchestration: OrchestrationFn,
+    [cube, vector]: [KernelFn; 2],
+) -> Error {
+    let callable = Callable::new("pair", orchestration)
+        .kernel(0, "cube", CoreKind::Aic, cube)
+        .kernel(1, "vector", CoreKind::Aiv, vector);
+    let config = CallConfig::default();
+    let error = worker
+        .run(&worker.register(callable).unwrap(), Args::new(), &config)
+        .unwrap_err();
+    run_chain(worker, 10, &config);
+    error
+}
+
+fn one_mix(o: &mut Orchestration) -> Result {
+    o.submit(&Task::mix(Some(0), Some(1), Some(1))).map(drop)
+}
+
+fn vector_then_cube(o: &mut Orchestration) -> Result {
+    let first = o.submit(&Task::aiv(1))?.id();
+    o.submit(Task::aic(0).after([first])).map(drop)
+}
+
+#[test]
+fn every_scheduler_names_a_hung_kernel() {
+    on_impatient(&Setup::MAIN, |worker| {
+        let error = fail_pair(worker, vector_then_cube, [|_| hang(), |_| Ok(())]);
+        assert_says(
+            &error,
+            &[
+                "\"cube\" has not returned in task t1 on core 0",
+                "1 of 2 tasks",
+            ],
+        );
+    });
+}
+
+/// Where the cores schedule, this one is the scheduler too.
+#[test]
+fn a_kernel_that_hangs_the_first_vector_core_is_named() {
+    on_impatient(&Setup::MAIN, |worker| {
+        let two =
+            |o: &mut Orchestration| (0..2).try_for_each(|_| o.submit(&Task::aiv(1)).map(drop));
+        let first_hangs = |k: &Kernel| if k.lane() == 0 { hang() } else { Ok(()) };
+        let error = fail_pair(worker, two, [|_| Ok(()), first_hangs]);
+        assert_says(
+            &error,
+            &["\"vector\" has not returned in task t", "on core 1"],
+        );
+    });
+}
+
+#[test]
+fn the_hung_lane_of_a_mix_task_is_the_one_named() {
+    on_impatient(&[Setup::Streamed, Setup::HostBuilt], |worker| {
+        let second_hangs = |k: &Kernel| if k.lane() == 1 { hang() } else { Ok(()) };
+        let error = fail_pair(worker, one_mix, [|_| Ok(()), second_hangs]);
+        assert_says(
+            &error,
+            &["\"vector\" has not returned in task t0 on core 2"],
+        );
+    });
+}
+
+#[test]
+fn a_barrier_that_can_never_open_names_both_sides() {
+    on_impatient(&[Setup::Streamed, Setup::HostBuilt], |worker| {
+        let lanes = |o: &mut Orchestration| o.submit(&Task::mix(Some(0), None, Some(1))).map(drop);
+        let error = fail_pair(
+            worker,
+            lanes,
+            [|k| k.barrier().and_then(|()| k.barrier()), |k| k.barrier()],
+        );
+        let waits = "on core 0: deadlock: it waits at barrier 2 for the kernel on core 2";
+        assert_says(&error, &["kernel \"cube\"", "task t0", waits]);
+    });
+}
+
+#[test]
+fn a_failed_lane_is_blamed_and_not_those_that_waited_for_it() {
+    on_impatient(&[Setup::Streamed, Setup::HostBuilt], |worker| {
+        let error = fail_pair(worker, one_mix, [|_| panic!("bad tile"), |k| k.barrier()]);
+        assert_says(&error, &["kernel \"cube\"", "it panicked: bad tile"]);
+    });
+}
+
+#[test]
+fn an_orchestration_may_hang_or_panic_wherever_it_runs() {
+    on_impatient(
+        &[Setup::Streamed, Setup::Serial, Setup::OnCores],
+        |worker| {
+            let error = fail(worker, |o| one_task(o).and_then(|()| hang()), increment);
+            assert_says(
+                &error,
+                &[
+                    "the orchestration of \"test\" has not returned",
+                    "of 1 tasks",
+                ],
+            );
+            let error = fail(worker, |o| one_task(o).map(|()| panic!("lost")), increment);
+            assert_says(&error, &["it panicked: lost", "status 9"]);
+        },
+    );
+}
+
+/// The first task lasts longer than the timeout, and the window fills behind it.
+#[test]
+fn a_long_spmd_task_under_backpressure_is_no_stall() {
+    fn orchestrate(o: &mut Orchestration) -> Result {
+        let data = o.tensor(0)?;
+        o.scope(|o| o.submit(Task::aiv(0).inout(&data).blocks(64)).map(drop))?;
+        (0..8).try_for_each(|_| o.scope(one_task))
+    }
+    fn slow(k: &Kernel) -> Result {
+        if k.block_count() == 1 {
+            return increment(k);
+        }
+        k.declare_cost(Duration::from_millis(40));
+        thread::sleep(Duration::from_millis(40));
+        Ok(())
+    }
+    on_impatient(&[Setup::Streamed], |worker| {
+        let data = run_on_zeros(worker, (orchestrate, slow), &crate::rings(4, 0, 0));
+        assert_eq!(data.unwrap(), [8; 128]);
+    });
+}
+
+#[test]
+fn a_kernel_that_crashes_the_process_is_named_first() {
+    unsafe extern "C" fn stray(_: *mut u64) {
+        // SAFETY: none; this process exists to fault here, on a page that is never mapped.
+        unsafe { std::ptr::without_provenance_mut::<u64>(8).write_volatile(1) }
+    }
+    fn recurse(depth: u64) -> u64 {
+        let frame = std::hint::black_box([depth; 512]);
+        if frame[0] == u64::MAX {
+            0
+        } else {
+            recurse(depth + 1) ^ std::hint::black_box(frame)[1]
+        }
+    }
+    let cases =
+        Vec::from_iter(on_both_clocks(&Setup::MAIN).flat_map(|it| [(it, false), (it, true)]));
+    if let Some(case) = case() {
+        let no_core_file = rustix::process::Rlimit {
+            current: Some(0),
+            maximum: Some(0),
+        };
+        rustix::process::setrlimit(rustix::process::Resource::Core, no_core_file).unwrap();
+        let ((setup, clock), overflows) = cases[case];
+        let callable =
+            Callable::new("crash", vector_then_cube).kernel(1, "fine", CoreKind::Aiv, |_| Ok(()));
+        let callable = match overflows {
+            true => callable.kernel(0, "culprit", CoreKind::Aic, |k| {
+                k.tile::<u8>(recurse(0) as usize).map(drop)
+            }),
+            // SAFETY: as in `stray`.
+            false => unsafe { callable.c_kernel(0, "culprit", CoreKind::Aic, stray) },
+        };
+        let worker = setup.worker(clock, |config| config.clusters = Some(1));
+        let result = worker.run(
+            &worker.register(callable).unwrap(),
+            Args::new(),
+            &CallConfig::default(),
+        );
+        panic!("the process lived: {result:?}");
+    }
+    for (index, case) in cases.iter().enumerate() {
+        let output = rerun(index);
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        let first = "error: SIGSEGV from kernel \"culprit\" in task t1 on core 0\n";
+        assert!(
+            stderr.starts_with(first) && output.status.signal().is_some(),
+            "{case:?}: {stderr}"
+        );
+    }
+}
+
+#[test]
+fn where_no_task_runs_during_orchestration_a_wait_blames_the_mode() {
+    fn many(o: &mut Orchestration) -> Result {
+        (0..20).try_for_each(|_| o.scope(one_task))
+    }
+    fn bulky(o: &mut Orchestration) -> Result {
+        (0..3).try_for_each(|_| {
+            o.scope(|o| {
+                o.submit(Task::aiv(0).output(DataType::Uint32, &[256]))
+                    .map(drop)
+            })
+        })
+    }
+    fn tangled(o: &mut Orchestration) -> Result {
+        let mut earlier = Vec::new();
+        for _ in 0..8 {
+            let data = o.tensor(0)?;
+            earlier.push(o.scope(|o| {
+                Ok(
+                    o.submit(Task::aiv(0).inout(&data).after(earlier.iter().copied()))?
+                        .id(),
+                )
+            })?);
+        }
+        Ok(())
+    }
+    let reads: OrchestrationFn =
+        |o| one_task(o).and_then(|()| o.read::<u32>(&o.tensor(0)?, &[3]).map(drop));
+    let writes: OrchestrationFn = |o| one_task(o).and_then(|()| o.write(&o.tensor(0)?, &[3], 1u32));
+    // The last says whether host_build_graph fails too: it sizes the heap and the pool itself.
+    let cases: [(OrchestrationFn, _, _, _, _); 5] = [
+        (bulky, (0, 2048, 0), 2, "--ring-heap", false),
+        (many, (16, 0, 0), 3, "--ring-task-window", true),
+        (tangled, (0, 0, 8), 4, "--ring-dep-pool", false),
+        (
+            reads,
+            (0, 0, 0),
+            8,
+            "to read an element it must wait for task t0",
+            true,
+        ),
+        (
+            writes,
+            (0, 0, 0),
+            8,
+            "to write an element it must wait for task t0",
+            true,
+        ),
+    ];
+    for (setup, clock) in on_both_clocks(&[Setup::Streamed, Setup::Serial, Setup::HostBuilt]) {
+        let worker = setup.worker(clock, |_| {});
+        for (orchestration, (window, heap, pool), code, advice, fails_on_host) in cases {
+            let result = run_on_zeros(
+                &worker,
+                (orchestration, increment),
+                &crate::rings(window, heap, pool),
+            );
+            let cause = match setup {
+                Setup::Serial => "SIMPLER_TMR_SERIAL_ORCH_SCHED_ENABLE",
+                Setup::HostBuilt if fails_on_host => "host_build_graph",
+                _ => {
+                    result.unwrap();
+                    continue;
+                }
+            };
+            assert_says(
+                &result.unwrap_err(),
+                &[cause, advice, &format!("(status {code},")],
+            );
+        }
+    }
+}
+
+#[test]
+fn a_hung_lane_is_named_and_not_those_that_wait_for_it() {
+    on_impatient(&[Setup::Streamed, Setup::HostBuilt], |worker| {
+        let second_hangs = |k: &Kernel| if k.lane() == 1 { hang() } else { k.barrier() };
+        let error = fail_pair(worker, one_mix, [|k| k.barrier(), second_hangs]);
+        assert_says(
+            &error,
+            &["\"vector\" has not returned in task t0 on core 2"],
+        );
+    });
 }

@@ -3,12 +3,18 @@
 mod api;
 mod diagnostics;
 mod faults;
+mod forms;
+mod host_graph;
 mod kernel_abi;
+mod on_cores;
+mod pipelining;
 mod random_graphs;
 mod rings;
+mod setups;
 #[cfg(feature = "dfx")]
 #[path = "../spy/mod.rs"]
 mod spy;
+mod virtual_time;
 
 use simpler::device::{Kernel, KernelFn, OrchestrationFn, Result};
 use simpler::{

@@ -1,0 +1,90 @@
+//! The virtual clock: what it models, and that it repeats.
+
+use simpler::{CallConfig, Platform, SimClock};
+use simpler_workloads::synthetic::Shape;
+
+use crate::setups::run_synthetic;
+use crate::worker_with;
+
+/// A hundred for each of the 48 vector cores.
+const FULL_LOAD: (Shape, usize, u64) = (Shape::Independent, 4800, 1_000_000);
+
+#[test]
+fn independent_tasks_take_their_total_cost_over_the_cores() {
+    let worker = worker_with(Platform::A2a3Sim, |config| {
+        config.sim_clock = SimClock::Virtual
+    });
+    let time = run_synthetic(&worker, FULL_LOAD, &CallConfig::default())
+        .virtual_time
+        .unwrap();
+    println!("{time:?}");
+    assert!((100_000..=105_000).contains(&time.as_micros()), "{time:?}");
+}
+
+#[cfg(feature = "dfx")]
+mod records {
+    use std::collections::BTreeSet;
+    use std::fs;
+
+    use super::*;
+    use crate::diagnostics::read_swimlane;
+    use crate::setups::{Setup, swimlane_into};
+
+    #[test]
+    fn independent_tasks_keep_every_vector_core_busy() {
+        let worker = worker_with(Platform::A2a3Sim, |config| {
+            config.sim_clock = SimClock::Virtual
+        });
+        let folder = tempfile::tempdir().unwrap();
+        run_synthetic(&worker, FULL_LOAD, &swimlane_into(folder.path()));
+        let rows = read_swimlane(folder.path()).tasks;
+        let cores = BTreeSet::from_iter(rows.iter().map(|row| row.core.0));
+        assert_eq!((rows.len(), cores), (4800, (24..72).collect()));
+        // A millisecond is 50,000 cycles of this chip.
+        assert!(
+            rows.iter()
+                .all(|row| (50_000..50_100).contains(&(row.end.0 - row.start.0)))
+        );
+    }
+
+    fn records(setup: Setup, (level, capacity): (u8, u32), seed: u64) -> String {
+        let worker = setup.worker(SimClock::Virtual, |config| {
+            (config.sim_seed, config.record_capacity, config.clusters) = (seed, capacity, Some(4));
+        });
+        let folder = tempfile::tempdir().unwrap();
+        let mut config = swimlane_into(folder.path());
+        config.enable_chip_swimlane = level;
+        assert_eq!(
+            run_synthetic(&worker, (Shape::Stencil, 150, 5000), &config).lost_records,
+            0
+        );
+        fs::read_to_string(folder.path().join("chip_swimlane_records.json")).unwrap()
+    }
+
+    #[test]
+    fn a_seed_fixes_every_byte_however_the_host_drains() {
+        // At level 4 a graph that the host builds has the host's real times too.
+        for (setup, level) in [
+            (Setup::Streamed, 4),
+            (Setup::HostBuilt, 3),
+            (Setup::OnCores, 3),
+        ] {
+            let first = records(setup, (level, 16_384), 7);
+            for capacity in [16_384, 2] {
+                assert!(first == records(setup, (level, capacity), 7), "{capacity}");
+            }
+        }
+    }
+
+    #[test]
+    fn another_seed_gives_other_times() {
+        for setup in Setup::MAIN {
+            let [first, second] = [7, 8].map(|seed| {
+                let mut file: serde_json::Value =
+                    records(setup, (3, 16_384), seed).parse().unwrap();
+                file["aicore_tasks"].take()
+            });
+            assert!(first != second);
+        }
+    }
+}
