@@ -2,6 +2,7 @@
 
 mod analysis;
 mod run;
+mod runtimes;
 
 use std::fs;
 use std::process::Command;
