@@ -169,3 +169,29 @@ fn the_hosts_work_is_recorded_at_level_4_alone() {
         }
     }
 }
+
+/// If each read cost as much as all writes so far, this would pass for a hung orchestration.
+#[test]
+fn an_orchestration_may_read_back_each_of_many_writes() {
+    const LEN: usize = 300_000;
+    fn running_sums(o: &mut Orchestration) -> Result {
+        let data = o.tensor(0)?;
+        (1..LEN).try_for_each(|index| {
+            let sum = o.read::<u32>(&data, &[index - 1])? + o.read::<u32>(&data, &[index])?;
+            o.write(&data, &[index], sum)
+        })
+    }
+    let (worker, mut data) = (
+        Setup::HostBuilt.worker(SimClock::Wall, |_| {}),
+        vec![1u32; LEN],
+    );
+    let callable = register(&worker, running_sums, increment);
+    worker
+        .run(
+            &callable,
+            Args::new().inout(&mut data, &[LEN]),
+            &CallConfig::default(),
+        )
+        .unwrap();
+    assert!(data.into_iter().eq(1..=LEN as u32));
+}

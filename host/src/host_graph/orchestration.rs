@@ -26,13 +26,14 @@ const LOOKS: u32 = 16;
 
 /// Bytes, and the address of the first.
 type Piece = (u64, Vec<u8>);
+/// Pieces by address. They do not overlap.
+type Pieces = BTreeMap<u64, Vec<u8>>;
 
 /// What an orchestration leaves beside the mirror.
 pub(super) struct Done {
     pub(super) shape: Shape,
     pub(super) entries: Vec<Entry>,
-    /// In order.
-    pub(super) writes: Vec<Piece>,
+    pub(super) writes: Pieces,
 }
 
 enum Message {
@@ -44,8 +45,8 @@ struct HostCpu {
     mirror: Arc<Mirror>,
     caller: Sender<Message>,
     answers: Receiver<Piece>,
-    fetched: RefCell<BTreeMap<u64, Vec<u8>>>,
-    writes: RefCell<Vec<Piece>>,
+    fetched: RefCell<Pieces>,
+    writes: RefCell<Pieces>,
 }
 
 impl Build<'_> {
@@ -168,19 +169,32 @@ impl GlobalMemory for HostCpu {
                 fetched.insert(start, chunk);
             }
         }
-        for (start, written) in &*self.writes.borrow() {
-            overlay((*start, written), (from.0, bytes));
+        let writes = self.writes.borrow();
+        for (start, written) in writes.range(..from.0 + bytes.len() as u64).rev() {
+            if !overlay((*start, written), (from.0, bytes)) {
+                break;
+            }
         }
     }
 
-    unsafe fn write_global(&self, to: DeviceAddr, bytes: &[u8]) {
+    unsafe fn write_global(&self, DeviceAddr(mut to): DeviceAddr, mut bytes: &[u8]) {
         let writes = &mut *self.writes.borrow_mut();
-        match writes.last_mut() {
-            // Only the heap is sure to be one allocation.
-            Some((start, last)) if *start >= HEAP && *start + last.len() as u64 == to.0 => {
-                last.extend(bytes)
+        while !bytes.is_empty() {
+            let next = writes.range(to + 1..to + bytes.len() as u64).next();
+            let mut len = next.map_or(bytes.len(), |(start, _)| (start - to) as usize);
+            match writes.range_mut(..=to).next_back() {
+                Some((start, piece)) if to < start + piece.len() as u64 => {
+                    let rest = &mut piece[(to - start) as usize..];
+                    len = len.min(rest.len());
+                    rest[..len].copy_from_slice(&bytes[..len]);
+                }
+                // Only the heap is sure to be one allocation.
+                Some((start, piece)) if *start >= HEAP && to == start + piece.len() as u64 => {
+                    piece.extend(&bytes[..len])
+                }
+                _ => _ = writes.insert(to, bytes[..len].to_vec()),
             }
-            _ => writes.push((to.0, bytes.to_vec())),
+            (to, bytes) = (to + len as u64, &bytes[len..]);
         }
     }
 }
