@@ -79,7 +79,6 @@ impl Open for Platform {
         }
     }
 
-    #[cfg_attr(not(feature = "onboard"), expect(unused_variables))]
     fn open(&self, config: &WorkerConfig) -> Result<Box<dyn Backend>, Error> {
         match self.is_simulated() {
             #[cfg(feature = "sim")]
