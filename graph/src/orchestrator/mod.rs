@@ -282,7 +282,8 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
     #[inline]
     fn track(&mut self, task: TaskId, arg: (Access, &TensorDescriptor), site: Site) -> Result {
         self.check_scope(arg.1, site)?;
-        self.has_untracked_writes |= self.is_manual() || arg.1.manual_dep != 0;
+        self.has_untracked_writes |=
+            self.is_manual() || arg.1.manual_dep != 0 || arg.0 == Access::NoDep;
         if self.is_manual() {
             return Ok(());
         }
