@@ -12,3 +12,7 @@ pub const NAME_MAP: &str = "name_map.json";
 pub const TRACE: &str = "merged_swimlane.json";
 /// The run's [log](crate::log).
 pub const LOG: &str = "run.log";
+/// Performance counters: [`pmu`](crate::pmu).
+pub const PMU: &str = "pmu.csv";
+/// The rings at each scope's begin and end: [`scope_stats`](crate::scope_stats).
+pub const SCOPE_STATS: &str = "scope_stats/scope_stats.jsonl";

@@ -10,7 +10,9 @@ pub mod json;
 pub mod log;
 pub mod name_map;
 mod parse;
+pub mod pmu;
 mod provenance;
+pub mod scope_stats;
 pub mod swimlane;
 pub mod tensor_file;
 #[cfg(test)]
