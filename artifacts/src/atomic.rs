@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-const BUFFER_BYTES: usize = 64 << 10;
+pub(crate) const BUFFER_BYTES: usize = 64 << 10;
 
 /// A file could not be written. Whatever was at the path before is still there.
 #[derive(Debug, thiserror::Error)]
@@ -15,6 +15,13 @@ pub struct WriteError {
     pub path: PathBuf,
     /// What went wrong.
     pub cause: io::Error,
+}
+
+impl WriteError {
+    pub(crate) fn new(path: &Path, cause: io::Error) -> Self {
+        let path = path.to_owned();
+        Self { path, cause }
+    }
 }
 
 /// Lets `fill` write a temporary file in the folder of `path`, then renames it to `path`.
@@ -32,10 +39,7 @@ pub fn write(
     } else {
         replace(path, fill)
     };
-    result.map_err(|cause| WriteError {
-        path: path.to_owned(),
-        cause,
-    })
+    result.map_err(|cause| WriteError::new(path, cause))
 }
 
 /// Folders count too: opening one fails at once, with the right message.
@@ -52,14 +56,19 @@ fn replace(
 ) -> io::Result<()> {
     let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let folder = target.parent().ok_or(io::ErrorKind::IsADirectory)?;
-    // `make_in` leaves the mode to the umask; `tempfile_in` would make the file private.
-    let (file, temporary) = tempfile::Builder::new()
-        .prefix(".simpler-")
-        .suffix(".tmp")
-        .make_in(folder, |name| File::create_new(name))?
-        .into_parts();
+    let (file, temporary) = temporary_in(folder)?;
     fill_and_flush(file, fill)?;
     temporary.persist(&target).map_err(|failed| failed.error)
+}
+
+/// A new hidden file, which is removed unless it is given its real name.
+pub(crate) fn temporary_in(folder: &Path) -> io::Result<(File, tempfile::TempPath)> {
+    // `make_in` leaves the mode to the umask; `tempfile_in` would make the file private.
+    let file = tempfile::Builder::new()
+        .prefix(".simpler-")
+        .suffix(".tmp")
+        .make_in(folder, |name| File::create_new(name))?;
+    Ok(file.into_parts())
 }
 
 fn fill_and_flush(

@@ -16,3 +16,9 @@ pub const LOG: &str = "run.log";
 pub const PMU: &str = "pmu.csv";
 /// The rings at each scope's begin and end: [`scope_stats`](crate::scope_stats).
 pub const SCOPE_STATS: &str = "scope_stats/scope_stats.jsonl";
+/// The folder of the tasks' arguments: a [`Dump`](crate::args_dump::Dump).
+pub const ARGS_DUMP: &str = "args_dump";
+/// The list of those arguments, in that folder.
+pub const ARGS_MANIFEST: &str = "args_dump.json";
+/// Their bytes, in that folder.
+pub const ARGS_PAYLOADS: &str = "args.bin";

@@ -1,6 +1,7 @@
 //! Readers and writers for simpler's files and logs.
 #![forbid(unsafe_code)]
 
+pub mod args_dump;
 pub mod atomic;
 pub mod deps;
 pub mod file_names;

@@ -1,0 +1,1 @@
+//! Dumps written, read back and damaged.
