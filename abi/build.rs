@@ -8,7 +8,9 @@ mod hash;
 use std::{fs, io};
 
 fn main() -> io::Result<()> {
-    let entries = fs::read_dir("src")?.map(|entry| Ok(entry?.path()));
+    let entries = fs::read_dir("src")?
+        .chain(fs::read_dir("src/pmu")?)
+        .map(|entry| Ok(entry?.path()));
     let mut files = entries.collect::<io::Result<Vec<_>>>()?;
     files.retain(|file| file.extension().is_some_and(|extension| extension == "rs"));
     files.sort();
@@ -21,7 +23,7 @@ fn main() -> io::Result<()> {
             hash = hash.with(word.as_bytes());
         }
     }
-    println!("cargo::rustc-env=SIMPLER_LAYOUT_HASH={:x}", hash.0);
+    println!("cargo::rustc-env=ABI_LAYOUT_HASH={:x}", hash.0);
     println!("cargo::rerun-if-changed=src");
     Ok(())
 }

@@ -29,7 +29,8 @@ pub use platform::Platform;
 /// What kernels and orchestration functions are written against. None of it needs `std`.
 pub mod device {
     pub use simpler_abi::Comparison;
-    pub use simpler_aicore::{Kernel, KernelFn};
+    pub use simpler_abi::pmu::Pipe;
+    pub use simpler_aicore::{Amount, Kernel, KernelFn};
     pub use simpler_graph::{
         Error, Orchestration, OrchestrationFn, Result, Submitted, Task, Tensor,
     };

@@ -3,6 +3,7 @@
 use core::fmt::{self, Write};
 use core::mem::offset_of;
 
+use crate::pmu::Counts;
 use crate::protocol::{self, Call, Dispatch, Handshake, Stamps, payload};
 use crate::{Chip, CoreId, CoreKind, Fnv, LINE, Layout, RunDescription, TensorDescriptor, Word};
 
@@ -10,10 +11,26 @@ use crate::{Chip, CoreId, CoreKind, Fnv, LINE, Layout, RunDescription, TensorDes
 type Field = (&'static str, usize);
 
 const CALL: usize = payload::CALL * 8;
+const COUNTS: usize = (payload::COUNTS - payload::GLOBAL_CONTEXT) * 8;
 const STAMPS: usize = payload::STAMPS * 8;
 
 /// Each struct, with its size and the fields that C++ may use. The rest becomes padding.
-const STRUCTS: [(&str, usize, &[Field]); 4] = [
+const STRUCTS: [(&str, usize, &[Field]); 5] = [
+    (
+        "context",
+        2 * LINE * 8,
+        &[
+            (
+                "uint64_t window",
+                (payload::WINDOW - payload::GLOBAL_CONTEXT) * 8,
+            ),
+            (
+                "uint32_t counters[10]",
+                COUNTS + offset_of!(Counts, counters),
+            ),
+            ("uint32_t total[2]", COUNTS + offset_of!(Counts, total)),
+        ],
+    ),
     (
         "run",
         size_of::<RunDescription>(),
@@ -35,7 +52,8 @@ const STRUCTS: [(&str, usize, &[Field]); 4] = [
         &[
             ("uint64_t code", CALL + offset_of!(Call, code)),
             ("uint16_t tensors", CALL + offset_of!(Call, tensors)),
-            ("uint16_t timed", CALL + offset_of!(Call, timed)),
+            ("uint8_t timed", CALL + offset_of!(Call, timed)),
+            ("uint8_t counted", CALL + offset_of!(Call, counted)),
             ("uint64_t receive", STAMPS + offset_of!(Stamps, receive)),
             ("uint64_t start", STAMPS + offset_of!(Stamps, start)),
             ("uint64_t end", STAMPS + offset_of!(Stamps, end)),
@@ -117,6 +135,21 @@ fn write_body(f: &mut impl Write) -> fmt::Result {
     for (name, value) in constants() {
         writeln!(f, "#define SIMPLER_{name} {value:#X}u")?;
     }
+    // A core reaches its PMU registers by short offsets from the first.
+    let (pmu, base) = (Chip::A5.pmu, Chip::A5.pmu.controls[0].0);
+    write!(
+        f,
+        "#define SIMPLER_A5_PMU_BASE {base:#X}u\n#define SIMPLER_A5_PMU_READS(read)"
+    )?;
+    for (index, at) in pmu.counters.iter().enumerate() {
+        write!(f, " \\\n    read(counters[{index}], {:#X})", at - base)?;
+    }
+    let total = pmu.total - base;
+    writeln!(
+        f,
+        " \\\n    read(total[0], {total:#X}) read(total[1], {:#X})",
+        total + 4
+    )?;
     STRUCTS.into_iter().try_for_each(|it| write_struct(f, it))
 }
 

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use crate::CoreId;
+use crate::{CoreId, pmu};
 
 /// The two kinds of AICore.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,6 +55,8 @@ pub struct Chip {
     pub has_coherent_copies: bool,
     /// Whether the 8-bit and 4-bit float types exist.
     pub has_small_floats: bool,
+    /// Where the cores' performance counters are.
+    pub pmu: &'static pmu::Registers,
     /// Physical core ids lie below this.
     pub physical_cores: u32,
     /// Physical clusters on one die, working or not.
@@ -73,6 +75,7 @@ impl Chip {
         has_fast_path: true,
         has_coherent_copies: false,
         has_small_floats: false,
+        pmu: &pmu::Registers::A2A3,
         physical_cores: 75,
         die_clusters: 25,
         registers: [0xA0, 0x4C8],
@@ -87,6 +90,7 @@ impl Chip {
         has_fast_path: false,
         has_coherent_copies: true,
         has_small_floats: true,
+        pmu: &pmu::Registers::A5,
         physical_cores: 108,
         die_clusters: 18,
         registers: [0xD0, 0x5108],

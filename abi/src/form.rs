@@ -128,8 +128,10 @@ pub struct TaskOptions {
     pub element_size: u8,
     /// Non-zero if it was submitted in a manual scope.
     pub manual_scope: u8,
-    /// Zeros.
-    pub reserved: [u8; 2],
+    /// Non-zero if some of its arguments are dumped. The orchestrator sets it.
+    pub is_dumped: u8,
+    /// Zero.
+    pub reserved: u8,
 }
 
 impl TaskOptions {

@@ -177,6 +177,9 @@ pub trait Hardware {
     #[inline]
     fn charge(&self, _work: Work) {}
 
+    /// Writes a line of counters to the log, at the level of information.
+    fn log(&self, _line: core::fmt::Arguments<'_>) {}
+
     /// Lets the host move while the counter stands still, and returns whether that is possible.
     #[inline]
     fn await_host(&self) -> bool {

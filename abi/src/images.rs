@@ -11,7 +11,7 @@ use core::fmt;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::Text;
+use crate::{Text, features};
 
 /// Where the device's scheduler process looks for kernel libraries.
 pub const KERNEL_FOLDER: &str = "/usr/lib64/aicpu_kernels/0/aicpu_kernels_device";
@@ -30,29 +30,32 @@ pub const STAMP_SECTION: &str = ".simpler.stamp";
 pub struct Stamp {
     /// A hash of this crate's code.
     pub layout: u64,
-    /// A bit for each of [`FEATURES`](Self::FEATURES).
+    /// A bit for each of [`features::ALL`].
     pub features: u64,
 }
 
 impl Stamp {
-    /// The Cargo features that change what the device does.
-    pub const FEATURES: [&str; 1] = ["dfx"];
-
-    /// The stamp of a build with these features.
-    pub const fn new(dfx: bool) -> Self {
-        let Ok(layout) = u64::from_str_radix(env!("SIMPLER_LAYOUT_HASH"), 16) else {
-            panic!("the build script writes a hexadecimal number")
-        };
-        Self {
+    /// The stamp of an image that no feature changes.
+    pub const BARE: Self = match u64::from_str_radix(env!("ABI_LAYOUT_HASH"), 16) {
+        Ok(layout) => Self {
             layout,
-            features: dfx as u64,
+            features: 0,
+        },
+        Err(_) => panic!("the build script writes a hexadecimal number"),
+    };
+    /// The stamp of this build.
+    pub const CURRENT: Self = {
+        let [a, b, c, d] = features::ALL;
+        Self {
+            features: a.1 as u64 | (b.1 as u64) << 1 | (c.1 as u64) << 2 | (d.1 as u64) << 3,
+            ..Self::BARE
         }
-    }
+    };
 
     /// The names of its features.
     pub fn feature_names(self) -> impl Iterator<Item = &'static str> {
-        let named = (0..).zip(Self::FEATURES);
-        named.filter_map(move |(bit, name)| (self.features >> bit & 1 != 0).then_some(name))
+        let named = (0..).zip(features::ALL);
+        named.filter_map(move |(bit, (name, _))| (self.features >> bit & 1 != 0).then_some(name))
     }
 }
 
@@ -149,6 +152,8 @@ pub struct RunArgs {
     pub arena: u64,
     /// Address of a table of each physical core's register window, or 0 for none.
     pub windows: u64,
+    /// The same for the PMU windows, if the run counts; otherwise 0.
+    pub pmu_windows: u64,
     /// The CPUs of the pool. A thread is launched for each.
     pub cpus: u64,
     /// The chip's place in [`Chip::ALL`](crate::Chip::ALL).

@@ -4,7 +4,8 @@ use core::ops::Range;
 
 use crate::protocol::{Dispatch, payload};
 use crate::record::{
-    AfterRecord, ArgRecord, LifecycleRecord, NodeRecord, PhaseRecord, SubmitRecord, TaskRecord,
+    AfterRecord, ArgRecord, DumpRecord, LifecycleRecord, NodeRecord, PhaseRecord, PmuRecord,
+    ScopeRecord, SubmitRecord, TaskRecord,
 };
 use crate::record_ring::Place;
 use crate::{
@@ -15,20 +16,26 @@ use crate::{
 
 const DESCRIPTOR: usize = words_of::<TensorDescriptor>();
 const QUEUES: usize = Queue::ALL.len();
-/// An agent's board, the cursors of its queues, and those of two record rings.
-const DESK: usize = LINE + QUEUES * 2 * LINE + 2 * Place::CURSOR_WORDS;
+/// An agent's board, the cursors of its queues, and those of its record rings.
+const DESK: usize = LINE + QUEUES * 2 * LINE + Stream::of_dispatcher(0).len() * Place::CURSOR_WORDS;
 /// Where the cores schedule, each has a line for what is posted to it and one for what it has done.
 const SIGNALS: usize = 2 * LINE;
-/// A core's two payloads and its global context.
-const MAILBOX: usize = 2 * payload::WORDS + LINE;
+/// A core's two payloads, its global context and its latest counts.
+const MAILBOX: usize = payload::COUNTS + LINE;
 
-/// One record ring. Each agent that dispatches has one each of the first two.
+/// One record ring. Each agent that dispatches has one each of the first four.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
     /// A scheduler's [`TaskRecord`]s.
     Tasks(usize),
     /// A scheduler's [`PhaseRecord`]s.
     Phases(usize),
+    /// A scheduler's [`PmuRecord`]s.
+    Pmu(usize),
+    /// A scheduler's [`DumpRecord`]s.
+    Dump(usize),
+    /// The orchestrator's [`ScopeRecord`]s.
+    Scopes,
     /// The orchestrator's [`SubmitRecord`]s.
     Submits,
     /// The orchestrator's [`NodeRecord`]s.
@@ -40,7 +47,31 @@ pub enum Stream {
 }
 
 impl Stream {
-    const OF_ORCHESTRATOR: [Self; 4] = [Self::Submits, Self::Nodes, Self::Args, Self::After];
+    const OF_ORCHESTRATOR: [Self; 5] = [
+        Self::Scopes,
+        Self::Submits,
+        Self::Nodes,
+        Self::Args,
+        Self::After,
+    ];
+
+    const fn of_dispatcher(agent: usize) -> [Self; 4] {
+        [
+            Self::Tasks(agent),
+            Self::Phases(agent),
+            Self::Pmu(agent),
+            Self::Dump(agent),
+        ]
+    }
+
+    /// The words of data in those of `streams` that come before this one, and how many they are.
+    fn after(self, streams: &[Self], run: &RunDescription) -> (usize, usize) {
+        let earlier = streams.iter().take_while(|it| **it != self);
+        (
+            earlier.clone().map(|it| it.data_words(run)).sum(),
+            earlier.count(),
+        )
+    }
 
     /// The size of its records; 0 unless `run` asks the device for them.
     fn record_words(self, run: &RunDescription) -> usize {
@@ -48,6 +79,12 @@ impl Stream {
         let (wanted, words) = match self {
             Self::Tasks(_) => (run.swimlane_level >= 1, words_of::<TaskRecord>()),
             Self::Phases(_) => (run.swimlane_level >= 3, words_of::<PhaseRecord>()),
+            Self::Pmu(_) => (run.pmu != 0, words_of::<PmuRecord>()),
+            Self::Dump(_) => (run.dump_level != 0, words_of::<DumpRecord>()),
+            Self::Scopes => (
+                orchestrates && run.scope_stats != 0,
+                words_of::<ScopeRecord>(),
+            ),
             Self::Submits => (
                 orchestrates && run.swimlane_level >= 4,
                 words_of::<SubmitRecord>(),
@@ -259,9 +296,7 @@ impl Layout {
         for ring in &mut rings {
             ring.planes = lines.take(run.task_tensors as usize * ring.plane_words);
         }
-        let dispatchers = run
-            .dispatchers()
-            .flat_map(|it| [Stream::Tasks(it), Stream::Phases(it)]);
+        let dispatchers = run.dispatchers().flat_map(Stream::of_dispatcher);
         let streams = Stream::OF_ORCHESTRATOR.into_iter().chain(dispatchers);
         let records = lines.take(streams.map(|stream| stream.data_words(&run)).sum());
         Some(Self {
@@ -283,6 +318,11 @@ impl Layout {
             rings,
             records,
         })
+    }
+
+    /// Every core's payloads.
+    pub fn mailboxes(&self) -> Range<Word> {
+        self.mailboxes..self.lifecycle
     }
 
     /// All beyond [`host_end`](Self::host_end) that an AICPU reads or writes, but for records.
@@ -350,7 +390,7 @@ impl Layout {
 
     /// The global context of `core`, one line.
     pub fn global_context(&self, core: CoreId) -> Word {
-        self.payloads(core) + 2 * payload::WORDS
+        self.payloads(core) + payload::GLOBAL_CONTEXT
     }
 
     /// The [`KernelEntry`] of function `id`, which must be below `run.kernels`.
@@ -379,24 +419,26 @@ impl Layout {
 
     /// The record ring of `stream`, if the run asks for its records.
     pub fn stream(&self, stream: Stream) -> Option<Place> {
-        let (run, size) = (&self.run, |stream: Stream| stream.data_words(&self.run));
-        let earlier = Stream::OF_ORCHESTRATOR
-            .into_iter()
-            .take_while(|it| *it != stream);
-        let mut cursors = Self::STREAM_CURSORS + earlier.clone().count() * Place::CURSOR_WORDS;
-        let mut data = self.records + earlier.map(size).sum();
-        if let Stream::Tasks(agent) | Stream::Phases(agent) = stream {
-            let (tasks, is_second) = (
-                size(Stream::Tasks(agent)),
-                usize::from(stream != Stream::Tasks(agent)),
-            );
-            let place = run.dispatchers().position(|it| it == agent)?;
-            cursors = self.completed(agent) + (DESK - (2 - is_second) * Place::CURSOR_WORDS);
-            data = data + place * (tasks + size(Stream::Phases(agent))) + is_second * tasks;
+        let run = &self.run;
+        if stream.record_words(run) == 0 {
+            return None;
         }
-        (size(stream) > 0).then_some(Place {
+        let (mut data, place) = stream.after(&Stream::OF_ORCHESTRATOR, run);
+        let mut cursors = Self::STREAM_CURSORS + place * Place::CURSOR_WORDS;
+        if let Stream::Tasks(agent)
+        | Stream::Phases(agent)
+        | Stream::Pmu(agent)
+        | Stream::Dump(agent) = stream
+        {
+            let own = Stream::of_dispatcher(agent);
+            let ((before, place), (each, _)) =
+                (stream.after(&own, run), Stream::Scopes.after(&own, run));
+            cursors = self.completed(agent) + (DESK - (own.len() - place) * Place::CURSOR_WORDS);
+            data += run.dispatchers().position(|it| it == agent)? * each + before;
+        }
+        Some(Place {
             cursors,
-            data,
+            data: self.records + data,
             capacity: run.record_capacity.into(),
         })
     }

@@ -115,7 +115,14 @@ pub mod payload {
     pub const GLOBAL_CONTEXT_ARG: usize = ARGS + 49;
     /// The [`LocalContext`](super::LocalContext).
     pub const LOCAL_CONTEXT: usize = ARGS + 50;
-    /// The task id, which ends the local context.
+    /// Words from a core's first payload to its global context.
+    pub const GLOBAL_CONTEXT: usize = 2 * WORDS;
+    /// The word of that context with the address of the core's own register window.
+    pub const WINDOW: usize = GLOBAL_CONTEXT + 3;
+    /// Words from its first payload to its latest [`Counts`](crate::pmu::Counts).
+    pub const COUNTS: usize = GLOBAL_CONTEXT + crate::LINE;
+    /// The task id, which ends the local context. In a profiled run it is all ones unless the task
+    /// is in flight.
     pub const TASK: usize = WORDS - 1;
 }
 
@@ -132,7 +139,9 @@ pub struct Call {
     /// Scalars in `args`.
     pub scalars: u16,
     /// Non-zero if the core is to leave [`Stamps`].
-    pub timed: u16,
+    pub timed: u8,
+    /// 1 if its PMU is to count the kernel; 2 if it is also to leave the counts in its mailbox.
+    pub counted: u8,
     /// The scalars' types, as [`Scalar::pack_types`](crate::Scalar::pack_types) gives them.
     pub scalar_types: u64,
 }

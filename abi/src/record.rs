@@ -2,8 +2,9 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::pmu::Counts;
 use crate::protocol::Stamps;
-use crate::{Cycles, TaskForm, TaskId, TaskOptions, TensorDescriptor};
+use crate::{Cycles, Scalar, TaskForm, TaskId, TaskOptions, TensorDescriptor, Text};
 
 /// One task on one core, from swimlane level 1.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
@@ -163,4 +164,73 @@ pub struct AfterRecord {
     pub node: u64,
     /// The task that it waits for.
     pub producer: u64,
+}
+
+/// What one core counted for one task.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct PmuRecord {
+    /// The task's id.
+    pub task: u64,
+    /// The core's index.
+    pub core: u32,
+    /// The function id.
+    pub kernel: u32,
+    /// The counts.
+    pub counts: Counts,
+}
+
+/// A piece of the args dump: a [`DumpHead`], or the next bytes of the latest head's tensor.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct DumpRecord {
+    /// How many of `bytes` are a tensor's; 0 if they start with a head.
+    pub len: u64,
+    /// The head or the data.
+    pub bytes: [u8; Self::BYTES],
+}
+
+impl DumpRecord {
+    /// What one holds: whole elements of any type.
+    pub const BYTES: usize = 248;
+}
+
+/// One argument of a task, before it is dispatched or after it has completed.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct DumpHead {
+    /// The task's id.
+    pub task: u64,
+    /// Its kernels.
+    pub form: TaskForm,
+    /// The argument's place; scalars follow the tensors.
+    pub index: u32,
+    /// Non-zero if the task has completed.
+    pub is_after: u32,
+    /// Bytes that follow, unless the host is too slow for them.
+    pub payload: u64,
+    /// The tensor, with its access. Its rank is 0 for a scalar.
+    pub tensor: TensorDescriptor,
+    /// The scalar.
+    pub scalar: Scalar,
+}
+
+/// A ring, as a scope begins or ends.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct ScopeRecord {
+    /// The base name of the scope's file; empty for the function's own scope.
+    pub file: Text<32>,
+    /// Its line.
+    pub line: u32,
+    /// Its depth.
+    pub depth: u16,
+    /// Its ring.
+    pub ring: u8,
+    /// Non-zero at its end.
+    pub is_end: u8,
+    /// The tail and the head of the task window, the heap and the dependency pool. All only grow.
+    pub cursors: [[u64; 2]; 3],
+    /// Entries in the TensorMap, of which some may be dead.
+    pub tensormap: u64,
 }

@@ -77,10 +77,11 @@ impl<R: Plain> Producer<R> {
         self.head + records <= self.tail + self.place.capacity
     }
 
-    /// Appends `record`, or counts it as dropped.
+    /// Appends `record`, or counts it as dropped. Returns whether it was appended.
     #[inline]
-    pub fn push(&mut self, memory: &(impl Memory + ?Sized), record: &R) {
-        if self.has_room(memory, 1) {
+    pub fn push(&mut self, memory: &(impl Memory + ?Sized), record: &R) -> bool {
+        let has_room = self.has_room(memory, 1);
+        if has_room {
             let at = self.place.record::<R>(self.head);
             memory.write(at, record);
             memory.publish_to_host(at, words_of::<R>());
@@ -91,6 +92,7 @@ impl<R: Plain> Producer<R> {
             memory.store(self.place.dropped(), self.dropped, Relaxed);
         }
         memory.publish_to_host(self.place.cursors, 2);
+        has_room
     }
 }
 

@@ -19,8 +19,11 @@ pub trait Recorder<R> {
     /// thread waiting too long, this stays false until it makes room, and records are dropped.
     fn must_wait(&mut self, hw: &impl Hardware, records: u64) -> bool;
 
-    /// Sends a record, or counts it as lost.
-    fn push(&mut self, hw: &impl Hardware, record: &R);
+    /// Whether a record would be sent now, and not dropped.
+    fn has_room(&mut self, hw: &impl Hardware) -> bool;
+
+    /// Sends a record, or counts it as lost. Returns whether it was sent.
+    fn push(&mut self, hw: &impl Hardware, record: &R) -> bool;
 }
 
 #[cfg(feature = "dfx")]
@@ -67,11 +70,17 @@ mod ring {
             false
         }
 
+        fn has_room(&mut self, hw: &impl Hardware) -> bool {
+            self.producer
+                .as_mut()
+                .is_some_and(|it| it.has_room(hw.memory(), 1))
+        }
+
         #[inline]
-        fn push(&mut self, hw: &impl Hardware, record: &R) {
-            if let Some(producer) = &mut self.producer {
-                producer.push(hw.memory(), record);
-            }
+        fn push(&mut self, hw: &impl Hardware, record: &R) -> bool {
+            self.producer
+                .as_mut()
+                .is_some_and(|it| it.push(hw.memory(), record))
         }
     }
 }
@@ -99,6 +108,12 @@ mod off {
             false
         }
 
-        fn push(&mut self, _: &impl Hardware, _: &R) {}
+        fn has_room(&mut self, _: &impl Hardware) -> bool {
+            false
+        }
+
+        fn push(&mut self, _: &impl Hardware, _: &R) -> bool {
+            false
+        }
     }
 }

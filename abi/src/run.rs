@@ -100,6 +100,16 @@ pub struct RunDescription {
     pub dep_gen: u16,
     /// Non-zero to stamp the device phases.
     pub phases: u16,
+    /// The counter's frequency, for the figures in a log.
+    pub counter_hz: u32,
+    /// The [`Group`](crate::pmu::Group) to count, or 0.
+    pub pmu: u8,
+    /// Non-zero if the cores read their own counters.
+    pub cores_read_pmu: u8,
+    /// The level of the args dump, 0 to 3.
+    pub dump_level: u8,
+    /// Non-zero to record the rings at each scope's beginning and end.
+    pub scope_stats: u8,
 }
 
 impl RunDescription {
@@ -123,6 +133,11 @@ impl RunDescription {
         swimlane_level: 0,
         dep_gen: 0,
         phases: 0,
+        counter_hz: 1,
+        pmu: 0,
+        cores_read_pmu: 0,
+        dump_level: 0,
+        scope_stats: 0,
     };
 
     /// The cores of the run.
@@ -135,6 +150,15 @@ impl RunDescription {
     /// How many threads schedule. The orchestrator's thread has this index.
     pub const fn schedulers(&self) -> usize {
         self.threads as usize - 1
+    }
+
+    /// Whether any diagnostic is on.
+    #[inline]
+    pub const fn is_profiled(&self) -> bool {
+        crate::features::DFX
+            && (self.swimlane_level != 0
+                || self.dep_gen != 0
+                || self.pmu | self.dump_level | self.scope_stats != 0)
     }
 
     /// Its mode.
@@ -177,6 +201,8 @@ impl RunDescription {
             && self.mode <= Mode::OnCores as u32
             && self.task_tensors as usize <= MAX_TASK_TENSORS
             && self.swimlane_level <= 4
+            && self.counter_hz > 0
+            && self.dump_level <= 3
     }
 }
 

@@ -72,12 +72,14 @@ pub struct TaskCall {
     pub size: usize,
     /// Its kernels.
     pub form: TaskForm,
-    /// What else it asks for. The runtime works out `element_size` and `manual_scope` itself.
+    /// What else it asks for. The runtime works out `element_size`, `manual_scope` and `is_dumped` itself.
     pub options: TaskOptions,
     /// Its predicate's element, or null.
     pub element: *const TensorDescriptor,
     /// What that is compared with.
     pub target: i64,
+    /// Its arguments that are marked for the dump: bit `i` for tensor `i`, and 32 + `i` for scalar `i`.
+    pub marks: u64,
     /// Its tensors.
     pub tensors: Slice<TaskTensor>,
     /// Its scalars.

@@ -53,7 +53,18 @@ SIMPLER_INLINE __gm__ simpler_payload *shake_hands(__gm__ uint8_t *arena) {
     }
 }
 
-SIMPLER_INLINE void run(uint32_t number, __gm__ simpler_payload *slot) {
+// On an a5 the core takes its own counts, which clears them.
+SIMPLER_INLINE void leave_counts([[maybe_unused]] __gm__ simpler_context *context) {
+#ifdef SIMPLER_A5
+    auto *registers = reinterpret_cast<int32_t *>(context->window + SIMPLER_A5_PMU_BASE);
+#define READ(field, offset) context->field = static_cast<uint32_t>(ld_dev(registers, offset));
+    SIMPLER_A5_PMU_READS(READ)
+    publish(context->counters);
+#endif
+}
+
+SIMPLER_INLINE void run(uint32_t number, __gm__ simpler_payload *payloads) {
+    __gm__ simpler_payload *slot = payloads + (number & 1);
     // The kernel's descriptors and tensors were written by others too.
     dcci(slot, ENTIRE_DATA_CACHE);
     volatile __gm__ simpler_payload *payload = slot;
@@ -61,13 +72,17 @@ SIMPLER_INLINE void run(uint32_t number, __gm__ simpler_payload *slot) {
     const uint64_t receive = timed ? get_sys_cnt() : 0;
     set_cond(number);
     const uint64_t start = timed ? get_sys_cnt() : 0;
+    const bool counted = payload->counted != 0;
+    if (counted) set_ctrl(get_ctrl() | 1);
     reinterpret_cast<KernelEntry>(payload->code)(slot->args);
+    if (counted) set_ctrl(get_ctrl() & ~uint64_t{1});
     if (timed) {
         payload->end = get_sys_cnt();
         payload->start = start;
         payload->receive = receive;
         publish(slot);
     }
+    if (counted) leave_counts(reinterpret_cast<__gm__ simpler_context *>(payloads + 2));
     set_cond(number | SIMPLER_COND_FIN);
 }
 
@@ -97,7 +112,7 @@ extern "C" __global__ __aicore__ void ENTRY(SIMPLER_CHIP, SIMPLER_STAMP, KIND_NA
 #endif
     __gm__ simpler_payload *payloads = shake_hands(arena);
     for (uint32_t last = SIMPLER_COMMAND_IDLE, next; (next = command()) != SIMPLER_COMMAND_EXIT; last = next) {
-        if (next != last) run(next, payloads + (next & 1));
+        if (next != last) run(next, payloads);
     }
     set_cond(SIMPLER_COND_EXITED);
 }

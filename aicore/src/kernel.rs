@@ -7,6 +7,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 use arrayvec::ArrayVec;
+use simpler_abi::features::DFX;
+use simpler_abi::pmu::Pipe;
 use simpler_abi::protocol::{Call, Part, payload};
 use simpler_abi::{
     Access, ByteSize, DeviceAddr, Element, MAX_RANK, MAX_TASK_SCALARS, MAX_TASK_TENSORS, Memory,
@@ -20,6 +22,27 @@ const TILE_ALIGN: usize = 64;
 
 /// A kernel. Returning an error, or panicking, fails the run.
 pub type KernelFn = fn(&Kernel<'_>) -> Result;
+
+/// How much a section of a kernel does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Amount {
+    /// It moves so many bytes.
+    Bytes(u64),
+    /// It does so many floating-point operations.
+    Operations(u64),
+    /// Neither.
+    Nothing,
+}
+
+/// Whatever takes a kernel's marks. Sections may nest.
+pub trait Probe {
+    /// A section begins.
+    fn enter(&self, pipe: Pipe, amount: Amount);
+
+    /// The innermost one ends.
+    fn leave(&self);
+}
 
 /// What a kernel's calls come down to.
 pub trait KernelHardware: GlobalMemory {
@@ -45,15 +68,16 @@ pub struct Kernel<'call> {
     hw: &'call dyn KernelHardware,
     arguments: Arguments<'call>,
     part: Part,
+    probe: Option<&'call dyn Probe>,
     /// What is left of the core's own memory.
     local: Cell<&'call mut [u8]>,
 }
 
-/// Calls `function`, with `local` as the core's own memory.
+/// Calls `function`, with `local` as the core's own memory. `probe` takes its marks.
 #[inline]
 pub fn call_kernel(
     function: KernelFn,
-    hw: &dyn KernelHardware,
+    (hw, probe): (&dyn KernelHardware, Option<&dyn Probe>),
     (arguments, part): (Arguments<'_>, Part),
     local: &mut [u8],
 ) -> Result {
@@ -61,6 +85,7 @@ pub fn call_kernel(
         hw,
         arguments,
         part,
+        probe,
         local: Cell::new(local),
     })
 }
@@ -72,7 +97,7 @@ pub fn call_kernel(
 #[inline]
 pub unsafe fn call_kernel_from_payload(
     (function, call): (KernelFn, Call),
-    hw: &dyn KernelHardware,
+    hw: (&dyn KernelHardware, Option<&dyn Probe>),
     (memory, arena, payload): (&(impl Memory + ?Sized), DeviceAddr, Word),
     local: &mut [u8],
 ) -> Result {
@@ -152,9 +177,11 @@ impl<'call> Kernel<'call> {
     #[track_caller]
     pub fn load_into<T: Element>(&self, tensor: &Tensor<'_>, tile: &mut [T]) -> Result {
         check_fit(tensor, tile)?;
-        for_each_run(descriptor_of(tensor), |addr, range| {
-            // SAFETY: every run of a `Tensor` lies in its buffer.
-            unsafe { self.hw.read_global(addr, tile[range].as_mut_bytes()) }
+        self.section(Pipe::Mte2, Amount::Bytes(size_of_val(tile) as u64), || {
+            for_each_run(descriptor_of(tensor), |addr, range| {
+                // SAFETY: every run of a `Tensor` lies in its buffer.
+                unsafe { self.hw.read_global(addr, tile[range].as_mut_bytes()) }
+            })
         });
         Ok(())
     }
@@ -169,11 +196,24 @@ impl<'call> Kernel<'call> {
                 "cannot store to a tensor that the task added as an input",
             ));
         }
-        for_each_run(descriptor_of(tensor), |addr, range| {
-            // SAFETY: every run of a `Tensor` lies in its buffer.
-            unsafe { self.hw.write_global(addr, tile[range].as_bytes()) }
+        self.section(Pipe::Mte3, Amount::Bytes(size_of_val(tile) as u64), || {
+            for_each_run(descriptor_of(tensor), |addr, range| {
+                // SAFETY: every run of a `Tensor` lies in its buffer.
+                unsafe { self.hw.write_global(addr, tile[range].as_bytes()) }
+            })
         });
         Ok(())
+    }
+
+    /// Does `work`, and marks it as a section of `pipe` for the simulator's PMU and core swimlane.
+    /// Loads and stores mark themselves. With neither on, this only does the work.
+    #[inline]
+    pub fn section<T>(&self, pipe: Pipe, amount: Amount, work: impl FnOnce() -> T) -> T {
+        let probe = self.probe.filter(|_| DFX);
+        probe.inspect(|probe| probe.enter(pipe, amount));
+        let result = work();
+        probe.inspect(|probe| probe.leave());
+        result
     }
 
     /// Which of the task's [blocks](simpler_graph::Task::blocks) this is, from 0.

@@ -8,6 +8,8 @@ mod kernel;
 mod resident;
 mod scheduler;
 
-pub use kernel::{Kernel, KernelFn, KernelHardware, call_kernel, call_kernel_from_payload};
+pub use kernel::{
+    Amount, Kernel, KernelFn, KernelHardware, Probe, call_kernel, call_kernel_from_payload,
+};
 pub use resident::{Core, CoreHardware};
 pub use scheduler::CoreScheduler;

@@ -3,6 +3,8 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use simpler_abi::features::DFX;
+use simpler_abi::pmu::Counts;
 use simpler_abi::protocol::{self, Call, Dispatch, Handshake, Stamps, payload};
 use simpler_abi::{
     CoreId, CoreKind, DeviceAddr, Fault, Hardware, LINE, Layout, Memory, Mode, Status, Step, Word,
@@ -31,6 +33,14 @@ pub trait CoreHardware: Hardware + GlobalMemory {
 
     /// Writes `COND`, after all earlier writes to memory.
     fn report(&self, cond: u32);
+
+    /// Lets the PMU count, or stops it.
+    fn set_counting(&self, _is_on: bool) {}
+
+    /// Reads and clears the core's own counters.
+    fn take_counts(&self) -> Counts {
+        Counts::default()
+    }
 
     /// Runs the kernel that `call` names, on the arguments in `payload`.
     fn call(&self, call: Call, payload: Word) -> Result;
@@ -184,7 +194,14 @@ impl Core {
         }
         hw.charge(Work::Start);
         let start = stamp();
+        let is_counted = DFX && call.counted != 0;
+        if is_counted {
+            hw.set_counting(true);
+        }
         let result = hw.call(call, payload);
+        if is_counted {
+            hw.set_counting(false);
+        }
         if call.timed != 0 {
             memory.write(
                 payload + payload::STAMPS,
@@ -195,6 +212,11 @@ impl Core {
                 },
             );
             memory.publish(payload, LINE);
+        }
+        if is_counted && call.counted > 1 {
+            let at = Word(payload.0 - number.slot() * payload::WORDS) + payload::COUNTS;
+            memory.write(at, &hw.take_counts());
+            memory.publish(at, LINE);
         }
         match (result, self.signals) {
             (Ok(()), None) => hw.report(number.fin()),

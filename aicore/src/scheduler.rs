@@ -13,13 +13,14 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use simpler_abi::protocol::{self, Dispatch, payload};
-use simpler_abi::record::{PhaseRecord, TaskRecord};
+use simpler_abi::record::{PhaseRecord, PmuRecord, TaskRecord};
 use simpler_abi::recorder::{Active, Recorder};
 use simpler_abi::{
     CoreId, CoreKind, Cycles, Fault, LINE, Layout, Memory, Queue, Step, Stream, TaskId, Word, Work,
 };
 use simpler_graph::ReadyQueues;
-use simpler_graph::dispatch::Job;
+use simpler_graph::clerk::{Clerk, Verdict};
+use simpler_graph::dispatch::{Job, staged_counts};
 use simpler_graph::readiness::Slots;
 
 use crate::{Core, CoreHardware};
@@ -65,6 +66,8 @@ pub struct CoreScheduler {
     passes: u32,
     /// The start of the passes that have found nothing since the last that did.
     idle_since: Option<Cycles>,
+    clerk: Clerk,
+    pmu_records: Active<PmuRecord>,
     task_records: Active<TaskRecord>,
     phase_records: Active<PhaseRecord>,
 }
@@ -95,6 +98,8 @@ impl CoreScheduler {
             completed: 0,
             passes: 0,
             idle_since: None,
+            clerk: Clerk::new(layout, agent),
+            pmu_records: Active::open(layout, Stream::Pmu(agent)),
             task_records: Active::open(layout, Stream::Tasks(agent)),
             phase_records: Active::open(layout, Stream::Phases(agent)),
         }
@@ -237,7 +242,7 @@ impl CoreScheduler {
                 && hw.uncached().load(self.layout.done(core), Acquire)
                     != u64::from(self.lanes[index].collected.0)
             {
-                if self.task_records.must_wait(hw, 1) {
+                if self.task_records.must_wait(hw, 1) || self.pmu_records.must_wait(hw, 1) {
                     return (count, true);
                 }
                 let number = self.lanes[index].collected.next();
@@ -259,11 +264,32 @@ impl CoreScheduler {
                     );
                 }
                 Slots::new(hw.uncached(), &self.layout).finish(&job, 0, times);
-                self.complete(hw, job.task);
+                if self.layout.run.is_profiled() {
+                    self.account(hw, (core, at), &job);
+                }
+                if job.is_dumped {
+                    self.queues
+                        .push(hw.uncached(), &self.layout, Queue::Other, job.task);
+                } else {
+                    self.complete(hw, job.task);
+                }
                 (self.lanes[index].collected, count) = (number, count + 1);
             }
         }
         (count, false)
+    }
+
+    /// Records what `core` counted, and notes in the payload at `at` that its task has left.
+    fn account(&mut self, hw: &impl CoreHardware, (core, at): (CoreId, Word), job: &Job) {
+        if self.pmu_records.is_on() {
+            self.pmu_records.push(
+                hw,
+                &job.counted(core, staged_counts(hw.memory(), &self.layout, core)),
+            );
+        }
+        hw.memory()
+            .store(at + payload::TASK, TaskId::NONE.to_bits(), Relaxed);
+        hw.memory().publish(at + payload::TASK, 1);
     }
 
     /// Gives each idle core a task; then a second to the other two, unless a core elsewhere is idle.
@@ -277,7 +303,8 @@ impl CoreScheduler {
         {
             let kind = CoreKind::ALL[index.min(1)];
             if self.lanes[index].load() != load
-                || load > 0 && self.others(hw, Layout::HUNGRY, kind) != 0
+                || load > 0
+                    && (self.pmu_records.is_on() || self.others(hw, Layout::HUNGRY, kind) != 0)
             {
                 continue;
             }
@@ -347,20 +374,25 @@ impl CoreScheduler {
             if self.phase_records.must_wait(hw, 2) {
                 return true;
             }
-            let Some(task) = self.take(hw, self.agent, Queue::Other) else {
-                return count > 0;
-            };
-            let slots = Slots::new(hw.uncached(), &self.layout);
-            let form = slots.header(task).form;
-            if slots.is_to_run(task, hw) {
-                self.queues
-                    .push(hw.uncached(), &self.layout, form.queue(), task);
-            } else {
-                let now = self.now(hw);
-                self.end_idling(hw, now);
-                self.phase_records
-                    .push(hw, &PhaseRecord::marker(task, form, (now, self.passes)));
-                self.complete(hw, task);
+            let (memory, layout, mut next) = (hw.uncached(), &self.layout, [TaskId::NONE]);
+            let (slots, own) = (Slots::new(memory, layout), (self.agent, Queue::Other));
+            let take =
+                || (self.queues.take_from(memory, layout, own, &mut next) > 0).then_some(next[0]);
+            match self.clerk.next(hw, &slots, take) {
+                None => return count > 0,
+                Some(Verdict::Dumping | Verdict::Waiting) => break,
+                Some(Verdict::Run(task)) => {
+                    self.queues
+                        .push(memory, layout, slots.header(task).form.queue(), task)
+                }
+                Some(Verdict::Complete(task)) => self.complete(hw, task),
+                Some(Verdict::Skip(task)) => {
+                    let (form, now) = (slots.header(task).form, self.now(hw));
+                    self.end_idling(hw, now);
+                    self.phase_records
+                        .push(hw, &PhaseRecord::marker(task, form, (now, self.passes)));
+                    self.complete(hw, task);
+                }
             }
         }
         true

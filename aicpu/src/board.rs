@@ -56,7 +56,7 @@ pub(crate) struct Progress {
     pub(crate) orchestrated: bool,
     pub(crate) submitted: u64,
     pub(crate) completed: u64,
-    /// Finished jobs of tasks that have several, which show that a long one is moving.
+    /// Finished jobs of tasks that have several, and steps of dumps, which show that a long one is moving.
     pub(crate) jobs: u64,
 }
 
@@ -70,7 +70,9 @@ impl Progress {
             completed: agents
                 .map(|agent| memory.load(layout.completed(agent), Acquire))
                 .sum(),
-            jobs: (0..layout.run.schedulers())
+            jobs: layout
+                .run
+                .dispatchers()
                 .map(|thread| memory.load(layout.jobs(thread), Relaxed))
                 .sum(),
             submitted: total.unwrap_or_else(|| memory.load(Layout::SUBMITTED, Relaxed)),

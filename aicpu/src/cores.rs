@@ -3,10 +3,11 @@
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
+use simpler_abi::pmu::Group;
 use simpler_abi::protocol::{self, Dispatch, Handshake, LocalContext, payload};
 use simpler_abi::{
     Chip, CoreId, CoreKind, CoreSet, Cycles, Fault, Hardware, LINE, Layout, Memory, Register,
-    Status,
+    Status, TaskId,
 };
 use simpler_graph::GlobalMemory;
 use simpler_graph::dispatch::Job;
@@ -29,6 +30,17 @@ pub trait SchedulerHardware: Hardware + GlobalMemory {
     /// Writes a core's register, after all earlier writes to memory.
     fn write_register(&self, physical_id: u32, register: Register, value: u32);
 
+    /// The address of a core's register window, as the core itself reaches it.
+    fn window(&self, _physical_id: u32) -> u64 {
+        0
+    }
+
+    /// Reads the register at `offset` in a core's PMU window.
+    fn read_pmu(&self, physical_id: u32, offset: usize) -> u32;
+
+    /// Writes one.
+    fn write_pmu(&self, physical_id: u32, offset: usize, value: u32);
+
     /// Says that ready tasks may be left for the other schedulers. On hardware they poll anyway.
     fn wake_siblings(&self) {}
 }
@@ -44,6 +56,8 @@ pub(crate) struct Posted {
 #[derive(Clone, Copy, Debug)]
 struct Lane {
     physical_id: u32,
+    /// What its PMU's control registers held.
+    pmu_controls: [u32; 2],
     next: Dispatch,
     /// What each of the two payloads holds.
     posted: [Posted; 2],
@@ -84,6 +98,7 @@ impl Cores {
         };
         let lane = Lane {
             physical_id: 0,
+            pmu_controls: [0; 2],
             next: Dispatch::FIRST,
             posted: [nothing; 2],
             front: 0,
@@ -193,7 +208,15 @@ impl Cores {
                 .saying(message)
                 .latch(memory);
         }
-        prepare_payloads(memory, layout, core);
+        prepare_payloads(memory, layout, (core, hw.window(physical_id)));
+        if let Some(group) = Group::of(layout.run.pmu) {
+            let (read, write) = (
+                |at| hw.read_pmu(physical_id, at),
+                |at, value| hw.write_pmu(physical_id, at, value),
+            );
+            self.lanes[core.0 as usize].pmu_controls =
+                hw.chip().pmu.start(group.events(hw.chip()), read, write);
+        }
         if hw.chip().has_fast_path {
             hw.write_register(physical_id, Register::FastPath, protocol::FAST_PATH_OPEN);
         }
@@ -226,13 +249,14 @@ impl Cores {
         hw.write_register(lane.physical_id, Register::Command, number.0);
     }
 
-    /// Reads `COND` of a busy core, and calls `finished` for each task that it shows has finished.
+    /// Reads `COND` of a busy core, and calls `finished` for each task that it shows has finished,
+    /// with the core's physical id.
     #[inline]
     pub(crate) fn poll(
         &mut self,
         hw: &impl SchedulerHardware,
         core: CoreId,
-        mut finished: impl FnMut(Posted),
+        mut finished: impl FnMut(Posted, u32),
     ) {
         let lane = &mut self.lanes[core.0 as usize];
         let cond = hw.read_register(lane.physical_id, Register::Cond);
@@ -249,13 +273,22 @@ impl Cores {
             if cond != front.number.fin() && !overtaken {
                 return;
             }
-            finished(front);
+            finished(front, lane.physical_id);
             self.acknowledged.remove(core);
             if !doubled {
                 return self.busy.remove(core);
             }
             self.doubled.remove(core);
             lane.front ^= 1;
+        }
+    }
+
+    /// Leaves the PMU of every core that it has greeted as it was found.
+    pub(crate) fn stop_counting(&self, hw: &impl SchedulerHardware) {
+        for lane in (self.open | self.dismissed).map(|core| &self.lanes[core.0 as usize]) {
+            hw.chip().pmu.stop(lane.pmu_controls, |at, value| {
+                hw.write_pmu(lane.physical_id, at, value)
+            });
         }
     }
 
@@ -283,10 +316,14 @@ impl Cores {
 }
 
 /// Writes the parts of a core's payloads that are the same for every task.
-fn prepare_payloads(memory: &(impl Memory + ?Sized), layout: &Layout, core: CoreId) {
+fn prepare_payloads(
+    memory: &(impl Memory + ?Sized),
+    layout: &Layout,
+    (core, window): (CoreId, u64),
+) {
     let global = layout.global_context(core);
     let sub_block = layout.run.width().place(core).1.saturating_sub(1);
-    memory.write(global, &[u64::from(sub_block), 0, 0]);
+    memory.write(global, &[u64::from(sub_block), 0, 0, window]);
     memory.publish(global, LINE);
     for at in [Dispatch(0), Dispatch(1)].map(|number| layout.payload(core, number)) {
         let local = at + payload::LOCAL_CONTEXT;
@@ -306,7 +343,7 @@ fn prepare_payloads(memory: &(impl Memory + ?Sized), layout: &Layout, core: Core
                 block_index: 0,
                 block_count: 1,
                 completion: [0; 4],
-                task: 0,
+                task: TaskId::NONE.to_bits(),
             },
         );
     }

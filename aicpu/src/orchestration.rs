@@ -65,7 +65,7 @@ pub unsafe fn orchestrate<H: OrchestratorHardware>(
         &[Phase::Orch, Phase::GraphBuild, Phase::DeviceWall],
         &[],
     );
-    journal.orchestrator.finish();
+    journal.finish();
     if layout.run.mode() == Mode::Serial {
         open_gate(hw);
     }
@@ -105,7 +105,9 @@ fn to_rings(hw: &impl OrchestratorHardware, layout: &Layout) -> impl FnMut(Entry
         Active::open(layout, Stream::Args),
         Active::open(layout, Stream::After),
     );
+    let mut scopes = Active::open(layout, Stream::Scopes);
     move |entry| match entry {
+        Entry::Scope(record) => send(hw, &mut scopes, &record),
         Entry::Submit(record) => send(hw, &mut submits, &record),
         Entry::Node(record) => send(hw, &mut nodes, &record),
         Entry::Arg(record) => send(hw, &mut args, &record),

@@ -46,6 +46,14 @@ impl SchedulerHardware for Bench {
         &self.chip
     }
 
+    fn read_pmu(&self, _: u32, _: usize) -> u32 {
+        unreachable!("no run here counts")
+    }
+
+    fn write_pmu(&self, _: u32, _: usize, _: u32) {
+        unreachable!("no run here counts")
+    }
+
     fn read_register(&self, physical_id: u32, _: Register) -> u32 {
         self.conds[(physical_id - AIC) as usize].get()
     }

@@ -1,5 +1,7 @@
 //! The fixed names of the files in a capture folder.
 
+/// What the folder holds and lacks: a [`Manifest`](crate::manifest::Manifest).
+pub const MANIFEST: &str = "capture.json";
 /// Task and phase times: a [`Swimlane`](crate::swimlane::Swimlane).
 pub const SWIMLANE: &str = "chip_swimlane_records.json";
 /// The task graph: a [`Deps`](crate::deps::Deps).

@@ -9,6 +9,7 @@ pub mod host_phases;
 mod input;
 pub mod json;
 pub mod log;
+pub mod manifest;
 pub mod name_map;
 mod parse;
 pub mod pmu;

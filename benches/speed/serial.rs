@@ -92,7 +92,12 @@ unsafe impl Runtime for Serial {
                 }));
             // SAFETY: a request's tensors are valid.
             let arguments = unsafe { Arguments::new(&self.tensors, request.scalars()) };
-            call_kernel(kernel, &Cpu, (arguments, Part::WHOLE), &mut self.local)?;
+            call_kernel(
+                kernel,
+                (&Cpu, None),
+                (arguments, Part::WHOLE),
+                &mut self.local,
+            )?;
         }
         Ok(TaskId::NONE)
     }

@@ -3,8 +3,10 @@
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
+use simpler_abi::features::DFX;
+use simpler_abi::pmu::Counts;
 use simpler_abi::protocol::{Call, Part, Stamps, payload};
-use simpler_abi::record::TaskRecord;
+use simpler_abi::record::{PmuRecord, TaskRecord};
 use simpler_abi::{
     CoreId, Cycles, DeviceAddr, Hardware, KernelEntry, LINE, Layout, Memory, TaskId, TaskOptions,
     Word, phase,
@@ -20,6 +22,7 @@ const TARGET: usize = 2;
 const NEXT_BLOCK: usize = 3;
 /// Dispatches that have not finished.
 const UNFINISHED: usize = 4;
+const MARKS: usize = 5;
 
 /// What a task has beyond one kernel on one core.
 #[derive(Clone, Copy, Debug, Default)]
@@ -30,6 +33,8 @@ pub struct Extras {
     pub element: DeviceAddr,
     /// What that is compared with.
     pub target: i64,
+    /// Its arguments that are marked for the dump.
+    pub marks: u64,
 }
 
 /// One kernel of one block of a task.
@@ -41,8 +46,10 @@ pub struct Job {
     pub kernel: u16,
     /// The task's timing slot plus one, or 0.
     pub timing_slot: u8,
-    /// Whether the task has other jobs.
+    /// Whether its task counts its unfinished jobs.
     pub is_shared: bool,
+    /// Whether the task goes back to [`Queue::Other`](simpler_abi::Queue::Other) before it completes.
+    pub is_dumped: bool,
 }
 
 impl Job {
@@ -52,13 +59,24 @@ impl Job {
         kernel: 0,
         timing_slot: 0,
         is_shared: false,
+        is_dumped: false,
     };
 
     /// The counter, if the run wants to know when this job is posted and seen to finish.
     #[inline]
     pub fn stamp(&self, hw: &impl Hardware, layout: &Layout) -> Cycles {
-        let is_wanted = layout.run.swimlane_level >= 2 || self.timing_slot != 0;
+        let is_wanted = DFX && layout.run.swimlane_level >= 2 || self.timing_slot != 0;
         if is_wanted { hw.counter() } else { Cycles(0) }
+    }
+
+    /// The record of what `core` counted for it.
+    pub fn counted(&self, core: CoreId, counts: Counts) -> PmuRecord {
+        PmuRecord {
+            task: self.task.to_bits(),
+            core: core.0,
+            kernel: self.kernel.into(),
+            counts,
+        }
     }
 
     /// Its record, given dispatch `number` of `core`, and when that was posted and seen to finish.
@@ -81,6 +99,13 @@ impl Job {
     }
 }
 
+/// The counts that `core` has left in its mailbox.
+pub fn staged_counts(memory: &(impl Memory + ?Sized), layout: &Layout, core: CoreId) -> Counts {
+    let at = layout.payloads(core) + payload::COUNTS;
+    memory.observe(at, LINE);
+    memory.read(at)
+}
+
 impl<M: Memory + ?Sized> Slots<'_, M> {
     #[inline]
     fn extras_at(&self, task: TaskId) -> Word {
@@ -94,7 +119,13 @@ impl<M: Memory + ?Sized> Slots<'_, M> {
         memory.write(at + OPTIONS, &extras.options);
         memory.write(
             at + ELEMENT,
-            &[extras.element.0, extras.target.cast_unsigned(), 0, jobs],
+            &[
+                extras.element.0,
+                extras.target.cast_unsigned(),
+                0,
+                jobs,
+                extras.marks,
+            ],
         );
     }
 
@@ -105,6 +136,7 @@ impl<M: Memory + ?Sized> Slots<'_, M> {
             options: memory.read(at + OPTIONS),
             element: DeviceAddr(memory.load(at + ELEMENT, Relaxed)),
             target: memory.load(at + TARGET, Relaxed).cast_signed(),
+            marks: memory.load(at + MARKS, Relaxed),
         }
     }
 
@@ -113,13 +145,20 @@ impl<M: Memory + ?Sized> Slots<'_, M> {
         self.memory.update(self.extras_at(task) + ELEMENT, place);
     }
 
+    /// Whether a task that has extras has had kernels, and all have finished.
+    pub(crate) fn has_run(&self, task: TaskId) -> bool {
+        self.memory.load(self.extras_at(task) + UNFINISHED, Relaxed) == 0
+            && self.header(task).form.lanes().next().is_some()
+    }
+
     /// Whether a ready task that has extras is to run: it has a kernel, and no false predicate.
-    pub fn is_to_run(&self, task: TaskId, tensors: &impl GlobalMemory) -> bool {
+    pub(crate) fn is_to_run(&self, task: TaskId, tensors: &impl GlobalMemory) -> bool {
         let (
             Extras {
                 options,
                 element,
                 target,
+                ..
             },
             mut bits,
         ) = (self.extras(task), [0; 8]);
@@ -180,7 +219,8 @@ impl<M: Memory + ?Sized> Slots<'_, M> {
                 gang,
                 is_synchronised: options.sync_start.into(),
             };
-            (job.timing_slot, job.is_shared) = (options.timing_slot, lanes > 1 || blocks > 1);
+            (job.timing_slot, job.is_dumped) = (options.timing_slot, options.is_dumped != 0);
+            job.is_shared = lanes > 1 || blocks > 1 || job.is_dumped;
         }
         let call = Call {
             code: self.memory.read::<KernelEntry>(layout.kernel(kernel)).code,
@@ -188,7 +228,8 @@ impl<M: Memory + ?Sized> Slots<'_, M> {
             tensors: header.tensors as u16,
             scalars: header.scalars as u16,
             scalar_types: header.scalar_types,
-            timed: u16::from(layout.run.swimlane_level != 0),
+            timed: u8::from(DFX && layout.run.swimlane_level != 0),
+            counted: u8::from(DFX && layout.run.pmu != 0) << layout.run.cores_read_pmu,
         };
         memory.write(at + payload::CALL, &call);
         memory.write(at + payload::PART, &part);

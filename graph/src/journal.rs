@@ -1,10 +1,11 @@
-//! Records an orchestration's submits, for the swimlane and for `deps.json`.
+//! Records an orchestration's submits, for the swimlane and for `deps.json`, and its scopes.
 
-use simpler_abi::record::{AfterRecord, ArgRecord, NodeRecord, SubmitRecord};
-use simpler_abi::{TaskId, TaskOptions, TensorDescriptor};
+use simpler_abi::record::{AfterRecord, ArgRecord, NodeRecord, ScopeRecord, SubmitRecord};
+use simpler_abi::{Fault, TaskId, TaskOptions, TensorDescriptor};
 
 use crate::{
-    Error, Orchestrator, OrchestratorHardware, Request, Result, Runtime, ScopeKind, Site, Tensor,
+    Error, Orchestrator, OrchestratorHardware, Request, Result, Runtime, ScopeKind, Shape, Site,
+    Tensor,
 };
 
 /// One record.
@@ -18,31 +19,49 @@ pub enum Entry {
     After(AfterRecord),
     /// A task.
     Node(NodeRecord),
+    /// The beginning or the end of a scope.
+    Scope(ScopeRecord),
 }
 
 /// An orchestrator that hands `write` the records that its run asks for.
 #[derive(Debug)]
 pub struct Journal<'a, H, W> {
-    /// The orchestrator.
-    pub orchestrator: Orchestrator<'a, H>,
+    orchestrator: Orchestrator<'a, H>,
     write: W,
     count: u64,
 }
 
 impl<'a, H: OrchestratorHardware, W: FnMut(Entry)> Journal<'a, H, W> {
-    /// Starts before the first submit.
+    /// Starts before the first submit, in the function's own scope.
     pub fn new(orchestrator: Orchestrator<'a, H>, write: W) -> Self {
-        Self {
+        let mut journal = Self {
             orchestrator,
             write,
             count: 0,
+        };
+        journal.write_scope(false);
+        journal
+    }
+
+    /// Ends the function's own scope, and tells the schedulers that no more tasks will come.
+    pub fn finish(mut self) -> Shape {
+        self.write_scope(true);
+        self.orchestrator.finish()
+    }
+
+    /// Scopes that a failure unwinds are recorded as left open.
+    fn write_scope(&mut self, is_end: bool) {
+        if self.orchestrator.layout.run.scope_stats != 0
+            && !Fault::is_raised(self.orchestrator.hw.memory())
+        {
+            (self.write)(Entry::Scope(self.orchestrator.scope_record(is_end)));
         }
     }
 
     /// What the orchestration function is to be given. With nothing to record, it goes round this.
     pub fn runtime(&mut self) -> &mut dyn Runtime {
         let run = &self.orchestrator.layout.run;
-        if run.swimlane_level >= 4 || run.dep_gen != 0 {
+        if run.swimlane_level >= 4 || run.dep_gen != 0 || run.scope_stats != 0 {
             self
         } else {
             &mut self.orchestrator
@@ -102,10 +121,13 @@ unsafe impl<H: OrchestratorHardware, W: FnMut(Entry)> Runtime for Journal<'_, H,
     }
 
     fn begin_scope(&mut self, kind: ScopeKind, site: Site) -> Result {
-        self.orchestrator.begin_scope(kind, site)
+        self.orchestrator
+            .begin_scope(kind, site)
+            .map(|()| self.write_scope(false))
     }
 
     fn end_scope(&mut self) {
+        self.write_scope(true);
         self.orchestrator.end_scope();
     }
 

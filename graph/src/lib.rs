@@ -13,6 +13,7 @@ extern crate alloc;
 extern crate std;
 
 mod arguments;
+pub mod clerk;
 pub mod dispatch;
 mod error;
 mod global_memory;

@@ -36,6 +36,12 @@ impl Request<'_> {
         self.task.options
     }
 
+    /// Its arguments that are marked for the dump.
+    #[inline]
+    pub fn marks(&self) -> u64 {
+        self.task.marks
+    }
+
     /// Its predicate's element and target.
     #[inline]
     pub fn predicate(&self) -> Option<(&TensorDescriptor, i64)> {

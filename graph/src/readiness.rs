@@ -77,6 +77,15 @@ impl Header {
     }
 }
 
+/// What one completion walked.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Edges {
+    /// The tasks that were waiting for it.
+    pub fan_out: u64,
+    /// Their other producers that were then looked at.
+    pub fan_in: u64,
+}
+
 /// The task slots of all rings.
 #[derive(Debug)]
 pub struct Slots<'a, M: ?Sized> {
@@ -127,7 +136,7 @@ impl<'a, M: Memory + ?Sized> Slots<'a, M> {
         memory.store(slot + SCALAR_TYPES, header.scalar_types, Relaxed);
         // Whoever reads the new tag as "finished" must see what the slot's last task wrote.
         memory.store(slot + WAKE, tag(task) | EMPTY, Release);
-        !first.is_some_and(|&producer| self.hang(task, producer)) && self.advance(task)
+        !first.is_some_and(|&producer| self.hang(task, producer)) && self.advance(task, &mut 0)
     }
 
     /// The header of a task that is ready.
@@ -159,7 +168,8 @@ impl<'a, M: Memory + ?Sized> Slots<'a, M> {
     /// Marks `task` as finished, and calls `ready` for each task that this makes ready. The slot
     /// of `task` may be reused from the first moment.
     #[inline]
-    pub fn complete(&self, task: TaskId, mut ready: impl FnMut(TaskId)) {
+    pub fn complete(&self, task: TaskId, mut ready: impl FnMut(TaskId)) -> Edges {
+        let mut edges = Edges::default();
         let mut link = self
             .memory
             .update(self.slot(task) + WAKE, |_| tag(task) | CLOSED)
@@ -168,20 +178,23 @@ impl<'a, M: Memory + ?Sized> Slots<'a, M> {
             let waiter = TaskId::from_bits(link);
             // Read first: once the waiter hangs elsewhere, it belongs to another thread.
             link = self.memory.load(self.slot(waiter) + NEXT, Relaxed);
-            if self.advance(waiter) {
+            edges.fan_out += 1;
+            if self.advance(waiter, &mut edges.fan_in) {
                 ready(waiter);
             }
         }
+        edges
     }
 
     /// Hangs `waiter` on its next unfinished producer, or returns true if it has none.
     #[inline]
-    fn advance(&self, waiter: TaskId) -> bool {
+    fn advance(&self, waiter: TaskId, checked: &mut u64) -> bool {
         let (memory, slot) = (self.memory, self.slot(waiter));
         let position = self.pool_position(waiter);
         for unchecked in (0..memory.load(slot + UNCHECKED, Relaxed)).rev() {
             let entry = self.layout.ring(waiter).pool_entry(position + unchecked);
             memory.store(slot + UNCHECKED, unchecked, Relaxed);
+            *checked += 1;
             if self.hang(waiter, TaskId::from_bits(memory.load(entry, Relaxed))) {
                 return false;
             }

@@ -30,7 +30,7 @@ pub(crate) struct Ring {
     ended: Vec<Range<u32>>,
     pub(crate) heap: Heap,
     pub(crate) pool_head: u64,
-    pool_tail: u64,
+    pub(crate) pool_tail: u64,
 }
 
 impl Ring {

@@ -60,6 +60,8 @@ pub struct Task<'a> {
     /// An element, and what it is compared with.
     pub(crate) predicate: Option<(&'a Tensor<'a>, i64)>,
     pub(crate) fills: Vec<Fill>,
+    /// For the args dump: a bit for each tensor, and above those one for each scalar.
+    pub(crate) marks: u64,
     /// The first misuse, which `submit` reports.
     pub(crate) problem: Option<&'static str>,
 }
@@ -75,6 +77,7 @@ impl<'a> Task<'a> {
             options: TaskOptions::default(),
             predicate: None,
             fills: Vec::new(),
+            marks: 0,
             problem: None,
         }
     }
@@ -276,6 +279,24 @@ impl<'a> Task<'a> {
             return self.refuse("timing slots go from 0 to 15");
         }
         self.options.timing_slot = slot as u8 + 1;
+        self
+    }
+
+    /// Marks the tensor added last for the args dump, whose levels 1 and 3 take only marked ones.
+    pub fn dump_tensor(&mut self) -> &mut Self {
+        self.mark(self.args.len(), 0)
+    }
+
+    /// Marks the scalar added last for the args dump.
+    pub fn dump_scalar(&mut self) -> &mut Self {
+        self.mark(self.scalars.len(), MAX_TASK_TENSORS)
+    }
+
+    fn mark(&mut self, added: usize, first_bit: usize) -> &mut Self {
+        let Some(index) = added.checked_sub(1) else {
+            return self.refuse("an argument is marked for the dump after it is added");
+        };
+        self.marks |= 1 << (first_bit + index);
         self
     }
 

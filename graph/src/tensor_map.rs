@@ -81,6 +81,8 @@ struct Search<'a, F> {
     /// Whether the rest of the chain can hold nothing of interest.
     ended: bool,
     found: F,
+    /// Entries walked, checked for overlap, and found to overlap.
+    counts: [u64; 3],
 }
 
 /// The writers of every buffer in use.
@@ -90,7 +92,22 @@ pub struct TensorMap {
     cells: Vec<u32>,
     summaries: Vec<Summary>,
     forgets_overwritten: bool,
+    pub(crate) statistics: Statistics,
 }
+
+/// What the map has done; all zeros without the `tensormap-profiling` feature.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Statistics {
+    pub(crate) lookups: u64,
+    pub(crate) inserts: u64,
+    /// Entries met on chains, in all and in the longest lookup.
+    pub(crate) walked: u64,
+    pub(crate) longest: u64,
+    pub(crate) overlap_checks: u64,
+    pub(crate) overlaps: u64,
+}
+
+const COUNTED: u64 = simpler_abi::features::TENSORMAP_PROFILING as u64;
 
 #[inline]
 fn mix(value: u64) -> u64 {
@@ -142,6 +159,11 @@ impl TensorMap {
         }
     }
 
+    /// How many entries it holds. Dead ones count until they are swept.
+    pub(crate) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
     /// Applies one tensor argument of `task`: calls `found` for each task that it must wait for,
     /// and records it if it writes. Tasks in `retired` are forgotten.
     ///
@@ -181,10 +203,20 @@ impl TensorMap {
             access,
             ended: false,
             filed: false,
+            counts: [0; 3],
             found,
         };
         if searches && !self.entries.is_empty() {
             self.search(&mut search);
+        }
+        let (statistics, [walked, checks, overlaps]) = (&mut self.statistics, search.counts);
+        if COUNTED != 0 {
+            statistics.lookups += u64::from(searches);
+            statistics.inserts += u64::from(writes);
+            (statistics.walked, statistics.longest) =
+                (statistics.walked + walked, statistics.longest.max(walked));
+            statistics.overlap_checks += checks;
+            statistics.overlaps += overlaps;
         }
         if writes && !search.filed {
             if self.entries.len() == self.summaries.len() {
@@ -284,6 +316,7 @@ impl<F: FnMut(TaskId, Cause<'_>)> Search<'_, F> {
         self.ended = false;
         while let Some(entry) = entries.get_mut(index as usize).filter(|_| !self.ended) {
             let next = entry.next[chain];
+            self.counts[0] += COUNTED;
             if self.retired.includes(entry.writer) {
                 let link = entries.get_mut(previous as usize);
                 *link.map_or(&mut *first, |previous| &mut previous.next[chain]) = next;
@@ -301,9 +334,11 @@ impl<F: FnMut(TaskId, Cause<'_>)> Search<'_, F> {
 
     #[inline]
     fn meet(&mut self, entry: &mut Entry) {
+        self.counts[1] += COUNTED;
         if entry.writer == self.task || !self.region.may_overlap(&entry.region) {
             return;
         }
+        self.counts[2] += COUNTED;
         let covered = self.region.covers(&entry.region);
         if self.access == Access::OutputExisting {
             if covered && entry.was_read {

@@ -85,7 +85,7 @@ fn records_arrive_whole_and_in_order_or_are_counted() {
         let device = Arc::clone(&arena);
         let producer = thread::spawn(move || {
             let mut ring = Producer::new(place);
-            (1..=PUSHED).for_each(|number| ring.push(&*device, &[number, !number]));
+            (1..=PUSHED).for_each(|number| _ = ring.push(&*device, &[number, !number]));
         });
         let (mut ring, mut records, host) = (Consumer::new(place), Vec::new(), Host(&arena));
         let mut take = || {

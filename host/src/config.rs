@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, fmt};
 
+use simpler_abi::features::DFX;
+use simpler_abi::pmu::Group;
 use simpler_abi::{RINGS, RingSizes};
 
 use crate::{Error, Resource, Result, timeouts};
@@ -12,6 +14,9 @@ const DEVICE_STRACE_VARIABLE: &str = "SIMPLER_DEVICE_STRACE_ENABLE";
 
 pub(crate) const THREADS_SETTING: &str = "--aicpu-thread-num (aicpu_thread_num)";
 const SWIMLANE_SETTING: &str = "--enable-chip-swimlane (enable_chip_swimlane)";
+const DUMP_SETTING: &str = "--dump-args (enable_dump_args)";
+const PMU_SETTING: &str = "--enable-pmu (enable_pmu)";
+const SCOPE_STATS_SETTING: &str = "--enable-scope-stats (enable_scope_stats)";
 const DEP_GEN_SETTING: &str = "--enable-dep-gen (enable_dep_gen)";
 
 /// Where a run's graph is built.
@@ -122,6 +127,14 @@ pub struct CallConfig {
     pub enable_chip_swimlane: u8,
     /// Writes the task graph to `deps.json`.
     pub enable_dep_gen: bool,
+    /// Writes tasks' arguments to `args_dump/`. Level 1 has those that the orchestration marks, 2 has
+    /// all, and 3 describes all but has only the marked ones' bytes. 0 is off.
+    pub enable_dump_args: u8,
+    /// Writes `pmu.csv`, with the counters of this event type: 1, 2, or 4 to 8. 0 is off.
+    /// `SIMPLER_PMU_EVENT_TYPE` replaces the type.
+    pub enable_pmu: u8,
+    /// Writes how full the rings are at each scope to `scope_stats/`.
+    pub enable_scope_stats: bool,
     /// Ring sizes.
     pub runtime_env: RuntimeEnv,
     /// The folder for artifacts, which is created if need be. Any diagnostic needs one.
@@ -129,21 +142,45 @@ pub struct CallConfig {
 }
 
 impl CallConfig {
+    /// `SIMPLER_DFX_FLAG_DUMP_ARGS`, a bit of [`dfx_flags`](Self::dfx_flags).
+    pub const DFX_FLAG_DUMP_ARGS: u32 = 1;
+    /// `SIMPLER_DFX_FLAG_CHIP_SWIMLANE`.
+    pub const DFX_FLAG_CHIP_SWIMLANE: u32 = 2;
+    /// `SIMPLER_DFX_FLAG_PMU`.
+    pub const DFX_FLAG_PMU: u32 = 4;
+    /// `SIMPLER_DFX_FLAG_DEP_GEN`.
+    pub const DFX_FLAG_DEP_GEN: u32 = 8;
+    /// `SIMPLER_DFX_FLAG_SCOPE_STATS`.
+    pub const DFX_FLAG_SCOPE_STATS: u32 = 16;
+
     /// Checks all that can be checked without a device. Every run does this first.
     pub fn validate(&self) -> Result<()> {
         if self.aicpu_thread_num == 1 {
             let problem = "is 1, but a run needs one thread to orchestrate and one to schedule";
             return Err(Error::config(THREADS_SETTING, problem));
         }
-        if self.enable_chip_swimlane > 4 {
-            let problem = format!(
-                "is {}, but the levels go up to 4",
-                self.enable_chip_swimlane
-            );
-            return Err(Error::config(SWIMLANE_SETTING, problem));
+        for (setting, level, most) in [
+            (SWIMLANE_SETTING, self.enable_chip_swimlane, 4),
+            (DUMP_SETTING, self.enable_dump_args, 3),
+        ] {
+            if level > most {
+                return Err(Error::config(
+                    setting,
+                    format!("is {level}, but the levels go up to {most}"),
+                ));
+            }
         }
-        if let Some(setting) = self.first_diagnostic() {
-            if !cfg!(feature = "dfx") {
+        if self.enable_pmu != 0 && Group::of(self.enable_pmu).is_none() {
+            return Err(Error::config(
+                PMU_SETTING,
+                format!(
+                    "is {}, but the event types are 1, 2, and 4 to 8",
+                    self.enable_pmu
+                ),
+            ));
+        }
+        if let Some((setting, _)) = self.diagnostics().next() {
+            if !DFX {
                 return Err(Error::config(
                     setting,
                     "needs a build with the `dfx` feature",
@@ -158,12 +195,37 @@ impl CallConfig {
 
     /// Whether the run writes any artifact.
     pub fn has_diagnostics(&self) -> bool {
-        self.first_diagnostic().is_some()
+        self.dfx_flags() != 0
     }
 
-    fn first_diagnostic(&self) -> Option<&'static str> {
-        let swimlane = (self.enable_chip_swimlane != 0).then_some(SWIMLANE_SETTING);
-        swimlane.or(self.enable_dep_gen.then_some(DEP_GEN_SETTING))
+    /// A bit for each diagnostic that is on.
+    pub fn dfx_flags(&self) -> u32 {
+        self.diagnostics().map(|(_, flag)| flag).sum()
+    }
+
+    /// The setting and the flag of each.
+    fn diagnostics(&self) -> impl Iterator<Item = (&'static str, u32)> {
+        let all = [
+            (
+                self.enable_chip_swimlane != 0,
+                SWIMLANE_SETTING,
+                Self::DFX_FLAG_CHIP_SWIMLANE,
+            ),
+            (self.enable_dep_gen, DEP_GEN_SETTING, Self::DFX_FLAG_DEP_GEN),
+            (self.enable_pmu != 0, PMU_SETTING, Self::DFX_FLAG_PMU),
+            (
+                self.enable_dump_args != 0,
+                DUMP_SETTING,
+                Self::DFX_FLAG_DUMP_ARGS,
+            ),
+            (
+                self.enable_scope_stats,
+                SCOPE_STATS_SETTING,
+                Self::DFX_FLAG_SCOPE_STATS,
+            ),
+        ];
+        all.into_iter()
+            .filter_map(|(is_on, setting, flag)| is_on.then_some((setting, flag)))
     }
 }
 

@@ -36,8 +36,8 @@ pub(crate) fn describe(
         sync_base: info.sync_base,
         rings: call.runtime_env.sizes()?,
         scheduler_timeout: cycles(worker.scheduler_timeout),
-        // One task can wait on six rings in turn, which must not pass for a stall.
-        record_patience: cycles(RECORD_PATIENCE.min(worker.scheduler_timeout / 8)),
+        // One task can wait on several rings in turn, which must not pass for a stall.
+        record_patience: cycles(RECORD_PATIENCE.min(worker.scheduler_timeout / 12)),
         record_capacity: worker.record_capacity,
         clusters: worker.clusters.unwrap_or(info.clusters),
         threads: if threads == 0 { most } else { threads },
@@ -48,6 +48,11 @@ pub(crate) fn describe(
         } as u32,
         swimlane_level: call.enable_chip_swimlane.into(),
         dep_gen: call.enable_dep_gen.into(),
+        counter_hz: info.chip.counter_hz as u32,
+        pmu: call.enable_pmu,
+        cores_read_pmu: info.chip.pmu.is_read_by_core.into(),
+        dump_level: call.enable_dump_args,
+        scope_stats: call.enable_scope_stats.into(),
         ..RunDescription::MINIMAL
     })
 }

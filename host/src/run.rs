@@ -8,7 +8,7 @@ use simpler_abi::{Fault, Layout, Mode, Nanos, Status};
 use simpler_artifacts::log::span_names as spans;
 
 use crate::args::Staged;
-use crate::capture::{self, Capture};
+use crate::capture::Capture;
 use crate::device::Allocation;
 use crate::device_phases::DevicePhases;
 use crate::image::Image;
@@ -63,7 +63,8 @@ pub(crate) struct Finished {
     info: DeviceInfo,
     callable: CallableHandle,
     config: CallConfig,
-    result: Result<(Outcome, Capture)>,
+    capture: Capture,
+    result: Result<Outcome>,
 }
 
 impl Prepared {
@@ -104,7 +105,8 @@ impl Prepared {
             info,
             callable,
             config,
-            result: result.map(|outcome| (outcome, capture)),
+            capture,
+            result,
         }
     }
 }
@@ -117,7 +119,7 @@ impl Run {
         progress: Option<&Mutex<Progress>>,
     ) -> Result<Outcome> {
         let (layout, arena, device) = (&self.image.layout, &*self.arena, &self.runner.device);
-        capture.start(device)?;
+        capture.start(device, layout)?;
         let (start, launched_at) = (markers.open(), Instant::now());
         let launched = self.launch(turn)?;
         // While the device works, and before anything that could crash the process.
@@ -132,6 +134,7 @@ impl Run {
             markers.device_spans(phases.spans(device.info.chip.counter_hz));
         }
         if let Some(fault) = self.fault()? {
+            self.salvage(capture);
             return Err(fault);
         }
         let tasks = arena.load(Layout::TOTAL)?.saturating_sub(1);
@@ -184,6 +187,12 @@ impl Run {
         )))
     }
 
+    fn salvage(&self, capture: &mut Capture) {
+        if let Err(cause) = capture.salvage((&self.arena, &self.image.layout)) {
+            log::debug!("the failed run's last records cannot be read: {cause}");
+        }
+    }
+
     /// Puts what the runtime latched, if anything, before the error of a failed wait.
     fn explain(&self, then: Error) -> Error {
         match self.fault() {
@@ -213,7 +222,10 @@ impl Launched<'_> {
         let result = self.watch(capture, progress);
         match &result {
             Ok(()) => self.has_stopped = true,
-            Err(error) => self.run.runner.device.abandon(error.to_string()),
+            Err(error) => {
+                self.run.salvage(capture);
+                self.run.runner.device.abandon(error.to_string());
+            }
         }
         result
     }
@@ -238,6 +250,9 @@ impl Launched<'_> {
                 *lock(progress) = run.progress()?;
             }
             if let Some(fault) = run.fault()? {
+                if failed_at.is_none() {
+                    run.salvage(capture);
+                }
                 // After any other fault, kernels in flight have their usual time to return.
                 let timed_out = fault.status() == Some(Status::SchedulerTimeout);
                 let limit = if timed_out {
@@ -278,21 +293,24 @@ impl Finished {
             info,
             callable,
             config,
+            capture,
             result,
         } = self;
-        if config.has_diagnostics() {
-            let has_host_phases = result
-                .as_ref()
-                .is_ok_and(|(_, capture)| capture.has_host_phases());
-            capture::set_aside_stale(&config, result.is_ok(), has_host_phases);
+        let start = Instant::now();
+        match result {
+            result if !config.has_diagnostics() => result,
+            Ok(outcome) => {
+                let lost_records = capture.write(&info, callable.callable(), None)?;
+                Ok(Outcome {
+                    lost_records,
+                    write_time: start.elapsed(),
+                    ..outcome
+                })
+            }
+            Err(error) => {
+                capture.write_partial(&info, callable.callable(), &error);
+                Err(error)
+            }
         }
-        let (mut outcome, capture) = result?;
-        if config.has_diagnostics() {
-            let start = Instant::now();
-            outcome.lost_records =
-                capture.write(&config.output_prefix, &info, callable.callable())?;
-            outcome.write_time = start.elapsed();
-        }
-        Ok(outcome)
     }
 }

@@ -125,39 +125,39 @@ impl DeviceRunner {
         };
         let code = callable.load(device, self.config.runtime)?;
         let lay_out = |run| Image::new(run, &code, &staged, &args.scalars);
-        let (image, arena, heaps, capture, scheduler_reason) =
-            if description.mode() == Mode::HostBuilt {
-                let build = Build {
-                    runner: &self,
-                    ticket: &ticket,
-                    callable,
-                    args,
-                    staged: &staged,
-                    inv,
-                };
-                let built = build
-                    .run(&mut slot, description, lay_out)
-                    .inspect_err(|error| {
-                        markers.close_run(started, &identity, Some(error));
-                        if config.has_diagnostics() {
-                            capture::set_aside_stale(config, false, false);
-                        }
-                    })?;
-                (
-                    built.image,
-                    built.arena,
-                    vec![built.heap],
-                    built.capture,
-                    built.scheduler_reason,
-                )
-            } else {
-                let mut image = lay_out(description)?;
-                let (arena, heaps) = self.reserve(&image.layout)?;
-                image.place(arena.addr, std::array::from_fn(|ring| heaps[ring].addr));
-                markers.close(spans::BIND_PREBUILT, start, "");
-                let capture = Capture::new(&image.layout);
-                (image, arena, heaps, capture, None)
+        let mut capture = Capture::new(description, config);
+        let (image, arena, heaps, scheduler_reason) = if description.mode() == Mode::HostBuilt {
+            let build = Build {
+                runner: &self,
+                ticket: &ticket,
+                callable,
+                args,
+                staged: &staged,
+                inv,
             };
+            let built = match build.run((&mut slot, &mut capture), description, lay_out) {
+                Ok(built) => built,
+                Err(error) => {
+                    markers.close_run(started, &identity, Some(&error));
+                    if config.has_diagnostics() {
+                        capture.write_partial(&device.info, callable.callable(), &error);
+                    }
+                    return Err(error);
+                }
+            };
+            (
+                built.image,
+                built.arena,
+                vec![built.heap],
+                built.scheduler_reason,
+            )
+        } else {
+            let mut image = lay_out(description)?;
+            let (arena, heaps) = self.reserve(&image.layout)?;
+            image.place(arena.addr, std::array::from_fn(|ring| heaps[ring].addr));
+            markers.close(spans::BIND_PREBUILT, start, "");
+            (image, arena, heaps, None)
+        };
         markers.close(spans::BIND, started, "");
 
         drop(slot);

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#define SIMPLER_STAMP he9112afe94677cb5
+#define SIMPLER_STAMP h6846ae4671e346a6
 #define SIMPLER_COMMAND_CLOSED 0x0u
 #define SIMPLER_COMMAND_IDLE 0x7FFFFFFDu
 #define SIMPLER_COMMAND_EXIT 0x7FFFFFF0u
@@ -13,17 +13,40 @@
 #define SIMPLER_COND_FIN 0x80000000u
 #define SIMPLER_KIND_AIC 0x0u
 #define SIMPLER_KIND_AIV 0x1u
-#define SIMPLER_HANDSHAKES_OFFSET 0x700u
+#define SIMPLER_HANDSHAKES_OFFSET 0x780u
 #define SIMPLER_PHYSICAL_ID_MASK 0xFFFu
 #define SIMPLER_A2A3_COUNTER_HZ 0x2FAF080u
 #define SIMPLER_A5_COUNTER_HZ 0x3B9ACA00u
+#define SIMPLER_A5_PMU_BASE 0x4200u
+#define SIMPLER_A5_PMU_READS(read) \
+    read(counters[0], 0x10) \
+    read(counters[1], 0x18) \
+    read(counters[2], 0x20) \
+    read(counters[3], 0x28) \
+    read(counters[4], 0x30) \
+    read(counters[5], 0x38) \
+    read(counters[6], 0x40) \
+    read(counters[7], 0x48) \
+    read(counters[8], 0x50) \
+    read(counters[9], 0x54) \
+    read(total[0], 0x60) read(total[1], 0x64)
+
+struct simpler_context {
+    uint8_t private_0[24];
+    uint64_t window;
+    uint8_t private_32[32];
+    uint32_t counters[10];
+    uint32_t total[2];
+    uint8_t private_112[16];
+};
+static_assert(sizeof(simpler_context) == 128);
 
 struct simpler_run {
     uint8_t private_0[16];
     uint64_t sync_base;
-    uint8_t private_24[184];
+    uint8_t private_24[192];
 };
-static_assert(sizeof(simpler_run) == 208);
+static_assert(sizeof(simpler_run) == 216);
 
 struct simpler_handshake {
     uint8_t private_0[4];
@@ -40,7 +63,8 @@ struct simpler_payload {
     uint8_t private_8[2];
     uint16_t tensors;
     uint8_t private_12[2];
-    uint16_t timed;
+    uint8_t timed;
+    uint8_t counted;
     uint8_t private_16[8];
     uint64_t receive;
     uint64_t start;

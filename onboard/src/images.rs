@@ -12,7 +12,7 @@ use simpler_host::{CodeFile, Error, Result};
 
 use crate::elf::Elf;
 
-pub(crate) const STAMP: Stamp = Stamp::new(cfg!(feature = "dfx"));
+pub(crate) const STAMP: Stamp = Stamp::CURRENT;
 const VARIABLE: &str = "SIMPLER_IMAGES_PATH";
 
 /// The folder that `scripts/build-images.sh` has filled.
@@ -36,7 +36,7 @@ fn feature_list(stamp: Stamp) -> String {
 
 /// The command that builds images for this build.
 fn remedy() -> String {
-    let flags = if STAMP == Stamp::new(true) {
+    let flags = if feature_list(STAMP) == "dfx" {
         String::new()
     } else {
         format!(" --features '{}'", feature_list(STAMP))
@@ -126,7 +126,7 @@ impl Images {
 
     pub(crate) fn load(&self, chip: &Chip) -> Result<ChipImages> {
         Ok(ChipImages {
-            bootstrap: self.library("bootstrap", &[BOOTSTRAP_ENTRY], Stamp::new(false))?,
+            bootstrap: self.library("bootstrap", &[BOOTSTRAP_ENTRY], Stamp::BARE)?,
             runtime: self.library("runtime", &[INIT_ENTRY, RUN_ENTRY], STAMP)?,
             resident: read(&self.folder.join(chip.name).join("resident.elf"), |elf| {
                 check_entries(elf, chip)

@@ -47,7 +47,9 @@ pub(crate) struct Session {
     allocations: HashMap<DeviceAddr, (Memory, Usage)>,
     loader: Loader,
     _window_table: Memory,
-    _windows: Windows,
+    /// Mapped for the first run that counts.
+    pmu_table: Option<Memory>,
+    windows: Windows,
     pub(crate) context: Rc<Context>,
     pub(crate) info: DeviceInfo,
     /// All but the arena's address.
@@ -101,6 +103,7 @@ impl Session {
             args: RunArgs {
                 arena: 0,
                 windows: window_table.addr().0,
+                pmu_windows: 0,
                 cpus,
                 chip: place as u32,
                 device: logical_id,
@@ -123,7 +126,8 @@ impl Session {
             allocations: HashMap::new(),
             loader: Loader::default(),
             _window_table: window_table,
-            _windows: windows,
+            pmu_table: None,
+            windows,
             context,
             stream_timeout: config.stream_timeout,
         })
@@ -174,6 +178,14 @@ impl Session {
         if self.loader.has_new_kernel && self.has_launched && self.info.chip.name == Chip::A2A3.name
         {
             self.core_stream = Stream::new(&self.context)?;
+        }
+        if run.pmu != 0 && self.pmu_table.is_none() {
+            let table = self.windows.pmu_table(&self.info.chip)?;
+            self.args.pmu_windows = self
+                .pmu_table
+                .insert(Memory::holding(&self.context, table.as_bytes())?)
+                .addr()
+                .0;
         }
         let resident = match &mut self.resident {
             Some(resident) => resident,

@@ -111,7 +111,7 @@ impl Windows {
             table,
         };
         let block = (*chip != Chip::A5)
-            .then(|| windows.map_block())
+            .then(|| windows.map_block(hal::ADDR_MAP_TYPE_REG_AIC_CTRL))
             .transpose()?;
         for cluster in 0..chip.physical_cores / 3 {
             let base = match block {
@@ -127,8 +127,21 @@ impl Windows {
         Ok(windows)
     }
 
-    /// Maps all of an a2a3's windows, and returns their base and the bitmap of working clusters.
-    fn map_block(&self) -> Result<(u64, u64)> {
+    /// The table of the cores' PMU windows. An a2a3 has those in a block of their own.
+    pub(crate) fn pmu_table(&self, chip: &Chip) -> Result<Vec<u64>> {
+        let mut table = self.table.clone();
+        if !chip.pmu.is_read_by_core {
+            let (base, _) = self.map_block(hal::ADDR_MAP_TYPE_REG_AIC_PMU_CTRL)?;
+            for (cluster, lane) in (0..chip.physical_cores).map(|core| (core / 3, core % 3)) {
+                table[chip.physical_id(cluster, lane) as usize] =
+                    base + u64::from(cluster) * CLUSTER_STRIDE + u64::from(lane) * CORE_STRIDE;
+            }
+        }
+        Ok(table)
+    }
+
+    /// Maps a block of an a2a3's windows, and returns its base and the bitmap of working clusters.
+    fn map_block(&self, addr_type: u32) -> Result<(u64, u64)> {
         let (api, hal) = (&self.context, self.context.hal()?);
         let query = needed(
             hal.halGetDeviceInfoByBuff,
@@ -148,7 +161,7 @@ impl Windows {
             )
         })?;
         let mut request = hal::AddrMapInPara {
-            addr_type: hal::ADDR_MAP_TYPE_REG_AIC_CTRL,
+            addr_type,
             devid: self.logical_id,
         };
         let mut answer = hal::AddrMapOutPara::default();

@@ -16,7 +16,7 @@ use crate::code::Table;
 use crate::gang::{Barrier, Locals};
 use crate::memory::AddressSpace;
 use crate::silicon::Silicon;
-use crate::{virtual_time, wall};
+use crate::{Marks, virtual_time, wall};
 
 /// A launch that ends within this is faster on the orchestrator's thread alone.
 const HEAD_START: Duration = Duration::from_micros(100);
@@ -50,7 +50,7 @@ impl Launch {
         (chip, simulation): (Chip, Simulation),
         (memory, arena): (Arc<AddressSpace>, DeviceAddr),
         code: (Arc<Table>, Arc<Callable>),
-        locals: Arc<Locals>,
+        (locals, marks): (Arc<Locals>, Option<Marks>),
     ) -> Result<Self> {
         let mapping = Arc::clone(memory.find(arena, size_of::<RunDescription>())?.0);
         let layout = Layout::new(mapping.words().read(Word(0)))
@@ -65,7 +65,7 @@ impl Launch {
                     Clock::Virtual(virtual_time::Shared::new(&chip, &layout, seed))
                 }
             },
-            silicon: Silicon::new((chip, layout), mapping, code),
+            silicon: Silicon::new((chip, layout), mapping, code, marks),
             _memory: memory,
             locals,
             barriers: Mutex::default(),

@@ -7,7 +7,9 @@ mod code;
 mod crash;
 mod gang;
 mod launch;
+mod marks;
 mod memory;
+mod pmu;
 mod silicon;
 mod threads;
 mod virtual_time;
@@ -32,6 +34,8 @@ use crate::launch::{Clock, Launch};
 use crate::memory::AddressSpace;
 use crate::threads::Threads;
 
+pub use marks::{Marks, Section};
+
 /// One simulated chip.
 #[derive(Debug)]
 pub struct Simulator {
@@ -45,6 +49,7 @@ pub struct Simulator {
     /// The nanoseconds that the latest launch has taken on the virtual clock.
     elapsed: Mutex<Option<Arc<AtomicU64>>>,
     threads: Threads,
+    marks: Option<Marks>,
 }
 
 impl Simulator {
@@ -70,7 +75,14 @@ impl Simulator {
             locals,
             elapsed,
             threads,
+            marks: None,
         })
+    }
+
+    /// Has every kernel leave its sections in `marks`. That needs the `dfx` feature.
+    pub fn with_marks(mut self, marks: Marks) -> Self {
+        self.marks = Some(marks);
+        self
     }
 
     fn memory(&self) -> Arc<AddressSpace> {
@@ -136,7 +148,7 @@ impl Backend for Simulator {
                 (self.chip, self.simulation),
                 memory,
                 code,
-                Arc::clone(&self.locals),
+                (Arc::clone(&self.locals), self.marks.clone()),
             )
         }?;
         if let Clock::Virtual(clock) = &launch.clock {

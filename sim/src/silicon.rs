@@ -4,9 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use simpler_abi::features::DFX;
+use simpler_abi::pmu::Counts;
 use simpler_abi::protocol::{self, Call, Dispatch, Part, payload};
 use simpler_abi::{Chip, CoreId, DeviceAddr, Layout, Memory, Mode, Register, Step, TaskId, Word};
-use simpler_aicore::{Core, CoreHardware, CoreScheduler, KernelHardware, call_kernel_from_payload};
+use simpler_aicore::{
+    Core, CoreHardware, CoreScheduler, KernelHardware, Probe, call_kernel_from_payload,
+};
 use simpler_graph::{Error, OrchestratorHardware, Result};
 use simpler_host::Callable;
 use simpler_host::guard::guarded;
@@ -14,7 +18,9 @@ use simpler_host::guard::guarded;
 use crate::code::{Entry, Table};
 use crate::crash::{self, Suspect};
 use crate::gang::Membership;
+use crate::marks::{Marks, Tracer};
 use crate::memory::Mapping;
+use crate::pmu::Unit;
 
 /// One core's registers.
 #[derive(Debug, Default)]
@@ -47,6 +53,9 @@ pub(crate) struct Silicon {
     pub(crate) windows: Vec<Window>,
     /// By core id.
     physical_ids: Vec<u32>,
+    /// By physical id, if the run counts.
+    pub(crate) units: Vec<Unit>,
+    marks: Option<Marks>,
 }
 
 impl Silicon {
@@ -54,6 +63,7 @@ impl Silicon {
         (chip, layout): (Chip, Layout),
         arena: Arc<Mapping>,
         (code, callable): (Arc<Table>, Arc<Callable>),
+        marks: Option<Marks>,
     ) -> Self {
         let mut windows: Vec<_> = (0..chip.physical_cores)
             .map(|_| Window::default())
@@ -70,7 +80,14 @@ impl Silicon {
             physical_id
         };
         let physical_ids = width.core_ids().map(wire).collect();
+        let counted = if layout.run.pmu == 0 {
+            0
+        } else {
+            chip.physical_cores
+        };
         Self {
+            units: (0..counted).map(|_| Unit::default()).collect(),
+            marks,
             chip,
             layout,
             code,
@@ -116,12 +133,57 @@ impl Silicon {
         })
     }
 
-    /// Runs the kernel of the payload at `at`, which `core` reads through `memory`.
+    /// The PMU of `core`, in a run that counts.
+    pub(crate) fn unit_of(&self, core: CoreId) -> &Unit {
+        &self.units[self.physical_ids[core.0 as usize] as usize]
+    }
+
+    pub(crate) fn take_counts(&self, core: CoreId) -> Counts {
+        self.chip
+            .pmu
+            .take(|at| self.unit_of(core).read(&self.chip, at))
+    }
+
+    /// Runs the kernel of the payload at `at`, which `core` reads through `memory`. `declared` gives
+    /// the nanoseconds that it has then taken on a clock of its own, if it has one.
     #[inline]
     pub(crate) fn run_kernel(
         &self,
         (core, memory): (CoreId, &(impl Memory + ?Sized)),
-        hw: &impl KernelHardware,
+        (hw, declared): (&impl KernelHardware, impl FnOnce() -> Option<u64>),
+        (call, at): (Call, Word),
+        local: &mut [u8],
+    ) -> Result {
+        let is_traced = DFX && (call.counted != 0 || self.marks.is_some());
+        let kind = || self.layout.run.width().kind(core);
+        let tracer = is_traced.then(|| {
+            Box::new(Tracer::start(
+                (core, kind()),
+                call.kernel,
+                self.marks.as_ref(),
+            ))
+        });
+        let result = self.call(
+            (core, memory),
+            (hw, tracer.as_deref().map(|it| it as &dyn Probe)),
+            (call, at),
+            local,
+        );
+        let (sums, declared) = (tracer.map(|tracer| tracer.finish()), declared());
+        if let Some(sums) = sums
+            && call.counted != 0
+        {
+            self.unit_of(core)
+                .count((&self.chip, kind()), &sums, declared);
+        }
+        result
+    }
+
+    #[inline]
+    fn call(
+        &self,
+        (core, memory): (CoreId, &(impl Memory + ?Sized)),
+        (hw, probe): (&impl KernelHardware, Option<&dyn Probe>),
         (call, at): (Call, Word),
         local: &mut [u8],
     ) -> Result {
@@ -136,7 +198,7 @@ impl Silicon {
             Some(Entry::Kernel(function)) => guarded(|| {
                 let payload = (memory, DeviceAddr(self.layout.run.arena), at);
                 // SAFETY: the core loop calls this only with the payload of a task just posted.
-                unsafe { call_kernel_from_payload((function, call), hw, payload, local) }
+                unsafe { call_kernel_from_payload((function, call), (hw, probe), payload, local) }
             }),
             Some(Entry::Foreign(function)) => {
                 let args = &self.arena()[at.0..at.0 + payload::WORDS][payload::ARGS..];

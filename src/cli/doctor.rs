@@ -102,11 +102,11 @@ fn settings(is_for_npu: bool) -> Vec<Setting> {
     let features = [
         ("sim", cfg!(feature = "sim")),
         ("onboard", cfg!(feature = "onboard")),
-        ("dfx", cfg!(feature = "dfx")),
         ("host-strace", cfg!(feature = "host-strace")),
     ];
     let features: Vec<_> = features
         .into_iter()
+        .chain(simpler_abi::features::ALL)
         .filter_map(|(name, is_on)| is_on.then_some(name))
         .collect();
     let ours = [

@@ -14,6 +14,11 @@ GETTER(block_index) GETTER(block_count) GETTER(subblock_id) GETTER(subblock_coun
 
 void standin_set_cond(uint64_t value) { hook("set_cond", value, 0); }
 void standin_set_sync_base(uint64_t value) { hook("set_sync_base", value, 0); }
+uint64_t standin_control() { return hook("control", 0, 0); }
+void standin_set_control(uint64_t value) { hook("set_control", value, 0); }
+int32_t standin_load_register(int32_t *base, int16_t offset) {
+    return hook("load_register", reinterpret_cast<uint64_t>(base) + offset, 0);
+}
 void standin_dsb() { hook("dsb", 0, 0); }
 void standin_dcci(const void *line, int entire, int) { hook("dcci", reinterpret_cast<uint64_t>(line), entire); }
 }

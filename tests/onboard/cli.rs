@@ -236,7 +236,7 @@ fn a_missing_library_or_symbol_is_named() {
 fn a_stale_or_damaged_image_is_refused_by_name_before_cann_is_called() {
     type Edit = fn(Vec<u8>) -> Vec<u8>;
     fn restamp(mut bytes: Vec<u8>, at: usize) -> Vec<u8> {
-        let stamp = simpler_abi::images::Stamp::new(true);
+        let stamp = simpler_abi::images::Stamp::CURRENT;
         let stamp = [stamp.layout, stamp.features]
             .map(u64::to_le_bytes)
             .concat();

@@ -1,5 +1,7 @@
 //! The matrix product that stands in for the cube unit.
 
+use simpler_abi::pmu::Pipe;
+use simpler_aicore::{Amount, Kernel};
 use simpler_graph::{Error, Result};
 
 /// How the right-hand matrix is stored.
@@ -13,6 +15,7 @@ pub(crate) enum Right {
 
 /// Sets `c [m, n]` to `a [m, k]` times `b`. All are row-major.
 pub(crate) fn gemm(
+    kernel: &Kernel<'_>,
     [m, k, n]: [usize; 3],
     a: &[f32],
     (b, right): (&[f32], Right),
@@ -30,11 +33,12 @@ pub(crate) fn gemm(
         Right::Transposed => (1, row_a),
     };
     let (a, b, c) = (a.as_ptr(), b.as_ptr(), c.as_mut_ptr());
+    let operations = Amount::Operations(2 * m as u64 * k as u64 * n as u64);
     // SAFETY: the sizes were checked, and with these strides each matrix is exactly its slice.
-    unsafe {
+    kernel.section(Pipe::Cube, operations, || unsafe {
         matrixmultiply::sgemm(
             m, k, n, 1.0, a, row_a, 1, b, row_b, column_b, 0.0, c, row_c, 1,
         )
-    };
+    });
     Ok(())
 }

@@ -17,7 +17,8 @@ pub mod vector;
 use core::ops::Range;
 
 use simpler_abi::CoreKind;
-use simpler_aicore::KernelFn;
+use simpler_abi::pmu::Pipe;
+use simpler_aicore::{Amount, Kernel, KernelFn};
 use simpler_graph::OrchestrationFn;
 
 /// `f32`s in a cache line.
@@ -32,6 +33,11 @@ pub struct Program {
     pub orchestration: OrchestrationFn,
     /// Each kernel's function id, name, core kind and code.
     pub kernels: &'static [(u16, &'static str, CoreKind, KernelFn)],
+}
+
+/// Does `work`, which is so many operations on the vector unit.
+fn on_vector_unit<T>(k: &Kernel<'_>, operations: usize, work: impl FnOnce() -> T) -> T {
+    k.section(Pipe::Vector, Amount::Operations(operations as u64), work)
 }
 
 /// `0..len` in pieces of at most `size`.

@@ -10,7 +10,7 @@ use simpler_aicore::Kernel;
 use simpler_graph::{Error, Orchestration, Result, Task, Tensor};
 
 use crate::gemm::{Right, gemm};
-use crate::{LINE_FLOATS, Program, pieces};
+use crate::{LINE_FLOATS, Program, on_vector_unit, pieces};
 
 const PRODUCT: u16 = 0;
 const ACCUMULATE: u16 = 1;
@@ -80,6 +80,7 @@ fn product(k: &Kernel<'_>) -> Result {
     let ([rows, inner], [_, columns]) = (a.dims()?, b.dims()?);
     let tile = k.tile(c.len())?;
     gemm(
+        k,
         [rows, inner, columns],
         k.load(&a)?,
         (k.load(&b)?, Right::Plain),
@@ -97,7 +98,9 @@ fn accumulate(k: &Kernel<'_>) -> Result {
         let sum = sum.index(row)?;
         k.load_into(&sum, x)?;
         k.load_into(&part.index(row)?, y)?;
-        x.iter_mut().zip(&*y).for_each(|(x, y)| *x += y);
+        on_vector_unit(k, columns, || {
+            x.iter_mut().zip(&*y).for_each(|(x, y)| *x += y)
+        });
         k.store(&sum, x)?;
     }
     Ok(())

@@ -10,11 +10,12 @@
 use half::bf16;
 use simpler_abi::CoreKind::{Aic, Aiv};
 use simpler_abi::DataType::{Bfloat16, Float32};
-use simpler_aicore::Kernel;
+use simpler_abi::pmu::Pipe;
+use simpler_aicore::{Amount, Kernel};
 use simpler_graph::{Error, Orchestration, Result, Task, Tensor};
 
-use crate::Program;
 use crate::gemm::{Right, gemm};
+use crate::{Program, on_vector_unit};
 
 const QK: u16 = 0;
 const SOFTMAX: u16 = 1;
@@ -114,9 +115,15 @@ fn attend<'run>(
 
 fn load_widened<'call>(k: &Kernel<'call>, tensor: &Tensor<'_>) -> Result<&'call [f32]> {
     let (narrow, wide) = (k.load::<bf16>(tensor)?, k.tile(tensor.len())?);
-    for (wide, narrow) in wide.iter_mut().zip(narrow) {
-        *wide = f32::from_bits(u32::from(narrow.to_bits()) << 16);
-    }
+    k.section(
+        Pipe::Mte1,
+        Amount::Bytes(size_of_val(narrow) as u64),
+        || {
+            for (wide, narrow) in wide.iter_mut().zip(narrow) {
+                *wide = f32::from_bits(u32::from(narrow.to_bits()) << 16);
+            }
+        },
+    );
     Ok(wide)
 }
 
@@ -125,6 +132,7 @@ fn multiply(k: &Kernel<'_>, right: Right) -> Result {
     let ([rows, inner], [_, columns]) = (a.dims()?, c.dims()?);
     let tile = k.tile(c.len())?;
     gemm(
+        k,
         [rows, inner, columns],
         load_widened(k, &a)?,
         (load_widened(k, &b)?, right),
@@ -138,17 +146,20 @@ fn softmax(k: &Kernel<'_>) -> Result {
     let [heads, used] = scores.dims()?;
     let (scores, weights) = (k.load::<f32>(&scores)?, k.tile::<bf16>(heads * used)?);
     let scale = k.tile::<f32>(2 * heads)?;
-    for head in 0..heads {
-        let (scores, weights) = (
-            &scores[head * used..][..used],
-            &mut weights[head * used..][..used],
-        );
-        let largest = scores.iter().copied().fold(f32::MIN, f32::max);
-        for (weight, score) in weights.iter_mut().zip(scores) {
-            *weight = bf16::from_f32(libm::expf(score - largest));
+    on_vector_unit(k, 4 * heads * used, || {
+        for head in 0..heads {
+            let (scores, weights) = (
+                &scores[head * used..][..used],
+                &mut weights[head * used..][..used],
+            );
+            let largest = scores.iter().copied().fold(f32::MIN, f32::max);
+            for (weight, score) in weights.iter_mut().zip(scores) {
+                *weight = bf16::from_f32(libm::expf(score - largest));
+            }
+            (scale[head], scale[heads + head]) =
+                (largest, weights.iter().map(|w| w.to_f32()).sum());
         }
-        (scale[head], scale[heads + head]) = (largest, weights.iter().map(|w| w.to_f32()).sum());
-    }
+    });
     k.store(&weights_out, weights)?;
     k.store(&scale_out, scale)
 }
@@ -161,18 +172,21 @@ fn update(k: &Kernel<'_>) -> Result {
     let is_first = k.scalar::<u8>(0)? != 0;
     if !is_first {
         let (old_scale, old_sum) = (k.load::<f32>(&scale_io)?, k.load::<f32>(&sum_io)?);
-        for head in 0..heads {
-            let largest = scale[head].max(old_scale[head]);
-            let [new, old] = [scale[head], old_scale[head]].map(|own| libm::expf(own - largest));
-            scale[head] = largest;
-            scale[heads + head] = new * scale[heads + head] + old * old_scale[heads + head];
-            for (x, y) in sum[head * dim..][..dim]
-                .iter_mut()
-                .zip(&old_sum[head * dim..])
-            {
-                *x = new * *x + old * y;
+        on_vector_unit(k, 3 * heads * dim, || {
+            for head in 0..heads {
+                let largest = scale[head].max(old_scale[head]);
+                let [new, old] =
+                    [scale[head], old_scale[head]].map(|own| libm::expf(own - largest));
+                scale[head] = largest;
+                scale[heads + head] = new * scale[heads + head] + old * old_scale[heads + head];
+                for (x, y) in sum[head * dim..][..dim]
+                    .iter_mut()
+                    .zip(&old_sum[head * dim..])
+                {
+                    *x = new * *x + old * y;
+                }
             }
-        }
+        });
     }
     if k.tensor_count() == 4 {
         k.store(&scale_io, scale)?;

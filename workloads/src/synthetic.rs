@@ -9,7 +9,8 @@ use core::ops::Range;
 use core::time::Duration;
 
 use simpler_abi::CoreKind::Aiv;
-use simpler_aicore::Kernel;
+use simpler_abi::pmu::Pipe;
+use simpler_aicore::{Amount, Kernel};
 use simpler_graph::{Error, Orchestration, Result, Task};
 
 use crate::Program;
@@ -126,7 +127,8 @@ fn step(k: &Kernel<'_>) -> Result {
         let others = k.load::<u64>(&k.tensor(1)?)?.iter().step_by(CELL);
         line[0] = others.fold(line[0], |sum, other| sum.wrapping_add(*other));
     }
-    k.spend(Duration::from_nanos(k.scalar(1)?));
+    let duration = Duration::from_nanos(k.scalar(1)?);
+    k.section(Pipe::Scalar, Amount::Nothing, || k.spend(duration));
     line[0] = mix(line[0], k.scalar(0)?);
     k.store(&cell, &line)
 }

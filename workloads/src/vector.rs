@@ -6,7 +6,7 @@ use simpler_abi::CoreKind::Aiv;
 use simpler_aicore::Kernel;
 use simpler_graph::{Orchestration, Result, Task};
 
-use crate::{Program, pieces};
+use crate::{Program, on_vector_unit, pieces};
 
 const ADD: u16 = 0;
 const ADD_SCALAR: u16 = 1;
@@ -36,12 +36,24 @@ fn orchestrate(o: &mut Orchestration<'_>) -> Result {
             .submit(Task::aiv(ADD_SCALAR).input(&c).output_like(&c).scalar(1f32))?
             .outputs()?;
         let [e] = o
-            .submit(Task::aiv(ADD_SCALAR).input(&c).output_like(&c).scalar(2f32))?
+            .submit(
+                Task::aiv(ADD_SCALAR)
+                    .input(&c)
+                    .output_like(&c)
+                    .scalar(2f32)
+                    .dump_scalar(),
+            )?
             .outputs()?;
         let [g] = o
             .submit(Task::aiv(MUL).input(&d).input(&e).output_like(&c))?
             .outputs()?;
-        o.submit(Task::aiv(ADD).input(&g).input(&c).output_existing(&f))?;
+        o.submit(
+            Task::aiv(ADD)
+                .input(&g)
+                .input(&c)
+                .output_existing(&f)
+                .dump_tensor(),
+        )?;
         Ok(())
     })
 }
@@ -53,9 +65,11 @@ fn combine(k: &Kernel<'_>, operation: impl Fn(f32, f32) -> f32) -> Result {
         let (x, y) = (&mut x[..piece.len()], &mut y[..piece.len()]);
         k.load_into(&a.slice(0, piece.clone())?, x)?;
         k.load_into(&b.slice(0, piece.clone())?, y)?;
-        x.iter_mut()
-            .zip(y)
-            .for_each(|(x, y)| *x = operation(*x, *y));
+        on_vector_unit(k, x.len(), || {
+            x.iter_mut()
+                .zip(y)
+                .for_each(|(x, y)| *x = operation(*x, *y))
+        });
         k.store(&out.slice(0, piece)?, x)?;
     }
     Ok(())
@@ -67,7 +81,7 @@ fn add_scalar(k: &Kernel<'_>) -> Result {
     for piece in pieces(out.len(), TILE) {
         let x = &mut x[..piece.len()];
         k.load_into(&a.slice(0, piece.clone())?, x)?;
-        x.iter_mut().for_each(|x| *x += addend);
+        on_vector_unit(k, x.len(), || x.iter_mut().for_each(|x| *x += addend));
         k.store(&out.slice(0, piece)?, x)?;
     }
     Ok(())

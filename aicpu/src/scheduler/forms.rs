@@ -11,6 +11,7 @@ use simpler_abi::record::PhaseRecord;
 use simpler_abi::recorder::Recorder;
 use simpler_abi::{CoreId, CoreKind, CoreSet, Layout, Memory, Queue, TaskId, Work};
 use simpler_graph::ReadyQueues;
+use simpler_graph::clerk::Verdict;
 use simpler_graph::readiness::{Header, Slots};
 
 use super::Scheduler;
@@ -192,36 +193,49 @@ impl Scheduler {
         }
     }
 
-    /// Looks at some tasks of [`Queue::Other`], and returns whether there were any.
+    /// Looks at some tasks of [`Queue::Other`], and returns whether any moved.
     pub(super) fn settle(&mut self, hw: &impl SchedulerHardware) -> bool {
         let (memory, layout) = (hw.memory(), &self.layout);
-        let (slots, mut next, mut count) = (Slots::new(memory, layout), [TaskId::NONE], 0);
-        while count < SETTLED_A_PASS
-            && self.muster.waiting.is_none()
-            && !self.phase_records.must_wait(hw, 1)
-            && self.queues.take(memory, layout, Queue::Other, &mut next) > 0
-        {
-            let ([task], form) = (next, slots.header(next[0]).form);
-            count += 1;
-            if !slots.is_to_run(task, hw) {
-                if self.phase_records.is_on() {
-                    self.phase_records.push(
-                        hw,
-                        &PhaseRecord::marker(task, form, (hw.counter(), self.passes)),
-                    );
+        let slots = Slots::new(memory, layout);
+        for count in 0..SETTLED_A_PASS {
+            if self.muster.waiting.is_some() || self.phase_records.must_wait(hw, 1) {
+                return count > 0;
+            }
+            let mut next = [TaskId::NONE];
+            let take = || {
+                (self.queues.take(memory, layout, Queue::Other, &mut next) > 0).then_some(next[0])
+            };
+            match self.clerk.next(hw, &slots, take) {
+                None | Some(Verdict::Waiting) => return count > 0,
+                Some(Verdict::Dumping) => break,
+                Some(Verdict::Run(task)) if slots.extras(task).options.sync_start != 0 => {
+                    self.muster.waiting = Some(task)
                 }
-                hw.charge(Work::Complete);
-                slots.complete(task, |ready| {
+                Some(Verdict::Run(task)) => {
                     self.queues
-                        .push(memory, layout, slots.header(ready).queue, ready)
-                });
-                self.completed += 1;
-            } else if slots.extras(task).options.sync_start != 0 {
-                self.muster.waiting = Some(task);
-            } else {
-                self.queues.push(memory, layout, form.queue(), task);
+                        .push(memory, layout, slots.header(task).form.queue(), task)
+                }
+                Some(verdict @ (Verdict::Skip(task) | Verdict::Complete(task))) => {
+                    if self.phase_records.is_on() && verdict == Verdict::Skip(task) {
+                        self.phase_records.push(
+                            hw,
+                            &PhaseRecord::marker(
+                                task,
+                                slots.header(task).form,
+                                (hw.counter(), self.passes),
+                            ),
+                        );
+                    }
+                    hw.charge(Work::Complete);
+                    let ready = |task| {
+                        self.queues
+                            .push(memory, layout, slots.header(task).queue, task)
+                    };
+                    self.counters.walked(slots.complete(task, ready));
+                    self.completed += 1;
+                }
             }
         }
-        count > 0
+        true
     }
 }

@@ -1,6 +1,7 @@
 //! A scheduler's life: it greets its cores, waits at the gate, makes passes until the run is over or
 //! stuck, and stops its cores.
 
+mod counters;
 mod forms;
 mod lifecycle;
 mod pass;
@@ -8,18 +9,20 @@ mod pass;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use simpler_abi::phase::Phase;
-use simpler_abi::record::{Milestone, PhaseRecord, TaskRecord};
+use simpler_abi::record::{Milestone, PhaseRecord, PmuRecord, TaskRecord};
 use simpler_abi::recorder::{Active, Recorder};
 use simpler_abi::{
     CoreId, CoreSet, Cycles, Fault, Layout, Memory, Mode, Queue, Stall, Status, Step, Stream,
     TaskId,
 };
 use simpler_graph::ReadyQueues;
+use simpler_graph::clerk::Clerk;
 
 use crate::board::{Occupancy, Progress};
 use crate::cores::{Cores, SchedulerHardware};
 use crate::phases::Phases;
 use crate::watchdog::Watchdog;
+use counters::Counters;
 use forms::Muster;
 use lifecycle::Lifecycle;
 
@@ -53,6 +56,9 @@ pub struct Scheduler {
     watchdog: Watchdog,
     phases: Phases,
     lifecycle: Lifecycle,
+    clerk: Clerk,
+    counters: Counters,
+    pmu_records: Active<PmuRecord>,
     task_records: Active<TaskRecord>,
     phase_records: Active<PhaseRecord>,
 }
@@ -73,6 +79,9 @@ impl Scheduler {
             watchdog: Watchdog::new(Cycles(layout.run.scheduler_timeout)),
             phases: Phases::new(layout, thread),
             lifecycle: Lifecycle::new(layout),
+            clerk: Clerk::new(layout, thread),
+            counters: Counters::default(),
+            pmu_records: Active::open(layout, Stream::Pmu(thread)),
             task_records: Active::open(layout, Stream::Tasks(thread)),
             phase_records: Active::open(layout, Stream::Phases(thread)),
         }
@@ -101,7 +110,10 @@ impl Scheduler {
                     .mark(hw, &[], &[Phase::GraphBuild, Phase::Sched]);
                 match self.layout.run.mode() {
                     Mode::OnCores => self.start_bootstrap(hw),
-                    _ => self.enter(State::Running),
+                    _ => {
+                        self.counters.start(hw, &self.layout);
+                        self.enter(State::Running)
+                    }
                 }
             }
             State::Bootstrapping => self.await_bootstrap(hw),
@@ -213,6 +225,14 @@ impl Scheduler {
     fn stop(&mut self, hw: &impl SchedulerHardware) -> Step {
         self.phases
             .mark(hw, &[Phase::Sched, Phase::GraphBuild], &[]);
+        self.counters
+            .report(hw, &self.layout, (self.thread, self.passes, self.completed));
+        if Fault::is_raised(hw.memory()) {
+            // The host reads from them which tasks were in flight.
+            let mailboxes = self.layout.mailboxes();
+            hw.memory()
+                .publish_to_host(mailboxes.start, mailboxes.end.0 - mailboxes.start.0);
+        }
         let left = hw.memory().update(Layout::LEFT, |left| left + 1) + 1;
         if left == self.layout.run.schedulers() as u64 {
             self.phases.mark(hw, &[], &[Phase::PostOrch]);
@@ -232,6 +252,9 @@ impl Scheduler {
             .reach(hw, Milestone::ExitAcknowledged, dismissed - open);
         if !open.is_empty() && !self.has_given_up_on(hw, open) {
             return Step::Idle;
+        }
+        if self.layout.run.pmu != 0 {
+            self.cores.stop_counting(hw);
         }
         self.write_lifecycle(hw);
         self.phases

@@ -5,10 +5,12 @@ use core::sync::atomic::Ordering::Relaxed;
 use simpler_abi::protocol::payload;
 use simpler_abi::record::PhaseRecord;
 use simpler_abi::recorder::Recorder;
-use simpler_abi::{CoreId, CoreKind, CoreSet, Cycles, LINE, Layout, Memory, TaskId, Work};
+use simpler_abi::{CoreId, CoreKind, CoreSet, Cycles, LINE, Layout, Memory, Queue, TaskId, Work};
+use simpler_graph::dispatch::staged_counts;
 use simpler_graph::readiness::{Header, Slots};
 
 use super::Scheduler;
+use super::counters::Stage;
 use crate::board::Occupancy;
 use crate::cores::SchedulerHardware;
 
@@ -39,7 +41,9 @@ impl Scheduler {
             return false;
         }
         self.passes = self.passes.wrapping_add(1);
+        self.counters.lap(hw, Stage::Idle, false);
         let (mut completed, mut dispatched) = (self.complete(hw), Tally::default());
+        self.counters.lap(hw, Stage::Complete, completed.jobs > 0);
         let is_timed = self.phase_records.is_on();
         if is_timed && completed.jobs > 0 {
             completed.last = hw.counter();
@@ -62,7 +66,9 @@ impl Scheduler {
             self.record_phase(hw, PhaseRecord::COMPLETE, completed);
             self.record_phase(hw, PhaseRecord::DISPATCH, dispatched);
         }
+        self.counters.lap(hw, Stage::Dispatch, dispatched.jobs > 0);
         let has_settled = is_varied && self.settle(hw);
+        self.counters.lap(hw, Stage::Scan, has_settled);
         self.announce(hw);
         completed.jobs + dispatched.jobs > 0 || has_settled
     }
@@ -71,31 +77,51 @@ impl Scheduler {
     fn complete(&mut self, hw: &impl SchedulerHardware) -> Tally {
         let (memory, layout) = (hw.memory(), &self.layout);
         let (slots, mut tally) = (Slots::new(memory, layout), Tally::default());
+        let is_profiled = layout.run.is_profiled();
         for core in self.cores.busy() {
             // One look at a core can show that both of its tasks have finished.
-            if self.task_records.must_wait(hw, 2) {
+            if is_profiled
+                && (self.task_records.must_wait(hw, 2) || self.pmu_records.must_wait(hw, 1))
+            {
                 break;
             }
-            self.cores.poll(hw, core, |posted| {
-                let times = [posted.at, tally.add(posted.job.stamp(hw, layout))];
-                hw.charge(Work::Complete);
-                if slots.finish(&posted.job, self.thread, times) {
-                    slots.complete(posted.job.task, |ready| {
-                        self.queues
-                            .push(memory, layout, slots.header(ready).queue, ready);
-                    });
-                    self.completed += 1;
-                } else {
-                    memory.update(layout.jobs(self.thread), |jobs| jobs + 1);
-                }
-                if self.task_records.is_on() {
-                    let payload = layout.payload(core, posted.number);
-                    memory.observe(payload, LINE);
-                    let stamps = memory.read(payload + payload::STAMPS);
+            self.cores.poll(hw, core, |posted, physical_id| {
+                let (job, times) = (
+                    posted.job,
+                    [posted.at, tally.add(posted.job.stamp(hw, layout))],
+                );
+                if is_profiled {
+                    let at = layout.payload(core, posted.number);
+                    memory.observe(at, LINE);
                     self.task_records.push(
                         hw,
-                        &posted.job.record((core, posted.number.0), stamps, times),
+                        &job.record(
+                            (core, posted.number.0),
+                            memory.read(at + payload::STAMPS),
+                            times,
+                        ),
                     );
+                    if self.pmu_records.is_on() {
+                        let counts = match hw.chip().pmu {
+                            pmu if pmu.is_read_by_core => staged_counts(memory, layout, core),
+                            pmu => pmu.take(|at| hw.read_pmu(physical_id, at)),
+                        };
+                        self.pmu_records.push(hw, &job.counted(core, counts));
+                    }
+                    memory.store(at + payload::TASK, TaskId::NONE.to_bits(), Relaxed);
+                }
+                hw.charge(Work::Complete);
+                if !slots.finish(&job, self.thread, times) {
+                    memory.update(layout.jobs(self.thread), |jobs| jobs + 1);
+                } else if job.is_dumped {
+                    self.queues.push(memory, layout, Queue::Other, job.task);
+                } else {
+                    let ready = |task| {
+                        self.queues
+                            .push(memory, layout, slots.header(task).queue, task)
+                    };
+                    self.counters.walked(slots.complete(job.task, ready));
+                    self.completed += 1;
                 }
             });
         }
@@ -103,7 +129,7 @@ impl Scheduler {
     }
 
     /// Fills idle cores that are not `held`. A task goes behind a running one only if no core of
-    /// the chip is idle.
+    /// the chip is idle, and no PMU would mix their counts.
     #[inline]
     fn dispatch(
         &mut self,
@@ -119,7 +145,7 @@ impl Scheduler {
                 .any(is_idle)
             {
                 hw.wake_siblings();
-            } else if held.is_empty() {
+            } else if held.is_empty() && !self.pmu_records.is_on() {
                 self.fill(hw, kind, self.cores.half_full(kind), tally);
             }
         }
@@ -138,6 +164,7 @@ impl Scheduler {
         let taken = self
             .queues
             .take(memory, &self.layout, kind.into(), &mut self.batch[..wanted]);
+        self.counters.popped(wanted, taken);
         for index in 0..taken {
             let (task, slots) = (self.batch[index], Slots::new(memory, &self.layout));
             let header = slots.header(task);

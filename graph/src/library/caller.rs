@@ -105,6 +105,7 @@ unsafe impl Runtime for Caller<'_> {
             size: size_of::<TaskCall>(),
             form: request.form(),
             options: request.options(),
+            marks: request.marks(),
             element,
             target,
             tensors: tensors[..].into(),

@@ -109,6 +109,7 @@ unsafe fn fill<'a>(task: &mut Task<'a>, call: &'a TaskCall, site: Site) -> Resul
         *task = Task::mix(aic, aiv0, aiv1);
         task.blocks(blocks.into());
     }
+    task.marks = call.marks;
     task.options.sync_start = u8::from(options.sync_start != 0);
     task.options.early_resolve = u8::from(options.early_resolve != 0);
     if let Some(slot) = options.timing_slot.checked_sub(1) {

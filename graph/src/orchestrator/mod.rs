@@ -5,14 +5,17 @@
 //! unless the run's [`Mode`] holds all tasks back until the orchestration has returned.
 
 mod checks;
+mod counters;
 mod elements;
 
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
+use simpler_abi::features::DFX;
+use simpler_abi::record::ScopeRecord;
 use simpler_abi::{
     Access, BUFFER_ALIGN, DeviceAddr, Fault, Hardware, LINE, Layout, MAX_SCOPE_DEPTH, Memory, Mode,
-    Queue, RINGS, Scalar, Status, TaskForm, TaskId, TaskOptions, TensorDescriptor, Work,
+    Queue, RINGS, Scalar, Status, TaskForm, TaskId, TaskOptions, TensorDescriptor, Text, Work,
 };
 
 use crate::dispatch::Extras;
@@ -22,6 +25,7 @@ use crate::{
     Error, GlobalMemory, ReadyQueues, Request, Result, Retired, Runtime, ScopeKind, Site, Tensor,
     TensorMap,
 };
+use counters::{Counters, Stage};
 
 /// Submits between looks at what has finished. Each look reads lines that schedulers have written.
 const POLL_INTERVAL: u64 = 256;
@@ -68,6 +72,7 @@ pub struct Orchestrator<'a, H> {
     producers: Vec<TaskId>,
     queues: ReadyQueues,
     allocations: u64,
+    counters: Counters,
 }
 
 impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
@@ -92,11 +97,17 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
             producers: Vec::new(),
             queues: ReadyQueues::new(layout, layout.run.schedulers()),
             allocations: 0,
+            counters: Counters::new(hw, layout),
         }
     }
 
     /// Tells the schedulers that no more tasks will come.
     pub fn finish(self) -> Shape {
+        self.counters.report(
+            self.hw,
+            (self.layout, self.shape.tasks),
+            &self.writers.statistics,
+        );
         self.hw
             .memory()
             .store(Layout::TOTAL, self.shape.tasks + 1, Release);
@@ -126,10 +137,12 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
     fn add(&mut self, request: &mut Request<'_>) -> Result<TaskId> {
         self.hw.charge(Work::Submit);
         self.check_running()?;
+        self.counters.lap(self.hw, Stage::Outside);
         let is_plain = self.check_form(request)?;
         if self.shape.tasks % POLL_INTERVAL == POLL_INTERVAL - 1 {
             self.poll();
         }
+        self.counters.lap(self.hw, Stage::Reclaim);
         let task = self.claim_slot(request.site())?;
         if !request.outputs().is_empty() {
             self.allocate(task, request.outputs())?;
@@ -137,7 +150,9 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
                 .fills()
                 .for_each(|(_, output, bits)| self.fill(output, bits));
         }
+        self.counters.lap(self.hw, Stage::Allocate);
         let tensors = self.bind_arguments(task, request)?;
+        self.counters.lap(self.hw, Stage::Copy);
         self.settle_producers()?;
         let mut header = Header {
             tensors,
@@ -145,11 +160,12 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
             scalar_types: Scalar::pack_types(request.scalars()),
             ..Header::plain(request.form())
         };
-        if !is_plain {
+        if !is_plain || DFX && self.layout.run.dump_level != 0 && self.is_dumped(request) {
             self.add_extras(task, &mut header, request)?;
         }
         self.release(task, header);
         self.prefetch(task, tensors);
+        self.counters.lap(self.hw, Stage::Release);
         Ok(task)
     }
 
@@ -161,11 +177,43 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
         Ok(())
     }
 
+    fn is_dumped(&self, request: &Request<'_>) -> bool {
+        let level = self.layout.run.dump_level;
+        (level > 1 || level == 1 && request.marks() != 0) && request.form().lanes().next().is_some()
+    }
+
+    /// The ring of the innermost open scope, as that begins or ends.
+    pub(crate) fn scope_record(&self, is_end: bool) -> ScopeRecord {
+        let (ring, site) = (
+            &self.rings[self.current_ring()],
+            self.scopes.last().map(|scope| scope.0),
+        );
+        let heap = ring.heap.head();
+        ScopeRecord {
+            file: Text::new(
+                site.and_then(|site| site.file.rsplit('/').next())
+                    .unwrap_or_default(),
+            ),
+            line: site.map_or(0, |site| site.line),
+            depth: self.scopes.len() as u16,
+            ring: self.current_ring() as u8,
+            is_end: is_end.into(),
+            cursors: [
+                [ring.tail().into(), ring.head.into()],
+                [heap - ring.heap.span(), heap],
+                [ring.pool_tail, ring.pool_head],
+            ],
+            tensormap: self.writers.len() as u64,
+        }
+    }
+
     fn add_extras(&mut self, task: TaskId, header: &mut Header, request: &Request<'_>) -> Result {
         let sync_start = request.options().sync_start & u8::from(header.form.blocks > 1);
         let mut extras = Extras {
+            marks: request.marks(),
             options: TaskOptions {
                 sync_start,
+                is_dumped: self.is_dumped(request).into(),
                 ..request.options()
             },
             ..Extras::default()
@@ -174,7 +222,7 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
             self.check_scope(element, request.site())?;
             (extras.element, extras.target) = (element.first_element(), target);
         }
-        if sync_start != 0 || request.predicate().is_some() {
+        if sync_start | extras.options.is_dumped != 0 || request.predicate().is_some() {
             header.queue = Queue::Other;
         }
         if matches!(header.queue, Queue::Mix | Queue::Other)
@@ -257,7 +305,9 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
         self.producers.clear();
         let mut count = 0;
         for (access, tensor) in request.tensors() {
+            self.counters.lap(self.hw, Stage::Copy);
             self.track(task, (access, tensor), request.site())?;
+            self.counters.lap(self.hw, Stage::LookUp);
             let tensor = TensorDescriptor {
                 access: access as u8,
                 ..*tensor

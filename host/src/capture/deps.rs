@@ -3,50 +3,64 @@
 //! The device forgets finished producers, so its edges depend on timing. The host replays the
 //! submits through the same TensorMap with nothing retired, and gets the same edges every time.
 
+use std::io;
+use std::iter::Peekable;
+use std::path::Path;
+
 use simpler_abi::record::{AfterRecord, ArgRecord, NodeRecord};
 use simpler_abi::{Access, DeviceAddr, TaskForm, TaskId, TensorDescriptor};
 use simpler_artifacts::Provenance;
 use simpler_artifacts::deps::{Arg, ArgKind, Buffer, Deps, Edge, EdgeSource, Task, View};
 use simpler_graph::{Cause, Retired, TensorMap};
 
-use super::Capture;
+use super::folder::unwritable;
+use super::{Capture, Orchestration};
 use crate::{Error, Result};
 
 impl Capture {
-    /// The graph. A task that lost any of its records is left out and counted.
-    pub(super) fn into_deps(self, provenance: Provenance) -> Result<Deps> {
+    /// Writes the graph. A task that lost any of its records is left out and counted.
+    pub(super) fn write_deps(&mut self, path: &Path, provenance: Provenance) -> Result<u64> {
         let mut replay = Replay {
             deps: Deps::new(provenance),
             writers: TensorMap::for_replay(),
         };
-        let (mut args, mut after) = (&self.args.records[..], &self.after.records[..]);
-        let mut whole = 0;
-        for node in &self.nodes.records {
-            let args = records_of(node, &mut args, |arg| arg.node);
-            let after = records_of(node, &mut after, |edge| edge.node);
+        let Orchestration {
+            nodes, args, after, ..
+        } = &mut self.orchestration;
+        let (mut all_args, mut all_after) = (args.take().peekable(), after.take().peekable());
+        let (mut args, mut after, mut whole) = (Vec::new(), Vec::new(), 0);
+        for node in nodes.take() {
+            let node = node.map_err(unwritable(path))?;
+            take_own(&node, (&mut all_args, &mut args), |arg| arg.node)
+                .map_err(unwritable(path))?;
+            take_own(&node, (&mut all_after, &mut after), |edge| edge.node)
+                .map_err(unwritable(path))?;
             if (args.len(), after.len()) == (node.tensors as usize, node.after as usize) {
-                replay.add(node, args, after)?;
+                replay.add(&node, &args, &after)?;
                 whole += 1;
             }
         }
-        replay.deps.lost_records = Some(self.submitted.saturating_sub(whole));
-        Ok(replay.deps)
+        let lost = self.submitted.saturating_sub(whole);
+        replay.deps.lost_records = Some(lost);
+        Ok(replay.deps.write(path).map(|()| lost)?)
     }
 }
 
-/// Splits the records of `node` off the front of `rest`, and skips those of lost nodes.
-fn records_of<'a, R>(node: &NodeRecord, rest: &mut &'a [R], owner: impl Fn(&R) -> u64) -> &'a [R] {
-    let skipped = rest
-        .iter()
-        .take_while(|record| owner(record) < node.index)
-        .count();
-    let count = rest[skipped..]
-        .iter()
-        .take_while(|record| owner(record) == node.index)
-        .count();
-    let (own, later) = rest[skipped..].split_at(count);
-    *rest = later;
-    own
+/// Moves the records of `node` from the front of `rest` into `own`, and skips those of lost nodes.
+fn take_own<R>(
+    node: &NodeRecord,
+    (rest, own): (
+        &mut Peekable<impl Iterator<Item = io::Result<R>>>,
+        &mut Vec<R>,
+    ),
+    owner: impl Fn(&R) -> u64,
+) -> io::Result<()> {
+    own.clear();
+    while let Some(record) = rest.next_if(|it| !it.as_ref().is_ok_and(|it| owner(it) > node.index))
+    {
+        own.extend(Some(record?).filter(|it| owner(it) == node.index));
+    }
+    Ok(())
 }
 
 struct Replay {

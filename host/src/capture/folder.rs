@@ -1,14 +1,22 @@
 //! The folder that a run's artifacts go into.
 
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
+use std::path::Path;
 
-use simpler_artifacts::file_names::{DEPS, HOST_PHASES, NAME_MAP, SWIMLANE, TRACE};
+use simpler_abi::Mode;
+use simpler_artifacts::Provenance;
+use simpler_artifacts::file_names::{
+    ARGS_DUMP, ARGS_MANIFEST, DEPS, HOST_PHASES, NAME_MAP, PMU, SCOPE_STATS, SWIMLANE, TRACE,
+};
+use simpler_artifacts::manifest::Manifest;
+use simpler_artifacts::name_map::NameMap;
 
-use crate::{CallConfig, Error, Result};
+use super::Capture;
+use crate::{CallConfig, Callable, DeviceInfo, Error, Result, Runtime};
 
 /// Makes sure that the artifacts can be written, before the device does any work.
-pub(crate) fn prepare_folder(config: &CallConfig) -> Result<()> {
+pub fn prepare_folder(config: &CallConfig) -> Result<()> {
     let path = config.output_prefix.clone();
     let probe = fs::create_dir_all(&path).and_then(|()| tempfile::tempfile_in(&path));
     probe.map(drop).map_err(|cause| match cause.kind() {
@@ -20,28 +28,147 @@ pub(crate) fn prepare_folder(config: &CallConfig) -> Result<()> {
     })
 }
 
-/// Renames an earlier run's files that this run does not replace, so that no reader mixes the two.
-pub(crate) fn set_aside_stale(config: &CallConfig, succeeded: bool, has_host_phases: bool) {
-    let has_swimlane = succeeded && config.enable_chip_swimlane != 0;
-    let has_deps = succeeded && config.enable_dep_gen;
-    if has_swimlane {
-        // It was drawn from the records that are about to go.
-        let _ = fs::remove_file(config.output_prefix.join(TRACE));
+/// Blames the file at `path` for what happened to its records.
+pub(super) fn unwritable(path: &Path) -> impl Fn(io::Error) -> Error {
+    |cause| Error::Write {
+        path: path.to_owned(),
+        cause,
     }
-    for (name, is_replaced) in [
-        (SWIMLANE, has_swimlane),
-        (TRACE, false),
-        (DEPS, has_deps),
-        (HOST_PHASES, succeeded && has_host_phases),
-        (NAME_MAP, succeeded),
-    ] {
-        let path = config.output_prefix.join(name);
-        if is_replaced || !path.is_file() {
-            continue;
+}
+
+/// A folder that is being filled.
+struct Filling<'a> {
+    folder: &'a Path,
+    manifest: Manifest,
+    failure: Option<Error>,
+}
+
+impl Filling<'_> {
+    /// Has `write` make the file `name`, if the run `produced` its records, and return how many it lacks.
+    /// A file that cannot be written loses them all, and does not stop the others.
+    fn add(&mut self, name: &str, produced: Option<u64>, write: impl FnOnce(&Path) -> Result<u64>) {
+        let path = self.folder.join(name);
+        let Some(produced) = produced else {
+            return set_aside(&path);
+        };
+        let lost = match write(&path) {
+            Ok(0) => return,
+            Ok(lost) => {
+                log::warn!(
+                    "{lost} records of {name} were lost: the host did not read them in time"
+                );
+                lost
+            }
+            Err(error) => {
+                log::warn!("all {produced} records of {name} were lost: {error}");
+                self.failure.get_or_insert(error);
+                set_aside(&path);
+                produced
+            }
+        };
+        self.manifest.lost.insert(name.to_owned(), lost);
+    }
+}
+
+impl Capture {
+    /// Writes what a run had recorded when it failed. That `error` matters more than any here.
+    pub(crate) fn write_partial(self, info: &DeviceInfo, callable: &Callable, error: &Error) {
+        let folder = self.folder.clone();
+        match self.write(info, callable, Some(error)) {
+            Ok(_) => log::warn!(
+                "what the failed run recorded is in {}, marked partial",
+                folder.display()
+            ),
+            Err(cause) => log::warn!("what the failed run recorded is not all there: {cause}"),
         }
-        let shown = path.display();
-        match fs::rename(&path, path.with_added_extension("old")) {
-            Ok(()) => log::warn!("{shown} is from an earlier run, and is now {name}.old"),
+    }
+
+    /// Writes the artifacts of a run that may have ended in `error`, and returns how many records they lack.
+    pub(crate) fn write(
+        mut self,
+        info: &DeviceInfo,
+        callable: &Callable,
+        error: Option<&Error>,
+    ) -> Result<u64> {
+        let runtime = if self.run.mode() < Mode::HostBuilt {
+            Runtime::TensormapAndRingbuffer
+        } else {
+            Runtime::HostBuildGraph
+        };
+        let (run, folder, provenance) = (
+            self.run,
+            self.folder.clone(),
+            Provenance::new(runtime.name(), info.platform, info.clock),
+        );
+        let mut manifest = Manifest::new(provenance.clone());
+        (manifest.dfx_flags, manifest.tasks, manifest.in_flight) = (
+            self.dfx_flags,
+            self.submitted,
+            std::mem::take(&mut self.in_flight),
+        );
+        (manifest.partial, manifest.error) = (error.is_some(), error.map(Error::to_string));
+        let mut files = Filling {
+            folder: &folder,
+            manifest,
+            failure: None,
+        };
+
+        let names = NameMap::new(
+            Some(&callable.name),
+            callable
+                .kernels
+                .iter()
+                .map(|kernel| (kernel.id.into(), &kernel.name)),
+        );
+        files.add(NAME_MAP, Some(callable.kernels.len() as u64), |path| {
+            Ok(names.write(path).map(|()| 0)?)
+        });
+        if run.swimlane_level != 0 {
+            // It was drawn from the records that are about to go.
+            let _ = fs::remove_file(folder.join(TRACE));
+        }
+        set_aside(&folder.join(TRACE));
+        let produced = (run.swimlane_level != 0).then(|| self.swimlane_records());
+        files.add(SWIMLANE, produced, |path| {
+            self.write_swimlane(path, provenance.clone(), info)
+        });
+        let pass = self.bind.take();
+        files.add(
+            HOST_PHASES,
+            pass.as_ref().map(|it| it.records.len() as u64),
+            |path| Ok(pass.iter().try_for_each(|it| it.write(path)).map(|()| 0)?),
+        );
+        files.add(DEPS, (run.dep_gen != 0).then_some(self.submitted), |path| {
+            self.write_deps(path, provenance.clone())
+        });
+        let produced =
+            (run.pmu != 0).then(|| self.dispatchers.iter().map(|it| it.pmu.produced()).sum());
+        files.add(PMU, produced, |path| self.write_pmu(path, info));
+        let produced = (run.scope_stats != 0).then(|| self.orchestration.scopes.produced());
+        files.add(SCOPE_STATS, produced, |path| {
+            self.write_scopes(path, error.is_some())
+        });
+        let produced = (run.dump_level != 0)
+            .then(|| self.dispatchers.iter().map(|it| it.dump.produced()).sum());
+        files.add(&format!("{ARGS_DUMP}/{ARGS_MANIFEST}"), produced, |path| {
+            self.write_dump(path, provenance)
+        });
+
+        let written = files.manifest.write(&folder);
+        files.failure.map_or(written.map_err(Error::from), Err)?;
+        Ok(files.manifest.lost.values().sum())
+    }
+}
+
+/// Renames an earlier run's file that this run does not replace, so that no reader mixes the two.
+fn set_aside(path: &Path) {
+    if path.is_file() {
+        let (shown, old) = (path.display(), path.with_added_extension("old"));
+        match fs::rename(path, &old) {
+            Ok(()) => log::warn!(
+                "{shown} is from an earlier run, and is now {}",
+                old.file_name().unwrap_or_default().display()
+            ),
             Err(cause) => {
                 log::warn!("{shown} is from an earlier run, and cannot be moved: {cause}")
             }

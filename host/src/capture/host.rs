@@ -2,7 +2,9 @@
 
 use simpler_abi::{Nanos, RunDescription, TaskId};
 use simpler_artifacts::host_phases::{BindPass, HostPhase, HostPhaseRecord};
-use simpler_artifacts::swimlane::{ClockReading, HostSubmit, HostTimeline, HostUpload};
+use simpler_artifacts::swimlane::{
+    ClockAnchors, ClockReading, HostSubmit, HostTimeline, HostUpload,
+};
 use simpler_graph::journal::Entry;
 
 use super::{Capture, read_clock};
@@ -66,19 +68,21 @@ impl Capture {
     pub(crate) fn adopt(
         &mut self,
         host: HostRecords,
-        entries: Vec<Entry>,
+        (entries, tasks): (Vec<Entry>, u64),
         is_allocation: impl Fn(TaskId) -> bool,
         place: impl Fn(u64) -> u64,
     ) {
         (self.bind, self.clock) = (host.pass, host.clock);
-        let tid = thread_id();
+        let (tid, records) = (thread_id(), &mut self.orchestration);
+        self.submitted = tasks;
         for entry in entries {
             match entry {
-                Entry::Node(node) => self.nodes.records.push(node),
-                Entry::After(edge) => self.after.records.push(edge),
+                Entry::Node(node) => records.nodes.recent.push(node),
+                Entry::After(edge) => records.after.recent.push(edge),
+                Entry::Scope(scope) => records.scopes.recent.push(scope),
                 Entry::Arg(mut arg) => {
                     arg.tensor.buffer_addr = place(arg.tensor.buffer_addr);
-                    self.args.records.push(arg);
+                    records.args.recent.push(arg);
                 }
                 Entry::Submit(submit) => {
                     let phase = if is_allocation(TaskId::from_bits(submit.task)) {
@@ -104,16 +108,12 @@ impl Capture {
             .for_each(|pass| pass.records.sort_by_key(|record| record.start));
     }
 
-    pub(crate) fn has_host_phases(&self) -> bool {
-        self.bind.is_some()
-    }
-
     /// The host's part of the swimlane. A clock that cannot be read against the host's has none.
     pub(super) fn host_timeline(&self) -> Option<HostTimeline> {
         let records = &self
             .bind
             .as_ref()
-            .filter(|_| !self.clock.is_empty())?
+            .filter(|_| self.clock.len() > ClockAnchors::SAMPLES)?
             .records;
         let submits = records
             .iter()

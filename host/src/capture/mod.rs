@@ -1,147 +1,134 @@
 //! Collects a run's diagnostic records while it runs, and writes them as artifacts afterwards.
 
+mod collector;
+mod counters;
 mod deps;
+mod dump;
 mod folder;
 mod host;
 mod swimlane;
 
-use std::path::Path;
+use std::mem::take;
+use std::path::PathBuf;
 
+use simpler_abi::protocol::{Call, Dispatch, payload};
 use simpler_abi::record::{
-    AfterRecord, ArgRecord, LifecycleRecord, NodeRecord, PhaseRecord, SubmitRecord, TaskRecord,
+    AfterRecord, ArgRecord, DumpRecord, LifecycleRecord, NodeRecord, PhaseRecord, PmuRecord,
+    ScopeRecord, SubmitRecord, TaskRecord,
 };
-use simpler_abi::record_ring::Consumer;
-use simpler_abi::{Layout, Mode, Plain, RunDescription, Stream};
+use simpler_abi::record_ring::Link;
+use simpler_abi::{Layout, Mode, RunDescription, Stream, TaskId};
 use simpler_artifacts::host_phases::BindPass;
-use simpler_artifacts::name_map::NameMap;
+use simpler_artifacts::manifest::InFlight;
 use simpler_artifacts::swimlane::{ClockAnchors, ClockReading};
-use simpler_artifacts::{Provenance, file_names};
 
 use crate::device::{Allocation, Device};
-use crate::{Callable, DeviceInfo, Result, Runtime};
+use crate::{CallConfig, Result};
+use collector::{Collect, Collector};
 
-pub(crate) use folder::{prepare_folder, set_aside_stale};
+pub use folder::prepare_folder;
 pub(crate) use host::HostRecords;
 
-/// Records per transfer.
-const BATCH: usize = 1024;
-
-/// The records of one ring.
+/// The records of one agent that dispatches.
 #[derive(Debug)]
-struct Collector<R> {
-    ring: Option<(Consumer<R>, u64)>,
-    batch: Vec<R>,
-    records: Vec<R>,
-    lost: u64,
+struct Dispatcher {
+    tasks: Collector<TaskRecord>,
+    phases: Collector<PhaseRecord>,
+    pmu: Collector<PmuRecord>,
+    dump: Collector<DumpRecord>,
 }
 
-/// A [`Collector`] of any record type.
-trait Collect {
-    /// Empties the ring, and returns whether it was at least half full.
-    fn drain(&mut self, arena: &Allocation) -> Result<bool>;
-
-    /// Adds what the device dropped, once it has stopped.
-    fn count_dropped(&mut self, arena: &Allocation) -> Result<()>;
-}
-
-impl<R: Plain> Collector<R> {
-    fn new(layout: &Layout, stream: Stream) -> Self {
-        let ring = layout
-            .stream(stream)
-            .map(|place| (Consumer::new(place), place.capacity));
-        let batch = vec![R::new_zeroed(); if ring.is_some() { BATCH } else { 0 }];
-        Self {
-            ring,
-            batch,
-            records: Vec::new(),
-            lost: 0,
-        }
-    }
-}
-
-impl<R: Plain> Collect for Collector<R> {
-    fn drain(&mut self, arena: &Allocation) -> Result<bool> {
-        let Some((consumer, capacity)) = &mut self.ring else {
-            return Ok(false);
-        };
-        let mut taken = 0;
-        // One lap at most, so that a fast producer cannot starve the other rings.
-        while taken < *capacity {
-            let count = consumer.take(arena, &mut self.batch)?;
-            match self.records.try_reserve(count) {
-                Ok(()) if count == 0 => break,
-                Ok(()) => self.records.extend_from_slice(&self.batch[..count]),
-                Err(_) => self.lost += count as u64,
-            }
-            taken += count as u64;
-        }
-        Ok(2 * taken >= *capacity)
-    }
-
-    fn count_dropped(&mut self, arena: &Allocation) -> Result<()> {
-        if let Some((consumer, _)) = &self.ring {
-            self.lost = self.lost.saturating_add(consumer.dropped(arena)?);
-        }
-        Ok(())
-    }
+/// Those of the orchestrator.
+#[derive(Debug, Default)]
+struct Orchestration {
+    submits: Collector<SubmitRecord>,
+    nodes: Collector<NodeRecord>,
+    args: Collector<ArgRecord>,
+    after: Collector<AfterRecord>,
+    scopes: Collector<ScopeRecord>,
 }
 
 /// All records of one run.
 #[derive(Debug)]
 pub(crate) struct Capture {
     run: RunDescription,
+    folder: PathBuf,
+    dfx_flags: u32,
     submitted: u64,
+    in_flight: Vec<InFlight>,
     /// Those from before the run, then those from after it.
     clock: Vec<ClockReading>,
     bind: Option<BindPass>,
     /// By core, if the cores scheduled.
     lifecycle: Vec<LifecycleRecord>,
-    /// By scheduler, as are `phases`.
-    tasks: Vec<Collector<TaskRecord>>,
-    phases: Vec<Collector<PhaseRecord>>,
-    submits: Collector<SubmitRecord>,
-    nodes: Collector<NodeRecord>,
-    args: Collector<ArgRecord>,
-    after: Collector<AfterRecord>,
+    dispatchers: Vec<Dispatcher>,
+    orchestration: Orchestration,
 }
 
 impl Capture {
-    pub(crate) fn new(layout: &Layout) -> Self {
-        let schedulers = layout.run.dispatchers();
+    pub(crate) fn new(run: RunDescription, config: &CallConfig) -> Self {
         Self {
-            run: layout.run,
+            run,
+            folder: config.output_prefix.clone(),
+            dfx_flags: config.dfx_flags(),
             submitted: 0,
+            in_flight: Vec::new(),
             clock: Vec::new(),
             bind: None,
             lifecycle: Vec::new(),
-            tasks: schedulers
-                .clone()
-                .map(|it| Collector::new(layout, Stream::Tasks(it)))
-                .collect(),
-            phases: schedulers
-                .map(|it| Collector::new(layout, Stream::Phases(it)))
-                .collect(),
-            submits: Collector::new(layout, Stream::Submits),
-            nodes: Collector::new(layout, Stream::Nodes),
-            args: Collector::new(layout, Stream::Args),
-            after: Collector::new(layout, Stream::After),
+            dispatchers: Vec::new(),
+            orchestration: Orchestration::default(),
         }
     }
 
-    fn collectors(&mut self) -> impl Iterator<Item = &mut dyn Collect> {
-        let orchestrator: [&mut dyn Collect; 4] = [
-            &mut self.submits,
-            &mut self.nodes,
-            &mut self.args,
-            &mut self.after,
-        ];
-        let tasks = self.tasks.iter_mut().map(|it| it as &mut dyn Collect);
-        let phases = self.phases.iter_mut().map(|it| it as &mut dyn Collect);
-        orchestrator.into_iter().chain(tasks).chain(phases)
+    fn collectors(&mut self, mut visit: impl FnMut(&mut dyn Collect) -> Result<()>) -> Result<()> {
+        let Orchestration {
+            submits,
+            nodes,
+            args,
+            after,
+            scopes,
+        } = &mut self.orchestration;
+        let dispatchers = self
+            .dispatchers
+            .iter_mut()
+            .flat_map(|it| -> [&mut dyn Collect; 4] {
+                [&mut it.tasks, &mut it.phases, &mut it.pmu, &mut it.dump]
+            });
+        let own: [&mut dyn Collect; 5] = [submits, nodes, args, after, scopes];
+        own.into_iter()
+            .chain(dispatchers)
+            .try_for_each(|it| visit(it))
     }
 
-    /// Anchors an NPU's full swimlane to the host's clock, unless the host's build has.
-    pub(crate) fn start(&mut self, device: &Device) -> Result<()> {
+    /// Finds the rings of a run that is about to start. It also anchors an NPU's full swimlane to the
+    /// host's clock, unless the host's build has.
+    pub(crate) fn start(&mut self, device: &Device, layout: &Layout) -> Result<()> {
+        self.run = layout.run;
+        if !self.run.is_profiled() {
+            return Ok(());
+        }
+        let Orchestration {
+            submits,
+            nodes,
+            args,
+            after,
+            scopes,
+        } = take(&mut self.orchestration);
+        self.orchestration = Orchestration {
+            submits: submits.open(layout, Stream::Submits),
+            nodes: nodes.open(layout, Stream::Nodes),
+            args: args.open(layout, Stream::Args),
+            after: after.open(layout, Stream::After),
+            scopes: scopes.open(layout, Stream::Scopes),
+        };
+        let dispatcher = |agent| Dispatcher {
+            tasks: Collector::default().open(layout, Stream::Tasks(agent)),
+            phases: Collector::default().open(layout, Stream::Phases(agent)),
+            pmu: Collector::default().open(layout, Stream::Pmu(agent)),
+            dump: Collector::default().open(layout, Stream::Dump(agent)),
+        };
+        self.dispatchers = self.run.dispatchers().map(dispatcher).collect();
         if self.run.swimlane_level >= 4 && self.clock.is_empty() && device.info.simulation.is_none()
         {
             read_clock(device, &mut self.clock)?;
@@ -151,8 +138,16 @@ impl Capture {
 
     /// Takes the records that have arrived, and returns whether any ring was filling up.
     pub(crate) fn drain(&mut self, arena: &Allocation) -> Result<bool> {
-        self.collectors()
-            .try_fold(false, |crowded, it| Ok(it.drain(arena)? || crowded))
+        let (folder, mut is_crowded) = (take(&mut self.folder), false);
+        let result = self.collectors(|it| it.drain(arena, &folder).map(|was| is_crowded |= was));
+        self.folder = folder;
+        result.map(|()| is_crowded)
+    }
+
+    fn drain_last(&mut self, arena: &Allocation, submitted: u64) -> Result<()> {
+        self.submitted = submitted;
+        self.drain(arena)?;
+        self.collectors(|it| it.count_dropped(arena))
     }
 
     /// Takes the last records of a run that has stopped after `submitted` tasks.
@@ -161,7 +156,6 @@ impl Capture {
         (arena, layout): (&Allocation, &Layout),
         submitted: u64,
     ) -> Result<()> {
-        self.submitted = submitted;
         if !self.clock.is_empty() {
             read_clock(&arena.device, &mut self.clock)?;
         }
@@ -173,42 +167,36 @@ impl Capture {
                 .map(|core| arena.read_struct(layout.lifecycle(core)));
             self.lifecycle = records.collect::<Result<_>>()?;
         }
-        self.drain(arena)?;
-        self.collectors().try_for_each(|it| it.count_dropped(arena))
+        self.drain_last(arena, submitted)
     }
 
-    /// Writes the artifacts into `folder`, and returns how many records they lack.
-    pub(crate) fn write(
-        mut self,
-        folder: &Path,
-        info: &DeviceInfo,
-        callable: &Callable,
-    ) -> Result<u64> {
-        let runtime = if self.run.mode() < Mode::HostBuilt {
-            Runtime::TensormapAndRingbuffer
-        } else {
-            Runtime::HostBuildGraph
-        };
-        let provenance = Provenance::new(runtime.name(), info.platform, info.clock);
-        let names = callable
-            .kernels
-            .iter()
-            .map(|kernel| (kernel.id.into(), &kernel.name));
-        NameMap::new(Some(&callable.name), names).write(&folder.join(file_names::NAME_MAP))?;
-        let mut lost =
-            self.write_swimlane(&folder.join(file_names::SWIMLANE), provenance.clone(), info)?;
-        if let Some(pass) = &self.bind {
-            pass.write(&folder.join(file_names::HOST_PHASES))?;
+    /// Takes what a failed run has recorded by now, and notes which tasks its cores hold. The device
+    /// may be lost at any time, so this is done early and again later.
+    pub(crate) fn salvage(&mut self, (arena, layout): (&Allocation, &Layout)) -> Result<()> {
+        if !self.run.is_profiled() {
+            return Ok(());
         }
-        if self.run.dep_gen != 0 {
-            let deps = self.into_deps(provenance)?;
-            lost += deps.lost_records.unwrap_or_default();
-            deps.write(&folder.join(file_names::DEPS))?;
+        self.drain_last(arena, arena.load(Layout::SUBMITTED)?.max(self.submitted))?;
+        let mut in_flight = Vec::new();
+        for core in self.run.width().core_ids() {
+            for at in [Dispatch(0), Dispatch(1)].map(|number| layout.payload(core, number)) {
+                let task = TaskId::from_bits(arena.load(at + payload::TASK)?);
+                let call: Call = arena.read_struct(at + payload::CALL)?;
+                // The payloads of a core that was never greeted hold anything.
+                if task != TaskId::NONE
+                    && call.code != 0
+                    && u32::from(call.kernel) < self.run.kernels
+                {
+                    in_flight.push(InFlight {
+                        task: task.to_string(),
+                        func_id: call.kernel.into(),
+                        core_id: core.0,
+                    });
+                }
+            }
         }
-        if lost > 0 {
-            log::warn!("{lost} diagnostic records were lost: the host did not read them in time");
-        }
-        Ok(lost)
+        self.in_flight = in_flight;
+        Ok(())
     }
 }
 

@@ -1,6 +1,6 @@
 //! From timing records to the swimlane model.
 
-use std::mem::take;
+use std::io;
 use std::num::NonZeroU64;
 use std::path::Path;
 
@@ -13,9 +13,18 @@ use simpler_artifacts::swimlane::{
 };
 
 use super::Capture;
+use super::folder::unwritable;
 use crate::{DeviceInfo, Result, Simulation};
 
 impl Capture {
+    pub(super) fn swimlane_records(&self) -> u64 {
+        let dispatched = self
+            .dispatchers
+            .iter()
+            .map(|it| it.tasks.produced() + it.phases.produced());
+        self.orchestration.submits.produced() + dispatched.sum::<u64>()
+    }
+
     /// Writes the swimlane, if the run recorded one, and returns how many records it lacks.
     pub(super) fn write_swimlane(
         &mut self,
@@ -27,7 +36,7 @@ impl Capture {
             return Ok(0);
         };
         if swimlane.producer == Producer::Aicpu {
-            self.move_records(&mut swimlane);
+            self.move_records(&mut swimlane).map_err(unwritable(path))?;
             swimlane.write(path)?;
         } else {
             // The cores' scheduler is the runtime's own, so its records go through the extension slots.
@@ -38,7 +47,7 @@ impl Capture {
                 swimlane.core_kinds.clone(),
             );
             records.producer = swimlane.producer;
-            self.move_records(&mut records);
+            self.move_records(&mut records).map_err(unwritable(path))?;
             let (extensions, warning) = Extensions::gather(|slots| slots.supply_all(&records));
             warning.inspect(|warning| log::warn!("{warning}"));
             swimlane.write_with(path, &extensions)?;
@@ -75,21 +84,24 @@ impl Capture {
             ClockAnchors::from_events
         };
         let readings = self.clock.split_at_checked(ClockAnchors::SAMPLES);
-        swimlane.clock_anchors = readings.map(|(before, after)| anchors(before, after));
+        swimlane.clock_anchors = readings
+            .filter(|(_, after)| !after.is_empty())
+            .map(|(before, after)| anchors(before, after));
         swimlane.host = self.host_timeline();
         swimlane.lost = Some(LostRecords {
-            tasks: self.tasks.iter().map(|it| it.lost).sum(),
-            scheduler_phases: self.phases.iter().map(|it| it.lost).sum(),
-            orchestrator_phases: self.submits.lost,
+            tasks: self.dispatchers.iter().map(|it| it.tasks.lost()).sum(),
+            scheduler_phases: self.dispatchers.iter().map(|it| it.phases.lost()).sum(),
+            orchestrator_phases: self.orchestration.submits.lost(),
         });
         Some(swimlane)
     }
 
-    fn move_records(&mut self, swimlane: &mut Swimlane) {
-        for collector in take(&mut self.tasks) {
-            swimlane
-                .tasks
-                .extend(collector.records.iter().map(task_row));
+    fn move_records(&mut self, swimlane: &mut Swimlane) -> io::Result<()> {
+        swimlane
+            .tasks
+            .try_reserve_exact(self.dispatchers.iter().map(|it| it.tasks.len()).sum())?;
+        for dispatcher in &mut self.dispatchers {
+            dispatcher.tasks.take_into(&mut swimlane.tasks, task_row)?;
         }
         let width = self.run.width();
         let lives = width.core_ids().zip(&self.lifecycle);
@@ -101,10 +113,10 @@ impl Capture {
                 stamps: it.stamps.map(Cycles),
             })
             .collect();
-        for (cluster, collector) in (0..).zip(take(&mut self.phases)) {
+        for (cluster, dispatcher) in (0..).zip(&mut self.dispatchers) {
             let (mut stream, core) = (SchedulerStream::default(), width.cluster(cluster)[1]);
-            stream.phases = collector.records.iter().map(phase).collect();
-            stream.dropped = collector.lost;
+            stream.dropped = dispatcher.phases.lost();
+            dispatcher.phases.take_into(&mut stream.phases, phase)?;
             stream.core = (self.lifecycle.get(core.0 as usize)).map(|it| StreamCore {
                 core,
                 physical_id: it.physical_id as u32,
@@ -116,13 +128,11 @@ impl Capture {
             swimlane.schedulers.push(SchedulerStream::default());
         }
         if self.run.mode() < Mode::HostBuilt {
-            swimlane.orchestrators = vec![
-                take(&mut self.submits.records)
-                    .into_iter()
-                    .map(submit)
-                    .collect(),
-            ];
+            let mut submits = Vec::new();
+            self.orchestration.submits.take_into(&mut submits, submit)?;
+            swimlane.orchestrators = vec![submits];
         }
+        Ok(())
     }
 }
 
@@ -159,7 +169,7 @@ fn phase(record: &PhaseRecord) -> Phase {
     }
 }
 
-fn submit(record: SubmitRecord) -> Submit {
+fn submit(record: &SubmitRecord) -> Submit {
     Submit {
         index: record.index as u32,
         task: TaskId::from_bits(record.task),

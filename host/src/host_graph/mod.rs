@@ -44,7 +44,7 @@ pub(crate) struct Built {
     pub(crate) image: Image,
     pub(crate) arena: Arc<Allocation>,
     pub(crate) heap: Arc<Allocation>,
-    pub(crate) capture: Capture,
+
     pub(crate) scheduler_reason: Option<&'static str>,
 }
 
@@ -61,7 +61,7 @@ impl Build<'_> {
     /// Builds and uploads the graph of `run`. `lay_out` adds the code and arguments to a description.
     pub(crate) fn run(
         &self,
-        slot: &mut Slot,
+        (slot, capture): (&mut Slot, &mut Capture),
         run: RunDescription,
         lay_out: impl Fn(RunDescription) -> Result<Image>,
     ) -> Result<Built> {
@@ -74,6 +74,7 @@ impl Build<'_> {
         };
         let mut draft = lay_out(RunDescription {
             rings: only(unbounded),
+            counter_hz: 1_000_000_000,
             ..run
         })?;
         draft.place(DeviceAddr(0), [DeviceAddr(HEAP); RINGS]);
@@ -81,7 +82,17 @@ impl Build<'_> {
         let done = self.orchestrate(&mirror, &draft.layout)?;
         records.close(HostPhase::HostOrch, 0);
 
-        let shape = done.shape;
+        let (shape, slots) = (done.shape, Slots::new(mirror.words(), &draft.layout));
+        let is_allocation = |task| slots.header(task).form.blocks == 0;
+        if let Some(error) = done.error {
+            capture.adopt(
+                records,
+                (done.entries, shape.tasks),
+                is_allocation,
+                |addr| addr,
+            );
+            return Err(error);
+        }
         let heap = slot.heap.at_least(
             device,
             shape.heap,
@@ -110,20 +121,12 @@ impl Build<'_> {
         }
         records.close(HostPhase::GraphUpload, uploaded);
 
-        let mut capture = Capture::new(&image.layout);
-        let slots = Slots::new(mirror.words(), &draft.layout);
-        capture.adopt(
-            records,
-            done.entries,
-            |task| slots.header(task).form.blocks == 0,
-            place,
-        );
+        capture.adopt(records, (done.entries, shape.tasks), is_allocation, place);
         slot.mirror = Some(mirror);
         Ok(Built {
             image,
             arena,
             heap,
-            capture,
             scheduler_reason,
         })
     }

@@ -34,11 +34,13 @@ pub(super) struct Done {
     pub(super) shape: Shape,
     pub(super) entries: Vec<Entry>,
     pub(super) writes: Pieces,
+    /// Why it ended early.
+    pub(super) error: Option<Error>,
 }
 
 enum Message {
     Read(u64),
-    Done(Done),
+    Done(Box<Done>),
 }
 
 struct HostCpu {
@@ -72,12 +74,13 @@ impl Build<'_> {
             if let Err(error) = guarded(|| journal.runtime().orchestrate(function, arguments)) {
                 Fault::from(error).latch(cpu.memory());
             }
-            let shape = journal.orchestrator.finish();
-            let _ = cpu.caller.send(Message::Done(Done {
+            let shape = journal.finish();
+            let _ = cpu.caller.send(Message::Done(Box::new(Done {
                 shape,
                 entries,
                 writes: cpu.writes.take(),
-            }));
+                error: None,
+            })));
         };
         let thread = thread::Builder::new()
             .name("simpler-orch".into())
@@ -101,7 +104,10 @@ impl Build<'_> {
         while silent < LOOKS {
             match messages.recv_timeout(timeout / LOOKS) {
                 Ok(Message::Done(done)) => {
-                    return Fault::latched(memory).map_or(Ok(done), |fault| Err(fail(fault)));
+                    return Ok(Done {
+                        error: Fault::latched(memory).map(fail),
+                        ..*done
+                    });
                 }
                 Ok(Message::Read(addr)) => _ = answer.send(self.fetch(addr)?),
                 Err(RecvTimeoutError::Disconnected) => {
@@ -210,6 +216,10 @@ impl Hardware for HostCpu {
     /// The host's clock, in nanoseconds.
     fn counter(&self) -> Cycles {
         Cycles(sink::now().0)
+    }
+
+    fn log(&self, line: std::fmt::Arguments<'_>) {
+        log::info!("{line}");
     }
 }
 

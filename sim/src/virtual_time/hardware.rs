@@ -2,12 +2,14 @@
 //! tells another arrives as an [`Effect`], later.
 
 use std::cell::{Cell, RefCell};
+use std::fmt;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use fastrand::Rng;
 use rustix::time::{ClockId, clock_gettime};
+use simpler_abi::pmu::Counts;
 use simpler_abi::protocol::{Call, payload};
 use simpler_abi::{Chip, CoreId, Cycles, Hardware, Memory, Nanos, Register, TaskId, Word, Work};
 use simpler_aicore::{CoreHardware, KernelHardware};
@@ -122,6 +124,10 @@ impl<M: Memory + ?Sized, Role: Charged> Hardware for Processor<'_, M, Role> {
         self.role.after_charge(self.launch.silicon.arena());
     }
 
+    fn log(&self, line: fmt::Arguments<'_>) {
+        log::info!("{line}");
+    }
+
     fn await_host(&self) -> bool {
         self.shared.beat();
         std::thread::sleep(HOST_NAP);
@@ -136,6 +142,16 @@ impl Charged for Scheduling {}
 impl SchedulerHardware for Processor<'_, [AtomicU64], Scheduling> {
     fn chip(&self) -> &Chip {
         &self.launch.silicon.chip
+    }
+
+    fn read_pmu(&self, physical_id: u32, offset: usize) -> u32 {
+        self.time.spend(costs::REGISTER_READ);
+        self.launch.silicon.units[physical_id as usize].read(self.chip(), offset)
+    }
+
+    fn write_pmu(&self, physical_id: u32, offset: usize, value: u32) {
+        self.time.spend(costs::REGISTER_WRITE);
+        self.launch.silicon.units[physical_id as usize].write(offset, value);
     }
 
     fn read_register(&self, physical_id: u32, register: Register) -> u32 {
@@ -189,6 +205,17 @@ impl CoreHardware for Processor<'_, Cache<'_>, Computing<'_>> {
         self.time.send(Effect::Nudge(core), costs::MEMORY_DELAY);
     }
 
+    fn set_counting(&self, is_on: bool) {
+        self.launch
+            .silicon
+            .unit_of(self.role.core)
+            .set_counting(is_on);
+    }
+
+    fn take_counts(&self) -> Counts {
+        self.launch.silicon.take_counts(self.role.core)
+    }
+
     fn physical_id(&self) -> u32 {
         self.launch.silicon.window_of(self.role.core).physical_id
     }
@@ -212,14 +239,16 @@ impl CoreHardware for Processor<'_, Cache<'_>, Computing<'_>> {
         );
         let _running = self.shared.running((core, task, call.kernel));
         let (start, local) = (cpu_time(), &mut *self.role.local.borrow_mut());
-        let result = self
-            .launch
+        let began = self.time.now.get();
+        let declared = || {
+            if !self.role.has_declared.get() {
+                self.declare_cost(cpu_time().saturating_sub(start));
+            }
+            Some(self.time.now.get() - began)
+        };
+        self.launch
             .silicon
-            .run_kernel((core, self.memory), self, (call, at), local);
-        if !self.role.has_declared.get() {
-            self.declare_cost(cpu_time().saturating_sub(start));
-        }
-        result
+            .run_kernel((core, self.memory), (self, declared), (call, at), local)
     }
 }
 

@@ -1,10 +1,12 @@
 //! The chip on the wall clock, as a scheduler and as a core see it. Its memory is coherent.
 
 use std::cell::{Cell, RefCell};
+use std::fmt;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Release;
 use std::time::{Duration, Instant};
 
+use simpler_abi::pmu::Counts;
 use simpler_abi::protocol::Call;
 use simpler_abi::{Chip, CoreId, CoreSet, Cycles, Hardware, Memory, Register, Word};
 use simpler_aicore::{CoreHardware, KernelHardware};
@@ -80,6 +82,10 @@ impl<Role> Hardware for Processor<'_, Role> {
         Cycles(sink::now().0 / self.bus.nanos_per_cycle + 1)
     }
 
+    fn log(&self, line: fmt::Arguments<'_>) {
+        log::info!("{line}");
+    }
+
     #[cfg(target_arch = "x86_64")]
     #[inline]
     fn prefetch(&self, at: Word) {
@@ -101,6 +107,14 @@ pub(crate) struct Scheduling {
 impl SchedulerHardware for Processor<'_, Scheduling> {
     fn chip(&self) -> &Chip {
         &self.bus.silicon.chip
+    }
+
+    fn read_pmu(&self, physical_id: u32, offset: usize) -> u32 {
+        self.bus.silicon.units[physical_id as usize].read(self.chip(), offset)
+    }
+
+    fn write_pmu(&self, physical_id: u32, offset: usize, value: u32) {
+        self.bus.silicon.units[physical_id as usize].write(offset, value);
     }
 
     #[inline]
@@ -155,6 +169,17 @@ impl CoreHardware for Processor<'_, Computing<'_>> {
             .update(|cores| cores | CoreSet::of(core));
     }
 
+    fn set_counting(&self, is_on: bool) {
+        self.bus
+            .silicon
+            .unit_of(self.role.window.core)
+            .set_counting(is_on);
+    }
+
+    fn take_counts(&self) -> Counts {
+        self.bus.silicon.take_counts(self.role.window.core)
+    }
+
     fn physical_id(&self) -> u32 {
         self.role.window.physical_id
     }
@@ -176,7 +201,9 @@ impl CoreHardware for Processor<'_, Computing<'_>> {
             (self.role.window.core, self.bus.arena),
             &mut *self.role.local.borrow_mut(),
         );
-        self.bus.silicon.run_kernel(core, self, (call, at), local)
+        self.bus
+            .silicon
+            .run_kernel(core, (self, || None), (call, at), local)
     }
 }
 

@@ -27,7 +27,7 @@ use target::Target;
 pub(crate) fn demo() -> Result<()> {
     logger::start(LogLevel::Timing);
     let options = |workload: &Workload| {
-        let flags = ["--enable-chip-swimlane", "--enable-dep-gen"]
+        let flags = ["--enable-chip-swimlane", "--enable-dep-gen", "--enable-pmu"]
             .into_iter()
             .filter(|_| cfg!(feature = "dfx"));
         Options::parse_from(["run", workload.program.name].into_iter().chain(flags))
@@ -40,6 +40,7 @@ pub(crate) fn demo() -> Result<()> {
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
+    options.check()?;
     logger::start(options.log_level);
     execute(options, Target::choose(options)?, false)
 }
@@ -61,6 +62,7 @@ fn execute(options: &Options, target: Target, is_demo: bool) -> Result<()> {
     if config.has_diagnostics() {
         let given = options.output_prefix.clone();
         config.output_prefix = given.map_or_else(|| folder::create(workload.program.name), Ok)?;
+        simpler_host::prepare_folder(&config)?;
         sink::start_transcript(if is_demo {
             LogLevel::Warn
         } else {
@@ -78,9 +80,29 @@ fn execute(options: &Options, target: Target, is_demo: bool) -> Result<()> {
         workload.program.name,
         inputs.describe()
     );
-    let outcomes = run_rounds(&worker, &callable, (&mut job, &config), options.rounds);
+    let outcomes = run_rounds(&worker, &callable, (&mut job, &config), options);
     let logged = write_log(&config);
-    let outcomes = outcomes?;
+    let outcomes = match outcomes {
+        // The outputs are whole even if what was recorded cannot be written.
+        Err(error @ simpler::Error::Write { .. }) => {
+            return save(options, &job).and(Err(error.into()));
+        }
+        Err(error) => {
+            if config.enable_chip_swimlane != 0
+                && let Ok(report) = convert(&config)
+            {
+                tell(
+                    "note",
+                    format_args!(
+                        "the timeline up to the failure is {}",
+                        report.trace.display()
+                    ),
+                );
+            }
+            return Err(error.into());
+        }
+        Ok(outcomes) => outcomes,
+    };
     drop(worker);
 
     save(options, &job)?;
@@ -127,10 +149,10 @@ fn execute(options: &Options, target: Target, is_demo: bool) -> Result<()> {
 fn settle_config(options: &Options) -> CallConfig {
     let wanted = options.config();
     options.unused_flags().for_each(|note| tell("note", note));
-    if wanted.has_diagnostics() && options.rounds > 1 {
+    if wanted.has_diagnostics() && options.rounds > 1 && options.capture_round.is_none() {
         tell(
             "note",
-            "diagnostics are off, since --rounds is above 1; profile a single round",
+            "diagnostics are off, since --rounds is above 1; choose one to profile with --capture-round",
         );
         return options.plain_config();
     }
@@ -147,18 +169,26 @@ fn run_rounds(
     worker: &Worker,
     callable: &CallableHandle,
     (job, config): (&mut Job, &CallConfig),
-    rounds: u32,
+    options: &Options,
 ) -> simpler::Result<Vec<Outcome>> {
+    let (rounds, plain) = (options.rounds, options.plain_config());
+    let config = |round: u32| {
+        if round + 1 == options.capture_round.unwrap_or(1) {
+            config
+        } else {
+            &plain
+        }
+    };
     // Where markers are written they show the rounds going by, and would break up a bar.
     if rounds == 1 || sink::is_visible(LogLevel::Timing) {
         return (0..rounds)
-            .map(|_| progress::run(worker, callable, job.args(), config))
+            .map(|round| progress::run(worker, callable, job.args(), config(round)))
             .collect();
     }
     progress::show("running rounds", |bar| {
         bar.set_length(rounds.into());
         bar.wrap_iter(0..rounds)
-            .map(|_| worker.run(callable, job.args(), config))
+            .map(|round| worker.run(callable, job.args(), config(round)))
             .collect()
     })
 }

@@ -6,8 +6,10 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ValueEnum, value_parser};
 use simpler::{CallConfig, LogLevel, Platform, Runtime, SimClock, WorkerConfig};
 use simpler_abi::RINGS;
+use simpler_abi::pmu::{GROUPS, Group};
 
 use crate::builtin::{self, Workload};
+use crate::cli::Usage;
 
 const DIAGNOSTICS: &str = "Diagnostics";
 const DEVICE: &str = "Device";
@@ -58,7 +60,7 @@ pub(crate) struct Options {
     #[arg(long)]
     pub(super) skip_golden: bool,
 
-    /// Run this many times, for timing; above 1, diagnostics are off
+    /// Run this many times, for timing; above 1, diagnostics need --capture-round
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     pub(super) rounds: u32,
 
@@ -68,12 +70,30 @@ pub(crate) struct Options {
 
     /// Record a timeline: 1 kernels, 2 also dispatches, 3 also schedulers, 4 also submits
     #[arg(long, value_name = "1-4", num_args = 0..=1, default_missing_value = "4")]
-    #[arg(value_parser = swimlane_level, help_heading = DIAGNOSTICS)]
+    #[arg(value_parser = level(4), help_heading = DIAGNOSTICS)]
     enable_chip_swimlane: Option<u8>,
 
     /// Record the task graph, which gives the timeline its arrows
     #[arg(long, help_heading = DIAGNOSTICS)]
     enable_dep_gen: bool,
+
+    /// Record the cores' counters, of an event type given by number or name [default: 2, PIPE_UTILIZATION]
+    #[arg(long, value_name = "TYPE", num_args = 0..=1, default_missing_value = "2")]
+    #[arg(value_parser = event_type, help_heading = DIAGNOSTICS)]
+    enable_pmu: Option<u8>,
+
+    /// Record tasks' arguments: 1 those that are marked, 2 all, 3 all but only the marked ones' bytes
+    #[arg(long, value_name = "1-3", num_args = 0..=1, default_missing_value = "1")]
+    #[arg(value_parser = level(3), help_heading = DIAGNOSTICS)]
+    dump_args: Option<u8>,
+
+    /// Record how full the rings are at each scope
+    #[arg(long, help_heading = DIAGNOSTICS)]
+    enable_scope_stats: bool,
+
+    /// Record this one of the --rounds, counted from 1, and leave the others clean
+    #[arg(long, value_name = "K", value_parser = value_parser!(u32).range(1..), help_heading = DIAGNOSTICS)]
+    pub(super) capture_round: Option<u32>,
 
     /// The folder for what is recorded [default: a new one under outputs/]
     #[arg(long, value_name = "DIR", help_heading = DIAGNOSTICS)]
@@ -132,6 +152,20 @@ impl Options {
             .find_map(|(flag, is_given)| is_given.then_some(flag))
     }
 
+    /// Refuses flags that contradict each other.
+    pub(super) fn check(&self) -> Result<(), Usage> {
+        let problem = match self.capture_round {
+            Some(round) if round > self.rounds => {
+                format!("--capture-round {round} needs --rounds {round} or more")
+            }
+            Some(_) if !self.config().has_diagnostics() => {
+                "--capture-round needs something to record; add --enable-chip-swimlane".to_owned()
+            }
+            _ => return Ok(()),
+        };
+        Err(Usage(problem))
+    }
+
     /// A note for each flag that was given and will have no effect.
     pub(super) fn unused_flags(&self) -> impl Iterator<Item = &'static str> {
         let (is_on_host, is_virtual) = (
@@ -181,7 +215,10 @@ impl Options {
     pub(super) fn config(&self) -> CallConfig {
         let mut config = self.plain_config();
         config.enable_chip_swimlane = self.enable_chip_swimlane.unwrap_or(0);
-        config.enable_dep_gen = self.enable_dep_gen;
+        (config.enable_dep_gen, config.enable_scope_stats) =
+            (self.enable_dep_gen, self.enable_scope_stats);
+        (config.enable_pmu, config.enable_dump_args) =
+            (self.enable_pmu.unwrap_or(0), self.dump_args.unwrap_or(0));
         config
     }
 }
@@ -209,9 +246,26 @@ fn runtime() -> impl TypedValueParser<Value = Runtime> {
     PossibleValuesParser::new(ALL.map(Runtime::name)).map(find)
 }
 
-fn swimlane_level(text: &str) -> Result<u8, &'static str> {
-    let level = text.parse().ok().filter(|level| *level <= 4);
-    level.ok_or("the level is from 1 to 4, or 0 for off; a workload goes before this flag")
+fn level(most: u8) -> impl Fn(&str) -> Result<u8, String> + Clone {
+    move |text| {
+        let level = text.parse().ok().filter(|level| *level <= most);
+        level.ok_or_else(|| {
+            format!("the level is from 1 to {most}, or 0 for off; a workload goes before this flag")
+        })
+    }
+}
+
+fn event_type(text: &str) -> Result<u8, String> {
+    let number = Group::parse(text)
+        .map(|group| group.number)
+        .or((text == "0").then_some(0));
+    number.ok_or_else(|| {
+        let types = GROUPS.map(|group| format!("{} {}", group.number, group.name));
+        format!(
+            "the types are {}, or 0 for off; a workload goes before this flag",
+            types.join(", ")
+        )
+    })
 }
 
 fn pair<T: From<String>>(text: &str) -> Result<(String, T), &'static str> {

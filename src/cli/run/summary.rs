@@ -48,7 +48,13 @@ impl fmt::Display for Summary<'_> {
             writeln!(f, "saved     {}", Printable(path.display()))?;
         }
         if let Some(folder) = self.folder {
-            let (folder, time) = (Printable(folder.display()), self.outcomes[0].write_time);
+            let (folder, time) = (
+                Printable(folder.display()),
+                self.outcomes
+                    .iter()
+                    .map(|it| it.write_time)
+                    .sum::<Duration>(),
+            );
             writeln!(f, "records   {folder} (written in {time:.1?})")?;
         }
         self.report.map_or(Ok(()), |report| write!(f, "\n{report}"))

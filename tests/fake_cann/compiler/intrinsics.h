@@ -41,15 +41,21 @@ extern "C" {
 uint64_t standin_command(), standin_core_id(), standin_counter();
 uint64_t standin_block_index(), standin_block_count(), standin_subblock_id(), standin_subblock_count();
 void standin_set_cond(uint64_t), standin_set_sync_base(uint64_t);
+uint64_t standin_control();
+void standin_set_control(uint64_t);
+int32_t standin_load_register(int32_t *base, int16_t offset);
 void standin_dcci(const void *, int entire, int write_back), standin_dsb();
 }
 
 #define get_block_idx standin_block_index
 #define get_block_num standin_block_count
 #define get_coreid standin_core_id
+#define get_ctrl standin_control
 #define get_subblockdim standin_subblock_count
 #define get_subblockid standin_subblock_id
 #define get_sys_cnt standin_counter
+#define ld_dev standin_load_register
+#define set_ctrl standin_set_control
 #define set_cond standin_set_cond
 #define set_ffts_base_addr standin_set_sync_base
 

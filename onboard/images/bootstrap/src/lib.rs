@@ -9,7 +9,7 @@ use simpler_image_system::{cpu, files};
 
 #[used]
 #[unsafe(link_section = ".simpler.stamp")]
-static STAMP: Stamp = Stamp::new(false);
+static STAMP: Stamp = Stamp::BARE;
 
 /// Saves the runtime image, and answers in the block.
 ///

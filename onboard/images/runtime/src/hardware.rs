@@ -11,6 +11,7 @@ use simpler_abi::{
 use simpler_aicpu::SchedulerHardware;
 use simpler_graph::{GlobalMemory, OrchestratorHardware};
 use simpler_image_system::cpu;
+use simpler_image_system::log::{Level, log};
 
 /// Idle turns after which a thread offers its CPU. CANN may have put two threads on one.
 const SPINS: u32 = 64;
@@ -82,6 +83,8 @@ pub(crate) struct Aicpu {
     arena: Arena,
     /// The address of each physical core's registers, or 0.
     windows: &'static [u64],
+    /// The same for their PMUs, if the run counts.
+    pmu_windows: &'static [u64],
     idle_turns: Cell<u32>,
 }
 
@@ -103,12 +106,19 @@ impl Aicpu {
                 cpu::from_host(args.windows, chip.physical_cores as usize),
             )
         };
+        let pmu_windows = match args.pmu_windows {
+            0 if layout.run.pmu != 0 => return None,
+            0 => &[],
+            // SAFETY: this table is as long as the other.
+            table => unsafe { cpu::from_host(table, windows.len()) },
+        };
         arena.observe_from_host(Word(0), layout.host_end.0);
         Some((
             Self {
                 chip,
                 arena,
                 windows,
+                pmu_windows,
                 idle_turns: Cell::new(0),
             },
             layout,
@@ -124,6 +134,10 @@ impl Aicpu {
     #[inline]
     pub(crate) fn resume(&self) {
         self.idle_turns.set(0);
+    }
+
+    fn pmu_register(&self, physical_id: u32, offset: usize) -> *mut u32 {
+        ptr::with_exposed_provenance_mut(self.pmu_windows[physical_id as usize] as usize + offset)
     }
 
     #[inline]
@@ -145,11 +159,29 @@ impl Hardware for Aicpu {
     fn counter(&self) -> Cycles {
         Cycles(cpu::counter(self.chip.counter_hz).max(1))
     }
+
+    fn log(&self, line: core::fmt::Arguments<'_>) {
+        log(Level::Info, line);
+    }
 }
 
 impl SchedulerHardware for Aicpu {
     fn chip(&self) -> &Chip {
         &self.chip
+    }
+
+    fn window(&self, physical_id: u32) -> u64 {
+        self.windows[physical_id as usize]
+    }
+
+    fn read_pmu(&self, physical_id: u32, offset: usize) -> u32 {
+        // SAFETY: as in `read_register`; the offsets are the chip's.
+        unsafe { self.pmu_register(physical_id, offset).read_volatile() }
+    }
+
+    fn write_pmu(&self, physical_id: u32, offset: usize, value: u32) {
+        // SAFETY: as in `read_pmu`.
+        unsafe { self.pmu_register(physical_id, offset).write_volatile(value) };
     }
 
     fn has_core(&self, physical_id: u32) -> bool {

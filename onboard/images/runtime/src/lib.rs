@@ -22,7 +22,7 @@ use crate::hardware::{Aicpu, Arena};
 
 #[used]
 #[unsafe(link_section = ".simpler.stamp")]
-static STAMP: Stamp = Stamp::new(cfg!(feature = "dfx"));
+static STAMP: Stamp = Stamp::CURRENT;
 
 /// The arena of the latest run, for the panic handler.
 static ARENA: AtomicU64 = AtomicU64::new(0);
