@@ -1,6 +1,7 @@
 //! Opens text as users keep it: plain or gzipped, in UTF-8 or UTF-16, with or without a BOM.
 
-use std::io::{self, Cursor, Read};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
@@ -9,6 +10,8 @@ use flate2::read::MultiGzDecoder;
 
 /// How much of an input decides its compression and encoding.
 const HEAD_BYTES: u64 = 512;
+/// The longest line of a file with one record a line.
+const LINE_BYTES: u64 = 64 << 10;
 const GZIP: &[u8] = b"\x1f\x8b\x08";
 /// Openings of inputs that would otherwise pass for text with nothing in it.
 const REFUSED: [(&[u8], &str); 8] = [
@@ -69,6 +72,34 @@ pub(crate) fn decode<'a>(raw: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> 
     }
     let mut builder = DecodeReaderBytesBuilder::new();
     Ok(Box::new(builder.encoding(Some(encoding)).build(text)))
+}
+
+/// Hands each line of a file that is not blank to `take`, trimmed of all but tabs. A problem that
+/// it returns is reported with the line's number.
+pub(crate) fn each_line(
+    path: &Path,
+    mut take: impl FnMut(&str) -> Result<(), String>,
+) -> Result<(), ReadError> {
+    let mut read = || {
+        let (mut text, mut line) = (BufReader::new(decode(File::open(path)?)?), Vec::new());
+        for number in 1u64.. {
+            line.clear();
+            let length = text
+                .by_ref()
+                .take(LINE_BYTES)
+                .read_until(b'\n', &mut line)?;
+            let taken = match str::from_utf8(&line) {
+                _ if length == 0 => break,
+                _ if length as u64 == LINE_BYTES => Err("it is too long to be a record".to_owned()),
+                Ok(line) if line.trim().is_empty() => Ok(()),
+                Ok(line) => take(line.trim_matches([' ', '\r', '\n'])),
+                Err(_) => Err("it is not UTF-8 text".to_owned()),
+            };
+            taken.map_err(|problem| invalid_data(format!("line {number}: {problem}")))?;
+        }
+        Ok(())
+    };
+    read().map_err(|cause| ReadError::new(path, cause))
 }
 
 fn read_head(input: &mut impl Read) -> io::Result<Vec<u8>> {

@@ -1,11 +1,17 @@
 //! `pmu.csv`: what a core's performance counters held after each kernel.
 
+mod read;
+#[cfg(test)]
+mod tests;
+
 use std::io::{self, Write};
 use std::path::Path;
 
 use simpler_abi::{CoreKind, TaskId};
 
 use crate::atomic::{self, WriteError};
+
+pub use read::{Header, read};
 
 /// Most counter columns of a file.
 pub const MAX_COUNTERS: usize = 10;

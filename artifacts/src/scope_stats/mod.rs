@@ -1,19 +1,26 @@
 //! `scope_stats/scope_stats.jsonl`: how full a scope's ring was as the scope began and ended.
 
+mod read;
+#[cfg(test)]
+mod tests;
+
 use std::path::Path;
 use std::{fs, io};
 
+use serde::Deserialize;
 use simpler_abi::RINGS;
 
 use crate::atomic::{self, WriteError};
 use crate::json::Emitter;
+
+pub use read::{Reading, read};
 
 const VERSION: u32 = 6;
 /// The site of the orchestration function's own scope.
 pub const ROOT_SITE: &str = "(unknown):0";
 
 /// The first line: how the run ended, and what its rings could hold.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub struct Header {
     /// Whether the run failed.
     pub fatal: bool,
