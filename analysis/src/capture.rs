@@ -8,7 +8,7 @@ use simpler_artifacts::deps::Deps;
 use simpler_artifacts::name_map::NameMap;
 use simpler_artifacts::swimlane::{Level, Lifecycle, Skipped, Swimlane};
 
-use crate::{Error, locate};
+use crate::{Error, locate, names};
 
 /// Where a capture's files are. What is not given is looked for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -94,23 +94,10 @@ impl Capture {
     }
 
     fn load_names(&mut self, given: Option<&Path>) -> Result<(), Error> {
-        const WITHOUT: &str = "functions go by number";
-        if let Some(path) = given {
-            self.names = self.read(path, NameMap::read)?;
-            return Ok(());
-        }
-        match &locate::name_maps(self.folder())[..] {
-            [] => {}
-            [path] => match self.read(path, NameMap::read) {
-                Ok(names) => self.names = names,
-                Err(error) => self.warnings.push(format!("{error}; so {WITHOUT}")),
-            },
-            several => self.warnings.push(format!(
-                "{} holds {} name maps, so {WITHOUT}; choose one with --func-names",
-                self.folder().display(),
-                several.len()
-            )),
-        }
+        let folder = locate::folder_of(&self.path);
+        let (names, path) = names::load(folder, given, &mut self.warnings)?;
+        self.names = names;
+        self.files.extend(path);
         Ok(())
     }
 

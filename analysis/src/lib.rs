@@ -10,11 +10,15 @@
 //! Nothing here prints. What the user should be told comes back as warnings.
 #![forbid(unsafe_code)]
 
+mod account;
 mod capture;
 mod error;
 mod locate;
 mod mean;
+mod names;
+pub mod pmu;
 mod runs;
+pub mod scope_stats_plot;
 pub mod strace_timing;
 pub mod swimlane_converter;
 mod task_graph;

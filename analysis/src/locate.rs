@@ -49,6 +49,29 @@ pub(crate) fn log(input: &Path) -> Result<PathBuf, Error> {
     })
 }
 
+/// The counters that `input` is or holds.
+pub(crate) fn pmu(input: &Path) -> Result<PathBuf, Error> {
+    named(input, &[file_names::PMU], "--enable-pmu")
+}
+
+/// The scope statistics that `input` is or holds, as a capture or as their own folder.
+pub(crate) fn scope_stats(input: &Path) -> Result<PathBuf, Error> {
+    let names = [file_names::SCOPE_STATS, "scope_stats.jsonl"];
+    named(input, &names, "--enable-scope-stats")
+}
+
+fn named(input: &Path, names: &[&'static str], flag: &'static str) -> Result<PathBuf, Error> {
+    if !input.is_dir() {
+        return Ok(input.to_owned());
+    }
+    let found = names.iter().find_map(|name| file_in(input, name));
+    found.ok_or_else(|| Error::NotCaptured {
+        folder: input.to_owned(),
+        file: names[0],
+        flag,
+    })
+}
+
 /// The graph in `folder`.
 pub(crate) fn deps(folder: &Path) -> Option<PathBuf> {
     file_in(folder, file_names::DEPS)

@@ -30,6 +30,19 @@ impl<W: Write> Write for Escaper<W> {
     }
 }
 
+/// Shows a value as [`Printable`] text in HTML or SVG, between tags or in quotes.
+pub(crate) struct Markup<T>(pub(crate) T);
+
+impl<T: Display> Display for Markup<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = Printable(&self.0).to_string();
+        text.chars().try_for_each(|character| match character {
+            '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(character)),
+            _ => f.write_char(character),
+        })
+    }
+}
+
 /// A figure with this many decimals, or `-` if it was not measured.
 pub(crate) fn figure(value: Option<f64>, decimals: usize) -> impl Display {
     fmt::from_fn(move |f| match value {

@@ -18,7 +18,8 @@ pub struct WriteError {
 }
 
 impl WriteError {
-    pub(crate) fn new(path: &Path, cause: io::Error) -> Self {
+    /// Puts the output's name on a failure.
+    pub fn new(path: &Path, cause: io::Error) -> Self {
         let path = path.to_owned();
         Self { path, cause }
     }

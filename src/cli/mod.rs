@@ -3,7 +3,9 @@
 mod doctor;
 mod list;
 mod logger;
+mod pmu;
 mod run;
+mod scope_stats_plot;
 mod strace_timing;
 mod swimlane_converter;
 
@@ -35,6 +37,11 @@ enum Command {
     /// Turn a capture into a Perfetto trace, and print its times by function
     #[command(alias = "swimlane_converter")]
     SwimlaneConverter(swimlane_converter::Args),
+    /// Add up a capture's performance counters by kernel, and name the pipe that limits each
+    Pmu(pmu::Args),
+    /// Chart how full the rings were at each scope, and say how small they could be
+    #[command(alias = "scope_stats_plot")]
+    ScopeStatsPlot(scope_stats_plot::Args),
     /// Show where runs spent their time, from the STRACE markers in a log
     #[command(alias = "strace_timing")]
     StraceTiming(strace_timing::Args),
@@ -52,6 +59,8 @@ pub(crate) fn main() -> ExitCode {
         None => run::demo(),
         Some(Command::List) => list::run(),
         Some(Command::Doctor(args)) => doctor::run(&args),
+        Some(Command::Pmu(args)) => pmu::run(&args),
+        Some(Command::ScopeStatsPlot(args)) => scope_stats_plot::run(&args),
         Some(Command::Run(options)) => run::run(&options),
         Some(Command::SwimlaneConverter(args)) => swimlane_converter::run(&args),
         Some(Command::StraceTiming(args)) => strace_timing::run(&args),
@@ -77,6 +86,19 @@ fn print(result: impl Display) -> anyhow::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to stdout"),
     }
+}
+
+/// Writes a report's warnings to stderr, and then the report to stdout, as text or as JSON.
+fn print_report(
+    report: &(impl Display + serde::Serialize),
+    warnings: &[String],
+    as_json: bool,
+) -> anyhow::Result<()> {
+    warnings.iter().for_each(|warning| tell("warning", warning));
+    if as_json {
+        return print(serde_json::to_string_pretty(report)? + "\n");
+    }
+    print(report)
 }
 
 /// Writes one line to stderr, such as a `warning` or a `note`.

@@ -66,10 +66,7 @@ pub fn write(
     records: impl IntoIterator<Item = io::Result<Record>>,
 ) -> Result<(), WriteError> {
     let made = path.parent().map_or(Ok(()), fs::create_dir_all);
-    made.map_err(|cause| WriteError {
-        path: path.to_owned(),
-        cause,
-    })?;
+    made.map_err(|cause| WriteError::new(path, cause))?;
     atomic::write(path, |out| {
         let mut json = Emitter::new(out);
         json.raw("{\"version\":").int(VERSION).raw(",\"fatal\":");

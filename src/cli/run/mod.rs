@@ -11,6 +11,7 @@ use std::io::Write;
 use anyhow::{Result, bail};
 use clap::Parser;
 use simpler::{CallConfig, CallableHandle, LogLevel, Outcome, Worker};
+use simpler_analysis::pmu;
 use simpler_analysis::swimlane_converter::{Report, convert_folder};
 use simpler_artifacts::{atomic, file_names, tensor_file};
 use simpler_host::sink;
@@ -112,6 +113,12 @@ fn execute(options: &Options, target: Target, is_demo: bool) -> Result<()> {
     let report = (config.enable_chip_swimlane != 0)
         .then(|| convert(&config))
         .transpose()?;
+    let counters = (config.enable_pmu != 0)
+        .then(|| pmu::Report::load(&config.output_prefix, None))
+        .transpose()?;
+    for warning in counters.iter().flat_map(|it| &it.warnings) {
+        tell("warning", warning);
+    }
     print(Summary {
         workload,
         parameters: inputs.describe(),
@@ -125,6 +132,7 @@ fn execute(options: &Options, target: Target, is_demo: bool) -> Result<()> {
             .map(|(_, path)| path.as_path())
             .collect(),
         folder: config.has_diagnostics().then_some(&config.output_prefix),
+        counters: counters.as_ref(),
         report: report.as_ref(),
     })?;
     if let Some(Verdict {

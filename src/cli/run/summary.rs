@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use simpler::{Outcome, Platform, Runtime, Scheduler};
+use simpler_analysis::pmu;
 use simpler_analysis::swimlane_converter::Report;
 use simpler_analysis::text::{Printable, counted};
 
@@ -20,6 +21,7 @@ pub(super) struct Summary<'a> {
     pub(super) verdict: Option<&'a Verdict>,
     pub(super) saved: Vec<&'a Path>,
     pub(super) folder: Option<&'a Path>,
+    pub(super) counters: Option<&'a pmu::Report>,
     pub(super) report: Option<&'a Report>,
 }
 
@@ -56,6 +58,9 @@ impl fmt::Display for Summary<'_> {
                     .sum::<Duration>(),
             );
             writeln!(f, "records   {folder} (written in {time:.1?})")?;
+        }
+        if let Some(counters) = self.counters {
+            write!(f, "\n{counters}")?;
         }
         self.report.map_or(Ok(()), |report| write!(f, "\n{report}"))
     }

@@ -1,0 +1,24 @@
+//! `simpler pmu`.
+
+use std::path::PathBuf;
+
+use simpler_analysis::pmu::Report;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// A pmu.csv, or its folder
+    input: PathBuf,
+
+    /// The kernels' names [default: the only name_map*.json beside the input]
+    #[arg(long, value_name = "PATH")]
+    func_names: Option<PathBuf>,
+
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+    let report = Report::load(&args.input, args.func_names.as_deref())?;
+    super::print_report(&report, &report.warnings, args.json)
+}

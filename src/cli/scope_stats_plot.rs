@@ -1,0 +1,24 @@
+//! `simpler scope-stats-plot`.
+
+use std::path::PathBuf;
+
+use simpler_analysis::scope_stats_plot::plot;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// A scope_stats.jsonl, its folder, or the capture folder
+    jsonl: PathBuf,
+
+    /// The folder for scope_stats.html [default: beside the input]
+    #[arg(long, value_name = "DIR")]
+    out_dir: Option<PathBuf>,
+
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+    let report = plot(&args.jsonl, args.out_dir.as_deref())?;
+    super::print_report(&report, &report.warnings, args.json)
+}
