@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use simpler_artifacts::ReadError;
 use simpler_artifacts::deps::Deps;
+use simpler_artifacts::manifest::Manifest;
 use simpler_artifacts::name_map::NameMap;
 use simpler_artifacts::swimlane::{Level, Lifecycle, Skipped, Swimlane};
 
@@ -53,6 +54,7 @@ impl Capture {
         };
         capture.load_deps(sources.deps)?;
         capture.load_names(sources.names)?;
+        capture.warn_of_failure();
         capture.warn_of_gaps(skipped);
         Ok(capture)
     }
@@ -108,6 +110,35 @@ impl Capture {
     ) -> Result<T, ReadError> {
         self.files.push(path.to_owned());
         reader(path)
+    }
+
+    fn warn_of_failure(&mut self) {
+        const SHOWN: usize = 8;
+        match Manifest::read(self.folder()) {
+            Ok(Some(Manifest {
+                partial: true,
+                in_flight,
+                ..
+            })) => {
+                let shown = in_flight
+                    .iter()
+                    .take(SHOWN)
+                    .map(|it| format!("{} on core {}", it.task, it.core_id));
+                let rest = (in_flight.len() > SHOWN)
+                    .then(|| format!("and {} more in capture.json", in_flight.len() - SHOWN));
+                let tasks = shown
+                    .chain(rest)
+                    .reduce(|all, next| format!("{all}, {next}"));
+                self.warnings.push(format!(
+                    "the capture is partial, as its run failed; in flight: {}",
+                    tasks.as_deref().unwrap_or("none")
+                ));
+            }
+            Ok(_) => {}
+            Err(error) => self
+                .warnings
+                .push(format!("{error}; so the capture may be partial")),
+        }
     }
 
     fn warn_of_gaps(&mut self, skipped: Skipped) {

@@ -36,6 +36,9 @@ pub enum Error {
         /// The first such marker's line.
         line: u64,
     },
+    /// A capture lacks what the overhead counters are worked out from.
+    #[error("--overhead needs {0}")]
+    NoOverhead(&'static str),
     /// The output would replace an input.
     #[error("{} is one of the inputs; choose another output", .0.display())]
     OutputIsInput(PathBuf),

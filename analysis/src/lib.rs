@@ -16,6 +16,7 @@ mod error;
 mod locate;
 mod mean;
 mod names;
+mod overhead;
 pub mod pmu;
 mod runs;
 pub mod scope_stats_plot;

@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use simpler_analysis::swimlane_converter::{Report, convert};
+use simpler_analysis::swimlane_converter::{Options, Report, convert};
 use simpler_analysis::text::counted;
 use simpler_analysis::{Capture, Error, Sources};
 
@@ -27,6 +27,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PATH")]
     deps_json: Option<PathBuf>,
 
+    /// Add counters that show where cores were idle while tasks were ready
+    #[arg(long)]
+    overhead: bool,
+
     /// Also list the files that were used, and count what was drawn
     #[arg(short, long)]
     verbose: bool,
@@ -39,7 +43,9 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     sources.names = args.func_names.as_deref();
     let output = args.output.as_deref();
     let trace_takes_stdout = output.is_some_and(is_stdout);
-    let report = match convert(&Capture::load(sources)?, output) {
+    let mut options = Options::default();
+    (options.output, options.overhead) = (output, args.overhead);
+    let report = match convert(&Capture::load(sources)?, options) {
         Err(Error::Write(error))
             if trace_takes_stdout && error.cause.kind() == io::ErrorKind::BrokenPipe =>
         {

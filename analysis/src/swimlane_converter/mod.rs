@@ -54,17 +54,45 @@ pub struct Report {
     pub warnings: Vec<String>,
 }
 
+/// What to draw, and where.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Options<'a> {
+    /// The trace to write. The default is `merged_swimlane.json` beside the swimlane.
+    pub output: Option<&'a Path>,
+    /// Adds counters of idle cores and ready tasks. They need level 2 and the graph.
+    pub overhead: bool,
+}
+
 /// Loads the capture in `folder` and writes its trace there, as `merged_swimlane.json`.
-pub fn convert_folder(folder: &Path) -> Result<Report, Error> {
+pub fn convert_folder(folder: &Path, overhead: bool) -> Result<Report, Error> {
     let sources = Sources {
         input: Some(folder),
         ..Sources::default()
     };
-    convert(&Capture::load(sources)?, None)
+    convert(
+        &Capture::load(sources)?,
+        Options {
+            output: None,
+            overhead,
+        },
+    )
 }
 
-/// Writes the capture's trace to `output`, or else to `merged_swimlane.json` beside the swimlane.
-pub fn convert(capture: &Capture, output: Option<&Path>) -> Result<Report, Error> {
+/// Writes the capture's trace.
+pub fn convert(
+    capture: &Capture,
+    Options { output, overhead }: Options<'_>,
+) -> Result<Report, Error> {
+    if overhead && capture.swimlane.level < Level::ScheduleTiming {
+        return Err(Error::NoOverhead(
+            "dispatch times; run with --enable-chip-swimlane 2 or above",
+        ));
+    } else if overhead && capture.deps.is_none() {
+        return Err(Error::NoOverhead(
+            "the task graph; run with --enable-dep-gen",
+        ));
+    }
     let usual = || capture.folder().join(file_names::TRACE);
     let output = output.map_or_else(usual, Path::to_owned);
     capture.check_output(&output)?;
@@ -75,6 +103,9 @@ pub fn convert(capture: &Capture, output: Option<&Path>) -> Result<Report, Error
     atomic::write(&output, |out| {
         let mut timeline = lanes::Timeline::draw(capture, &graph, &axis);
         arrows::draw(&mut timeline);
+        if overhead {
+            timeline.draw_overhead();
+        }
         let describe = |item: &_, label: &mut _| labels::describe(item, &timeline.scene, label);
         counts = timeline.trace.write_chrome(out, describe)?;
         Ok(())

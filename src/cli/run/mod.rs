@@ -90,7 +90,7 @@ fn execute(options: &Options, target: Target, is_demo: bool) -> Result<()> {
         }
         Err(error) => {
             if config.enable_chip_swimlane != 0
-                && let Ok(report) = convert(&config)
+                && let Ok(report) = convert(&config, options)
             {
                 tell(
                     "note",
@@ -111,7 +111,7 @@ fn execute(options: &Options, target: Target, is_demo: bool) -> Result<()> {
     let check = || progress::show("checking the result", |bar| (workload.check)(&job, bar));
     let verdict = (!options.skip_golden).then(check);
     let report = (config.enable_chip_swimlane != 0)
-        .then(|| convert(&config))
+        .then(|| convert(&config, options))
         .transpose()?;
     let counters = (config.enable_pmu != 0)
         .then(|| pmu::Report::load(&config.output_prefix, None))
@@ -221,9 +221,9 @@ fn save(options: &Options, job: &Job) -> Result<()> {
     Ok(())
 }
 
-fn convert(config: &CallConfig) -> Result<Report> {
+fn convert(config: &CallConfig, options: &Options) -> Result<Report> {
     let report = progress::show("writing the trace", |_| {
-        convert_folder(&config.output_prefix)
+        convert_folder(&config.output_prefix, options.enable_swimlane_overhead)
     })?;
     report
         .warnings

@@ -77,6 +77,10 @@ pub(crate) struct Options {
     #[arg(long, help_heading = DIAGNOSTICS)]
     enable_dep_gen: bool,
 
+    /// Show on the timeline where cores were idle while tasks were ready
+    #[arg(long, help_heading = DIAGNOSTICS)]
+    pub(super) enable_swimlane_overhead: bool,
+
     /// Record the cores' counters, of an event type given by number or name [default: 2, PIPE_UTILIZATION]
     #[arg(long, value_name = "TYPE", num_args = 0..=1, default_missing_value = "2")]
     #[arg(value_parser = event_type, help_heading = DIAGNOSTICS)]
@@ -154,7 +158,22 @@ impl Options {
 
     /// Refuses flags that contradict each other.
     pub(super) fn check(&self) -> Result<(), Usage> {
+        let lacking = [
+            (
+                self.enable_chip_swimlane < Some(2),
+                "--enable-chip-swimlane (level 2 or above)",
+            ),
+            (!self.enable_dep_gen, "--enable-dep-gen"),
+        ];
+        let lacking: Vec<_> = lacking
+            .into_iter()
+            .filter_map(|(lacks, flag)| lacks.then_some(flag))
+            .collect();
         let problem = match self.capture_round {
+            _ if self.enable_swimlane_overhead && !lacking.is_empty() => format!(
+                "--enable-swimlane-overhead needs more records; add {}",
+                lacking.join(" and ")
+            ),
             Some(round) if round > self.rounds => {
                 format!("--capture-round {round} needs --rounds {round} or more")
             }

@@ -1,6 +1,7 @@
 //! Puts a capture's records on tracks, and remembers each slice for the arrows.
 
 mod orchestrators;
+mod overhead;
 mod schedulers;
 
 use std::collections::BTreeMap;

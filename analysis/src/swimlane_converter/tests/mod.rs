@@ -1,5 +1,6 @@
 mod clocks;
 mod on_core;
+mod overhead;
 mod task_forms;
 
 use std::fs;
@@ -61,7 +62,7 @@ fn traced(swimlane: &Swimlane, deps: Option<&Deps>) -> (Report, Value) {
     if let Some(deps) = deps {
         deps.write(&folder.join(file_names::DEPS)).unwrap();
     }
-    let report = convert_folder(folder).unwrap();
+    let report = convert_folder(folder, false).unwrap();
     let text = fs::read(folder.join(file_names::TRACE)).unwrap();
     (report, serde_json::from_slice(&text).unwrap())
 }
