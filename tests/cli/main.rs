@@ -1,6 +1,7 @@
 //! The `simpler` command, as a user runs it.
 
 mod analysis;
+mod capture;
 mod run;
 mod runtimes;
 

@@ -64,7 +64,12 @@ fn one_run_yields_times_edges_and_names() {
     run_vector(&worker(), &recording(4, folder));
     assert_eq!(
         files_in(folder),
-        ["chip_swimlane_records.json", "deps.json", "name_map.json"]
+        [
+            "capture.json",
+            "chip_swimlane_records.json",
+            "deps.json",
+            "name_map.json"
+        ]
     );
 
     let names = json!({"0": "add", "1": "add_scalar", "2": "mul"});
@@ -209,7 +214,7 @@ fn written_plus_lost_equals_run_under_a_slow_reader() {
         tempfile::tempdir().unwrap(),
         simpler::WorkerConfig::default(),
     );
-    // The device waits an eighth of the timeout for room, and the host naps for longer.
+    // The device waits a twelfth of the timeout for room, and the host naps for longer.
     (config.record_capacity, config.scheduler_timeout) = (16, Duration::from_secs(2));
     let slow = Spied::new(|call| {
         if call == Call::Wait {
@@ -261,12 +266,11 @@ fn a_folder_never_holds_a_mix_of_two_runs() {
     config.enable_dep_gen = false;
     run_chain(&worker, 3, &config);
     let (swimlane, names) = ("chip_swimlane_records.json", "name_map.json");
-    assert_eq!(files_in(folder.path()), [swimlane, "deps.json.old", names]);
+    assert_eq!(
+        files_in(folder.path()),
+        ["capture.json", swimlane, "deps.json.old", names]
+    );
 
     run_on_zeros(&worker, (|o| o.tensor(9).map(drop), increment), &config).unwrap_err();
-    assert!(
-        files_in(folder.path())
-            .iter()
-            .all(|name| name.ends_with(".json.old"))
-    );
+    assert_eq!(read_swimlane(folder.path()).tasks, []);
 }

@@ -1,6 +1,8 @@
 //! The runtime, through the public API.
 
 mod api;
+#[cfg(feature = "dfx")]
+mod collectors;
 mod diagnostics;
 mod faults;
 mod forms;

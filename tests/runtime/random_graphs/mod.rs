@@ -135,6 +135,13 @@ impl Batch {
         let folder = is_recorded.then(|| tempfile::tempdir().unwrap());
         if let Some(folder) = &folder {
             (config.enable_chip_swimlane, config.enable_dep_gen) = (random.u8(2..=4), true);
+            if random.bool() {
+                (
+                    config.enable_pmu,
+                    config.enable_dump_args,
+                    config.enable_scope_stats,
+                ) = (2, 2, true);
+            }
             config.output_prefix = folder.path().into();
         }
         let run = check(worker, &plan, &config, &case);
