@@ -44,4 +44,15 @@ fi
 "$cxx" -std=c++20 -O3 -DNDEBUG -Wall -Wextra -pthread -isystem "$taskflow/include" \
     benches/baselines/graphs.cpp -o "$baselines/graphs" -ltbb
 
+if [[ $# == 0 || " $* " == *" instructions "* ]]; then
+    if ! command -v valgrind >/dev/null; then
+        require apt-get "install valgrind"
+        as_root apt-get update -qq >&2
+        as_root apt-get install --yes -qq valgrind >&2
+    fi
+    BENCH_WITHOUT_DFX=$(cargo bench --bench speed --no-run --no-default-features --features sim,host-strace 2>&1 |
+        tee >(cat >&2) | sed -n 's/.*Executable.*(\(.*\))$/\1/p')
+    export BENCH_WITHOUT_DFX
+fi
+
 BENCH_BASELINES=$baselines/graphs exec cargo bench --bench speed -- "$@"

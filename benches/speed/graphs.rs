@@ -10,17 +10,23 @@ use simpler_workloads::synthetic::{CELL, PROGRAM, Shape};
 
 use crate::interleave;
 
-/// The word that makes this program measure one run's memory, and nothing else.
-pub(crate) const PEAK_MEMORY: &str = "peak-memory";
+/// The word that makes this program do one run, and nothing else.
+pub(crate) const ONE_RUN: &str = "one-run";
 
-const SHAPES: [(Shape, &str); 2] = [(Shape::Chain, "chain"), (Shape::Stencil, "stencil")];
-const TASKS: usize = 200_000;
+pub(crate) const SHAPES: [(Shape, &str); 2] =
+    [(Shape::Chain, "chain"), (Shape::Stencil, "stencil")];
+pub(crate) const TASKS: usize = 200_000;
 const MANY_TASKS: usize = 2_000_000;
 const WIDTH: usize = 64;
-const NANOS_PER_TASK: f64 = 1e9 / TASKS as f64;
+pub(crate) const NANOS_PER_TASK: f64 = 1e9 / TASKS as f64;
 
 /// The time of the whole `run` call less its file writing, and that of the file writing.
-fn run(worker: &Worker, shape: Shape, tasks: usize, config: &CallConfig) -> Result<[Duration; 2]> {
+pub(crate) fn run(
+    worker: &Worker,
+    shape: Shape,
+    tasks: usize,
+    config: &CallConfig,
+) -> Result<[Duration; 2]> {
     let callable = worker.register(Callable::from(PROGRAM))?;
     let mut cells = vec![0u64; shape.cells(tasks, WIDTH) * CELL];
     let (size, scalars) = ([cells.len()], [shape as usize, tasks, WIDTH, 0]);
@@ -39,11 +45,11 @@ fn run(worker: &Worker, shape: Shape, tasks: usize, config: &CallConfig) -> Resu
     Ok([elapsed - outcome.write_time, outcome.write_time])
 }
 
-fn plain(worker: &Worker, shape: Shape, tasks: usize) -> Result<Duration> {
+pub(crate) fn plain(worker: &Worker, shape: Shape, tasks: usize) -> Result<Duration> {
     Ok(run(worker, shape, tasks, &CallConfig::default())?[0])
 }
 
-fn output(program: impl AsRef<OsStr>, args: &[&str]) -> Result<String> {
+pub(crate) fn output(program: impl AsRef<OsStr>, args: &[&str]) -> Result<String> {
     let output = Command::new(program).args(args).output()?;
     ensure!(
         output.status.success(),
@@ -140,58 +146,44 @@ pub(crate) fn at_scale(worker: &Worker) -> Result<()> {
             }],
         )?;
         let (a, b) = (few.show(NANOS_PER_TASK), many.show(NANOS_PER_TASK));
-        let peak: f64 = output(std::env::current_exe()?, &[PEAK_MEMORY, name])?
-            .trim()
-            .parse()?;
+        let peak = peak_mib(&[name, &MANY_TASKS.to_string()])?;
         println!("{name}, ns a task: {a} at {TASKS} tasks, {b} at {MANY_TASKS}");
         println!(
             "  {:.2}x; peak memory {:.1} MiB",
             many.median() / few.median(),
-            peak / 1024.0
+            peak
         );
     }
     Ok(())
 }
 
-/// Prints the most KiB that this process holds over one large run.
-pub(crate) fn print_peak_memory(name: &str) -> Result<()> {
+/// The most memory that a process holds over [`one_run`] with these words.
+pub(crate) fn peak_mib(words: &[&str]) -> Result<f64> {
+    let kib: f64 = output(std::env::current_exe()?, &[&[ONE_RUN], words].concat())?
+        .trim()
+        .parse()?;
+    Ok(kib / 1024.0)
+}
+
+/// Runs so many tasks of a shape, and prints the most KiB that this process has held.
+pub(crate) fn one_run(name: &str, tasks: usize, is_recorded: bool) -> Result<()> {
     let (shape, _) = SHAPES
         .into_iter()
         .find(|shape| shape.1 == name)
         .context("no such shape")?;
-    plain(&Worker::new(Platform::A2a3Sim)?, shape, MANY_TASKS)?;
+    let (folder, mut config) = (tempfile::tempdir()?, CallConfig::default());
+    if is_recorded {
+        (
+            config.enable_chip_swimlane,
+            config.enable_dep_gen,
+            config.output_prefix,
+        ) = (4, true, folder.path().into());
+    }
+    run(&Worker::new(Platform::A2a3Sim)?, shape, tasks, &config)?;
     let status = std::fs::read_to_string("/proc/self/status")?;
     let peak = status
         .lines()
         .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
     println!("{}", peak.context("no VmHWM in /proc/self/status")?);
-    Ok(())
-}
-
-pub(crate) fn with_swimlane(worker: &Worker) -> Result<()> {
-    let (folder, mut config) = (tempfile::tempdir()?, CallConfig::default());
-    (config.enable_chip_swimlane, config.output_prefix) = (4, folder.path().into());
-    for (shape, name) in SHAPES {
-        let written = std::cell::Cell::new(Duration::ZERO);
-        let mut recorded = || {
-            let [running, writing] = run(worker, shape, TASKS, &config)?;
-            written.set(writing);
-            Ok(running)
-        };
-        let [off, on, writing] = interleave(
-            11,
-            [
-                &mut || plain(worker, shape, TASKS),
-                &mut recorded,
-                &mut || Ok(written.get()),
-            ],
-        )?;
-        let [a, b, c] = [&off, &on, &writing].map(|samples| samples.show(NANOS_PER_TASK));
-        println!("{name}, ns a task: off {a}, level 4 {b}, writing the file {c}");
-        println!(
-            "  level 4 adds {:.0} ns a task",
-            (on.median() - off.median()) * NANOS_PER_TASK
-        );
-    }
     Ok(())
 }

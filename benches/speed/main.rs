@@ -1,6 +1,7 @@
 //! Measures each speed target beside its baseline, in one run. `scripts/bench.sh` installs the C++
 //! baselines and starts this; words after it pick sections.
 
+mod diagnostics;
 mod graphs;
 mod kernels;
 mod latency;
@@ -13,11 +14,13 @@ use simpler::{LogLevel, Platform, Worker};
 
 type Section = fn(&Worker) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 7] = [
+const SECTIONS: [(&str, Section); 9] = [
     ("graphs", graphs::against_baselines),
     ("host-built", graphs::built_on_host),
     ("scale", graphs::at_scale),
-    ("swimlane", graphs::with_swimlane),
+    ("diagnostics", diagnostics::costs),
+    ("memory", diagnostics::memory),
+    ("instructions", diagnostics::when_off),
     ("vector", latency::warm_vector),
     ("matmul", kernels::matmul),
     ("attention", kernels::attention),
@@ -29,10 +32,10 @@ fn main() -> Result<()> {
         .skip(1)
         .filter(|word| !word.starts_with('-'))
         .collect();
-    if let [word, shape] = &words[..]
-        && word == graphs::PEAK_MEMORY
+    if let [word, shape, tasks, rest @ ..] = &words[..]
+        && word == graphs::ONE_RUN
     {
-        return graphs::print_peak_memory(shape);
+        return graphs::one_run(shape, tasks.parse()?, !rest.is_empty());
     }
     let names = SECTIONS.map(|section| section.0);
     if let Some(word) = words.iter().find(|word| !names.contains(&word.as_str())) {
