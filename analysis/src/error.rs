@@ -15,6 +15,12 @@ pub enum Error {
     /// An output could not be written.
     #[error(transparent)]
     Write(#[from] WriteError),
+    /// A tensor file could not be written.
+    #[error(transparent)]
+    TensorFile(#[from] simpler_artifacts::tensor_file::Error),
+    /// A dump holds nothing of what was asked for; the text says what it does hold.
+    #[error("{0}")]
+    NotInDump(String),
     /// A folder lacks the file that the analysis needs.
     #[error("{} holds no {file}; a run with {flag} writes one", folder.display())]
     NotCaptured {

@@ -21,7 +21,7 @@ pub(crate) fn swimlane(input: Option<&Path>) -> Result<PathBuf, Error> {
     let (folder, found) = match input {
         Some(file) if !file.is_dir() => return Ok(file.to_owned()),
         Some(folder) => (folder.to_owned(), swimlane_in(folder)),
-        None => (Path::new(OUTPUTS).join("*"), newest_swimlane()),
+        None => (Path::new(OUTPUTS).join("*"), newest(swimlane_in)),
     };
     found.ok_or(Error::NotCaptured {
         folder,
@@ -72,6 +72,17 @@ fn named(input: &Path, names: &[&'static str], flag: &'static str) -> Result<Pat
     })
 }
 
+/// The manifest of the newest args dump under `outputs/`.
+pub(crate) fn newest_dump() -> Result<PathBuf, Error> {
+    let file = file_names::ARGS_MANIFEST;
+    let found = newest(|folder| file_in(&folder.join(file_names::ARGS_DUMP), file));
+    found.ok_or_else(|| Error::NotCaptured {
+        folder: Path::new(OUTPUTS).join("*"),
+        file,
+        flag: "--dump-args",
+    })
+}
+
 /// The graph in `folder`.
 pub(crate) fn deps(folder: &Path) -> Option<PathBuf> {
     file_in(folder, file_names::DEPS)
@@ -92,8 +103,9 @@ fn swimlane_in(folder: &Path) -> Option<PathBuf> {
     SWIMLANE_NAMES.iter().find_map(|name| file_in(folder, name))
 }
 
-fn newest_swimlane() -> Option<PathBuf> {
-    let found = entries(Path::new(OUTPUTS)).filter_map(|folder| swimlane_in(&folder));
+/// The newest file that `find` finds in a folder under `outputs/`.
+fn newest(find: impl Fn(&Path) -> Option<PathBuf>) -> Option<PathBuf> {
+    let found = entries(Path::new(OUTPUTS)).filter_map(|folder| find(&folder));
     found.max_by_key(|file| {
         let modified = fs::metadata(file).and_then(|found| found.modified());
         (modified.ok(), file.clone())

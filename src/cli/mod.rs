@@ -1,6 +1,7 @@
 //! The command line: one file a command. Results go to stdout, logs and progress to stderr.
 
 mod doctor;
+mod dump_viewer;
 mod list;
 mod logger;
 mod pmu;
@@ -45,6 +46,9 @@ enum Command {
     /// Show where runs spent their time, from the STRACE markers in a log
     #[command(alias = "strace_timing")]
     StraceTiming(strace_timing::Args),
+    /// List, export or compare the task arguments that a run with --dump-args recorded
+    #[command(alias = "dump_viewer")]
+    DumpViewer(dump_viewer::Args),
     /// Check the simulator, CANN, the NPUs and their images, and say what to do about each problem
     Doctor(doctor::Args),
 }
@@ -61,6 +65,7 @@ pub(crate) fn main() -> ExitCode {
         Some(Command::Doctor(args)) => doctor::run(&args),
         Some(Command::Pmu(args)) => pmu::run(&args),
         Some(Command::ScopeStatsPlot(args)) => scope_stats_plot::run(&args),
+        Some(Command::DumpViewer(args)) => dump_viewer::run(&args),
         Some(Command::Run(options)) => run::run(&options),
         Some(Command::SwimlaneConverter(args)) => swimlane_converter::run(&args),
         Some(Command::StraceTiming(args)) => strace_timing::run(&args),

@@ -46,7 +46,8 @@ fn find_manifest(path: &Path) -> Result<PathBuf, ReadError> {
         return Ok(path.to_owned());
     }
     let places = [path.to_owned(), path.join(ARGS_DUMP)].map(|it| it.join(ARGS_MANIFEST));
-    places.into_iter().find(|it| it.exists()).ok_or_else(|| {
+    let mut places = (places.into_iter()).flat_map(|it| [it.clone(), it.with_extension("json.gz")]);
+    places.find(|it| it.exists()).ok_or_else(|| {
         let problem = format!("it holds no {ARGS_MANIFEST}; record one with --dump-args");
         ReadError::new(path, io::Error::new(io::ErrorKind::NotFound, problem))
     })
@@ -189,6 +190,9 @@ impl Record {
             return Err("has a shape and strides that differ in length".into());
         }
         let is_scalar = self.kind == Some(Kind::Scalar);
+        if is_scalar && !self.shape.is_empty() {
+            return Err("is a scalar with a shape".into());
+        }
         let kernels = self.func_id.iter().filter_map(|&id| id.try_into().ok());
         let entry = Entry {
             task: self.task_id.into(),

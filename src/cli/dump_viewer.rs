@@ -1,0 +1,118 @@
+//! `simpler dump-viewer`.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use serde::Serialize;
+use simpler_abi::TaskId;
+use simpler_analysis::dump_viewer::{Filter, Format, Viewer, parse_task};
+use simpler_artifacts::args_dump::{Role, Stage};
+
+#[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("exports").multiple(true).args(["index", "export", "npy"]))]
+pub(crate) struct Args {
+    /// An args_dump.json, its folder, or a capture folder [default: the newest under outputs/]
+    dump: Option<PathBuf>,
+
+    /// Only this task: t7, r2t7 or 0x0000000200000007
+    #[arg(short, long, value_parser = parse_task)]
+    task: Option<TaskId>,
+
+    /// Only what was taken before dispatch, or after completion
+    #[arg(short, long, value_parser = stages())]
+    stage: Option<Stage>,
+
+    /// Only arguments with this role
+    #[arg(short, long, value_parser = roles())]
+    role: Option<Role>,
+
+    /// Only the argument at this position in its task
+    #[arg(short, long, value_name = "N")]
+    arg: Option<u32>,
+
+    /// Export the entry that the list calls idx N
+    #[arg(short, long, value_name = "N")]
+    index: Option<usize>,
+
+    /// Write each chosen argument to a text file
+    #[arg(short, long)]
+    export: bool,
+
+    /// Write each chosen argument to a .npy file instead
+    #[arg(long)]
+    npy: bool,
+
+    /// The folder to export into [default: txt/ or npy/ in the dump's folder]
+    #[arg(short, long, value_name = "DIR", requires = "exports")]
+    output: Option<PathBuf>,
+
+    /// Find the first task whose output differs in another dump; exit with 1 if anything differs
+    #[arg(long, value_name = "OTHER")]
+    #[arg(conflicts_with_all = ["task", "stage", "role", "arg", "exports", "output"])]
+    diff: Option<PathBuf>,
+
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn stages() -> impl TypedValueParser<Value = Stage> {
+    let names = [("before", Stage::Before), ("after", Stage::After)];
+    let names = names.map(|(name, stage)| PossibleValue::new(name).alias(stage.name()));
+    PossibleValuesParser::new(names).map(|name| match name.starts_with("before") {
+        true => Stage::Before,
+        false => Stage::After,
+    })
+}
+
+fn roles() -> impl TypedValueParser<Value = Role> {
+    PossibleValuesParser::new(["input", "output", "inout"]).map(|name| match name.as_str() {
+        "input" => Role::Input,
+        "output" => Role::Output,
+        _ => Role::Inout,
+    })
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+    let mut viewer = Viewer::open(args.dump.as_deref())?;
+    if args.dump.is_none() {
+        super::tell("note", format_args!("read {}", viewer.manifest().display()));
+    }
+    let filter = Filter {
+        task: args.task,
+        stage: args.stage,
+        role: args.role,
+        arg: args.arg,
+        index: args.index,
+    };
+    if let Some(other) = &args.diff {
+        let mut other = Viewer::open(Some(other))?;
+        viewer.warnings.append(&mut other.warnings);
+        let diff = viewer.diff(&other)?;
+        show(&diff, &viewer.warnings, args.json)?;
+        anyhow::ensure!(!diff.differs(), "the dumps differ");
+        Ok(())
+    } else if args.export || args.npy || args.index.is_some() {
+        let format = if args.npy { Format::Npy } else { Format::Text };
+        let exported = viewer.export(&filter, format, args.output.as_deref())?;
+        show(&exported, &viewer.warnings, args.json)
+    } else {
+        let (listing, warnings) = viewer.list(&filter)?;
+        show(&listing, warnings, args.json)
+    }
+}
+
+fn show(
+    result: &(impl Display + Serialize),
+    warnings: &[String],
+    json: bool,
+) -> anyhow::Result<()> {
+    for warning in warnings {
+        super::tell("warning", warning);
+    }
+    if json {
+        return super::print(format_args!("{}\n", serde_json::to_string_pretty(result)?));
+    }
+    super::print(result)
+}
