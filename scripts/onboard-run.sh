@@ -17,7 +17,7 @@ Locks the devices, runs CMD with a log folder of its own, and leaves a bundle, h
   --device IDS       the devices to lock, numbered as CMD sees them: 0, 0-3 or 0,2
                      [default: CMD's own --device, else 0]
   --output DIR       the bundle, a new or empty folder [default: a new one under outputs/]
-  --lock-dir DIR     where all users keep the locks [default: $SIMPLER_LOCK_DIR, else /tmp]
+  --lock-dir DIR     where all users keep the locks [default: $SIMPLER_LOCK_PATH, else /tmp]
   --lock-timeout S   wait at most S seconds for the devices [default: 600]
   --log-wait S       wait at most S seconds for late device logs [default: 5]
   --smi-timeout S    give npu-smi S seconds [default: 10]
@@ -183,7 +183,7 @@ await_recorders() {
     done
 }
 
-ids='' bundle='' lock_dir=${SIMPLER_LOCK_DIR:-/tmp} lock_timeout=600
+ids='' bundle='' lock_dir=${SIMPLER_LOCK_PATH:-/tmp} lock_timeout=600
 collect=("$(dirname "$(realpath "${BASH_SOURCE[0]}")")/collect-device-logs.sh")
 while (($#)) && [[ $1 != -- ]]; do
     case $1 in

@@ -71,7 +71,7 @@ impl Machine {
             .env_clear()
             .env("PATH", format!("{}:{path}", self.path("bin").display()))
             .env("HOME", self.0.path())
-            .env("SIMPLER_LOCK_DIR", self.path("locks"));
+            .env("SIMPLER_LOCK_PATH", self.path("locks"));
         command
     }
 

@@ -1,7 +1,7 @@
 //! `host_phase_records.jsonl`: where the host's time went while it built and uploaded a graph.
 
 use std::fs::File;
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Write};
 use std::path::Path;
 
 use serde::Deserialize;
@@ -133,26 +133,39 @@ pub struct BindPass {
 impl BindPass {
     /// Replaces the file at `path` with this pass, atomically.
     pub fn write(&self, path: &Path) -> Result<(), WriteError> {
+        atomic::write(path, |out| self.emit(out))
+    }
+
+    /// Adds this pass to the file at `path` in one write, so that processes can share the file.
+    pub fn append(&self, path: &Path) -> io::Result<()> {
+        let mut line = Vec::new();
+        self.emit(&mut line)?;
+        File::options()
+            .append(true)
+            .create(true)
+            .open(path)?
+            .write_all(&line)
+    }
+
+    fn emit(&self, out: impl Write) -> io::Result<()> {
         let mut records: Vec<_> = self.records.iter().collect();
         records.sort_by_key(|record| record.start);
-        atomic::write(path, |out| {
-            let mut json = Emitter::new(out);
-            json.raw("{\"pid\":").int(self.pid);
-            json.raw(",\"inv\":").int(self.inv);
-            json.raw(",\"clock\":").string(CLOCK);
-            json.raw(",\"dropped\":").int(self.dropped);
-            json.raw(",\"records\":[");
-            for (index, record) in records.into_iter().enumerate() {
-                json.raw(if index == 0 { "" } else { "," });
-                json.raw("{\"phase\":").string(record.phase.name());
-                json.raw(",\"start_ns\":").int(record.start.0);
-                json.raw(",\"end_ns\":").int(record.end.0);
-                json.raw(",\"detail\":").int(record.detail);
-                json.raw(",\"tid\":").int(record.tid).raw("}").end_row()?;
-            }
-            json.raw("]}");
-            json.finish()
-        })
+        let mut json = Emitter::new(out);
+        json.raw("{\"pid\":").int(self.pid);
+        json.raw(",\"inv\":").int(self.inv);
+        json.raw(",\"clock\":").string(CLOCK);
+        json.raw(",\"dropped\":").int(self.dropped);
+        json.raw(",\"records\":[");
+        for (index, record) in records.into_iter().enumerate() {
+            json.raw(if index == 0 { "" } else { "," });
+            json.raw("{\"phase\":").string(record.phase.name());
+            json.raw(",\"start_ns\":").int(record.start.0);
+            json.raw(",\"end_ns\":").int(record.end.0);
+            json.raw(",\"detail\":").int(record.detail);
+            json.raw(",\"tid\":").int(record.tid).raw("}").end_row()?;
+        }
+        json.raw("]}");
+        json.finish()
     }
 
     /// Reads every pass in a file, in the file's order.

@@ -1,16 +1,14 @@
 //! Settings of a worker and of one run.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{env, fmt};
 
 use simpler_abi::features::DFX;
 use simpler_abi::pmu::Group;
 use simpler_abi::{RINGS, RingSizes};
 
-use crate::{Error, Resource, Result, timeouts};
-
-const DEVICE_STRACE_VARIABLE: &str = "SIMPLER_DEVICE_STRACE_ENABLE";
+use crate::{Error, Resource, Result, environment};
 
 pub(crate) const THREADS_SETTING: &str = "--aicpu-thread-num (aicpu_thread_num)";
 const SWIMLANE_SETTING: &str = "--enable-chip-swimlane (enable_chip_swimlane)";
@@ -55,12 +53,6 @@ pub enum SimClock {
     Wall,
     /// A repeatable model in which every core has its own time, and a cache that is not coherent.
     Virtual,
-}
-
-/// Whether a variable is on, as those that end in `_ENABLE` and are off by default spell it.
-fn is_enabled(variable: &str) -> bool {
-    env::var_os(variable)
-        .is_some_and(|value| matches!(value.as_encoded_bytes(), [b'1' | b't' | b'T', ..]))
 }
 
 /// The sizes of the four rings, by scope depth. 0 takes the default.
@@ -238,6 +230,13 @@ pub struct WorkerConfig {
     /// With `tensormap_and_ringbuffer`, whether no task runs until the orchestration has returned.
     /// The default is false, unless `SIMPLER_TMR_SERIAL_ORCH_SCHED_ENABLE` starts with `1`, `t` or `T`.
     pub serial_orchestration: bool,
+    /// With `host_build_graph`, whether each build's phases are logged at the `timing` level.
+    /// The default is `SIMPLER_HBG_BIND_BREAKDOWN_ENABLE`, or false.
+    pub bind_breakdown: bool,
+    /// With `host_build_graph`, whether a run with an `output_prefix` writes
+    /// `host_phase_records.jsonl` below swimlane level 4 too.
+    /// The default is `SIMPLER_HBG_HOST_PHASE_RECORDS_ENABLE`, or false.
+    pub host_phase_records: bool,
     /// With `host_build_graph` on a simulated a5, whether the AICores may schedule a graph whose
     /// tasks each take one core. The default is true.
     pub aicore_scheduler: bool,
@@ -269,17 +268,20 @@ pub struct WorkerConfig {
 
 impl Default for WorkerConfig {
     fn default() -> Self {
+        environment::warn_of_strays();
         Self {
             runtime: Runtime::default(),
-            serial_orchestration: is_enabled("SIMPLER_TMR_SERIAL_ORCH_SCHED_ENABLE"),
+            serial_orchestration: environment::SERIAL_ORCHESTRATION.read(),
+            bind_breakdown: environment::BIND_BREAKDOWN.read(),
+            host_phase_records: environment::HOST_PHASE_RECORDS.read(),
             aicore_scheduler: true,
             sim_clock: SimClock::default(),
             sim_seed: 0,
             device: 0,
-            scheduler_timeout: timeouts::SCHEDULER.read(),
-            op_timeout: timeouts::OP.read(),
-            stream_timeout: timeouts::STREAM.read(),
-            device_strace: env::var_os(DEVICE_STRACE_VARIABLE).is_none_or(|value| value != "0"),
+            scheduler_timeout: environment::SCHEDULER_TIMEOUT.read(),
+            op_timeout: environment::OP_TIMEOUT.read(),
+            stream_timeout: environment::STREAM_TIMEOUT.read(),
+            device_strace: environment::DEVICE_STRACE.read(),
             clusters: None,
             record_capacity: 16_384,
         }

@@ -9,7 +9,7 @@ use simpler_abi::{ByteSize, Fault, Stall, Status, TaskId};
 use simpler_artifacts::atomic::WriteError;
 
 use crate::callable::Callable;
-use crate::timeouts::SCHEDULER;
+use crate::environment::{SCHEDULER_TIMEOUT, Variable};
 
 /// The result of a call on the host.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -165,7 +165,7 @@ pub enum Error {
     /// Nothing moved for the scheduler timeout.
     #[error(
         "nothing moved for {timeout:?}: {detail}; if it is only slow, raise {} ({})",
-        SCHEDULER.variable,
+        SCHEDULER_TIMEOUT.name(),
         Status::SchedulerTimeout
     )]
     #[non_exhaustive]

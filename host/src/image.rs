@@ -8,6 +8,7 @@ use zerocopy::IntoBytes;
 use crate::args::Staged;
 use crate::callable::Loaded;
 use crate::config::THREADS_SETTING;
+use crate::environment::PMU_EVENT_TYPE;
 use crate::{CallConfig, DeviceInfo, Error, Result, Runtime, WorkerConfig};
 
 /// The longest that a full record ring holds up a device thread.
@@ -49,7 +50,10 @@ pub(crate) fn describe(
         swimlane_level: call.enable_chip_swimlane.into(),
         dep_gen: call.enable_dep_gen.into(),
         counter_hz: info.chip.counter_hz as u32,
-        pmu: call.enable_pmu,
+        pmu: match call.enable_pmu {
+            0 => 0,
+            configured => PMU_EVENT_TYPE.read().unwrap_or(configured),
+        },
         cores_read_pmu: info.chip.pmu.is_read_by_core.into(),
         dump_level: call.enable_dump_args,
         scope_stats: call.enable_scope_stats.into(),

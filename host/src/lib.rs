@@ -16,6 +16,7 @@ mod code_file;
 mod config;
 mod device;
 mod device_phases;
+pub mod environment;
 mod error;
 pub mod guard;
 mod host_graph;

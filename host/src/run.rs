@@ -298,7 +298,11 @@ impl Finished {
         } = self;
         let start = Instant::now();
         match result {
-            result if !config.has_diagnostics() => result,
+            result if !config.has_diagnostics() => {
+                let outcome = result?;
+                capture.append_host_phases(&config.output_prefix)?;
+                Ok(outcome)
+            }
             Ok(outcome) => {
                 let lost_records = capture.write(&info, callable.callable(), None)?;
                 Ok(Outcome {

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use simpler_abi::images::{BOOTSTRAP_ENTRY, INIT_ENTRY, RUN_ENTRY, Stamp};
 use simpler_abi::table::VERSION_SYMBOL;
 use simpler_abi::{Chip, CoreKind, c_header};
+use simpler_host::environment::{IMAGES, Variable};
 use simpler_host::{CodeFile, Error, Result};
 
 use crate::elf::Elf;
 
 pub(crate) const STAMP: Stamp = Stamp::CURRENT;
-const VARIABLE: &str = "SIMPLER_IMAGES_PATH";
 
 /// The folder that `scripts/build-images.sh` has filled.
 #[derive(Clone, Debug)]
@@ -75,20 +75,18 @@ impl Images {
                 .filter(|value| !value.is_empty())
                 .map(PathBuf::from)
         };
-        let places = variable(VARIABLE)
-            .map(|folder| vec![folder])
-            .unwrap_or_else(|| {
-                let beside = env::current_exe()
-                    .ok()
-                    .and_then(|program| Some(program.ancestors().nth(2)?.join("share")));
-                let data = variable("XDG_DATA_HOME")
-                    .or_else(|| Some(variable("HOME")?.join(".local/share")));
-                beside
-                    .into_iter()
-                    .chain(data)
-                    .map(|share| share.join("simpler/images"))
-                    .collect()
-            });
+        let places = IMAGES.path().map(|folder| vec![folder]).unwrap_or_else(|| {
+            let beside = env::current_exe()
+                .ok()
+                .and_then(|program| Some(program.ancestors().nth(2)?.join("share")));
+            let data =
+                variable("XDG_DATA_HOME").or_else(|| Some(variable("HOME")?.join(".local/share")));
+            beside
+                .into_iter()
+                .chain(data)
+                .map(|share| share.join("simpler/images"))
+                .collect()
+        });
         match places.iter().find(|folder| folder.join("aicpu").is_dir()) {
             Some(folder) => Ok(Self {
                 folder: folder.clone(),
@@ -99,9 +97,10 @@ impl Images {
                     .map(|folder| folder.display().to_string())
                     .collect();
                 Err(Error::unavailable(format_args!(
-                    "the device's images are not in {}; {}, or set {VARIABLE}",
+                    "the device's images are not in {}; {}, or set {}",
                     places.join(" or "),
-                    remedy()
+                    remedy(),
+                    IMAGES.name()
                 )))
             }
         }

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use simpler::{CallConfig, LogLevel, Platform, Runtime, Worker, WorkerConfig};
 use simpler_analysis::text::Printable;
+use simpler_host::environment::{self, OP_TIMEOUT, SCHEDULER_TIMEOUT, STREAM_TIMEOUT, Variable};
 use simpler_host::timeouts;
 
 use crate::builtin::{self, Inputs};
@@ -109,44 +110,22 @@ fn settings(is_for_npu: bool) -> Vec<Setting> {
         .chain(simpler_abi::features::ALL)
         .filter_map(|(name, is_on)| is_on.then_some(name))
         .collect();
-    let ours = [
-        ("features", features.join(", ")),
-        (
-            timeouts::SCHEDULER.variable,
-            config.scheduler_timeout.as_millis().to_string(),
-        ),
-        (
-            timeouts::OP.variable,
-            config.op_timeout.as_micros().to_string(),
-        ),
-        (
-            timeouts::STREAM.variable,
-            config.stream_timeout.as_millis().to_string(),
-        ),
-        (
-            "SIMPLER_DEVICE_STRACE_ENABLE",
-            u8::from(config.device_strace).to_string(),
-        ),
-        (
-            "SIMPLER_TMR_SERIAL_ORCH_SCHED_ENABLE",
-            u8::from(config.serial_orchestration).to_string(),
-        ),
+    let settled = [
+        (SCHEDULER_TIMEOUT, config.scheduler_timeout),
+        (OP_TIMEOUT, config.op_timeout),
+        (STREAM_TIMEOUT, config.stream_timeout),
     ];
-    let inherited = [
-        "SIMPLER_IMAGES_PATH",
-        "ASCEND_HOME_PATH",
-        "ASCEND_RT_VISIBLE_DEVICES",
-        "ASCEND_PROCESS_LOG_PATH",
-    ]
-    .map(|name| {
-        (
-            name,
-            std::env::var_os(name)
-                .map_or("(not set)".into(), |it| it.to_string_lossy().into_owned()),
-        )
+    let variables = environment::ALL.iter().map(|variable| {
+        let name = variable.name();
+        let value = match settled.iter().find(|(timeout, _)| timeout.name() == name) {
+            Some((timeout, time)) => timeout.spell(*time),
+            None => variable.in_use().unwrap_or("(not set)".to_owned()),
+        };
+        (name, value)
     });
-    ours.into_iter()
-        .chain(inherited)
+    [("features", features.join(", "))]
+        .into_iter()
+        .chain(variables)
         .map(|(name, value)| Setting { name, value })
         .collect()
 }
@@ -164,7 +143,7 @@ impl fmt::Display for Report {
         }
         writeln!(f)?;
         for Setting { name, value } in &self.settings {
-            writeln!(f, "{name:<36} {}", Printable(value))?;
+            writeln!(f, "{name:<37} {}", Printable(value))?;
         }
         writeln!(
             f,

@@ -360,7 +360,7 @@ fn doctor_reports_the_machine_and_the_settings_in_force() {
     );
     ran.says(0, "through public ACL")
         .says(0, "must rise in that order")
-        .says(0, "SIMPLER_SCHEDULER_TIMEOUT_MS         10000");
+        .says(0, "SIMPLER_SCHEDULER_TIMEOUT_MS          10000");
     assert_eq!(ran.count("aclrtSetDevice"), 0);
     let report: Value =
         serde_json::from_str(&Machine::new("a2a3").simpler("doctor --json").text).unwrap();
@@ -404,7 +404,7 @@ fn doctor_does_not_call_a_machine_ready_on_which_a_first_run_would_fail() {
 fn the_runtimes_own_status_reaches_the_user_and_the_bundled_device_log() {
     let machine = Machine::new("a2a3")
         .with("ASCEND_GLOBAL_LOG_LEVEL", "1")
-        .with("SIMPLER_LOCK_DIR", ".");
+        .with("SIMPLER_LOCK_PATH", ".");
     let mut script = Command::new(format!("{ROOT}/scripts/onboard-run.sh"));
     script.args(["--output", "bundle", "--", env!("CARGO_BIN_EXE_simpler")]);
     let ran = machine.run(script.args("run vector --platform a2a3 --ring-heap 1KiB".split(' ')));

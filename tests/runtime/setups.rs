@@ -74,7 +74,7 @@ pub(crate) fn swimlane_into(folder: &std::path::Path) -> CallConfig {
     config
 }
 
-const CASE: &str = "SIMPLER_TEST_CASE";
+const CASE: &str = "RERUN_TEST_CASE";
 
 /// The case to play, in a process that [`rerun`] has started.
 pub(crate) fn case() -> Option<usize> {

@@ -49,7 +49,7 @@ fn rerun_with_system_path(root: &TempDir, folders: &[&str]) {
     assert!(report.contains("ok. 1 passed"), "{report}");
 }
 
-const RERUN_ROOT: &str = "SIMPLER_TEST_ROOT";
+const RERUN_ROOT: &str = "RERUN_TEST_ROOT";
 
 fn load_with_system(installs: &[PathBuf]) -> Result<Cann, LoadError> {
     Cann::load_from(&Places {

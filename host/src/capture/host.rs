@@ -1,7 +1,13 @@
 //! What is recorded while the host builds a graph.
 
+use std::fmt;
+use std::fs;
+use std::path::Path;
+
 use simpler_abi::{Nanos, RunDescription, TaskId};
+use simpler_artifacts::file_names::HOST_PHASES;
 use simpler_artifacts::host_phases::{BindPass, HostPhase, HostPhaseRecord};
+use simpler_artifacts::log::{Level, Message, encode_message};
 use simpler_artifacts::swimlane::{
     ClockAnchors, ClockReading, HostSubmit, HostTimeline, HostUpload,
 };
@@ -11,13 +17,15 @@ use super::{Capture, read_clock};
 use crate::device::Device;
 use crate::markers::thread_id;
 use crate::turns::Ticket;
-use crate::{Result, sink};
+use crate::{Error, Result, WorkerConfig, sink};
 
 /// The stretches of one build, which follow each other.
 #[derive(Debug)]
 pub(crate) struct HostRecords {
-    /// `None` below swimlane level 4.
+    /// `None` if it is neither logged nor kept.
     pass: Option<BindPass>,
+    is_logged: bool,
+    is_kept: bool,
     clock: Vec<ClockReading>,
     since: Nanos,
 }
@@ -26,25 +34,38 @@ impl HostRecords {
     /// The device's clock can be read only between runs, so at level 4 this waits for its turn.
     pub(crate) fn start(
         (device, ticket): (&Device, &Ticket),
-        run: &RunDescription,
+        (run, config): (&RunDescription, &WorkerConfig),
         inv: u64,
     ) -> Result<Self> {
         let mut clock = Vec::new();
-        let pass = (run.swimlane_level >= 4).then(|| BindPass {
+        let is_logged = config.bind_breakdown && sink::is_visible(Level::Timing);
+        let is_kept = config.host_phase_records || run.swimlane_level >= 4;
+        let pass = (is_logged || is_kept).then(|| BindPass {
             pid: std::process::id(),
             inv,
             dropped: 0,
             records: Vec::new(),
         });
-        if pass.is_some() {
+        if run.swimlane_level >= 4 {
             ticket.await_turn();
             read_clock(device, &mut clock)?;
         }
         Ok(Self {
             pass,
+            is_logged,
+            is_kept,
             clock,
             since: sink::now(),
         })
+    }
+
+    /// The swimlane level to orchestrate at: submits are timed at level 4.
+    pub(crate) fn level(&self, run: &RunDescription) -> u32 {
+        if self.pass.is_some() {
+            4
+        } else {
+            run.swimlane_level
+        }
     }
 
     /// Ends a stretch, and begins the next.
@@ -106,6 +127,20 @@ impl Capture {
         self.bind
             .iter_mut()
             .for_each(|pass| pass.records.sort_by_key(|record| record.start));
+        if let Some(pass) = self.bind.as_ref().filter(|_| host.is_logged) {
+            log_breakdown(pass);
+        }
+        self.bind.take_if(|_| !host.is_kept);
+    }
+
+    /// Adds the build's phases to the file in `folder`, for a run that writes nothing else.
+    pub(crate) fn append_host_phases(&self, folder: &Path) -> Result<()> {
+        let Some(pass) = self.bind.as_ref().filter(|_| folder != Path::new("")) else {
+            return Ok(());
+        };
+        let path = folder.join(HOST_PHASES);
+        let appended = fs::create_dir_all(folder).and_then(|()| pass.append(&path));
+        appended.map_err(|cause| Error::Write { path, cause })
     }
 
     /// The host's part of the swimlane. A clock that cannot be read against the host's has none.
@@ -142,4 +177,50 @@ impl Capture {
             expected: self.submitted,
         })
     }
+}
+
+/// Logs each stretch of a build, and then a total for each kind of submit.
+fn log_breakdown(pass: &BindPass) {
+    const SUBMITS: [HostPhase; 2] = [HostPhase::SubmitTask, HostPhase::AllocTensors];
+    let mut lines = Vec::new();
+    let mut say = |text: fmt::Arguments<'_>| {
+        let message = Message {
+            level: Level::Timing,
+            function: "bind_breakdown",
+            file: "host.rs",
+            line: line!(),
+            text,
+        };
+        encode_message(&mut lines, sink::prefix(sink::now()), &message);
+    };
+    let length = |record: &HostPhaseRecord| record.end.0.saturating_sub(record.start.0);
+    for record in pass
+        .records
+        .iter()
+        .filter(|it| !SUBMITS.contains(&it.phase))
+    {
+        let (phase, start, bytes) = (record.phase.name(), record.start.0, record.detail);
+        let bytes = if bytes == 0 {
+            String::new()
+        } else {
+            format!("bytes={bytes}")
+        };
+        say(format_args!(
+            "bind phase={phase} start_ns={start} dur_ns={} {bytes}",
+            length(record)
+        ));
+    }
+    for phase in SUBMITS {
+        let records = || pass.records.iter().filter(|it| it.phase == phase);
+        let (total, count) = (records().map(length).sum::<u64>(), records().count());
+        let details = records().map(|it| it.detail).fold(0, u64::wrapping_add);
+        if count != 0 {
+            say(format_args!(
+                "host-orch phase={} total_ns={total} count={count} detail_sum={details} dropped={}",
+                phase.name(),
+                pass.dropped
+            ));
+        }
+    }
+    sink::write(Level::Timing, &lines);
 }

@@ -66,7 +66,8 @@ impl Build<'_> {
         lay_out: impl Fn(RunDescription) -> Result<Image>,
     ) -> Result<Built> {
         let device = &self.runner.device;
-        let mut records = HostRecords::start((device, self.ticket), &run, self.inv)?;
+        let mut records =
+            HostRecords::start((device, self.ticket), (&run, &self.runner.config), self.inv)?;
         let unbounded = RingSizes {
             heap: RingSizes::MAX.heap,
             dep_pool: MOST_EDGES,
@@ -75,6 +76,7 @@ impl Build<'_> {
         let mut draft = lay_out(RunDescription {
             rings: only(unbounded),
             counter_hz: 1_000_000_000,
+            swimlane_level: records.level(&run),
             ..run
         })?;
         draft.place(DeviceAddr(0), [DeviceAddr(HEAP); RINGS]);

@@ -10,10 +10,11 @@ use std::io::Write;
 
 use anyhow::{Result, bail};
 use clap::Parser;
-use simpler::{CallConfig, CallableHandle, LogLevel, Outcome, Worker};
+use simpler::{CallConfig, CallableHandle, LogLevel, Outcome, Runtime, Worker};
 use simpler_analysis::pmu;
 use simpler_analysis::swimlane_converter::{Report, convert_folder};
 use simpler_artifacts::{atomic, file_names, tensor_file};
+use simpler_host::environment::HOST_PHASE_RECORDS;
 use simpler_host::sink;
 
 pub(crate) use options::Options;
@@ -155,7 +156,7 @@ fn execute(options: &Options, target: Target, is_demo: bool) -> Result<()> {
 
 /// Says which settings will have no effect, and leaves them out.
 fn settle_config(options: &Options) -> CallConfig {
-    let wanted = options.config();
+    let mut wanted = options.config();
     options.unused_flags().for_each(|note| tell("note", note));
     if wanted.has_diagnostics() && options.rounds > 1 && options.capture_round.is_none() {
         tell(
@@ -164,11 +165,19 @@ fn settle_config(options: &Options) -> CallConfig {
         );
         return options.plain_config();
     }
-    if !wanted.has_diagnostics() && options.output_prefix.is_some() {
-        tell(
-            "note",
-            "--output-prefix is not used, since no diagnostic is on; try --enable-chip-swimlane",
-        );
+    if let Some(folder) = options
+        .output_prefix
+        .as_ref()
+        .filter(|_| !wanted.has_diagnostics())
+    {
+        if options.runtime == Runtime::HostBuildGraph && HOST_PHASE_RECORDS.read() {
+            wanted.output_prefix = folder.clone();
+        } else {
+            tell(
+                "note",
+                "--output-prefix is not used, since no diagnostic is on; try --enable-chip-swimlane",
+            );
+        }
     }
     wanted
 }
@@ -181,7 +190,7 @@ fn run_rounds(
 ) -> simpler::Result<Vec<Outcome>> {
     let (rounds, plain) = (options.rounds, options.plain_config());
     let config = |round: u32| {
-        if round + 1 == options.capture_round.unwrap_or(1) {
+        if !config.has_diagnostics() || round + 1 == options.capture_round.unwrap_or(1) {
             config
         } else {
             &plain
