@@ -4,6 +4,7 @@
 pub mod args_dump;
 pub mod atomic;
 pub mod deps;
+pub mod device_log;
 pub mod file_names;
 pub mod host_phases;
 mod input;

@@ -15,7 +15,7 @@ macro_rules! meanings {
 }
 
 /// What a result of ACL or RTS means.
-pub(crate) fn of_runtime(code: acl::aclError) -> Meaning {
+pub fn of_runtime(code: acl::aclError) -> Meaning {
     meanings! { code, acl, "CANN's host log, under debug/plog";
         ACL_ERROR_RT_PARAM_INVALID => "that the images were built with this CANN's compiler, and CANN's host log for the argument";
         ACL_ERROR_RT_INVALID_DEVICEID => "--device against ASCEND_RT_VISIBLE_DEVICES";

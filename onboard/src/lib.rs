@@ -25,5 +25,6 @@ pub mod survey;
 mod topology;
 
 pub use backend::Npu;
+pub use codes::of_runtime as explain;
 pub use images::Images;
 pub use survey::identify;

@@ -1,5 +1,6 @@
 //! The command line: one file a command. Results go to stdout, logs and progress to stderr.
 
+mod device_log;
 mod doctor;
 mod dump_viewer;
 mod list;
@@ -49,6 +50,9 @@ enum Command {
     /// List, export or compare the task arguments that a run with --dump-args recorded
     #[command(alias = "dump_viewer")]
     DumpViewer(dump_viewer::Args),
+    /// Show the AICPU threads' counters in a device log, and explain CANN's errors
+    #[command(alias = "device_log")]
+    DeviceLog(device_log::Args),
     /// Check the simulator, CANN, the NPUs and their images, and say what to do about each problem
     Doctor(doctor::Args),
 }
@@ -62,6 +66,7 @@ pub(crate) fn main() -> ExitCode {
     let result = match Cli::parse().command {
         None => run::demo(),
         Some(Command::List) => list::run(),
+        Some(Command::DeviceLog(args)) => device_log::run(&args),
         Some(Command::Doctor(args)) => doctor::run(&args),
         Some(Command::Pmu(args)) => pmu::run(&args),
         Some(Command::ScopeStatsPlot(args)) => scope_stats_plot::run(&args),

@@ -2,6 +2,7 @@
 
 mod analysis;
 mod capture;
+mod device_log;
 mod environment;
 mod run;
 mod runtimes;

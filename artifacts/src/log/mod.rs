@@ -14,6 +14,7 @@ use simpler_abi::Nanos;
 
 pub use encode::{Message, Prefix, encode_clock_anchor, encode_message, encode_span};
 pub use level::{Level, ParseLevelError};
+pub(crate) use read::ColourFilter;
 pub use read::{Occurrences, Skipped, read_spans};
 
 /// The attribute that puts a span on the device clock.

@@ -167,7 +167,7 @@ impl Scanner {
 
 /// Removes ANSI control sequences, which may straddle chunks.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum ColourFilter {
+pub(crate) enum ColourFilter {
     #[default]
     Text,
     AfterEscape,
@@ -176,7 +176,7 @@ enum ColourFilter {
 
 impl ColourFilter {
     /// Filters `window[from..]` in place.
-    fn strip(&mut self, window: &mut Vec<u8>, from: usize) {
+    pub(crate) fn strip(&mut self, window: &mut Vec<u8>, from: usize) {
         if *self == Self::Text && memchr::memchr(ESCAPE, &window[from..]).is_none() {
             return;
         }

@@ -1,0 +1,50 @@
+//! `simpler device-log`.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use simpler_analysis::device_log::{Options, Report};
+#[cfg(feature = "onboard")]
+use simpler_onboard::explain;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Logs, capture folders that hold one, or - for standard input
+    #[arg(required = true, value_name = "FILE")]
+    logs: Vec<PathBuf>,
+
+    /// The capture to check each log's last run against [default: the one beside the log]
+    #[arg(long, value_name = "PATH")]
+    capture: Option<PathBuf>,
+
+    /// Print the reports as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[cfg(not(feature = "onboard"))]
+fn explain(_code: i32) -> (&'static str, &'static str) {
+    (
+        "one of CANN's",
+        "it with a build that has the `onboard` feature, which knows them",
+    )
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+    let options = Options {
+        capture: args.capture.as_deref(),
+        explain,
+    };
+    let read = |log: &PathBuf| match log == Path::new("-") {
+        true => Report::read(io::stdin().lock(), Path::new("stdin"), options),
+        false => Report::load(log, options),
+    };
+    let reports = args.logs.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+    for warning in reports.iter().flat_map(|report| &report.warnings) {
+        super::tell("warning", warning);
+    }
+    super::print(match args.json {
+        true => serde_json::to_string_pretty(&reports)? + "\n",
+        false => Vec::from_iter(reports.iter().map(Report::to_string)).join("\n"),
+    })
+}
