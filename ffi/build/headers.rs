@@ -50,9 +50,9 @@ pub(crate) fn generate() {
     fs::write(out.join("modules.rs"), code.to_string()).expect("OUT_DIR is writable");
 }
 
-/// The folders of `SIMPLER_CANN_INCLUDE` if it is set, else those of `ASCEND_HOME_PATH`.
+/// The folders of `CANN_INCLUDE_PATH` if it is set, else those of `ASCEND_HOME_PATH`.
 fn include_folders() -> Vec<PathBuf> {
-    let [named, home] = ["SIMPLER_CANN_INCLUDE", "ASCEND_HOME_PATH"].map(|name| {
+    let [named, home] = ["CANN_INCLUDE_PATH", "ASCEND_HOME_PATH"].map(|name| {
         println!("cargo::rerun-if-env-changed={name}");
         env::var_os(name).filter(|value| !value.is_empty())
     });

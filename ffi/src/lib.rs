@@ -6,7 +6,7 @@
 //! - Nothing here calls CANN or decides how it should be called.
 //!
 //! `cargo test --features bindgen --test headers -- --nocapture` holds every declaration against
-//! the headers in the folders of `SIMPLER_CANN_INCLUDE` (absolute, colon-separated), or else those
+//! the headers in the folders of `CANN_INCLUDE_PATH` (absolute, colon-separated), or else those
 //! of the install at `ASCEND_HOME_PATH`.
 //!
 //! This is an internal crate of `simpler`; only what `simpler` re-exports is stable.

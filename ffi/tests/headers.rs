@@ -134,7 +134,7 @@ fn declarations_match_the_headers() {
     assert!(
         modules.iter().any(|module| module.real.is_some()),
         "no CANN header was found; set ASCEND_HOME_PATH to an install, \
-         or SIMPLER_CANN_INCLUDE to the absolute paths of include folders"
+         or CANN_INCLUDE_PATH to the absolute paths of include folders"
     );
     assert!(differences.is_empty(), "\n{}", differences.join("\n"));
 }
