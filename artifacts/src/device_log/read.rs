@@ -39,8 +39,13 @@ impl DeviceLog {
             }
             ColourFilter::default().strip(&mut bytes, 0);
             let lines = String::from_utf8_lossy(&bytes);
-            lines.split('\r').for_each(|line| reader.take(line.trim()));
-            reader.number += u64::from(bytes.ends_with(b"\n"));
+            // Carriage returns count as line ends only where there is no other kind.
+            let is_whole = bytes.ends_with(b"\n");
+            for line in lines.split_inclusive('\r') {
+                reader.take(line.trim());
+                reader.number += u64::from(!is_whole && line.ends_with('\r'));
+            }
+            reader.number += u64::from(is_whole);
         }
     }
 }
