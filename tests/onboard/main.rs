@@ -11,6 +11,7 @@
 ))]
 
 mod api;
+mod capture;
 mod cli;
 mod code;
 mod sweep;

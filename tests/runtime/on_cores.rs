@@ -90,7 +90,7 @@ fn no_record_outlives_an_abandoned_run() {
         crate::run_chain(&worker, 5, &config);
         let error = crate::run_on_zeros(&worker, (then_hang, last_hangs), &config).unwrap_err();
         crate::assert_says(&error, &["has not returned in task t9"]);
-        assert!(!folder.join("chip_swimlane_records.json").exists());
+        assert_eq!(read_swimlane(folder).tasks.len(), 9);
 
         let spmd = register(
             &worker,
