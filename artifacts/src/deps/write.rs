@@ -12,21 +12,54 @@ use crate::json::Emitter;
 impl Deps {
     /// Writes the graph to `path`, atomically.
     pub fn write(&self, path: &Path) -> Result<(), WriteError> {
-        atomic::write(path, |out| self.write_to(out))
+        atomic::write(path, |out| {
+            let mut json = self.begin(out);
+            self.emit_tasks(&mut json, 0)?;
+            self.finish(json)
+        })
     }
 
-    fn write_to(&self, out: impl Write) -> io::Result<()> {
+    /// The same for a graph that `build` adds to, until it returns false. Tasks are forgotten as
+    /// they are written, since they are most of a large graph's memory.
+    pub fn write_as_built(
+        mut self,
+        path: &Path,
+        mut build: impl FnMut(&mut Self) -> io::Result<bool>,
+    ) -> Result<(), WriteError> {
+        atomic::write(path, |out| {
+            let (mut json, mut written, mut has_more) = (self.begin(out), 0, true);
+            while has_more {
+                has_more = build(&mut self)?;
+                self.emit_tasks(&mut json, written)?;
+                written += self.tasks.drain(..).len();
+                self.args.clear();
+                self.arg_ends.clear();
+            }
+            self.finish(json)
+        })
+    }
+
+    fn begin<W: Write>(&self, out: W) -> Emitter<W> {
         let mut json = Emitter::new(out);
         json.raw("{");
         self.provenance.emit(&mut json);
-        if let Some(lost) = self.lost_records {
-            json.raw("\"lost_records\":").int(lost).raw(",");
-        }
-        json.raw("\"tasks\":");
-        json.rows(self.tasks.iter().enumerate(), |json, (index, task)| {
+        json.raw("\"tasks\":[");
+        json
+    }
+
+    fn emit_tasks(&self, json: &mut Emitter<impl Write>, earlier: usize) -> io::Result<()> {
+        self.tasks.iter().enumerate().try_for_each(|(index, task)| {
+            json.raw(if earlier + index == 0 { "\n" } else { ",\n" });
             self.emit_task(json, task, self.args(index));
-            Ok(())
-        })?;
+            json.end_row()
+        })
+    }
+
+    fn finish(&self, mut json: Emitter<impl Write>) -> io::Result<()> {
+        json.raw("]");
+        if let Some(lost) = self.lost_records {
+            json.raw(",\n\"lost_records\":").int(lost);
+        }
         json.raw(",\n\"tensors\":");
         json.rows(self.buffers(), |json, (tensor_id, buffer)| {
             emit_buffer(json, tensor_id, buffer);

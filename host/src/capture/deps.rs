@@ -13,36 +13,37 @@ use simpler_artifacts::Provenance;
 use simpler_artifacts::deps::{Arg, ArgKind, Buffer, Deps, Edge, EdgeSource, Task, View};
 use simpler_graph::{Cause, Retired, TensorMap};
 
-use super::folder::unwritable;
 use super::{Capture, Orchestration};
 use crate::{Error, Result};
 
 impl Capture {
     /// Writes the graph. A task that lost any of its records is left out and counted.
     pub(super) fn write_deps(&mut self, path: &Path, provenance: Provenance) -> Result<u64> {
-        let mut replay = Replay {
-            deps: Deps::new(provenance),
-            writers: TensorMap::for_replay(),
-        };
         let Orchestration {
             nodes, args, after, ..
         } = &mut self.orchestration;
         let (mut all_args, mut all_after) = (args.take().peekable(), after.take().peekable());
         let (mut args, mut after, mut whole) = (Vec::new(), Vec::new(), 0);
-        for node in nodes.take() {
-            let node = node.map_err(unwritable(path))?;
-            take_own(&node, (&mut all_args, &mut args), |arg| arg.node)
-                .map_err(unwritable(path))?;
-            take_own(&node, (&mut all_after, &mut after), |edge| edge.node)
-                .map_err(unwritable(path))?;
+        let (mut nodes, mut writers) = (nodes.take(), TensorMap::for_replay());
+        Deps::new(provenance).write_as_built(path, |deps| {
+            let Some(node) = nodes.next().transpose()? else {
+                deps.lost_records = Some(self.submitted.saturating_sub(whole));
+                return Ok(false);
+            };
+            take_own(&node, (&mut all_args, &mut args), |arg| arg.node)?;
+            take_own(&node, (&mut all_after, &mut after), |edge| edge.node)?;
             if (args.len(), after.len()) == (node.tensors as usize, node.after as usize) {
-                replay.add(&node, &args, &after)?;
+                Replay {
+                    deps,
+                    writers: &mut writers,
+                }
+                .add(&node, &args, &after)
+                .map_err(io::Error::other)?;
                 whole += 1;
             }
-        }
-        let lost = self.submitted.saturating_sub(whole);
-        replay.deps.lost_records = Some(lost);
-        Ok(replay.deps.write(path).map(|()| lost)?)
+            Ok(true)
+        })?;
+        Ok(self.submitted.saturating_sub(whole))
     }
 }
 
@@ -63,12 +64,12 @@ fn take_own<R>(
     Ok(())
 }
 
-struct Replay {
-    deps: Deps,
-    writers: TensorMap,
+struct Replay<'a> {
+    deps: &'a mut Deps,
+    writers: &'a mut TensorMap,
 }
 
-impl Replay {
+impl Replay<'_> {
     fn add(&mut self, node: &NodeRecord, args: &[ArgRecord], after: &[AfterRecord]) -> Result<()> {
         if node.form == TaskForm::ALLOCATION {
             return Ok(());
