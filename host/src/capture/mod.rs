@@ -81,7 +81,7 @@ impl Capture {
         }
     }
 
-    fn collectors(&mut self, mut visit: impl FnMut(&mut dyn Collect) -> Result<()>) -> Result<()> {
+    fn collectors(&mut self, visit: impl FnMut(&mut dyn Collect) -> Result<()>) -> Result<()> {
         let Orchestration {
             submits,
             nodes,
@@ -96,9 +96,7 @@ impl Capture {
                 [&mut it.tasks, &mut it.phases, &mut it.pmu, &mut it.dump]
             });
         let own: [&mut dyn Collect; 5] = [submits, nodes, args, after, scopes];
-        own.into_iter()
-            .chain(dispatchers)
-            .try_for_each(|it| visit(it))
+        own.into_iter().chain(dispatchers).try_for_each(visit)
     }
 
     /// Finds the rings of a run that is about to start. It also anchors an NPU's full swimlane to the
