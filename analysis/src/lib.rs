@@ -12,6 +12,7 @@
 
 mod account;
 mod capture;
+pub mod core_swimlane;
 pub mod device_log;
 pub mod dump_viewer;
 mod error;

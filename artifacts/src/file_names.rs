@@ -24,3 +24,5 @@ pub const ARGS_DUMP: &str = "args_dump";
 pub const ARGS_MANIFEST: &str = "args_dump.json";
 /// Their bytes, in that folder.
 pub const ARGS_PAYLOADS: &str = "args.bin";
+/// One task's pipes, for Perfetto.
+pub const CORE_TRACE: &str = "trace_perfetto.json";

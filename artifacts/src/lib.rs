@@ -13,6 +13,7 @@ pub mod log;
 pub mod manifest;
 pub mod name_map;
 mod parse;
+pub mod pipe_trace;
 pub mod pmu;
 mod provenance;
 pub mod scope_stats;

@@ -1,5 +1,6 @@
 //! The command line: one file a command. Results go to stdout, logs and progress to stderr.
 
+mod core_swimlane;
 mod device_log;
 mod doctor;
 mod dump_viewer;
@@ -53,6 +54,9 @@ enum Command {
     /// Show the AICPU threads' counters in a device log, and explain CANN's errors
     #[command(alias = "device_log")]
     DeviceLog(device_log::Args),
+    /// Replay one task alone, and trace what each pipe of its cores did
+    #[command(alias = "core_swimlane")]
+    CoreSwimlane(Box<core_swimlane::Options>),
     /// Check the simulator, CANN, the NPUs and their images, and say what to do about each problem
     Doctor(doctor::Args),
 }
@@ -67,6 +71,7 @@ pub(crate) fn main() -> ExitCode {
         None => run::demo(),
         Some(Command::List) => list::run(),
         Some(Command::DeviceLog(args)) => device_log::run(&args),
+        Some(Command::CoreSwimlane(options)) => core_swimlane::run(&options),
         Some(Command::Doctor(args)) => doctor::run(&args),
         Some(Command::Pmu(args)) => pmu::run(&args),
         Some(Command::ScopeStatsPlot(args)) => scope_stats_plot::run(&args),

@@ -2,6 +2,7 @@
 
 mod analysis;
 mod capture;
+mod core_swimlane;
 mod device_log;
 mod environment;
 mod run;

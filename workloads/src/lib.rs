@@ -7,6 +7,7 @@
 //! This is an internal crate of `simpler`; only what `simpler` re-exports is stable.
 #![no_std]
 
+mod cce;
 mod gemm;
 pub mod matmul;
 pub mod mixed;
@@ -20,6 +21,8 @@ use simpler_abi::CoreKind;
 use simpler_abi::pmu::Pipe;
 use simpler_aicore::{Amount, Kernel, KernelFn};
 use simpler_graph::OrchestrationFn;
+
+pub use cce::cce_source;
 
 /// `f32`s in a cache line.
 pub const LINE_FLOATS: usize = 16;

@@ -1,5 +1,6 @@
 //! What a viewer shows for one slice.
 
+use std::borrow::Cow;
 use std::fmt::{Display, Write};
 use std::ops::Range;
 
@@ -10,7 +11,7 @@ use simpler_abi::Nanos;
 pub(crate) struct Label {
     pub(super) category: &'static str,
     pub(super) colour: Option<&'static str>,
-    pub(super) args: Vec<(&'static str, Value)>,
+    pub(super) args: Vec<(Cow<'static, str>, Value)>,
     name: Range<usize>,
     /// The name and every textual value.
     text: String,
@@ -36,20 +37,20 @@ impl Label {
     }
 
     pub(crate) fn flag(&mut self, key: &'static str, value: bool) {
-        self.args.push((key, Value::Flag(value)));
+        self.args.push((key.into(), Value::Flag(value)));
     }
 
     pub(crate) fn number(&mut self, key: &'static str, value: impl Into<u64>) {
-        self.args.push((key, Value::Number(value.into())));
+        self.args.push((key.into(), Value::Number(value.into())));
     }
 
     pub(crate) fn time(&mut self, key: &'static str, value: Nanos) {
-        self.args.push((key, Value::Time(value)));
+        self.args.push((key.into(), Value::Time(value)));
     }
 
-    pub(crate) fn text(&mut self, key: &'static str, value: impl Display) {
+    pub(crate) fn text(&mut self, key: impl Into<Cow<'static, str>>, value: impl Display) {
         let stored = self.store(value);
-        self.args.push((key, Value::Text(stored)));
+        self.args.push((key.into(), Value::Text(stored)));
     }
 
     pub(super) fn name(&self) -> &str {

@@ -1,7 +1,7 @@
 //! `simpler run`, and the bare `simpler`.
 
-mod folder;
-mod options;
+pub(super) mod folder;
+pub(super) mod options;
 mod progress;
 mod summary;
 mod target;

@@ -242,7 +242,7 @@ impl Options {
     }
 }
 
-fn workload() -> impl TypedValueParser<Value = &'static Workload> {
+pub(crate) fn workload() -> impl TypedValueParser<Value = &'static Workload> {
     let values = builtin::ALL.map(|workload| {
         let name = workload.program.name;
         clap::builder::PossibleValue::new(name).alias(name.replace('-', "_"))
@@ -287,7 +287,7 @@ fn event_type(text: &str) -> Result<u8, String> {
     })
 }
 
-fn pair<T: From<String>>(text: &str) -> Result<(String, T), &'static str> {
+pub(crate) fn pair<T: From<String>>(text: &str) -> Result<(String, T), &'static str> {
     let pair = text
         .split_once('=')
         .filter(|(name, value)| !name.is_empty() && !value.is_empty());
