@@ -5,8 +5,10 @@ mod capture;
 mod core_swimlane;
 mod device_log;
 mod environment;
+mod pmu;
 mod run;
 mod runtimes;
+mod scope_stats;
 
 use std::fs;
 use std::process::Command;

@@ -14,6 +14,7 @@ mod api;
 mod capture;
 mod cli;
 mod code;
+mod pmu;
 mod sweep;
 
 use std::path::{Path, PathBuf};

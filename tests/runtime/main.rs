@@ -10,8 +10,10 @@ mod host_graph;
 mod kernel_abi;
 mod on_cores;
 mod pipelining;
+mod pmu;
 mod random_graphs;
 mod rings;
+mod scope_stats;
 mod setups;
 #[cfg(feature = "dfx")]
 #[path = "../spy/mod.rs"]
