@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use simpler_artifacts::Provenance;
 use simpler_artifacts::manifest::Manifest;
 
-/// What made the file `name` of `folder`, if that is known. Warns if the file is not whole.
-pub(crate) fn provenance(folder: &Path, name: &str, warnings: &mut Vec<String>) -> Provenance {
+/// The manifest of `folder`, or a blank one. Warns if the file `name` is not whole.
+pub(crate) fn load(folder: &Path, name: &str, warnings: &mut Vec<String>) -> Manifest {
     let manifest = Manifest::read(folder).unwrap_or_else(|error| {
         warnings.push(format!(
             "{error}; so the platform and any losses are unknown"
@@ -17,6 +16,7 @@ pub(crate) fn provenance(folder: &Path, name: &str, warnings: &mut Vec<String>) 
     if manifest.partial {
         let cause = manifest
             .error
+            .as_ref()
             .map(|error| format!(": {error}"))
             .unwrap_or_default();
         warnings.push(format!(
@@ -28,5 +28,5 @@ pub(crate) fn provenance(folder: &Path, name: &str, warnings: &mut Vec<String>) 
             "the capture is incomplete; records lost from {name}: {lost}"
         ));
     }
-    manifest.provenance
+    manifest
 }

@@ -20,6 +20,9 @@ pub struct Manifest {
     pub provenance: Provenance,
     /// The diagnostics that were on, as `SIMPLER_DFX_FLAG_*` bits.
     pub dfx_flags: u32,
+    /// Whether no task ran until the device's orchestration had returned.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub serial_orchestration: bool,
     /// Tasks that were submitted.
     pub tasks: u64,
     /// Whether the run failed, so that the files end early.

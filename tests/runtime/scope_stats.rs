@@ -49,7 +49,7 @@ fn record(worker: &Worker, seed: u64, mut config: CallConfig) -> Report {
 #[test]
 fn the_smallest_rings_suffice_and_smaller_ones_fail() {
     let worker = Setup::Streamed.worker(SimClock::Wall, |config| config.clusters = Some(2));
-    for seed in 0..30 {
+    for seed in 0..60 {
         // The second record is of rings so small that their heaps wrap.
         let mut config = rings(256, 4 << 20, 256);
         for _ in 0..2 {
@@ -89,4 +89,27 @@ fn a_graph_built_on_the_host_needs_a_window_for_all_its_tasks() {
         run(&worker, seed, &rings(window, 0, 0)).unwrap();
         run(&worker, seed, &rings(window / 2, 0, 0)).unwrap_err();
     }
+}
+
+#[test]
+fn equal_scopes_need_no_room_for_a_gap_however_often_the_heap_wrapped() {
+    let equal = |o: &mut Orchestration| {
+        let output = |o: &mut Orchestration| {
+            o.submit(Task::aiv(0).output(DataType::Uint8, &[1024]))
+                .map(drop)
+        };
+        (0..40).try_for_each(|_| o.scope(|o| (0..3).try_for_each(|_| output(o))))
+    };
+    let (folder, mut config) = (tempfile::tempdir().unwrap(), rings(0, 11 << 10, 0));
+    (config.enable_scope_stats, config.output_prefix) = (true, folder.path().into());
+    crate::run_on_zeros(&crate::worker(), (equal, |_| Ok(())), &config).unwrap();
+    let settings = plot(folder.path(), None).unwrap().settings.unwrap();
+    assert_eq!(settings.ring_heap, [1024, 3072, 1024, 1024]);
+}
+
+#[test]
+fn serial_orchestration_gets_no_sizes() {
+    let worker = Setup::Serial.worker(SimClock::Wall, |_| {});
+    let report = record(&worker, 1, CallConfig::default());
+    assert!(report.settings.is_none() && report.warnings[0].contains("serial"));
 }

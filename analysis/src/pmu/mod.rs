@@ -112,7 +112,7 @@ impl Report {
         })?;
         let (folder, mut warnings) = (locate::folder_of(&input), Vec::new());
         let names = names::load(folder, names, &mut warnings)?.0.functions;
-        let provenance = account::provenance(folder, file_names::PMU, &mut warnings);
+        let provenance = account::load(folder, file_names::PMU, &mut warnings).provenance;
         let origin = match &provenance.platform {
             _ if sums.values().all(Sums::is_zero) => Origin::Nothing,
             Some(platform) if platform.ends_with("sim") => Origin::Simulated,

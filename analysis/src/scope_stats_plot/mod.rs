@@ -12,11 +12,13 @@ use std::{fmt, fs};
 
 use serde::Serialize;
 use simpler_artifacts::atomic::{self, WriteError};
+use simpler_artifacts::manifest::Manifest;
 use simpler_artifacts::scope_stats::{self, Header, Record};
 use simpler_artifacts::{Provenance, file_names};
 
 use crate::{Error, account, locate};
 pub use sizing::Settings;
+use sizing::Sizing;
 use tally::Tally;
 
 const PAGE: &str = "scope_stats.html";
@@ -147,7 +149,7 @@ pub struct Report {
     pub sites: Vec<Site>,
     /// Outermost first.
     pub open: Vec<OpenScope>,
-    /// `None` unless the records cover a whole run.
+    /// `None` unless the records cover a whole run that was not serial.
     pub settings: Option<Settings>,
     /// What the user should be told.
     pub warnings: Vec<String>,
@@ -157,19 +159,20 @@ pub struct Report {
 /// `out_dir`, or else beside it.
 pub fn plot(input: &Path, out_dir: Option<&Path>) -> Result<Report, Error> {
     let input = locate::scope_stats(input)?;
-    let mut tally = Tally::default();
-    let reading = scope_stats::read(&input, |header, record| tally.add(header, record))?;
-    let (header, beside) = (reading.header, locate::folder_of(&input));
-
-    let mut warnings = Vec::new();
-    let provenance = match fs::canonicalize(beside) {
-        Ok(folder) if folder.ends_with("scope_stats") => account::provenance(
+    let (beside, mut warnings) = (locate::folder_of(&input), Vec::new());
+    let manifest = match fs::canonicalize(beside) {
+        Ok(folder) if folder.ends_with("scope_stats") => account::load(
             locate::folder_of(&folder),
             file_names::SCOPE_STATS,
             &mut warnings,
         ),
-        _ => Provenance::default(),
+        _ => Manifest::default(),
     };
+    let mut tally = Tally::default();
+    tally.sizing = Sizing::new(&manifest.provenance);
+    let reading = scope_stats::read(&input, |header, record| tally.add(header, record))?;
+
+    let header = reading.header;
     let missing = header
         .total
         .saturating_sub(reading.records)
@@ -191,6 +194,11 @@ pub fn plot(input: &Path, out_dir: Option<&Path>) -> Result<Report, Error> {
                 .to_owned(),
         );
     }
+    if manifest.serial_orchestration {
+        warnings.push(
+            "no ring sizes are suggested, since serial orchestration frees nothing".to_owned(),
+        );
+    }
     let is_whole = !header.fatal && missing == 0 && tally.unpaired == 0 && tally.open().is_empty();
 
     let folder = out_dir.unwrap_or(beside);
@@ -203,10 +211,10 @@ pub fn plot(input: &Path, out_dir: Option<&Path>) -> Result<Report, Error> {
         tensormap_max: (header.tensormap_max != 0).then_some(header.tensormap_max),
         sites: tally.sites(),
         open: tally.open(),
-        settings: (is_whole && reading.records != 0)
-            .then(|| tally.sizing.settings(&header, &provenance)),
+        settings: (is_whole && reading.records != 0 && !manifest.serial_orchestration)
+            .then(|| tally.sizing.settings(&header)),
         input: input.clone(),
-        provenance,
+        provenance: manifest.provenance,
         warnings,
     };
     if fs::canonicalize(&report.page)

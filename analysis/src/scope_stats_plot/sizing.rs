@@ -25,7 +25,12 @@ pub struct Settings {
 }
 
 #[derive(Default)]
-pub(super) struct Sizing([Ring; RINGS]);
+pub(super) struct Sizing {
+    rings: [Ring; RINGS],
+    /// Whether this runtime made the records, and so placed the blocks by the rules here.
+    is_ours: bool,
+    is_on_host: bool,
+}
 
 #[derive(Default)]
 struct Ring {
@@ -45,9 +50,21 @@ struct Ring {
 }
 
 impl Sizing {
+    pub(super) fn new(provenance: &Provenance) -> Self {
+        let runtime = provenance.runtime.as_deref();
+        Self {
+            is_ours: runtime.is_some(),
+            is_on_host: runtime == Some("host_build_graph"),
+            ..Self::default()
+        }
+    }
+
     pub(super) fn add(&mut self, header: &Header, record: &Record) {
         let index = usize::from(record.ring);
-        let (ring, heads) = (&mut self.0[index], [record.task_window[1], record.heap[1]]);
+        let (ring, heads) = (
+            &mut self.rings[index],
+            [record.task_window[1], record.heap[1]],
+        );
         if heads != ring.heads {
             // The first ring is the function's own, even where deeper scopes share it.
             ring.hold
@@ -59,23 +76,18 @@ impl Sizing {
             .hold
             .take_if(|hold| record.is_end && hold.0 == record.depth)
         {
-            ring.release(from, header.heap_max[index].max(1));
+            ring.release(from, header.heap_max[index].max(1), self.is_ours);
         }
     }
 
-    pub(super) fn settings(&self, header: &Header, provenance: &Provenance) -> Settings {
-        let is_on_host = provenance.runtime.as_deref() == Some("host_build_graph");
+    pub(super) fn settings(&self, header: &Header) -> Settings {
         // What worked once on this runtime always works.
         let within = |size: u64, used: u64| {
-            if provenance.runtime.is_some() {
-                size.min(used)
-            } else {
-                size
-            }
+            if self.is_ours { size.min(used) } else { size }
         };
-        let (rings, least) = (self.0.each_ref(), RingSizes::MIN);
+        let (rings, least) = (self.rings.each_ref(), RingSizes::MIN);
         let ring_task_window = rings.map(|ring| {
-            let slots = ring.most_tasks.saturating_add((!is_on_host).into());
+            let slots = ring.most_tasks.saturating_add((!self.is_on_host).into());
             slots
                 .clamp(least.window, RingSizes::MAX.window)
                 .next_power_of_two()
@@ -100,7 +112,7 @@ impl Sizing {
             sizes => sizes.join(","),
         };
         let count = |size: u64| size.to_string();
-        let flags = if is_on_host {
+        let flags = if self.is_on_host {
             format!("--ring-task-window {}", ring_task_window[0])
         } else {
             let (window, pool) = (list(ring_task_window, count), list(ring_dep_pool, count));
@@ -124,14 +136,19 @@ impl Sizing {
 }
 
 impl Ring {
-    fn release(&mut self, [first_task, start]: [u64; 2], capacity: u64) {
+    fn release(&mut self, [first_task, start]: [u64; 2], capacity: u64, is_ours: bool) {
         let (tasks, end) = (self.heads[0] - first_task, self.heads[1]);
         self.most_tasks = self.most_tasks.max(tasks);
         if end == start {
             return;
         }
-        let most = (end - start).min(capacity);
-        let least = most.min((end - 1) % capacity + 1);
+        let least = (end - start).min((end - 1) % capacity + 1);
+        let began_afresh = is_ours && self.last_bytes > capacity - start % capacity;
+        let most = if began_afresh {
+            least
+        } else {
+            capacity.min(end - start)
+        };
         // The heap leaves a scope as much room before the wrap as the last one took, and never
         // splits a block. Any other scope may meet a gap, which is smaller than the scope, unless
         // the heap holds all that has been allocated so far.

@@ -128,7 +128,8 @@ impl Places {
         let (cell, name) = (cells[at], &self.names[at]);
         let value = match cell.strip_prefix("0x").or_else(|| cell.strip_prefix("0X")) {
             Some(digits) => u64::from_str_radix(digits, 16),
-            None => cell.parse(),
+            // A data frame writes whole numbers this way in a column with an empty cell.
+            None => cell.strip_suffix(".0").unwrap_or(cell).parse(),
         };
         let value =
             value.map_err(|_| format!("{name} is {cell:?}, not a count in plain digits"))?;

@@ -40,6 +40,7 @@ fn an_unmeasured_cell_is_empty_however_the_file_is_saved() {
     for (from, to) in [
         (",", ","),
         (",", ";"),
+        (",5,", ",5.0,"),
         (",", "\t"),
         (",", "\",\""),
         ("\n", ",\r\n"),

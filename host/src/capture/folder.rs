@@ -107,6 +107,7 @@ impl Capture {
             std::mem::take(&mut self.in_flight),
         );
         (manifest.partial, manifest.error) = (error.is_some(), error.map(Error::to_string));
+        manifest.serial_orchestration = run.mode() == Mode::Serial;
         let mut files = Filling {
             folder: &folder,
             manifest,
