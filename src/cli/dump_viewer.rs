@@ -1,13 +1,13 @@
 //! `simpler dump-viewer`.
 
-use std::fmt::Display;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use serde::Serialize;
 use simpler_abi::TaskId;
 use simpler_analysis::dump_viewer::{Filter, Format, Viewer, parse_task};
 use simpler_artifacts::args_dump::{Role, Stage};
+
+use super::print_report;
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("exports").multiple(true).args(["index", "export", "npy"]))]
@@ -90,29 +90,15 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         let mut other = Viewer::open(Some(other))?;
         viewer.warnings.append(&mut other.warnings);
         let diff = viewer.diff(&other)?;
-        show(&diff, &viewer.warnings, args.json)?;
+        print_report(&diff, &viewer.warnings, args.json)?;
         anyhow::ensure!(!diff.differs(), "the dumps differ");
         Ok(())
     } else if args.export || args.npy || args.index.is_some() {
         let format = if args.npy { Format::Npy } else { Format::Text };
         let exported = viewer.export(&filter, format, args.output.as_deref())?;
-        show(&exported, &viewer.warnings, args.json)
+        print_report(&exported, &viewer.warnings, args.json)
     } else {
         let (listing, warnings) = viewer.list(&filter)?;
-        show(&listing, warnings, args.json)
+        print_report(&listing, warnings, args.json)
     }
-}
-
-fn show(
-    result: &(impl Display + Serialize),
-    warnings: &[String],
-    json: bool,
-) -> anyhow::Result<()> {
-    for warning in warnings {
-        super::tell("warning", warning);
-    }
-    if json {
-        return super::print(format_args!("{}\n", serde_json::to_string_pretty(result)?));
-    }
-    super::print(result)
 }
