@@ -207,6 +207,8 @@ pub struct DumpHead {
     pub index: u32,
     /// Non-zero if the task has completed.
     pub is_after: u32,
+    /// The system counter, which orders the heads of different schedulers.
+    pub taken_at: u64,
     /// Bytes that follow, unless the host is too slow for them.
     pub payload: u64,
     /// The tensor, with its access. Its rank is 0 for a scalar.

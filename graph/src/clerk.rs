@@ -124,9 +124,10 @@ impl Clerk {
         if cursor.sent < cursor.wanted && has_room {
             record.len = gather(hw, cursor, &mut record.bytes);
         } else {
-            let Some(head) = next_head(slots, cursor) else {
+            let Some(mut head) = next_head(slots, cursor) else {
                 return false;
             };
+            head.taken_at = hw.counter().0;
             let elements = head.payload / head.tensor.element().size() as u64;
             (cursor.tensor, cursor.sent, cursor.wanted) = (head.tensor, 0, elements);
             record.bytes[..size_of::<DumpHead>()].copy_from_slice(head.as_bytes());

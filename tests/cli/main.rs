@@ -4,6 +4,7 @@ mod analysis;
 mod capture;
 mod core_swimlane;
 mod device_log;
+mod dump_viewer;
 mod environment;
 mod pmu;
 mod run;

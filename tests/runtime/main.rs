@@ -2,6 +2,8 @@
 
 mod api;
 #[cfg(feature = "dfx")]
+mod args_dump;
+#[cfg(feature = "dfx")]
 mod collectors;
 mod diagnostics;
 mod faults;

@@ -33,8 +33,8 @@ pub struct Diff {
 #[serde(rename_all = "snake_case")]
 enum Order {
     Submission,
-    /// As their last payloads reached the first dump's file.
-    Arrival,
+    /// As they ended in the first dump's run.
+    Completion,
 }
 
 #[derive(Debug, Serialize)]
@@ -126,13 +126,16 @@ fn sort(tasks: &mut [(TaskId, Pairs<'_>)], submitted: &FxHashMap<TaskId, usize>)
         tasks.sort_by_cached_key(|(id, _)| submitted[id]);
         return Order::Submission;
     }
+    // A consumer is dumped after its producers. Files without stamps are in order of arrival.
+    let when = |it: &Entry| {
+        let offset = (it.bin_size > 0).then_some(it.bin_offset);
+        it.taken_at.map(|cycles| cycles.0).or(offset)
+    };
     tasks.sort_by_cached_key(|(_, pairs)| {
-        let stored = pairs
-            .values()
-            .filter_map(|it| it[0].filter(|it| it.bin_size > 0));
-        stored.map(|it| it.bin_offset).max().unwrap_or(u64::MAX)
+        let last = pairs.values().filter_map(|it| when(it[0]?)).max();
+        last.unwrap_or(u64::MAX)
     });
-    Order::Arrival
+    Order::Completion
 }
 
 impl Diff {
@@ -191,7 +194,7 @@ impl Display for Diff {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let order = match self.order {
             Order::Submission => "in submission order",
-            Order::Arrival => "in order of arrival",
+            Order::Completion => "in order of completion",
         };
         let wrong = || (self.differing.iter()).filter(|it| it.outputs == Side::Different);
         match (wrong().next(), self.differing.first()) {

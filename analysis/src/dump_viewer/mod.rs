@@ -15,10 +15,11 @@ use std::path::{Path, PathBuf};
 use serde::Serializer;
 use simpler_abi::TaskId;
 use simpler_artifacts::args_dump::{Dump, Entry, Stage};
+use simpler_artifacts::file_names::{ARGS_DUMP, ARGS_MANIFEST};
 use simpler_artifacts::name_map::NameMap;
 
 use crate::text::counted;
-use crate::{Error, locate};
+use crate::{Error, account, locate};
 
 pub use diff::Diff;
 pub use export::{Exported, Format};
@@ -46,7 +47,12 @@ impl Viewer {
             names: NameMap::default(),
             warnings: Vec::new(),
         };
-        if let [path] = &locate::name_maps(&viewer.capture_folder())[..] {
+        let (capture, name) = (
+            viewer.capture_folder(),
+            format!("{ARGS_DUMP}/{ARGS_MANIFEST}"),
+        );
+        account::provenance(&capture, &name, &mut viewer.warnings);
+        if let [path] = &locate::name_maps(&capture)[..] {
             match NameMap::read(path) {
                 Ok(names) => viewer.names = names,
                 Err(error) => (viewer.warnings).push(format!("{error}; so kernels go by number")),
@@ -69,8 +75,12 @@ impl Viewer {
         locate::folder_of(self.manifest())
     }
 
+    /// A dump that was moved out of its capture has only what lies beside it.
     fn capture_folder(&self) -> PathBuf {
-        self.folder().join("..")
+        match self.folder().canonicalize() {
+            Ok(folder) if folder.ends_with(ARGS_DUMP) => locate::folder_of(&folder).to_owned(),
+            _ => self.folder().to_owned(),
+        }
     }
 
     /// The entry's kernels, by name where they have one: `qk+softmax`.

@@ -169,7 +169,7 @@ fn diff(level: u8, values: [f32; 4]) -> Diff {
 fn a_diff_names_the_task_where_a_difference_arose() {
     assert!(!diff(2, [1.0, 2.0, 3.0, 4.0]).differs());
     let found = diff(2, [1.0, 2.0, 3.5, 5.0]);
-    let expected = "First task whose output differs, in order of arrival: r1t0 (func_4)\n  \
+    let expected = "First task whose output differs, in order of completion: r1t0 (func_4)\n  \
         arg 1 after: 1 of 2 elements, by up to 0.5; first at [0, 1]: 3.0 against 3.5\n\
         Its inputs are equal, so the difference arose in this task.\n\
         Outputs differ in 2 of 3 tasks, 1 with equal inputs.\n\

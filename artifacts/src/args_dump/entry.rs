@@ -2,7 +2,7 @@
 
 use arrayvec::ArrayVec;
 use serde::Deserialize;
-use simpler_abi::{Access, DataType, MAX_RANK, Scalar, TaskForm, TaskId, TensorDescriptor};
+use simpler_abi::{Access, Cycles, DataType, MAX_RANK, Scalar, TaskForm, TaskId, TensorDescriptor};
 
 pub(super) type Dims = ArrayVec<u32, MAX_RANK>;
 
@@ -76,6 +76,8 @@ pub struct Entry {
     pub role: Role,
     /// When it was taken.
     pub stage: Stage,
+    /// The system counter at that time, if the file says.
+    pub taken_at: Option<Cycles>,
     /// The type of the scalar, or of the tensor's elements.
     pub dtype: DataType,
     /// A scalar's bits, as the kernel gets them; `None` for a tensor.
@@ -137,6 +139,7 @@ impl Entry {
             index,
             role: Role::Input,
             stage: Stage::Before,
+            taken_at: None,
             dtype: DataType::Uint64,
             scalar: None,
             shape: Dims::new(),

@@ -9,7 +9,7 @@ use arrayvec::ArrayVec;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, IgnoredAny};
 use serde_json::Value;
-use simpler_abi::DataType;
+use simpler_abi::{Cycles, DataType};
 
 use super::entry::Dims;
 use super::{Dump, Entry, Role, Stage, scalar};
@@ -159,6 +159,7 @@ struct Record {
     arg_index: u32,
     role: Role,
     stage: Stage,
+    taken_at: Option<u64>,
     kind: Option<Kind>,
     #[serde(deserialize_with = "data_type")]
     dtype: DataType,
@@ -201,6 +202,7 @@ impl Record {
             index: self.arg_index,
             role: self.role,
             stage: self.stage,
+            taken_at: self.taken_at.map(Cycles),
             dtype: self.dtype,
             scalar: is_scalar.then(|| self.scalar_bits()).transpose()?,
             shape: self.shape,

@@ -171,6 +171,9 @@ fn emit_entry(json: &mut Emitter<impl Write>, entry: &Entry) {
     json.raw(",\"bin_size\":").int(entry.bin_size);
     json.raw(",\"truncated\":").raw(flag(entry.truncated));
     json.raw(",\"overwritten\":").raw(flag(entry.overwritten));
+    if let Some(cycles) = entry.taken_at {
+        json.raw(",\"taken_at\":").int(cycles.0);
+    }
     if entry.block_num > 1 {
         json.raw(",\"block_num\":").int(entry.block_num);
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use simpler_abi::record::{DumpHead, DumpRecord};
-use simpler_abi::{Access, TaskId};
+use simpler_abi::{Access, Cycles, TaskId};
 use simpler_artifacts::Provenance;
 use simpler_artifacts::args_dump::{Entry, Stage, Writer};
 use zerocopy::FromBytes;
@@ -39,6 +39,12 @@ impl Capture {
 
 fn entry(bytes: &[u8]) -> Option<Entry> {
     let (head, _) = DumpHead::read_from_prefix(bytes).ok()?;
+    let mut entry = argument(&head)?;
+    entry.taken_at = Some(Cycles(head.taken_at));
+    Some(entry)
+}
+
+fn argument(head: &DumpHead) -> Option<Entry> {
     let task = TaskId::from_bits(head.task);
     if head.tensor.lengths().is_empty() {
         return Some(Entry::scalar(task, head.form, head.index, head.scalar));
