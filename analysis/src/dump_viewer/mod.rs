@@ -51,7 +51,7 @@ impl Viewer {
             viewer.capture_folder(),
             format!("{ARGS_DUMP}/{ARGS_MANIFEST}"),
         );
-        account::provenance(&capture, &name, &mut viewer.warnings);
+        account::load(&capture, &name, &mut viewer.warnings);
         if let [path] = &locate::name_maps(&capture)[..] {
             match NameMap::read(path) {
                 Ok(names) => viewer.names = names,
