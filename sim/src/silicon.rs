@@ -154,27 +154,29 @@ impl Silicon {
         (call, at): (Call, Word),
         local: &mut [u8],
     ) -> Result {
-        let is_traced = DFX && (call.counted != 0 || self.marks.is_some());
-        let kind = || self.layout.run.width().kind(core);
-        let tracer = is_traced.then(|| {
-            Box::new(Tracer::start(
-                (core, kind()),
-                call.kernel,
-                self.marks.as_ref(),
-            ))
-        });
-        let result = self.call(
-            (core, memory),
-            (hw, tracer.as_deref().map(|it| it as &dyn Probe)),
-            (call, at),
-            local,
-        );
-        let (sums, declared) = (tracer.map(|tracer| tracer.finish()), declared());
-        if let Some(sums) = sums
-            && call.counted != 0
-        {
+        if DFX && (call.counted != 0 || self.marks.is_some()) {
+            return self.trace((core, memory), (hw, declared), (call, at), local);
+        }
+        let result = self.call((core, memory), (hw, None), (call, at), local);
+        declared();
+        result
+    }
+
+    #[cold]
+    fn trace(
+        &self,
+        (core, memory): (CoreId, &(impl Memory + ?Sized)),
+        (hw, declared): (&impl KernelHardware, impl FnOnce() -> Option<u64>),
+        (call, at): (Call, Word),
+        local: &mut [u8],
+    ) -> Result {
+        let kind = self.layout.run.width().kind(core);
+        let tracer = Tracer::start((core, kind), call.kernel, self.marks.as_ref());
+        let result = self.call((core, memory), (hw, Some(&tracer)), (call, at), local);
+        let (sums, declared) = (tracer.finish(), declared());
+        if call.counted != 0 {
             self.unit_of(core)
-                .count((&self.chip, kind()), &sums, declared);
+                .count((&self.chip, kind), &sums, declared);
         }
         result
     }

@@ -37,14 +37,29 @@ impl Scheduler {
     /// Returns whether anything moved.
     #[inline]
     pub(super) fn pass(&mut self, hw: &impl SchedulerHardware) -> bool {
-        if self.phase_records.must_wait(hw, 2) {
+        if self.layout.run.is_profiled() {
+            self.profiled_pass(hw)
+        } else {
+            self.pass_as::<false>(hw)
+        }
+    }
+
+    /// Kept apart, so that the plain pass compiles as it does with no recorders.
+    #[inline(never)]
+    fn profiled_pass(&mut self, hw: &impl SchedulerHardware) -> bool {
+        self.pass_as::<true>(hw)
+    }
+
+    #[inline(always)]
+    fn pass_as<const IS_PROFILED: bool>(&mut self, hw: &impl SchedulerHardware) -> bool {
+        if IS_PROFILED && self.phase_records.must_wait(hw, 2) {
             return false;
         }
         self.passes = self.passes.wrapping_add(1);
         self.counters.lap(hw, Stage::Idle, false);
-        let (mut completed, mut dispatched) = (self.complete(hw), Tally::default());
+        let (mut completed, mut dispatched) = (self.complete::<IS_PROFILED>(hw), Tally::default());
         self.counters.lap(hw, Stage::Complete, completed.jobs > 0);
-        let is_timed = self.phase_records.is_on();
+        let is_timed = IS_PROFILED && self.phase_records.is_on();
         if is_timed && completed.jobs > 0 {
             completed.last = hw.counter();
         }
@@ -74,13 +89,13 @@ impl Scheduler {
     }
 
     #[inline]
-    fn complete(&mut self, hw: &impl SchedulerHardware) -> Tally {
+    fn complete<const IS_PROFILED: bool>(&mut self, hw: &impl SchedulerHardware) -> Tally {
         let (memory, layout) = (hw.memory(), &self.layout);
         let (slots, mut tally) = (Slots::new(memory, layout), Tally::default());
-        let is_profiled = layout.run.is_profiled();
+
         for core in self.cores.busy() {
             // One look at a core can show that both of its tasks have finished.
-            if is_profiled
+            if IS_PROFILED
                 && (self.task_records.must_wait(hw, 2) || self.pmu_records.must_wait(hw, 1))
             {
                 break;
@@ -90,7 +105,7 @@ impl Scheduler {
                     posted.job,
                     [posted.at, tally.add(posted.job.stamp(hw, layout))],
                 );
-                if is_profiled {
+                if IS_PROFILED {
                     let at = layout.payload(core, posted.number);
                     memory.observe(at, LINE);
                     self.task_records.push(
@@ -130,7 +145,7 @@ impl Scheduler {
 
     /// Fills idle cores that are not `held`. A task goes behind a running one only if no core of
     /// the chip is idle, and no PMU would mix their counts.
-    #[inline]
+    #[inline(always)]
     fn dispatch(
         &mut self,
         hw: &impl SchedulerHardware,

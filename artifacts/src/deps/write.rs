@@ -1,6 +1,6 @@
 //! Writes `deps.json`.
 
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::path::Path;
 
 use simpler_abi::DataType;
@@ -15,27 +15,39 @@ impl Deps {
         atomic::write(path, |out| {
             let mut json = self.begin(out);
             self.emit_tasks(&mut json, 0)?;
-            self.finish(json)
+            self.begin_edges(&mut json)?;
+            self.emit_edges(&mut json, 0)?;
+            json.raw("]}");
+            json.finish()
         })
     }
 
-    /// The same for a graph that `build` adds to, until it returns false. Tasks are forgotten as
-    /// they are written, since they are most of a large graph's memory.
+    /// The same for a graph that `build` adds to, until it returns false. Tasks and edges are
+    /// forgotten as they come, so memory does not grow with them; edges wait in a file beside `path`.
     pub fn write_as_built(
         mut self,
         path: &Path,
         mut build: impl FnMut(&mut Self) -> io::Result<bool>,
     ) -> Result<(), WriteError> {
         atomic::write(path, |out| {
-            let (mut json, mut written, mut has_more) = (self.begin(out), 0, true);
+            let mut waiting = tempfile::tempfile_in(path.parent().unwrap_or(path).join("."))?;
+            let (mut json, mut later) = (self.begin(&mut *out), Emitter::new(&mut waiting));
+            let (mut tasks, mut edges, mut has_more) = (0, 0, true);
             while has_more {
                 has_more = build(&mut self)?;
-                self.emit_tasks(&mut json, written)?;
-                written += self.tasks.drain(..).len();
+                self.emit_tasks(&mut json, tasks)?;
+                self.emit_edges(&mut later, edges)?;
+                tasks += self.tasks.drain(..).len();
+                edges += self.edges.drain(..).len();
                 self.args.clear();
                 self.arg_ends.clear();
             }
-            self.finish(json)
+            self.begin_edges(&mut json)?;
+            json.paste("")?;
+            later.raw("]}");
+            later.finish()?;
+            waiting.rewind()?;
+            io::copy(&mut waiting, out).map(drop)
         })
     }
 
@@ -55,7 +67,8 @@ impl Deps {
         })
     }
 
-    fn finish(&self, mut json: Emitter<impl Write>) -> io::Result<()> {
+    /// Ends the tasks, and writes all that lies between them and the first edge.
+    fn begin_edges(&self, json: &mut Emitter<impl Write>) -> io::Result<()> {
         json.raw("]");
         if let Some(lost) = self.lost_records {
             json.raw(",\n\"lost_records\":").int(lost);
@@ -65,13 +78,16 @@ impl Deps {
             emit_buffer(json, tensor_id, buffer);
             Ok(())
         })?;
-        json.raw(",\n\"edges\":");
-        json.rows(&self.edges, |json, edge| {
+        json.raw(",\n\"edges\":[");
+        Ok(())
+    }
+
+    fn emit_edges(&self, json: &mut Emitter<impl Write>, earlier: usize) -> io::Result<()> {
+        (earlier..).zip(&self.edges).try_for_each(|(index, edge)| {
+            json.raw(if index == 0 { "\n" } else { ",\n" });
             self.emit_edge(json, edge);
-            Ok(())
-        })?;
-        json.raw("}");
-        json.finish()
+            json.end_row()
+        })
     }
 
     fn emit_task(&self, json: &mut Emitter<impl Write>, task: &Task, args: &[Arg]) {
