@@ -60,6 +60,19 @@ impl PhaseRecord {
     /// Any number of its passes in a row found nothing to do.
     pub const IDLE: u16 = 6;
 
+    /// A stretch of `pass` in which so many `tasks` were handled.
+    #[inline]
+    pub fn stretch(kind: u16, tasks: u16, [start, end]: [Cycles; 2], pass: u32) -> Self {
+        Self {
+            start: start.0,
+            end: end.0,
+            task: TaskId::NONE.to_bits(),
+            pass,
+            kind,
+            tasks,
+        }
+    }
+
     /// The marker of a task that finishes without running, at a time and in a pass.
     pub fn marker(task: TaskId, form: TaskForm, (now, pass): (Cycles, u32)) -> Self {
         let kind = if form == TaskForm::DUMMY {

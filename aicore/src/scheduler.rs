@@ -137,19 +137,9 @@ impl CoreScheduler {
         }
     }
 
-    fn record(&mut self, hw: &impl CoreHardware, kind: u16, tasks: u16, [start, end]: [Cycles; 2]) {
-        let (start, end, task) = (start.0, end.0, TaskId::NONE.to_bits());
-        self.phase_records.push(
-            hw,
-            &PhaseRecord {
-                start,
-                end,
-                task,
-                pass: self.passes,
-                kind,
-                tasks,
-            },
-        );
+    fn record(&mut self, hw: &impl CoreHardware, kind: u16, tasks: u16, times: [Cycles; 2]) {
+        self.phase_records
+            .push(hw, &PhaseRecord::stretch(kind, tasks, times, self.passes));
     }
 
     /// Writes only this scheduler's own queues, board and records.

@@ -223,18 +223,9 @@ impl Scheduler {
     #[inline]
     fn record_phase(&mut self, hw: &impl SchedulerHardware, kind: u16, tally: Tally) {
         if tally.jobs > 0 {
-            let (start, end, task) = (tally.first.0, tally.last.0, TaskId::NONE.to_bits());
-            self.phase_records.push(
-                hw,
-                &PhaseRecord {
-                    start,
-                    end,
-                    task,
-                    pass: self.passes,
-                    kind,
-                    tasks: tally.jobs,
-                },
-            );
+            let record =
+                PhaseRecord::stretch(kind, tally.jobs, [tally.first, tally.last], self.passes);
+            self.phase_records.push(hw, &record);
         }
     }
 }
