@@ -196,7 +196,8 @@ impl Variable for Timeout {
 pub struct EventType(&'static str);
 
 impl EventType {
-    pub(crate) fn read(&self) -> Option<u8> {
+    /// The type that it names, if it is set to one.
+    pub fn read(&self) -> Option<u8> {
         let parse = |text: &str| match text.trim() {
             "" => Some(None),
             text => Group::parse(text).map(|group| Some(group.number)),

@@ -14,7 +14,7 @@ use simpler::{CallConfig, CallableHandle, LogLevel, Outcome, Runtime, Worker};
 use simpler_analysis::pmu;
 use simpler_analysis::swimlane_converter::{Report, convert_folder};
 use simpler_artifacts::{atomic, file_names, tensor_file};
-use simpler_host::environment::HOST_PHASE_RECORDS;
+use simpler_host::environment::{HOST_PHASE_RECORDS, PMU_EVENT_TYPE};
 use simpler_host::sink;
 
 pub(crate) use options::Options;
@@ -25,12 +25,14 @@ use summary::Summary;
 use target::Target;
 
 /// Profiles the demonstration workload. Its markers go to `run.log` alone, to keep it short, and a
-/// plain run goes first, since page faults would outweigh kernels this small.
+/// plain run goes first, since page faults would outweigh kernels this small. It counts only if an
+/// event type is named, as counting changes the timeline.
 pub(crate) fn demo() -> Result<()> {
     logger::start(LogLevel::Timing);
     let options = |workload: &Workload| {
-        let flags = ["--enable-chip-swimlane", "--enable-dep-gen", "--enable-pmu"]
+        let flags = ["--enable-chip-swimlane", "--enable-dep-gen"]
             .into_iter()
+            .chain(PMU_EVENT_TYPE.read().map(|_| "--enable-pmu"))
             .filter(|_| cfg!(feature = "dfx"));
         Options::parse_from(["run", workload.program.name].into_iter().chain(flags))
     };
