@@ -11,7 +11,13 @@
 #[cfg(not(any(feature = "sim", feature = "onboard")))]
 compile_error!("simpler needs a backend: turn on the `sim` or the `onboard` feature");
 
+// The command line and the workloads name this crate as a user's program would.
+extern crate self as simpler;
+
+mod builtin;
 mod callable;
+#[doc(hidden)]
+pub mod cli;
 mod platform;
 
 pub use half::{bf16, f16};

@@ -1,8 +1,5 @@
 //! The `simpler` command.
 
-mod builtin;
-mod cli;
-
 fn main() -> std::process::ExitCode {
-    cli::main()
+    simpler::cli::main(std::env::args_os()).into()
 }

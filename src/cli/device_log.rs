@@ -43,8 +43,13 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     for warning in reports.iter().flat_map(|report| &report.warnings) {
         super::tell("warning", warning);
     }
-    super::print(match args.json {
-        true => serde_json::to_string_pretty(&reports)? + "\n",
-        false => Vec::from_iter(reports.iter().map(Report::to_string)).join("\n"),
-    })
+    match args.json {
+        true => super::print_json(&Logs { logs: reports }),
+        false => super::print(Vec::from_iter(reports.iter().map(Report::to_string)).join("\n")),
+    }
+}
+
+#[derive(serde::Serialize)]
+struct Logs {
+    logs: Vec<Report>,
 }

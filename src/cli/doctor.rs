@@ -71,7 +71,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         settings: settings(npu_ready),
     };
     match args.json {
-        true => super::print(format_args!("{}\n", serde_json::to_string_pretty(&report)?))?,
+        true => super::print_json(&report)?,
         false => super::print(&report)?,
     }
     ensure!(

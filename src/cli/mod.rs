@@ -12,9 +12,9 @@ mod scope_stats_plot;
 mod strace_timing;
 mod swimlane_converter;
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
-use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
@@ -66,8 +66,9 @@ enum Command {
 #[error("{0}")]
 pub(crate) struct Usage(pub(crate) String);
 
-pub(crate) fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+/// Runs a command line, whose first word is the program's name, and gives its exit status.
+pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
+    let result = match Cli::parse_from(words).command {
         None => run::demo(),
         Some(Command::List) => list::run(),
         Some(Command::DeviceLog(args)) => device_log::run(&args),
@@ -81,15 +82,15 @@ pub(crate) fn main() -> ExitCode {
         Some(Command::StraceTiming(args)) => strace_timing::run(&args),
     };
     match result {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(()) => 0,
         Err(error) => {
             tell("error", format_args!("{error:#}"));
             let is_setting = matches!(error.downcast_ref(), Some(simpler::Error::Config { .. }));
-            ExitCode::from(if is_setting || error.is::<Usage>() {
+            if is_setting || error.is::<Usage>() {
                 2
             } else {
                 1
-            })
+            }
         }
     }
 }
@@ -111,9 +112,25 @@ fn print_report(
 ) -> anyhow::Result<()> {
     warnings.iter().for_each(|warning| tell("warning", warning));
     if as_json {
-        return print(serde_json::to_string_pretty(report)? + "\n");
+        return print_json(report);
     }
     print(report)
+}
+
+/// Writes a report, which must be a struct, as one JSON object that states the version of its shape.
+fn print_json(report: &impl serde::Serialize) -> anyhow::Result<()> {
+    #[derive(serde::Serialize)]
+    struct Versioned<R> {
+        schema_version: u32,
+        #[serde(flatten)]
+        report: R,
+    }
+    let schema_version = 1;
+    let versioned = Versioned {
+        schema_version,
+        report,
+    };
+    print(serde_json::to_string_pretty(&versioned)? + "\n")
 }
 
 /// Writes one line to stderr, such as a `warning` or a `note`.

@@ -12,7 +12,7 @@ fn run(folder: &Folder, line: &str) -> Outcome {
 fn runs(folder: &Folder, arguments: &str) -> Value {
     let outcome = run(folder, &format!("device-log --json {arguments}"));
     outcome.tells(0, "");
-    serde_json::from_str::<Value>(&outcome.stdout).unwrap()[0]["runs"].take()
+    serde_json::from_str::<Value>(&outcome.stdout).unwrap()["logs"][0]["runs"].take()
 }
 
 /// A run of two schedulers in CANN's layout, which each take 10 us and idle for 4.
