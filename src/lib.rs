@@ -24,6 +24,7 @@ pub use half::{bf16, f16};
 pub use simpler_abi::{CoreKind, DataType, Element, Stall, Status, TaskId};
 pub use simpler_artifacts::log::Level as LogLevel;
 pub use simpler_host::sink::set_log_level;
+pub use simpler_host::sink::spans::Span;
 pub use simpler_host::{
     Args, CallConfig, CallableHandle, DeviceBuffer, Error, Outcome, Progress, Resource, Result,
     RunHandle, Runtime, RuntimeEnv, Scheduler, SimClock, Worker, WorkerConfig,

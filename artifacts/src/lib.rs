@@ -12,6 +12,7 @@ pub mod json;
 pub mod log;
 pub mod manifest;
 pub mod name_map;
+pub mod nodes;
 mod parse;
 pub mod pipe_trace;
 pub mod pmu;

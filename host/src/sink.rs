@@ -3,6 +3,8 @@
 //! It needs no set-up. Each write holds only whole records and fits `PIPE_BUF`, so threads and
 //! processes that share a pipe or a file never tear each other's lines.
 
+pub mod spans;
+
 use std::io::{self, Write};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};

@@ -1,0 +1,182 @@
+//! `[STRACE]` spans outside a chip's run: a caller's own, and those of the levels above the chip.
+
+use std::fmt::{self, Display, Write};
+
+use simpler_abi::Nanos;
+use simpler_artifacts::log::{self, Level, encode_span};
+
+use crate::markers::thread_id;
+use crate::sink;
+
+/// A batch is written once it has this many bytes.
+const BATCH_BYTES: usize = 64 << 10;
+
+/// The host spans of one thread, which are written in batches.
+#[derive(Debug)]
+pub struct Spans {
+    pid: u32,
+    tid: u32,
+    attributes: String,
+    records: Vec<u8>,
+}
+
+impl Spans {
+    /// An empty batch on the calling thread's lane.
+    pub fn on_this_thread() -> Self {
+        Self {
+            pid: std::process::id(),
+            tid: thread_id(),
+            attributes: String::new(),
+            records: Vec::new(),
+        }
+    }
+
+    /// The time, if markers are on.
+    #[inline]
+    pub fn open() -> Option<Nanos> {
+        Span::is_enabled().then(sink::now)
+    }
+
+    /// Ends the span that began at `start`. `identity` is its `inv` and `hid`.
+    #[inline]
+    pub fn close(
+        &mut self,
+        (name, start): (&str, Option<Nanos>),
+        identity: (u64, u64),
+        attributes: impl Display,
+    ) {
+        if let Some(start) = start.filter(|_| cfg!(feature = "host-strace")) {
+            self.push((name, start, sink::now()), identity, &attributes);
+        }
+    }
+
+    /// Adds a span that has ended already.
+    pub fn push(
+        &mut self,
+        (name, start, end): (&str, Nanos, Nanos),
+        (inv, hid): (u64, u64),
+        attributes: &dyn Display,
+    ) {
+        self.attributes.clear();
+        _ = write!(self.attributes, "{attributes}");
+        let span = log::Span {
+            pid: self.pid,
+            tid: self.tid,
+            inv,
+            hid,
+            depth: 0,
+            name,
+            ts: start,
+            dur: Nanos(end.0.saturating_sub(start.0)),
+            attributes: &self.attributes,
+        };
+        encode_span(&mut self.records, sink::prefix(end), &span);
+        if self.records.len() >= BATCH_BYTES {
+            self.flush();
+        }
+    }
+
+    /// Writes the batch.
+    pub fn flush(&mut self) {
+        if !self.records.is_empty() {
+            sink::write(Level::Timing, &self.records);
+            self.records.clear();
+        }
+    }
+}
+
+impl Drop for Spans {
+    fn drop(&mut self) {
+        self.flush();
+    }
+}
+
+/// Text as one word of a span's attributes: white space and `=` become `_`.
+#[derive(Debug)]
+pub struct Word<T>(pub T);
+
+impl<T: Display> Display for Word<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_separator = |c: char| c.is_whitespace() || c == '=';
+        f.write_str(&self.0.to_string().replace(is_separator, "_"))
+    }
+}
+
+/// A stretch of the caller's own work, for the host swimlane. It ends when it is dropped, and is
+/// logged as `ext.<producer>.<name>` on the lane of the thread that opened it.
+///
+/// It does nothing above the `timing` log level, or without the `host-strace` feature.
+#[derive(Debug)]
+#[must_use = "a span ends when it is dropped"]
+pub struct Span(Option<Open>);
+
+#[derive(Debug)]
+struct Open {
+    lane: Spans,
+    name: String,
+    attributes: String,
+    start: Nanos,
+    end: Option<Nanos>,
+}
+
+impl Span {
+    /// Begins a span now. `producer` names your program or library, and any dot in it becomes `_`.
+    /// 64 bytes of the whole name are kept.
+    pub fn new(producer: &str, name: &str) -> Self {
+        let or_unnamed = |text| if str::is_empty(text) { "unnamed" } else { text };
+        Self(Self::is_enabled().then(|| Open {
+            lane: Spans::on_this_thread(),
+            name: format!(
+                "ext.{}.{}",
+                or_unnamed(producer).replace('.', "_"),
+                or_unnamed(name)
+            ),
+            attributes: String::new(),
+            start: sink::now(),
+            end: None,
+        }))
+    }
+
+    /// Whether spans are being recorded.
+    #[inline]
+    pub fn is_enabled() -> bool {
+        cfg!(feature = "host-strace") && sink::is_visible(Level::Timing)
+    }
+
+    /// The clock of all host spans: `CLOCK_MONOTONIC`, in nanoseconds.
+    pub fn now() -> u64 {
+        sink::now().0
+    }
+
+    /// Adds an attribute. White space and `=` become `_`, and 192 bytes of them all are kept.
+    pub fn with(mut self, key: &str, value: impl Display) -> Self {
+        self.set(key, value);
+        self
+    }
+
+    /// [`with`](Self::with), for what is known only once the span has begun.
+    pub fn set(&mut self, key: &str, value: impl Display) {
+        if let Some(Open { attributes, .. }) = &mut self.0 {
+            let space = if attributes.is_empty() { "" } else { " " };
+            // Readers take a span with `clk=dev` anywhere in its attributes off the host's clock.
+            let mark = if key.ends_with("clk") { "_" } else { "" };
+            _ = write!(attributes, "{space}{}{mark}={}", Word(key), Word(value));
+        }
+    }
+
+    /// Ends the span, and gives it times that were read from [`now`](Self::now) beforehand.
+    pub fn record(mut self, start: u64, end: u64) {
+        if let Some(open) = &mut self.0 {
+            (open.start, open.end) = (Nanos(start), Some(Nanos(end)));
+        }
+    }
+}
+
+impl Drop for Span {
+    fn drop(&mut self) {
+        if let Some(open) = self.0.as_mut().filter(|_| cfg!(feature = "host-strace")) {
+            let times = (&*open.name, open.start, open.end.unwrap_or_else(sink::now));
+            open.lane.push(times, (0, 0), &open.attributes);
+        }
+    }
+}
