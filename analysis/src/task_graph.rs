@@ -212,14 +212,14 @@ fn write_letters(f: &mut fmt::Formatter<'_>, number: u32) -> fmt::Result {
 }
 
 /// A sorted set of members for each key, all in one allocation.
-struct Groups {
+pub(crate) struct Groups {
     starts: Vec<usize>,
     members: Vec<usize>,
 }
 
 impl Groups {
     /// Groups `(key, member)` pairs whose keys are below `keys`.
-    fn new(keys: usize, mut pairs: Vec<(usize, usize)>) -> Self {
+    pub(crate) fn new(keys: usize, mut pairs: Vec<(usize, usize)>) -> Self {
         pairs.sort_unstable();
         pairs.dedup();
         let mut starts = vec![0; keys + 1];
@@ -233,7 +233,7 @@ impl Groups {
         Self { starts, members }
     }
 
-    fn get(&self, key: usize) -> &[usize] {
+    pub(crate) fn get(&self, key: usize) -> &[usize] {
         &self.members[self.starts[key]..self.starts[key + 1]]
     }
 }
