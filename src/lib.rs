@@ -19,6 +19,7 @@ mod callable;
 #[doc(hidden)]
 pub mod cli;
 mod platform;
+mod sources;
 
 pub use half::{bf16, f16};
 pub use simpler_abi::{CoreKind, DataType, Element, Stall, Status, TaskId};
@@ -32,6 +33,8 @@ pub use simpler_host::{
 
 pub use callable::Callable;
 pub use platform::Platform;
+pub use simpler_toolchain::Error as CompileError;
+pub use sources::Sources;
 
 /// What kernels and orchestration functions are written against. None of it needs `std`.
 pub mod device {

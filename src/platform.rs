@@ -50,7 +50,7 @@ impl Platform {
         matches!(self, Self::A2a3Sim | Self::A5Sim)
     }
 
-    const fn chip(self) -> Chip {
+    pub(crate) const fn chip(self) -> Chip {
         match self {
             Self::A2a3Sim | Self::A2a3 => Chip::A2A3,
             Self::A5Sim | Self::A5 => Chip::A5,

@@ -29,6 +29,14 @@ pub const OP_TIMEOUT: Timeout = Timeout::micros("SIMPLER_OP_EXECUTE_TIMEOUT_US",
 pub const STREAM_TIMEOUT: Timeout = Timeout::millis("SIMPLER_STREAM_SYNC_TIMEOUT_MS", 50_000);
 /// The folder of the device's images.
 pub const IMAGES: Text = Text("SIMPLER_IMAGES_PATH");
+/// The C++ compiler for this machine's CPUs.
+pub const COMPILER: Text = Text("SIMPLER_CXX");
+/// The folder of compiled code.
+pub const CACHE: Text = Text("SIMPLER_CACHE_DIR");
+/// The folder of the PTO tile library.
+pub const PTO_ISA_ROOT: Text = Text("PTO_ISA_ROOT");
+/// The CANN install.
+pub const CANN: Text = Text("ASCEND_HOME_PATH");
 
 /// Ours, then CANN's. Those without a constant are read by scripts, by CANN or by its loader.
 pub const ALL: &[&dyn Variable] = &[
@@ -42,7 +50,10 @@ pub const ALL: &[&dyn Variable] = &[
     &STREAM_TIMEOUT,
     &IMAGES,
     &Text("SIMPLER_LOCK_PATH"),
-    &Text("ASCEND_HOME_PATH"),
+    &COMPILER,
+    &CACHE,
+    &PTO_ISA_ROOT,
+    &CANN,
     &Text("ASCEND_RT_VISIBLE_DEVICES"),
     &Text("ASCEND_GLOBAL_LOG_LEVEL"),
     &Text("ASCEND_PROCESS_LOG_PATH"),

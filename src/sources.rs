@@ -1,0 +1,144 @@
+//! Builds a callable from C and C++ sources.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use simpler_host::environment::{CACHE, CANN, COMPILER, PTO_ISA_ROOT};
+use simpler_toolchain::{Headers, Role, Settings, Target};
+
+use crate::{Callable, CompileError, CoreKind, Platform, Runtime};
+
+/// All of `include/`.
+pub(crate) const HEADERS: Headers = include!(concat!(env!("OUT_DIR"), "/headers.rs"));
+
+/// The C or C++ files of an orchestration function and its kernels.
+///
+/// A file whose name ends in `.c` is C, and one that ends in `.so` or `.elf` is taken as already
+/// built. The headers under `simpler/` are found without any setting.
+///
+/// ```no_run
+/// use simpler::{CoreKind, Platform, Runtime, Sources, Worker};
+///
+/// let sources = Sources::new("mine", "orchestration.cpp", "my_graph")
+///     .kernel(0, "scale", CoreKind::Aiv, "scale.cpp");
+/// // SAFETY: the kernel touches only the tensors of its tasks.
+/// let callable = unsafe { sources.compile(Platform::A2a3Sim, Runtime::default()) }?;
+/// let handle = Worker::new(Platform::A2a3Sim)?.register(callable)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Sources {
+    name: String,
+    orchestration: PathBuf,
+    entry: String,
+    pub(crate) kernels: Vec<KernelSource>,
+    pub(crate) settings: Settings,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct KernelSource {
+    pub(crate) id: u16,
+    pub(crate) name: String,
+    pub(crate) kind: CoreKind,
+    pub(crate) path: PathBuf,
+}
+
+impl Sources {
+    /// The function `entry` of the file `orchestration`, with no kernels yet.
+    pub fn new(
+        name: impl Into<String>,
+        orchestration: impl Into<PathBuf>,
+        entry: impl Into<String>,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            orchestration: orchestration.into(),
+            entry: entry.into(),
+            kernels: Vec::new(),
+            settings: Settings {
+                pto_isa_root: PTO_ISA_ROOT.path(),
+                compiler: COMPILER.path(),
+                cann: CANN.path(),
+                cache_dir: CACHE.path(),
+                ..Settings::default()
+            },
+        }
+    }
+
+    /// Adds the `kernel_entry` of a file, for cores of `kind`.
+    pub fn kernel(
+        mut self,
+        id: u16,
+        name: impl Into<String>,
+        kind: CoreKind,
+        path: impl Into<PathBuf>,
+    ) -> Self {
+        self.kernels.push(KernelSource {
+            id,
+            name: name.into(),
+            kind,
+            path: path.into(),
+        });
+        self
+    }
+
+    /// Adds a folder of headers, for every source.
+    pub fn include_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.settings.include_dirs.push(folder.into());
+        self
+    }
+
+    /// Adds one argument of the compiler, such as `-DTILE=64`, for every source.
+    pub fn flag(mut self, flag: impl Into<OsString>) -> Self {
+        self.settings.flags.push(flag.into());
+        self
+    }
+
+    /// Names the folder of the PTO tile library. The default is `PTO_ISA_ROOT`.
+    pub fn pto_isa_root(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.settings.pto_isa_root = Some(folder.into());
+        self
+    }
+
+    /// Names the C++ compiler for this machine's CPUs. The default is `SIMPLER_CXX`, or else the
+    /// first g++ on `PATH`. Code for an NPU is built by the CANN at `ASCEND_HOME_PATH`.
+    pub fn compiler(mut self, program: impl Into<PathBuf>) -> Self {
+        self.settings.compiler = Some(program.into());
+        self
+    }
+
+    /// Names the cache. The default is `SIMPLER_CACHE_DIR`, or else `~/.cache/simpler`.
+    pub fn cache_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.settings.cache_dir = Some(folder.into());
+        self
+    }
+
+    /// Compiles, in parallel, each source that the cache does not have with the same contents,
+    /// headers, flags and compiler. The compiler's warnings go to the log.
+    ///
+    /// # Safety
+    /// The code must be sound to load and to run, as for [`Callable::from_library`] and
+    /// [`Callable::kernel_file`].
+    pub unsafe fn compile(
+        &self,
+        platform: Platform,
+        runtime: Runtime,
+    ) -> Result<Callable, CompileError> {
+        let target = Target {
+            chip: platform.chip(),
+            is_simulated: platform.is_simulated(),
+            orchestrates_on_host: runtime == Runtime::HostBuildGraph,
+        };
+        let mut sources = vec![(Role::Orchestration, &*self.orchestration)];
+        sources.extend((self.kernels.iter()).map(|it| (Role::Kernel(it.kind), &*it.path)));
+        let files = simpler_toolchain::build(&sources, target, &self.settings, HEADERS)?;
+        // SAFETY: the caller vouches for the sources, here and below.
+        let mut callable = unsafe { Callable::from_library(&self.name, &files[0], &self.entry) };
+        for (kernel, file) in self.kernels.iter().zip(&files[1..]) {
+            // SAFETY: as above.
+            callable = unsafe { callable.kernel_file(kernel.id, &kernel.name, kernel.kind, file) };
+        }
+        Ok(callable)
+    }
+}

@@ -1,0 +1,153 @@
+//! Compiles C and C++ kernels and orchestration, for the simulator or for an NPU.
+//!
+//! - `recipe` says how a source is compiled, and is the only place that knows a compiler's flags.
+//! - A result is named by all that made it: the recipe, the compiler, the source and each header
+//!   that the compiler read. So a file in the cache never changes, and a hit starts no process.
+//! - No shell is involved, and every path is absolute, so that none can pass for a flag.
+//!
+//! This is an internal crate of `simpler`; only what `simpler` re-exports is stable.
+#![forbid(unsafe_code)]
+
+mod cache;
+mod compiler;
+mod depfile;
+mod error;
+mod inputs;
+mod recipe;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::{fs, io, thread};
+
+use simpler_abi::{Chip, CoreKind};
+
+use cache::{Cache, Slot};
+pub use error::Error;
+use recipe::Recipe;
+
+/// The result of a build.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Headers that every source may include, each with its path below the include folder.
+pub type Headers = &'static [(&'static str, &'static [u8])];
+
+/// What a source is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// An orchestration function, which becomes a shared library.
+    Orchestration,
+    /// A kernel for cores of one kind.
+    Kernel(CoreKind),
+}
+
+/// What the code will run on.
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    /// The chip.
+    pub chip: Chip,
+    /// Whether it is the simulator's.
+    pub is_simulated: bool,
+    /// Whether the orchestration runs on the host, as with `host_build_graph`.
+    pub orchestrates_on_host: bool,
+}
+
+/// The user's choices. Relative paths are from the current folder.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// Searched for headers before any other.
+    pub include_dirs: Vec<PathBuf>,
+    /// Passed to the compiler after the recipe's own.
+    pub flags: Vec<OsString>,
+    /// Where the compiler runs, which matters to paths in `flags`.
+    pub working_dir: Option<PathBuf>,
+    /// The PTO tile library.
+    pub pto_isa_root: Option<PathBuf>,
+    /// The C++ compiler for this machine's CPUs. The default is the first on `PATH`.
+    pub compiler: Option<PathBuf>,
+    /// The CANN install whose compilers build for an NPU.
+    pub cann: Option<PathBuf>,
+    /// The cache. The default is `simpler` in the user's cache folder.
+    pub cache_dir: Option<PathBuf>,
+}
+
+/// Gives the compiled file of each source, in order. A `.so` or an `.elf` is its own result.
+///
+/// Sources that the cache lacks are compiled in parallel. None is started after one has failed.
+pub fn build(
+    sources: &[(Role, &Path)],
+    target: Target,
+    settings: &Settings,
+    headers: Headers,
+) -> Result<Vec<PathBuf>> {
+    let cache = Cache::new(settings.cache_dir.as_deref(), headers)?;
+    let (mut results, mut missing) = (Vec::new(), Vec::new());
+    for (index, &(role, source)) in sources.iter().enumerate() {
+        let source = locate(source)?;
+        if is_built(&source) {
+            results.push(source);
+            continue;
+        }
+        let slot = cache.slot(Recipe::new(
+            role,
+            source,
+            target,
+            settings,
+            cache.include(),
+        )?);
+        let found = slot.find();
+        missing.extend(found.is_none().then_some((index, slot)));
+        results.push(found.unwrap_or_default());
+    }
+    if !missing.is_empty() {
+        cache.unpack_headers()?;
+        fill(&missing, &mut results)?;
+    }
+    Ok(results)
+}
+
+fn locate(source: &Path) -> Result<PathBuf> {
+    let located = fs::metadata(source).and_then(|found| match found.is_file() {
+        true => std::path::absolute(source),
+        false => Err(io::Error::other("it is not a plain file")),
+    });
+    located.map_err(|cause| Error::read(source, cause))
+}
+
+fn is_built(file: &Path) -> bool {
+    file.extension()
+        .is_some_and(|end| end == "so" || end == "elf")
+}
+
+/// Compiles each slot into its place in `results`. The error is that of the earliest to fail.
+fn fill(slots: &[(usize, Slot<'_>)], results: &mut [PathBuf]) -> Result<()> {
+    let (next, has_failed) = (AtomicUsize::new(0), AtomicBool::new(false));
+    let outcomes: Vec<_> = slots.iter().map(|_| OnceLock::new()).collect();
+    let work = || {
+        while !has_failed.load(Ordering::Relaxed) {
+            let at = next.fetch_add(1, Ordering::Relaxed);
+            let Some((_, slot)) = slots.get(at) else {
+                break;
+            };
+            let outcome = outcomes[at].get_or_init(|| slot.fill());
+            has_failed.fetch_or(outcome.is_err(), Ordering::Relaxed);
+        }
+    };
+    let cpus = thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    thread::scope(|scope| {
+        for _ in 1..cpus.min(slots.len()) {
+            // With fewer threads it only takes longer.
+            let _ = thread::Builder::new().spawn_scoped(scope, work);
+        }
+        work();
+    });
+    let outcomes = outcomes.into_iter().map_while(OnceLock::into_inner);
+    for ((index, _), outcome) in slots.iter().zip(outcomes) {
+        results[*index] = outcome?;
+    }
+    Ok(())
+}

@@ -1,0 +1,196 @@
+//! How each kind of source is compiled. Flags for an NPU are those of `scripts/build-images.sh`.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use simpler_abi::{Chip, CoreKind};
+
+use crate::inputs::{Digest, Hasher};
+use crate::{Error, Result, Role, Settings, Target, compiler};
+
+/// For any shared library. The headers define the wrappers, which make an abort the run's error.
+const LIBRARY: &str = "-shared -fPIC -O2 -fno-semantic-interposition -Wl,-Bsymbolic-functions \
+    -Wl,--wrap=abort,--wrap=__assert_fail";
+const C: &str = "-x c -std=gnu11 -Werror=implicit-function-declaration";
+const CPP: &str = "-x c++ -std=c++17";
+/// C++ with the PTO library's CPU back end.
+const CPP_FOR_PTO: &str = "-x c++ -std=c++2b -fpermissive -DNDEBUG -DPTO_CPU_MAX_THREADS=1";
+const CCE: &str = "-c -O3 -g -x cce -Wall -std=c++17 --cce-aicore-only \
+    -mllvm -cce-aicore-stack-size=0x8000 -mllvm -cce-aicore-function-stack-size=0x8000 \
+    -mllvm -cce-aicore-record-overflow=false -mllvm -cce-aicore-addr-transform \
+    -mllvm -cce-aicore-dcci-insert-for-scalar=false -DMEMORY_BASE";
+const AICPU_COMPILER: &str = "tools/hcc/bin/aarch64-target-linux-gnu-g++";
+
+/// The variables that change what a compiler reads or writes.
+const ENVIRONMENT: [&str; 7] = [
+    "CPATH",
+    "C_INCLUDE_PATH",
+    "CPLUS_INCLUDE_PATH",
+    "LIBRARY_PATH",
+    "COMPILER_PATH",
+    "GCC_EXEC_PREFIX",
+    "LD_RUN_PATH",
+];
+
+/// The commands that build one source. All its paths are absolute.
+#[derive(Debug, Default)]
+pub(crate) struct Recipe {
+    pub(crate) compiler: PathBuf,
+    /// Whether `compiler` is the one that the user chooses, and not CANN's.
+    pub(crate) is_for_host: bool,
+    pub(crate) flags: Vec<OsString>,
+    pub(crate) source: PathBuf,
+    /// The user's flags. They follow the source, as libraries must.
+    pub(crate) last_flags: Vec<OsString>,
+    /// A second command, which makes the result of the first one's object file.
+    pub(crate) linker: Option<(PathBuf, &'static [&'static str])>,
+    pub(crate) working_dir: PathBuf,
+    /// The user's own folders that are searched for headers.
+    pub(crate) user_dirs: Vec<PathBuf>,
+    pub(crate) pto_isa_root: Option<PathBuf>,
+}
+
+impl Recipe {
+    /// The recipe for `source`, with simpler's headers in the folder `include`.
+    pub(crate) fn new(
+        role: Role,
+        source: PathBuf,
+        target: Target,
+        settings: &Settings,
+        include: &Path,
+    ) -> Result<Self> {
+        let folder = source.parent().unwrap_or(&source).to_owned();
+        // Only flags can depend on the folder; without them, a result serves every folder.
+        let working_dir = match settings.flags.is_empty() {
+            true => folder.clone(),
+            false => absolute(settings.working_dir.as_deref().unwrap_or(Path::new(".")))?,
+        };
+        let mut recipe = Self {
+            source,
+            working_dir,
+            user_dirs: vec![folder],
+            pto_isa_root: settings.pto_isa_root.as_deref().map(absolute).transpose()?,
+            ..Self::default()
+        };
+        match role {
+            Role::Kernel(kind) if target.is_simulated => recipe.simulated_kernel(kind, settings)?,
+            Role::Kernel(kind) => recipe.npu_kernel(kind, target.chip, settings)?,
+            Role::Orchestration => recipe.orchestration(target, settings)?,
+        }
+        recipe.search(settings, include)?;
+        recipe.last_flags.extend(settings.flags.iter().cloned());
+        Ok(recipe)
+    }
+
+    fn simulated_kernel(&mut self, kind: CoreKind, settings: &Settings) -> Result<()> {
+        self.use_host_compiler(settings)?;
+        self.library(match self.pto_isa_root {
+            Some(_) => CPP_FOR_PTO,
+            None => CPP,
+        });
+        self.add(match kind {
+            CoreKind::Aic => "-D__CPU_SIM -D__DAV_CUBE__",
+            CoreKind::Aiv => "-D__CPU_SIM -D__DAV_VEC__",
+        });
+        self.add("-include simpler/kernel.h");
+        Ok(())
+    }
+
+    fn npu_kernel(&mut self, kind: CoreKind, chip: Chip, settings: &Settings) -> Result<()> {
+        let cann = settings.cann.as_deref();
+        self.compiler = compiler::of_cann(cann, "bin/ccec")?;
+        let linker = compiler::of_cann(cann, "bin/ld.lld")?;
+        self.linker = Some((linker, &["-e", "kernel_entry"]));
+        let core = if chip == Chip::A5 { "c310" } else { "c220" };
+        let unit = if kind == CoreKind::Aic { "cube" } else { "vec" };
+        self.add(CCE);
+        self.add(&format!(
+            "--cce-aicore-arch=dav-{core}-{unit} -DSIMPLER_CHIP={}",
+            chip.name
+        ));
+        if chip == Chip::A5 {
+            self.add("-DSIMPLER_A5 -mllvm -cce-vf-aa-between-iters=true");
+        }
+        Ok(())
+    }
+
+    fn orchestration(&mut self, target: Target, settings: &Settings) -> Result<()> {
+        if target.is_simulated || target.orchestrates_on_host {
+            self.use_host_compiler(settings)?;
+        } else {
+            self.compiler = compiler::of_cann(settings.cann.as_deref(), AICPU_COMPILER)?;
+        }
+        self.library(CPP);
+        Ok(())
+    }
+
+    fn use_host_compiler(&mut self, settings: &Settings) -> Result<()> {
+        self.compiler = compiler::for_host(settings.compiler.as_deref())?;
+        self.is_for_host = true;
+        Ok(())
+    }
+
+    /// A shared library, from C if the source's name says so, and otherwise with the flags `cpp`.
+    fn library(&mut self, cpp: &str) {
+        let is_c = self.source.extension().is_some_and(|end| end == "c");
+        self.add(LIBRARY);
+        self.add(if is_c { C } else { cpp });
+        // So that an archive among the user's flags is not read as source.
+        self.last_flags.extend(["-x", "none"].map(OsString::from));
+    }
+
+    /// Adds the folders of headers: the user's, ours, and the PTO library's.
+    fn search(&mut self, settings: &Settings, include: &Path) -> Result<()> {
+        for folder in &settings.include_dirs {
+            let folder = absolute(folder)?;
+            self.flags.extend(["-I".into(), folder.clone().into()]);
+            self.user_dirs.push(folder);
+        }
+        for folder in [include.to_owned(), include.join("peer")] {
+            self.flags.extend(["-I".into(), folder.into()]);
+        }
+        // As system folders, their warnings are not the user's to read.
+        let flag = if self.is_for_host { "-isystem" } else { "-I" };
+        if let Some(root) = &self.pto_isa_root {
+            for folder in ["include", "include/pto"] {
+                self.flags.extend([flag.into(), root.join(folder).into()]);
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, words: &str) {
+        self.flags
+            .extend(words.split_whitespace().map(OsString::from));
+    }
+
+    /// How the name of its result ends.
+    pub(crate) fn extension(&self) -> &'static str {
+        if self.linker.is_some() { "elf" } else { "so" }
+    }
+
+    /// Tells it from any recipe that could give another result from the same files.
+    pub(crate) fn digest(&self) -> Digest {
+        let mut hasher = Hasher::default();
+        hasher.text(&self.compiler).text(&self.working_dir);
+        for flag in &self.flags {
+            hasher.text(flag);
+        }
+        hasher.text(&self.source);
+        for flag in &self.last_flags {
+            hasher.text(flag);
+        }
+        if let Some((linker, flags)) = &self.linker {
+            hasher.text(linker).text(flags.join(" "));
+        }
+        for name in ENVIRONMENT {
+            hasher.text(env::var_os(name).unwrap_or_default());
+        }
+        hasher.finish()
+    }
+}
+
+fn absolute(path: &Path) -> Result<PathBuf> {
+    std::path::absolute(path).map_err(|cause| Error::read(path, cause))
+}
