@@ -1,7 +1,7 @@
 //! Loads one run's swimlane with the graph and the names beside it.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{panic, thread};
 
 use simpler_artifacts::ReadError;
 use simpler_artifacts::deps::Deps;
@@ -43,16 +43,23 @@ impl Capture {
     /// be missing or bad, which costs a warning.
     pub fn load(sources: Sources<'_>) -> Result<Self, Error> {
         let path = locate::swimlane(sources.input)?;
-        let (swimlane, skipped) = Swimlane::read(&path)?;
+        let beside = || locate::deps(locate::folder_of(&path));
+        let deps_path = sources.deps.map(Path::to_owned).or_else(beside);
+        let (swimlane, deps) = thread::scope(|scope| {
+            let deps = scope.spawn(|| deps_path.as_deref().map(Deps::read));
+            (Swimlane::read(&path), deps.join())
+        });
+        let deps = deps.unwrap_or_else(|cause| panic::resume_unwind(cause));
+        let (swimlane, skipped) = swimlane?;
         let mut capture = Self {
-            files: vec![path.clone()],
+            files: [path.clone()].into_iter().chain(deps_path).collect(),
             path,
             swimlane,
             deps: None,
             names: NameMap::default(),
             warnings: Vec::new(),
         };
-        capture.load_deps(sources.deps)?;
+        capture.take_deps(deps, sources.deps.is_some())?;
         capture.load_names(sources.names)?;
         capture.warn_of_failure();
         capture.warn_of_gaps(skipped);
@@ -66,31 +73,27 @@ impl Capture {
 
     /// Refuses an output that would replace one of the capture's own files.
     pub(crate) fn check_output(&self, output: &Path) -> Result<(), Error> {
-        let target = fs::canonicalize(output).ok();
-        let is_target = |file: &PathBuf| target.is_some() && fs::canonicalize(file).ok() == target;
-        if self.files.iter().any(is_target) {
-            return Err(Error::OutputIsInput(output.to_owned()));
-        }
-        Ok(())
+        locate::check_output(output, &self.files)
     }
 
-    fn load_deps(&mut self, given: Option<&Path>) -> Result<(), Error> {
+    fn take_deps(
+        &mut self,
+        read: Option<Result<Deps, ReadError>>,
+        named: bool,
+    ) -> Result<(), Error> {
         let without = match self.swimlane.tasks.iter().all(|row| row.function.is_some()) {
             true => "tasks have no dependency arrows",
             false => "tasks have no names and no dependency arrows",
         };
-        if let Some(path) = given {
-            self.deps = Some(self.read(path, Deps::read)?);
-        } else if let Some(path) = locate::deps(self.folder()) {
-            match self.read(&path, Deps::read) {
-                Ok(deps) => self.deps = Some(deps),
-                Err(error) => self.warnings.push(format!("{error}; so {without}")),
-            }
-        } else if !self.swimlane.tasks.is_empty() {
-            self.warnings.push(format!(
+        match read {
+            Some(Ok(deps)) => self.deps = Some(deps),
+            Some(Err(error)) if named => return Err(error.into()),
+            Some(Err(error)) => self.warnings.push(format!("{error}; so {without}")),
+            None if self.swimlane.tasks.is_empty() => {}
+            None => self.warnings.push(format!(
                 "no deps.json in {}, so {without}; a run with --enable-dep-gen writes one",
                 self.folder().display()
-            ));
+            )),
         }
         Ok(())
     }
@@ -101,15 +104,6 @@ impl Capture {
         self.names = names;
         self.files.extend(path);
         Ok(())
-    }
-
-    fn read<T>(
-        &mut self,
-        path: &Path,
-        reader: fn(&Path) -> Result<T, ReadError>,
-    ) -> Result<T, ReadError> {
-        self.files.push(path.to_owned());
-        reader(path)
     }
 
     fn warn_of_failure(&mut self) {

@@ -7,12 +7,11 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use simpler_abi::Nanos;
-use simpler_artifacts::atomic;
 use simpler_artifacts::pipe_trace::{Flaws, PipeTrace, Slice};
 
 use crate::text::{Align, Printable, Table, counted};
 use crate::trace::{Label, Trace};
-use crate::{Error, TraceCounts};
+use crate::{Error, TraceCounts, Window};
 
 /// The operation with which a pipe waits for another.
 const WAIT: &str = "WAIT_FLAG";
@@ -98,19 +97,15 @@ pub fn draw(pipes: &PipeTrace, source: &str, output: &Path) -> Result<Report, Er
         trace.arrow("flag", from, to);
     }
 
-    let mut counts = TraceCounts::default();
-    atomic::write(output, |out| {
-        counts = trace.write_chrome(out, describe)?;
-        Ok(())
-    })?;
+    let counts = trace.save(output, Window::default(), describe)?;
     let first = pipes.slices.iter().map(|slice| slice.start.0).min();
     let last = pipes.slices.iter().map(|slice| slice.end.0).max();
     Ok(Report {
         trace: output.to_owned(),
+        warnings: warnings(pipes.flaws, &counts),
         counts,
         span_ns: last.unwrap_or(0) - first.unwrap_or(0),
         pipes: rows,
-        warnings: warnings(pipes.flaws, counts),
     })
 }
 
@@ -127,7 +122,7 @@ fn first_number(name: &str) -> Option<u64> {
     runs.find(|run| !run.is_empty())?.parse().ok()
 }
 
-fn warnings(flaws: Flaws, counts: TraceCounts) -> Vec<String> {
+fn warnings(flaws: Flaws, counts: &TraceCounts) -> Vec<String> {
     let all = [
         (
             flaws.foreign,

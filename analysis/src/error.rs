@@ -45,6 +45,9 @@ pub enum Error {
     /// A capture lacks what the overhead counters are worked out from.
     #[error("--overhead needs {0}")]
     NoOverhead(&'static str),
+    /// The window holds no slice. The text is the trace's length.
+    #[error("no slice lies between --from and --to; the trace runs from 0 to {0}")]
+    EmptyWindow(String),
     /// The output would replace an input.
     #[error("{} is one of the inputs; choose another output", .0.display())]
     OutputIsInput(PathBuf),

@@ -33,4 +33,4 @@ pub use capture::{Capture, Sources};
 pub use error::Error;
 pub use mean::Mean;
 pub use runs::Runs;
-pub use trace::TraceCounts;
+pub use trace::{TraceCounts, Window};

@@ -99,7 +99,18 @@ pub(crate) fn folder_of(file: &Path) -> &Path {
     parent.unwrap_or(Path::new("."))
 }
 
-fn swimlane_in(folder: &Path) -> Option<PathBuf> {
+/// Refuses an output that would replace one of `inputs`.
+pub(crate) fn check_output(output: &Path, inputs: &[PathBuf]) -> Result<(), Error> {
+    let target = fs::canonicalize(output).ok();
+    let is_target = |file: &PathBuf| target.is_some() && fs::canonicalize(file).ok() == target;
+    if inputs.iter().any(is_target) {
+        return Err(Error::OutputIsInput(output.to_owned()));
+    }
+    Ok(())
+}
+
+/// The swimlane in `folder`, under any of its names.
+pub(crate) fn swimlane_in(folder: &Path) -> Option<PathBuf> {
     SWIMLANE_NAMES.iter().find_map(|name| file_in(folder, name))
 }
 

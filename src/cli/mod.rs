@@ -11,6 +11,7 @@ mod run;
 mod scope_stats_plot;
 mod strace_timing;
 mod swimlane_converter;
+mod window;
 
 use std::ffi::OsString;
 use std::fmt::Display;

@@ -31,6 +31,9 @@ pub(crate) struct Args {
     #[arg(long)]
     overhead: bool,
 
+    #[command(flatten)]
+    window: super::window::WindowArgs,
+
     /// Also list the files that were used, and count what was drawn
     #[arg(short, long)]
     verbose: bool,
@@ -45,6 +48,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let trace_takes_stdout = output.is_some_and(is_stdout);
     let mut options = Options::default();
     (options.output, options.overhead) = (output, args.overhead);
+    options.window = args.window.window()?;
     let report = match convert(&Capture::load(sources)?, options) {
         Err(Error::Write(error))
             if trace_takes_stdout && error.cause.kind() == io::ErrorKind::BrokenPipe =>
@@ -90,7 +94,7 @@ fn tell_details(report: &Report) {
 }
 
 /// Whether `path` is where stdout goes, and keeps what it is given. `/dev/null` does not.
-fn is_stdout(path: &Path) -> bool {
+pub(super) fn is_stdout(path: &Path) -> bool {
     let identity = |file: io::Result<fs::Metadata>| file.ok().map(|file| (file.dev(), file.ino()));
     let stdout = io::stdout().as_fd().try_clone_to_owned();
     let stdout = identity(stdout.and_then(|stdout| File::from(stdout).metadata()));

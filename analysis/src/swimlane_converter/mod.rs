@@ -13,11 +13,12 @@ mod tests;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use simpler_abi::TaskId;
 use simpler_artifacts::swimlane::{Level, LostRecords, Producer};
-use simpler_artifacts::{Provenance, atomic, file_names};
+use simpler_artifacts::{Provenance, file_names};
 
 use crate::task_graph::TaskGraph;
-use crate::{Capture, Error, Sources, TraceCounts};
+use crate::{Capture, Error, Sources, TraceCounts, Window};
 
 use axis::Axis;
 
@@ -62,6 +63,8 @@ pub struct Options<'a> {
     pub output: Option<&'a Path>,
     /// Adds counters of idle cores and ready tasks. They need level 2 and the graph.
     pub overhead: bool,
+    /// The part of the trace to write. The figures are the whole capture's.
+    pub window: Window,
 }
 
 /// Loads the capture in `folder` and writes its trace there, as `merged_swimlane.json`.
@@ -73,8 +76,8 @@ pub fn convert_folder(folder: &Path, overhead: bool) -> Result<Report, Error> {
     convert(
         &Capture::load(sources)?,
         Options {
-            output: None,
             overhead,
+            ..Options::default()
         },
     )
 }
@@ -82,7 +85,11 @@ pub fn convert_folder(folder: &Path, overhead: bool) -> Result<Report, Error> {
 /// Writes the capture's trace.
 pub fn convert(
     capture: &Capture,
-    Options { output, overhead }: Options<'_>,
+    Options {
+        output,
+        overhead,
+        window,
+    }: Options<'_>,
 ) -> Result<Report, Error> {
     if overhead && capture.swimlane.level < Level::ScheduleTiming {
         return Err(Error::NoOverhead(
@@ -99,17 +106,13 @@ pub fn convert(
 
     let graph = TaskGraph::new(capture);
     let axis = Axis::new(&capture.swimlane);
-    let mut counts = TraceCounts::default();
-    atomic::write(&output, |out| {
-        let mut timeline = lanes::Timeline::draw(capture, &graph, &axis);
-        arrows::draw(&mut timeline);
-        if overhead {
-            timeline.draw_overhead();
-        }
-        let describe = |item: &_, label: &mut _| labels::describe(item, &timeline.scene, label);
-        counts = timeline.trace.write_chrome(out, describe)?;
-        Ok(())
-    })?;
+    let mut timeline = lanes::Timeline::draw(capture, &graph, &axis);
+    arrows::draw(&mut timeline);
+    if overhead {
+        timeline.draw_overhead();
+    }
+    let describe = |item: &_, label: &mut _| labels::describe(item, &timeline.scene, label);
+    let counts = timeline.trace.save(&output, window, describe)?;
 
     let swimlane = &capture.swimlane;
     let statistics = Statistics::new(swimlane, &graph);
@@ -118,19 +121,40 @@ pub fn convert(
     Ok(Report {
         inputs: capture.files.clone(),
         trace: output,
+        warnings: warnings(capture, &graph, &counts),
         counts,
         provenance: swimlane.provenance.clone(),
         level: swimlane.level as u8,
         producer: stated.then_some(swimlane.producer),
         alignment: axis.alignment,
-        sim_caveat: SimCaveat::of(swimlane, &statistics),
+        sim_caveat: SimCaveat::of(swimlane),
         lost_records: swimlane.lost_with_host(),
         statistics,
-        warnings: warnings(capture, &graph, counts),
     })
 }
 
-fn warnings(capture: &Capture, graph: &TaskGraph<'_>, counts: TraceCounts) -> Vec<String> {
+/// Writes the capture's trace with a set of tasks picked out. In the Worker View every other task
+/// is called `·(<id>)`, so that Perfetto gives them all one colour.
+pub(crate) fn highlight(
+    capture: &Capture,
+    graph: &TaskGraph<'_>,
+    (output, window): (&Path, Window),
+    is_picked: impl Fn(TaskId) -> bool,
+) -> Result<TraceCounts, Error> {
+    capture.check_output(output)?;
+    let axis = Axis::new(&capture.swimlane);
+    let mut timeline = lanes::Timeline::draw(capture, graph, &axis);
+    arrows::draw(&mut timeline);
+    let scene = &timeline.scene;
+    timeline.trace.save(output, window, |item, label| {
+        labels::describe(item, scene, label);
+        if let Some(task) = scene.worker_task(item).filter(|&task| !is_picked(task)) {
+            label.title("event", format_args!("·({task})"));
+        }
+    })
+}
+
+fn warnings(capture: &Capture, graph: &TaskGraph<'_>, counts: &TraceCounts) -> Vec<String> {
     let mut warnings = capture.warnings.clone();
     let rows = capture.swimlane.tasks.len();
     let unlisted = (0..rows).filter(|&row| !graph.lists_row(row)).count();
@@ -146,5 +170,6 @@ fn warnings(capture: &Capture, graph: &TaskGraph<'_>, counts: TraceCounts) -> Ve
             counts.backward_arrows
         ));
     }
+    warnings.extend(counts.size_warning());
     warnings
 }

@@ -4,8 +4,6 @@ use serde::Serialize;
 use simpler_abi::Cycles;
 use simpler_artifacts::swimlane::{Swimlane, TaskRow};
 
-use super::Statistics;
-
 /// Why a simulated timeline is not what a chip would give.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -33,16 +31,16 @@ pub enum SimCaveat {
 }
 
 impl SimCaveat {
-    pub(super) fn of(swimlane: &Swimlane, statistics: &Statistics) -> Option<Self> {
+    pub(crate) fn of(swimlane: &Swimlane) -> Option<Self> {
         if is_virtual(swimlane) {
             let seed = swimlane.sim_seed;
             return Some(Self::Modelled { seed });
         }
         let on_wall_clock = swimlane.provenance.clock.as_deref() == Some("wall");
         let cpus = swimlane.sim_cpus.filter(|_| on_wall_clock)?;
-        if statistics.test_time_ns.is_none() {
+        if swimlane.tasks.iter().all(|row| row.dispatch.0 == 0) {
             // A core that waits for a CPU stamps nothing, so its own stamps cannot show the wait.
-            let cores_used = statistics.cores_used;
+            let cores_used = swimlane.tasks.chunk_by(|a, b| a.core == b.core).count();
             return (cores_used > cpus as usize)
                 .then_some(Self::CpusMaybeShort { cores_used, cpus });
         }

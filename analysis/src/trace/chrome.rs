@@ -55,7 +55,11 @@ pub(super) fn write<K>(
         json.raw(if index == 0 { ",\n\"metadata\":{" } else { "," });
         json.string(key).raw(":").string(value);
     }
-    json.raw(if trace.metadata.is_empty() { "}" } else { "}}" });
+    json.raw(if trace.metadata.is_empty() { "" } else { "}" });
+    for (key, value) in &trace.top_level {
+        json.raw(",\n").string(key).raw(":").paste(value)?;
+    }
+    json.raw("}");
     json.finish()
 }
 
@@ -120,6 +124,10 @@ impl<W: Write> Events<W> {
                 Value::Flag(flag) => json.raw(if *flag { "true" } else { "false" }),
                 Value::Number(number) if *number <= EXACT_IN_A_DOUBLE => json.int(*number),
                 Value::Number(number) => json.quoted_int(*number),
+                Value::Signed(number) if number.unsigned_abs() <= EXACT_IN_A_DOUBLE => {
+                    json.int(*number)
+                }
+                Value::Signed(number) => json.raw("\"").int(*number).raw("\""),
                 Value::Time(time) => micros(json, *time),
                 Value::Text(range) => json.string(label.stored(range)),
             };

@@ -20,6 +20,7 @@ pub(crate) struct Label {
 pub(super) enum Value {
     Flag(bool),
     Number(u64),
+    Signed(i64),
     /// Shown in microseconds.
     Time(Nanos),
     Text(Range<usize>),
@@ -40,8 +41,12 @@ impl Label {
         self.args.push((key.into(), Value::Flag(value)));
     }
 
-    pub(crate) fn number(&mut self, key: &'static str, value: impl Into<u64>) {
+    pub(crate) fn number(&mut self, key: impl Into<Cow<'static, str>>, value: impl Into<u64>) {
         self.args.push((key.into(), Value::Number(value.into())));
+    }
+
+    pub(crate) fn signed(&mut self, key: impl Into<Cow<'static, str>>, value: i64) {
+        self.args.push((key.into(), Value::Signed(value)));
     }
 
     pub(crate) fn time(&mut self, key: &'static str, value: Nanos) {

@@ -1,22 +1,29 @@
 //! Decides where slices and arrows go, so that a viewer shows every one of them.
 //!
-//! Perfetto drops a slice that partly overlaps another on its lane, and ties an arrow to whichever
-//! slice is open on the lane at the arrow's time. So no two slices on a lane share an instant:
+//! Perfetto drops a slice that partly overlaps another on its lane, and ties an arrow to the
+//! innermost slice that is open on the lane at the arrow's time. So on a flat track no two slices
+//! of a lane share an instant:
 //!
 //! - A slice that overlaps another goes to a further lane of its track.
 //! - A slice of no length is drawn 1 ns long. Whatever starts in that nanosecond on the same lane
 //!   is moved to just after it, and later slices on other lanes move too if they must, so that the
 //!   order of starts is kept.
+//!
+//! On a nested track a slice may also lie wholly inside another. Times change there only so that a
+//! slice with an arrow has its first nanosecond to itself.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use simpler_abi::Nanos;
 
-use super::{Arrow, Slice, Trace, Track};
+use super::{Arrow, Point, Slice, Trace, Track};
 
-/// A row of slices that do not overlap.
+/// Each slice tries these lanes in turn, so there must be few. Any further ones are flat.
+const NESTING_LANES: usize = 8;
+
+/// A row of slices that do not partly overlap.
 pub(super) struct Lane {
     pub(super) pid: u32,
     pub(super) tid: u32,
@@ -25,17 +32,18 @@ pub(super) struct Lane {
 
 pub(super) struct Layout {
     pub(super) lanes: Vec<Lane>,
-    /// An index into `lanes` for each slice.
+    /// An index into `lanes` for each slice that is drawn.
     pub(super) lane_of: Vec<usize>,
-    /// The slices' indices, by rising start.
+    /// Those slices' indices, by rising start; a slice comes before those inside it.
     pub(super) order: Vec<usize>,
     pub(super) backward_arrows: usize,
     pub(super) tied_arrows: usize,
 }
 
-/// Gives slices and arrows the times they are drawn at, and removes what is not to be drawn.
-pub(super) fn arrange<K>(trace: &mut Trace<K>) -> Layout {
-    let (slices, arrows) = (&mut trace.slices, &mut trace.arrows);
+/// Gives the slices that `order` lists, and the arrows, the times they are drawn at. Removes what
+/// is not to be drawn, and leaves the arrows in order of their sources.
+pub(super) fn arrange<K>(trace: &mut Trace<K>, mut order: Vec<usize>) -> Layout {
+    let (slices, arrows, tracks) = (&mut trace.slices, &mut trace.arrows, &trace.tracks);
     let identity = |arrow: &Arrow| (arrow.from.slice, arrow.to.slice, arrow.name);
     arrows.sort_by_key(identity);
     arrows.dedup_by_key(|arrow| identity(arrow));
@@ -43,16 +51,26 @@ pub(super) fn arrange<K>(trace: &mut Trace<K>) -> Layout {
     arrows.retain(|arrow| slices[arrow.from.slice.0].start <= slices[arrow.to.slice.0].end);
     let forward = arrows.len();
 
-    let mut order: Vec<usize> = (0..slices.len()).collect();
-    order.sort_by_key(|&index| (slices[index].start, slices[index].end));
+    let nests = |slice: &Slice<K>| tracks[slice.track.0].nests;
+    order.sort_by_cached_key(|&index| {
+        let slice @ &Slice { start, end, .. } = &slices[index];
+        (start, if nests(slice) { !end.0 } else { end.0 })
+    });
 
-    let mut packer = Packer::new(&trace.tracks);
+    let mut packer = Packer::new(tracks);
+    let ends = arrows
+        .iter()
+        .flat_map(|it| [it.from.slice.0, it.to.slice.0]);
+    let pinned = ends.filter(|&index| nests(&slices[index]));
+    packer.covered_from = pinned.map(|index| (index, Nanos(u64::MAX))).collect();
     let mut lane_of = vec![0; slices.len()];
     for &index in &order {
-        lane_of[index] = packer.place(&mut slices[index]);
+        let slice = &mut slices[index];
+        let nested = nests(slice).then(|| packer.nest(index, slice)).flatten();
+        lane_of[index] = nested.unwrap_or_else(|| packer.place(slice));
     }
 
-    arrows.retain_mut(|arrow| aim(arrow, slices));
+    arrows.retain_mut(|arrow| aim(arrow, slices, &packer.covered_from));
 
     let lane_pids = packer.lanes.iter().map(|lane| lane.pid);
     let counter_pids = trace.counters.iter().map(|counter| counter.pid);
@@ -69,35 +87,54 @@ pub(super) fn arrange<K>(trace: &mut Trace<K>) -> Layout {
     }
 }
 
-/// Moves the ends of an arrow into their slices. False if it cannot then point forward.
-fn aim<K>(arrow: &mut Arrow, slices: &[Slice<K>]) -> bool {
-    let (source, target) = (&slices[arrow.from.slice.0], &slices[arrow.to.slice.0]);
-    let within = |slice: &Slice<K>, time: Nanos| time.min(Nanos(slice.end.0 - 1)).max(slice.start);
-    arrow.to.time = within(target, arrow.to.time.max(source.start));
-    arrow.from.time = within(source, arrow.from.time.min(arrow.to.time));
+/// Moves the ends of an arrow to instants at which their slices are the innermost. False if it
+/// cannot then point forward.
+fn aim<K>(arrow: &mut Arrow, slices: &[Slice<K>], covered_from: &FxHashMap<usize, Nanos>) -> bool {
+    let within = |point: Point, time: Nanos| {
+        let Slice { start, end, .. } = slices[point.slice.0];
+        let end = covered_from
+            .get(&point.slice.0)
+            .map_or(end, |&it| it.min(end));
+        time.min(Nanos(end.0 - 1)).max(start)
+    };
+    let source_start = slices[arrow.from.slice.0].start;
+    arrow.to.time = within(arrow.to, arrow.to.time.max(source_start));
+    arrow.from.time = within(arrow.from, arrow.from.time.min(arrow.to.time));
     arrow.from.time <= arrow.to.time
 }
 
-/// Puts each slice, taken by rising start, on the first free lane of its track.
+/// Puts each slice, taken by rising start, on the first lane of its track that has room.
 struct Packer<'a> {
     tracks: &'a [Track],
     occupancy: Vec<Occupancy>,
     lanes: Vec<Lane>,
-    /// Where each lane's last slice is drawn to end.
+    /// Where each flat lane's last slice is drawn to end.
     drawn_ends: Vec<Nanos>,
-    /// Where the last slice of all is drawn to start.
+    /// Where the last flat slice of all is drawn to start.
     drawn_start: Nanos,
-    /// Each `(pid, tid)` that a lane has.
-    taken: FxHashSet<(u32, u32)>,
+    /// Each `(pid, tid)` that a track asks for or a lane has, and whether a lane has it.
+    taken: FxHashMap<(u32, u32), bool>,
+    /// For each slice of a nested track that has an arrow: where the first slice inside it starts.
+    covered_from: FxHashMap<usize, Nanos>,
 }
 
 /// The lanes of one track.
 #[derive(Default)]
 struct Occupancy {
+    /// The lanes that nest, each with its open slices.
+    stacks: Vec<(usize, Vec<Open>)>,
     free: BinaryHeap<Reverse<usize>>,
     /// Each with the true end of its last slice.
     busy: BinaryHeap<Reverse<(Nanos, usize)>>,
+    opened: usize,
     last_tid: u32,
+}
+
+struct Open {
+    slice: usize,
+    /// The earliest that a slice inside it may start.
+    inside: Nanos,
+    end: Nanos,
 }
 
 impl<'a> Packer<'a> {
@@ -108,11 +145,44 @@ impl<'a> Packer<'a> {
             lanes: Vec::new(),
             drawn_ends: Vec::new(),
             drawn_start: Nanos(0),
-            taken: FxHashSet::default(),
+            taken: tracks.iter().map(|it| ((it.pid, it.tid), false)).collect(),
+            covered_from: FxHashMap::default(),
         }
     }
 
-    /// Returns the slice's lane.
+    /// Returns the slice's lane, unless it partly overlaps a slice on every lane that nests.
+    fn nest<K>(&mut self, index: usize, slice: &mut Slice<K>) -> Option<usize> {
+        let track = slice.track.0;
+        let own = u64::from(self.covered_from.contains_key(&index));
+        for position in 0..NESTING_LANES {
+            if position == self.occupancy[track].stacks.len() {
+                let lane = self.open_lane(track);
+                self.occupancy[track].stacks.push((lane, Vec::new()));
+            }
+            let (lane, stack) = &mut self.occupancy[track].stacks[position];
+            while stack.pop_if(|open| open.end <= slice.start).is_some() {}
+            let outer = stack.last();
+            let start = outer.map_or(slice.start, |outer| outer.inside.max(slice.start));
+            let inside = Nanos(start.0.saturating_add(own));
+            let end = slice.end.max(inside);
+            if outer.is_some_and(|outer| outer.end < end) {
+                continue;
+            }
+            if let Some(covered) = outer.and_then(|it| self.covered_from.get_mut(&it.slice)) {
+                *covered = start.min(*covered);
+            }
+            (slice.start, slice.end) = (start, end);
+            stack.push(Open {
+                slice: index,
+                inside,
+                end,
+            });
+            return Some(*lane);
+        }
+        None
+    }
+
+    /// Returns the slice's lane, which is flat.
     fn place<K>(&mut self, slice: &mut Slice<K>) -> usize {
         let track = slice.track.0;
         let Occupancy { free, busy, .. } = &mut self.occupancy[track];
@@ -135,21 +205,25 @@ impl<'a> Packer<'a> {
     }
 
     fn open_lane(&mut self, track: usize) -> usize {
-        let Track { pid, tid, name } = &self.tracks[track];
+        let &Track {
+            pid, tid, ref name, ..
+        } = &self.tracks[track];
         let occupancy = &mut self.occupancy[track];
-        occupancy.last_tid = occupancy.last_tid.max(*tid);
-        while !self.taken.insert((*pid, occupancy.last_tid)) {
-            occupancy.last_tid += 1;
+        occupancy.opened += 1;
+        let mut name = name.clone();
+        if occupancy.opened == 1 {
+            occupancy.last_tid = tid;
+        } else {
+            name = format!("{name} ({})", occupancy.opened);
         }
-        let name = match occupancy.busy.len() {
-            0 => name.clone(),
-            others => format!("{name} ({})", others + 1),
-        };
-        self.lanes.push(Lane {
-            pid: *pid,
-            tid: occupancy.last_tid,
-            name,
-        });
+        if self.taken[&(pid, tid)] {
+            while self.taken.contains_key(&(pid, occupancy.last_tid)) {
+                occupancy.last_tid = occupancy.last_tid.wrapping_add(1);
+            }
+        }
+        let tid = occupancy.last_tid;
+        self.taken.insert((pid, tid), true);
+        self.lanes.push(Lane { pid, tid, name });
         self.drawn_ends.push(Nanos(0));
         self.lanes.len() - 1
     }

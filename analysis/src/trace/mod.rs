@@ -3,42 +3,30 @@
 //! A [`Trace`] gathers tracks, slices, arrows and counters in any order. A slice is only an
 //! interval and a small key; its name and arguments are asked for as it is written, so a trace
 //! takes far less memory than its file. `layout` makes every decision about what goes where, and a
-//! back end such as `chrome` only spells the result.
+//! back end, `chrome` or `perfetto`, only spells the result.
 
 mod chrome;
+mod file;
 mod label;
 mod layout;
+mod perfetto;
 #[cfg(test)]
 mod tests;
+mod window;
+mod wire;
 
-use std::io::{self, Write};
-
-use serde::Serialize;
 use simpler_abi::Nanos;
 
+pub use file::TraceCounts;
 pub(crate) use label::Label;
-
-/// How much a trace holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct TraceCounts {
-    /// Rows of slices.
-    pub lanes: usize,
-    /// Slices.
-    pub slices: usize,
-    /// Arrows.
-    pub arrows: usize,
-    /// Arrows that were left out because they would point back in time.
-    pub backward_arrows: usize,
-    /// Arrows that were left out because their slices meet in one instant, and are drawn in the
-    /// other order. This is no fault in the capture.
-    pub tied_arrows: usize,
-}
+pub use window::Window;
 
 /// A timeline whose slices are known by keys of type `K`.
 pub(crate) struct Trace<K> {
     /// Facts about the whole trace.
     metadata: Vec<(&'static str, String)>,
+    /// More keys of the JSON document, each with its finished JSON.
+    top_level: Vec<(&'static str, String)>,
     processes: Vec<Process>,
     tracks: Vec<Track>,
     slices: Vec<Slice<K>>,
@@ -58,6 +46,8 @@ struct Track {
     pid: u32,
     tid: u32,
     name: String,
+    /// Whether a slice that lies inside another shares its lane.
+    nests: bool,
 }
 
 struct Slice<K> {
@@ -105,6 +95,7 @@ impl<K> Trace<K> {
     pub(crate) fn new() -> Self {
         Self {
             metadata: Vec::new(),
+            top_level: Vec::new(),
             processes: Vec::new(),
             tracks: Vec::new(),
             slices: Vec::new(),
@@ -117,6 +108,11 @@ impl<K> Trace<K> {
         self.metadata.push((key, value.to_string()));
     }
 
+    /// Adds a key beside `traceEvents`. Protobuf keeps the JSON as a piece of metadata.
+    pub(crate) fn top_level(&mut self, key: &'static str, json: String) {
+        self.top_level.push((key, json));
+    }
+
     pub(crate) fn process(&mut self, pid: u32, sort_index: u32, name: String) {
         self.processes.push(Process {
             pid,
@@ -127,8 +123,21 @@ impl<K> Trace<K> {
 
     /// Adds a track. Its first lane gets `tid`, and further lanes the free ids above that.
     pub(crate) fn track(&mut self, pid: u32, tid: u32, name: String) -> TrackId {
-        self.tracks.push(Track { pid, tid, name });
+        self.tracks.push(Track {
+            pid,
+            tid,
+            name,
+            nests: false,
+        });
         TrackId(self.tracks.len() - 1)
+    }
+
+    /// Adds a track on which slices nest, as a thread's spans do. Equal intervals nest in the order
+    /// they were added, and only a partial overlap opens a further lane.
+    pub(crate) fn nested_track(&mut self, pid: u32, tid: u32, name: String) -> TrackId {
+        let track = self.track(pid, tid, name);
+        self.tracks[track.0].nests = true;
+        track
     }
 
     /// Adds a slice. Slices with equal times are drawn in the order they were added, so add causes
@@ -171,22 +180,5 @@ impl<K> Trace<K> {
                 samples,
             });
         }
-    }
-
-    /// Writes Chrome JSON. `describe` is given each slice's key and a blank label to fill.
-    pub(crate) fn write_chrome(
-        mut self,
-        out: impl Write,
-        describe: impl Fn(&K, &mut Label),
-    ) -> io::Result<TraceCounts> {
-        let layout = layout::arrange(&mut self);
-        chrome::write(&self, &layout, out, describe)?;
-        Ok(TraceCounts {
-            lanes: layout.lanes.len(),
-            slices: self.slices.len(),
-            arrows: self.arrows.len(),
-            backward_arrows: layout.backward_arrows,
-            tied_arrows: layout.tied_arrows,
-        })
     }
 }

@@ -14,11 +14,30 @@ fn trace_with_tracks<const N: usize>() -> (Trace<usize>, [TrackId; N]) {
 }
 
 fn written(trace: Trace<usize>) -> (Vec<Value>, TraceCounts) {
-    let mut text = Vec::new();
-    let counts = trace.write_chrome(&mut text, |key, label| label.title("test", key));
+    cut(trace, Window::default())
+}
+
+fn saved(
+    trace: Trace<usize>,
+    name: &str,
+    window: Window,
+    describe: fn(&usize, &mut Label),
+) -> (Vec<u8>, TraceCounts) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join(name);
+    let counts = trace.save(&path, window, describe).unwrap();
+    (std::fs::read(path).unwrap(), counts)
+}
+
+fn by_key(key: &usize, label: &mut Label) {
+    label.title("test", key);
+}
+
+fn cut(trace: Trace<usize>, window: Window) -> (Vec<Value>, TraceCounts) {
+    let (text, counts) = saved(trace, "t.json", window, by_key);
     let mut file: Value = serde_json::from_slice(&text).unwrap();
     let events = serde_json::from_value(file["traceEvents"].take());
-    (events.unwrap(), counts.unwrap())
+    (events.unwrap(), counts)
 }
 
 fn nanos(micros: &Value) -> u64 {
@@ -105,14 +124,13 @@ fn a_tie_that_loses_an_arrow_is_not_blamed_on_the_capture() {
 fn labels_are_escaped_and_large_numbers_stay_exact() {
     let (mut trace, [track]) = trace_with_tracks();
     trace.slice(track, [Nanos(0), Nanos(1)], 0);
-    let mut text = Vec::new();
     let describe = |_: &usize, label: &mut Label| {
         label.title("test", "a\"b\n");
         label.number("small", 7u32);
         label.number("large", u64::MAX);
         label.time("time", Nanos(1020));
     };
-    trace.write_chrome(&mut text, describe).unwrap();
+    let (text, _) = saved(trace, "t.json", Window::default(), describe);
     let file: Value = serde_json::from_slice(&text).unwrap();
     let slice = file["traceEvents"].as_array().unwrap().last().unwrap();
     assert_eq!(slice["name"], "a\"b\n");

@@ -64,6 +64,15 @@ impl Scene<'_> {
         self.axis.device(stamp)
     }
 
+    /// The task that an item stands for, if it is drawn in the Worker View.
+    pub(super) fn worker_task(&self, item: &Item<'_>) -> Option<TaskId> {
+        match *item {
+            Item::Executed(row) => Some(self.swimlane.tasks[row].task),
+            Item::Allocation(task) | Item::Dummy(task) | Item::Skipped(task) => Some(task),
+            _ => None,
+        }
+    }
+
     fn core_name(&self, core: CoreId) -> String {
         format!("{}_{}", self.swimlane.core_kinds[core.0 as usize], core.0)
     }
