@@ -12,17 +12,58 @@ use crate::buffer::{check_size, describe};
 use crate::device::{Allocation, Device};
 use crate::{DeviceBuffer, Error, Result};
 
+/// Which way a host tensor is copied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// To the device.
+    In,
+    /// From it.
+    Out,
+    /// Both.
+    InOut,
+}
+
+/// Host memory that cannot be borrowed for a whole run, since its owner may move or free it. It is
+/// asked for at each copy, and must have [`size`](Self::size) bytes then or give an error.
+pub trait Lender: Send + Sync {
+    /// Its size in bytes.
+    fn size(&self) -> usize;
+    /// Shows its bytes to `reader`.
+    fn read(&self, reader: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;
+    /// Lets `writer` fill it.
+    fn write(&self, writer: &mut dyn FnMut(&mut [u8]) -> Result<()>) -> Result<()>;
+}
+
 enum Data<'a> {
     In(&'a [u8]),
     Out(&'a mut [u8]),
     InOut(&'a mut [u8]),
+    Lent(Box<dyn Lender>, Direction),
 }
 
 impl Data<'_> {
-    fn bytes(&self) -> &[u8] {
+    fn direction(&self) -> Direction {
         match self {
-            Self::In(bytes) => bytes,
-            Self::Out(bytes) | Self::InOut(bytes) => bytes,
+            Self::In(_) => Direction::In,
+            Self::Out(_) => Direction::Out,
+            Self::InOut(_) => Direction::InOut,
+            Self::Lent(_, direction) => *direction,
+        }
+    }
+
+    fn size(&self) -> usize {
+        match self {
+            Self::In(bytes) => bytes.len(),
+            Self::Out(bytes) | Self::InOut(bytes) => bytes.len(),
+            Self::Lent(lender, _) => lender.size(),
+        }
+    }
+
+    fn read(&self, mut reader: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        match self {
+            Self::In(bytes) => reader(bytes),
+            Self::Out(bytes) | Self::InOut(bytes) => reader(bytes),
+            Self::Lent(lender, _) => lender.read(&mut reader),
         }
     }
 }
@@ -34,7 +75,11 @@ enum Tensor<'a> {
         shape: Vec<usize>,
         offset: u64,
     },
-    Device(&'a DeviceBuffer),
+    Device {
+        memory: Arc<Allocation>,
+        data_type: DataType,
+        shape: Vec<usize>,
+    },
 }
 
 /// What an orchestration function receives: tensors and scalars, each numbered from 0 in the
@@ -98,14 +143,51 @@ impl<'a> Args<'a> {
     }
 
     /// Adds a tensor that is on the device already, and is not copied.
-    pub fn device(mut self, buffer: &'a DeviceBuffer) -> Self {
-        self.tensors.push(Tensor::Device(buffer));
+    pub fn device(self, buffer: &DeviceBuffer) -> Self {
+        self.device_as(buffer, buffer.data_type(), buffer.shape().collect())
+    }
+
+    /// Adds the front of `buffer`, as a tensor of any type and shape.
+    #[doc(hidden)]
+    pub fn device_as(
+        mut self,
+        buffer: &DeviceBuffer,
+        data_type: DataType,
+        shape: Vec<usize>,
+    ) -> Self {
+        let memory = Arc::clone(&buffer.memory);
+        self.tensors.push(Tensor::Device {
+            memory,
+            data_type,
+            shape,
+        });
         self
+    }
+
+    /// Adds a host tensor that is not borrowed.
+    #[doc(hidden)]
+    pub fn lent(
+        self,
+        lender: Box<dyn Lender>,
+        direction: Direction,
+        data_type: DataType,
+        shape: &[usize],
+    ) -> Self {
+        self.host(Data::Lent(lender, direction), data_type, shape)
     }
 
     /// Adds a scalar. The orchestration must ask for it by the same type.
     pub fn scalar(mut self, value: impl Element) -> Self {
         self.scalars.push(Scalar::of(value));
+        self
+    }
+
+    /// [`scalar`](Self::scalar), for a type that is known only at run time: the low bytes of `bits`.
+    pub fn scalar_bits(mut self, data_type: DataType, bits: u64) -> Self {
+        self.scalars.push(Scalar {
+            bits: bits & (u64::MAX >> (64 - 8 * data_type.size())),
+            data_type: data_type as u64,
+        });
         self
     }
 
@@ -144,18 +226,28 @@ impl<'a> Args<'a> {
                     offset,
                 } => {
                     let descriptor = describe(device, *data_type, shape).map_err(refuse)?;
-                    check_size(&descriptor, data.bytes().len()).map_err(refuse)?;
+                    check_size(&descriptor, data.size()).map_err(refuse)?;
                     *offset = end;
                     end += descriptor.buffer_size.next_multiple_of(BUFFER_ALIGN);
                     tensors.push(descriptor);
                 }
-                Tensor::Device(buffer) => {
-                    buffer.memory.device.backend()?;
-                    if buffer.memory.device.id != device.id {
+                Tensor::Device {
+                    memory,
+                    data_type,
+                    shape,
+                } => {
+                    memory.device.backend()?;
+                    if memory.device.id != device.id {
                         return Err(refuse("is a device buffer of another worker".to_owned()));
                     }
-                    tensors.push(buffer.descriptor);
-                    buffers.push(Arc::clone(&buffer.memory));
+                    let mut descriptor = describe(device, *data_type, shape).map_err(refuse)?;
+                    if descriptor.buffer_size > memory.bytes {
+                        check_size(&descriptor, memory.bytes as usize).map_err(refuse)?;
+                    }
+                    descriptor.place(memory.addr);
+                    descriptor.address_space = 1;
+                    tensors.push(descriptor);
+                    buffers.push(Arc::clone(memory));
                 }
             }
         }
@@ -163,11 +255,11 @@ impl<'a> Args<'a> {
         for (tensor, descriptor) in self.tensors.iter().zip(&mut tensors) {
             if let Tensor::Host { data, offset, .. } = tensor {
                 descriptor.place(staging.addr.offset(*offset));
-                if !matches!(data, Data::Out(_)) {
-                    staging.write_at(*offset, data.bytes())?;
+                if data.direction() != Direction::Out {
+                    data.read(|bytes| staging.write_at(*offset, bytes))?;
                 }
-                if !matches!(data, Data::In(_)) {
-                    outputs.push((*offset, data.bytes().len()));
+                if data.direction() != Direction::In {
+                    outputs.push((*offset, data.size()));
                 }
             }
         }
@@ -179,45 +271,63 @@ impl<'a> Args<'a> {
         })
     }
 
-    /// What host tensor `index` held when it was staged; `None` for a device buffer.
+    /// What tensor `index` held when it was staged, if it is a borrowed slice.
     pub(crate) fn host_bytes(&self, index: usize) -> Option<&[u8]> {
         match self.tensors.get(index)? {
-            Tensor::Host { data, .. } => Some(data.bytes()),
-            Tensor::Device(_) => None,
-        }
-    }
-
-    /// The host's side of each tensor that comes back, in order.
-    pub(crate) fn outputs(&mut self) -> impl Iterator<Item = &mut [u8]> {
-        self.tensors.iter_mut().filter_map(|tensor| match tensor {
+            Tensor::Host {
+                data: Data::In(bytes),
+                ..
+            } => Some(bytes),
             Tensor::Host {
                 data: Data::Out(bytes) | Data::InOut(bytes),
                 ..
-            } => Some(&mut **bytes),
+            } => Some(bytes),
             _ => None,
-        })
+        }
+    }
+
+    pub(crate) fn is_on_device(&self, index: usize) -> bool {
+        matches!(self.tensors.get(index), Some(Tensor::Device { .. }))
+    }
+
+    /// Lets `fill` write each tensor that comes back, given the next of `sources`.
+    pub(crate) fn fill_outputs<S: Copy>(
+        &mut self,
+        sources: impl Iterator<Item = S>,
+        fill: impl Fn(S, &mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        let outputs = self.tensors.iter_mut().filter_map(|tensor| match tensor {
+            Tensor::Host { data, .. } if data.direction() != Direction::In => Some(data),
+            _ => None,
+        });
+        outputs
+            .zip(sources)
+            .try_for_each(|(data, source)| match data {
+                Data::In(_) => Ok(()),
+                Data::Out(bytes) | Data::InOut(bytes) => fill(source, bytes),
+                Data::Lent(lender, _) => lender.write(&mut |bytes| fill(source, bytes)),
+            })
     }
 }
 
 impl Staged {
-    /// Copies each output to its slice of `to`.
-    pub(crate) fn copy_back<'a>(&self, to: impl Iterator<Item = &'a mut [u8]>) -> Result<()> {
-        let mut pairs = self.outputs.iter().zip(to);
-        pairs.try_for_each(|(&(offset, _), bytes)| self.staging.read_at(offset, bytes))
+    /// Copies each output to where `args` has it.
+    pub(crate) fn copy_back(&self, args: &mut Args<'_>) -> Result<()> {
+        let offsets = self.outputs.iter().map(|&(offset, _)| offset);
+        args.fill_outputs(offsets, |offset, bytes| self.staging.read_at(offset, bytes))
     }
 
     /// Copies each output to new memory on the host.
     pub(crate) fn copy_out(&self) -> Result<Vec<Vec<u8>>> {
-        let room = |&(_, len): &(u64, usize)| {
-            u8::new_vec_zeroed(len).map_err(|_| Error::OutOfMemory {
+        let copy = |&(offset, len): &(u64, usize)| {
+            let mut copy = u8::new_vec_zeroed(len).map_err(|_| Error::OutOfMemory {
                 purpose: "the host's copy of an output",
                 bytes: len as u64,
                 cause: "out of host memory".to_owned(),
-            })
+            })?;
+            self.staging.read_at(offset, &mut copy).map(|()| copy)
         };
-        let mut copies = self.outputs.iter().map(room).collect::<Result<Vec<_>>>()?;
-        self.copy_back(copies.iter_mut().map(Vec::as_mut_slice))?;
-        Ok(copies)
+        self.outputs.iter().map(copy).collect()
     }
 }
 

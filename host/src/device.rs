@@ -21,7 +21,13 @@ pub(crate) struct Device {
     /// The fault after which it was abandoned.
     lost: OnceLock<String>,
     released: Once,
+    /// How often its runs have been cancelled.
+    cancellations: AtomicU64,
 }
+
+/// Tells a run whether it has been cancelled since it was submitted.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Submission(u64);
 
 impl Device {
     pub(crate) fn new(backend: Box<dyn Backend>) -> Arc<Self> {
@@ -33,6 +39,7 @@ impl Device {
             backend,
             lost: OnceLock::new(),
             released: Once::new(),
+            cancellations: AtomicU64::new(0),
         })
     }
 
@@ -55,6 +62,21 @@ impl Device {
         // Whoever comes second waits, so that nobody opens the device again while it is being reset.
         let _ = self.lost.set(cause);
         self.released.call_once(|| self.backend.abandon());
+    }
+
+    pub(crate) fn cancel_runs(&self) {
+        self.cancellations.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub(crate) fn submission(&self) -> Submission {
+        Submission(self.cancellations.load(Ordering::Relaxed))
+    }
+
+    pub(crate) fn unless_cancelled(&self, since: Submission) -> Result<()> {
+        match self.submission().0 == since.0 {
+            true => Ok(()),
+            false => Err(Error::unavailable("the run was cancelled")),
+        }
     }
 
     pub(crate) fn allocate(

@@ -28,11 +28,12 @@ mod runner;
 pub mod sink;
 pub mod timeouts;
 mod turns;
+pub mod waiting;
 mod worker;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use args::Args;
+pub use args::{Args, Direction, Lender};
 pub use backend::{Backend, Code, DeviceInfo, Open, Simulation, Usage};
 pub use buffer::DeviceBuffer;
 pub use callable::{Callable, CallableHandle, KernelCode};

@@ -9,7 +9,7 @@ use simpler_artifacts::log::span_names as spans;
 
 use crate::args::Staged;
 use crate::capture::Capture;
-use crate::device::Allocation;
+use crate::device::{Allocation, Submission};
 use crate::device_phases::DevicePhases;
 use crate::image::Image;
 use crate::markers::Markers;
@@ -17,18 +17,19 @@ use crate::runner::DeviceRunner;
 use crate::turns::{Ticket, Turn};
 use crate::{
     CallConfig, CallableHandle, DeviceInfo, Error, Outcome, Progress, Result, Scheduler, lock,
+    waiting,
 };
 
-/// How often the host looks at a run in flight, and how often when it has records to drain.
-const WATCH_INTERVAL: Duration = Duration::from_millis(20);
+/// How often the host looks at a run in flight that has records to drain.
 const DRAIN_INTERVAL: Duration = Duration::from_millis(1);
-/// How long a device that has timed out gets to stop.
+/// How long a device that has timed out, or whose run is cancelled, gets to stop.
 const GRACE: Duration = Duration::from_millis(300);
 
 /// What a run holds until it has left the device.
 #[derive(Debug)]
 pub(crate) struct Run {
     pub(crate) runner: Arc<DeviceRunner>,
+    pub(crate) submission: Submission,
     pub(crate) callable: CallableHandle,
     pub(crate) config: CallConfig,
     pub(crate) staged: Staged,
@@ -119,6 +120,7 @@ impl Run {
         progress: Option<&Mutex<Progress>>,
     ) -> Result<Outcome> {
         let (layout, arena, device) = (&self.image.layout, &*self.arena, &self.runner.device);
+        device.unless_cancelled(self.submission)?;
         capture.start(device, layout)?;
         let (start, launched_at) = (markers.open(), Instant::now());
         let launched = self.launch(turn)?;
@@ -175,6 +177,9 @@ impl Run {
     fn fault(&self) -> Result<Option<Error>> {
         if self.arena.load(Layout::FAULT_STATE)? != Fault::LATCHED {
             return Ok(None);
+        }
+        if let Err(cancelled) = self.runner.device.unless_cancelled(self.submission) {
+            return Ok(Some(cancelled));
         }
         let (fault, timeout) = (
             self.arena.read_struct(Layout::FAULT)?,
@@ -235,7 +240,7 @@ impl Launched<'_> {
         let interval = if run.config.has_diagnostics() {
             DRAIN_INTERVAL
         } else {
-            WATCH_INTERVAL
+            waiting::INTERVAL
         };
         let (mut pause, mut failed_at) = (interval, None);
         while !runner
@@ -249,13 +254,19 @@ impl Launched<'_> {
             if let Some(progress) = progress {
                 *lock(progress) = run.progress()?;
             }
+            waiting::look_up();
+            let is_cancelled = runner.device.unless_cancelled(run.submission).is_err();
+            if is_cancelled {
+                // The device winds down as after any fault. What it may add is never read.
+                run.arena.store(Layout::FAULT_STATE, Fault::LATCHED)?;
+            }
             if let Some(fault) = run.fault()? {
                 if failed_at.is_none() {
                     run.salvage(capture);
                 }
                 // After any other fault, kernels in flight have their usual time to return.
                 let timed_out = fault.status() == Some(Status::SchedulerTimeout);
-                let limit = if timed_out {
+                let limit = if timed_out || is_cancelled {
                     GRACE
                 } else {
                     runner.config.scheduler_timeout

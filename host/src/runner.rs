@@ -95,7 +95,8 @@ impl DeviceRunner {
         if config.has_diagnostics() {
             capture::prepare_folder(config)?;
         }
-        let (device, ticket) = (&self.device, self.device.turns.join());
+        let (device, submission) = (&self.device, self.device.submission());
+        let ticket = device.turns.join();
         let (inv, mut slot) = (
             RUNS.fetch_add(1, Ordering::Relaxed) + 1,
             lock(&self.slots[ticket.slot]),
@@ -130,6 +131,7 @@ impl DeviceRunner {
             let build = Build {
                 runner: &self,
                 ticket: &ticket,
+                submission,
                 callable,
                 args,
                 staged: &staged,
@@ -164,6 +166,7 @@ impl DeviceRunner {
         let (callable, config) = (callable.clone(), config.clone());
         let run = Run {
             runner: self,
+            submission,
             callable,
             config,
             staged,

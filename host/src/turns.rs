@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use crate::lock;
+use crate::{lock, waiting};
 
 /// One run executes and one may be prepared behind it.
 pub(crate) const DEPTH: usize = 2;
@@ -48,10 +48,16 @@ impl Turns {
     }
 
     fn when(&self, condition: impl Fn(&Counts) -> bool) -> MutexGuard<'_, Counts> {
-        let counts = self
-            .changed
-            .wait_while(lock(&self.counts), |counts| !condition(counts));
-        counts.unwrap_or_else(PoisonError::into_inner)
+        loop {
+            let (counts, wait) = (self.changed)
+                .wait_timeout_while(lock(&self.counts), waiting::INTERVAL, |it| !condition(it))
+                .unwrap_or_else(PoisonError::into_inner);
+            if !wait.timed_out() {
+                return counts;
+            }
+            drop(counts);
+            waiting::look_up();
+        }
     }
 }
 

@@ -130,7 +130,7 @@ impl Worker {
         config: &CallConfig,
     ) -> Result<Outcome> {
         let run = self.runner()?.prepare(callable, &mut args, config)?;
-        run.execute(None, |staged| staged.copy_back(args.outputs()))
+        run.execute(None, |staged| staged.copy_back(&mut args))
             .finalize()
     }
 
@@ -160,6 +160,13 @@ impl Worker {
             progress,
             state: State::InFlight(result),
         })
+    }
+
+    /// Makes every run that has been submitted so far, and has not ended, fail soon. A device that
+    /// does not stop is abandoned.
+    #[doc(hidden)]
+    pub fn cancel(&self) {
+        lock(&self.runner).device.cancel_runs();
     }
 }
 
@@ -229,10 +236,14 @@ impl RunHandle<'_> {
             State::Finalized => None,
         };
         let (finished, outputs) = *finished.ok_or_else(supervisor_died)?;
-        for (to, from) in self.args.outputs().zip(outputs) {
-            to.copy_from_slice(&from);
-        }
-        finished.finalize()
+        // A run that failed has no outputs.
+        let delivered = self.args.fill_outputs(outputs.iter(), |from, to| {
+            to.copy_from_slice(from);
+            Ok(())
+        });
+        finished
+            .finalize()
+            .and_then(|outcome| delivered.map(|()| outcome))
     }
 }
 

@@ -16,7 +16,7 @@ use simpler_graph::readiness::Slots;
 
 use crate::args::Staged;
 use crate::capture::{Capture, HostRecords};
-use crate::device::Allocation;
+use crate::device::{Allocation, Submission};
 use crate::image::Image;
 use crate::runner::{DeviceRunner, Slot};
 use crate::turns::Ticket;
@@ -32,6 +32,7 @@ const MOST_EDGES: u64 = 1 << 28;
 pub(crate) struct Build<'a> {
     pub(crate) runner: &'a DeviceRunner,
     pub(crate) ticket: &'a Ticket,
+    pub(crate) submission: Submission,
     pub(crate) callable: &'a CallableHandle,
     pub(crate) args: &'a Args<'a>,
     pub(crate) staged: &'a Staged,
@@ -148,7 +149,7 @@ impl Build<'_> {
     fn await_owner(&self, addr: u64) {
         if self
             .owner(addr)
-            .is_some_and(|(index, _)| self.args.host_bytes(index).is_none())
+            .is_some_and(|(index, _)| self.args.is_on_device(index))
         {
             self.ticket.await_turn();
         }

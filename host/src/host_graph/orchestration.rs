@@ -10,6 +10,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
+use std::time::Instant;
 
 use simpler_abi::{Cycles, DeviceAddr, Fault, Hardware, Layout, Memory, Stall, Status};
 use simpler_graph::journal::{Entry, Journal};
@@ -17,12 +18,10 @@ use simpler_graph::{Arguments, GlobalMemory, Orchestrator, OrchestratorHardware,
 
 use super::{Build, HEAP, Mirror};
 use crate::guard::{STACK_BYTES, guarded};
-use crate::{Error, Result, sink};
+use crate::{Error, Result, sink, waiting};
 
 /// Bytes of a tensor that are fetched at a time.
 const CHUNK: u64 = 64 << 10;
-/// Looks at a silent orchestration within one timeout.
-const LOOKS: u32 = 16;
 
 /// Bytes, and the address of the first.
 type Piece = (u64, Vec<u8>);
@@ -100,23 +99,30 @@ impl Build<'_> {
     ) -> Result<Done> {
         let timeout = self.runner.config.scheduler_timeout;
         let fail = |fault: Fault| Error::from_fault(&fault, self.callable.callable(), timeout);
-        let (mut submitted, mut silent) = (0, 0);
-        while silent < LOOKS {
-            match messages.recv_timeout(timeout / LOOKS) {
+        let (mut submitted, mut moved_at) = (0, Instant::now());
+        while moved_at.elapsed() < timeout {
+            match messages.recv_timeout(waiting::INTERVAL.min(timeout / 16)) {
                 Ok(Message::Done(done)) => {
                     return Ok(Done {
                         error: Fault::latched(memory).map(fail),
                         ..*done
                     });
                 }
-                Ok(Message::Read(addr)) => _ = answer.send(self.fetch(addr)?),
+                Ok(Message::Read(addr)) => {
+                    _ = answer.send(self.fetch(addr)?);
+                    moved_at = Instant::now();
+                }
                 Err(RecvTimeoutError::Disconnected) => {
                     return Err(Error::device("the orchestrator's thread has died"));
                 }
                 Err(RecvTimeoutError::Timeout) => {
                     let before =
                         std::mem::replace(&mut submitted, memory.load(Layout::SUBMITTED, Relaxed));
-                    silent = if before == submitted { silent + 1 } else { 0 };
+                    if before != submitted {
+                        moved_at = Instant::now();
+                    }
+                    waiting::look_up();
+                    self.runner.device.unless_cancelled(self.submission)?;
                 }
             }
         }
