@@ -1,4 +1,4 @@
-//! Builds a callable: from functions for the simulator, or from compiled files for an NPU.
+//! Builds a callable: from Rust functions for the simulator, or from compiled files.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -22,8 +22,10 @@ impl Callable {
         Self::of(name.into(), Arc::new(orchestration))
     }
 
-    /// A callable for an NPU, whose orchestration function is `symbol` in an AICPU library. Its
-    /// kernels are added with [`kernel_file`](Self::kernel_file).
+    /// A callable whose orchestration function is `symbol` in a shared library. That is one for this
+    /// machine in the simulator and with `host_build_graph`, and otherwise one for an NPU's AICPUs.
+    ///
+    /// Files are read when the callable is first loaded. To run edited ones, make a new callable.
     ///
     /// # Safety
     /// The library must be sound to load, and `symbol` an orchestration function of it.
@@ -72,8 +74,8 @@ impl Callable {
         self.with(id, name.into(), kind, Arc::new(entry))
     }
 
-    /// Adds a kernel that CANN's compiler has built for cores of `kind`, and that has been linked
-    /// with `kernel_entry` first.
+    /// Adds the `kernel_entry` of a file, for cores of `kind`. For the simulator the file is a shared
+    /// library. For an NPU, CANN's compiler has built it, and it is linked with `kernel_entry` first.
     ///
     /// # Safety
     /// As for [`c_kernel`](Self::c_kernel).
@@ -88,7 +90,7 @@ impl Callable {
             id,
             name.into(),
             kind,
-            Arc::new(CodeFile::new(path.into(), None)),
+            Arc::new(CodeFile::of_kernel(path.into(), kind)),
         )
     }
 

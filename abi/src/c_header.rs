@@ -1,11 +1,13 @@
-//! `include/simpler/abi.h`: the layouts and constants that C++ on the AICores needs.
+//! `include/simpler/abi.h`: the layouts and constants that C and C++ on the device need.
 
 use core::fmt::{self, Write};
 use core::mem::offset_of;
 
-use crate::pmu::Counts;
-use crate::protocol::{self, Call, Dispatch, Handshake, Stamps, payload};
-use crate::{Chip, CoreId, CoreKind, Fnv, LINE, Layout, RunDescription, TensorDescriptor, Word};
+use crate::pmu::{Counts, Pipe};
+use crate::protocol::{self, Call, Dispatch, Handshake, LocalContext, Stamps, payload};
+use crate::{
+    Chip, CoreId, CoreKind, DataType, Fnv, LINE, Layout, RunDescription, TensorDescriptor, Word,
+};
 
 /// A C declaration, and the offset that it must have.
 type Field = (&'static str, usize);
@@ -15,11 +17,21 @@ const COUNTS: usize = (payload::COUNTS - payload::GLOBAL_CONTEXT) * 8;
 const STAMPS: usize = payload::STAMPS * 8;
 
 /// Each struct, with its size and the fields that C++ may use. The rest becomes padding.
-const STRUCTS: [(&str, usize, &[Field]); 5] = [
+const STRUCTS: [(&str, usize, &[Field]); 6] = [
+    (
+        "block",
+        size_of::<LocalContext>(),
+        &[
+            ("int32_t index", offset_of!(LocalContext, block_index)),
+            ("int32_t count", offset_of!(LocalContext, block_count)),
+            ("uint64_t task", offset_of!(LocalContext, task)),
+        ],
+    ),
     (
         "context",
         2 * LINE * 8,
         &[
+            ("int32_t lane", 0),
             (
                 "uint64_t window",
                 (payload::WINDOW - payload::GLOBAL_CONTEXT) * 8,
@@ -72,12 +84,21 @@ const STRUCTS: [(&str, usize, &[Field]); 5] = [
                 "uint64_t buffer_size",
                 offset_of!(TensorDescriptor, buffer_size),
             ),
+            ("uint64_t creator", offset_of!(TensorDescriptor, creator)),
             (
                 "uint64_t start_offset",
                 offset_of!(TensorDescriptor, start_offset),
             ),
             ("uint32_t rank", offset_of!(TensorDescriptor, rank)),
             ("uint8_t data_type", offset_of!(TensorDescriptor, data_type)),
+            (
+                "uint8_t manual_dep",
+                offset_of!(TensorDescriptor, manual_dep),
+            ),
+            (
+                "uint8_t is_contiguous",
+                offset_of!(TensorDescriptor, is_contiguous),
+            ),
             ("uint32_t shape[5]", offset_of!(TensorDescriptor, shape)),
             ("uint64_t extent", offset_of!(TensorDescriptor, extent)),
             ("uint32_t strides[5]", offset_of!(TensorDescriptor, strides)),
@@ -85,7 +106,7 @@ const STRUCTS: [(&str, usize, &[Field]); 5] = [
     ),
 ];
 
-fn constants() -> [(&'static str, u64); 12] {
+fn constants() -> [(&'static str, u64); 14] {
     [
         ("COMMAND_CLOSED", protocol::CLOSED.into()),
         ("COMMAND_IDLE", protocol::IDLE.into()),
@@ -98,6 +119,14 @@ fn constants() -> [(&'static str, u64); 12] {
         (
             "HANDSHAKES_OFFSET",
             Word::bytes(Layout::handshake(CoreId(0))),
+        ),
+        (
+            "BLOCK_ARG",
+            (payload::LOCAL_CONTEXT_ARG - payload::ARGS) as u64,
+        ),
+        (
+            "CONTEXT_ARG",
+            (payload::GLOBAL_CONTEXT_ARG - payload::ARGS) as u64,
         ),
         ("PHYSICAL_ID_MASK", 0xFFF),
         ("A2A3_COUNTER_HZ", Chip::A2A3.counter_hz),
@@ -117,7 +146,10 @@ fn name_and_size(declaration: &str) -> (&str, usize) {
 }
 
 fn write_struct(f: &mut impl Write, (name, size, fields): (&str, usize, &[Field])) -> fmt::Result {
-    writeln!(f, "\nstruct simpler_{name} {{")?;
+    writeln!(
+        f,
+        "\ntypedef struct __attribute__((may_alias)) simpler_{name} {{"
+    )?;
     let mut end = 0;
     for &(declaration, offset) in fields.iter().chain(&[("", size)]) {
         if offset > end {
@@ -128,7 +160,33 @@ fn write_struct(f: &mut impl Write, (name, size, fields): (&str, usize, &[Field]
         }
         end = offset + name_and_size(declaration).1;
     }
-    writeln!(f, "}};\nstatic_assert(sizeof(simpler_{name}) == {size});")
+    writeln!(
+        f,
+        "}} simpler_{name};\nSIMPLER_CHECK(sizeof(simpler_{name}) == {size});"
+    )
+}
+
+fn write_codes(f: &mut impl Write) -> fmt::Result {
+    writeln!(f, "\ntypedef enum simpler_data_type {{")?;
+    for data_type in (0..).map_while(DataType::from_code) {
+        writeln!(f, "    SIMPLER_{} = {},", data_type.name(), data_type as u8)?;
+    }
+    writeln!(f, "}} simpler_data_type;\n\n// Each type's name and size.")?;
+    write!(f, "#define SIMPLER_DATA_TYPES(each)")?;
+    for data_type in (0..).map_while(DataType::from_code) {
+        write!(
+            f,
+            " \\\n    each({}, {})",
+            data_type.name(),
+            data_type.size()
+        )?;
+    }
+    writeln!(f, "\n\ntypedef enum simpler_pipe {{")?;
+    let names = ["MTE1", "MTE2", "MTE3", "CUBE", "FIXP", "VECTOR", "SCALAR"];
+    for (name, pipe) in names.into_iter().zip(Pipe::ALL) {
+        writeln!(f, "    SIMPLER_PIPE_{name} = {},", pipe as u8)?;
+    }
+    writeln!(f, "}} simpler_pipe;")
 }
 
 fn write_body(f: &mut impl Write) -> fmt::Result {
@@ -150,6 +208,7 @@ fn write_body(f: &mut impl Write) -> fmt::Result {
         " \\\n    read(total[0], {total:#X}) read(total[1], {:#X})",
         total + 4
     )?;
+    write_codes(f)?;
     STRUCTS.into_iter().try_for_each(|it| write_struct(f, it))
 }
 
@@ -173,9 +232,11 @@ pub fn text() -> impl fmt::Display {
     fmt::from_fn(|f| {
         writeln!(
             f,
-            "// The layouts and constants that C++ on the AICores shares with the rest of simpler.\n\
+            "// The layouts and constants that C and C++ on the device share with the rest of simpler.\n\
              // Generated: cargo run -p simpler-abi --example header > include/simpler/abi.h\n\
-             #pragma once\n\n#include <cstdint>\n"
+             #pragma once\n\n#include <stdint.h>\n\n\
+             #ifdef __cplusplus\n#define SIMPLER_CHECK(fact) static_assert(fact, #fact)\n\
+             #else\n#define SIMPLER_CHECK(fact) _Static_assert(fact, #fact)\n#endif\n"
         )?;
         writeln!(f, "#define SIMPLER_STAMP h{:016x}", stamp())?;
         write_body(f)

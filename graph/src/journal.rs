@@ -143,6 +143,10 @@ unsafe impl<H: OrchestratorHardware, W: FnMut(Entry)> Runtime for Journal<'_, H,
         self.orchestrator.clusters()
     }
 
+    fn pause(&mut self) -> Result {
+        self.orchestrator.pause()
+    }
+
     fn fail(&mut self, error: Error) -> Error {
         self.orchestrator.fail(error)
     }

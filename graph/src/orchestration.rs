@@ -125,6 +125,11 @@ pub unsafe trait Runtime {
     /// How many clusters the run has.
     fn clusters(&self) -> u32;
 
+    /// Lets the tasks move on. It is an error once the run has failed.
+    fn pause(&mut self) -> Result {
+        Ok(())
+    }
+
     /// Fails the run, even if the orchestration goes on as if nothing had happened.
     fn fail(&mut self, error: Error) -> Error;
 }

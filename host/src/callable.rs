@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 
 use sha2::{Digest, Sha256};
 use simpler_abi::{CoreKind, KernelEntry, MAX_KERNELS};
-use simpler_graph::OrchestrationFn;
 
 use crate::device::Device;
+use crate::library::HostFunction;
 use crate::{Code, Error, Result, Runtime, lock};
 
 /// One kernel of a [`Callable`].
@@ -44,11 +44,10 @@ impl Callable {
         kernel.map_or_else(|| format!("function {id}"), |kernel| kernel.name.clone())
     }
 
-    /// Its orchestration, for the host to run.
-    pub(crate) fn host_function(&self) -> Result<OrchestrationFn> {
-        self.orchestration.downcast_ref().copied().ok_or_else(|| {
-            Error::invalid("host_build_graph runs the orchestration on the host, so it needs Callable::new and not a library for the device")
-        })
+    /// Its orchestration, for the host to run, and what keeps that loaded.
+    pub(crate) fn host_function(&self) -> Result<(HostFunction, Arc<Code>)> {
+        let function = HostFunction::of(&*self.orchestration)?;
+        Ok((function, Arc::clone(&self.orchestration)))
     }
 
     /// The first 8 bytes of a SHA-256 of the names, ids and core kinds. Addresses are left out,

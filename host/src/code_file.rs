@@ -5,6 +5,10 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use simpler_abi::CoreKind;
+use simpler_graph::library::Function;
+
+use crate::library::{Kernel, Library};
 use crate::{Error, Result};
 
 /// No image, library or kernel comes near this size.
@@ -17,7 +21,10 @@ pub struct CodeFile {
     pub path: PathBuf,
     /// The function's symbol, in a library.
     pub symbol: Option<String>,
+    /// The cores that a kernel is registered for.
+    pub kind: Option<CoreKind>,
     contents: OnceLock<Vec<u8>>,
+    library: OnceLock<Library>,
 }
 
 impl CodeFile {
@@ -26,8 +33,62 @@ impl CodeFile {
         Self {
             path,
             symbol,
+            kind: None,
             contents: OnceLock::new(),
+            library: OnceLock::new(),
         }
+    }
+
+    /// Names a kernel for cores of `kind`.
+    pub fn of_kernel(path: PathBuf, kind: CoreKind) -> Self {
+        Self {
+            kind: Some(kind),
+            ..Self::new(path, None)
+        }
+    }
+
+    /// Takes its bytes from the caller, and not from its path.
+    #[must_use]
+    pub fn with_contents(self, contents: Vec<u8>) -> Self {
+        Self {
+            contents: contents.into(),
+            ..self
+        }
+    }
+
+    /// Its orchestration function, loaded into this process for as long as `self` lives.
+    ///
+    /// # Safety
+    /// The library is sound to load.
+    pub unsafe fn function(&self) -> Result<Function> {
+        let symbol = self.symbol.as_deref().unwrap_or_default();
+        // SAFETY: the caller's promise.
+        unsafe { self.library()?.function(symbol) }.map_err(|problem| self.refuse(&problem))
+    }
+
+    /// As [`function`](Self::function), for a kernel.
+    ///
+    /// # Safety
+    /// The library is sound to load.
+    pub unsafe fn kernel(&self) -> Result<Kernel> {
+        // SAFETY: the caller's promise.
+        unsafe { self.library()?.kernel(self.kind) }.map_err(|problem| self.refuse(&problem))
+    }
+
+    /// # Safety
+    /// The library is sound to load.
+    unsafe fn library(&self) -> Result<&Library> {
+        if let Some(library) = self.library.get() {
+            return Ok(library);
+        }
+        // SAFETY: the caller's promise.
+        let library = unsafe { Library::load(&self.path, self.contents()?) };
+        let library = library.map_err(|problem| self.refuse(&problem))?;
+        Ok(self.library.get_or_init(|| library))
+    }
+
+    fn refuse(&self, problem: &str) -> Error {
+        Error::invalid(format_args!("{} {problem}", self.path.display()))
     }
 
     /// Its bytes as they were when first asked for, so that a device that is opened again runs the

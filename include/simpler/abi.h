@@ -1,10 +1,16 @@
-// The layouts and constants that C++ on the AICores shares with the rest of simpler.
+// The layouts and constants that C and C++ on the device share with the rest of simpler.
 // Generated: cargo run -p simpler-abi --example header > include/simpler/abi.h
 #pragma once
 
-#include <cstdint>
+#include <stdint.h>
 
-#define SIMPLER_STAMP h6846ae4671e346a6
+#ifdef __cplusplus
+#define SIMPLER_CHECK(fact) static_assert(fact, #fact)
+#else
+#define SIMPLER_CHECK(fact) _Static_assert(fact, #fact)
+#endif
+
+#define SIMPLER_STAMP hf172735244ad6433
 #define SIMPLER_COMMAND_CLOSED 0x0u
 #define SIMPLER_COMMAND_IDLE 0x7FFFFFFDu
 #define SIMPLER_COMMAND_EXIT 0x7FFFFFF0u
@@ -14,6 +20,8 @@
 #define SIMPLER_KIND_AIC 0x0u
 #define SIMPLER_KIND_AIV 0x1u
 #define SIMPLER_HANDSHAKES_OFFSET 0x780u
+#define SIMPLER_BLOCK_ARG 0x30u
+#define SIMPLER_CONTEXT_ARG 0x31u
 #define SIMPLER_PHYSICAL_ID_MASK 0xFFFu
 #define SIMPLER_A2A3_COUNTER_HZ 0x2FAF080u
 #define SIMPLER_A5_COUNTER_HZ 0x3B9ACA00u
@@ -31,34 +39,89 @@
     read(counters[9], 0x54) \
     read(total[0], 0x60) read(total[1], 0x64)
 
-struct simpler_context {
-    uint8_t private_0[24];
+typedef enum simpler_data_type {
+    SIMPLER_FLOAT32 = 0,
+    SIMPLER_FLOAT16 = 1,
+    SIMPLER_INT32 = 2,
+    SIMPLER_INT16 = 3,
+    SIMPLER_INT8 = 4,
+    SIMPLER_UINT8 = 5,
+    SIMPLER_BFLOAT16 = 6,
+    SIMPLER_INT64 = 7,
+    SIMPLER_UINT64 = 8,
+    SIMPLER_UINT16 = 9,
+    SIMPLER_UINT32 = 10,
+    SIMPLER_BOOL = 11,
+    SIMPLER_FP8E4M3FN = 12,
+    SIMPLER_FP8E8M0 = 13,
+    SIMPLER_FP4E2M1 = 14,
+} simpler_data_type;
+
+// Each type's name and size.
+#define SIMPLER_DATA_TYPES(each) \
+    each(FLOAT32, 4) \
+    each(FLOAT16, 2) \
+    each(INT32, 4) \
+    each(INT16, 2) \
+    each(INT8, 1) \
+    each(UINT8, 1) \
+    each(BFLOAT16, 2) \
+    each(INT64, 8) \
+    each(UINT64, 8) \
+    each(UINT16, 2) \
+    each(UINT32, 4) \
+    each(BOOL, 1) \
+    each(FP8E4M3FN, 1) \
+    each(FP8E8M0, 1) \
+    each(FP4E2M1, 1)
+
+typedef enum simpler_pipe {
+    SIMPLER_PIPE_MTE1 = 0,
+    SIMPLER_PIPE_MTE2 = 1,
+    SIMPLER_PIPE_MTE3 = 2,
+    SIMPLER_PIPE_CUBE = 3,
+    SIMPLER_PIPE_FIXP = 4,
+    SIMPLER_PIPE_VECTOR = 5,
+    SIMPLER_PIPE_SCALAR = 6,
+} simpler_pipe;
+
+typedef struct __attribute__((may_alias)) simpler_block {
+    int32_t index;
+    int32_t count;
+    uint8_t private_8[32];
+    uint64_t task;
+} simpler_block;
+SIMPLER_CHECK(sizeof(simpler_block) == 48);
+
+typedef struct __attribute__((may_alias)) simpler_context {
+    int32_t lane;
+    uint8_t private_4[20];
     uint64_t window;
     uint8_t private_32[32];
     uint32_t counters[10];
     uint32_t total[2];
     uint8_t private_112[16];
-};
-static_assert(sizeof(simpler_context) == 128);
+} simpler_context;
+SIMPLER_CHECK(sizeof(simpler_context) == 128);
 
-struct simpler_run {
+typedef struct __attribute__((may_alias)) simpler_run {
     uint8_t private_0[16];
     uint64_t sync_base;
     uint8_t private_24[192];
-};
-static_assert(sizeof(simpler_run) == 216);
+} simpler_run;
+SIMPLER_CHECK(sizeof(simpler_run) == 216);
 
-struct simpler_handshake {
+typedef struct __attribute__((may_alias)) simpler_handshake {
     uint8_t private_0[4];
     uint32_t done;
     uint64_t payloads;
     uint32_t kind;
     uint32_t physical_id;
     uint8_t private_24[40];
-};
-static_assert(sizeof(simpler_handshake) == 64);
+} simpler_handshake;
+SIMPLER_CHECK(sizeof(simpler_handshake) == 64);
 
-struct simpler_payload {
+typedef struct __attribute__((may_alias)) simpler_payload {
     uint64_t code;
     uint8_t private_8[2];
     uint16_t tensors;
@@ -72,21 +135,23 @@ struct simpler_payload {
     uint8_t private_48[16];
     int64_t args[50];
     uint8_t private_464[48];
-};
-static_assert(sizeof(simpler_payload) == 512);
+} simpler_payload;
+SIMPLER_CHECK(sizeof(simpler_payload) == 512);
 
-struct simpler_tensor {
+typedef struct __attribute__((may_alias)) simpler_tensor {
     uint64_t buffer_addr;
     uint64_t buffer_size;
-    uint8_t private_16[8];
+    uint64_t creator;
     uint64_t start_offset;
     uint8_t private_32[4];
     uint32_t rank;
     uint8_t data_type;
-    uint8_t private_41[3];
+    uint8_t manual_dep;
+    uint8_t is_contiguous;
+    uint8_t private_43[1];
     uint32_t shape[5];
     uint64_t extent;
     uint32_t strides[5];
     uint8_t private_92[36];
-};
-static_assert(sizeof(simpler_tensor) == 128);
+} simpler_tensor;
+SIMPLER_CHECK(sizeof(simpler_tensor) == 128);

@@ -11,8 +11,8 @@ use zerocopy::FromBytes;
 
 /// The newest glibc that a device is sure to have.
 const GLIBC_FLOOR: [u32; 2] = [2, 17];
-/// Libraries that the device's scheduler process is known to have.
-const LIBRARIES: [&str; 7] = [
+/// Libraries that the device's scheduler process is known to have. The last is a stand-in's loader.
+const LIBRARIES: [&str; 8] = [
     "libc.so.6",
     "libdl.so.2",
     "libgcc_s.so.1",
@@ -20,6 +20,7 @@ const LIBRARIES: [&str; 7] = [
     "libpthread.so.0",
     "libstdc++.so.6",
     "ld-linux-aarch64.so.1",
+    "ld-linux-x86-64.so.2",
 ];
 /// The newest C++ libraries that a device is sure to have, which are those of GCC 7.3.
 const OTHER_FLOORS: [(&str, &[u32]); 3] = [

@@ -1,36 +1,42 @@
 //! The functions that the simulator can call, and their device addresses.
 
 use simpler_abi::DeviceAddr;
+use simpler_abi::table::KernelEntry;
 use simpler_aicore::KernelFn;
-use simpler_graph::OrchestrationFn;
-use simpler_host::Code;
+use simpler_host::library::{HostFunction, Kernel};
+use simpler_host::{Code, CodeFile, Result};
 
-/// The C calling convention of kernels: `void kernel_entry(int64_t *args)`.
-type KernelEntryFn = unsafe extern "C" fn(args: *mut u64);
-
-/// Code for the simulator.
+/// Code for the simulator. What lies in a library is valid while its callable lives, and a launch
+/// holds that.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Entry {
     /// An orchestration function.
-    Orchestration(OrchestrationFn),
+    Orchestration(HostFunction),
     /// A safe kernel.
     Kernel(KernelFn),
     /// A kernel that reads `args` itself. Whoever made this entry vouches for it.
-    Foreign(KernelEntryFn),
+    Foreign(Kernel),
 }
 
 impl Entry {
-    pub(crate) fn of(code: &Code) -> Option<Self> {
-        (code.downcast_ref().copied().map(Self::Orchestration))
-            .or_else(|| code.downcast_ref().copied().map(Self::Kernel))
-            .or_else(|| code.downcast_ref().copied().map(Self::Foreign))
+    pub(crate) fn of(code: &Code) -> Result<Self> {
+        if let Some(&kernel) = code.downcast_ref() {
+            Ok(Self::Kernel(kernel))
+        } else if let Some(&entry) = code.downcast_ref::<KernelEntry>() {
+            Ok(Self::Foreign(Kernel { entry, shim: None }))
+        } else if let Some(file @ CodeFile { symbol: None, .. }) = code.downcast_ref() {
+            // SAFETY: whoever put the file in a callable vouched for it.
+            unsafe { file.kernel() }.map(Self::Foreign)
+        } else {
+            HostFunction::of(code).map(Self::Orchestration)
+        }
     }
 
     fn key(self) -> (u8, usize) {
         match self {
-            Self::Orchestration(function) => (0, function as usize),
+            Self::Orchestration(function) => (0, function.address()),
             Self::Kernel(function) => (1, function as usize),
-            Self::Foreign(function) => (2, function as usize),
+            Self::Foreign(kernel) => (2, kernel.entry as usize),
         }
     }
 }
@@ -46,6 +52,8 @@ impl Table {
             self.0.push(entry);
             self.0.len() - 1
         });
+        // What was there may have been of a library that has since been unloaded.
+        self.0[position] = entry;
         DeviceAddr(position as u64 + 1)
     }
 

@@ -1,11 +1,12 @@
-//! Names the kernel that was running when a signal ends the process.
+//! Names the kernel that was running when a signal ends the process, and saves the process from one
+//! that has taken a missing argument for a tensor.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::{fmt, mem, ptr};
 
-use simpler_abi::{CoreId, TaskId, Text};
+use simpler_abi::{CoreId, TaskId, TensorDescriptor, Text};
 use simpler_host::Callable;
 
 const SIGNALS: [(c_int, &str); 6] = [
@@ -26,6 +27,39 @@ pub(crate) struct Suspect<'a> {
     pub(crate) kernel: u16,
     pub(crate) task: TaskId,
     pub(crate) core: CoreId,
+    pub(crate) rescue: Option<&'a Rescue<'a>>,
+}
+
+/// A way out of a kernel that follows one of the `non_tensors` among its arguments as a descriptor.
+pub(crate) struct Rescue<'a> {
+    pub(crate) non_tensors: &'a [u64],
+    /// Returns from the kernel's shim.
+    pub(crate) escape: unsafe extern "C" fn(),
+    pub(crate) was_needed: Cell<bool>,
+}
+
+impl Rescue<'_> {
+    /// Does not return if a fault at `address` is that kind.
+    ///
+    /// # Safety
+    /// This is the handler of a SIGSEGV that an instruction of the kernel caused.
+    unsafe fn attempt(&self, address: u64) {
+        let reach = size_of::<TensorDescriptor>() as u64;
+        if self
+            .non_tensors
+            .iter()
+            .any(|it| address.wrapping_sub(*it) < reach)
+        {
+            self.was_needed.set(true);
+            // SAFETY: the frames that the jump leaves are the kernel's, and these with nothing to drop.
+            unsafe {
+                let mut blocked = mem::zeroed();
+                libc::sigaddset(&mut blocked, libc::SIGSEGV);
+                libc::pthread_sigmask(libc::SIG_UNBLOCK, &blocked, ptr::null_mut());
+                (self.escape)();
+            }
+        }
+    }
 }
 
 thread_local! {
@@ -77,6 +111,12 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: 
     // signature that its flags say.
     unsafe {
         if let Some(suspect) = SUSPECT.replace(ptr::null()).cast::<Suspect<'_>>().as_ref() {
+            if let Some(rescue) = suspect
+                .rescue
+                .filter(|_| signal == libc::SIGSEGV && (*info).si_code > 0)
+            {
+                rescue.attempt((*info).si_addr().addr() as u64);
+            }
             let line =
                 Text::<256>::new(format_args!("error: {} from {suspect}\n", SIGNALS[index].1));
             libc::write(

@@ -5,6 +5,7 @@
 
 mod code;
 mod crash;
+mod foreign;
 mod gang;
 mod launch;
 mod marks;
@@ -131,9 +132,7 @@ impl Backend for Simulator {
     }
 
     fn load(&self, code: &Code) -> Result<DeviceAddr> {
-        let entry = Entry::of(code).ok_or_else(|| {
-            Error::invalid("the simulator runs functions, not files built for an NPU")
-        })?;
+        let entry = Entry::of(code)?;
         Ok(Arc::make_mut(&mut lock(&self.code)).add(entry))
     }
 

@@ -17,6 +17,7 @@ use simpler_host::guard::guarded;
 
 use crate::code::{Entry, Table};
 use crate::crash::{self, Suspect};
+use crate::foreign::{self, ClusterMemory};
 use crate::gang::Membership;
 use crate::marks::{Marks, Tracer};
 use crate::memory::Mapping;
@@ -56,6 +57,7 @@ pub(crate) struct Silicon {
     /// By physical id, if the run counts.
     pub(crate) units: Vec<Unit>,
     marks: Option<Marks>,
+    shared: ClusterMemory,
 }
 
 impl Silicon {
@@ -88,6 +90,7 @@ impl Silicon {
         Self {
             units: (0..counted).map(|_| Unit::default()).collect(),
             marks,
+            shared: ClusterMemory::default(),
             chip,
             layout,
             code,
@@ -195,6 +198,7 @@ impl Silicon {
             kernel: call.kernel,
             task,
             core,
+            rescue: None,
         };
         crash::watching(&suspect, || match self.code.get(call.code) {
             Some(Entry::Kernel(function)) => guarded(|| {
@@ -202,12 +206,12 @@ impl Silicon {
                 // SAFETY: the core loop calls this only with the payload of a task just posted.
                 unsafe { call_kernel_from_payload((function, call), (hw, probe), payload, local) }
             }),
-            Some(Entry::Foreign(function)) => {
+            Some(Entry::Foreign(kernel)) => {
                 let args = &self.arena()[at.0..at.0 + payload::WORDS][payload::ARGS..];
+                let cluster = (&self.shared, self.layout.run.width().place(core).0);
                 // SAFETY: whoever registered the kernel vouched for it, given the arguments of the
                 // kernel ABI, and that is what the payload holds.
-                unsafe { function(args.as_ptr().cast::<u64>().cast_mut()) };
-                Ok(())
+                unsafe { foreign::call((kernel, &suspect), (hw, probe, cluster), (call, args)) }
             }
             _ => Err(Error::new("the task's code address is no kernel")),
         })
@@ -222,9 +226,7 @@ impl Silicon {
         // SAFETY: the caller's promise.
         unsafe {
             simpler_aicpu::orchestrate(hw, &self.layout, |runtime, arguments| match entry {
-                Some(Entry::Orchestration(entry)) => {
-                    guarded(|| runtime.orchestrate(entry, arguments))
-                }
+                Some(Entry::Orchestration(function)) => function.call(runtime, arguments),
                 _ => Err(Error::new("its address is no orchestration function")),
             });
         }

@@ -10,6 +10,7 @@ mod faults;
 mod forms;
 mod host_graph;
 mod kernel_abi;
+mod libraries;
 mod on_cores;
 mod pipelining;
 mod pmu;

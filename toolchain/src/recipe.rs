@@ -1,8 +1,8 @@
 //! How each kind of source is compiled. Flags for an NPU are those of `scripts/build-images.sh`.
 
-use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use simpler_abi::{Chip, CoreKind};
 
@@ -12,6 +12,9 @@ use crate::{Error, Result, Role, Settings, Target, compiler};
 /// For any shared library. The headers define the wrappers, which make an abort the run's error.
 const LIBRARY: &str = "-shared -fPIC -O2 -fno-semantic-interposition -Wl,-Bsymbolic-functions \
     -Wl,--wrap=abort,--wrap=__assert_fail";
+/// For a compiler that is not the system's. Its C++ library may be newer than the one that the
+/// process has already loaded, as Python has with torch.
+const OWN_RUNTIME: &str = "-static-libstdc++ -Wl,--exclude-libs,libstdc++.a,--gc-sections";
 const C: &str = "-x c -std=gnu11 -Werror=implicit-function-declaration";
 const CPP: &str = "-x c++ -std=c++17";
 /// C++ with the PTO library's CPU back end.
@@ -78,6 +81,9 @@ impl Recipe {
             Role::Kernel(kind) => recipe.npu_kernel(kind, target.chip, settings)?,
             Role::Orchestration => recipe.orchestration(target, settings)?,
         }
+        if target.chip == Chip::A5 {
+            recipe.add("-DSIMPLER_A5");
+        }
         recipe.search(settings, include)?;
         recipe.last_flags.extend(settings.flags.iter().cloned());
         Ok(recipe)
@@ -110,7 +116,7 @@ impl Recipe {
             chip.name
         ));
         if chip == Chip::A5 {
-            self.add("-DSIMPLER_A5 -mllvm -cce-vf-aa-between-iters=true");
+            self.add("-mllvm -cce-vf-aa-between-iters=true");
         }
         Ok(())
     }
@@ -128,6 +134,9 @@ impl Recipe {
     fn use_host_compiler(&mut self, settings: &Settings) -> Result<()> {
         self.compiler = compiler::for_host(settings.compiler.as_deref())?;
         self.is_for_host = true;
+        if !fs::canonicalize(&self.compiler).is_ok_and(|it| it.starts_with("/usr/bin")) {
+            self.add(OWN_RUNTIME);
+        }
         Ok(())
     }
 

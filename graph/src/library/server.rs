@@ -4,30 +4,50 @@
 use core::ffi::c_void;
 use core::ptr;
 
-use simpler_abi::table::{Entry, FAILED, Slice, Source, Table, TaskCall, VERSION};
-use simpler_abi::{
-    Access, DataType, Fault, MAX_RANK, Status, TaskForm, TaskId, TensorDescriptor, Text,
-};
+use simpler_abi::table::{FAILED, Slice, Source, Table, TaskCall, VERSION};
+use simpler_abi::{Access, DataType, Fault, MAX_RANK, Status, TaskForm, TaskId, TensorDescriptor};
 
-use super::values;
+use super::kept::Kept;
+use super::{Function, reported, text, values, views};
 use crate::task::Arg;
 use crate::{Arguments, Error, Orchestration, Result, Runtime, ScopeKind, Site, Task, Tensor};
 
-/// Calls a library's `entry` with `arguments`, and gives its tasks to `runtime`.
+/// Where a library's lines go. Levels are those of [`Table::log`].
+#[derive(Clone, Copy, Debug)]
+pub struct Logger {
+    /// The highest level that is shown.
+    pub level: u32,
+    /// Writes a line at a level.
+    pub write: fn(u32, &str),
+}
+
+/// What a table's `runtime` points to.
+struct Server<'run> {
+    orchestration: Orchestration<'run>,
+    kept: Kept,
+    logger: Logger,
+}
+
+/// Calls a library's `function` with `arguments`, and gives its tasks to `runtime`.
 ///
 /// # Safety
-/// `entry` keeps the rules of the table, and names only memory of this run.
-pub unsafe fn call_entry(
-    entry: Entry,
+/// `function` keeps the rules of the table, and names only memory of this run. Its library stays
+/// loaded for as long as `runtime` is used.
+pub unsafe fn call_function(
+    (function, logger): (Function, Logger),
     runtime: &mut dyn Runtime,
     arguments: Arguments<'_>,
 ) -> Result {
     let clusters = runtime.clusters();
-    let mut orchestration = Orchestration::new(runtime, arguments);
+    let mut server = Server {
+        orchestration: Orchestration::new(runtime, arguments),
+        kept: Kept::default(),
+        logger,
+    };
     let table = Table {
         size: size_of::<Table>() as u32,
         version: VERSION,
-        runtime: ptr::from_mut(&mut orchestration).cast(),
+        runtime: ptr::from_mut(&mut server).cast(),
         clusters,
         tensors: arguments.tensors.into(),
         scalars: arguments.scalars.into(),
@@ -37,9 +57,18 @@ pub unsafe fn call_entry(
         read,
         write,
         fail,
+        describe: views::describe,
+        view: views::view,
+        slice: views::slice,
+        permute: views::permute,
+        reshape: views::reshape,
+        keep,
+        pause,
+        log,
+        log_level: logger.level,
     };
-    // SAFETY: the caller vouches for the entry, and the table outlives the call.
-    match unsafe { entry(&table) } {
+    // SAFETY: the caller vouches for the function, and the table outlives the call.
+    match unsafe { function.call(&table) } {
         0 => Ok(()),
         code => {
             let fault = Fault::new(Status::ExplicitOrchFatal);
@@ -50,13 +79,23 @@ pub unsafe fn call_entry(
     }
 }
 
+/// # Safety
+/// `runtime` is that of a table in use, and the result is dropped before the library goes on.
+unsafe fn server<'a>(runtime: *mut c_void) -> &'a mut Server<'a> {
+    // SAFETY: `call_function` made the pointer, and does not touch the value until the entry returns.
+    unsafe { &mut *runtime.cast() }
+}
+
 /// Does `work` on the orchestration behind `runtime`. Its error fails the run.
 ///
 /// # Safety
 /// `runtime` is that of a table in use.
-unsafe fn serve(runtime: *mut c_void, work: impl FnOnce(&mut Orchestration<'_>) -> Result) -> i32 {
-    // SAFETY: `call_entry` made the pointer, and does not touch the value until the entry returns.
-    let orchestration = unsafe { &mut *runtime.cast::<Orchestration<'_>>() };
+pub(super) unsafe fn serve(
+    runtime: *mut c_void,
+    work: impl FnOnce(&mut Orchestration<'_>) -> Result,
+) -> i32 {
+    // SAFETY: the caller's promise.
+    let orchestration = unsafe { &mut server(runtime).orchestration };
     match work(orchestration) {
         Ok(()) => 0,
         Err(error) => {
@@ -66,19 +105,9 @@ unsafe fn serve(runtime: *mut c_void, work: impl FnOnce(&mut Orchestration<'_>) 
     }
 }
 
-/// The text in `bytes`, up to its first invalid byte.
-///
 /// # Safety
-/// As for [`values`].
-unsafe fn text<'a>(bytes: &Slice<u8>) -> &'a str {
-    // SAFETY: the caller's promise.
-    let mut chunks = unsafe { values(bytes) }.utf8_chunks();
-    chunks.next().map_or("", |chunk| chunk.valid())
-}
-
-/// # Safety
-/// `source` comes from a library, and libraries are never unloaded.
-unsafe fn site(source: &Source) -> Site {
+/// `source` comes from a library, which stays loaded for as long as the site is kept.
+pub(super) unsafe fn site(source: &Source) -> Site {
     Site {
         // SAFETY: the caller's promise.
         file: unsafe { text(&source.file) },
@@ -86,14 +115,29 @@ unsafe fn site(source: &Source) -> Site {
     }
 }
 
+fn check_type_and_rank(view: &TensorDescriptor, site: Site) -> Result {
+    let (code, rank) = (view.data_type, view.rank as usize);
+    if DataType::from_code(code).is_none() {
+        Err(Error::invalid_at(
+            site,
+            format_args!("{code} is no data type"),
+        ))
+    } else if !(1..=MAX_RANK).contains(&rank) {
+        let message = format_args!("a tensor has {rank} dimensions, and needs 1 to {MAX_RANK}");
+        Err(Error::invalid_at(site, message))
+    } else {
+        Ok(())
+    }
+}
+
 /// # Safety
 /// If `view` is consistent, its buffer is one of the run's.
-unsafe fn tensor(view: &TensorDescriptor, site: Site) -> Result<&Tensor<'_>> {
-    let is_known = DataType::from_code(view.data_type).is_some();
-    if !is_known || !(1..=MAX_RANK).contains(&(view.rank as usize)) || !view.is_consistent() {
+pub(super) unsafe fn tensor(view: &TensorDescriptor, site: Site) -> Result<&Tensor<'_>> {
+    check_type_and_rank(view, site)?;
+    if !view.is_consistent() {
         return Err(Error::invalid_at(
             site,
-            "a tensor's type, rank or bounds make no sense",
+            "a view does not lie within its buffer",
         ));
     }
     // SAFETY: a `Tensor` is a transparent wrapper of a descriptor such as this.
@@ -129,15 +173,23 @@ unsafe fn fill<'a>(task: &mut Task<'a>, call: &'a TaskCall, site: Site) -> Resul
     };
     for argument in tensors {
         // SAFETY: as above.
-        let view = unsafe { tensor(&*argument.tensor, site) }?;
+        let view = unsafe { &*argument.tensor };
         match Access::from_code(argument.access) {
-            Some(Access::Output) if argument.is_filled != 0 => {
-                task.output_like(view).fill_last(argument.first_value)
+            Some(Access::Output) => {
+                check_type_and_rank(view, site)?;
+                task.push(Arg::New {
+                    data_type: view.element(),
+                    rank: view.rank as u8,
+                    shape: view.shape,
+                });
+                if argument.is_filled != 0 {
+                    task.fill_last(argument.first_value);
+                }
             }
-            Some(Access::Output) => task.output_like(view),
-            Some(access) => task.push(Arg::Existing(access, view)),
+            // SAFETY: as above.
+            Some(access) => _ = task.push(Arg::Existing(access, unsafe { tensor(view, site) }?)),
             None => return Err(Error::invalid_at(site, "a tensor's access is unknown")),
-        };
+        }
     }
     scalars
         .iter()
@@ -181,16 +233,41 @@ unsafe extern "C" fn begin_scope(runtime: *mut c_void, is_manual: u32, source: &
         ScopeKind::Manual
     };
     // SAFETY: the library keeps the rules of the table.
-    unsafe { serve(runtime, |o| o.runtime.begin_scope(kind, site(source))) }
+    unsafe {
+        server(runtime).kept.begin_scope();
+        serve(runtime, |o| o.runtime.begin_scope(kind, site(source)))
+    }
 }
 
 unsafe extern "C" fn end_scope(runtime: *mut c_void) {
-    let work = |o: &mut Orchestration<'_>| {
-        o.runtime.end_scope();
-        Ok(())
-    };
     // SAFETY: as in `begin_scope`.
-    unsafe { serve(runtime, work) };
+    let Server {
+        orchestration,
+        kept,
+        ..
+    } = unsafe { server(runtime) };
+    if kept.end_scope() {
+        orchestration.runtime.end_scope();
+    } else {
+        let fault =
+            Fault::new(Status::InvalidArgs).saying("it ended a scope that it had not begun");
+        orchestration.runtime.fail(fault.into());
+    }
+}
+
+unsafe extern "C" fn keep(runtime: *mut c_void, count: usize) -> *mut TensorDescriptor {
+    // SAFETY: as in `begin_scope`.
+    unsafe { server(runtime) }.kept.take(count)
+}
+
+unsafe extern "C" fn pause(runtime: *mut c_void) -> i32 {
+    // SAFETY: as in `begin_scope`.
+    unsafe { serve(runtime, |o| o.runtime.pause()) }
+}
+
+unsafe extern "C" fn log(runtime: *mut c_void, level: u32, line: Slice<u8>) {
+    // SAFETY: as in `begin_scope`.
+    unsafe { (server(runtime).logger.write)(level, text(&line)) }
 }
 
 unsafe extern "C" fn read(
@@ -226,10 +303,9 @@ unsafe extern "C" fn write(
 unsafe extern "C" fn fail(runtime: *mut c_void, status: u32, message: Slice<u8>, site: Slice<u8>) {
     // The other statuses promise details that a library cannot give.
     let status = Status::from_code(status).filter(|status| *status == Status::InvalidArgs);
-    let mut fault = Fault::new(status.unwrap_or(Status::ExplicitOrchFatal));
     // SAFETY: as in `begin_scope`.
     unsafe {
-        (fault.message, fault.site) = (Text::new(text(&message)), Text::new(text(&site)));
+        let fault = reported(status.unwrap_or(Status::ExplicitOrchFatal), &message, &site);
         serve(runtime, |_| Err(fault.into()));
     }
 }

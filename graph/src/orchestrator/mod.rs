@@ -475,6 +475,13 @@ unsafe impl<H: OrchestratorHardware> Runtime for Orchestrator<'_, H> {
         self.layout.run.clusters
     }
 
+    fn pause(&mut self) -> Result {
+        if self.layout.run.mode() == Mode::Streamed {
+            self.hw.pause();
+        }
+        self.check_running()
+    }
+
     #[cold]
     fn fail(&mut self, error: Error) -> Error {
         let fault = Fault::from(error);

@@ -17,7 +17,7 @@ use simpler_graph::journal::{Entry, Journal};
 use simpler_graph::{Arguments, GlobalMemory, Orchestrator, OrchestratorHardware, Shape};
 
 use super::{Build, HEAP, Mirror};
-use crate::guard::{STACK_BYTES, guarded};
+use crate::guard::STACK_BYTES;
 use crate::{Error, Result, sink, waiting};
 
 /// Bytes of a tensor that are fetched at a time.
@@ -61,16 +61,18 @@ impl Build<'_> {
             fetched,
             writes,
         };
-        let (function, own_layout) = (self.callable.callable().host_function()?, layout.clone());
+        let ((function, code), own_layout) =
+            (self.callable.callable().host_function()?, layout.clone());
         let (tensors, scalars) = (self.staged.tensors.clone(), self.args.scalars.clone());
         let body = move || {
-            let mut entries = Vec::new();
+            let (_keeps_its_library, mut entries) = (code, Vec::new());
             let mut journal = Journal::new(Orchestrator::new(&cpu, &own_layout), |entry| {
                 entries.push(entry)
             });
             // SAFETY: the descriptors are consistent, and `HostCpu` follows none of their addresses.
             let arguments = unsafe { Arguments::new(&tensors, &scalars) };
-            if let Err(error) = guarded(|| journal.runtime().orchestrate(function, arguments)) {
+            // SAFETY: this thread holds the code.
+            if let Err(error) = unsafe { function.call(journal.runtime(), arguments) } {
                 Fault::from(error).latch(cpu.memory());
             }
             let shape = journal.finish();

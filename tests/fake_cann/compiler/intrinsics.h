@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#define __CCE_AICORE__ 220
 #define __aicore__
 #define __global__ __attribute__((visibility("default")))
 #define __gm__

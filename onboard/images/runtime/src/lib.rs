@@ -14,7 +14,7 @@ use simpler_abi::images::{InitArgs, InitReply, RunArgs, Stamp};
 use simpler_abi::{Fault, Hardware, Layout, Step};
 use simpler_aicpu::{Role, Scheduler, orchestrate, pass_gate};
 use simpler_graph::OrchestratorHardware;
-use simpler_graph::library::call_entry;
+use simpler_graph::library::call_function;
 use simpler_image_system::log::{Level, log};
 use simpler_image_system::{cpu, files, on_panic};
 
@@ -106,8 +106,9 @@ unsafe fn live(hw: &Aicpu, layout: &Layout, args: &RunArgs) -> u32 {
             // SAFETY: the image names the run's memory, and a library that its user vouched for.
             unsafe {
                 orchestrate(hw, layout, |runtime, arguments| {
-                    call_entry(
-                        library::entry(layout.run.orchestration, args.device)?,
+                    let function = library::entry(layout.run.orchestration, args.device)?;
+                    call_function(
+                        (function, library::logger()),
                         runtime,
                         arguments,
                     )

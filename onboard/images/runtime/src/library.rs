@@ -1,33 +1,34 @@
 //! Loads an orchestration library on the device.
 
+use alloc::boxed::Box;
 use alloc::format;
 use alloc::string::String;
-use core::ffi::c_void;
 use core::ptr;
 
 use simpler_abi::images::{FileName, LibraryFunction};
-use simpler_abi::table::{Entry, VERSION, VERSION_SYMBOL};
 use simpler_abi::{Fault, Status};
 use simpler_graph::Result;
+use simpler_graph::library::{Function, Logger};
 use simpler_image_system::cpu;
 use simpler_image_system::files::Library;
+use simpler_image_system::log::{Level, is_shown, log};
 
 /// The function that `place` names. Its address is noted there for later runs.
 ///
 /// # Safety
 /// The host has filled `place` for `device`, with a library that is sound to load.
-pub(crate) unsafe fn entry(place: u64, device: u32) -> Result<Entry> {
-    // SAFETY: the caller's promise. Only the orchestrator's thread uses the place, and a symbol of
-    // a library of this version is an `Entry`.
+pub(crate) unsafe fn entry(place: u64, device: u32) -> Result<Function> {
+    // SAFETY: the caller's promise. Only the orchestrator's thread uses the place, and a library is
+    // never unloaded.
     unsafe {
         let mut function = cpu::from_host::<LibraryFunction>(place, 1)[0];
         if function.entry == 0 {
             let refuse = |problem| Fault::new(Status::InvalidArgs).saying(problem);
-            function.entry = load(&function, device).map_err(refuse)?.expose_provenance() as u64;
+            let found = Box::new(load(&function, device).map_err(refuse)?);
+            function.entry = Box::into_raw(found).expose_provenance() as u64;
             cpu::to_host(place, function);
         }
-        let entry = ptr::with_exposed_provenance_mut(function.entry as usize);
-        Ok(core::mem::transmute::<*mut c_void, Entry>(entry))
+        Ok(*ptr::with_exposed_provenance(function.entry as usize))
     }
 }
 
@@ -36,7 +37,7 @@ pub(crate) unsafe fn entry(place: u64, device: u32) -> Result<Entry> {
 unsafe fn load(
     function: &LibraryFunction,
     device: u32,
-) -> core::result::Result<*mut c_void, String> {
+) -> core::result::Result<Function, String> {
     let name = FileName {
         hash: function.hash,
         device: device.into(),
@@ -44,16 +45,15 @@ unsafe fn load(
     // SAFETY: the caller's promise.
     let library = unsafe { Library::load(name, function.library) }
         .map_err(|cause| format!("the device cannot load its library: {cause}"))?;
-    let find = |name| {
-        library
-            .symbol(name)
-            .ok_or_else(|| format!("its library has no symbol {name}"))
-    };
-    // SAFETY: the table defines this symbol as a `uint32_t`.
-    match unsafe { find(VERSION_SYMBOL)?.cast::<u32>().read() } {
-        VERSION => Ok(find(function.symbol.as_str())?.as_ptr()),
-        other => Err(format!(
-            "its library was built for version {other} of the table, not {VERSION}"
-        )),
+    // SAFETY: the caller's promise.
+    unsafe { Function::find(function.symbol.as_str(), |name| library.symbol(name)) }
+        .map_err(|problem| format!("its library {problem}"))
+}
+
+/// Sends a library's lines to the device log.
+pub(crate) fn logger() -> Logger {
+    Logger {
+        level: if is_shown(Level::Info) { 3 } else { 1 },
+        write: |level, line| log(if level == 1 { Level::Error } else { Level::Info }, line),
     }
 }

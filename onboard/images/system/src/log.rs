@@ -22,21 +22,21 @@ pub enum Level {
     Error = 3,
 }
 
+/// Whether lines of `level` reach the log.
+pub fn is_shown(level: Level) -> bool {
+    // SAFETY: this is the signature of CANN's function, which takes any numbers.
+    unsafe {
+        let check = transmute::<*mut c_void, Option<Check>>(symbol(c"CheckLogLevel"));
+        check.is_some_and(|check| check(AICPU_MODULE, level as i32) != 0)
+    }
+}
+
 /// Writes one line, which starts with the caller's position as those of CANN's own macros do.
 #[track_caller]
 pub fn log(level: Level, message: impl Display) {
-    // SAFETY: these are the signatures of CANN's functions.
-    let (check, record) = unsafe {
-        (
-            transmute::<*mut c_void, Option<Check>>(symbol(c"CheckLogLevel")),
-            transmute::<*mut c_void, Option<Record>>(symbol(c"DlogRecord")),
-        )
-    };
-    let (Some(check), Some(record)) = (check, record) else {
-        return;
-    };
-    // SAFETY: it takes any numbers.
-    if unsafe { check(AICPU_MODULE, level as i32) } != 0 {
+    // SAFETY: this is the signature of CANN's function.
+    let record = unsafe { transmute::<*mut c_void, Option<Record>>(symbol(c"DlogRecord")) };
+    if let Some(record) = record.filter(|_| is_shown(level)) {
         let Site { file, line } = Site::caller();
         let file = file.rsplit('/').next().unwrap_or(file);
         let text = Text::<768>::new(format_args!("[{file}:{line}]simpler: {message}"));

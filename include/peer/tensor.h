@@ -1,0 +1,124 @@
+// The tensor descriptor, under the names that sources written for hw-native-sys/simpler use.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "../simpler/abi.h"
+
+#if !defined(__CCE__) && !defined(__CCE_AICORE__)
+#include "../simpler/shim.h"
+#define SIMPLER_PEER_ON_CPU 1
+// As a default argument, the caller's place in the source.
+#define SIMPLER_CALLER simpler_source_at(__builtin_FILE(), __builtin_LINE())
+#endif
+
+constexpr int MAX_TENSOR_DIMS = 5;
+
+#define SIMPLER_EACH(name, size) name = SIMPLER_##name,
+enum class DataType : uint8_t { SIMPLER_DATA_TYPES(SIMPLER_EACH) };
+#undef SIMPLER_EACH
+
+struct PTO2TaskId {
+    uint64_t raw;
+
+    static constexpr PTO2TaskId make(uint8_t ring, uint32_t local) { return {uint64_t{ring} << 32 | local}; }
+    static constexpr PTO2TaskId invalid() { return {UINT64_MAX}; }
+    constexpr bool is_valid() const { return raw != UINT64_MAX; }
+    constexpr uint8_t ring() const { return static_cast<uint8_t>(raw >> 32); }
+    constexpr uint32_t local() const { return static_cast<uint32_t>(raw); }
+    constexpr bool operator==(PTO2TaskId other) const { return raw == other.raw; }
+    constexpr bool operator!=(PTO2TaskId other) const { return raw != other.raw; }
+};
+
+// The same bytes as a simpler_tensor.
+struct __attribute__((may_alias)) ChipTensor {
+    struct {
+        uint64_t addr;
+        uint64_t size;
+    } buffer;
+    PTO2TaskId owner_task_id;
+    uint64_t start_offset;
+    int32_t version;
+    uint32_t ndims;
+    DataType dtype;
+    bool manual_dep;
+    bool is_contiguous;
+    uint8_t address_space;
+    uint32_t shapes[MAX_TENSOR_DIMS];
+    uint64_t extent_elem_cache;
+    uint32_t strides[MAX_TENSOR_DIMS];
+    uint8_t reserved[36];
+
+#ifdef SIMPLER_PEER_ON_CPU
+    // The start of the whole buffer, and not of the view.
+    template <typename T>
+    T *data_as() const {
+        return reinterpret_cast<T *>(buffer.addr);
+    }
+
+    uint64_t extent_elem() const { return extent_elem_cache; }
+
+    uint64_t numel() const {
+        uint64_t count = 1;
+        for (uint32_t dim = 0; dim < ndims; ++dim) count *= shapes[dim];
+        return count;
+    }
+
+    // For an orchestration. They are defined in pto_orchestration_api.h.
+    ChipTensor view(const uint32_t *shape, const uint32_t *offset, bool manual = false, simpler_source = SIMPLER_CALLER)
+        const;
+    ChipTensor slice(
+        uint32_t dim, uint32_t start, uint32_t end, uint32_t step = 1, bool manual = false,
+        simpler_source = SIMPLER_CALLER
+    ) const;
+    ChipTensor transpose(uint32_t a, uint32_t b, bool manual = false, simpler_source = SIMPLER_CALLER) const;
+    ChipTensor permute(const uint32_t *order, bool manual = false, simpler_source = SIMPLER_CALLER) const;
+    ChipTensor reshape(const uint32_t *shape, uint32_t rank, bool manual = false, simpler_source = SIMPLER_CALLER) const;
+#endif
+};
+
+#define SIMPLER_SAME(ours, theirs) SIMPLER_CHECK(offsetof(simpler_tensor, ours) == offsetof(ChipTensor, theirs))
+SIMPLER_SAME(creator, owner_task_id);
+SIMPLER_SAME(start_offset, start_offset);
+SIMPLER_SAME(rank, ndims);
+SIMPLER_SAME(data_type, dtype);
+SIMPLER_SAME(manual_dep, manual_dep);
+SIMPLER_SAME(is_contiguous, is_contiguous);
+SIMPLER_SAME(shape, shapes);
+SIMPLER_SAME(extent, extent_elem_cache);
+SIMPLER_SAME(strides, strides);
+SIMPLER_CHECK(sizeof(ChipTensor) == sizeof(simpler_tensor));
+#undef SIMPLER_SAME
+
+#ifdef SIMPLER_PEER_ON_CPU
+// 0 for a code that is no type.
+inline uint64_t get_element_size(DataType type) {
+#define SIMPLER_EACH(name, size) type == DataType::name ? size:
+    return SIMPLER_DATA_TYPES(SIMPLER_EACH) 0;
+#undef SIMPLER_EACH
+}
+
+inline const char *get_dtype_name(DataType type) {
+#define SIMPLER_EACH(name, size) type == DataType::name ? #name:
+    return SIMPLER_DATA_TYPES(SIMPLER_EACH) "UNKNOWN";
+#undef SIMPLER_EACH
+}
+
+// A scalar's bits, zero-extended, and back.
+template <typename T>
+uint64_t to_u64(T value) {
+    static_assert(sizeof(T) <= sizeof(uint64_t), "a scalar has at most 8 bytes");
+    uint64_t bits = 0;
+    __builtin_memcpy(&bits, &value, sizeof value);
+    return bits;
+}
+
+template <typename T>
+T from_u64(uint64_t bits) {
+    static_assert(sizeof(T) <= sizeof(uint64_t), "a scalar has at most 8 bytes");
+    T value;
+    __builtin_memcpy(&value, &bits, sizeof value);
+    return value;
+}
+#endif

@@ -1,0 +1,204 @@
+//! Calls a kernel in C or C++, and serves its [`CoreTable`].
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::ffi::c_void;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+use std::{array, io, ptr};
+
+use memmap2::{MmapMut, MmapRaw};
+use simpler_abi::features::DFX;
+use simpler_abi::pmu::Pipe;
+use simpler_abi::protocol::{Call, payload};
+use simpler_abi::table::{CoreTable, FAILED, Slice, VERSION};
+use simpler_abi::{Fault, Status};
+use simpler_aicore::{Amount, KernelHardware, Probe};
+use simpler_graph::Result;
+use simpler_graph::library::reported;
+use simpler_host::library::Kernel;
+use simpler_host::lock;
+
+use crate::crash::{self, Rescue, Suspect};
+
+/// Words of `args` for tensors and scalars. The two contexts follow.
+const TASK_ARGS: usize = payload::LOCAL_CONTEXT_ARG - payload::ARGS;
+
+/// What the cores of each cluster share during one launch, by cluster, key and size.
+#[derive(Debug, Default)]
+pub(crate) struct ClusterMemory(Mutex<HashMap<(u32, u64, usize), MmapRaw>>);
+
+impl ClusterMemory {
+    fn get(&self, cluster: u32, key: u64, bytes: usize) -> io::Result<*mut u8> {
+        Ok(match lock(&self.0).entry((cluster, key, bytes)) {
+            Entry::Occupied(block) => block.get().as_mut_ptr(),
+            Entry::Vacant(place) => place.insert(MmapMut::map_anon(bytes)?.into()).as_mut_ptr(),
+        })
+    }
+}
+
+/// A core's hardware, whatever takes its marks, and its cluster.
+type Place<'a> = (
+    &'a dyn KernelHardware,
+    Option<&'a dyn Probe>,
+    (&'a ClusterMemory, u32),
+);
+
+/// What a table's `core` points to.
+struct Core<'a> {
+    hw: &'a dyn KernelHardware,
+    probe: Option<&'a dyn Probe>,
+    cluster: (&'a ClusterMemory, u32),
+    /// The first.
+    error: Cell<Option<simpler_graph::Error>>,
+}
+
+impl Core<'_> {
+    /// # Safety
+    /// `core` is that of a table in use.
+    unsafe fn of<'a>(core: *mut c_void) -> &'a Self {
+        // SAFETY: `call` made the pointer, and outlasts the kernel.
+        unsafe { &*core.cast() }
+    }
+
+    fn fail(&self, fault: Fault) {
+        self.error.set(self.error.take().or(Some(fault.into())));
+    }
+}
+
+fn saying(message: impl std::fmt::Display) -> Fault {
+    Fault::new(Status::KernelFault).saying(message)
+}
+
+/// # Safety
+/// `kernel` is sound to call on `args`, which are those of a payload that starts with `call`.
+pub(crate) unsafe fn call(
+    (kernel, suspect): (Kernel, &Suspect<'_>),
+    (hw, probe, cluster): Place<'_>,
+    (call, args): (Call, &[AtomicU64]),
+) -> Result {
+    let Some((shim, escape)) = kernel.shim else {
+        // SAFETY: the caller's promise.
+        unsafe { (kernel.entry)(args.as_ptr().cast::<u64>().cast_mut()) };
+        return Ok(());
+    };
+    // Unused words hold an earlier task's arguments. As zeros, they show when they are followed.
+    let (tensors, scalars) = (call.tensors, call.scalars);
+    let unused = usize::from(tensors + scalars)..TASK_ARGS;
+    let given: [u64; TASK_ARGS + 2] = array::from_fn(|index| match unused.contains(&index) {
+        true => 0,
+        false => args[index].load(Relaxed),
+    });
+    let rescue = Rescue {
+        non_tensors: &given[tensors.into()..TASK_ARGS],
+        escape,
+        was_needed: Cell::new(false),
+    };
+    let core = Core {
+        hw,
+        probe: probe.filter(|_| DFX),
+        cluster,
+        error: Cell::new(None),
+    };
+    let table = CoreTable {
+        size: size_of::<CoreTable>() as u32,
+        version: VERSION,
+        core: ptr::from_ref(&core).cast_mut().cast(),
+        tensors: tensors.into(),
+        scalars: scalars.into(),
+        lane: hw.lane() as u32,
+        fail,
+        enter,
+        leave,
+        barrier,
+        declare_cost,
+        shared,
+    };
+    let (suspect, mut args) = (
+        Suspect {
+            rescue: Some(&rescue),
+            ..*suspect
+        },
+        given,
+    );
+    // SAFETY: the caller's promise, and the table outlives the call.
+    let code = crash::watching(&suspect, || unsafe {
+        shim(&table, kernel.entry, args.as_mut_ptr())
+    });
+    if rescue.was_needed.get() {
+        core.fail(saying(format_args!(
+            "it followed a bad pointer, most likely a tensor that it was not given: \
+             the task has {tensors} tensors and {scalars} scalars"
+        )));
+    } else if code != 0 {
+        core.fail(saying("its library was built for a later runtime"));
+    }
+    core.error.take().map_or(Ok(()), Err)
+}
+
+unsafe extern "C" fn fail(core: *mut c_void, _status: u32, message: Slice<u8>, site: Slice<u8>) {
+    // SAFETY: the kernel keeps the rules of the table, here and in the functions below.
+    unsafe { Core::of(core).fail(reported(Status::KernelFault, &message, &site)) }
+}
+
+unsafe extern "C" fn enter(core: *mut c_void, pipe: u32, unit: u32, amount: u64) {
+    // SAFETY: as in `fail`.
+    let core = unsafe { Core::of(core) };
+    let amount = match unit {
+        1 => Amount::Bytes(amount),
+        2 => Amount::Operations(amount),
+        _ => Amount::Nothing,
+    };
+    match (Pipe::ALL.get(pipe as usize), core.probe) {
+        (Some(&pipe), Some(probe)) => probe.enter(pipe, amount),
+        (Some(_), None) => {}
+        (None, _) => core.fail(saying(format_args!(
+            "it marked a section on {pipe}, which is no pipe"
+        ))),
+    }
+}
+
+unsafe extern "C" fn leave(core: *mut c_void) {
+    // SAFETY: as in `fail`.
+    unsafe { Core::of(core) }
+        .probe
+        .inspect(|probe| probe.leave());
+}
+
+unsafe extern "C" fn barrier(core: *mut c_void) -> i32 {
+    // SAFETY: as in `fail`.
+    let core = unsafe { Core::of(core) };
+    core.hw.barrier().map_or_else(
+        |error| {
+            core.fail(saying(error));
+            FAILED
+        },
+        |()| 0,
+    )
+}
+
+unsafe extern "C" fn declare_cost(core: *mut c_void, nanos: u64) {
+    // SAFETY: as in `fail`.
+    unsafe { Core::of(core) }
+        .hw
+        .declare_cost(Duration::from_nanos(nanos));
+}
+
+unsafe extern "C" fn shared(core: *mut c_void, key: u64, bytes: usize) -> *mut c_void {
+    // SAFETY: as in `fail`.
+    let core = unsafe { Core::of(core) };
+    let (memory, cluster) = core.cluster;
+    let refuse = |cause| {
+        core.fail(saying(format_args!(
+            "no {bytes} bytes for its cluster to share: {cause}"
+        )));
+        ptr::null_mut()
+    };
+    memory
+        .get(cluster, key, bytes)
+        .unwrap_or_else(refuse)
+        .cast()
+}

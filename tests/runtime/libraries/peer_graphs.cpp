@@ -1,0 +1,93 @@
+// Orchestration functions in the peer's API. Function 0 is peer_kernel.cpp.
+#include <stdexcept>
+
+#include "pto_orchestration_api.h"
+
+static TaskOutputTensors add(const ChipTensor &from, const ChipTensor *to, float amount) {
+    const TensorCreateInfo like(from.shapes, from.ndims, from.dtype);
+    CoreTaskArgs args;
+    args.add_input(from);
+    to ? args.add_inout(*to) : args.add_output(like);
+    args.add_scalar(amount, 0);
+    return rt_submit_aiv_task(0, args);
+}
+
+static void layer(const GraphTaskArgs &args, int times) {
+    const ChipTensor &row = args.tensor(0).ref();
+    for (int time = 0; time < times; ++time) add(row, &row, from_u64<float>(args.scalar(0)));
+}
+
+extern "C" {
+
+PTO2OrchestrationConfig aicpu_orchestration_config(const ChipTaskArgs &) { return {2}; }
+
+// Adds 600 to row 0 of the 4 by 4 matrix, 6 to row 1 and 5 to row 2. Row 3 becomes 0.5 + row 3's first.
+void aicpu_orchestration_entry(const ChipTaskArgs &run) {
+    const uint32_t square[] = {4, 4}, row[] = {1, 4}, starts[4][2] = {{0, 0}, {1, 0}, {2, 0}, {3, 0}};
+    const ChipTensor matrix = make_tensor_external(run.tensor(0).ref().data_as<void>(), square, 2);
+    const ChipTensor rows[] = {
+        matrix.view(row, starts[0]), matrix.slice(0, 1, 2), matrix.transpose(0, 1).slice(1, 2, 3).transpose(1, 0),
+        matrix.view(row, starts[3]),
+    };
+    PTO2_SCOPE() {
+        // A reference to an output outlives its TaskOutputTensors, and any number of later ones.
+        const ChipTensor *first = &add(rows[0], nullptr, 600).get_ref(0);
+        for (int task = 0; task < 300; ++task) add(*first, nullptr, 1);
+        add(*first, &rows[0], 0);
+    }
+
+    GraphTaskArgs boundary;
+    boundary.add_inout(rows[1]);
+    boundary.add_scalar(1.0f);
+    rt_submit_graph(&layer, boundary, 2);
+    rt_submit_graph(&layer, boundary, 4);
+
+    PTO2_SCOPE(PTO2ScopeMode::MANUAL) {
+        PTO2TaskId last = PTO2TaskId::invalid();
+        for (int task = 0; task < 5; ++task) {
+            CoreTaskArgsWithDeps<1> args;
+            if (last.is_valid()) args.add_dep(last);
+            args.add_input(rows[2]);
+            args.add_output(rows[2]);
+            args.add_scalar(1.0f, 0);
+            last = rt_submit_aiv_task(0, args).task_id();
+        }
+    }
+
+    PTO2_SCOPE_GUARD();
+    TensorCreateInfo halves(row, 2);
+    halves.set_initial_value(0.5f);
+    const TaskOutputTensors made = alloc_tensors(halves, halves);
+    add(made.get_ref(1), &rows[3], get_tensor_data<float>(matrix, 2, starts[3]));
+}
+
+// Makes the mistake that the run's scalar names, or has the kernel make it.
+void mistake(const ChipTaskArgs &run) {
+    const ChipTensor &all = run.tensor(0).ref();
+    const uint64_t which = run.scalar(0);
+    PTO2_SCOPE_GUARD();
+    if (which == 0) throw std::runtime_error("no plan");
+    if (which == 1) rt_report_fatal(PTO2_ERROR_INVALID_ARGS, "case %d", 1);
+    always_assert(which != 2);
+    if (which == 3) {
+        TaskOutputTensors stale;
+        PTO2_SCOPE() { stale = add(all, nullptr, 1); }
+        add(all, nullptr, 1);
+        stale.get_ref(0);
+    }
+    CoreTaskArgs args;
+    args.add_input(all);
+    if (which != 4 && which != 5) args.add_inout(all);
+    if (which != 4) args.add_scalar(1.0f, which);
+    rt_submit_aiv_task(0, args);
+}
+
+// Waits in a loop of its own for a task's result, and then adds that to all.
+void poll(const ChipTaskArgs &run) {
+    const ChipTensor &all = run.tensor(0).ref();
+    add(all, &all, 3);
+    const volatile float *first = all.data_as<float>();
+    while (*first == 0 && !rt_is_fatal()) SPIN_WAIT_HINT();
+    add(all, &all, *first);
+}
+}
