@@ -85,6 +85,18 @@ impl HostPhase {
         PHASES[self as usize].1
     }
 
+    /// Whether it is one step of the orchestration, and so lies inside `HostOrch`.
+    pub const fn is_in_orchestration(self) -> bool {
+        matches!(
+            self,
+            Self::SubmitTask
+                | Self::AllocTensors
+                | Self::RecordNode
+                | Self::GraphSubmit
+                | Self::BuildDefinition
+        )
+    }
+
     fn from_name(name: &str) -> Result<Self, String> {
         if name == "record_in_graph_task" {
             return Ok(Self::RecordNode);
@@ -170,16 +182,31 @@ impl BindPass {
 
     /// Reads every pass in a file, in the file's order.
     pub fn read_all(path: &Path) -> Result<Vec<Self>, ReadError> {
-        let read = || -> io::Result<Vec<Self>> {
-            let text = BufReader::new(input::decode(File::open(path)?)?);
-            let passes = serde_json::Deserializer::from_reader(text).into_iter();
-            let passes: Vec<Self> = passes.collect::<Result<_, _>>().map_err(parse::explain)?;
-            if passes.is_empty() {
-                return Err(invalid_data("it is empty"));
+        match Self::read_up_to_a_cut(path)? {
+            (passes, None) => Ok(passes),
+            (_, Some(cut)) => Err(cut),
+        }
+    }
+
+    /// As [`read_all`](Self::read_all), but a last pass that is cut short, as a writer that died
+    /// leaves it, does not cost the others. The error for it comes with them.
+    pub fn read_up_to_a_cut(path: &Path) -> Result<(Vec<Self>, Option<ReadError>), ReadError> {
+        let named = |cause| ReadError::new(path, cause);
+        let text = File::open(path).and_then(input::decode).map_err(named)?;
+        let mut passes = Vec::new();
+        for pass in serde_json::Deserializer::from_reader(BufReader::new(text)).into_iter() {
+            match pass {
+                Ok(pass) => passes.push(pass),
+                Err(error) if error.is_eof() && !passes.is_empty() => {
+                    return Ok((passes, Some(named(parse::explain(error)))));
+                }
+                Err(error) => return Err(named(parse::explain(error))),
             }
-            Ok(passes)
-        };
-        read().map_err(|cause| ReadError::new(path, cause))
+        }
+        if passes.is_empty() {
+            return Err(named(invalid_data("it is empty")));
+        }
+        Ok((passes, None))
     }
 }
 
@@ -278,6 +305,14 @@ mod tests {
         let text = format!("{}\r\n{other}", written(|path| all.write(path)));
         let second = pass([(HostPhase::HostOrch, 0), (HostPhase::RecordNode, 5)]);
         assert_eq!(read(&text).unwrap(), [all, second]);
+    }
+
+    #[test]
+    fn a_cut_last_line_need_not_cost_the_others() {
+        let text = LINE.to_owned() + &LINE[..100];
+        let (passes, cut) = read_bytes(text.as_bytes(), BindPass::read_up_to_a_cut).unwrap();
+        assert_eq!(passes, read(LINE).unwrap());
+        assert!(cut.unwrap().to_string().contains("at line 2"));
     }
 
     #[test]

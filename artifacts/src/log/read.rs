@@ -1,21 +1,40 @@
-//! Finds spans in a log, wherever on a line they are and whatever surrounds them.
+//! Finds records in a log, wherever on a line they are and whatever surrounds them.
 //!
-//! The log is searched through a window of fixed size, so neither its length nor the length of a
-//! line is limited.
+//! The log is searched through a window of fixed size, so a line may be of any length.
 
 use std::io::{self, Read};
 
-use memchr::memmem::Finder;
-use rustc_hash::FxHashSet;
+use memchr::memmem::{self, Finder};
+use rustc_hash::FxHashMap;
 
-use super::record::{self, Ending, Flaw, Scratch};
-use super::{PREFIX_MARKER, SPAN_MARKER, Span};
-use crate::input;
+use super::record::{self, Ending, Flaw, Kind, Scratch};
+use super::{ANCHOR_MARKER, ColourFilter, PREFIX_MARKER, Record, SPAN_MARKER, Span};
+use crate::input::{self, invalid_data};
 
 const CHUNK_BYTES: u64 = 128 << 10;
 /// How far a record may reach past its marker. Writers stop at 512.
 const RECORD_BYTES: usize = 4096;
-const ESCAPE: u8 = 0x1b;
+const MARKERS: [(&str, Kind); 4] = [
+    (SPAN_MARKER, Kind::Span),
+    (ANCHOR_MARKER, Kind::Anchor),
+    ("] bind phase=", Kind::BindPhase),
+    ("[HOSTLOG_DROPS]", Kind::Drops),
+];
+/// What may follow a record on its line.
+const OPENINGS: [&str; 3] = [PREFIX_MARKER, SPAN_MARKER, ANCHOR_MARKER];
+
+/// Past these a log is refused, so that an endless input takes neither all time nor all memory.
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    pub(super) records: u64,
+    /// Text without a record in it.
+    pub(super) barren_bytes: u64,
+}
+
+const LIMITS: Limits = Limits {
+    records: 100_000_000,
+    barren_bytes: 4 << 30,
+};
 
 /// A number of like records, and where the first one is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,15 +57,32 @@ pub struct Skipped {
     pub ends_early: bool,
 }
 
-/// Calls `take` with each whole span in `log`, in order. Older span names are given their present
+/// Calls `take` with each whole record in `log`, in order. Older span names are given their present
 /// spelling. The log may be gzipped, in UTF-16, coloured, or wrapped in JSON strings.
+pub fn read_records(log: impl Read, mut take: impl FnMut(&Record<'_>)) -> io::Result<Skipped> {
+    read_within(LIMITS, input::decode(log)?, &mut take)
+}
+
+/// As [`read_records`], for the spans alone.
 pub fn read_spans(log: impl Read, mut take: impl FnMut(&Span<'_>)) -> io::Result<Skipped> {
-    let mut text = input::decode(log)?;
-    let mut scanner = Scanner::new();
+    read_records(log, |record| {
+        if let Record::Span(span) = record {
+            take(span);
+        }
+    })
+}
+
+pub(super) fn read_within(
+    limits: Limits,
+    mut text: impl Read,
+    take: &mut impl FnMut(&Record<'_>),
+) -> io::Result<Skipped> {
+    let finders = MARKERS.map(|(marker, _)| Finder::new(marker));
+    let mut scanner = Scanner::default();
     let mut colours = ColourFilter::default();
-    let mut window = Vec::new();
+    let (mut window, mut barren_bytes) = (Vec::new(), 0);
     loop {
-        let kept = window.len();
+        let (kept, records) = (window.len(), scanner.records);
         let at_end = match text.by_ref().take(CHUNK_BYTES).read_to_end(&mut window) {
             Ok(added) => added == 0,
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
@@ -55,8 +91,13 @@ pub fn read_spans(log: impl Read, mut take: impl FnMut(&Span<'_>)) -> io::Result
             }
             Err(error) => return Err(error),
         };
+        barren_bytes += (window.len() - kept) as u64;
         colours.strip(&mut window, kept);
-        let done = scanner.scan(&window, at_end, &mut take);
+        let done = scanner.scan(&finders, &window, at_end, take);
+        if scanner.records != records {
+            barren_bytes = 0;
+        }
+        limits.check(scanner.records, barren_bytes)?;
         if at_end {
             return Ok(scanner.skipped);
         }
@@ -64,141 +105,206 @@ pub fn read_spans(log: impl Read, mut take: impl FnMut(&Span<'_>)) -> io::Result
     }
 }
 
+impl Limits {
+    fn check(self, records: u64, barren_bytes: u64) -> io::Result<()> {
+        let problem = if records > self.records {
+            format!("it has over {} records; split it", self.records)
+        } else if barren_bytes > self.barren_bytes {
+            let mib = self.barren_bytes >> 20;
+            format!("{mib} MiB of it hold no record; if it is a log, filter it with grep")
+        } else {
+            return Ok(());
+        };
+        Err(invalid_data(problem))
+    }
+}
+
+#[derive(Default)]
 struct Scanner {
-    marker: Finder<'static>,
-    line: u64,
-    /// The current line has had a `"`, so a record on it may be inside a JSON string.
+    newlines: u64,
+    records: u64,
+    /// The current line has had a quote, so a record on it may be inside a string literal.
     in_string: bool,
-    /// Processes whose records still have the space that is written after `dur`.
-    unstripped: FxHashSet<u32>,
+    /// The text of a record in a string literal, without that literal's escapes.
+    unquoted: Vec<u8>,
+    spacing: Spacing,
     scratch: Scratch,
     skipped: Skipped,
 }
 
 impl Scanner {
-    fn new() -> Self {
-        Self {
-            marker: Finder::new(SPAN_MARKER),
-            line: 1,
-            in_string: false,
-            unstripped: FxHashSet::default(),
-            scratch: Scratch::default(),
-            skipped: Skipped::default(),
-        }
-    }
-
     /// Reads each record that is sure to be whole in `window`; returns the bytes done with.
-    fn scan(&mut self, window: &[u8], at_end: bool, take: &mut impl FnMut(&Span<'_>)) -> usize {
+    fn scan(
+        &mut self,
+        finders: &[Finder<'_>; MARKERS.len()],
+        window: &[u8],
+        at_end: bool,
+        take: &mut impl FnMut(&Record<'_>),
+    ) -> usize {
         let margin = if at_end { 0 } else { 2 * RECORD_BYTES };
         let limit = window.len().saturating_sub(margin);
+        let find = |which: usize, from: usize| {
+            let found = finders[which].find(&window[from..]);
+            found.map_or(usize::MAX, |offset| from + offset)
+        };
+        let mut next: [usize; MARKERS.len()] = std::array::from_fn(|which| find(which, 0));
         let mut done = 0;
-        while let Some(offset) = self.marker.find(&window[done..]) {
-            let marker = done + offset;
-            if marker >= limit {
-                break;
-            }
-            self.pass(&window[done..marker]);
-            done = marker + SPAN_MARKER.len();
-            let (text, ending) = self.delimit(&window[done..]);
-            self.record(text, ending, take);
+        while let Some((which, &at)) = next.iter().enumerate().min_by_key(|&(_, &at)| at)
+            && at < limit
+        {
+            let (marker, kind) = MARKERS[which];
+            // One marker may begin with the last byte of another.
+            self.pass(&window[done.min(at)..at]);
+            done = at + marker.len();
+            next[which] = find(which, done);
+            self.record(kind, &window[done..], take);
         }
         let limit = limit.max(done);
-        self.pass(&window[done..limit]);
+        let last_line = self.pass(&window[done..limit]);
+        if at_end && !self.in_string && opens_a_record(last_line) {
+            self.skip(Flaw::Damaged);
+        }
         limit
     }
 
-    fn pass(&mut self, text: &[u8]) {
+    /// Keeps count of lines and quotes in text between markers. Returns its last line.
+    fn pass<'a>(&mut self, text: &'a [u8]) -> &'a [u8] {
         let mut line = text;
-        for newline in memchr::memchr_iter(b'\n', text) {
-            self.line += 1;
-            self.in_string = false;
-            line = &text[newline + 1..];
-        }
-        self.in_string |= memchr::memchr(b'"', line).is_some();
-    }
-
-    /// The record at the start of `rest`. A writer escapes every byte that this stops at.
-    fn delimit<'a>(&self, rest: &'a [u8]) -> (&'a [u8], Ending) {
-        let reach = &rest[..rest.len().min(RECORD_BYTES)];
-        let mut text = &reach[..memchr::memchr3(b'\n', b'\r', b'[', reach).unwrap_or(reach.len())];
-        if self.in_string {
-            text = &text[..memchr::memchr2(b'"', b'\\', text).unwrap_or(text.len())];
-        }
-        let is_text = |byte: &u8| matches!(byte, b'\t' | b' '..=b'~');
-        // A fold has no early exit, so it is vectorised.
-        if !text.iter().fold(true, |all, byte| all & is_text(byte)) {
-            text = &text[..text.iter().take_while(|byte| is_text(byte)).count()];
-        }
-        let after = &rest[text.len()..];
-        let ending = match after.first() {
-            Some(b'\n' | b'\r' | b'"' | b'\\') => Ending::Line,
-            _ if after.starts_with(PREFIX_MARKER.as_bytes()) => Ending::NextRecord,
-            _ if after.starts_with(SPAN_MARKER.as_bytes()) => Ending::NextRecord,
-            _ => Ending::Abrupt,
-        };
-        (text, ending)
-    }
-
-    fn record(&mut self, text: &[u8], ending: Ending, take: &mut impl FnMut(&Span<'_>)) {
-        let tally = match record::parse(text, ending, &mut self.scratch) {
-            Ok(span) => {
-                let ends_in_dur = span.attributes.is_empty() && text.ends_with(b" ");
-                if ends_in_dur {
-                    self.unstripped.insert(span.pid);
-                }
-                // Digits right up to the line's end are whole only if all lines were trimmed.
-                let trimmed = span.attributes.is_empty() && !ends_in_dur;
-                if !(trimmed && self.unstripped.contains(&span.pid)) {
-                    return take(&span);
-                }
-                &mut self.skipped.damaged
+        for at in memchr::memchr3_iter(b'\n', b'"', b'\'', text) {
+            self.in_string = text[at] != b'\n';
+            if !self.in_string {
+                self.newlines += 1;
+                line = &text[at + 1..];
             }
-            Err(Flaw::NotARecord) => return,
-            Err(Flaw::Damaged) => &mut self.skipped.damaged,
-            Err(Flaw::UnknownVersion) => &mut self.skipped.unknown_version,
+        }
+        line
+    }
+
+    /// Reads the record at the start of `rest`.
+    fn record(&mut self, kind: Kind, rest: &[u8], take: &mut impl FnMut(&Record<'_>)) {
+        let reach = &rest[..rest.len().min(RECORD_BYTES)];
+        let mut text = up_to_a_break(reach);
+        let mut length = text.len();
+        if self.in_string {
+            length = unquote(text, &mut self.unquoted);
+            text = &self.unquoted;
+        }
+        let flaw = match record::parse(kind, text, ending(&rest[length..]), &mut self.scratch) {
+            Ok(record) if self.spacing.is_whole(&record, text, &reach[length..]) => {
+                self.records += 1;
+                return take(&record);
+            }
+            Ok(_) => Flaw::Damaged,
+            Err(flaw) => flaw,
+        };
+        self.skip(flaw);
+    }
+
+    fn skip(&mut self, flaw: Flaw) {
+        let tally = match flaw {
+            Flaw::NotARecord => return,
+            Flaw::Damaged => &mut self.skipped.damaged,
+            Flaw::UnknownVersion => &mut self.skipped.unknown_version,
         };
         let none_yet = Occurrences {
             count: 0,
-            first_line: self.line,
+            first_line: self.newlines + 1,
         };
         tally.get_or_insert(none_yet).count += 1;
     }
 }
 
-/// Removes ANSI control sequences, which may straddle chunks.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) enum ColourFilter {
-    #[default]
-    Text,
-    AfterEscape,
-    InSequence,
+/// The start of `text`, up to the first byte that a writer would have escaped.
+fn up_to_a_break(text: &[u8]) -> &[u8] {
+    let text = &text[..memchr::memchr3(b'\n', b'\r', b'[', text).unwrap_or(text.len())];
+    let is_text = |byte: &u8| matches!(byte, b'\t' | b' '..=b'~');
+    // A fold has no early exit, so it is vectorised.
+    if text.iter().fold(true, |all, byte| all & is_text(byte)) {
+        return text;
+    }
+    &text[..text.iter().take_while(|byte| is_text(byte)).count()]
 }
 
-impl ColourFilter {
-    /// Filters `window[from..]` in place.
-    pub(crate) fn strip(&mut self, window: &mut Vec<u8>, from: usize) {
-        if *self == Self::Text && memchr::memchr(ESCAPE, &window[from..]).is_none() {
-            return;
-        }
-        let mut kept = from;
-        for index in from..window.len() {
-            let byte = window[index];
-            *self = match (*self, byte) {
-                (_, ESCAPE) => Self::AfterEscape,
-                (Self::AfterEscape, b'[') | (Self::InSequence, b'0'..=b'?') => Self::InSequence,
-                (Self::InSequence, b'm' | b'K') => Self::Text,
-                (state, _) => {
-                    // No colour after all: a stray escape must not swallow the `[` of a marker.
-                    if state == Self::InSequence && kept < index {
-                        window[kept] = b'[';
-                        kept += 1;
-                    }
-                    window[kept] = byte;
-                    kept += 1;
-                    Self::Text
-                }
-            };
-        }
-        window.truncate(kept);
+/// Copies the start of a JSON string, up to its end or its first character that is not printable
+/// ASCII. Returns how many bytes of `quoted` that took.
+fn unquote(quoted: &[u8], plain: &mut Vec<u8>) -> usize {
+    let printable = |digits: &[u8]| {
+        let byte = u8::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?;
+        matches!(byte, b' '..=b'~').then_some(byte)
+    };
+    plain.clear();
+    let mut rest = quoted;
+    loop {
+        let run = memchr::memchr2(b'"', b'\\', rest).unwrap_or(rest.len());
+        plain.extend_from_slice(&rest[..run]);
+        rest = &rest[run..];
+        let escaped = match *rest {
+            [b'\\', byte @ (b'"' | b'\\' | b'/'), ..] => Some((byte, 2)),
+            [b'\\', b'u', b'0', b'0', high, low, ..] => printable(&[high, low]).zip(Some(6)),
+            _ => None,
+        };
+        let Some((byte, width)) = escaped else {
+            return quoted.len() - rest.len();
+        };
+        plain.push(byte);
+        rest = &rest[width..];
     }
+}
+
+fn ending(after: &[u8]) -> Ending {
+    match after.first() {
+        Some(b'\n' | b'\r' | b'"' | b'\\') => Ending::Line,
+        _ if OPENINGS.iter().any(|it| after.starts_with(it.as_bytes())) => Ending::NextRecord,
+        _ => Ending::Abrupt,
+    }
+}
+
+/// Whether the unfinished last line of a log is a record that was cut before its marker's end.
+fn opens_a_record(line: &[u8]) -> bool {
+    let line = &line[memchr::memrchr(b'\r', line).map_or(0, |at| at + 1)..];
+    let last = memchr::memrchr(b'[', line).map(|at| &line[at..]);
+    memmem::find(line, PREFIX_MARKER.as_bytes()).is_some()
+        || last.is_some_and(|last| OPENINGS.iter().any(|it| it.as_bytes().starts_with(last)))
+}
+
+/// Tells a line that was trimmed from one that was cut inside its duration.
+///
+/// Writers put a space after a duration. A line that ends in its digits is whole only if the other
+/// lines of its process have lost that space too.
+#[derive(Default)]
+struct Spacing {
+    /// Whether each process's lines have the space.
+    kept: FxHashMap<u32, bool>,
+    /// Whether the last line that could have had it did.
+    kept_lately: bool,
+}
+
+impl Spacing {
+    fn is_whole(&mut self, record: &Record<'_>, text: &[u8], after: &[u8]) -> bool {
+        let spaced = text.ends_with(b" ");
+        match *record {
+            Record::Span(Span {
+                pid,
+                attributes: "",
+                ..
+            }) => {
+                let kept = self.kept.entry(pid);
+                let kept = kept.or_insert_with(|| spaced || has_spaced_line(after, pid));
+                *kept |= spaced;
+                self.kept_lately = *kept;
+                spaced || !*kept
+            }
+            Record::BindPhase { attributes: "", .. } => spaced || !self.kept_lately,
+            _ => true,
+        }
+    }
+}
+
+fn has_spaced_line(text: &[u8], pid: u32) -> bool {
+    let opening = format!("{SPAN_MARKER} v=1 pid={pid} ");
+    memmem::find_iter(text, &opening).any(|at| {
+        let rest = &text[at + opening.len()..];
+        let record = up_to_a_break(rest);
+        record.ends_with(b" ") && ending(&rest[record.len()..]) == Ending::Line
+    })
 }

@@ -1,10 +1,9 @@
-//! Parses the text of one `[STRACE]` record.
-
-use std::str::FromStr;
+//! Parses the text that follows a record's marker.
 
 use simpler_abi::Nanos;
 
-use super::{DEVICE_CLOCK, Span, span_names};
+use super::span_names::{self, is_within};
+use super::{ClockAnchor, DEVICE_CLOCK, Record, Span};
 
 /// Older spellings of a name's first segments, and the present ones.
 const RENAMED: [(&str, &str); 6] = [
@@ -15,6 +14,17 @@ const RENAMED: [(&str, &str); 6] = [
     ("host", "node"),
     ("pod", "network1"),
 ];
+/// The first wall time with as many digits as today's.
+const YEAR_2001: Nanos = Nanos(10u64.pow(18));
+
+/// Which [`Record`] a marker announces.
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Span,
+    Anchor,
+    BindPhase,
+    Drops,
+}
 
 /// What follows a record's text.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,7 +37,7 @@ pub(super) enum Ending {
     Abrupt,
 }
 
-/// Why text after a marker gives no span.
+/// Why text after a marker gives no record.
 pub(super) enum Flaw {
     /// The marker is only mentioned.
     NotARecord,
@@ -44,88 +54,141 @@ pub(super) struct Scratch {
 
 /// `text` is the ASCII that follows the marker.
 pub(super) fn parse<'a>(
+    kind: Kind,
     text: &'a [u8],
     ending: Ending,
     scratch: &'a mut Scratch,
-) -> Result<Span<'a>, Flaw> {
-    let text = str::from_utf8(text).map_err(|_| Flaw::Damaged)?;
-    let opening = text.trim_ascii_start();
-    if !opening.starts_with("v=") {
-        let cut = ending != Ending::Line && "v=".starts_with(opening);
-        return Err(if cut { Flaw::Damaged } else { Flaw::NotARecord });
-    }
-    let mut fields = Fields(text);
-    if fields.number::<u32>("v=").ok_or(Flaw::Damaged)? != 1 {
-        return Err(Flaw::UnknownVersion);
-    }
-    let span = fields.span().ok_or(Flaw::Damaged)?;
-    let whole = match ending {
-        Ending::Line => true,
-        // A space is always written after `dur`; without it, more digits may have followed.
-        _ if fields.0.is_empty() => false,
-        Ending::NextRecord => true,
-        Ending::Abrupt if span.attributes.is_empty() => {
-            !span.name.contains(".runner_run.device_wall")
-        }
-        Ending::Abrupt => span.attributes.ends_with(DEVICE_CLOCK),
+) -> Result<Record<'a>, Flaw> {
+    let mut fields = Fields(str::from_utf8(text).map_err(|_| Flaw::Damaged)?);
+    let record = match kind {
+        Kind::Span => fields.version_1(ending)?.span(ending, scratch),
+        Kind::Anchor => fields.version_1(ending)?.anchor(ending),
+        Kind::BindPhase => fields.bind_phase(ending),
+        Kind::Drops => fields.version_1(ending)?.drops(),
     };
-    if !whole {
-        return Err(Flaw::Damaged);
-    }
-    Ok(Span {
-        name: present_name(span.name, &mut scratch.name),
-        attributes: unescape(span.attributes, &mut scratch.attributes),
-        ..span
-    })
+    record.ok_or(Flaw::Damaged)
 }
 
 /// The part of a record that is still to be read.
 struct Fields<'a>(&'a str);
 
 impl<'a> Fields<'a> {
-    fn span(&mut self) -> Option<Span<'a>> {
-        Some(Span {
-            pid: self.number("pid=")?,
-            tid: self.number("tid=")?,
-            inv: self.number("inv=")?,
-            hid: u64::from_str_radix(self.value("hid=")?, 16).ok()?,
-            depth: self.number("depth=")?,
-            name: self.value("name=")?,
-            ts: Nanos(self.number("ts=")?),
-            dur: Nanos(self.number("dur=")?),
-            attributes: self.0.trim_ascii(),
+    fn version_1(&mut self, ending: Ending) -> Result<&mut Self, Flaw> {
+        if self.after(b"v=").is_none() {
+            let opening = self.0.trim_ascii_start();
+            let cut = opening == "v" || (opening.is_empty() && ending != Ending::Line);
+            return Err(if cut { Flaw::Damaged } else { Flaw::NotARecord });
+        }
+        match self.number(b"v=") {
+            Some(1u64) => Ok(self),
+            Some(_) => Err(Flaw::UnknownVersion),
+            None => Err(Flaw::Damaged),
+        }
+    }
+
+    fn span(&mut self, ending: Ending, scratch: &'a mut Scratch) -> Option<Record<'a>> {
+        let span = Span {
+            pid: self.number(b"pid=")?,
+            tid: self.number(b"tid=")?,
+            inv: self.number(b"inv=")?,
+            hid: u64::from_str_radix(self.value(b"hid=")?, 16).ok()?,
+            depth: self.number(b"depth=")?,
+            name: present_name(self.value(b"name=")?, &mut scratch.name),
+            ts: Nanos(self.number(b"ts=")?),
+            dur: Nanos(self.number(b"dur=")?),
+            attributes: unescape(self.attributes(ending)?, &mut scratch.attributes),
+        };
+        let on_device = || is_within(span.name, span_names::DEVICE_WALL);
+        let whole = match (span.attributes, ending) {
+            (DEVICE_CLOCK, _) | ("", Ending::Line) => true,
+            // These always have attributes.
+            ("", _) => !on_device() && !span_names::is_host_level(span.name),
+            (attributes, Ending::Abrupt) => attributes.ends_with(DEVICE_CLOCK),
+            (attributes, _) => !(DEVICE_CLOCK.starts_with(attributes) && on_device()),
+        };
+        whole.then_some(Record::Span(span))
+    }
+
+    fn anchor(&mut self, ending: Ending) -> Option<Record<'a>> {
+        let anchor = ClockAnchor {
+            pid: self.number(b"pid=")?,
+            mono: Nanos(self.number(b"mono_ns=")?),
+            wall: Nanos(self.number(b"wall_ns=")?),
+        };
+        (ending == Ending::Line || anchor.wall >= YEAR_2001).then_some(Record::Anchor(anchor))
+    }
+
+    fn bind_phase(&mut self, ending: Ending) -> Option<Record<'a>> {
+        Some(Record::BindPhase {
+            phase: self.value(b"")?,
+            start: Nanos(self.number(b"start_ns=")?),
+            dur: Nanos(self.number(b"dur_ns=")?),
+            attributes: self
+                .attributes(ending)
+                .filter(|_| ending != Ending::Abrupt)?,
         })
     }
 
-    #[inline]
-    fn number<T: FromStr>(&mut self, key: &str) -> Option<T> {
-        self.value(key)?.parse().ok()
+    fn drops(&mut self) -> Option<Record<'a>> {
+        let pid = self.number(b"pid=")?;
+        self.value(b"new=")?;
+        let total = self.number(b"total=")?;
+        (!self.0.is_empty()).then_some(Record::Drops { pid, total })
+    }
+
+    /// A space is always written after a duration; without it, more digits may have followed.
+    fn attributes(&self, ending: Ending) -> Option<&'a str> {
+        (ending == Ending::Line || !self.0.is_empty()).then(|| self.0.trim_ascii())
     }
 
     #[inline]
-    fn value(&mut self, key: &str) -> Option<&'a str> {
-        let rest = self.0.trim_ascii_start().strip_prefix(key)?;
-        let length = rest.bytes().position(|byte| byte <= b' ');
+    fn number<T: TryFrom<u64>, const N: usize>(&mut self, key: &[u8; N]) -> Option<T> {
+        let rest = self.after(key)?;
+        let (mut number, mut digits) = (0u64, 0);
+        while let Some(&byte @ b'0'..=b'9') = rest.as_bytes().get(digits) {
+            number = number.wrapping_mul(10).wrapping_add((byte - b'0').into());
+            digits += 1;
+        }
+        self.0 = &rest[digits..];
+        // Up to 19 digits cannot have wrapped.
+        if digits == 0 || digits > 19 {
+            number = rest[..digits].parse().ok()?;
+        }
+        let ends = matches!(self.0.as_bytes(), [] | [b' ' | b'\t', ..]);
+        number.try_into().ok().filter(|_| ends)
+    }
+
+    #[inline]
+    fn value<const N: usize>(&mut self, key: &[u8; N]) -> Option<&'a str> {
+        let rest = self.after(key)?;
+        let length = memchr::memchr2(b' ', b'\t', rest.as_bytes());
         let (value, rest) = rest.split_at(length.unwrap_or(rest.len()));
         self.0 = rest;
         (!value.is_empty()).then_some(value)
     }
+
+    /// What follows `key`, if that comes next. Its fixed length makes the comparison one step.
+    #[inline]
+    fn after<const N: usize>(&self, key: &[u8; N]) -> Option<&'a str> {
+        let rest = self.0.trim_ascii_start();
+        (rest.as_bytes().first_chunk() == Some(key)).then(|| &rest[N..])
+    }
 }
 
 fn present_name<'a>(written: &'a str, scratch: &'a mut String) -> &'a str {
-    let renamed = RENAMED.iter().find(|(old, _)| {
-        let rest = written.strip_prefix(old);
-        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-    });
-    let Some((old, new)) = renamed else {
+    let first = written.as_bytes().first();
+    let mut candidates = RENAMED.iter().filter(|it| it.0.as_bytes().first() == first);
+    let Some((old, new)) = candidates.find(|(old, _)| is_within(written, old)) else {
         return unescape(written, scratch);
     };
-    *scratch = format!("{new}{}", unescape(&written[old.len()..], scratch));
+    scratch.clear();
+    scratch.push_str(new);
+    scratch.push_str(unescape(&written[old.len()..], &mut String::new()));
     scratch
 }
 
 fn unescape<'a>(written: &'a str, scratch: &'a mut String) -> &'a str {
-    if !written.contains('%') {
+    if memchr::memchr(b'%', written.as_bytes()).is_none() {
         return written;
     }
     let decoded = percent_encoding::percent_decode_str(written);

@@ -34,3 +34,15 @@ pub const ORCH: &str = "chip.run.runner_run.device_wall.orch";
 pub const SCHED: &str = "chip.run.runner_run.device_wall.sched";
 /// Depth 1: the point from which the next run may launch.
 pub const CLAIM_RELEASE: &str = "chip.run.claim_release";
+
+/// Whether `name` is `ancestor` or a span under it.
+pub fn is_within(name: &str, ancestor: &str) -> bool {
+    let rest = name.strip_prefix(ancestor);
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+/// Whether `name` is a span of a host's scheduler (L3), or of a network of hosts (L4 and above).
+pub fn is_host_level(name: &str) -> bool {
+    let levels = ["node", "network1", "network2", "network3"];
+    levels.iter().any(|level| is_within(name, level))
+}

@@ -41,6 +41,9 @@ fn surroundings_do_not_change_the_spans() {
         each_line(|line| format!("2026-01-02T03:04:05Z [rank0] {line}\n")),
         each_line(|line| format!("\x1b[32m{line}\x1b[0m\n")),
         each_line(|line| format!("{{\"log\":\"{line}\\n\",\"stream\":\"stderr\"}}\n")),
+        each_line(|line| format!("{{\"log\":\"{}\"}}\n", line.replace('=', "\\u003d"))),
+        each_line(|line| format!("{line}\x1b(B\x1b[m\n")),
+        format!("E   stderr=b'{}'\n", LOG.replace('\n', "\\n")),
         each_line(|line| format!("\0\u{1}é{line}\n")),
     ] {
         assert_eq!(
@@ -70,8 +73,96 @@ fn a_log_cut_anywhere_is_never_misread() {
         let (spans, skipped) = read(cut);
         assert_eq!(spans, SPANS[..spans.len()], "{cut}");
         let reported = skipped.damaged.map_or(0, |damaged| damaged.count) as usize;
-        assert_eq!(spans.len() + reported, cut.matches("[STRACE]").count());
+        assert_eq!(spans.len() + reported, cut.lines().count(), "{cut}");
     }
+}
+
+#[test]
+fn a_record_cut_anywhere_before_more_of_the_log_is_never_misread() {
+    for length in 0..LOG.len() {
+        for joint in ["", "\n", "\r\n", "\0\0", "Killed\n"] {
+            let log = format!("{}{joint}{LOG}", &LOG[..length]);
+            let (spans, _) = read(&log);
+            let (before, after) = spans.split_at(spans.len() - SPANS.len());
+            assert_eq!(after, SPANS, "{log}");
+            for (found, written) in before.iter().zip(SPANS) {
+                // Text that ends a line cannot be told from attributes.
+                assert!(
+                    found.split(' ').take(2).eq(written.split(' ').take(2)),
+                    "{log}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn anchors_bind_phases_and_drops_are_read_unless_cut() {
+    let log = "\
+[mono_ns=1][T0x1][TIMING] clock_anchor: [CLOCK_ANCHOR] v=1 pid=7 mono_ns=5 wall_ns=1800000000123456789
+[mono_ns=2][T0x1][TIMING] f: [a.cpp:3] bind phase=gm_heap start_ns=10 dur_ns=240 \n\
+[mono_ns=3][T0x1][TIMING] f: [a.cpp:3] bind phase=args start_ns=20 dur_ns=15 bytes=64
+[mono_ns=4][T0x1][ERROR] host_log_drops: [HOSTLOG_DROPS] v=1 pid=7 new=2 total=12 queue_full=12
+";
+    let phase = |phase, start, dur, attributes| Record::BindPhase {
+        phase,
+        start: Nanos(start),
+        dur: Nanos(dur),
+        attributes,
+    };
+    let written = [
+        Record::Anchor(ClockAnchor {
+            pid: 7,
+            mono: Nanos(5),
+            wall: Nanos(1_800_000_000_123_456_789),
+        }),
+        phase("gm_heap", 10, 240, ""),
+        phase("args", 20, 15, "bytes=64"),
+        Record::Drops { pid: 7, total: 12 },
+    ];
+    let count = |log: &str| {
+        let mut count = 0;
+        let skipped = read_records(log.as_bytes(), |record| {
+            assert_eq!(*record, written[count], "{log}");
+            count += 1;
+        });
+        count + usize::from(skipped.unwrap().damaged.is_some())
+    };
+    assert_eq!(count(&log.replace('\n', "")), written.len());
+    for length in 0..=log.len() {
+        assert_eq!(count(&log[..length]), log[..length].lines().count());
+    }
+}
+
+#[test]
+fn attributes_survive_a_json_string() {
+    let line = r#"[STRACE] v=1 pid=1 tid=1 inv=0 hid=0 depth=0 name=ext.a.b ts=1 dur=2 k="a\b<""#;
+    let wrapped = serde_json::json!({ "log": line }).to_string();
+    let (spans, _) = read(wrapped.replace('<', "\\u003c"));
+    assert_eq!(spans, [r#"ext.a.b 2 k="a\b<""#]);
+}
+
+#[test]
+fn a_number_that_does_not_fit_or_has_a_sign_is_skipped() {
+    for dur in ["18446744073709551616", "-1", "+1", "1e3", ""] {
+        let (spans, skipped) = read(LOG.replace("dur=250", &format!("dur={dur}")));
+        assert_eq!(spans, SPANS[1..]);
+        assert_eq!(skipped.damaged.unwrap().count, 1);
+    }
+}
+
+#[test]
+fn an_endless_input_is_refused() {
+    let limits = read::Limits {
+        records: 100,
+        barren_bytes: 1 << 20,
+    };
+    let refusal = |text: &mut dyn std::io::Read| {
+        let result = read::read_within(limits, text, &mut |_| ());
+        result.unwrap_err().to_string()
+    };
+    assert!(refusal(&mut std::io::repeat(0)).starts_with("1 MiB of it hold no record"));
+    assert!(refusal(&mut LOG.repeat(34).as_bytes()).contains("over 100 records"));
 }
 
 #[test]
@@ -147,7 +238,13 @@ proptest! {
 
     #[test]
     fn damage_costs_only_the_records_it_touches(bytes in damaged(LOG.to_owned())) {
-        let (spans, _) = read([&bytes, &b"\n"[..], LOG.as_bytes()].concat());
+        let (spans, _) = read([LOG.as_bytes(), &bytes, b"\n", LOG.as_bytes()].concat());
+        prop_assert_eq!(&spans[..3], SPANS);
         prop_assert_eq!(&spans[spans.len() - 3..], SPANS);
+        let lines: Vec<_> = bytes.split_inclusive(|&byte| byte == b'\n').collect();
+        for (line, span) in LOG.split_inclusive('\n').zip(SPANS) {
+            let copies = spans.iter().filter(|found| *found == span).count();
+            prop_assert!(copies >= 2 + usize::from(lines.contains(&line.as_bytes())));
+        }
     }
 }
