@@ -2,7 +2,7 @@
 //!
 //! Every analysis is load, compute, render:
 //!
-//! 1. [`Capture`] loads a swimlane with its graph and names; [`Runs`] loads a log.
+//! 1. [`Capture`] loads a swimlane with its graph and names; `Runs` and `SpanLog` load logs.
 //! 2. A module named after its command computes a serialisable report. Times in it are integers,
 //!    and a figure that was not measured is absent.
 //! 3. The report's `Display` is its text.
@@ -16,6 +16,7 @@ pub mod core_swimlane;
 pub mod device_log;
 pub mod dump_viewer;
 mod error;
+mod host_lanes;
 mod locate;
 mod mean;
 mod names;
@@ -23,6 +24,7 @@ mod overhead;
 pub mod pmu;
 mod runs;
 pub mod scope_stats_plot;
+mod span_log;
 pub mod strace_timing;
 pub mod swimlane_converter;
 mod task_graph;
@@ -32,5 +34,4 @@ mod trace;
 pub use capture::{Capture, Sources};
 pub use error::Error;
 pub use mean::Mean;
-pub use runs::Runs;
 pub use trace::{TraceCounts, Window};

@@ -49,6 +49,23 @@ pub(crate) fn log(input: &Path) -> Result<PathBuf, Error> {
     })
 }
 
+/// The logs that `input` is or holds: the usual one and those of single processes, if it has any.
+pub(crate) fn logs(input: &Path) -> Result<Vec<PathBuf>, Error> {
+    let mut logs = matching(input, "host.", ".log");
+    logs.sort();
+    if logs.is_empty() {
+        return Ok(vec![log(input)?]);
+    }
+    logs.extend(file_in(input, file_names::LOG));
+    Ok(logs)
+}
+
+/// The host phase records that `input` is or holds.
+pub(crate) fn host_phases(input: &Path) -> Result<PathBuf, Error> {
+    let flag = "--runtime host_build_graph and SIMPLER_HBG_HOST_PHASE_RECORDS_ENABLE=1";
+    named(input, &[file_names::HOST_PHASES], flag)
+}
+
 /// The counters that `input` is or holds.
 pub(crate) fn pmu(input: &Path) -> Result<PathBuf, Error> {
     named(input, &[file_names::PMU], "--enable-pmu")

@@ -377,7 +377,7 @@ fn a_trace_on_stdout_is_not_mixed_with_the_report() {
 
 #[test]
 fn bad_files_exit_1_and_bad_usage_exits_2() {
-    let later_version = run_span(1, 1).replace("v=1 pid", "v=2 pid");
+    let later_version = "[STRACE] v=2 pid=1\n";
     let folder = Folder::with(&[
         ("good.json", &swimlane(1)),
         ("deps.json", &deps()),
@@ -415,33 +415,6 @@ fn bad_files_exit_1_and_bad_usage_exits_2() {
     ] {
         folder.run(args).tells(code, expected);
     }
-}
-
-/// A whole run that took this many microseconds.
-fn run_span(inv: u64, micros: u64) -> String {
-    format!(
-        "[STRACE] v=1 pid=1 tid=1 inv={inv} hid=ab depth=0 name=chip.run ts=0 dur={micros}000 \n"
-    )
-}
-
-#[test]
-fn a_log_is_found_in_its_folder_and_gives_either_report() {
-    let folder = Folder::with(&[("run.log", &(run_span(1, 100) + &run_span(2, 300)))]);
-    folder
-        .run(&[TIMING, "."])
-        .prints("chip.run 2 200.0 100.0 300.0");
-    let table = folder.run(&["strace_timing", "run.log", "--rounds-table"]);
-    table.prints("Avg Host: 200.0 us (2 rounds)");
-}
-
-#[test]
-fn a_cut_record_on_stdin_is_skipped_with_its_line() {
-    let log = run_span(1, 100) + run_span(2, 300).trim_end_matches(['0', ' ', '\n']);
-    let folder = Folder::with(&[("a.log", &log)]);
-    let stdin = fs::File::open(folder.0.path().join("a.log")).unwrap();
-    let report = outcome(folder.command(&[TIMING, "-"]).stdin(stdin));
-    report.prints("chip.run 1 100.0 100.0 100.0");
-    report.tells(0, "warning: stdin:2: a [STRACE] record is cut");
 }
 
 #[test]

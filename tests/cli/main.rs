@@ -10,6 +10,7 @@ mod pmu;
 mod run;
 mod runtimes;
 mod scope_stats;
+mod strace_timing;
 
 use std::fs;
 use std::process::Command;

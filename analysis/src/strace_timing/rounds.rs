@@ -4,11 +4,12 @@ use std::fmt::{self, Display};
 
 use serde::Serialize;
 use simpler_abi::Nanos;
-use simpler_artifacts::log::span_names;
+use simpler_artifacts::log::span_names::{DEVICE_WALL, ORCH, RUN, SCHED};
 
-use crate::runs::Invocation;
-use crate::text::{Align, Table, counted, figure, micros};
-use crate::{Mean, Runs};
+use super::micros::Micros;
+use crate::Mean;
+use crate::runs::{Invocation, Runs};
+use crate::text::{Align, Table, counted};
 
 /// A trimmed mean drops this many runs at each end.
 const TRIMMED: usize = 10;
@@ -17,19 +18,19 @@ const HEADINGS: [&str; 5] = ["Host", "Device", "Effective", "Orch", "Sched"];
 /// Every run of the callable that ran most often.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct RoundsReport {
+pub struct RoundsTable {
     /// By process, then in the order they ran.
     pub rounds: Vec<Round>,
     /// Over all rounds.
     pub means: Columns<Mean>,
+    /// The same, in microseconds.
+    pub avg_us: Columns<Option<f64>>,
     /// Without each column's 10 lowest and 10 highest. Empty unless it has more than 20 values.
     pub trimmed_means: Columns<Mean>,
     /// Over each process's rounds.
     pub processes: Vec<Averages>,
     /// Runs of other callables, which the report leaves out.
     pub other_runs: usize,
-    /// Spans that are part of no run, which it leaves out too.
-    pub other_spans: usize,
 }
 
 /// One run.
@@ -38,6 +39,8 @@ pub struct RoundsReport {
 pub struct Round {
     /// Its process.
     pub pid: u32,
+    /// The process's run counter.
+    pub inv: u64,
     /// Its times in nanoseconds. A run that never finished has no `host`.
     pub times_ns: Columns<Option<u64>>,
 }
@@ -90,58 +93,53 @@ impl<T> Columns<T> {
     }
 }
 
-impl RoundsReport {
-    /// Computes the report.
-    pub fn new(runs: &Runs) -> Self {
+impl RoundsTable {
+    pub(super) fn new(runs: &Runs) -> Self {
         let mut callables = runs.by_callable();
-        let mut other_spans = runs.host_level_spans();
         for (_, invocations) in &mut callables {
-            let others = invocations.extract_if(.., |invocation| !runs.is_run(invocation));
-            other_spans += others.map(|other| other.spans.len()).sum::<usize>();
+            invocations.retain(|invocation| runs.is_run(invocation));
         }
         let all_runs: usize = callables.iter().map(|(_, runs)| runs.len()).sum();
         // Reversed, so that the first of equals wins.
         let most = callables.iter().rev().max_by_key(|(_, runs)| runs.len());
         let invocations = most.into_iter().flat_map(|(_, runs)| runs);
-        let rounds: Vec<_> = invocations.map(|run| Round::new(runs, run)).collect();
+        let rounds = rounds(runs, invocations.copied());
         let processes = rounds
             .chunk_by(|a, b| a.pid == b.pid)
             .map(|rounds| Averages {
                 pid: rounds[0].pid,
                 means: means(rounds, 0),
             });
+        let all = means(&rounds, 0);
         Self {
-            means: means(&rounds, 0),
+            means: all,
+            avg_us: Columns::from_array(all.into_array().map(Mean::micros)),
             trimmed_means: means(&rounds, TRIMMED),
             processes: processes.collect(),
             other_runs: all_runs - rounds.len(),
-            other_spans,
             rounds,
         }
     }
 }
 
-impl Round {
-    fn new(runs: &Runs, invocation: &Invocation) -> Self {
-        let span = |name| runs.span(invocation, name);
-        let duration = |name| span(name).map(|span| span.dur.0);
-        let working = [span(span_names::ORCH), span(span_names::SCHED)]
-            .into_iter()
-            .flatten();
-        let window = working
-            .map(|span| (span.ts.0, span.ts.0.saturating_add(span.dur.0)))
-            .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        Self {
-            pid: invocation.pid,
-            times_ns: Columns {
-                host: duration(span_names::RUN),
-                device: duration(span_names::DEVICE_WALL),
-                effective: window.map(|(start, end)| end - start),
-                orch: duration(span_names::ORCH),
-                sched: duration(span_names::SCHED),
-            },
-        }
-    }
+fn rounds<'a>(runs: &Runs, invocations: impl Iterator<Item = &'a Invocation>) -> Vec<Round> {
+    let [host, device, orch, sched] = [RUN, DEVICE_WALL, ORCH, SCHED].map(|name| {
+        let span = runs.spans_named(name);
+        move |run: &Invocation| span(run).map(|span| span.dur.0)
+    });
+    let effective = runs.effective_times();
+    let rounds = invocations.map(|run| Round {
+        pid: run.pid,
+        inv: run.inv,
+        times_ns: Columns {
+            host: host(run),
+            device: device(run),
+            effective: effective(run).map(|time| time.0),
+            orch: orch(run),
+            sched: sched(run),
+        },
+    });
+    rounds.collect()
 }
 
 /// Each column's mean, without its `trimmed` lowest and highest values.
@@ -151,17 +149,16 @@ fn means(rounds: &[Round], trimmed: usize) -> Columns<Mean> {
             .iter()
             .filter_map(|round| round.times_ns.into_array()[column]);
         let mut values: Vec<_> = values.map(Nanos).collect();
-        values.sort_unstable();
+        if trimmed != 0 {
+            values.sort_unstable();
+        }
         values.truncate(values.len().saturating_sub(trimmed));
         values.into_iter().skip(trimmed).collect()
     }))
 }
 
-impl Display for RoundsReport {
+impl Display for RoundsTable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.rounds.is_empty() {
-            return super::explain_no_runs(f, self.other_spans);
-        }
         write!(f, "{}", self.table())?;
         self.write_averages(f)?;
         self.write_trimmed_averages(f)?;
@@ -184,7 +181,7 @@ impl Display for RoundsReport {
     }
 }
 
-impl RoundsReport {
+impl RoundsTable {
     /// The values of the columns that are shown: Host, and any that some round has.
     fn shown<T>(&self, values: [T; 5]) -> impl Iterator<Item = T> {
         let columns = values.into_iter().zip(self.means.into_array()).enumerate();
@@ -206,8 +203,7 @@ impl RoundsReport {
                 .chain(figures)
                 .chain(pid),
         );
-        let mut row = |name: &dyn Display, times: [Option<f64>; 5], pid: u32| {
-            let times = times.map(|time| figure(time, 1));
+        let mut row = |name: &dyn Display, times: [Micros; 5], pid: u32| {
             let mut cells = vec![name];
             cells.extend(
                 self.shown(times.each_ref())
@@ -221,16 +217,12 @@ impl RoundsReport {
             for (number, round) in rounds.iter().enumerate() {
                 row(
                     &number,
-                    round.times_ns.into_array().map(|time| time.map(micros)),
+                    round.times_ns.into_array().map(Micros::of),
                     round.pid,
                 );
             }
             if several && rounds.len() > 1 {
-                row(
-                    &"mean",
-                    process.means.into_array().map(Mean::micros),
-                    process.pid,
-                );
+                row(&"mean", process.means.into_array().map(Micros), process.pid);
             }
         }
         table
@@ -242,7 +234,7 @@ impl RoundsReport {
         let means = self.shown(self.means.into_array());
         for (column, (name, mean)) in self.shown(HEADINGS).zip(means).enumerate() {
             let separator = if column == 0 { "  " } else { "  |  " };
-            write!(f, "{separator}Avg {name}: {} us", figure(mean.micros(), 1))?;
+            write!(f, "{separator}Avg {name}: {} us", Micros(mean))?;
             if name == "Device" {
                 write!(f, " [{}/{rounds}]", mean.count)?;
             }
@@ -252,12 +244,12 @@ impl RoundsReport {
 
     fn write_trimmed_averages(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Columns { host, device, .. } = self.trimmed_means;
-        let Some(host_micros) = host.micros() else {
+        if host.count == 0 {
             return Ok(());
-        };
-        write!(f, "  Trimmed Avg Host: {host_micros:.1} us")?;
-        if let Some(device_micros) = device.micros() {
-            write!(f, "  |  Trimmed Avg Device: {device_micros:.1} us")?;
+        }
+        write!(f, "  Trimmed Avg Host: {} us", Micros(host))?;
+        if device.count != 0 {
+            write!(f, "  |  Trimmed Avg Device: {} us", Micros(device))?;
         }
         writeln!(
             f,

@@ -1,0 +1,32 @@
+//! Prints a time in microseconds with one decimal, exactly at any magnitude.
+
+use std::fmt::{self, Display};
+
+use simpler_abi::Nanos;
+
+use crate::Mean;
+
+/// A mean or a single time, or `-` if nothing was measured.
+#[derive(Clone, Copy)]
+pub(super) struct Micros(pub(super) Mean);
+
+impl Micros {
+    pub(super) fn of(nanos: Option<u64>) -> Self {
+        Self(nanos.map(Nanos).into_iter().collect())
+    }
+}
+
+impl Display for Micros {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(rough) = self.0.micros() else {
+            return f.write_str("-");
+        };
+        let (total, tenth) = (self.0.total_ns, i128::from(self.0.count) * 100);
+        // A tie goes the way that its double does, to agree with scripts that print the JSON.
+        if 2 * (total % tenth) == tenth && total < 1 << 50 {
+            return write!(f, "{rough:.1}");
+        }
+        let tenths = (total + tenth / 2) / tenth;
+        write!(f, "{}.{}", tenths / 10, tenths % 10)
+    }
+}
