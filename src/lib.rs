@@ -19,6 +19,9 @@ mod callable;
 #[doc(hidden)]
 pub mod cli;
 mod platform;
+mod runnable;
+#[doc(hidden)]
+pub mod scene;
 mod sources;
 
 pub use half::{bf16, f16};

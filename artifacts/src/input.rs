@@ -74,6 +74,24 @@ pub(crate) fn decode<'a>(raw: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> 
     Ok(Box::new(builder.encoding(Some(encoding)).build(text)))
 }
 
+/// All of a small file that a person has written.
+pub fn read_text(path: &Path) -> Result<String, ReadError> {
+    const MOST_BYTES: usize = 16 << 20;
+    let read = || {
+        let mut bytes = Vec::new();
+        let mut text = decode(File::open(path)?)?.take(MOST_BYTES as u64 + 1);
+        if text.read_to_end(&mut bytes)? > MOST_BYTES {
+            return Err(invalid_data("it is larger than 16 MiB"));
+        }
+        String::from_utf8(bytes).map_err(|error| {
+            let good = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = good.split(|&byte| byte == b'\n').count();
+            invalid_data(format!("line {line}: it is not UTF-8 text"))
+        })
+    };
+    read().map_err(|cause| ReadError::new(path, cause))
+}
+
 /// Hands each line of a file that is not blank to `take`, trimmed of all but tabs. A problem that
 /// it returns is reported with the line's number.
 pub(crate) fn each_line(

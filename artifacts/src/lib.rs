@@ -23,5 +23,5 @@ pub mod tensor_file;
 #[cfg(test)]
 mod trials;
 
-pub use input::ReadError;
+pub use input::{ReadError, read_text};
 pub use provenance::Provenance;

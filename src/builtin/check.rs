@@ -46,25 +46,24 @@ impl Verdict {
         }
     }
 
+    /// Counts a value as wrong by `error`.
     #[cold]
-    fn reject(
+    pub(crate) fn reject(
         &mut self,
         position: usize,
         (found, expected): (&dyn ToString, &dyn ToString),
         error: f64,
     ) {
-        let (found, expected) = (found.to_string(), expected.to_string());
-        let worst = Some(Mismatch {
-            position,
-            found,
-            expected,
-            error,
-        });
-        self.merge(Self {
-            wrong: 1,
-            worst,
-            ..Self::default()
-        });
+        self.wrong += 1;
+        let is_worse = |worst: &Mismatch| error.total_cmp(&worst.error).is_gt();
+        if self.worst.as_ref().is_none_or(is_worse) {
+            self.worst = Some(Mismatch {
+                position,
+                found: found.to_string(),
+                expected: expected.to_string(),
+                error,
+            });
+        }
     }
 
     fn merge(&mut self, other: Self) {
@@ -72,11 +71,16 @@ impl Verdict {
         self.wrong += other.wrong;
         self.largest_error = self.largest_error.max(other.largest_error);
         let both = other.worst.into_iter().chain(self.worst.take());
-        self.worst = both.max_by(|a, b| a.error.total_cmp(&b.error));
+        // Of equals the first is kept, whichever thread met it.
+        self.worst = both.max_by(|a, b| {
+            a.error
+                .total_cmp(&b.error)
+                .then(b.position.cmp(&a.position))
+        });
     }
 
     /// Judges `parts` independent parts of an output, on all CPUs.
-    pub(super) fn of_parts(
+    pub(crate) fn of_parts(
         parts: usize,
         bar: &ProgressBar,
         judge: impl Fn(usize, &mut Self) + Sync,

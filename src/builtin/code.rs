@@ -15,9 +15,7 @@ impl Workload {
         );
         #[cfg(feature = "onboard")]
         if !platform.is_simulated() {
-            // Without CANN there can be no images, so that is the error to give.
-            simpler_onboard::survey::require_cann()?;
-            let images = simpler_onboard::Images::find()?;
+            let images = crate::runnable::images()?;
             let add = |callable: Callable, &(id, kernel, kind, _)| {
                 // SAFETY: it is built from `workloads/cce`, to do what the kernel of its name does.
                 unsafe {

@@ -9,6 +9,7 @@ use simpler_artifacts::tensor_file::{self, Array};
 
 use super::{Port, Workload};
 use crate::cli::{Usage, tell};
+use crate::runnable::position;
 
 /// A settled size, and what settled it.
 #[derive(Debug)]
@@ -31,34 +32,8 @@ fn find<T>(
     known: &'static [T],
     name_of: impl Fn(&T) -> &'static str,
 ) -> Result<&'static T, Usage> {
-    known
-        .iter()
-        .find(|item| name_of(item) == name)
-        .ok_or_else(|| {
-            let names: Vec<_> = known.iter().map(name_of).collect();
-            let names = if names.is_empty() {
-                "none".to_owned()
-            } else {
-                names.join(", ")
-            };
-            Usage(format!(
-                "{} has no {name:?} for {flag}; it has {names}",
-                workload.program.name
-            ))
-        })
-}
-
-impl Workload {
-    /// Checks a name given to `--save`.
-    pub(crate) fn check_output(&'static self, name: &str) -> Result<(), Usage> {
-        find(
-            self,
-            ("--save", name),
-            std::slice::from_ref(&self.output),
-            |port| port.name,
-        )
-        .map(drop)
-    }
+    let names = known.iter().map(name_of);
+    Ok(&known[position(workload.program.name, (flag, name), names)?])
 }
 
 impl Inputs {

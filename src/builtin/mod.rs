@@ -6,6 +6,7 @@ mod inputs;
 mod matmul;
 mod mixed;
 mod paged_attention;
+mod runnable;
 mod synthetic;
 mod vector;
 

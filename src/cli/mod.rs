@@ -6,6 +6,7 @@ mod doctor;
 mod dump_viewer;
 mod list;
 mod logger;
+mod new;
 mod pmu;
 mod run;
 mod scope_stats_plot;
@@ -20,6 +21,8 @@ use std::io::{self, BufWriter, Write};
 use anyhow::Context;
 use clap::{Parser, Subcommand};
 use simpler_analysis::text::Printable;
+
+pub(crate) use run::options::per_ring;
 
 /// Run task graphs on an Ascend NPU or its simulator, and see where the time went.
 #[derive(Debug, Parser)]
@@ -36,7 +39,9 @@ struct Cli {
 enum Command {
     /// List the built-in workloads, with their parameters, inputs and outputs
     List,
-    /// Run a workload, check its result, and record what the flags ask for
+    /// Write a scene with C++ kernels and orchestration, to start your own from
+    New(new::Args),
+    /// Run a workload or a scene, check its result, and record what the flags ask for
     Run(Box<run::Options>),
     /// Turn a capture into a Perfetto trace, and print its times by function
     #[command(alias = "swimlane_converter")]
@@ -72,6 +77,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
     let result = match Cli::parse_from(words).command {
         None => run::demo(),
         Some(Command::List) => list::run(),
+        Some(Command::New(args)) => new::run(&args),
         Some(Command::DeviceLog(args)) => device_log::run(&args),
         Some(Command::CoreSwimlane(options)) => core_swimlane::run(&options),
         Some(Command::Doctor(args)) => doctor::run(&args),
@@ -85,7 +91,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
     match result {
         Ok(()) => 0,
         Err(error) => {
-            tell("error", format_args!("{error:#}"));
+            tell_error(&error);
             let is_setting = matches!(error.downcast_ref(), Some(simpler::Error::Config { .. }));
             if is_setting || error.is::<Usage>() {
                 2
@@ -137,6 +143,19 @@ fn print_json(report: &impl serde::Serialize) -> anyhow::Result<()> {
 /// Writes one line to stderr, such as a `warning` or a `note`.
 pub(crate) fn tell(kind: &str, message: impl Display) {
     print_aside(format_args!("{kind}: {}\n", Printable(message)));
+}
+
+/// Writes an error as one line, unless it holds the lines of a compiler.
+fn tell_error(error: &anyhow::Error) {
+    let text = format!("{error:#}");
+    if !matches!(
+        error.downcast_ref(),
+        Some(simpler::CompileError::Failed { .. })
+    ) {
+        return tell("error", text);
+    }
+    let lines = text.lines().map(|line| format!("{}\n", Printable(line)));
+    print_aside(format_args!("error: {}", lines.collect::<String>()));
 }
 
 /// Writes to stderr, all at once. If that fails there is nowhere left to say so.

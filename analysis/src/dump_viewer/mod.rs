@@ -25,6 +25,7 @@ pub use diff::Diff;
 pub use export::{Exported, Format};
 pub use filter::{Filter, parse_task};
 pub use listing::Listing;
+pub use number::{Number, elements};
 
 /// A dump, with the names of its kernels if its capture has them.
 #[derive(Debug)]

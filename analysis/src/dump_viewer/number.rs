@@ -8,13 +8,17 @@ use simpler_abi::{DataType, Scalar};
 
 /// Every type's values fit one of these exactly. A byte of two 4-bit floats stays a byte.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub(super) enum Number {
+pub enum Number {
+    /// A whole number, or a `BOOL`.
     Integer(i128),
+    /// A float of any width.
     Float(f32),
 }
 
 impl Number {
-    pub(super) fn of(dtype: DataType, bits: u64) -> Self {
+    /// The element of type `dtype` that has these bits.
+    #[inline]
+    pub fn of(dtype: DataType, bits: u64) -> Self {
         match dtype {
             DataType::Float32 => Self::Float(Scalar::decode(bits)),
             DataType::Float16 => Self::Float(Scalar::decode::<f16>(bits).into()),
@@ -30,7 +34,8 @@ impl Number {
     }
 
     /// How far apart two values are; `None` unless both are finite.
-    pub(super) fn distance(self, other: Self) -> Option<f64> {
+    #[inline]
+    pub fn distance(self, other: Self) -> Option<f64> {
         match (self, other) {
             (Self::Integer(a), Self::Integer(b)) => Some(a.abs_diff(b) as f64),
             (Self::Float(a), Self::Float(b)) => {
@@ -42,7 +47,7 @@ impl Number {
 }
 
 /// The bits of each whole element of a payload.
-pub(super) fn elements(dtype: DataType, payload: &[u8]) -> impl Iterator<Item = u64> {
+pub fn elements(dtype: DataType, payload: &[u8]) -> impl Iterator<Item = u64> {
     let little_endian = |bytes: &[u8]| bytes.iter().rfold(0, |bits, &it| bits << 8 | u64::from(it));
     payload.chunks_exact(dtype.size()).map(little_endian)
 }

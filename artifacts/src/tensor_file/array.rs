@@ -140,7 +140,7 @@ fn too_large(scalar: Scalar, shape: &[usize]) -> Cause {
 }
 
 /// The coordinates of the element at row-major position `flat`.
-pub(super) fn coordinates(mut flat: usize, shape: &[usize]) -> Vec<usize> {
+pub fn coordinates(mut flat: usize, shape: &[usize]) -> Vec<usize> {
     let mut index = vec![0; shape.len()];
     for (coordinate, length) in index.iter_mut().zip(shape).rev() {
         *coordinate = flat % length;

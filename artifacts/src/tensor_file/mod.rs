@@ -20,7 +20,7 @@ use std::path::Path;
 
 use simpler_abi::DataType;
 
-pub use array::Array;
+pub use array::{Array, coordinates};
 use error::Cause;
 pub use error::Error;
 use input::Input;

@@ -1,12 +1,12 @@
 //! One argument, rebuilt. A tensor gets a buffer of its own, with the view where the dump had it.
 
 use std::fmt;
-use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
-use simpler::{DataType, Element, bf16, f16};
-use simpler_abi::{ByteSize, Scalar, TensorDescriptor};
+use simpler_abi::{ByteSize, TensorDescriptor};
 use simpler_artifacts::args_dump::{Dump, Entry, Stage};
+
+use crate::scene::bits;
 
 /// More than any chip's memory.
 const MOST_BYTES: ByteSize = ByteSize(256 << 30);
@@ -132,27 +132,6 @@ fn view(entry: &Entry) -> Result<TensorDescriptor> {
         "its shape, strides and offset need more than {MOST_BYTES}"
     );
     Ok(view)
-}
-
-/// The bits of `text` as a value of type `dtype`. The 8-bit floats are given as their bytes.
-fn bits(dtype: DataType, text: &str) -> Option<u64> {
-    fn parse<T: Element + FromStr>(text: &str) -> Option<u64> {
-        text.parse().ok().map(|value: T| Scalar::of(value).bits)
-    }
-    match dtype {
-        DataType::Float32 => parse::<f32>(text),
-        DataType::Float16 => parse::<f16>(text),
-        DataType::Bfloat16 => parse::<bf16>(text),
-        DataType::Int8 => parse::<i8>(text),
-        DataType::Int16 => parse::<i16>(text),
-        DataType::Int32 => parse::<i32>(text),
-        DataType::Int64 => parse::<i64>(text),
-        DataType::Uint16 => parse::<u16>(text),
-        DataType::Uint32 => parse::<u32>(text),
-        DataType::Uint64 => parse::<u64>(text),
-        DataType::Bool => parse::<u8>(text).filter(|bits| *bits <= 1),
-        _ => parse::<u8>(text),
-    }
 }
 
 impl fmt::Display for Argument {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
-use simpler::device::{self, Amount, Orchestration, Task};
-use simpler::{Args, CallConfig, Callable, DataType, Platform, Worker, WorkerConfig, bf16, f16};
+use simpler::device::{self, Amount, Orchestration, OrchestrationFn, Task};
+use simpler::{Args, CallConfig, DataType, Platform, Worker, WorkerConfig, bf16, f16};
 use simpler_abi::{Chip, Nanos, Scalar, TensorDescriptor, Width};
 use simpler_analysis::core_swimlane::draw;
 use simpler_artifacts::args_dump::{Dump, Role, Stage};
@@ -14,9 +14,8 @@ use simpler_artifacts::file_names;
 use simpler_artifacts::pipe_trace::{self, PipeTrace, Slice};
 use simpler_artifacts::tensor_file::Array;
 use simpler_graph::{Arguments, descriptor_of};
-use simpler_host::{Backend, Open};
+use simpler_host::{Backend, Callable, Open};
 use simpler_sim::{Marks, Section, Simulator};
-use simpler_workloads::Program;
 
 use super::argument::{Argument, Origin};
 use super::task::Replay;
@@ -57,7 +56,7 @@ pub(super) fn replay(
     let arguments = || replay.arguments.iter();
     let scalars = arguments().filter(|it| it.view.is_none());
     let plan = Plan {
-        lanes: replay.lanes.map(|lane| Some(lane?.0)),
+        lanes: replay.lanes,
         blocks: replay.blocks,
         sync_start: options.sync_start,
         tensors: arguments()
@@ -67,16 +66,13 @@ pub(super) fn replay(
     };
     ensure!(PLAN.set(plan).is_ok(), "a process replays one task");
 
-    let (platform, chip) = match options.is_for_a5() {
-        true => (Platform::A5Sim, Chip::A5),
-        false => (Platform::A2a3Sim, Chip::A2A3),
-    };
+    let (platform, chip) = (options.simulator(), options.simulator().chip());
     let marks = Marks::default();
     let worker = Worker::new(Marked(platform, chip, marks.clone()))?;
-    let callable = worker.register(Callable::from(Program {
-        orchestration: orchestrate,
-        ..replay.program
-    }))?;
+    let callable = worker.register(Callable {
+        orchestration: Arc::new(orchestrate as OrchestrationFn),
+        ..replay.program.clone()
+    })?;
     let run = |blank| {
         let buffers = replay.tensors().map(|tensor| buffer(tensor, blank));
         let mut buffers = buffers.collect::<Result<Vec<_>>>()?;
@@ -205,7 +201,7 @@ fn compare(
 }
 
 /// The sections on a time axis from 0, with cores named as msprof names them.
-fn pipes(sections: &[Section], program: &Program, chip: Chip) -> PipeTrace {
+fn pipes(sections: &[Section], program: &Callable, chip: Chip) -> PipeTrace {
     let origin = sections.iter().map(|it| it.start.0).min().unwrap_or(0);
     let (mut trace, mut tracks) = (PipeTrace::default(), BTreeMap::new());
     for section in sections {
@@ -223,8 +219,7 @@ fn pipes(sections: &[Section], program: &Program, chip: Chip) -> PipeTrace {
             });
             trace.tracks.len() - 1
         });
-        let kernel = program.kernels.iter().find(|it| it.0 == section.kernel);
-        let kernel = kernel.map_or("kernel", |kernel| kernel.1);
+        let kernel = program.kernel_name(section.kernel.into());
         let amount = match section.amount {
             Amount::Bytes(count) => Some(("bytes", count)),
             Amount::Operations(count) => Some(("operations", count)),

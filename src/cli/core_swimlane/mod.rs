@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
-use simpler::{CallConfig, LogLevel, Runtime, Worker, WorkerConfig};
+use simpler::{LogLevel, Worker, WorkerConfig};
 use simpler_analysis::core_swimlane::{Report, convert_msprof};
 use simpler_analysis::text::{Printable, counted};
 use simpler_artifacts::args_dump::Dump;
@@ -21,8 +21,9 @@ use simpler_artifacts::args_dump::Dump;
 pub(crate) use options::Options;
 
 use super::run::folder;
+use super::run::subject::Subject;
 use super::{logger, print, tell};
-use crate::builtin::{Inputs, Workload};
+use crate::runnable::Runnable;
 use options::Engine;
 use task::Replay;
 
@@ -53,9 +54,9 @@ struct Comparison {
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     logger::start(LogLevel::Warn);
-    let summary = match (&options.convert, options.workload) {
+    let summary = match (&options.convert, &options.workload) {
         (Some(input), _) => convert(input, options.output.as_deref())?,
-        (None, workload) => replay(workload.context("name a workload")?, options)?,
+        (None, workload) => replay(workload.as_ref().context("name a workload")?, options)?,
     };
     let warnings = summary.report.iter().flat_map(|report| &report.warnings);
     warnings.for_each(|warning| tell("warning", warning));
@@ -82,17 +83,17 @@ fn convert(input: &Path, output: Option<&Path>) -> Result<Summary> {
     })
 }
 
-fn replay(workload: &'static Workload, options: &Options) -> Result<Summary> {
+fn replay(subject: &Subject, options: &Options) -> Result<Summary> {
+    let what = &*subject.only(options.case.as_slice(), "core-swimlane")?;
+    let suits_msprof = matches!(subject, Subject::Builtin(workload) if workload.has_npu_kernels);
     let uses_msprof = match options.engine {
-        Engine::Auto => {
-            options.no_collect || workload.has_npu_kernels && msprof::require_cann().is_ok()
-        }
+        Engine::Auto => options.no_collect || suits_msprof && msprof::require_cann().is_ok(),
         engine => engine == Engine::Msprof,
     };
     if uses_msprof {
-        let name = workload.program.name;
+        let name = what.name();
         ensure!(
-            workload.has_npu_kernels,
+            suits_msprof,
             "{name} has no kernels that msprof could run; use --engine marks"
         );
         msprof::require_cann()?;
@@ -108,18 +109,18 @@ fn replay(workload: &'static Workload, options: &Options) -> Result<Summary> {
             "--no-collect and --debug-line are used only with msprof",
         );
     }
-    let wanted = task::Wanted::new(workload, options)?;
+    let wanted = task::Wanted::new(what, options)?;
     let make_folder = || match &options.output_prefix {
         Some(given) => fs::create_dir_all(given)
             .map(|()| given.clone())
             .with_context(|| format!("cannot create {}", given.display())),
-        None => folder::create(&format!("core_swimlane_{}", workload.program.name)),
+        None => folder::create(&format!("core_swimlane_{}", what.name())),
     };
     let (dump, folder) = match &options.dump_json {
         Some(path) => (Dump::read(path)?, None),
         None => {
             let folder = make_folder()?;
-            (record(workload, options, &folder)?, Some(folder))
+            (record(what, options, &folder)?, Some(folder))
         }
     };
     let replay = Replay::new(&dump, &wanted, options)?;
@@ -139,11 +140,12 @@ fn replay(workload: &'static Workload, options: &Options) -> Result<Summary> {
 }
 
 /// Runs the workload for a dump, which has the tensors' contents only if they are wanted.
-fn record(workload: &'static Workload, options: &Options, folder: &Path) -> Result<Dump> {
-    let mut job = (workload.prepare)(&mut Inputs::new(workload, &options.set, &options.input)?)?;
-    let callable = workload.callable(options.platform, Runtime::default())?;
-    let (mut device, mut config) = (WorkerConfig::default(), CallConfig::default());
-    device.device = options.device;
+fn record(what: &dyn Runnable, options: &Options, folder: &Path) -> Result<Dump> {
+    let mut job = what.job(&options.set, &options.input)?;
+    let (runtime, mut config) = what.settings();
+    let mut device = WorkerConfig::default();
+    (device.device, device.runtime) = (options.device, runtime.unwrap_or_default());
+    let callable = what.callable(options.platform, device.runtime)?;
     config.enable_dump_args = if options.restore_arg.is_empty() { 3 } else { 2 };
     config.output_prefix = folder.to_owned();
     let worker = Worker::with_config(options.platform, device)?;

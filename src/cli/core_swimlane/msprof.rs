@@ -85,12 +85,12 @@ fn generate(replay: &Replay, options: &Options, workspace: &Path) -> Result<()> 
         write(name, text.as_bytes())?;
     }
     let mut settings = settings(options).to_string();
-    for (lane, (_, kernel)) in ["AIC", "AIV0", "AIV1"]
+    for (lane, kernel) in ["AIC", "AIV0", "AIV1"]
         .into_iter()
         .zip(replay.lanes)
-        .filter_map(|(lane, kernel)| Some((lane, kernel?)))
+        .filter_map(|(lane, kernel)| Some((lane, replay.program.kernel_name(kernel?.into()))))
     {
-        let source = simpler_workloads::cce_source(replay.program.name, kernel);
+        let source = simpler_workloads::cce_source(&replay.program.name, &kernel);
         let source = source.with_context(|| format!("{kernel} has no source for the chip"))?;
         write(&format!("{kernel}.cpp"), source.as_bytes())?;
         settings += &format!("flags+=('-D{lane}_SOURCE=\"{kernel}.cpp\"')\n");

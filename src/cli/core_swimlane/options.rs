@@ -7,8 +7,8 @@ use clap::{ValueEnum, value_parser};
 use simpler::{Platform, TaskId};
 use simpler_analysis::dump_viewer::parse_task;
 
-use crate::builtin::Workload;
-use crate::cli::run::options::{pair, workload};
+use crate::cli::run::options::pair;
+use crate::cli::run::subject::{self, Subject};
 
 const MSPROF: &str = "msprof";
 
@@ -32,9 +32,13 @@ pub(super) enum Restore {
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler core-swimlane vector --func-id mul --restore-arg all")]
 pub(crate) struct Options {
-    /// Whose kernels to replay; `simpler list` describes each
-    #[arg(value_parser = workload(), required_unless_present = "convert")]
-    pub(super) workload: Option<&'static Workload>,
+    /// Whose kernels to replay: a workload's, which `simpler list` describes, or a scene's
+    #[arg(value_name = "WORKLOAD|SCENE", value_parser = subject::Parser, required_unless_present = "convert")]
+    pub(super) workload: Option<Subject>,
+
+    /// Which case of a scene that has several
+    #[arg(long, value_name = "NAME", conflicts_with = "convert")]
+    pub(super) case: Option<String>,
 
     /// All the kernels of the task, by id or name, with commas
     #[arg(long, value_name = "KERNELS", value_delimiter = ',')]
@@ -119,6 +123,15 @@ pub(crate) struct Options {
 }
 
 impl Options {
+    /// The simulator of the chip.
+    pub(super) fn simulator(&self) -> Platform {
+        if self.is_for_a5() {
+            Platform::A5Sim
+        } else {
+            Platform::A2a3Sim
+        }
+    }
+
     pub(super) fn is_for_a5(&self) -> bool {
         matches!(self.platform, Platform::A5 | Platform::A5Sim)
     }

@@ -8,17 +8,17 @@ use simpler::{CoreKind, TaskId};
 use simpler_abi::{MAX_TASK_SCALARS, MAX_TASK_TENSORS};
 use simpler_analysis::text::counted;
 use simpler_artifacts::args_dump::{Dump, Entry, Role};
-use simpler_workloads::Program;
+use simpler_host::Callable;
 
 use super::Options;
 use super::argument::{Argument, Origin};
 use super::options::Restore;
-use crate::builtin::Workload;
 use crate::cli::{Usage, tell};
+use crate::runnable::Runnable;
 
 /// What the flags say of the task.
 pub(super) struct Wanted {
-    program: Program,
+    program: Callable,
     /// All of its kernels, or none if any will do.
     kernels: BTreeSet<u16>,
     id: Option<TaskId>,
@@ -26,32 +26,35 @@ pub(super) struct Wanted {
 
 /// A task, with all that it needs to run alone.
 pub(super) struct Replay {
-    pub(super) program: Program,
+    pub(super) program: Callable,
     pub(super) id: TaskId,
-    /// The function id and name for the AIC, AIV0 and AIV1.
-    pub(super) lanes: [Option<(u16, &'static str)>; 3],
+    /// The function ids for the AIC, AIV0 and AIV1.
+    pub(super) lanes: [Option<u16>; 3],
     pub(super) blocks: u16,
     /// By slot: tensors, then scalars.
     pub(super) arguments: Vec<Argument>,
 }
 
 impl Wanted {
-    pub(super) fn new(workload: &Workload, options: &Options) -> Result<Self> {
-        let program = workload.program;
-        let all = || names(&program, program.kernels.iter().map(|kernel| kernel.0));
+    pub(super) fn new(what: &dyn Runnable, options: &Options) -> Result<Self> {
+        let runtime = what.settings().0.unwrap_or_default();
+        let program = Callable::from(what.callable(options.simulator(), runtime)?);
+        let all = || names(&program, program.kernels.iter().map(|kernel| kernel.id));
         let find = |text: &String| {
             let mut kernels = program.kernels.iter();
-            let found = kernels.find(|(id, name, ..)| text == name || text.parse() == Ok(*id));
+            let found = kernels.find(|it| *text == it.name || text.parse() == Ok(it.id));
             let problem = || format!("{} has no kernel {text:?}, only {}", program.name, all());
-            found.map(|kernel| kernel.0).ok_or_else(|| Usage(problem()))
+            found
+                .map(|kernel| kernel.id)
+                .ok_or_else(|| Usage(problem()))
         };
         if options.func_id.is_empty() && options.task_id.is_none() {
             let advice = "choose a task with --task-id, or with --func-id from";
             return Err(Usage(format!("{advice} {}", all())).into());
         }
         Ok(Self {
-            program,
             kernels: options.func_id.iter().map(find).collect::<Result<_, _>>()?,
+            program,
             id: options.task_id,
         })
     }
@@ -82,9 +85,9 @@ impl Wanted {
     }
 }
 
-fn names(program: &Program, ids: impl IntoIterator<Item = u16>) -> String {
-    let name = |id: u16| match program.kernels.iter().find(|kernel| kernel.0 == id) {
-        Some((_, name, ..)) => format!("{name} ({id})"),
+fn names(program: &Callable, ids: impl IntoIterator<Item = u16>) -> String {
+    let name = |id: u16| match program.kernels.iter().find(|kernel| kernel.id == id) {
+        Some(kernel) => format!("{} ({id})", kernel.name),
         None => id.to_string(),
     };
     ids.into_iter().map(name).collect::<Vec<_>>().join(", ")
@@ -93,7 +96,7 @@ fn names(program: &Program, ids: impl IntoIterator<Item = u16>) -> String {
 impl Replay {
     pub(super) fn new(dump: &Dump, wanted: &Wanted, options: &Options) -> Result<Self> {
         let first = wanted.find(dump)?;
-        let (id, program) = (first.task, wanted.program);
+        let (id, program) = (first.task, wanted.program.clone());
         let context = || format!("cannot replay task {id} of {}", dump.manifest.display());
         if dump.level == Some(1) || dump.dropped_records != 0 {
             tell(
@@ -118,17 +121,19 @@ impl Replay {
     }
 }
 
-fn lanes(program: &Program, kernels: &[u16]) -> Result<[Option<(u16, &'static str)>; 3]> {
+fn lanes(program: &Callable, kernels: &[u16]) -> Result<[Option<u16>; 3]> {
     ensure!(!kernels.is_empty(), "the dump names no kernel for it");
     let mut lanes = [None; 3];
     for &id in kernels {
-        let kernel = program.kernels.iter().find(|kernel| kernel.0 == id);
-        let &(_, name, kind, _) =
-            kernel.with_context(|| format!("{} has no kernel {id}", program.name))?;
-        let fitting = if kind == CoreKind::Aic { 0..1 } else { 1..3 };
+        let kernel = program.kernels.iter().find(|kernel| kernel.id == id);
+        let kernel = kernel.with_context(|| format!("{} has no kernel {id}", program.name))?;
+        let fitting = if kernel.kind == CoreKind::Aic {
+            0..1
+        } else {
+            1..3
+        };
         let free = lanes[fitting].iter_mut().find(|lane| lane.is_none());
-        *free.context("its kernels do not fit one cluster; is it of another workload?")? =
-            Some((id, name));
+        *free.context("its kernels do not fit one cluster; is it of another workload?")? = Some(id);
     }
     Ok(lanes)
 }
@@ -199,8 +204,8 @@ fn apply_flags(arguments: &mut [Argument], dump: &Dump, options: &Options) -> Re
 
 impl fmt::Display for Replay {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kernels = self.lanes.iter().flatten().map(|lane| lane.0);
-        let (kernels, name) = (names(&self.program, kernels), self.program.name);
+        let kernels = self.lanes.iter().flatten().copied();
+        let (kernels, name) = (names(&self.program, kernels), &self.program.name);
         let blocks = counted(self.blocks.into(), "block");
         write!(f, "{} of {name}: {kernels}, {blocks}", self.id)
     }

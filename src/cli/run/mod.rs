@@ -1,14 +1,16 @@
 //! `simpler run`, and the bare `simpler`.
 
+mod cases;
 pub(super) mod folder;
 pub(super) mod options;
 mod progress;
+pub(super) mod subject;
 mod summary;
 mod target;
 
 use std::io::Write;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use clap::Parser;
 use simpler::{CallConfig, CallableHandle, LogLevel, Outcome, Runtime, Worker};
 use simpler_analysis::pmu;
@@ -20,7 +22,9 @@ use simpler_host::sink;
 pub(crate) use options::Options;
 
 use super::{logger, print, tell};
-use crate::builtin::{self, Inputs, Job, Verdict, Workload};
+use crate::builtin::{self, Workload};
+use crate::runnable::{Checked, Job, Runnable};
+use subject::Subject;
 use summary::Summary;
 use target::Target;
 
@@ -37,35 +41,41 @@ pub(crate) fn demo() -> Result<()> {
         Options::parse_from(["run", workload.program.name].into_iter().chain(flags))
     };
     let (on_npu, simulated) = (options(builtin::NPU_DEMO), options(builtin::DEMO));
-    match Target::npu(0, &on_npu) {
-        Ok(target) => execute(&on_npu, target, true),
-        Err(cause) => execute(&simulated, Target::instead_of_npu(cause, &simulated)?, true),
+    match Target::npu(0, &builtin::NPU_DEMO, &on_npu) {
+        Ok(target) => execute(&builtin::NPU_DEMO, &on_npu, target, true),
+        Err(cause) => {
+            let target = Target::instead_of_npu(cause, &builtin::DEMO, &simulated)?;
+            execute(&builtin::DEMO, &simulated, target, true)
+        }
     }
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     options.check()?;
     logger::start(options.log_level);
-    execute(options, Target::choose(options)?, false)
+    if let Subject::Scene(path) = &options.subject {
+        return cases::run(path, options);
+    }
+    let what = options.subject.only(&options.case, "run")?;
+    execute(&*what, options, Target::choose(&*what, options)?, false)
 }
 
-fn execute(options: &Options, target: Target, is_demo: bool) -> Result<()> {
-    let (workload, platform) = (options.workload, target.platform);
+fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool) -> Result<()> {
+    let platform = target.platform;
     let mut config = settle_config(options);
     for (name, path) in &options.save {
-        workload.check_output(name)?;
+        what.check_save(name, path)?;
         tensor_file::check_name(path)?;
         folder::check_writable(path)?;
     }
     let worker = Worker::with_config(platform, options.worker_config())?;
     worker.validate(&options.plain_config())?;
     let callable = worker.register(target.callable)?;
-    let mut inputs = Inputs::new(workload, &options.set, &options.input)?;
-    let mut job = progress::show("making inputs", |_| (workload.prepare)(&mut inputs))?;
+    let mut job = progress::show("making inputs", |_| what.job(&options.set, &options.input))?;
 
     if config.has_diagnostics() {
         let given = options.output_prefix.clone();
-        config.output_prefix = given.map_or_else(|| folder::create(workload.program.name), Ok)?;
+        config.output_prefix = given.map_or_else(|| folder::create(what.name()), Ok)?;
         simpler_host::prepare_folder(&config)?;
         sink::start_transcript(if is_demo {
             LogLevel::Warn
@@ -79,17 +89,13 @@ fn execute(options: &Options, target: Target, is_demo: bool) -> Result<()> {
     if is_demo {
         worker.run(&callable, job.args(), &options.plain_config())?;
     }
-    log::info!(
-        "running {} {} on {platform}",
-        workload.program.name,
-        inputs.describe()
-    );
-    let outcomes = run_rounds(&worker, &callable, (&mut job, &config), options);
+    log::info!("running {} {} on {platform}", what.name(), job.describe());
+    let outcomes = run_rounds(&worker, &callable, (&mut *job, &config), options);
     let logged = write_log(&config);
     let outcomes = match outcomes {
         // The outputs are whole even if what was recorded cannot be written.
         Err(error @ simpler::Error::Write { .. }) => {
-            return save(options, &job).and(Err(error.into()));
+            return save(options, &*job).and(Err(error.into()));
         }
         Err(error) => {
             if config.enable_chip_swimlane != 0
@@ -109,10 +115,10 @@ fn execute(options: &Options, target: Target, is_demo: bool) -> Result<()> {
     };
     drop(worker);
 
-    save(options, &job)?;
+    save(options, &*job)?;
     logged?;
-    let check = || progress::show("checking the result", |bar| (workload.check)(&job, bar));
-    let verdict = (!options.skip_golden).then(check);
+    let check = || progress::show("checking the result", |bar| job.check(bar));
+    let checked = (!options.skip_golden).then(check).unwrap_or_default();
     let report = (config.enable_chip_swimlane != 0)
         .then(|| convert(&config, options))
         .transpose()?;
@@ -123,12 +129,12 @@ fn execute(options: &Options, target: Target, is_demo: bool) -> Result<()> {
         tell("warning", warning);
     }
     print(Summary {
-        workload,
-        parameters: inputs.describe(),
+        name: what.name(),
+        parameters: job.describe(),
         platform,
-        runtime: options.runtime,
+        runtime: options.runtime(),
         outcomes: &outcomes,
-        verdict: verdict.as_ref(),
+        checked: &checked,
         saved: options
             .save
             .iter()
@@ -138,21 +144,8 @@ fn execute(options: &Options, target: Target, is_demo: bool) -> Result<()> {
         counters: counters.as_ref(),
         report: report.as_ref(),
     })?;
-    if let Some(Verdict {
-        values,
-        wrong,
-        worst: Some(worst),
-        ..
-    }) = verdict
-    {
-        bail!(
-            "{wrong} of {values} values of {} are wrong; the worst, number {}, is {} and should be {}",
-            workload.output.name,
-            worst.position,
-            worst.found,
-            worst.expected
-        );
-    }
+    let mismatches: Vec<_> = checked.iter().filter_map(Checked::mismatch).collect();
+    ensure!(mismatches.is_empty(), mismatches.join(". Also, "));
     Ok(())
 }
 
@@ -172,7 +165,7 @@ fn settle_config(options: &Options) -> CallConfig {
         .as_ref()
         .filter(|_| !wanted.has_diagnostics())
     {
-        if options.runtime == Runtime::HostBuildGraph && HOST_PHASE_RECORDS.read() {
+        if options.runtime() == Runtime::HostBuildGraph && HOST_PHASE_RECORDS.read() {
             wanted.output_prefix = folder.clone();
         } else {
             tell(
@@ -187,7 +180,7 @@ fn settle_config(options: &Options) -> CallConfig {
 fn run_rounds(
     worker: &Worker,
     callable: &CallableHandle,
-    (job, config): (&mut Job, &CallConfig),
+    (job, config): (&mut dyn Job, &CallConfig),
     options: &Options,
 ) -> simpler::Result<Vec<Outcome>> {
     let (rounds, plain) = (options.rounds, options.plain_config());
@@ -223,9 +216,9 @@ fn write_log(config: &CallConfig) -> Result<()> {
     Ok(())
 }
 
-fn save(options: &Options, job: &Job) -> Result<()> {
+fn save(options: &Options, job: &dyn Job) -> Result<()> {
     for (name, path) in &options.save {
-        let write = || anyhow::Ok(tensor_file::write(path, &[(name, &job.result()?)])?);
+        let write = || anyhow::Ok(tensor_file::write(path, &[(name, &job.result(name)?)])?);
         let notes = progress::show("saving", |_| write())?;
         notes.iter().for_each(|note| tell("note", note));
     }

@@ -8,6 +8,7 @@ use simpler::{CallConfig, LogLevel, Platform, Runtime, SimClock, WorkerConfig};
 use simpler_abi::RINGS;
 use simpler_abi::pmu::{GROUPS, Group};
 
+use super::subject::{self, Subject};
 use crate::builtin::{self, Workload};
 use crate::cli::Usage;
 
@@ -35,16 +36,20 @@ impl PlatformName {
     }
 }
 
-#[derive(Debug, clap::Parser)]
+#[derive(Clone, Debug, clap::Parser)]
 #[command(
     after_help = "Example: simpler run matmul --set m=1000 --enable-chip-swimlane --enable-dep-gen"
 )]
 pub(crate) struct Options {
-    /// What to run; `simpler list` describes each
-    #[arg(value_parser = workload())]
-    pub(super) workload: &'static Workload,
+    /// What to run: a workload, which `simpler list` describes, or a scene such as `simpler new` writes
+    #[arg(value_name = "WORKLOAD|SCENE", value_parser = subject::Parser)]
+    pub(super) subject: Subject,
 
-    /// Set a size or another parameter of the workload
+    /// Run only these cases of a scene, with commas [default: all]
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub(super) case: Vec<String>,
+
+    /// Set a size or another parameter of a workload, or a scalar of a scene
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair::<String>)]
     pub(super) set: Vec<(String, String)>,
 
@@ -110,9 +115,9 @@ pub(crate) struct Options {
     #[arg(long, value_name = "N", help_heading = DEVICE)]
     pub(super) device: Option<u32>,
 
-    /// Where the graph is built: on the device while it runs, or on the host beforehand
-    #[arg(long, value_parser = runtime(), default_value_t, help_heading = DEVICE)]
-    pub(super) runtime: Runtime,
+    /// Where the graph is built: on the device while it runs, or on the host beforehand [default: the first]
+    #[arg(long, value_parser = runtime(), help_heading = DEVICE)]
+    runtime: Option<Runtime>,
     /// Keep the AICPU scheduler where host_build_graph on a5sim would choose the AICores'
     #[arg(long, help_heading = DEVICE)]
     no_aicore_scheduler: bool,
@@ -144,6 +149,25 @@ pub(crate) struct Options {
 }
 
 impl Options {
+    pub(super) fn runtime(&self) -> Runtime {
+        self.runtime.unwrap_or_default()
+    }
+
+    /// These flags, with a scene's settings in place of those that were not given.
+    pub(super) fn with_defaults(&self, (runtime, config): (Option<Runtime>, CallConfig)) -> Self {
+        let (env, given) = (&config.runtime_env, |sizes| {
+            (sizes != [0; RINGS]).then_some(sizes)
+        });
+        Self {
+            runtime: self.runtime.or(runtime),
+            aicpu_thread_num: self.aicpu_thread_num.or(Some(config.aicpu_thread_num)),
+            ring_task_window: self.ring_task_window.or(given(env.ring_task_window)),
+            ring_heap: self.ring_heap.or(given(env.ring_heap)),
+            ring_dep_pool: self.ring_dep_pool.or(given(env.ring_dep_pool)),
+            ..self.clone()
+        }
+    }
+
     /// The first flag given that only the simulator has.
     pub(super) fn simulator_flag(&self) -> Option<&'static str> {
         let flags = [
@@ -188,7 +212,7 @@ impl Options {
     /// A note for each flag that was given and will have no effect.
     pub(super) fn unused_flags(&self) -> impl Iterator<Item = &'static str> {
         let (is_on_host, is_virtual) = (
-            self.runtime == Runtime::HostBuildGraph,
+            self.runtime() == Runtime::HostBuildGraph,
             self.sim_clock.as_deref() == Some("virtual"),
         );
         let notes = [
@@ -213,7 +237,7 @@ impl Options {
     pub(super) fn worker_config(&self) -> WorkerConfig {
         let mut config = WorkerConfig::default();
         (config.device, config.clusters) = (self.device.unwrap_or(0), self.sim_clusters);
-        (config.runtime, config.aicore_scheduler) = (self.runtime, !self.no_aicore_scheduler);
+        (config.runtime, config.aicore_scheduler) = (self.runtime(), !self.no_aicore_scheduler);
         if self.sim_clock.as_deref() == Some("virtual") {
             (config.sim_clock, config.sim_seed) = (SimClock::Virtual, self.sim_seed.unwrap_or(0));
         }
@@ -295,7 +319,7 @@ pub(crate) fn pair<T: From<String>>(text: &str) -> Result<(String, T), &'static 
     Ok((name.to_owned(), value.to_owned().into()))
 }
 
-fn per_ring(text: &str) -> Result<[u64; RINGS], String> {
+pub(crate) fn per_ring(text: &str) -> Result<[u64; RINGS], String> {
     let sizes = text.split(',').map(size).collect::<Result<Vec<_>, _>>()?;
     match sizes[..] {
         [all] => Ok([all; RINGS]),

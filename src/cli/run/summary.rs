@@ -9,16 +9,16 @@ use simpler_analysis::pmu;
 use simpler_analysis::swimlane_converter::Report;
 use simpler_analysis::text::{Printable, counted};
 
-use crate::builtin::{Verdict, Workload};
+use crate::runnable::Checked;
 
 pub(super) struct Summary<'a> {
-    pub(super) workload: &'a Workload,
-    pub(super) parameters: String,
+    pub(super) name: &'a str,
+    pub(super) parameters: &'a str,
     pub(super) platform: Platform,
     pub(super) runtime: Runtime,
     /// One for each round; never empty.
     pub(super) outcomes: &'a [Outcome],
-    pub(super) verdict: Option<&'a Verdict>,
+    pub(super) checked: &'a [Checked],
     pub(super) saved: Vec<&'a Path>,
     pub(super) folder: Option<&'a Path>,
     pub(super) counters: Option<&'a pmu::Report>,
@@ -27,25 +27,11 @@ pub(super) struct Summary<'a> {
 
 impl fmt::Display for Summary<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (name, output) = (self.workload.program.name, self.workload.output.name);
-        writeln!(f, "workload  {name} {}", Printable(&self.parameters))?;
+        let workload = format!("{} {}", self.name, Printable(self.parameters));
+        writeln!(f, "workload  {}", workload.trim_end())?;
         self.write_platform(f)?;
         self.write_time(f)?;
-        match self.verdict {
-            None => writeln!(f, "result    not checked")?,
-            Some(verdict) if verdict.wrong > 0 => writeln!(f, "result    WRONG")?,
-            Some(verdict) => {
-                let values = counted(verdict.values, "value");
-                write!(
-                    f,
-                    "result    correct: {output} matches the reference in {values}"
-                )?;
-                match verdict.largest_error {
-                    0.0 => writeln!(f, ", exactly")?,
-                    error => writeln!(f, ", to {error:.1e}")?,
-                }
-            }
-        }
+        self.write_results(f)?;
         for path in &self.saved {
             writeln!(f, "saved     {}", Printable(path.display()))?;
         }
@@ -67,6 +53,28 @@ impl fmt::Display for Summary<'_> {
 }
 
 impl Summary<'_> {
+    fn write_results(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.checked.is_empty() {
+            return writeln!(f, "result    not checked");
+        }
+        for Checked { name, verdict, .. } in self.checked {
+            if verdict.wrong > 0 {
+                writeln!(f, "result    WRONG: {name} does not match the reference")?;
+                continue;
+            }
+            let values = counted(verdict.values, "value");
+            write!(
+                f,
+                "result    correct: {name} matches the reference in {values}"
+            )?;
+            match verdict.largest_error {
+                0.0 => writeln!(f, ", exactly")?,
+                error => writeln!(f, ", to {error:.1e}")?,
+            }
+        }
+        Ok(())
+    }
+
     fn write_platform(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let outcome = &self.outcomes[0];
         let caveat = match (self.platform.is_simulated(), outcome.virtual_time) {

@@ -1,10 +1,11 @@
 //! Where a workload runs.
 
 use anyhow::Result;
-use simpler::{Callable, Platform};
+use simpler::{Callable, CompileError, Platform};
 
-use super::Options;
+use super::{Options, progress};
 use crate::cli::Usage;
+use crate::runnable::Runnable;
 
 /// A platform, with the workload's code for it.
 pub(super) struct Target {
@@ -15,27 +16,32 @@ pub(super) struct Target {
 }
 
 impl Target {
-    fn on(platform: Platform, options: &Options) -> Result<Self> {
+    fn on(platform: Platform, what: &dyn Runnable, options: &Options) -> Result<Self> {
         Ok(Self {
             platform,
-            callable: options.workload.callable(platform, options.runtime)?,
+            callable: progress::show("compiling", |_| what.callable(platform, options.runtime()))?,
             notice: None,
         })
     }
 
     /// The NPU that the flags name, if it is there and the workload can run on it.
-    pub(super) fn npu(device: u32, options: &Options) -> Result<Self> {
+    pub(super) fn npu(device: u32, what: &dyn Runnable, options: &Options) -> Result<Self> {
         let platform = Platform::detect(device)?;
         let notice = Some(format!("running on NPU {device}, platform {platform}"));
         Ok(Self {
             notice,
-            ..Self::on(platform, options)?
+            ..Self::on(platform, what, options)?
         })
     }
 
     /// The simulator, for want of an NPU.
-    pub(super) fn instead_of_npu(cause: anyhow::Error, options: &Options) -> Result<Self> {
-        if !cfg!(feature = "sim") {
+    pub(super) fn instead_of_npu(
+        cause: anyhow::Error,
+        what: &dyn Runnable,
+        options: &Options,
+    ) -> Result<Self> {
+        let is_in_source = matches!(cause.downcast_ref(), Some(CompileError::Failed { .. }));
+        if is_in_source || !cfg!(feature = "sim") {
             return Err(cause);
         }
         let notice = Some(match has_cann() {
@@ -45,12 +51,12 @@ impl Target {
         });
         Ok(Self {
             notice,
-            ..Self::on(Platform::A2a3Sim, options)?
+            ..Self::on(Platform::A2a3Sim, what, options)?
         })
     }
 
     /// A platform or a device that is named never falls back.
-    pub(super) fn choose(options: &Options) -> Result<Self> {
+    pub(super) fn choose(what: &dyn Runnable, options: &Options) -> Result<Self> {
         let flag = options.simulator_flag();
         let is_for_simulator = flag.is_some();
         match (options.platform.named(), options.device) {
@@ -61,12 +67,11 @@ impl Target {
                 ))
                 .into())
             }
-            (Some(platform), _) => Self::on(platform, options),
-            (None, _) if is_for_simulator => Self::on(Platform::A2a3Sim, options),
-            (None, Some(device)) => Self::npu(device, options),
-            (None, None) => {
-                Self::npu(0, options).or_else(|cause| Self::instead_of_npu(cause, options))
-            }
+            (Some(platform), _) => Self::on(platform, what, options),
+            (None, _) if is_for_simulator => Self::on(Platform::A2a3Sim, what, options),
+            (None, Some(device)) => Self::npu(device, what, options),
+            (None, None) => Self::npu(0, what, options)
+                .or_else(|cause| Self::instead_of_npu(cause, what, options)),
         }
     }
 }

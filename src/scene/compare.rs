@@ -1,0 +1,128 @@
+//! Compares a tensor with what was expected of it.
+
+use indicatif::ProgressBar;
+use simpler::DataType;
+use simpler_analysis::dump_viewer::{Number, elements};
+
+use crate::builtin::Verdict;
+use crate::runnable::Checked;
+
+/// Elements that one thread judges at a time.
+const PART: usize = 1 << 18;
+
+/// Says how `found` differs from `expected`, if any element is off by more than
+/// `atol + rtol * |expected|`. An infinity matches only itself, and a NaN any NaN.
+pub fn compare(
+    name: &str,
+    data_type: DataType,
+    shape: &[usize],
+    found: &[u8],
+    expected: &[u8],
+    (rtol, atol): (f64, f64),
+) -> Option<String> {
+    if found.len() != expected.len() {
+        let (found, expected) = (found.len(), expected.len());
+        return Some(format!(
+            "{name} has {found} bytes, and should have {expected}"
+        ));
+    }
+    let checked = Checked {
+        name: name.to_owned(),
+        shape: shape.to_vec(),
+        verdict: judge(
+            data_type,
+            [found, expected],
+            (rtol, atol),
+            &ProgressBar::hidden(),
+        ),
+    };
+    checked.mismatch()
+}
+
+/// Judges the elements that were found against as many that were expected.
+pub(super) fn judge(
+    data_type: DataType,
+    [found, expected]: [&[u8]; 2],
+    tolerance: (f64, f64),
+    bar: &ProgressBar,
+) -> Verdict {
+    let size = PART * data_type.size();
+    Verdict::of_parts(found.len().div_ceil(size), bar, |part, verdict| {
+        let range = part * size..found.len().min((part + 1) * size);
+        let (found, expected) = (&found[range.clone()], &expected[range]);
+        verdict.values += found.len() / data_type.size();
+        if found == expected {
+            return;
+        }
+        let pairs = elements(data_type, found).zip(elements(data_type, expected));
+        for (position, bits) in (part * PART..).zip(pairs) {
+            let [found, expected] = [bits.0, bits.1].map(|bits| Number::of(data_type, bits));
+            match excess(found, expected, tolerance) {
+                Ok(error) => verdict.largest_error = verdict.largest_error.max(error),
+                Err(error) => verdict.reject(position, (&found, &expected), error),
+            }
+        }
+    })
+}
+
+/// How far `found` is off: as an `Err` if that is too far.
+fn excess(found: Number, expected: Number, (rtol, atol): (f64, f64)) -> Result<f64, f64> {
+    let size = match expected {
+        Number::Integer(value) => value.unsigned_abs() as f64,
+        Number::Float(value) => f64::from(value).abs(),
+    };
+    let is_nan = |number| matches!(number, Number::Float(value) if value.is_nan());
+    match found.distance(expected) {
+        Some(error) if error <= atol + rtol * size => Ok(error),
+        Some(error) => Err(error),
+        None if found == expected || is_nan(found) && is_nan(expected) => Ok(0.0),
+        None => Err(f64::INFINITY),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use zerocopy::IntoBytes;
+
+    use super::*;
+
+    fn of<T: simpler::Element>(
+        found: &[T],
+        expected: &[T],
+        tolerance: (f64, f64),
+    ) -> Option<String> {
+        let shape = [2, found.len() / 2];
+        compare(
+            "y",
+            T::DATA_TYPE,
+            &shape,
+            found.as_bytes(),
+            expected.as_bytes(),
+            tolerance,
+        )
+    }
+
+    #[test]
+    fn the_worst_element_is_named_by_its_index() {
+        let mut found = vec![100f32; 2 * PART];
+        (found[3], found[PART + 7], found[PART + 9]) = (102.0, 97.0, 101.25);
+        assert_eq!(
+            of(&found, &vec![100.0; 2 * PART], (0.01, 0.5)).unwrap(),
+            "2 of 524288 values of y are wrong; the worst, at [1, 7], is 97.0 and should be 100.0"
+        );
+    }
+
+    #[test]
+    fn no_tolerance_excuses_a_nan_or_an_infinity() {
+        let (inf, nan, any) = (f32::INFINITY, f32::NAN, (1e9, 1e9));
+        assert_eq!(of(&[inf, -nan], &[inf, nan], any), None);
+        let mismatch = of(&[inf, nan, 1.0, 1.0], &[-inf, 1.0, nan, inf], any).unwrap();
+        assert!(mismatch.starts_with("4 of 4"), "{mismatch}");
+    }
+
+    #[test]
+    fn wide_integers_are_compared_exactly() {
+        let mismatch = of(&[0, u64::MAX - 1], &[0, u64::MAX], (0.0, 0.0)).unwrap();
+        assert!(mismatch.ends_with("is 18446744073709551614 and should be 18446744073709551615"));
+    }
+}
