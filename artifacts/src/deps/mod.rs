@@ -7,6 +7,7 @@ mod read;
 #[cfg(test)]
 mod tests;
 mod views;
+mod window;
 mod write;
 
 use std::ops::Range;
@@ -17,6 +18,9 @@ use crate::Provenance;
 
 use views::Views;
 pub use views::{Buffer, View, ViewId};
+
+/// The version of the layout. A file that states none has this one.
+const SCHEMA_VERSION: u64 = 1;
 
 /// A task graph. Allocations are not listed as tasks: they appear only as the `pred` of an edge.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

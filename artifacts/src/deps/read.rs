@@ -1,24 +1,77 @@
 //! Reads `deps.json`, row by row, straight into the model's tables.
 
-use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use serde::Deserialize;
-use serde::de::{self, Deserializer, IgnoredAny};
+use serde::de::{Deserializer, IgnoredAny};
 use simpler_abi::{DataType, DeviceAddr};
 
 use super::views::Dims;
-use super::{Arg, ArgKind, Buffer, Deps, Edge, EdgeSource, Task, View, ViewId};
-use crate::ReadError;
-use crate::parse::{self, Each, Wide};
+use super::window::Window;
+use super::{Arg, ArgKind, Buffer, Deps, Edge, EdgeSource, SCHEMA_VERSION, Task, View, ViewId};
+use crate::input::{self, ReadError};
+use crate::parse::{self, Wide};
+
+/// Small enough to stay in the cache between being read and being parsed.
+const WINDOW_BYTES: usize = 128 << 10;
 
 impl Deps {
-    /// Reads the graph at `path`.
+    /// Reads the graph at `path`. Its edges may form a cycle.
     pub fn read(path: &Path) -> Result<Self, ReadError> {
-        parse::file(path).map(|Document(deps)| deps)
+        let read = || Self::parse(input::decode(File::open(path)?)?);
+        read().map_err(|cause| ReadError::new(path, cause))
     }
 
-    fn take_task(&mut self, record: TaskRecord) -> Result<(), &'static str> {
+    fn parse(text: impl Read) -> io::Result<Self> {
+        let (mut deps, mut seen) = (Self::default(), Vec::new());
+        Window::new(text, WINDOW_BYTES).object(|window, key| {
+            if let Some(table) = ["tasks", "tensors", "edges"]
+                .into_iter()
+                .find(|it| *it == key)
+            {
+                if seen.contains(&table) {
+                    return Err(window.blame(format_args!("duplicate field `{table}`")));
+                }
+                seen.push(table);
+            }
+            deps.take_member(window, key)
+        })?;
+        match ["tasks", "edges"].iter().find(|it| !seen.contains(it)) {
+            Some(key) => Err(input::invalid_data(format!(
+                "missing field `{key}`; is it the deps.json of a run with --enable-dep-gen?"
+            ))),
+            None => Ok(deps),
+        }
+    }
+
+    fn take_member(&mut self, window: &mut Window<impl Read>, key: &str) -> io::Result<()> {
+        match key {
+            "tasks" => window.rows(key, |record| self.take_task(record))?,
+            "tensors" => window.rows(key, |record| {
+                self.take_buffer(record);
+                Ok(())
+            })?,
+            "edges" => window.rows(key, |record| self.take_edge(record))?,
+            "runtime" => self.provenance.runtime = window.value()?,
+            "platform" => self.provenance.platform = window.value()?,
+            "clock" => self.provenance.clock = window.value()?,
+            "lost_records" => self.lost_records = window.value()?,
+            "schema_version" => match window.value()? {
+                Wide(SCHEMA_VERSION) => {}
+                Wide(other) => {
+                    return Err(window.blame(format_args!(
+                        "only schema_version {SCHEMA_VERSION} is supported, and it is {other}"
+                    )));
+                }
+            },
+            _ => _ = window.value::<IgnoredAny>()?,
+        }
+        Ok(())
+    }
+
+    fn take_task(&mut self, record: &TaskRecord) -> Result<(), &'static str> {
         for arg in &record.args {
             let geometry = (&arg.shape, arg.start_offset, &arg.strides);
             let view = match arg.tensor_id {
@@ -103,53 +156,6 @@ impl Deps {
             start_offset: start_offset.0,
             strides,
         }))
-    }
-}
-
-struct Document(Deps);
-
-impl<'de> Deserialize<'de> for Document {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Deps::default()))
-    }
-}
-
-impl<'de> de::Visitor<'de> for Document {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object with tasks, tensors and edges")
-    }
-
-    fn visit_map<A: de::MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        let deps = &mut self.0;
-        let mut missing = vec!["tasks", "edges"];
-        while let Some(key) = map.next_key::<String>()? {
-            missing.retain(|&required| required != key);
-            match key.as_str() {
-                "tasks" => map.next_value_seed(Each::new(|record| {
-                    let index = deps.tasks.len();
-                    (deps.take_task(record)).map_err(|what| format!("tasks[{index}] {what}"))
-                }))?,
-                "tensors" => map.next_value_seed(Each::new(|record| {
-                    deps.take_buffer(&record);
-                    Ok(())
-                }))?,
-                "edges" => map.next_value_seed(Each::new(|record| {
-                    let index = deps.edges.len();
-                    (deps.take_edge(&record)).map_err(|what| format!("edges[{index}] {what}"))
-                }))?,
-                "runtime" => deps.provenance.runtime = map.next_value()?,
-                "platform" => deps.provenance.platform = map.next_value()?,
-                "clock" => deps.provenance.clock = map.next_value()?,
-                "lost_records" => deps.lost_records = map.next_value()?,
-                _ => _ = map.next_value::<IgnoredAny>()?,
-            }
-        }
-        match missing.first() {
-            Some(key) => Err(de::Error::missing_field(key)),
-            None => Ok(self),
-        }
     }
 }
 

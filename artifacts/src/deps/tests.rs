@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use simpler_abi::{DataType, DeviceAddr};
 
 use super::*;
+use crate::input::tests::gzip;
 use crate::trials::{damaged, read_bytes, seeded, written};
 
 const BUFFER: Buffer = Buffer {
@@ -68,7 +69,7 @@ fn sample() -> String {
 fn the_file_has_the_documented_keys() {
     let expected = json!({
         "runtime": "tensormap_and_ringbuffer", "platform": "a5sim", "clock": "wall",
-        "lost_records": 0,
+        "schema_version": 1, "lost_records": 0,
         "tasks": [{
             "task_id": "4294967297", "scope": "manual", "early_dispatch": false,
             "kernel_ids": [-1, 4, -1], "block_num": 1,
@@ -114,6 +115,12 @@ fn absent_keys_take_their_defaults() {
 fn a_bad_file_is_refused_with_its_place() {
     for (from, to, expected) in [
         ("\"edges\"", "\"Edges\"", "missing field `edges`"),
+        ("\"tensors\"", "\"tasks\"", "duplicate field `tasks`"),
+        (
+            "\"schema_version\":1",
+            "\"schema_version\":2",
+            "and it is 2 at line 1",
+        ),
         ("\"producer_shape\"", "\"x\"", "edges[2] has a view without"),
         (
             "\"shape\":[4,2]",
@@ -125,6 +132,27 @@ fn a_bad_file_is_refused_with_its_place() {
         let text = sample().replace(from, to);
         let error = read_bytes(text.as_bytes(), Deps::read).unwrap_err();
         assert!(error.to_string().contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_file_that_was_saved_again_gives_the_same_graph() {
+    let written_again = |bytes: &[u8]| {
+        let deps = read_bytes(bytes, Deps::read).unwrap();
+        written(|path| deps.write(path))
+    };
+    // Keys sorted, so that the edges come before the tasks and the tensors.
+    let sorted: Value = serde_json::from_str(&sample()).unwrap();
+    let pretty = format!("\u{feff}{sorted:#}").replace('\n', "\r\n");
+    let utf16 = Vec::from_iter(pretty.encode_utf16().flat_map(u16::to_le_bytes));
+    let bare_ids = sample().replace(&format!("\"{BUFFER_ID}\""), BUFFER_ID);
+    for bytes in [
+        gzip(pretty.as_bytes()),
+        pretty.into(),
+        utf16,
+        bare_ids.into(),
+    ] {
+        assert_eq!(written_again(&bytes), sample());
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use simpler_abi::DataType;
 
-use super::{Arg, Buffer, Deps, Edge, EdgeSource, Task, View};
+use super::{Arg, Buffer, Deps, Edge, EdgeSource, SCHEMA_VERSION, Task, View};
 use crate::atomic::{self, WriteError};
 use crate::json::Emitter;
 
@@ -53,7 +53,9 @@ impl Deps {
 
     fn begin<W: Write>(&self, out: W) -> Emitter<W> {
         let mut json = Emitter::new(out);
-        json.raw("{");
+        json.raw("{\"schema_version\":")
+            .int(SCHEMA_VERSION)
+            .raw(",");
         self.provenance.emit(&mut json);
         json.raw("\"tasks\":[");
         json
