@@ -55,4 +55,19 @@ if [[ $# == 0 || " $* " == *" instructions "* ]]; then
     export BENCH_WITHOUT_DFX
 fi
 
+scale=../shared/tools/scale-capture
+if [[ ($# == 0 || " $* " == *" tools "*) && -z ${BENCH_CAPTURES:-} && -f $scale ]]; then
+    export BENCH_CAPTURES=$PWD/target/captures
+    if [[ ! -f $BENCH_CAPTURES/small/capture/name_map.json ]]; then
+        require python3 "make the large inputs"
+        python3 "$scale" "$BENCH_CAPTURES/large"
+        python3 "$scale" "$BENCH_CAPTURES/small" --tasks 10000 --log-bytes 10000000
+    fi
+    if ! type -P time >/dev/null; then
+        require apt-get "install GNU time"
+        as_root apt-get update -qq >&2
+        as_root apt-get install --yes -qq time >&2
+    fi
+fi
+
 BENCH_BASELINES=$baselines/graphs exec cargo bench --bench speed -- "$@"

@@ -48,6 +48,22 @@ pub enum Error {
     /// The window holds no slice. The text is the trace's length.
     #[error("no slice lies between --from and --to; the trace runs from 0 to {0}")]
     EmptyWindow(String),
+    /// A swimlane lacks the records that the analysis is of.
+    #[error("{} has no {what}", path.display())]
+    Lacks {
+        /// The swimlane.
+        path: PathBuf,
+        /// What it lacks, and how to record that.
+        what: &'static str,
+    },
+    /// The graph cannot be that of one run.
+    #[error("{}: the edges {tasks} form a cycle; is it edited, or are two runs mixed?", path.display())]
+    Cycle {
+        /// The graph.
+        path: PathBuf,
+        /// The first tasks of the cycle.
+        tasks: String,
+    },
     /// The output would replace an input.
     #[error("{} is one of the inputs; choose another output", .0.display())]
     OutputIsInput(PathBuf),

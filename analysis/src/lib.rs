@@ -11,8 +11,10 @@
 #![forbid(unsafe_code)]
 
 mod account;
+mod basis;
 mod capture;
 pub mod core_swimlane;
+pub mod critical_path;
 pub mod device_log;
 pub mod dump_viewer;
 mod error;
@@ -20,10 +22,16 @@ mod host_lanes;
 mod locate;
 mod mean;
 mod names;
+mod order;
 mod overhead;
 pub mod pmu;
 mod runs;
+#[cfg(test)]
+mod sample;
+pub mod sched_overhead;
+mod schedule;
 pub mod scope_stats_plot;
+mod share;
 mod span_log;
 pub mod strace_timing;
 pub mod swimlane_converter;

@@ -100,6 +100,25 @@ pub(crate) fn newest_dump() -> Result<PathBuf, Error> {
     })
 }
 
+/// Every swimlane under `folder`, at any depth, in order. A link to a folder counts if that is a
+/// capture, but is not searched, as it may lead in a circle.
+pub(crate) fn swimlanes_under(folder: &Path) -> Vec<PathBuf> {
+    let mut found = Vec::from_iter(swimlane_in(folder));
+    for inner in entries(folder).filter(|path| path.is_dir()) {
+        match inner.is_symlink() {
+            true => found.extend(swimlane_in(&inner)),
+            false => found.extend(swimlanes_under(&inner)),
+        }
+    }
+    found.sort();
+    found
+}
+
+/// A trace that the converter wrote in `folder`.
+pub(crate) fn merged_trace(folder: &Path) -> Option<PathBuf> {
+    matching(folder, "merged_swimlane", "").pop()
+}
+
 /// The graph in `folder`.
 pub(crate) fn deps(folder: &Path) -> Option<PathBuf> {
     file_in(folder, file_names::DEPS)

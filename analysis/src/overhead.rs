@@ -4,6 +4,7 @@
 use simpler_abi::{CoreKind, Cycles};
 use simpler_artifacts::swimlane::Swimlane;
 
+use crate::schedule::Schedule;
 use crate::task_graph::TaskGraph;
 
 /// The chip from one instant to the next change. Arrays are by core kind.
@@ -19,6 +20,12 @@ pub(crate) struct State {
 }
 
 impl State {
+    /// The same instant on a chip that lacks so many of the idle cores.
+    pub(crate) fn without(self, cores: [u64; 2]) -> Self {
+        let idle = [0, 1].map(|kind| self.idle[kind].saturating_sub(cores[kind]));
+        Self { idle, ..self }
+    }
+
     pub(crate) fn is_overhead(&self, kind: usize) -> bool {
         self.idle[kind] > 0 && self.ready[kind] > 0
     }
@@ -34,52 +41,77 @@ impl State {
     }
 }
 
+/// [`states_of`] a graph that has no schedule yet.
+pub(crate) fn states(_: &Swimlane, graph: &TaskGraph<'_>) -> Vec<State> {
+    states_of(&Schedule::new(graph))
+}
+
 /// Every change from the first kernel's start to the last one's end.
-pub(crate) fn states(swimlane: &Swimlane, graph: &TaskGraph<'_>) -> Vec<State> {
-    let Some(first) = swimlane.tasks.iter().map(|row| row.start).min() else {
-        return Vec::new();
-    };
-    // When, the kind, and what that adds to its running kernels and its ready tasks.
-    let mut changes: Vec<(Cycles, usize, [i8; 2])> = Vec::new();
-    let (mut ends, mut is_used) = (vec![None; graph.nodes().len()], [false; 2]);
-    for node in graph.nodes() {
-        let rows = graph.rows(node).iter().map(|&row| &swimlane.tasks[row]);
-        let ready = graph
-            .producers(node)
-            .iter()
-            .filter_map(|&it| ends[it])
-            .max();
-        // A task that reaches no core passes its producers on.
-        ends[node] = rows.clone().map(|row| row.end).max().or(ready);
-        let (dispatch, mut kinds) = (rows.clone().map(|row| row.dispatch).min(), [false; 2]);
-        for row in rows {
-            let kind = swimlane.core_kinds[row.core.0 as usize] as usize;
-            changes.extend([(row.start, kind, [1, 0]), (row.end, kind, [-1, 0])]);
-            (kinds[kind], is_used[kind]) = (true, true);
+pub(crate) fn states_of(schedule: &Schedule<'_>) -> Vec<State> {
+    let cores = cores(schedule);
+    let is_used = cores_used(schedule).map(|cores| cores != 0);
+    let mut changes = changes(schedule);
+    changes.sort_unstable_by_key(|change| change.at);
+    let (mut running, mut ready) = ([0i64; 2], [0i64; 2]);
+    let instants = changes.chunk_by(|a, b| a.at == b.at).map(|together| {
+        for change in together {
+            running[usize::from(change.kind)] += i64::from(change.running);
+            ready[usize::from(change.kind)] += i64::from(change.ready);
         }
-        if let Some((from, to)) = ready.zip(dispatch).filter(|(from, to)| from < to) {
-            let kinds = (0..2).filter(|&kind| kinds[kind]);
-            changes.extend(kinds.flat_map(|kind| [(from, kind, [0, 1]), (to, kind, [0, -1])]));
-        }
-    }
-    changes.sort_unstable();
-    let cores = CoreKind::ALL
-        .map(|kind| swimlane.core_kinds.iter().filter(|it| **it == kind).count() as u64);
-    let mut counts = [[0i64; 2]; 2];
-    let instants = changes.chunk_by(|a, b| a.0 == b.0).map(|together| {
-        for (_, kind, [running, ready]) in together {
-            counts[*kind] = [
-                counts[*kind][0] + i64::from(*running),
-                counts[*kind][1] + i64::from(*ready),
-            ];
-        }
-        let of = |kind: usize, what: usize| u64::try_from(counts[kind][what]).unwrap_or(0);
         State {
-            since: together[0].0.max(first),
-            idle: [0, 1].map(|kind| cores[kind].saturating_sub(of(kind, 0))),
-            ready: [of(0, 1), of(1, 1)],
+            since: together[0].at,
+            idle: [0, 1].map(|kind| cores[kind].saturating_sub(running[kind].unsigned_abs())),
+            ready: ready.map(i64::unsigned_abs),
             is_used,
         }
     });
     instants.collect()
+}
+
+/// How many cores of each kind the chip has.
+pub(crate) fn cores(schedule: &Schedule<'_>) -> [u64; 2] {
+    let kinds = &schedule.swimlane.core_kinds;
+    CoreKind::ALL.map(|kind| kinds.iter().filter(|it| **it == kind).count() as u64)
+}
+
+/// How many cores of each kind ran anything.
+pub(crate) fn cores_used(schedule: &Schedule<'_>) -> [u64; 2] {
+    let mut used = [0; 2];
+    (schedule.cores()).for_each(|rows| used[schedule.kind(rows[0])] += 1);
+    used
+}
+
+/// What an instant adds to one kind's running kernels and ready tasks.
+struct Change {
+    at: Cycles,
+    kind: u8,
+    running: i8,
+    ready: i8,
+}
+
+fn changes(schedule: &Schedule<'_>) -> Vec<Change> {
+    let mut changes = Vec::with_capacity(4 * schedule.swimlane.tasks.len());
+    let mut hold = |kind: usize, [from, to]: [Cycles; 2], running: i8, ready: i8| {
+        changes.extend([(from, 1), (to, -1)].map(|(at, sign)| Change {
+            at: at.min(schedule.last_end),
+            kind: kind as u8,
+            running: sign * running,
+            ready: sign * ready,
+        }));
+    };
+    for (node, times) in schedule.tasks() {
+        let mut runs_on = [false; 2];
+        for &index in schedule.graph.rows(node) {
+            let (row, kind) = (&schedule.swimlane.tasks[index], schedule.kind(index));
+            hold(kind, [row.start, row.end], 1, 0);
+            runs_on[kind] = true;
+        }
+        let ready = schedule.last_producer(node).map(|(_, last)| last.end);
+        if let Some(ready) = ready.filter(|&ready| ready < times.dispatch) {
+            for kind in (0..2).filter(|&kind| runs_on[kind]) {
+                hold(kind, [ready, times.dispatch], 0, 1);
+            }
+        }
+    }
+    changes
 }

@@ -66,6 +66,10 @@ impl<'a> TaskGraph<'a> {
         }
     }
 
+    pub(crate) fn capture(&self) -> &'a Capture {
+        self.capture
+    }
+
     /// Every node.
     pub(crate) fn nodes(&self) -> std::ops::Range<usize> {
         0..self.nodes.len()
@@ -117,6 +121,25 @@ impl<'a> TaskGraph<'a> {
     pub(crate) fn lists_row(&self, row: usize) -> bool {
         let (task, function) = (self.listed(self.row_nodes[row]), self.row_functions[row]);
         function.is_some() && task.is_some_and(|task| task.kernels.contains(&function))
+    }
+
+    /// A warning, if the graph does not account for every row.
+    pub(crate) fn mismatch(&self) -> Option<String> {
+        let rows = self.row_nodes.len();
+        let unlisted = (0..rows).filter(|&row| !self.lists_row(row)).count();
+        (self.has_edges_recorded() && unlisted != 0).then(|| {
+            format!(
+                "deps.json does not account for {unlisted} of {rows} core slices; it is incomplete \
+                 or from another run, or they belong to a replayed graph"
+            )
+        })
+    }
+
+    /// The function that a task goes by: its first.
+    pub(crate) fn function(&self, node: usize) -> Option<u32> {
+        let listed = self.listed(node).into_iter().flat_map(|task| task.kernels);
+        let ran = self.rows(node).iter().map(|&row| self.row_functions[row]);
+        listed.chain(ran).flatten().next()
     }
 
     /// Whether the task only allocates: it has no row and no entry, and not for want of a record.

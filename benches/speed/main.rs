@@ -6,6 +6,7 @@ mod graphs;
 mod kernels;
 mod latency;
 mod serial;
+mod tools;
 
 use std::time::{Duration, Instant};
 
@@ -14,7 +15,7 @@ use simpler::{LogLevel, Platform, Worker};
 
 type Section = fn(&Worker) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 9] = [
+const SECTIONS: [(&str, Section); 10] = [
     ("graphs", graphs::against_baselines),
     ("host-built", graphs::built_on_host),
     ("scale", graphs::at_scale),
@@ -24,6 +25,7 @@ const SECTIONS: [(&str, Section); 9] = [
     ("vector", latency::warm_vector),
     ("matmul", kernels::matmul),
     ("attention", kernels::attention),
+    ("tools", tools::against_bare_reads),
 ];
 
 fn main() -> Result<()> {

@@ -1,6 +1,7 @@
 //! The command line: one file a command. Results go to stdout, logs and progress to stderr.
 
 mod core_swimlane;
+mod critical_path;
 mod device_log;
 mod doctor;
 mod dump_viewer;
@@ -9,6 +10,7 @@ mod logger;
 mod new;
 mod pmu;
 mod run;
+mod sched_overhead;
 mod scope_stats_plot;
 mod strace_timing;
 mod swimlane_converter;
@@ -46,6 +48,12 @@ enum Command {
     /// Turn a capture into a Perfetto trace, and print its times by function
     #[command(alias = "swimlane_converter")]
     SwimlaneConverter(swimlane_converter::Args),
+    /// Say whether the scheduler or the graph held a run back, and where the scheduler's time went
+    #[command(alias = "sched_overhead_analysis")]
+    SchedOverheadAnalysis(sched_overhead::Args),
+    /// Find the chain of tasks that set a run's length, and what each of them waited for
+    #[command(alias = "critical_path")]
+    CriticalPath(critical_path::Args),
     /// Add up a capture's performance counters by kernel, and name the pipe that limits each
     Pmu(pmu::Args),
     /// Chart how full the rings were at each scope, and say how small they could be
@@ -81,6 +89,8 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
         Some(Command::DeviceLog(args)) => device_log::run(&args),
         Some(Command::CoreSwimlane(options)) => core_swimlane::run(&options),
         Some(Command::Doctor(args)) => doctor::run(&args),
+        Some(Command::CriticalPath(args)) => critical_path::run(&args),
+        Some(Command::SchedOverheadAnalysis(args)) => sched_overhead::run(&args),
         Some(Command::Pmu(args)) => pmu::run(&args),
         Some(Command::ScopeStatsPlot(args)) => scope_stats_plot::run(&args),
         Some(Command::DumpViewer(args)) => dump_viewer::run(&args),

@@ -1,0 +1,95 @@
+//! Finds the captures under a folder, and writes each one's report and traces beside it.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use rustc_hash::FxHashSet;
+use simpler_artifacts::atomic;
+
+use super::{PathTask, Report};
+use crate::schedule::Schedule;
+use crate::swimlane_converter::highlight;
+use crate::task_graph::TaskGraph;
+use crate::{Capture, Error, Window, locate};
+
+/// What to write in a capture's folder.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Outputs<'a> {
+    /// The name of the Markdown report.
+    pub report: &'a str,
+    /// How many kernel families it lists.
+    pub top: usize,
+    /// Whether to write a trace for each path. By default, if the folder has a converted trace.
+    pub traces: Option<bool>,
+    /// The part of those traces to write.
+    pub window: Window,
+}
+
+impl Default for Outputs<'_> {
+    fn default() -> Self {
+        Self {
+            report: "critical_path_report.md",
+            top: 25,
+            traces: None,
+            window: Window::default(),
+        }
+    }
+}
+
+/// The swimlanes that `input` stands for: itself, the one beside it if it is another of a
+/// capture's files, or all under it at any depth. With no input, the newest under `outputs/`.
+pub fn captures(input: Option<&Path>) -> Result<Vec<PathBuf>, Error> {
+    let is_companion = |file: &&Path| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let starts = ["deps.json", "name_map", "merged_swimlane", "CPM_"];
+        file.is_file() && starts.iter().any(|start| name.starts_with(start))
+    };
+    let input = input.filter(is_companion).map(locate::folder_of).or(input);
+    let folder = input.filter(|input| input.is_dir());
+    let found = folder.map(locate::swimlanes_under).unwrap_or_default();
+    if found.is_empty() {
+        return Ok(vec![locate::swimlane(input)?]);
+    }
+    Ok(found)
+}
+
+/// Does [`analyse`](super::analyse), and writes the report and the traces beside the swimlane.
+pub fn analyse_and_write(
+    capture: &Capture,
+    tolerance: u64,
+    outputs: Outputs<'_>,
+) -> Result<Report, Error> {
+    let path = capture.folder().join(outputs.report);
+    capture.check_output(&path)?;
+    let graph = TaskGraph::new(capture);
+    let mut report = Report::new(&Schedule::new(&graph), tolerance)?;
+    atomic::write(&path, |out| write!(out, "{}", report.markdown(outputs.top)))?;
+    report.outputs.push(path);
+
+    let is_converted = || locate::merged_trace(capture.folder()).is_some();
+    if outputs.traces.unwrap_or_else(is_converted) {
+        let id = |step: &PathTask| step.task;
+        let longest = FxHashSet::from_iter(report.static_path.steps.iter().map(id));
+        let observed = report.observed_path.steps.iter().map(|step| id(&step.task));
+        for (name, tasks) in [
+            ("CPM_static.json", longest),
+            ("CPM_observed.json", observed.collect()),
+        ] {
+            let (path, is_picked) = (capture.folder().join(name), |task| tasks.contains(&task));
+            let counts = highlight(capture, &graph, (&path, outputs.window), is_picked)?;
+            report.warnings.extend(counts.size_warning());
+            report.outputs.push(path);
+        }
+        report.warnings.dedup();
+    }
+    Ok(report)
+}
+
+/// The last part of the folder's path, even if that was given as `.`.
+pub(super) fn folder_name(capture: &Capture) -> String {
+    let folder = capture.folder();
+    let whole = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+    let name = folder.file_name().or(whole.file_name());
+    name.unwrap_or(whole.as_os_str()).to_string_lossy().into()
+}

@@ -1,0 +1,32 @@
+//! `simpler sched-overhead-analysis`.
+
+use std::path::PathBuf;
+
+use simpler_analysis::sched_overhead::analyse;
+use simpler_analysis::{Capture, Sources};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// A chip_swimlane_records.json, or its folder [default: the newest under outputs/]
+    input: Option<PathBuf>,
+
+    /// The same as INPUT
+    #[arg(long, value_name = "PATH", conflicts_with = "input")]
+    chip_swimlane_records_json: Option<PathBuf>,
+
+    /// The task graph [default: deps.json beside the input]
+    #[arg(long, value_name = "PATH")]
+    deps_json: Option<PathBuf>,
+
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+    let mut sources = Sources::default();
+    sources.input = (args.input.as_deref()).or(args.chip_swimlane_records_json.as_deref());
+    sources.deps = args.deps_json.as_deref();
+    let report = analyse(&Capture::load_with_graph(sources)?)?;
+    super::print_report(&report, &report.warnings, args.json)
+}
