@@ -23,6 +23,9 @@ pub enum Direction {
     InOut,
 }
 
+/// A host tensor's direction, type, shape and bytes.
+type Part<'a> = (Direction, DataType, &'a [usize], &'a [u8]);
+
 /// Host memory that cannot be borrowed for a whole run, since its owner may move or free it. It is
 /// asked for at each copy, and must have [`size`](Self::size) bytes then or give an error.
 pub trait Lender: Send + Sync {
@@ -286,12 +289,37 @@ impl<'a> Args<'a> {
         }
     }
 
+    /// The scalars, and each tensor that is a borrowed slice.
+    #[doc(hidden)]
+    pub fn parts(&self) -> (&[Scalar], impl Iterator<Item = Part<'_>>) {
+        let tensors = self
+            .tensors
+            .iter()
+            .enumerate()
+            .filter_map(|(index, tensor)| match tensor {
+                Tensor::Host {
+                    data,
+                    data_type,
+                    shape,
+                    ..
+                } => Some((
+                    data.direction(),
+                    *data_type,
+                    &shape[..],
+                    self.host_bytes(index)?,
+                )),
+                Tensor::Device { .. } => None,
+            });
+        (&self.scalars, tensors)
+    }
+
     pub(crate) fn is_on_device(&self, index: usize) -> bool {
         matches!(self.tensors.get(index), Some(Tensor::Device { .. }))
     }
 
     /// Lets `fill` write each tensor that comes back, given the next of `sources`.
-    pub(crate) fn fill_outputs<S: Copy>(
+    #[doc(hidden)]
+    pub fn fill_outputs<S: Copy>(
         &mut self,
         sources: impl Iterator<Item = S>,
         fill: impl Fn(S, &mut [u8]) -> Result<()>,

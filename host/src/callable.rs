@@ -88,7 +88,9 @@ struct Registered {
 pub struct CallableHandle(Arc<Registered>);
 
 impl CallableHandle {
-    pub(crate) fn new(mut callable: Callable) -> Result<Self> {
+    /// Checks `callable`, and loads nothing.
+    #[doc(hidden)]
+    pub fn new(mut callable: Callable) -> Result<Self> {
         callable.kernels.sort_by_key(|kernel| kernel.id);
         if let Some([a, b]) = callable.kernels.array_windows().find(|[a, b]| a.id == b.id) {
             let problem = format!(

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use simpler_abi::features::DFX;
 use simpler_abi::pmu::Group;
 use simpler_abi::{RINGS, RingSizes};
@@ -18,7 +19,7 @@ const SCOPE_STATS_SETTING: &str = "--enable-scope-stats (enable_scope_stats)";
 const DEP_GEN_SETTING: &str = "--enable-dep-gen (enable_dep_gen)";
 
 /// Where a run's graph is built.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Runtime {
     /// On the device, while earlier tasks run. Any number of tasks streams through four rings.
@@ -45,7 +46,7 @@ impl fmt::Display for Runtime {
 }
 
 /// What the simulator's times come from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum SimClock {
     /// Real time on this machine's CPUs.
@@ -56,7 +57,7 @@ pub enum SimClock {
 }
 
 /// The sizes of the four rings, by scope depth. 0 takes the default.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RuntimeEnv {
     /// Task slots, of which one stays free: a power of two from 4. The default is 16384.
@@ -109,7 +110,7 @@ impl RuntimeEnv {
 }
 
 /// The settings of one run. The default records nothing.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct CallConfig {
     /// AICPU threads, of which one orchestrates: at least 2, or 0 for all that the chip has.
@@ -131,6 +132,9 @@ pub struct CallConfig {
     pub runtime_env: RuntimeEnv,
     /// The folder for artifacts, which is created if need be. Any diagnostic needs one.
     pub output_prefix: PathBuf,
+    /// Records into `output_prefix` itself even where [`output_folder`](Self::output_folder) would
+    /// add a rank. Set it if each process has a prefix of its own.
+    pub exact_output_prefix: bool,
 }
 
 impl CallConfig {
@@ -185,6 +189,15 @@ impl CallConfig {
         self.runtime_env.sizes().map(drop)
     }
 
+    /// Where the artifacts go: `output_prefix`, or `proc<rank>` within it in one of several processes
+    /// that mpirun, srun or torchrun started.
+    pub fn output_folder(&self) -> PathBuf {
+        match self.exact_output_prefix {
+            true => self.output_prefix.clone(),
+            false => crate::launcher::own_folder(&self.output_prefix),
+        }
+    }
+
     /// Whether the run writes any artifact.
     pub fn has_diagnostics(&self) -> bool {
         self.dfx_flags() != 0
@@ -222,7 +235,7 @@ impl CallConfig {
 }
 
 /// The settings of a [`Worker`](crate::Worker). The default reads the environment.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WorkerConfig {
     /// Where graphs are built.
@@ -302,7 +315,8 @@ impl WorkerConfig {
     }
 
     /// Checks all that can be checked without a device.
-    pub(crate) fn validate(&self) -> Result<()> {
+    #[doc(hidden)]
+    pub fn validate(&self) -> Result<()> {
         if self.scheduler_timeout < Duration::from_millis(1) {
             return Err(Error::config("scheduler_timeout", "must be at least 1 ms"));
         }

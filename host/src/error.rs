@@ -218,6 +218,38 @@ pub enum Error {
         /// What the platform reported.
         then: Box<Error>,
     },
+    /// A task of a worker of several chips or hosts ran and failed.
+    #[error("task {task} of run {run}, {name:?} on {place}, failed: {cause}")]
+    #[non_exhaustive]
+    Task {
+        /// The run's id.
+        run: u64,
+        /// The task's place in that run, from 0.
+        task: u64,
+        /// The name of its function.
+        name: String,
+        /// The chip, node or SUB worker that ran it.
+        place: String,
+        /// The device's status, if the error arose there.
+        status: Option<Status>,
+        /// The error of the level below, or the one that a SUB function returned.
+        cause: Box<dyn std::error::Error + Send + Sync>,
+    },
+    /// A chip's process died, hung, or could not start. The next task starts another.
+    #[error("the process of rank {rank} (device {device}, pid {pid}) {what}")]
+    #[non_exhaustive]
+    ChildLost {
+        /// The chip's place in the device list.
+        rank: usize,
+        /// Its device.
+        device: u32,
+        /// The process, or 0 if there was none.
+        pid: u32,
+        /// The signal that ended it, if one did.
+        signal: Option<i32>,
+        /// What happened.
+        what: String,
+    },
     /// The platform itself failed.
     #[error("device error: {message}")]
     #[non_exhaustive]
@@ -248,6 +280,7 @@ impl Error {
             Self::Kernel { .. } => Some(Status::KernelFault),
             Self::Timeout { .. } => Some(Status::SchedulerTimeout),
             Self::Escalated { fault, .. } => fault.status(),
+            Self::Task { status, .. } => *status,
             _ => None,
         }
     }
@@ -292,7 +325,60 @@ impl Error {
         }
     }
 
-    pub(crate) fn config(setting: &'static str, problem: impl fmt::Display) -> Self {
+    /// A file or folder that cannot be written.
+    #[doc(hidden)]
+    pub fn write(path: impl Into<PathBuf>, cause: io::Error) -> Self {
+        let path = path.into();
+        Self::Write { path, cause }
+    }
+
+    /// An allocation that failed.
+    #[doc(hidden)]
+    pub fn out_of_memory(purpose: &'static str, bytes: u64, cause: impl fmt::Display) -> Self {
+        Self::OutOfMemory {
+            purpose,
+            bytes,
+            cause: cause.to_string(),
+        }
+    }
+
+    /// A failed task, for the levels above the chip to report.
+    #[doc(hidden)]
+    pub fn task(
+        (run, task): (u64, u64),
+        (name, place): (&str, impl fmt::Display),
+        status: Option<Status>,
+        cause: Box<dyn std::error::Error + Send + Sync>,
+    ) -> Self {
+        Self::Task {
+            run,
+            task,
+            name: name.to_owned(),
+            place: place.to_string(),
+            status,
+            cause,
+        }
+    }
+
+    /// A lost process, for them too.
+    #[doc(hidden)]
+    pub fn child_lost(
+        (rank, device): (usize, u32),
+        (pid, signal): (u32, Option<i32>),
+        what: &str,
+    ) -> Self {
+        Self::ChildLost {
+            rank,
+            device,
+            pid,
+            signal,
+            what: what.to_owned(),
+        }
+    }
+
+    /// A setting that cannot work.
+    #[doc(hidden)]
+    pub fn config(setting: &'static str, problem: impl fmt::Display) -> Self {
         Self::Config {
             setting,
             problem: problem.to_string(),

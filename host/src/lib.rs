@@ -21,6 +21,7 @@ mod error;
 pub mod guard;
 mod host_graph;
 mod image;
+pub mod launcher;
 pub mod library;
 mod markers;
 mod outcome;

@@ -1,9 +1,29 @@
 //! What the caller learns about a run.
 
+use std::collections::BTreeSet;
+use std::sync::Mutex;
 use std::time::Duration;
 
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::lock;
+
+/// An alias, so that serde does not try to borrow it from its input.
+type Reason = &'static str;
+
+/// There are only a few reasons, so each that arrives from another process is kept for ever.
+fn keep_reason<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Reason>, D::Error> {
+    static KEPT: Mutex<BTreeSet<Reason>> = Mutex::new(BTreeSet::new());
+    Ok(Option::<String>::deserialize(from)?.map(|text| {
+        let mut kept = lock(&KEPT);
+        let reason = kept.get(&*text).copied().unwrap_or_else(|| text.leak());
+        kept.insert(reason);
+        reason
+    }))
+}
+
 /// The processors that hand a run's tasks to the cores.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Scheduler {
     /// The AICPUs.
@@ -13,7 +33,7 @@ pub enum Scheduler {
 }
 
 /// What a successful run did.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Outcome {
     /// Tasks submitted, allocations included.
@@ -25,7 +45,8 @@ pub struct Outcome {
     /// Which processors scheduled the tasks.
     pub scheduler: Scheduler,
     /// Why it was those, if there was a choice: with `host_build_graph` on an a5.
-    pub scheduler_reason: Option<&'static str>,
+    #[serde(deserialize_with = "keep_reason")]
+    pub scheduler_reason: Option<Reason>,
     /// What it took afterwards to write the artifacts.
     pub write_time: Duration,
     /// Diagnostic records that did not reach the host. The artifacts count them too.

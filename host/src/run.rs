@@ -311,7 +311,7 @@ impl Finished {
         match result {
             result if !config.has_diagnostics() => {
                 let outcome = result?;
-                capture.append_host_phases(&config.output_prefix)?;
+                capture.append_host_phases(&config.output_folder())?;
                 Ok(outcome)
             }
             Ok(outcome) => {

@@ -83,12 +83,14 @@ impl DeviceRunner {
         image::describe(&self.device.info, &self.config, config)
     }
 
-    /// Takes a place in the device's line, and gets the run ready for its turn.
+    /// Takes a place in the device's line, and gets the run ready for its turn. A run for a worker of
+    /// several chips has that one's ids in its markers, and any other has zeros.
     pub(crate) fn prepare(
         self: Arc<Self>,
         callable: &CallableHandle,
         args: &mut Args<'_>,
         config: &CallConfig,
+        (run_id, dispatch_id): (u64, u64),
     ) -> Result<Prepared> {
         static RUNS: AtomicU64 = AtomicU64::new(0);
         let description = self.describe(config)?;
@@ -105,7 +107,7 @@ impl DeviceRunner {
         let mut markers = Markers::new((inv, callable.hid()), self.config.device_strace);
         let identity = match markers.is_on() {
             true => format!(
-                "run_id=0 dispatch_id=0 slot_id={} generation={} run_epoch={inv}",
+                "run_id={run_id} dispatch_id={dispatch_id} slot_id={} generation={} run_epoch={inv}",
                 ticket.slot, slot.generation
             ),
             false => String::new(),

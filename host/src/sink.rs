@@ -3,9 +3,12 @@
 //! It needs no set-up. Each write holds only whole records and fits `PIPE_BUF`, so threads and
 //! processes that share a pipe or a file never tear each other's lines.
 
+pub mod skew;
 pub mod spans;
 
+use std::fs::File;
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 
@@ -22,6 +25,9 @@ static LEVEL: AtomicU8 = AtomicU8::new(Level::Timing as u8);
 static ANCHORED: AtomicU32 = AtomicU32::new(0);
 static TRANSCRIPT: Mutex<Option<Transcript>> = Mutex::new(None);
 
+/// A file, opened for appending, that other processes may be copying their logs to as well.
+static COPY: Mutex<Option<(PathBuf, File)>> = Mutex::new(None);
+
 struct Transcript {
     text: Vec<u8>,
     /// Records below this go to the transcript alone.
@@ -32,6 +38,18 @@ struct Transcript {
 /// [`Timing`](Level::Timing), and below; above it, nothing is measured for them either.
 pub fn set_log_level(level: Level) {
     LEVEL.store(level as u8, Relaxed);
+}
+
+/// The process's log level.
+pub fn log_level() -> Level {
+    level_of(LEVEL.load(Relaxed))
+}
+
+/// The level that has this value.
+pub fn level_of(value: u8) -> Level {
+    use Level::{Debug, Error, Info, Null, Timing, Warn};
+    let mut levels = [Debug, Info, Timing, Warn, Error].into_iter();
+    levels.find(|&level| level as u8 >= value).unwrap_or(Null)
 }
 
 /// Whether records of `level` are written.
@@ -47,7 +65,7 @@ fn read_clock(clock: ClockId) -> Nanos {
 /// The host's monotonic clock.
 #[inline]
 pub fn now() -> Nanos {
-    read_clock(ClockId::Monotonic)
+    skew::HOST.apply(read_clock(ClockId::Monotonic))
 }
 
 /// The prefix of a record that this thread writes at `mono`.
@@ -71,6 +89,10 @@ pub fn write(level: Level, records: &[u8]) {
 }
 
 fn send(transcript: &mut Option<Transcript>, level: Level, mut records: &[u8]) {
+    if let Some((_, file)) = &mut *lock(&COPY) {
+        // As for stderr, below.
+        let _ = file.write_all(records);
+    }
     if let Some(transcript) = transcript {
         transcript.text.extend_from_slice(records);
         if level < transcript.echo {
@@ -103,4 +125,16 @@ pub fn take_transcript() -> Vec<u8> {
         .take()
         .map(|transcript| transcript.text)
         .unwrap_or_default()
+}
+
+/// Appends the log to `file`, whose name is `path`, from now on. It gets a clock anchor of its own.
+pub fn copy_to(path: PathBuf, file: File) {
+    let _order = lock(&TRANSCRIPT);
+    *lock(&COPY) = Some((path, file));
+    ANCHORED.store(0, Relaxed);
+}
+
+/// Stops that, unless the log now goes to another file than `path`.
+pub fn stop_copying(path: &Path) {
+    lock(&COPY).take_if(|(current, _)| current == path);
 }

@@ -129,8 +129,34 @@ impl Worker {
         mut args: Args<'_>,
         config: &CallConfig,
     ) -> Result<Outcome> {
-        let run = self.runner()?.prepare(callable, &mut args, config)?;
+        let run = self
+            .runner()?
+            .prepare(callable, &mut args, config, (0, 0))?;
         run.execute(None, |staged| staged.copy_back(&mut args))
+            .finalize()
+    }
+
+    /// [`run`](Self::run), for a worker of several chips whose run and dispatch have the ids in `parent`.
+    /// It prepares at once, calls `wait`, which returns when the run before has ended, and then
+    /// calls `begin`, when its place in the line is final.
+    #[doc(hidden)]
+    pub fn run_for(
+        &self,
+        parent: (u64, u64),
+        (callable, mut args, config): (&CallableHandle, Args<'_>, &CallConfig),
+        (wait, begin): (impl FnOnce(), impl FnOnce()),
+    ) -> Result<Outcome> {
+        let runner = self.runner()?;
+        let device = Arc::clone(&runner.device);
+        let mut run = runner.prepare(callable, &mut args, config, parent);
+        wait();
+        // A fault of the run before is not this one's.
+        if run.is_ok() && !device.is_sound() || matches!(run, Err(Error::DeviceLost { .. })) {
+            drop((run, device));
+            run = self.runner()?.prepare(callable, &mut args, config, parent);
+        }
+        begin();
+        run?.execute(None, |staged| staged.copy_back(&mut args))
             .finalize()
     }
 
@@ -146,7 +172,9 @@ impl Worker {
         let (progress, (finished, result)) = (Arc::default(), mpsc::channel());
         // Held until the job is sent, so that jobs arrive in the order of their tickets.
         let mut slot = lock(&self.supervisor);
-        let run = self.runner()?.prepare(callable, &mut args, config)?;
+        let run = self
+            .runner()?
+            .prepare(callable, &mut args, config, (0, 0))?;
         let supervisor = slot.take().map_or_else(Supervisor::start, Ok)?;
         let job = Job {
             run,

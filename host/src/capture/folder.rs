@@ -17,7 +17,7 @@ use crate::{CallConfig, Callable, DeviceInfo, Error, Result, Runtime};
 
 /// Makes sure that the artifacts can be written, before the device does any work.
 pub fn prepare_folder(config: &CallConfig) -> Result<()> {
-    let path = config.output_prefix.clone();
+    let path = config.output_folder();
     let probe = fs::create_dir_all(&path).and_then(|()| tempfile::tempfile_in(&path));
     probe.map(drop).map_err(|cause| match cause.kind() {
         ErrorKind::AlreadyExists => Error::Write {

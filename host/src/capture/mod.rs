@@ -69,7 +69,7 @@ impl Capture {
     pub(crate) fn new(run: RunDescription, config: &CallConfig) -> Self {
         Self {
             run,
-            folder: config.output_prefix.clone(),
+            folder: config.output_folder(),
             dfx_flags: config.dfx_flags(),
             submitted: 0,
             in_flight: Vec::new(),
@@ -99,7 +99,7 @@ impl Capture {
         own.into_iter().chain(dispatchers).try_for_each(visit)
     }
 
-    /// Finds the rings of a run that is about to start. It also anchors an NPU's full swimlane to the
+    /// Finds the rings of a run that is about to start. It also anchors a full swimlane to the
     /// host's clock, unless the host's build has.
     pub(crate) fn start(&mut self, device: &Device, layout: &Layout) -> Result<()> {
         self.run = layout.run;
@@ -127,8 +127,7 @@ impl Capture {
             dump: Collector::default().open(layout, Stream::Dump(agent)),
         };
         self.dispatchers = self.run.dispatchers().map(dispatcher).collect();
-        if self.run.swimlane_level >= 4 && self.clock.is_empty() && device.info.simulation.is_none()
-        {
+        if self.run.swimlane_level >= 4 && self.clock.is_empty() {
             read_clock(device, &mut self.clock)?;
         }
         Ok(())

@@ -27,7 +27,7 @@ pub(crate) struct Bus<'a> {
 
 /// The counter at a time of the host's clock.
 pub(crate) fn counter_at(chip: &Chip, now: simpler_abi::Nanos) -> Cycles {
-    Cycles(now.to_cycles(chip.counter_hz).0 + 1)
+    Cycles(sink::skew::DEVICE.apply(now).to_cycles(chip.counter_hz).0 + 1)
 }
 
 impl<'a> Bus<'a> {
@@ -79,7 +79,7 @@ impl<Role> Hardware for Processor<'_, Role> {
 
     #[inline]
     fn counter(&self) -> Cycles {
-        Cycles(sink::now().0 / self.bus.nanos_per_cycle + 1)
+        Cycles(sink::skew::DEVICE.apply(sink::now()).0 / self.bus.nanos_per_cycle + 1)
     }
 
     fn log(&self, line: fmt::Arguments<'_>) {

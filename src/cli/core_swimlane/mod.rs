@@ -147,7 +147,7 @@ fn record(what: &dyn Runnable, options: &Options, folder: &Path) -> Result<Dump>
     (device.device, device.runtime) = (options.device, runtime.unwrap_or_default());
     let callable = what.callable(options.platform, device.runtime)?;
     config.enable_dump_args = if options.restore_arg.is_empty() { 3 } else { 2 };
-    config.output_prefix = folder.to_owned();
+    (config.output_prefix, config.exact_output_prefix) = (folder.to_owned(), true);
     let worker = Worker::with_config(options.platform, device)?;
     worker.run(&worker.register(callable)?, job.args(), &config)?;
     Ok(Dump::read(folder)?)
