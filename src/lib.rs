@@ -18,6 +18,7 @@ mod builtin;
 mod callable;
 #[doc(hidden)]
 pub mod cli;
+pub mod node;
 mod platform;
 mod runnable;
 #[doc(hidden)]

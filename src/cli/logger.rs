@@ -23,7 +23,7 @@ impl Write for Sink {
 }
 
 /// Sets the level of markers and messages alike.
-pub(super) fn start(level: LogLevel) {
+pub(crate) fn start(level: LogLevel) {
     simpler::set_log_level(level);
     let filter = match level {
         LogLevel::Debug => LevelFilter::Debug,
@@ -32,11 +32,12 @@ pub(super) fn start(level: LogLevel) {
         LogLevel::Null => LevelFilter::Off,
         _ => LevelFilter::Warn,
     };
-    env_logger::Builder::new()
+    // A program that embeds the command line may have a logger already.
+    _ = env_logger::Builder::new()
         .filter_level(filter)
         .target(env_logger::Target::Pipe(Box::new(Sink)))
         .format(|out, record| out.write_all(&encode(record)))
-        .init();
+        .try_init();
 }
 
 fn encode(record: &log::Record<'_>) -> Vec<u8> {

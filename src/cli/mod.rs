@@ -6,7 +6,7 @@ mod device_log;
 mod doctor;
 mod dump_viewer;
 mod list;
-mod logger;
+pub(crate) mod logger;
 mod new;
 mod pmu;
 mod run;
@@ -82,6 +82,7 @@ pub(crate) struct Usage(pub(crate) String);
 
 /// Runs a command line, whose first word is the program's name, and gives its exit status.
 pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
+    crate::node::serve();
     let result = match Cli::parse_from(words).command {
         None => run::demo(),
         Some(Command::List) => list::run(),

@@ -11,6 +11,8 @@ mod forms;
 mod host_graph;
 mod kernel_abi;
 mod libraries;
+mod node_faults;
+mod nodes;
 mod on_cores;
 mod pipelining;
 mod pmu;

@@ -1,0 +1,271 @@
+//! A chip's process: one thread for each frame of its mailbox, and a heartbeat.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::fd::{FromRawFd, RawFd};
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::time::{Duration, Instant};
+use std::{env, process, thread};
+
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::process::{Signal, set_parent_process_death_signal};
+use simpler_abi::Nanos;
+use simpler_artifacts::nodes::{DispatchIdentity, VERSION};
+use simpler_host::sink::spans::Spans;
+use simpler_host::{Args, CallableHandle, Outcome, Result, Worker, WorkerConfig, lock, sink};
+
+use super::mailbox::{Frame, Greeting, Mailbox, State};
+use super::{CHILD_FLAG, MAILBOX_VARIABLE, parcel};
+use crate::abort_on_panic;
+use crate::args::Access;
+use crate::bell::Bell;
+use crate::folders::copy_log;
+use crate::job::{Order, Reply, Route, data_type, garbled};
+use crate::memory::{Inherited, Place};
+use crate::scheduler::NODE;
+
+/// Opens a chip of the platform with this name.
+pub(crate) type OpenChip = fn(&str, WorkerConfig) -> Result<Worker>;
+
+/// Returns at once, unless this process was started for a chip. Then it serves that, and exits.
+pub fn serve(open: OpenChip) {
+    // SAFETY: `getauxval` has no preconditions.
+    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+    let address = env::var(MAILBOX_VARIABLE).ok().filter(|_| !is_privileged);
+    let is_flagged = || {
+        env::args_os()
+            .next_back()
+            .is_some_and(|it| it == CHILD_FLAG)
+    };
+    let Some(address) = address.filter(|_| is_flagged()) else {
+        return;
+    };
+    let result = attach(&address, open);
+    if let Err(error) = &result {
+        eprintln!("error: a chip's process cannot reach its parent: {error}");
+    }
+    process::exit(result.is_err().into());
+}
+
+fn attach(address: &str, open: OpenChip) -> Result<()> {
+    let (file, place): (RawFd, Place) = serde_json::from_str(address).map_err(garbled)?;
+    // SAFETY: the parent left this descriptor open for this purpose.
+    let file = unsafe { File::from_raw_fd(file) };
+    _ = fcntl_setfd(&file, FdFlags::CLOEXEC);
+    // Again, in case the command was a wrapper that forked.
+    _ = set_parent_process_death_signal(Some(Signal::KILL));
+    _ = rustix::thread::set_name(c"simpler-chip");
+    // SAFETY: ignoring a signal is always sound. Rust does this only on the way to `main`.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+
+    let memory = Inherited::new(file);
+    // SAFETY: the parent keeps a mailbox there until this process has exited.
+    let mailbox: &Mailbox = unsafe { &*memory.find(place)?.cast() };
+    let greeting: Greeting = mailbox.frames[0].receive()?;
+    if greeting.version != env!("CARGO_PKG_VERSION") {
+        return Err(garbled(format_args!("it is version {}", greeting.version)));
+    }
+    sink::set_log_level(sink::level_of(greeting.log_level));
+    let child = Child {
+        // SAFETY: as for the mailbox.
+        parent: unsafe { &*memory.find(greeting.bell)?.cast() },
+        memory: &memory,
+        mailbox,
+        greeting,
+        loading: Mutex::new(None),
+        callables: Mutex::default(),
+        log_folder: Mutex::new(None),
+        turn: AtomicU32::new(0),
+        turn_passed: Bell::default(),
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| abort_on_panic(|| child.beat()));
+        abort_on_panic(|| child.work(open));
+        mailbox.is_dismissed.store(true, SeqCst);
+        mailbox.bell.ring();
+    });
+    Ok(())
+}
+
+struct Child<'a> {
+    memory: &'a Inherited,
+    mailbox: &'a Mailbox,
+    parent: &'a Bell,
+    greeting: Greeting,
+    /// Since when it has been opening the device or loading code, which no other timeout covers.
+    loading: Mutex<Option<Instant>>,
+    /// By digest.
+    callables: Mutex<HashMap<String, CallableHandle>>,
+    log_folder: Mutex<Option<PathBuf>>,
+    /// That of the first job which has not taken its place in the chip's line.
+    turn: AtomicU32,
+    turn_passed: Bell,
+}
+
+impl Child<'_> {
+    fn is_dismissed(&self) -> bool {
+        self.mailbox.is_dismissed.load(SeqCst)
+    }
+
+    fn beat(&self) {
+        let limit = self.greeting.config.stream_timeout;
+        loop {
+            if lock(&self.loading).is_none_or(|since| since.elapsed() < limit) {
+                self.mailbox.heartbeats.fetch_add(1, Relaxed);
+            }
+            if (self.mailbox.bell).wait(self.greeting.pulse, || self.is_dismissed()) {
+                return;
+            }
+        }
+    }
+
+    fn load<T>(&self, work: impl FnOnce() -> T) -> T {
+        *lock(&self.loading) = Some(Instant::now());
+        let result = work();
+        *lock(&self.loading) = None;
+        result
+    }
+
+    fn reply(&self, frame: &Frame, result: Result<Vec<Outcome>>) {
+        let reply: Reply = result.map_err(Into::into);
+        (frame.send(&reply, State::Replied)).expect("a reply fits its frame");
+        self.parent.ring();
+    }
+
+    fn work(&self, open: OpenChip) {
+        let [first, second] = &self.mailbox.frames;
+        let worker = match self.load(|| open(&self.greeting.platform, self.greeting.config.clone()))
+        {
+            Ok(worker) => worker,
+            Err(error) => return self.reply(first, Err(error)),
+        };
+        self.reply(first, Ok(Vec::new()));
+        thread::scope(|scope| {
+            scope.spawn(|| abort_on_panic(|| self.serve(second, &worker)));
+            abort_on_panic(|| self.serve(first, &worker));
+        });
+    }
+
+    fn serve(&self, frame: &Frame, worker: &Worker) {
+        let mut spans = Spans::on_this_thread();
+        loop {
+            (frame.bell).wait(Duration::MAX, || {
+                frame.is(State::Posted) || self.is_dismissed()
+            });
+            if self.is_dismissed() {
+                return;
+            }
+            let (seen, turn) = (sink::now(), frame.turn.load(Relaxed));
+            (self.turn_passed).wait(Duration::MAX, || self.turn.load(Acquire) == turn);
+            let pass_turn = || {
+                _ = (self.turn).compare_exchange(turn, turn.wrapping_add(1), Release, Relaxed);
+                self.turn_passed.ring();
+            };
+            let result = frame.receive().and_then(|order| {
+                let wait =
+                    || _ = (frame.bell).wait(Duration::MAX, || frame.is_active.load(Acquire));
+                let begin = || {
+                    frame.set(State::Started);
+                    pass_turn();
+                };
+                self.execute((worker, &order), (&mut spans, seen), (wait, begin))
+            });
+            pass_turn();
+            spans.flush();
+            self.reply(frame, result);
+        }
+    }
+
+    fn execute(
+        &self,
+        (worker, order): (&Worker, &Order),
+        (spans, seen): (&mut Spans, Nanos),
+        gate: (impl FnOnce(), impl FnOnce()),
+    ) -> Result<Vec<Outcome>> {
+        let (dispatch, config) = (&order.dispatch, &order.settings.config);
+        self.follow_log(order)?;
+        let (callable, args) = (self.callable(worker, order)?, self.args(order)?);
+        if config.has_diagnostics() {
+            simpler_host::prepare_folder(config)?;
+            identity(order).write(&config.output_prefix)?;
+        }
+        let device = self.greeting.config.device;
+        let attributes = format_args!("{dispatch} role=child device={device}");
+        let span = (NODE.accept, Spans::open().map(|_| seen));
+        spans.close(span, dispatch.identity(), attributes);
+        let parent = (dispatch.job.run, dispatch.number);
+        let outcome = worker.run_for(parent, (&callable, args, config), gate)?;
+        Ok(vec![outcome])
+    }
+
+    fn follow_log(&self, order: &Order) -> Result<()> {
+        sink::set_log_level(order.log_level());
+        let (mut current, wanted) = (lock(&self.log_folder), &order.settings.log_folder);
+        if let Some(folder) = wanted.as_ref().filter(|_| *current != *wanted) {
+            // The folder may have been deleted since the last capture.
+            match copy_log(folder) {
+                Err(error) if order.settings.config.has_diagnostics() => return Err(error),
+                _ => current.clone_from(wanted),
+            }
+        }
+        Ok(())
+    }
+
+    fn callable(&self, worker: &Worker, order: &Order) -> Result<CallableHandle> {
+        let mut callables = lock(&self.callables);
+        if let Some(known) = callables.get(&order.digest) {
+            return Ok(known.clone());
+        }
+        let place = order.parcel.ok_or_else(|| garbled("it has no code"))?;
+        // SAFETY: the parent keeps the parcel unchanged until the reply, and packed it itself.
+        let unpack = || unsafe { parcel::unpack(&*self.memory.find(place)?) };
+        let handle = self.load(|| worker.register(unpack()?))?;
+        callables.insert(order.digest.clone(), handle.clone());
+        Ok(handle)
+    }
+
+    fn args(&self, order: &Order) -> Result<Args<'_>> {
+        let mut args = Args::new();
+        for scalar in order.scalars() {
+            args = args.scalar_bits(data_type(scalar.data_type as u8)?, scalar.bits);
+        }
+        for tensor in &order.tensors {
+            let (bytes, shape) = (self.memory.find(tensor.place)?, &tensor.shape);
+            let data_type = data_type(tensor.data_type)?;
+            // SAFETY: the task's edges keep other writers off what it reads, and all others off what
+            // it writes once it is active. Nothing is written before then.
+            args = unsafe {
+                match tensor.access {
+                    Access::Input => args.input_bytes(data_type, &*bytes, shape),
+                    Access::Output => args.output_bytes(data_type, &mut *bytes, shape),
+                    _ => args.inout_bytes(data_type, &mut *bytes, shape),
+                }
+            };
+        }
+        Ok(args)
+    }
+}
+
+fn identity(order: &Order) -> DispatchIdentity {
+    let (dispatch, job) = (&order.dispatch, order.dispatch.job);
+    DispatchIdentity {
+        schema_version: VERSION,
+        run_id: job.run,
+        task_slot: job.task as u64,
+        group_index: job.member as u32,
+        group_size: job.members as u32,
+        chip_rank: match dispatch.route {
+            Route::Chip(rank) => rank as u32,
+            _ => 0,
+        },
+        local_capture_index: order.settings.capture,
+        endpoint_dispatch_id: dispatch.number,
+        pipeline_slot: dispatch.slot as u32,
+        pipeline_generation: dispatch.generation,
+        callable_digest: order.digest.clone(),
+        host_pid: Some(process::id()),
+    }
+}

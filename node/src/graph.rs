@@ -1,0 +1,237 @@
+//! Builds a run's graph, on the caller's thread.
+
+use std::fmt;
+use std::sync::Arc;
+
+use simpler_abi::{MAX_RUN_SCALARS, MAX_RUN_TENSORS, Nanos};
+use simpler_host::sink::spans::{Spans, Word};
+use simpler_host::{CallConfig, Error, Result, lock};
+
+use crate::args::Access;
+use crate::function::Program;
+use crate::hazards::{Hazards, check_apart};
+use crate::job::{Job, JobId, Readable, Route, SubJob};
+use crate::run::{Ending, Promise};
+use crate::scheduler::{Event, Jobs};
+use crate::worker::Shared;
+use crate::{Args, Routine, RunHandle, SubFunction};
+
+/// A run that is being built. Its tasks start as soon as they are ready and the run before it has
+/// ended. Dropping it without [`finish`](Self::finish) cancels those that have not started.
+#[derive(Debug)]
+pub struct Graph {
+    worker: Arc<Shared>,
+    run: u64,
+    ending: Arc<Ending>,
+    tasks: usize,
+    hazards: Hazards,
+    /// Those of the run before, if that had not ended when this one began.
+    earlier: Hazards,
+    is_finished: bool,
+    spans: Spans,
+    started: Option<Nanos>,
+}
+
+impl Graph {
+    pub(crate) fn open(
+        worker: Arc<Shared>,
+        (run, ending): (u64, Arc<Ending>),
+        earlier: Hazards,
+    ) -> Result<Self> {
+        let graph = Self {
+            worker,
+            run,
+            ending,
+            tasks: 0,
+            hazards: Hazards::default(),
+            earlier,
+            is_finished: false,
+            spans: Spans::on_this_thread(),
+            started: Spans::open(),
+        };
+        let promise = Promise(Arc::clone(&graph.ending));
+        graph.worker.inbox.send(Event::Opened(run, promise))?;
+        Ok(graph)
+    }
+
+    /// The run's number in errors and markers. It is unique in the process.
+    pub fn run_id(&self) -> u64 {
+        self.run
+    }
+
+    /// Submits a task to one child: at level 3, to the chip at place `rank` in the device list.
+    pub fn submit(
+        &mut self,
+        function: &(impl Routine + ?Sized),
+        rank: usize,
+        args: Args,
+        config: &CallConfig,
+    ) -> Result<()> {
+        self.submit_group(function, [(rank, args)], config)
+    }
+
+    /// Submits one task with a member on each of several children. They start together, once all
+    /// of those are idle, and the task ends when they all have.
+    pub fn submit_group(
+        &mut self,
+        function: &(impl Routine + ?Sized),
+        members: impl IntoIterator<Item = (usize, Args)>,
+        config: &CallConfig,
+    ) -> Result<()> {
+        let (start, program) = (Spans::open(), function.program());
+        let members = Vec::from_iter(members);
+        config.validate()?;
+        self.check_members(program, &members)?;
+        check_apart(members.iter().map(|(_, args)| args))?;
+        let (count, first) = (members.len(), members[0].0);
+        let job = |(member, (rank, args)): (usize, (usize, Args))| {
+            Ok(Job {
+                id: self.id(member, count),
+                rank,
+                program: Arc::clone(program),
+                readable: self.readable(&args),
+                args: args.hold(self.worker.identity)?,
+                settings: lock(&self.worker.folders).settings(self.worker.routes[rank], config)?,
+                is_resent: false,
+            })
+        };
+        let jobs = (members.into_iter().enumerate().map(job)).collect::<Result<Vec<_>>>()?;
+        let edges = (self.hazards).add(self.tasks, jobs.iter().map(|job| &*job.args));
+        let event = Event::Submitted(Jobs::Children(jobs), edges);
+        self.send(event, (program, start), (count, Some(first)))
+    }
+
+    /// Submits a host function, for any SUB worker.
+    pub fn submit_sub(&mut self, function: &SubFunction, args: Args) -> Result<()> {
+        self.submit_sub_group(function, [args])
+    }
+
+    /// Submits one task that calls a host function once for each of `members`. The calls may wait
+    /// for each other.
+    pub fn submit_sub_group(
+        &mut self,
+        function: &SubFunction,
+        members: impl IntoIterator<Item = Args>,
+    ) -> Result<()> {
+        let (start, members) = (Spans::open(), Vec::from_iter(members));
+        let (count, threads) = (members.len(), self.worker.sub_workers);
+        if !(1..=threads).contains(&count) {
+            return Err(Error::invalid(format_args!(
+                "a SUB task needs at least one member and a SUB worker for each, \
+                 but it has {count} and sub_workers is {threads}"
+            )));
+        }
+        check_apart(members.iter())?;
+        let job = |(member, args): (usize, Args)| {
+            Ok(SubJob {
+                id: self.id(member, count),
+                function: function.clone(),
+                args: args.hold(self.worker.identity)?,
+                number: 0,
+            })
+        };
+        let jobs = (members.into_iter().enumerate().map(job)).collect::<Result<Vec<_>>>()?;
+        let edges = (self.hazards).add(self.tasks, jobs.iter().map(|job| &*job.args));
+        let event = Event::Submitted(Jobs::Subs(jobs), edges);
+        self.send(event, (function.program(), start), (count, None))
+    }
+
+    /// Ends the build. The next run's may begin.
+    pub fn finish(mut self) -> RunHandle {
+        self.is_finished = true;
+        RunHandle(Arc::clone(&self.ending))
+    }
+
+    pub(crate) fn ending(&self) -> Arc<Ending> {
+        Arc::clone(&self.ending)
+    }
+
+    fn id(&self, member: usize, members: usize) -> JobId {
+        JobId {
+            run: self.run,
+            task: self.tasks,
+            member,
+            members,
+        }
+    }
+
+    fn readable(&self, args: &Args) -> Readable {
+        if args.uses().any(|(_, access)| access == Access::Untracked) {
+            Readable::AtItsStart
+        } else if self.earlier.feeds(args) {
+            Readable::InItsRun
+        } else {
+            Readable::Ahead
+        }
+    }
+
+    fn check_members(&self, program: &Program, members: &[(usize, Args)]) -> Result<()> {
+        let refuse = |problem: fmt::Arguments<'_>| {
+            let name = &program.name;
+            Err(Error::invalid(format_args!("a task of {name:?} {problem}")))
+        };
+        if members.is_empty() {
+            return refuse(format_args!("has no members"));
+        }
+        for (member, (rank, args)) in members.iter().enumerate() {
+            let (tensors, scalars) = (args.tensors().len(), args.scalars().len());
+            let routes = &self.worker.routes;
+            let Some(route) = routes.get(*rank) else {
+                let count = routes.len();
+                return refuse(format_args!(
+                    "is for child {rank}, but the worker has {count}"
+                ));
+            };
+            if matches!(route, Route::Chip(_)) != program.parcel.is_some() {
+                return refuse(format_args!("is not of the level that {route} runs"));
+            } else if members[..member].iter().any(|(other, _)| other == rank) {
+                return refuse(format_args!("has two members on {route}"));
+            } else if tensors > MAX_RUN_TENSORS || scalars > MAX_RUN_SCALARS {
+                return refuse(format_args!(
+                    "has {tensors} tensors and {scalars} scalars, \
+                     but the most is {MAX_RUN_TENSORS} and {MAX_RUN_SCALARS}"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn send(
+        &mut self,
+        event: Event,
+        (program, start): (&Program, Option<Nanos>),
+        (members, rank): (usize, Option<usize>),
+    ) -> Result<()> {
+        self.worker.inbox.send(event)?;
+        let (run, task, name) = (self.run, self.tasks, Word(&program.name));
+        let attributes = fmt::from_fn(|f| {
+            let index = if members == 1 { 0 } else { -1 };
+            write!(
+                f,
+                "run_id={run} task_slot={task} group_index={index} group_size={members}"
+            )?;
+            if let Some(rank) = rank.filter(|_| members == 1) {
+                write!(f, " worker_id={rank}")?;
+            }
+            write!(f, " role=facade callable={name}")
+        });
+        (self.spans).close(
+            (self.worker.names.submit, start),
+            (run, program.hid),
+            attributes,
+        );
+        self.tasks += 1;
+        Ok(())
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        let (run, is_cancelled) = (self.run, !self.is_finished);
+        _ = self.worker.inbox.send(Event::Built { is_cancelled });
+        let span = (self.worker.names.graph_build, self.started);
+        (self.spans).close(span, (run, 0), format_args!("run_id={run} role=facade"));
+        self.spans.flush();
+        self.worker.end_build(std::mem::take(&mut self.hazards));
+    }
+}

@@ -1,0 +1,137 @@
+//! A node's side: the caller's thread runs the root's orders, and another answers its pings.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::time::Duration;
+
+use simpler_host::guard::panic_message;
+use simpler_host::sink::spans::Spans;
+use simpler_host::{CallConfig, Error, Outcome, Result, sink};
+
+use super::NodeFunction;
+use super::wire::{Letter, Link, Message, Wire};
+use crate::args::Access;
+use crate::job::{Order, Reply, data_type};
+use crate::run::closed;
+use crate::scheduler::NETWORK;
+use crate::{Args, Tensor, Worker};
+
+const ROOT: usize = 0;
+/// How soon a busy node notices that the root has left.
+const GLANCE: Duration = Duration::from_millis(100);
+
+/// A reply, and the tensors that go with it.
+pub(super) type Answer = (Reply, Vec<Tensor>);
+
+/// What the caller's thread needs to reach the other.
+pub(super) struct Ends {
+    /// It closes when the root has left.
+    orders: Receiver<Letter>,
+    pub(super) replies: Sender<Answer>,
+}
+
+/// Runs the thread that talks to the root, until that has left.
+pub(super) fn talk(mut wire: Wire, joined: impl FnOnce(Ends)) {
+    let ((forward, orders), (replies, answers)) = (mpsc::channel(), mpsc::channel());
+    joined(Ends { orders, replies });
+    let mut forward = Some(forward);
+    while forward.is_some() || !wire.is_quiet() {
+        if let (Ok((reply, tensors)), Some(_)) = (answers.try_recv(), &forward) {
+            wire.send(ROOT, &Message::Reply(reply), tensors);
+        }
+        let Some(letter) = wire.receive(|_, message| landing(message)) else {
+            wire.pause();
+            continue;
+        };
+        match (&letter.message, &forward) {
+            (Message::Ping, _) => wire.send(ROOT, &Message::Pong(sink::now().0), Vec::new()),
+            (Message::Order(_), Some(forward)) => _ = forward.send(letter),
+            (Message::Goodbye, _) => {
+                forward = None;
+                wire.send(ROOT, &Message::Goodbye, Vec::new());
+            }
+            _ => {}
+        }
+    }
+}
+
+/// New tensors for those that an order's task reads.
+fn landing(message: &Message) -> Result<Vec<Tensor>> {
+    let Message::Order(order) = message else {
+        return Ok(Vec::new());
+    };
+    let read = order.tensors.iter().filter(|it| it.access.reads());
+    read.map(|it| Tensor::zeros(data_type(it.data_type)?, &it.shape))
+        .collect()
+}
+
+/// Runs orders on `worker`. If that did not open, it is for the root to say so.
+pub(super) fn serve(
+    (ends, link): (Ends, &Link<Answer>),
+    worker: Result<Worker>,
+    functions: &[NodeFunction],
+) {
+    let worker = match worker {
+        Ok(worker) => worker,
+        Err(error) => return link.send((Err(error.into()), Vec::new())),
+    };
+    link.send((Ok(Vec::new()), Vec::new()));
+    let has_root_left = || matches!(ends.orders.try_recv(), Err(TryRecvError::Disconnected));
+    for letter in &ends.orders {
+        let run = AssertUnwindSafe(|| execute((&worker, functions), letter, has_root_left));
+        let result = catch_unwind(run).unwrap_or_else(|it| {
+            let problem = format!("it panicked: {}", panic_message(&*it));
+            Err(Error::invalid(problem))
+        });
+        link.send(match result {
+            Ok((outcomes, written)) => (Ok(outcomes), written),
+            Err(error) => (Err(error.into()), Vec::new()),
+        });
+    }
+}
+
+fn execute(
+    (worker, functions): (&Worker, &[NodeFunction]),
+    letter: Letter,
+    has_root_left: impl Fn() -> bool,
+) -> Result<(Vec<Outcome>, Vec<Tensor>)> {
+    let Message::Order(order) = letter.message else {
+        unreachable!("only orders are forwarded");
+    };
+    sink::set_log_level(order.log_level());
+    if let Some(folder) = &order.settings.log_folder {
+        let mut config = CallConfig::default();
+        (config.output_prefix, config.exact_output_prefix) = (folder.clone(), true);
+        worker.log_to(&config)?;
+    }
+    let function = (functions.iter().find(|it| it.0.name == order.name))
+        .ok_or_else(|| Error::invalid("the node was not given a function of that name"))?;
+    let args = args(&order, letter.tensors)?;
+    let (accepted, mut graph) = (Spans::open(), worker.graph()?);
+    if let Some(accepted) = accepted {
+        let (dispatch, run) = (&order.dispatch, graph.run_id());
+        let attributes = format_args!("{dispatch} role=child child_run_id={run}");
+        let span = (NETWORK.accept, letter.seen, accepted);
+        Spans::on_this_thread().push(span, dispatch.identity(), &attributes);
+    }
+    (function.1)(&mut graph, &args, &order.settings.config)?;
+    let run = graph.finish();
+    while !run.wait_timeout(GLANCE) {
+        if has_root_left() {
+            return Err(closed());
+        }
+    }
+    Ok((run.wait()?, args.those(Access::writes)))
+}
+
+fn args(order: &Order, received: Vec<Tensor>) -> Result<Args> {
+    let mut received = received.into_iter();
+    let args = order.scalars().fold(Args::new(), Args::raw_scalar);
+    order.tensors.iter().try_fold(args, |args, it| {
+        let tensor = match it.access.reads().then(|| received.next()).flatten() {
+            Some(tensor) => tensor,
+            None => Tensor::zeros(data_type(it.data_type)?, &it.shape)?,
+        };
+        Ok(args.with(&tensor, it.access))
+    })
+}

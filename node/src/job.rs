@@ -1,0 +1,243 @@
+//! A task on its way to a child or a SUB thread, and what comes back.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use simpler_abi::{DataType, Scalar, Status};
+use simpler_artifacts::log::Level;
+use simpler_host::{CallConfig, Error, Outcome, Result, sink};
+
+use crate::SubFunction;
+use crate::args::{Access, Held};
+use crate::function::Program;
+use crate::memory::Place;
+
+/// Which member of which task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct JobId {
+    pub(crate) run: u64,
+    pub(crate) task: usize,
+    pub(crate) member: usize,
+    pub(crate) members: usize,
+}
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (run, task, member) = (self.run, self.task, self.member);
+        write!(f, "run_id={run} task_slot={task} group_index={member}")
+    }
+}
+
+/// Where a child records.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Settings {
+    /// Its `output_prefix` is the child's own folder.
+    pub(crate) config: CallConfig,
+    /// The number of that folder among the child's captures.
+    pub(crate) capture: u64,
+    /// The folder whose `run.log` gets a copy of the child's log.
+    pub(crate) log_folder: Option<PathBuf>,
+}
+
+/// How early a job's inputs may be copied to its chip.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Readable {
+    AtItsStart,
+    /// Once it is ready and its run is the oldest.
+    InItsRun,
+    /// Once it is ready, since the run before writes none of them.
+    Ahead,
+}
+
+/// One member of a task, for a child.
+#[derive(Debug)]
+pub(crate) struct Job {
+    pub(crate) id: JobId,
+    pub(crate) rank: usize,
+    pub(crate) program: Arc<Program>,
+    pub(crate) args: Held,
+    pub(crate) settings: Settings,
+    pub(crate) readable: Readable,
+    /// Whether it was sent to a child that died before it began.
+    pub(crate) is_resent: bool,
+}
+
+/// One member of a task, for a SUB thread.
+#[derive(Debug)]
+pub(crate) struct SubJob {
+    pub(crate) id: JobId,
+    pub(crate) function: SubFunction,
+    pub(crate) args: Held,
+    /// Its `dispatch_id`, once it has one.
+    pub(crate) number: u64,
+}
+
+/// The kinds of place that a job goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Route {
+    Chip(usize),
+    Node(usize),
+    Sub,
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Chip(rank) => write!(f, "rank {rank}"),
+            Self::Node(node) => write!(f, "node {node}"),
+            Self::Sub => f.write_str("a SUB worker"),
+        }
+    }
+}
+
+/// One sending of a job. It prints as the attributes that its spans share.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Dispatch {
+    pub(crate) job: JobId,
+    pub(crate) hid: u64,
+    pub(crate) route: Route,
+    /// From 1, for each child.
+    pub(crate) number: u64,
+    /// Which of the child's two frames carries it, and how many that frame has carried.
+    pub(crate) slot: usize,
+    pub(crate) generation: u64,
+    /// Whether the child must wait to be activated.
+    pub(crate) prepare_only: bool,
+}
+
+impl Dispatch {
+    /// That of a job which has not been sent.
+    pub(crate) fn new(job: JobId, program: &Program, route: Route) -> Self {
+        Self {
+            job,
+            hid: program.hid,
+            route,
+            number: 0,
+            slot: 0,
+            generation: 0,
+            prepare_only: false,
+        }
+    }
+
+    /// The `inv` and `hid` of its spans.
+    pub(crate) fn identity(&self) -> (u64, u64) {
+        (self.job.run, self.hid)
+    }
+
+    /// The error of a job that ran and failed.
+    pub(crate) fn failed(&self, name: &str, status: Option<Status>, cause: Cause) -> Error {
+        let task = (self.job.run, self.job.task as u64);
+        Error::task(task, (name, self.route), status, cause)
+    }
+}
+
+impl fmt::Display for Dispatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (worker, kind) = match self.route {
+            Route::Chip(rank) => (rank.cast_signed(), "local_mailbox"),
+            Route::Node(node) => (node.cast_signed(), "remote_l3"),
+            Route::Sub => (-1, "sub"),
+        };
+        write!(
+            f,
+            "{} worker_id={worker} dispatch_id={} endpoint_kind={kind} prepare_only={}",
+            self.job,
+            self.number,
+            u8::from(self.prepare_only)
+        )
+    }
+}
+
+/// Why a task failed.
+pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct TensorOrder {
+    pub(crate) place: Place,
+    pub(crate) data_type: u8,
+    pub(crate) shape: Vec<usize>,
+    pub(crate) access: Access,
+}
+
+pub(crate) fn data_type(code: u8) -> Result<DataType> {
+    DataType::from_code(code).ok_or_else(|| garbled("an unknown data type"))
+}
+
+/// A job as a child receives it.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Order {
+    pub(crate) dispatch: Dispatch,
+    pub(crate) name: String,
+    pub(crate) digest: String,
+    pub(crate) parcel: Option<Place>,
+    pub(crate) tensors: Vec<TensorOrder>,
+    scalars: Vec<(u64, u64)>,
+    pub(crate) settings: Settings,
+    log_level: u8,
+}
+
+impl Order {
+    pub(crate) fn new(dispatch: Dispatch, job: &Job) -> Self {
+        let tensors = job.args.uses().map(|(tensor, access)| TensorOrder {
+            place: tensor.place(),
+            data_type: tensor.data_type() as u8,
+            shape: tensor.shape().to_vec(),
+            access,
+        });
+        let scalars = job.args.scalars().iter();
+        Self {
+            dispatch,
+            name: job.program.name.clone(),
+            digest: job.program.digest.clone(),
+            parcel: job.program.parcel.as_ref().map(|it| it.place()),
+            tensors: tensors.collect(),
+            scalars: scalars.map(|it| (it.bits, it.data_type)).collect(),
+            settings: job.settings.clone(),
+            log_level: sink::log_level() as u8,
+        }
+    }
+
+    pub(crate) fn scalars(&self) -> impl Iterator<Item = Scalar> {
+        (self.scalars.iter()).map(|&(bits, data_type)| Scalar { bits, data_type })
+    }
+
+    pub(crate) fn log_level(&self) -> Level {
+        sink::level_of(self.log_level)
+    }
+}
+
+/// An error of a child, as its parent receives it.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Failure {
+    pub(crate) message: String,
+    status: Option<u32>,
+}
+
+impl Failure {
+    /// The parent's error for `dispatch`, which ran the function `name`.
+    pub(crate) fn of(self, dispatch: &Dispatch, name: &str) -> Error {
+        let status = self.status.and_then(Status::from_code);
+        dispatch.failed(name, status, self.message.into())
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let mut message = error.to_string();
+        // A reply must fit its frame.
+        message.truncate(message.floor_char_boundary(8192));
+        let status = error.status().map(Status::code);
+        Self { message, status }
+    }
+}
+
+/// A child's answer: an outcome for each run on a chip.
+pub(crate) type Reply = Result<Vec<Outcome>, Failure>;
+
+pub(crate) fn garbled(cause: impl fmt::Display) -> Error {
+    Error::device(format_args!(
+        "a message between processes cannot be understood: {cause}"
+    ))
+}

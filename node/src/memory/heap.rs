@@ -1,0 +1,230 @@
+//! One anonymous file, which grows by segments that each process maps once. It has no name, so it
+//! goes with the last process that holds it.
+
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+use std::process;
+use std::sync::{Arc, Mutex};
+
+use memmap2::{MmapOptions, MmapRaw};
+use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
+use serde::{Deserialize, Serialize};
+use simpler_abi::ByteSize;
+use simpler_host::{Error, Result, lock};
+
+const ALIGN: usize = 1024;
+/// Segments are multiples of this. Only pages that are touched take memory.
+const SEGMENT_BYTES: usize = 64 << 20;
+/// A freed block of this size goes back to the system; a smaller one is just cleared.
+const RETURNED_BYTES: usize = 256 << 10;
+
+/// Where some bytes lie, in terms that hold in every process.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Place {
+    /// The segment's offset in the file, and its size.
+    segment: (u64, usize),
+    offset: usize,
+    pub(crate) len: usize,
+}
+
+impl Place {
+    pub(crate) fn part(self, offset: usize, len: usize) -> Self {
+        let offset = self.offset + offset;
+        Self {
+            offset,
+            len,
+            ..self
+        }
+    }
+}
+
+fn map(file: &File, (start, len): (u64, usize)) -> io::Result<MmapRaw> {
+    MmapOptions::new().offset(start).len(len).map_raw(file)
+}
+
+#[derive(Debug)]
+struct Segment {
+    start: u64,
+    memory: MmapRaw,
+    /// The length of each free range, by its offset. They hold zeros, and none touches another.
+    free: BTreeMap<usize, usize>,
+}
+
+impl Segment {
+    fn take(&mut self, len: usize) -> Option<usize> {
+        let (&offset, &room) = self.free.iter().find(|(_, room)| **room >= len)?;
+        self.free.remove(&offset);
+        self.free
+            .extend((room > len).then(|| (offset + len, room - len)));
+        Some(offset)
+    }
+
+    fn give(&mut self, offset: usize, len: usize) {
+        let len = len + self.free.remove(&(offset + len)).unwrap_or(0);
+        match self.free.range_mut(..offset).next_back() {
+            Some((before, room)) if before + *room == offset => *room += len,
+            _ => _ = self.free.insert(offset, len),
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Heap {
+    /// A forked process must leave its parent's heap alone, and makes another.
+    owner: u32,
+    file: File,
+    segments: Mutex<Vec<Segment>>,
+}
+
+impl Heap {
+    fn of_this_process() -> io::Result<Arc<Self>> {
+        static CURRENT: Mutex<Option<Arc<Heap>>> = Mutex::new(None);
+        let (mut current, owner) = (lock(&CURRENT), process::id());
+        if let Some(heap) = current.as_ref().filter(|heap| heap.owner == owner) {
+            return Ok(Arc::clone(heap));
+        }
+        let file = memfd_create("simpler", MemfdFlags::CLOEXEC)?;
+        // Above the standard streams, even if one of those is closed.
+        let file = rustix::io::fcntl_dupfd_cloexec(file, 3)?.into();
+        Ok(Arc::clone(current.insert(Arc::new(Self {
+            owner,
+            file,
+            segments: Mutex::default(),
+        }))))
+    }
+
+    fn allocate(self: Arc<Self>, len: usize) -> io::Result<Block> {
+        let mut segments = lock(&self.segments);
+        loop {
+            let mut each = segments.iter_mut().enumerate();
+            if let Some((index, offset)) = each.find_map(|(at, it)| Some((at, it.take(len)?))) {
+                let Segment { start, memory, .. } = &segments[index];
+                return Ok(Block {
+                    heap: Arc::clone(&self),
+                    segment: index,
+                    address: memory.as_mut_ptr().expose_provenance() + offset,
+                    place: Place {
+                        segment: (*start, memory.len()),
+                        offset,
+                        len,
+                    },
+                });
+            }
+            let start = segments.iter().map(|it| it.memory.len() as u64).sum();
+            let size = len.next_multiple_of(SEGMENT_BYTES);
+            self.file.set_len(start + size as u64)?;
+            segments.push(Segment {
+                start,
+                memory: map(&self.file, (start, size))?,
+                free: [(0, size)].into(),
+            });
+        }
+    }
+}
+
+/// An allocation, which starts as zeros.
+#[derive(Debug)]
+pub(crate) struct Block {
+    heap: Arc<Heap>,
+    segment: usize,
+    address: usize,
+    pub(crate) place: Place,
+}
+
+impl Block {
+    pub(crate) fn new(len: usize) -> Result<Self> {
+        let system = rustix::system::sysinfo();
+        let most = (system.totalram + system.totalswap) as usize * system.mem_unit as usize;
+        let block = match len <= most {
+            true => Heap::of_this_process()
+                .and_then(|heap| heap.allocate(len.max(1).next_multiple_of(ALIGN))),
+            false => Err(io::Error::other(format!(
+                "this host has {}",
+                ByteSize(most as u64)
+            ))),
+        };
+        block.map_err(|cause| Error::out_of_memory("shared memory", len as u64, cause))
+    }
+
+    pub(crate) fn as_ptr(&self) -> *mut u8 {
+        std::ptr::with_exposed_provenance_mut(self.address)
+    }
+
+    /// The file, for a child to inherit.
+    pub(crate) fn file(&self) -> RawFd {
+        self.heap.file.as_raw_fd()
+    }
+
+    /// The process that made it.
+    pub(crate) fn owner(&self) -> u32 {
+        self.heap.owner
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        if self.owner() != process::id() {
+            return;
+        }
+        let (Place { offset, len, .. }, start) = (self.place, self.place.segment.0);
+        let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        let punch = || fallocate(&self.heap.file, hole, start + offset as u64, len as u64);
+        if len < RETURNED_BYTES || punch().is_err() {
+            // SAFETY: the block is mapped, and nothing refers to it any more.
+            unsafe { self.as_ptr().write_bytes(0, len) };
+        }
+        lock(&self.heap.segments)[self.segment].give(offset, len);
+    }
+}
+
+/// The parent's heap, as a child sees it.
+#[derive(Debug)]
+pub(crate) struct Inherited {
+    file: File,
+    segments: Mutex<BTreeMap<(u64, usize), MmapRaw>>,
+}
+
+impl Inherited {
+    pub(crate) fn new(file: File) -> Self {
+        let segments = Mutex::default();
+        Self { file, segments }
+    }
+
+    /// The bytes at `place`, which stay mapped while `self` lives.
+    pub(crate) fn find(&self, place: Place) -> Result<*mut [u8]> {
+        let fail = |cause| Error::out_of_memory("shared memory", place.segment.1 as u64, cause);
+        let mut segments = lock(&self.segments);
+        let memory = match segments.entry(place.segment) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(map(&self.file, place.segment).map_err(fail)?),
+        };
+        let start = memory.as_mut_ptr().wrapping_add(place.offset);
+        Ok(std::ptr::slice_from_raw_parts_mut(start, place.len))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_are_zeros_never_overlap_and_are_reused() {
+        let (mut random, mut live) = (fastrand::Rng::with_seed(1), Vec::new());
+        for stamp in (1..=255u8).cycle().take(1500) {
+            let len = 1 << random.u32(0..20);
+            let block = Block::new(len).unwrap();
+            // SAFETY: the block is this test's alone.
+            let bytes = unsafe { std::slice::from_raw_parts_mut(block.as_ptr(), len) };
+            assert!(*bytes == *vec![0; len]);
+            bytes.fill(stamp);
+            live.push((block, bytes, stamp));
+            if live.len() > 20 {
+                let (block, bytes, stamp) = live.swap_remove(random.usize(..20));
+                assert!(*bytes == *vec![stamp; bytes.len()]);
+                assert_eq!(block.segment, 0);
+            }
+        }
+    }
+}

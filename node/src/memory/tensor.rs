@@ -1,0 +1,206 @@
+//! Tensors in shared memory, and the count of tasks that keeps the host's hands off them.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+
+use simpler_abi::{DataType, Element};
+use simpler_host::{Error, Result, lock};
+use zerocopy::IntoBytes;
+
+use super::{Block, Place};
+use crate::sub;
+
+/// Bytes of a buffer, each bound as the buffer's number and an offset. Numbers are never reused.
+pub(crate) type Region = Range<(u64, usize)>;
+
+/// The unfinished tasks that have a buffer among their arguments.
+#[derive(Default)]
+struct Users {
+    worker: u64,
+    tasks: usize,
+    is_awaited: bool,
+}
+
+struct Buffer {
+    number: u64,
+    block: Block,
+    users: Mutex<Users>,
+    released: Condvar,
+}
+
+/// A row-major tensor in memory that this process shares with its chips' processes. Clones and
+/// views share it too, and it is freed when the last of them and the last task on it have gone.
+#[derive(Clone)]
+pub struct Tensor {
+    buffer: Arc<Buffer>,
+    bytes: Range<usize>,
+    data_type: DataType,
+    shape: Arc<[usize]>,
+}
+
+fn byte_len(data_type: DataType, shape: &[usize]) -> Result<usize> {
+    let len = (shape.iter()).try_fold(data_type.size(), |len, &dim| len.checked_mul(dim));
+    len.ok_or_else(|| Error::invalid(format_args!("shape {shape:?} is too large")))
+}
+
+impl Tensor {
+    /// A tensor of zeros.
+    pub fn zeros(data_type: DataType, shape: &[usize]) -> Result<Self> {
+        static BUFFERS: AtomicU64 = AtomicU64::new(0);
+        let len = byte_len(data_type, shape)?;
+        let buffer = Buffer {
+            number: BUFFERS.fetch_add(1, Relaxed),
+            block: Block::new(len)?,
+            users: Mutex::default(),
+            released: Condvar::new(),
+        };
+        Ok(Self {
+            buffer: Arc::new(buffer),
+            bytes: 0..len,
+            data_type,
+            shape: shape.into(),
+        })
+    }
+
+    /// A copy of `data`.
+    pub fn from_slice<T: Element>(data: &[T], shape: &[usize]) -> Result<Self> {
+        let tensor = Self::zeros(T::DATA_TYPE, shape)?;
+        tensor.write(data).map(|()| tensor)
+    }
+
+    /// The part that starts at byte `offset`, as a tensor of any type and shape.
+    pub fn view(&self, offset: usize, data_type: DataType, shape: &[usize]) -> Result<Self> {
+        let len = byte_len(data_type, shape)?;
+        let fits = (offset.checked_add(len)).is_some_and(|end| end <= self.byte_len());
+        if !fits || !(self.bytes.start + offset).is_multiple_of(data_type.size()) {
+            return Err(Error::invalid(format_args!(
+                "a view of {data_type} {shape:?} at byte {offset} is {} {self:?}",
+                if fits { "misaligned in" } else { "outside" }
+            )));
+        }
+        let start = self.bytes.start + offset;
+        Ok(Self {
+            buffer: Arc::clone(&self.buffer),
+            bytes: start..start + len,
+            data_type,
+            shape: shape.into(),
+        })
+    }
+
+    /// A view of these indices of the first dimension.
+    pub fn rows(&self, rows: Range<usize>) -> Result<Self> {
+        match *self.shape {
+            [count, ref row @ ..] if rows.start <= rows.end && rows.end <= count => {
+                let offset = rows.start * (self.byte_len() / count.max(1));
+                self.view(offset, self.data_type, &[&[rows.len()], row].concat())
+            }
+            _ => Err(Error::invalid(format_args!(
+                "rows {rows:?} are outside {self:?}"
+            ))),
+        }
+    }
+
+    /// The type of its elements.
+    pub fn data_type(&self) -> DataType {
+        self.data_type
+    }
+
+    /// Its length in each dimension.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// Its size in bytes.
+    pub fn byte_len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Its first byte. Using it is sound only while no task writes what is read, or touches what
+    /// is written.
+    pub fn as_ptr(&self) -> *mut u8 {
+        self.buffer.block.as_ptr().wrapping_add(self.bytes.start)
+    }
+
+    /// Copies it out, once every task submitted on it or on a view of it has ended.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        let len = self.len_as::<T>()?;
+        let fail = |_| Error::out_of_memory("a copy", self.byte_len() as u64, "out of host memory");
+        let mut copy = T::new_vec_zeroed(len).map_err(fail)?;
+        self.with_bytes(|bytes| copy.as_mut_bytes().copy_from_slice(bytes))?;
+        Ok(copy)
+    }
+
+    /// Overwrites it, once every task submitted on it or on a view of it has ended.
+    pub fn write<T: Element>(&self, data: &[T]) -> Result<()> {
+        if self.len_as::<T>()? != data.len() {
+            let problem = format!("{} elements do not make {self:?}", data.len());
+            return Err(Error::invalid(problem));
+        }
+        self.with_bytes(|bytes| bytes.copy_from_slice(data.as_bytes()))
+    }
+
+    /// Lends its bytes in the same way. `work` must not use the tensor.
+    #[doc(hidden)]
+    pub fn with_bytes<R>(&self, work: impl FnOnce(&mut [u8]) -> R) -> Result<R> {
+        let mut users = lock(&self.buffer.users);
+        while users.tasks > 0 {
+            if sub::current_worker() == Some(users.worker) {
+                return Err(Error::invalid(format_args!(
+                    "a SUB function cannot wait for the tasks on {self:?}; use SubArgs::input or output"
+                )));
+            }
+            users.is_awaited = true;
+            users = (self.buffer.released.wait(users)).unwrap_or_else(PoisonError::into_inner);
+        }
+        // SAFETY: no task has the buffer, and the lock keeps new ones and other threads off it.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(self.as_ptr(), self.byte_len()) };
+        Ok(work(bytes))
+    }
+
+    /// Its length in elements, which must be of type `T`.
+    pub(crate) fn len_as<T: Element>(&self) -> Result<usize> {
+        if T::DATA_TYPE != self.data_type {
+            let problem = format!("{self:?} cannot be used as {}", T::DATA_TYPE);
+            return Err(Error::invalid(problem));
+        }
+        Ok(self.byte_len() / size_of::<T>())
+    }
+
+    pub(crate) fn region(&self) -> Region {
+        (self.buffer.number, self.bytes.start)..(self.buffer.number, self.bytes.end)
+    }
+
+    pub(crate) fn place(&self) -> Place {
+        (self.buffer.block.place).part(self.bytes.start, self.byte_len())
+    }
+
+    /// Counts one more task of `worker`, which lives in process `pid`.
+    pub(crate) fn hold(&self, (worker, pid): (u64, u32)) -> Result<()> {
+        let mut users = lock(&self.buffer.users);
+        let problem = if self.buffer.block.owner() != pid {
+            "was made before this process was forked"
+        } else if users.tasks > 0 && users.worker != worker {
+            "is in use by a task of another worker"
+        } else {
+            (users.worker, users.tasks) = (worker, users.tasks + 1);
+            return Ok(());
+        };
+        Err(Error::invalid(format_args!("{self:?} {problem}")))
+    }
+
+    pub(crate) fn release(&self) {
+        let mut users = lock(&self.buffer.users);
+        users.tasks -= 1;
+        if users.tasks == 0 && std::mem::take(&mut users.is_awaited) {
+            self.buffer.released.notify_all();
+        }
+    }
+}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tensor({} {:?})", self.data_type, self.shape)
+    }
+}

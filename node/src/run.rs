@@ -1,0 +1,71 @@
+//! A run's result, on its way from the scheduler to the caller.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use simpler_host::{Error, Outcome, Result, lock};
+
+use crate::bell::Bell;
+
+#[derive(Debug, Default)]
+pub(crate) struct Ending {
+    result: Mutex<Option<Result<Vec<Outcome>>>>,
+    has_come: AtomicBool,
+    bell: Bell,
+}
+
+impl Ending {
+    pub(crate) fn wait(&self, timeout: Duration) -> bool {
+        self.bell.wait(timeout, || self.has_come.load(SeqCst))
+    }
+}
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        if let Some(Err(error)) = lock(&self.result).take() {
+            log::error!("a run failed, and nobody waited for it: {error}");
+        }
+    }
+}
+
+/// The scheduler's side. Dropping it ends the run, so no caller can wait for ever.
+#[derive(Debug)]
+pub(crate) struct Promise(pub(crate) Arc<Ending>);
+
+impl Promise {
+    pub(crate) fn keep(self, result: Result<Vec<Outcome>>) {
+        *lock(&self.0.result) = Some(result);
+    }
+}
+
+impl Drop for Promise {
+    fn drop(&mut self) {
+        self.0.has_come.store(true, SeqCst);
+        self.0.bell.ring();
+    }
+}
+
+pub(crate) fn closed() -> Error {
+    Error::unavailable("the worker was closed before the run had ended")
+}
+
+/// A run whose graph is complete. It goes on if the handle is dropped.
+#[derive(Debug)]
+#[must_use = "only the handle can tell whether the run failed"]
+pub struct RunHandle(pub(crate) Arc<Ending>);
+
+impl RunHandle {
+    /// Waits at most `timeout`, and returns whether the run has ended. It cancels nothing.
+    pub fn wait_timeout(&self, timeout: Duration) -> bool {
+        self.0.wait(timeout)
+    }
+
+    /// Waits until every task has ended or been skipped. It gives the first error, or an outcome for
+    /// each run on a chip, in the order of submission.
+    pub fn wait(self) -> Result<Vec<Outcome>> {
+        self.0.wait(Duration::MAX);
+        lock(&self.0.result).take().unwrap_or_else(|| Err(closed()))
+    }
+}

@@ -1,0 +1,82 @@
+//! All that other threads tell the scheduler.
+
+use std::sync::{Arc, Mutex};
+
+use simpler_host::{Error, Result, lock};
+
+use crate::bell::Bell;
+use crate::hazards::Edge;
+use crate::job::{Dispatch, Job, SubJob};
+use crate::memory::{Block, Place};
+use crate::run::{Promise, closed};
+
+/// The members of a task.
+#[derive(Debug)]
+pub(crate) enum Jobs {
+    Children(Vec<Job>),
+    Subs(Vec<SubJob>),
+}
+
+/// Runs are built one at a time, so `Submitted` and `Built` are about the newest.
+#[derive(Debug)]
+pub(crate) enum Event {
+    Opened(u64, Promise),
+    /// A task, and the earlier ones that it waits for.
+    Submitted(Jobs, Vec<Edge>),
+    Built {
+        is_cancelled: bool,
+    },
+    SubEnded(Dispatch, Result<(), Box<Error>>),
+    /// The worker has been dropped.
+    Closed,
+}
+
+#[derive(Debug)]
+pub(crate) struct Inbox {
+    /// `None` once the scheduler has gone.
+    events: Mutex<Option<Vec<Event>>>,
+    /// In shared memory, since children ring it too.
+    bell: Block,
+}
+
+impl Inbox {
+    pub(crate) fn new() -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            events: Mutex::new(Some(Vec::new())),
+            bell: Block::new(size_of::<Bell>())?,
+        }))
+    }
+
+    pub(crate) fn bell(&self) -> &Bell {
+        // SAFETY: the block is aligned and large enough, and any bits are a valid bell.
+        unsafe { &*self.bell.as_ptr().cast() }
+    }
+
+    pub(crate) fn bell_place(&self) -> Place {
+        self.bell.place
+    }
+
+    pub(crate) fn send(&self, event: Event) -> Result<()> {
+        let mut guard = lock(&self.events);
+        let events = guard.as_mut().ok_or_else(closed)?;
+        events.push(event);
+        let is_first = events.len() == 1;
+        drop(guard);
+        if is_first {
+            self.bell().ring();
+        }
+        Ok(())
+    }
+
+    /// Exchanges the events for the empty list `spare`.
+    pub(super) fn take(&self, spare: &mut Vec<Event>) {
+        if let Some(events) = &mut *lock(&self.events) {
+            std::mem::swap(events, spare);
+        }
+    }
+
+    pub(super) fn close(&self) {
+        let unread = lock(&self.events).take();
+        drop(unread);
+    }
+}

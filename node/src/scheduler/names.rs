@@ -1,0 +1,64 @@
+//! The names of the host's spans, at each level.
+
+use simpler_abi::Nanos;
+use simpler_host::sink::spans::Spans;
+
+use super::lane::Verdict;
+use crate::job::Dispatch;
+
+#[derive(Debug)]
+pub(crate) struct Names {
+    pub(crate) graph_build: &'static str,
+    pub(crate) submit: &'static str,
+    pub(crate) sub: &'static str,
+    pub(crate) accept: &'static str,
+    pub(super) frame_submit: &'static str,
+    pub(super) activate: &'static str,
+    pub(super) wait_phase: &'static str,
+    pub(super) drain_phase: &'static str,
+    pub(super) dispatch_phase: &'static str,
+    dispatch: &'static str,
+    complete: &'static str,
+}
+
+macro_rules! family {
+    ($word:literal) => {
+        Names {
+            graph_build: concat!($word, ".graph_build"),
+            submit: concat!($word, ".submit"),
+            sub: concat!($word, ".sub"),
+            accept: concat!($word, ".accept"),
+            frame_submit: concat!($word, ".frame_submit"),
+            activate: concat!($word, ".activate"),
+            wait_phase: concat!($word, ".sched.wait"),
+            drain_phase: concat!($word, ".sched.drain"),
+            dispatch_phase: concat!($word, ".sched.dispatch"),
+            dispatch: concat!($word, ".dispatch"),
+            complete: concat!($word, ".complete"),
+        }
+    };
+}
+
+/// Level 3.
+pub(crate) static NODE: Names = family!("node");
+/// Level 4.
+#[cfg(feature = "mpi")]
+pub(crate) static NETWORK: Names = family!("network1");
+
+impl Names {
+    pub(super) fn close_dispatch(&self, spans: &mut Spans, start: Option<Nanos>, it: &Dispatch) {
+        let (slot, generation) = (it.slot, it.generation);
+        let attributes = format_args!("{it} role=scheduler slot_id={slot} generation={generation}");
+        spans.close((self.dispatch, start), it.identity(), attributes);
+    }
+
+    pub(super) fn close_complete(
+        &self,
+        (spans, start): (&mut Spans, Option<Nanos>),
+        it: &Dispatch,
+        verdict: Verdict,
+    ) {
+        let attributes = format_args!("{it} role=worker outcome={}", verdict as u8);
+        spans.close((self.complete, start), it.identity(), attributes);
+    }
+}

@@ -1,0 +1,76 @@
+//! Several chips (level 3) and, with the `mpi` feature, several hosts (level 4).
+//!
+//! A [`Worker`] gives each chip a process. You build a [`Graph`] of tasks for the chips and for host
+//! threads, over [`Tensor`]s in shared memory, and the edges follow from the bytes that tasks touch.
+//!
+//! ```
+#![doc = include_str!("../examples/chips.rs")]
+//! ```
+
+use simpler_node::Chips;
+#[cfg(feature = "mpi")]
+pub use simpler_node::NodeFunction;
+pub use simpler_node::{
+    Args, ChipFunction, Config, Graph, Routine, RunHandle, SubArgs, SubFunction, Tensor, Worker,
+};
+
+use crate::{Error, Platform, Result, WorkerConfig};
+
+/// As many as the largest server has.
+const SIMULATED_DEVICES: u32 = 16;
+
+/// Returns at once, unless this process was started for a chip. Then it serves that chip and exits.
+///
+/// Only a program that is named in [`Config::child_command`] needs to call it.
+pub fn serve() {
+    simpler_node::serve(open);
+}
+
+fn open(name: &str, config: WorkerConfig) -> Result<crate::Worker> {
+    // The sink has the parent's level, and this process has no `main` to set up a logger.
+    crate::cli::logger::start(simpler_host::sink::log_level());
+    let platforms = [
+        Platform::A2a3Sim,
+        Platform::A5Sim,
+        Platform::A2a3,
+        Platform::A5,
+    ];
+    let platform = platforms.into_iter().find(|it| it.name() == name);
+    let unknown = || Error::invalid(format_args!("there is no platform {name:?}"));
+    crate::Worker::with_config(platform.ok_or_else(unknown)?, config)
+}
+
+/// Takes over a chip's process before `main`, so that any program can be its own child: a test
+/// harness too. A command of the user's has arguments before the flag, and is left to start up.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ENTRY: extern "C" fn() = {
+    extern "C" fn enter() {
+        if std::env::args_os()
+            .nth(1)
+            .is_some_and(|it| it == simpler_node::CHILD_FLAG)
+        {
+            serve();
+        }
+    }
+    enter
+};
+
+#[doc(hidden)]
+impl Chips for Platform {
+    fn admit(&self, devices: &[u32]) -> Result<&'static str> {
+        // A child that has got this far must not start children of its own.
+        serve();
+        let mut simulated = devices.iter().filter(|_| self.is_simulated());
+        match simulated.find(|&&device| device >= SIMULATED_DEVICES) {
+            None => Ok(self.name()),
+            Some(device) => Err(Error::config(
+                "--device (devices)",
+                format!(
+                    "names device {device}, but {self} has 0 to {}",
+                    SIMULATED_DEVICES - 1
+                ),
+            )),
+        }
+    }
+}
