@@ -20,6 +20,12 @@ pub(crate) trait Runnable: Sync {
         (None, CallConfig::default())
     }
 
+    /// The inputs that several chips share out by rows, as they do the outputs. With none, the work
+    /// cannot be cut.
+    fn inputs_cut_by_rows(&self) -> &'static [usize] {
+        &[]
+    }
+
     /// Its code for `platform`.
     fn callable(&self, platform: Platform, runtime: Runtime) -> Result<Callable>;
 

@@ -29,6 +29,7 @@ pub(super) const WORKLOAD: Workload = Workload {
         port("b", Float32, &["k", "n"]),
     ],
     output: port("c", Float32, &["m", "n"]),
+    cut_by_rows: &[0],
     prepare,
     check,
 };

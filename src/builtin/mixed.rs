@@ -23,6 +23,7 @@ pub(super) const WORKLOAD: Workload = Workload {
     ],
     inputs: &[],
     output: port("cells", Uint64, &["blocks"]),
+    cut_by_rows: &[],
     prepare,
     check,
 };

@@ -42,6 +42,8 @@ pub(crate) struct Workload {
     pub(crate) parameters: &'static [Parameter],
     pub(crate) inputs: &'static [Port],
     pub(crate) output: Port,
+    /// The inputs of which a row gives the same row of the output, whatever the others hold.
+    pub(crate) cut_by_rows: &'static [usize],
     /// Settles the sizes, and makes the inputs that were not given.
     pub(crate) prepare: fn(&mut Inputs) -> Result<Job>,
     /// Compares a finished job's result with a plain computation.

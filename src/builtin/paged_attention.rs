@@ -27,6 +27,7 @@ pub(super) const WORKLOAD: Workload = Workload {
         port("context_lens", Int32, &["batch"]),
     ],
     output: port("out", Float32, &["batch", "heads", "dim"]),
+    cut_by_rows: &[],
     prepare,
     check,
 };

@@ -22,6 +22,10 @@ impl Runnable for &'static Workload {
         self.program.name
     }
 
+    fn inputs_cut_by_rows(&self) -> &'static [usize] {
+        self.cut_by_rows
+    }
+
     fn callable(&self, platform: Platform, runtime: Runtime) -> Result<Callable> {
         Workload::callable(self, platform, runtime)
     }

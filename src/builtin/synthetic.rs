@@ -24,6 +24,7 @@ pub(super) const WORKLOAD: Workload = Workload {
     ],
     inputs: &[],
     output: port("cells", Uint64, &["cells"]),
+    cut_by_rows: &[],
     prepare,
     check,
 };

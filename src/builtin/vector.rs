@@ -13,6 +13,7 @@ pub(super) const WORKLOAD: Workload = Workload {
     parameters: &[parameter("size", "16384", "elements")],
     inputs: &[port("a", Float32, &["size"]), port("b", Float32, &["size"])],
     output: port("f", Float32, &["size"]),
+    cut_by_rows: &[],
     prepare,
     check,
 };

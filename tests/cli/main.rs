@@ -6,6 +6,7 @@ mod core_swimlane;
 mod device_log;
 mod dump_viewer;
 mod environment;
+mod nodes;
 mod paths;
 mod pmu;
 mod run;

@@ -15,6 +15,9 @@ pub(super) fn run(path: &Path, options: &Options) -> Result<()> {
     if !options.save.is_empty() {
         scene::require_one(&cases, "--save")?;
     }
+    if options.level() == 4 {
+        scene::require_one(&cases, "--level 4")?;
+    }
     let run = |case: &Case, is_first: bool| {
         let mut options = options.with_defaults(case.settings());
         if let Some(folder) = options.output_prefix.as_mut().filter(|_| cases.len() > 1) {

@@ -1,9 +1,11 @@
 //! `simpler run`, and the bare `simpler`.
 
 mod cases;
+mod devices;
 pub(super) mod folder;
 pub(super) mod options;
 mod progress;
+mod several;
 pub(super) mod subject;
 mod summary;
 mod target;
@@ -24,6 +26,7 @@ pub(crate) use options::Options;
 use super::{logger, print, tell};
 use crate::builtin::{self, Workload};
 use crate::runnable::{Checked, Job, Runnable};
+use several::Several;
 use subject::Subject;
 use summary::Summary;
 use target::Target;
@@ -52,6 +55,7 @@ pub(crate) fn demo() -> Result<()> {
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     options.check()?;
+    let options = &options.for_this_process();
     logger::start(options.log_level);
     if let Subject::Scene(path) = &options.subject {
         return cases::run(path, options);
@@ -60,43 +64,85 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     execute(&*what, options, Target::choose(&*what, options)?, false)
 }
 
+/// What runs the job.
+enum Engine {
+    Chip(Worker, CallableHandle),
+    Several(Several),
+}
+
+/// What has become of a job.
+struct Ran {
+    job: Box<dyn Job>,
+    /// One for each round.
+    outcomes: simpler::Result<Vec<Outcome>>,
+    /// Whether the job has its outputs.
+    has_result: bool,
+    /// `None` if the check is still to do.
+    checked: Option<Vec<Checked>>,
+}
+
 fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool) -> Result<()> {
     let platform = target.platform;
+    let engine = if options.level() == 2 {
+        let worker = Worker::with_config(platform, options.worker_config())?;
+        worker.validate(&options.plain_config())?;
+        let callable = worker.register(target.callable)?;
+        Engine::Chip(worker, callable)
+    } else {
+        options.plain_config().validate()?;
+        match Several::open(what, (platform, target.callable), options)? {
+            Some(several) => Engine::Several(several),
+            None => return Ok(()),
+        }
+    };
     let mut config = settle_config(options);
     for (name, path) in &options.save {
         what.check_save(name, path)?;
         tensor_file::check_name(path)?;
         folder::check_writable(path)?;
     }
-    let worker = Worker::with_config(platform, options.worker_config())?;
-    worker.validate(&options.plain_config())?;
-    let callable = worker.register(target.callable)?;
     let mut job = progress::show("making inputs", |_| what.job(&options.set, &options.input))?;
 
     if config.has_diagnostics() {
         let given = options.output_prefix.clone();
         config.output_prefix = given.map_or_else(|| folder::create(what.name()), Ok)?;
         simpler_host::prepare_folder(&config)?;
-        sink::start_transcript(if is_demo {
-            LogLevel::Warn
-        } else {
-            LogLevel::Debug
-        });
+        // The processes of several chips each append to the log as they go.
+        if let Engine::Chip(..) = engine {
+            sink::start_transcript(if is_demo {
+                LogLevel::Warn
+            } else {
+                LogLevel::Debug
+            });
+        }
     }
     if let Some(notice) = target.notice {
         tell("note", notice);
     }
-    if is_demo {
-        worker.run(&callable, job.args(), &options.plain_config())?;
-    }
     log::info!("running {} {} on {platform}", what.name(), job.describe());
-    let outcomes = run_rounds(&worker, &callable, (&mut *job, &config), options);
-    let logged = write_log(&config);
-    let outcomes = match outcomes {
-        // The outputs are whole even if what was recorded cannot be written.
-        Err(error @ simpler::Error::Write { .. }) => {
-            return save(options, &*job).and(Err(error.into()));
+    let (ran, logged, devices) = match engine {
+        Engine::Chip(worker, callable) => {
+            if is_demo {
+                worker.run(&callable, job.args(), &options.plain_config())?;
+            }
+            let outcomes = run_rounds(&worker, &callable, (&mut *job, &config), options);
+            let ran = Ran {
+                // The outputs are whole even if what was recorded cannot be written.
+                has_result: matches!(outcomes, Ok(_) | Err(simpler::Error::Write { .. })),
+                job,
+                outcomes,
+                checked: None,
+            };
+            (ran, write_log(&config), None)
         }
+        Engine::Several(several) => {
+            let devices = several.describe(options);
+            (several.run(job, &config, options)?, Ok(()), Some(devices))
+        }
+    };
+    let job = ran.job;
+    let outcomes = match ran.outcomes {
+        Err(error) if ran.has_result => return save(options, &*job).and(Err(error.into())),
         Err(error) => {
             if config.enable_chip_swimlane != 0
                 && let Ok(report) = convert(&config, options)
@@ -113,16 +159,16 @@ fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool
         }
         Ok(outcomes) => outcomes,
     };
-    drop(worker);
 
     save(options, &*job)?;
     logged?;
     let check = || progress::show("checking the result", |bar| job.check(bar));
-    let checked = (!options.skip_golden).then(check).unwrap_or_default();
-    let report = (config.enable_chip_swimlane != 0)
+    let checked = (ran.checked).or_else(|| (!options.skip_golden).then(check));
+    let checked = checked.unwrap_or_default();
+    let report = (config.enable_chip_swimlane != 0 && devices.is_none())
         .then(|| convert(&config, options))
         .transpose()?;
-    let counters = (config.enable_pmu != 0)
+    let counters = (config.enable_pmu != 0 && devices.is_none())
         .then(|| pmu::Report::load(&config.output_prefix, None))
         .transpose()?;
     for warning in counters.iter().flat_map(|it| &it.warnings) {
@@ -133,6 +179,7 @@ fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool
         parameters: job.describe(),
         platform,
         runtime: options.runtime(),
+        devices: devices.as_deref(),
         outcomes: &outcomes,
         checked: &checked,
         saved: options
@@ -165,7 +212,8 @@ fn settle_config(options: &Options) -> CallConfig {
         .as_ref()
         .filter(|_| !wanted.has_diagnostics())
     {
-        if options.runtime() == Runtime::HostBuildGraph && HOST_PHASE_RECORDS.read() {
+        let is_built_here = options.runtime() == Runtime::HostBuildGraph && options.level() == 2;
+        if is_built_here && HOST_PHASE_RECORDS.read() {
             wanted.output_prefix = folder.clone();
         } else {
             tell(
@@ -184,13 +232,7 @@ fn run_rounds(
     options: &Options,
 ) -> simpler::Result<Vec<Outcome>> {
     let (rounds, plain) = (options.rounds, options.plain_config());
-    let config = |round: u32| {
-        if !config.has_diagnostics() || round + 1 == options.capture_round.unwrap_or(1) {
-            config
-        } else {
-            &plain
-        }
-    };
+    let config = |round| options.config_of_round(round, (config, &plain));
     // Where markers are written they show the rounds going by, and would break up a bar.
     if rounds == 1 || sink::is_visible(LogLevel::Timing) {
         return (0..rounds)

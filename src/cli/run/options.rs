@@ -7,7 +7,9 @@ use clap::{ValueEnum, value_parser};
 use simpler::{CallConfig, LogLevel, Platform, Runtime, SimClock, WorkerConfig};
 use simpler_abi::RINGS;
 use simpler_abi::pmu::{GROUPS, Group};
+use simpler_host::launcher;
 
+use super::devices::{self, Devices};
 use super::subject::{self, Subject};
 use crate::builtin::{self, Workload};
 use crate::cli::Usage;
@@ -111,9 +113,12 @@ pub(crate) struct Options {
     /// Where to run; auto takes an NPU if there is one, and otherwise a2a3sim
     #[arg(long, default_value = "auto", help_heading = DEVICE)]
     pub(super) platform: PlatformName,
-    /// Which NPU, as CANN numbers those that it shows [default: 0]
-    #[arg(long, value_name = "N", help_heading = DEVICE)]
-    pub(super) device: Option<u32>,
+    /// Which NPUs, as CANN numbers those that it shows: 0, or 0-3, or 0,2 [default: 0]
+    #[arg(long, value_name = "LIST", value_parser = devices::parse, help_heading = DEVICE)]
+    pub(super) device: Option<Devices>,
+    /// 2 is one chip, 3 a process for each chip, 4 such a host for each MPI rank but the first [default: 2, or 3 for several devices]
+    #[arg(long, value_name = "2-4", value_parser = value_parser!(u8).range(2..=4), help_heading = DEVICE)]
+    level: Option<u8>,
 
     /// Where the graph is built: on the device while it runs, or on the host beforehand [default: the first]
     #[arg(long, value_parser = runtime(), help_heading = DEVICE)]
@@ -151,6 +156,24 @@ pub(crate) struct Options {
 impl Options {
     pub(super) fn runtime(&self) -> Runtime {
         self.runtime.unwrap_or_default()
+    }
+
+    pub(super) fn devices(&self) -> &[u32] {
+        self.device.as_ref().map_or(&[0], |devices| &devices.0)
+    }
+
+    pub(super) fn level(&self) -> u8 {
+        (self.level).unwrap_or(if self.devices().len() > 1 { 3 } else { 2 })
+    }
+
+    /// These flags, with paths that no other process of the same launch writes.
+    pub(super) fn for_this_process(&self) -> Self {
+        let mut own = self.clone();
+        if self.level() < 4 {
+            own.output_prefix = self.output_prefix.as_deref().map(launcher::own_folder);
+            (own.save.iter_mut()).for_each(|(_, file)| *file = launcher::own_file(file));
+        }
+        own
     }
 
     /// These flags, with a scene's settings in place of those that were not given.
@@ -194,6 +217,12 @@ impl Options {
             .filter_map(|(lacks, flag)| lacks.then_some(flag))
             .collect();
         let problem = match self.capture_round {
+            _ if self.level() == 2 && self.devices().len() > 1 => {
+                "--level 2 is one chip, but --device names several".to_owned()
+            }
+            _ if self.level() == 4 && !cfg!(feature = "mpi") => {
+                "--level 4 needs a build with the `mpi` feature".to_owned()
+            }
             _ if self.enable_swimlane_overhead && !lacking.is_empty() => format!(
                 "--enable-swimlane-overhead needs more records; add {}",
                 lacking.join(" and ")
@@ -236,7 +265,7 @@ impl Options {
 
     pub(super) fn worker_config(&self) -> WorkerConfig {
         let mut config = WorkerConfig::default();
-        (config.device, config.clusters) = (self.device.unwrap_or(0), self.sim_clusters);
+        (config.device, config.clusters) = (self.devices()[0], self.sim_clusters);
         (config.runtime, config.aicore_scheduler) = (self.runtime(), !self.no_aicore_scheduler);
         if self.sim_clock.as_deref() == Some("virtual") {
             (config.sim_clock, config.sim_seed) = (SimClock::Virtual, self.sim_seed.unwrap_or(0));
@@ -247,11 +276,24 @@ impl Options {
     /// The run's settings, with no diagnostic on.
     pub(super) fn plain_config(&self) -> CallConfig {
         let mut config = CallConfig::default();
+        config.exact_output_prefix = true;
         config.aicpu_thread_num = self.aicpu_thread_num.unwrap_or(0);
         config.runtime_env.ring_task_window = self.ring_task_window.unwrap_or_default();
         config.runtime_env.ring_heap = self.ring_heap.unwrap_or_default();
         config.runtime_env.ring_dep_pool = self.ring_dep_pool.unwrap_or_default();
         config
+    }
+
+    /// The settings of `round`, counted from 0: only one is recorded.
+    pub(super) fn config_of_round<'a>(
+        &self,
+        round: u32,
+        (full, plain): (&'a CallConfig, &'a CallConfig),
+    ) -> &'a CallConfig {
+        match !full.has_diagnostics() || round + 1 == self.capture_round.unwrap_or(1) {
+            true => full,
+            false => plain,
+        }
     }
 
     /// The run's settings, with the diagnostics asked for but no folder yet.

@@ -16,6 +16,8 @@ pub(super) struct Summary<'a> {
     pub(super) parameters: &'a str,
     pub(super) platform: Platform,
     pub(super) runtime: Runtime,
+    /// How several chips shared the work.
+    pub(super) devices: Option<&'a str>,
     /// One for each round; never empty.
     pub(super) outcomes: &'a [Outcome],
     pub(super) checked: &'a [Checked],
@@ -30,6 +32,9 @@ impl fmt::Display for Summary<'_> {
         let workload = format!("{} {}", self.name, Printable(self.parameters));
         writeln!(f, "workload  {}", workload.trim_end())?;
         self.write_platform(f)?;
+        if let Some(devices) = self.devices {
+            writeln!(f, "devices   {devices}")?;
+        }
         self.write_time(f)?;
         self.write_results(f)?;
         for path in &self.saved {

@@ -55,11 +55,17 @@ impl Target {
         })
     }
 
-    /// A platform or a device that is named never falls back.
+    /// A platform that is named never falls back. Nor does a device, except that several chips are
+    /// simulated on a host with no CANN.
     pub(super) fn choose(what: &dyn Runnable, options: &Options) -> Result<Self> {
         let flag = options.simulator_flag();
         let is_for_simulator = flag.is_some();
-        match (options.platform.named(), options.device) {
+        let may_fall_back = match options.level() {
+            2 => options.device.is_none(),
+            _ => !cfg!(feature = "onboard") || !has_cann(),
+        };
+        let device = options.devices()[0];
+        match (options.platform.named(), may_fall_back) {
             (Some(platform), _) if is_for_simulator && !platform.is_simulated() => {
                 Err(Usage(format!(
                     "{} is for the simulator, not for {platform}",
@@ -69,8 +75,8 @@ impl Target {
             }
             (Some(platform), _) => Self::on(platform, what, options),
             (None, _) if is_for_simulator => Self::on(Platform::A2a3Sim, what, options),
-            (None, Some(device)) => Self::npu(device, what, options),
-            (None, None) => Self::npu(0, what, options)
+            (None, false) => Self::npu(device, what, options),
+            (None, true) => Self::npu(device, what, options)
                 .or_else(|cause| Self::instead_of_npu(cause, what, options)),
         }
     }

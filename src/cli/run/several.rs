@@ -1,0 +1,245 @@
+//! `simpler run` at levels 3 and 4: shares a job out among chips, and checks it in a SUB task.
+//!
+//! A workload that can be cut by rows is. Any other runs whole on every chip, and each copy of its
+//! result is checked.
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, anyhow};
+use indicatif::ProgressBar;
+use simpler::node::{Args, ChipFunction, Config, Graph, Routine, RunHandle};
+use simpler::node::{SubArgs, SubFunction, Tensor, Worker};
+use simpler::{CallConfig, Callable, DataType, Outcome, Platform};
+use simpler_host::{Direction, lock};
+
+use super::{Options, Ran, progress};
+use crate::runnable::{Checked, Job, Runnable};
+
+/// A worker, and the function that its children run.
+pub(super) struct Several {
+    worker: Worker,
+    function: Box<dyn Routine>,
+    cut: Cut,
+    chips: usize,
+}
+
+/// The inputs that are cut by rows as the outputs are. With none, each output has a further first
+/// dimension, with a copy for each chip.
+#[derive(Clone, Copy)]
+struct Cut(&'static [usize]);
+
+impl Cut {
+    fn makes_copies(self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The arguments of each of `parts` children.
+    fn members(self, args: &Args, parts: usize, are_chips: bool) -> simpler::Result<Vec<Args>> {
+        let member = |part: usize| {
+            let mut member = args.clone();
+            for (index, whole) in args.tensors().iter().enumerate() {
+                if args.is_written(index) || self.0.contains(&index) {
+                    let rows = whole.shape()[0];
+                    let mut own = whole.rows(rows * part / parts..rows * (part + 1) / parts)?;
+                    if are_chips && self.makes_copies() {
+                        own = own.view(0, own.data_type(), &own.shape()[1..])?;
+                    }
+                    member = member.replace(index, &own);
+                }
+            }
+            Ok(member)
+        };
+        (0..parts).map(member).collect()
+    }
+}
+
+impl Several {
+    /// Opens the chips. On an MPI rank other than the first it serves that one, and gives nothing.
+    pub(super) fn open(
+        what: &dyn Runnable,
+        (platform, callable): (Platform, Callable),
+        options: &Options,
+    ) -> Result<Option<Self>> {
+        let mut config = Config::default();
+        (config.devices, config.chip) = (options.devices().to_vec(), options.worker_config());
+        let (cut, chips) = (Cut(what.inputs_cut_by_rows()), config.devices.len());
+        let function = ChipFunction::new(callable)?;
+        #[cfg(feature = "mpi")]
+        if options.level() == 4 {
+            let function =
+                simpler::node::NodeFunction::new(what.name(), move |graph, args, config| {
+                    let members = cut.members(args, chips, true)?;
+                    graph.submit_group(&function, members.into_iter().enumerate(), config)
+                });
+            let worker = Worker::with_nodes(platform, config, std::slice::from_ref(&function))?;
+            return Ok(worker.map(|worker| Self {
+                chips: chips * worker.children(),
+                function: Box::new(function),
+                worker,
+                cut,
+            }));
+        }
+        Ok(Some(Self {
+            worker: progress::show("opening chips", |_| Worker::with_config(platform, config))?,
+            function: Box::new(function),
+            cut,
+            chips,
+        }))
+    }
+
+    /// How the work is shared out.
+    pub(super) fn describe(&self, options: &Options) -> String {
+        let devices = Vec::from_iter(options.devices().iter().map(u32::to_string)).join(",");
+        let hosts = match options.level() {
+            4 => format!(" on each of {} nodes", self.worker.children()),
+            _ => String::new(),
+        };
+        let share = match self.cut.makes_copies() {
+            true => "each runs the whole workload",
+            false => "each computes a share of the rows",
+        };
+        format!("{devices}{hosts}: {share}")
+    }
+
+    /// Runs the rounds, each of which is built and prepared behind the one before.
+    pub(super) fn run(
+        self,
+        mut job: Box<dyn Job>,
+        config: &CallConfig,
+        options: &Options,
+    ) -> Result<Ran> {
+        let copies = self.cut.makes_copies().then_some(self.chips);
+        let (args, resets) = share(&mut *job, copies)?;
+        let state = Arc::new(Mutex::new(Some((job, Vec::new()))));
+        let gather = gather(Arc::clone(&state), copies.unwrap_or(1), options.skip_golden);
+        let (plain, reset) = (options.plain_config(), SubFunction::new("reset", reset));
+        let members = (self.cut).members(&args, self.worker.children(), options.level() == 3)?;
+        let build = |graph: &mut Graph, round: u32| {
+            for args in resets.iter().filter(|_| round > 0) {
+                graph.submit_sub(&reset, args.clone())?;
+            }
+            let config = options.config_of_round(round, (config, &plain));
+            graph.submit_group(&*self.function, members.iter().cloned().enumerate(), config)?;
+            if round + 1 == options.rounds {
+                graph.submit_sub(&gather, outputs(&args)?)?;
+            }
+            Ok(())
+        };
+        if config.has_diagnostics() {
+            self.worker.log_to(config)?;
+        }
+        let outcomes = progress::show("running", |_| self.rounds(options.rounds, build));
+        drop(self.worker);
+        let (job, checked) = (lock(&state).take()).ok_or_else(|| anyhow!("the job is lost"))?;
+        Ok(Ran {
+            // Nothing was gathered if a task failed.
+            has_result: outcomes.is_ok(),
+            job,
+            outcomes,
+            checked: Some(checked),
+        })
+    }
+
+    fn rounds(
+        &self,
+        rounds: u32,
+        build: impl Fn(&mut Graph, u32) -> simpler::Result<()>,
+    ) -> simpler::Result<Vec<Outcome>> {
+        let (mut outcomes, mut earlier) = (Vec::new(), None::<RunHandle>);
+        for round in 0..rounds {
+            let mut graph = self.worker.graph()?;
+            build(&mut graph, round)?;
+            match earlier.replace(graph.finish()).map(RunHandle::wait) {
+                Some(Err(error)) => {
+                    drop(earlier.map(RunHandle::wait));
+                    return Err(error);
+                }
+                ended => outcomes.extend(ended.transpose()?.and_then(as_one)),
+            }
+        }
+        outcomes.extend(earlier.map(RunHandle::wait).transpose()?.and_then(as_one));
+        Ok(outcomes)
+    }
+}
+
+/// The tasks of all chips, in the time of the slowest.
+fn as_one(chips: Vec<Outcome>) -> Option<Outcome> {
+    chips.into_iter().reduce(|mut all, chip| {
+        all.tasks += chip.tasks;
+        all.run_time = all.run_time.max(chip.run_time);
+        all.virtual_time = all.virtual_time.max(chip.virtual_time);
+        all.write_time = all.write_time.max(chip.write_time);
+        all.lost_records += chip.lost_records;
+        all
+    })
+}
+
+fn bytes_of(tensor: &Tensor) -> simpler::Result<Tensor> {
+    tensor.view(0, DataType::Uint8, &[tensor.byte_len()])
+}
+
+fn fill(copies: &mut [u8], with: &[u8]) {
+    (copies.chunks_mut(with.len().max(1))).for_each(|copy| copy.copy_from_slice(with));
+}
+
+/// The job's arguments in shared memory, and those of a [`reset`] for each tensor that is both read
+/// and written.
+fn share(job: &mut dyn Job, copies: Option<usize>) -> simpler::Result<(Args, Vec<Args>)> {
+    let given = job.args();
+    let (scalars, tensors) = given.parts();
+    let mut args = scalars.iter().copied().fold(Args::new(), Args::raw_scalar);
+    let mut resets = Vec::new();
+    for (direction, data_type, shape, bytes) in tensors {
+        let copies = copies.filter(|_| direction != Direction::In);
+        let tensor = Tensor::zeros(data_type, &[copies.as_slice(), shape].concat())?;
+        if direction != Direction::Out {
+            tensor.with_bytes(|to| fill(to, bytes))?;
+        }
+        args = match direction {
+            Direction::In => args.input(&tensor),
+            Direction::Out => args.output(&tensor),
+            Direction::InOut => {
+                let first = Tensor::from_slice(bytes, &[bytes.len()])?;
+                resets.push(Args::new().input(&first).output(&bytes_of(&tensor)?));
+                args.inout(&tensor)
+            }
+        };
+    }
+    Ok((args, resets))
+}
+
+fn reset(args: &SubArgs<'_>) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+    fill(args.output(1)?, args.input(0)?);
+    Ok(())
+}
+
+/// The bytes of each tensor that `args` writes, as inputs.
+fn outputs(args: &Args) -> simpler::Result<Args> {
+    let mut written = (args.tensors().iter().enumerate()).filter(|(at, _)| args.is_written(*at));
+    written.try_fold(Args::new(), |all, (_, it)| Ok(all.input(&bytes_of(it)?)))
+}
+
+type Gathered = Mutex<Option<(Box<dyn Job>, Vec<Checked>)>>;
+
+/// Copies the [`outputs`] into the job and checks them. It stops at a copy that is wrong.
+fn gather(state: Arc<Gathered>, copies: usize, skips_check: bool) -> SubFunction {
+    SubFunction::new(if skips_check { "gather" } else { "check" }, move |args| {
+        let mut state = lock(&state);
+        let (job, checked) = state.as_mut().ok_or("the job is lost")?;
+        for copy in 0..if skips_check { 1 } else { copies } {
+            job.args().fill_outputs(0.., |index, to| {
+                to.copy_from_slice(&args.input::<u8>(index)?[copy * to.len()..][..to.len()]);
+                Ok(())
+            })?;
+            if !skips_check {
+                *checked = job.check(&ProgressBar::hidden());
+            }
+            if checked.iter().any(|it| it.verdict.wrong > 0) {
+                let name = |it: &mut Checked| it.name += &format!(" (chip {copy})");
+                checked.iter_mut().filter(|_| copies > 1).for_each(name);
+                break;
+            }
+        }
+        Ok(())
+    })
+}
