@@ -5,6 +5,7 @@ mod diagnostics;
 mod graphs;
 mod kernels;
 mod latency;
+mod node;
 mod serial;
 mod tools;
 
@@ -15,7 +16,7 @@ use simpler::{LogLevel, Platform, Worker};
 
 type Section = fn(&Worker) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 10] = [
+const SECTIONS: [(&str, Section); 11] = [
     ("graphs", graphs::against_baselines),
     ("host-built", graphs::built_on_host),
     ("scale", graphs::at_scale),
@@ -23,6 +24,7 @@ const SECTIONS: [(&str, Section); 10] = [
     ("memory", diagnostics::memory),
     ("instructions", diagnostics::when_off),
     ("vector", latency::warm_vector),
+    ("node", node::costs),
     ("matmul", kernels::matmul),
     ("attention", kernels::attention),
     ("tools", tools::against_bare_reads),
