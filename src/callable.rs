@@ -40,7 +40,7 @@ impl Callable {
         )
     }
 
-    fn of(name: String, orchestration: Arc<Code>) -> Self {
+    pub(crate) fn of(name: String, orchestration: Arc<Code>) -> Self {
         Self(simpler_host::Callable {
             name,
             orchestration,
@@ -94,7 +94,7 @@ impl Callable {
         )
     }
 
-    fn with(mut self, id: u16, name: String, kind: CoreKind, code: Arc<Code>) -> Self {
+    pub(crate) fn with(mut self, id: u16, name: String, kind: CoreKind, code: Arc<Code>) -> Self {
         self.0.kernels.push(KernelCode {
             id,
             name,

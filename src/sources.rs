@@ -2,7 +2,9 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use simpler_host::CodeFile;
 use simpler_host::environment::{CACHE, CANN, COMPILER, PTO_ISA_ROOT};
 use simpler_toolchain::{Headers, Role, Settings, Target};
 
@@ -133,11 +135,12 @@ impl Sources {
         let mut sources = vec![(Role::Orchestration, &*self.orchestration)];
         sources.extend((self.kernels.iter()).map(|it| (Role::Kernel(it.kind), &*it.path)));
         let files = simpler_toolchain::build(&sources, target, &self.settings, HEADERS)?;
-        // SAFETY: the caller vouches for the sources, here and below.
-        let mut callable = unsafe { Callable::from_library(&self.name, &files[0], &self.entry) };
+        let library = CodeFile::new(files[0].clone(), Some(self.entry.clone()));
+        let library = Arc::new(library.built_from(&self.orchestration));
+        let mut callable = Callable::of(self.name.clone(), library);
         for (kernel, file) in self.kernels.iter().zip(&files[1..]) {
-            // SAFETY: as above.
-            callable = unsafe { callable.kernel_file(kernel.id, &kernel.name, kernel.kind, file) };
+            let code = CodeFile::of_kernel(file.clone(), kernel.kind).built_from(&kernel.path);
+            callable = callable.with(kernel.id, kernel.name.clone(), kernel.kind, Arc::new(code));
         }
         Ok(callable)
     }

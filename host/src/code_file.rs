@@ -23,6 +23,8 @@ pub struct CodeFile {
     pub symbol: Option<String>,
     /// The cores that a kernel is registered for.
     pub kind: Option<CoreKind>,
+    /// The file that it was compiled from, if that is known.
+    source: Option<PathBuf>,
     contents: OnceLock<Vec<u8>>,
     library: OnceLock<Library>,
 }
@@ -34,6 +36,7 @@ impl CodeFile {
             path,
             symbol,
             kind: None,
+            source: None,
             contents: OnceLock::new(),
             library: OnceLock::new(),
         }
@@ -52,6 +55,15 @@ impl CodeFile {
     pub fn with_contents(self, contents: Vec<u8>) -> Self {
         Self {
             contents: contents.into(),
+            ..self
+        }
+    }
+
+    /// Makes errors name `source`, which the user wrote, and not a file in a cache.
+    #[must_use]
+    pub fn built_from(self, source: &Path) -> Self {
+        Self {
+            source: Some(source.to_owned()),
             ..self
         }
     }
@@ -87,8 +99,10 @@ impl CodeFile {
         Ok(self.library.get_or_init(|| library))
     }
 
-    fn refuse(&self, problem: &str) -> Error {
-        Error::invalid(format_args!("{} {problem}", self.path.display()))
+    /// The error whose sentence starts with its name, and ends with `problem`.
+    pub fn refuse(&self, problem: &str) -> Error {
+        let name = self.source.as_ref().unwrap_or(&self.path);
+        Error::invalid(format_args!("{} {problem}", name.display()))
     }
 
     /// Its bytes as they were when first asked for, so that a device that is opened again runs the

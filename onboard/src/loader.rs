@@ -43,7 +43,7 @@ impl Checked {
                 })
             }
         });
-        checked.map_err(|problem| Error::invalid(format_args!("{} {problem}", file.path.display())))
+        checked.map_err(|problem| file.refuse(&problem))
     }
 }
 
