@@ -6,6 +6,7 @@ mod graphs;
 mod kernels;
 mod latency;
 mod node;
+mod scene;
 mod serial;
 mod tools;
 
@@ -16,7 +17,7 @@ use simpler::{LogLevel, Platform, Worker};
 
 type Section = fn(&Worker) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 11] = [
+const SECTIONS: [(&str, Section); 12] = [
     ("graphs", graphs::against_baselines),
     ("host-built", graphs::built_on_host),
     ("scale", graphs::at_scale),
@@ -25,6 +26,7 @@ const SECTIONS: [(&str, Section); 11] = [
     ("instructions", diagnostics::when_off),
     ("vector", latency::warm_vector),
     ("node", node::costs),
+    ("scene", scene::cached),
     ("matmul", kernels::matmul),
     ("attention", kernels::attention),
     ("tools", tools::against_bare_reads),

@@ -122,7 +122,7 @@ impl Case {
 
 impl Runnable for Case {
     fn name(&self) -> &str {
-        &self.full_name
+        self.full_name.as_str()
     }
 
     fn settings(&self) -> (Option<Runtime>, CallConfig) {

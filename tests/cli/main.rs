@@ -11,6 +11,7 @@ mod paths;
 mod pmu;
 mod run;
 mod runtimes;
+mod scenes;
 mod scope_stats;
 mod strace_timing;
 
