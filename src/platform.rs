@@ -22,6 +22,9 @@ pub enum Platform {
 }
 
 impl Platform {
+    #[doc(hidden)]
+    pub const ALL: [Self; 4] = [Self::A2a3Sim, Self::A5Sim, Self::A2a3, Self::A5];
+
     /// The platform of NPU `device`. The error says why there is no such NPU.
     pub fn detect(device: u32) -> Result<Self> {
         #[cfg(feature = "onboard")]

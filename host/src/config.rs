@@ -30,6 +30,9 @@ pub enum Runtime {
 }
 
 impl Runtime {
+    #[doc(hidden)]
+    pub const ALL: [Self; 2] = [Self::TensormapAndRingbuffer, Self::HostBuildGraph];
+
     /// Its name in `--runtime` and in artifacts.
     pub const fn name(self) -> &'static str {
         match self {

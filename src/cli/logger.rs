@@ -23,7 +23,7 @@ impl Write for Sink {
 }
 
 /// Sets the level of markers and messages alike.
-pub(crate) fn start(level: LogLevel) {
+pub fn start(level: LogLevel) {
     simpler::set_log_level(level);
     let filter = match level {
         LogLevel::Debug => LevelFilter::Debug,
@@ -34,10 +34,11 @@ pub(crate) fn start(level: LogLevel) {
     };
     // A program that embeds the command line may have a logger already.
     _ = env_logger::Builder::new()
-        .filter_level(filter)
+        .filter_level(LevelFilter::Debug)
         .target(env_logger::Target::Pipe(Box::new(Sink)))
         .format(|out, record| out.write_all(&encode(record)))
         .try_init();
+    log::set_max_level(filter);
 }
 
 fn encode(record: &log::Record<'_>) -> Vec<u8> {

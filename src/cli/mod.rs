@@ -24,6 +24,7 @@ use anyhow::Context;
 use clap::{Parser, Subcommand};
 use simpler_analysis::text::Printable;
 
+pub use logger::start as start_log;
 pub(crate) use run::options::per_ring;
 
 /// Run task graphs on an Ascend NPU or its simulator, and see where the time went.

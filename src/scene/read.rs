@@ -32,9 +32,9 @@ pub(super) fn cases(path: &Path, text: &str) -> Result<Vec<Case>> {
     // Before the keys, since a later version may have others.
     if let Some(version) = scene.get("version") {
         ensure!(
-            version.whole(u64::MAX)? == VERSION,
+            version.number() == Some(VERSION.to_string()),
             version.must_be(format_args!(
-                "{VERSION}, the only one that this simpler reads"
+                "{VERSION} without quotes, the only one that this simpler reads"
             ))
         );
     }
@@ -168,9 +168,8 @@ fn settings(layers: &[&Table<'_>]) -> Result<(Option<Runtime>, CallConfig)> {
         other => Ok(other?),
     };
     for layer in layers {
-        let runtimes = [Runtime::TensormapAndRingbuffer, Runtime::HostBuildGraph];
         let named = layer.read("runtime", |it| {
-            it.choice(&runtimes.map(|it| (it.name(), it)))
+            it.choice(&Runtime::ALL.map(|it| (it.name(), it)))
         })?;
         runtime = named.or(runtime);
         if let Some(value) = layer.get("aicpu_thread_num") {

@@ -200,6 +200,7 @@ fn each_mistake_is_named_with_its_line() {
     }
     for (text, expected) in [
         ("", "must begin with version = 1"),
+        ("version = '1'", "version is \"1\", but must be 1"),
         ("version = 2\nnovelty = 1", "version is 2, but must be 1"),
     ] {
         let error = read::cases(Path::new("s.toml"), text).unwrap_err();

@@ -1,0 +1,129 @@
+//! Compiles and loads an orchestration function with its kernels.
+
+use std::ffi::c_char;
+
+use simpler::{CallableHandle, CoreKind, Sources};
+use simpler_abi::MAX_KERNELS;
+
+use crate::errors::{Failure, Result, call, simpler_result};
+use crate::handles::{self, Object};
+use crate::pointers::{array, fresh, path, sized, text};
+use crate::worker::{Opened, simpler_worker};
+
+/// An orchestration function with its kernels, loaded on a worker.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct simpler_callable {
+    /// 0 for none.
+    pub id: u64,
+}
+
+impl Object for CallableHandle {
+    const NOUN: &str = "callable";
+}
+
+/// One kernel of a callable.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct simpler_kernel_source {
+    /// The function id that tasks name it by, below 1024.
+    pub id: u32,
+    /// SIMPLER_KIND_AIC or SIMPLER_KIND_AIV.
+    pub kind: u32,
+    /// Its name in errors and traces.
+    pub name: *const c_char,
+    /// The file with its kernel_entry.
+    pub path: *const c_char,
+}
+
+/// A callable's files. One that ends in .c is C, one in .so or .elf is built already, and any other is C++.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct simpler_sources {
+    /// The sizeof this struct.
+    pub size: usize,
+    /// The file with the orchestration function.
+    pub orchestration: *const c_char,
+    /// That function's name, which is also the callable's in errors and traces.
+    pub function: *const c_char,
+    /// The kernels that it may submit.
+    pub kernels: *const simpler_kernel_source,
+    /// How many those are.
+    pub kernel_count: usize,
+    /// Folders of headers, for every source.
+    pub include_dirs: *const *const c_char,
+    /// How many those are.
+    pub include_dir_count: usize,
+    /// Arguments of the compiler, for every source.
+    pub flags: *const *const c_char,
+    /// How many those are.
+    pub flag_count: usize,
+}
+
+impl simpler_sources {
+    /// Requires its pointers to be null or valid.
+    unsafe fn read(&self) -> Result<Sources> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let function = text(self.function, "sources.function")?;
+            let file = path(self.orchestration, "sources.orchestration")?;
+            let mut sources = Sources::new(function, file, function);
+            let kernels = array(self.kernels, self.kernel_count, "sources.kernels")?;
+            for (index, kernel) in kernels.iter().enumerate() {
+                sources = kernel.add_to(sources, &format!("sources.kernels[{index}]"))?;
+            }
+            let (folders, what) = (self.include_dirs, "sources.include_dirs");
+            for &folder in array(folders, self.include_dir_count, what)? {
+                sources = sources.include_dir(path(folder, "one of sources.include_dirs")?);
+            }
+            for &flag in array(self.flags, self.flag_count, "sources.flags")? {
+                sources = sources.flag(path(flag, "one of sources.flags")?);
+            }
+            Ok(sources)
+        }
+    }
+}
+
+impl simpler_kernel_source {
+    /// Requires its pointers to be null or valid.
+    unsafe fn add_to(&self, sources: Sources, what: &str) -> Result<Sources> {
+        let Self { id, kind, .. } = *self;
+        if id as usize >= MAX_KERNELS {
+            let problem = format_args!("{what}.id is {id}, but must be below {MAX_KERNELS}");
+            return Err(Failure::invalid(problem));
+        }
+        let kind = CoreKind::ALL.get(kind as usize).ok_or_else(|| {
+            Failure::invalid(format_args!("{what}.kind is {kind}, which is no core's"))
+        })?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            let name = text(self.name, &format!("{what}.name"))?;
+            let file = path(self.path, &format!("{what}.path"))?;
+            Ok(sources.kernel(id as u16, name, *kind, file))
+        }
+    }
+}
+
+/// Compiles the sources that the cache lacks, and loads them all. That runs their code in this process.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn simpler_callable_new(
+    worker: simpler_worker,
+    sources: *const simpler_sources,
+    callable: *mut simpler_callable,
+) -> simpler_result {
+    // SAFETY: the header's contract; and the caller answers for the code that it asks to run.
+    call(|| unsafe {
+        let handle = fresh(callable, "callable")?;
+        let sources = sized(sources, "sources")?.read()?;
+        let opened = handles::get::<Opened>(worker.id)?;
+        let built = sources.compile(opened.platform, opened.runtime)?;
+        handle.id = handles::add(opened.worker.register(built)?, worker.id)?;
+        Ok(())
+    })
+}
+
+/// Unloads a callable, once no run uses it.
+#[unsafe(no_mangle)]
+pub extern "C" fn simpler_callable_free(callable: simpler_callable) -> simpler_result {
+    call(|| handles::remove::<CallableHandle>(callable.id))
+}
