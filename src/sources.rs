@@ -103,14 +103,14 @@ impl Sources {
         self
     }
 
-    /// Names the C++ compiler for this machine's CPUs. The default is `SIMPLER_CXX`, or else the
-    /// first g++ on `PATH`. Code for an NPU is built by the CANN at `ASCEND_HOME_PATH`.
+    /// Names the C++ compiler for this machine's CPUs. The default is `SIMPLER_CXX_PATH`, or else
+    /// the first g++ on `PATH`. Code for an NPU is built by the CANN at `ASCEND_HOME_PATH`.
     pub fn compiler(mut self, program: impl Into<PathBuf>) -> Self {
         self.settings.compiler = Some(program.into());
         self
     }
 
-    /// Names the cache. The default is `SIMPLER_CACHE_DIR`, or else `~/.cache/simpler`.
+    /// Names the cache. The default is `SIMPLER_CACHE_PATH`, or else `~/.cache/simpler`.
     pub fn cache_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.settings.cache_dir = Some(folder.into());
         self

@@ -18,7 +18,7 @@ pub(crate) fn cached(_: &Worker) -> Result<()> {
     let simpler = |line: &str, wanted: &str| {
         let mut command = Command::new(env!("CARGO_BIN_EXE_simpler"));
         command.args(line.split(' ')).current_dir(&folder);
-        command.env("SIMPLER_CACHE_DIR", folder.path().join("cache"));
+        command.env("SIMPLER_CACHE_PATH", folder.path().join("cache"));
         time(|| {
             let output = command.output()?;
             let is_right = String::from_utf8_lossy(&output.stdout).contains(wanted);

@@ -30,9 +30,9 @@ pub const STREAM_TIMEOUT: Timeout = Timeout::millis("SIMPLER_STREAM_SYNC_TIMEOUT
 /// The folder of the device's images.
 pub const IMAGES: Text = Text("SIMPLER_IMAGES_PATH");
 /// The C++ compiler for this machine's CPUs.
-pub const COMPILER: Text = Text("SIMPLER_CXX");
+pub const COMPILER: Text = Text("SIMPLER_CXX_PATH");
 /// The folder of compiled code.
-pub const CACHE: Text = Text("SIMPLER_CACHE_DIR");
+pub const CACHE: Text = Text("SIMPLER_CACHE_PATH");
 /// The folder of the PTO tile library.
 pub const PTO_ISA_ROOT: Text = Text("PTO_ISA_ROOT");
 /// The CANN install.

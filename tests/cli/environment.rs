@@ -25,7 +25,8 @@ fn declared() -> Vec<(String, String)> {
 #[test]
 fn every_variable_is_documented_with_its_default_and_named_by_the_rules() {
     let rows = include_str!("../../docs/configuration.md").lines();
-    let rows = rows.filter(|row| row.starts_with("| `SIMPLER_") || row.starts_with("| `ASCEND_"));
+    let starts = ["| `SIMPLER_", "| `ASCEND_", "| `PTO_"];
+    let rows = rows.filter(|row| starts.iter().any(|start| row.starts_with(start)));
     let documented: Vec<_> = rows
         .map(|row| {
             let cell = |at| {
@@ -39,7 +40,7 @@ fn every_variable_is_documented_with_its_default_and_named_by_the_rules() {
         })
         .collect();
     assert_eq!(declared(), documented);
-    for (name, default) in documented.iter().filter(|it| !it.0.starts_with("ASCEND_")) {
+    for (name, default) in documented.iter().filter(|it| it.0.starts_with("SIMPLER_")) {
         let fits = match name.rsplit('_').next().unwrap() {
             "ENABLE" => default == "0" || default == "1",
             "US" | "MS" | "LEVEL" => default.parse::<u64>().is_ok(),

@@ -46,7 +46,7 @@ impl Scene {
         let words = [&["run", "--log-level", "info"], flags, &["--", self.name]];
         let mut command = self.folder.command(&words.concat());
         command
-            .env("SIMPLER_CACHE_DIR", self.path("cache"))
+            .env("SIMPLER_CACHE_PATH", self.path("cache"))
             .env_remove("PTO_ISA_ROOT");
         command
     }
@@ -266,7 +266,7 @@ fn mistakes_in_the_code_are_named() {
     foreign.tells(1, "later.so was built for version 2 of the table, not 1");
 
     // Another compiler does not get the results of the first.
-    let run = outcome(scene.command(&[]).env("SIMPLER_CXX", "false"));
+    let run = outcome(scene.command(&[]).env("SIMPLER_CXX_PATH", "false"));
     run.tells(1, "false ended with exit status: 1");
     assert_eq!(run.stderr.matches("error:").count(), 1, "{}", run.stderr);
 }

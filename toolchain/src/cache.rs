@@ -88,7 +88,7 @@ fn usual_folder() -> Result<PathBuf> {
     let base =
         (named.filter(|it| it.is_absolute())).or_else(|| Some(env::home_dir()?.join(".cache")));
     base.map(|base| base.join("simpler")).ok_or_else(|| {
-        Error::unavailable("there is no home folder for the compile cache; set SIMPLER_CACHE_DIR")
+        Error::unavailable("there is no home folder for the compile cache; set SIMPLER_CACHE_PATH")
     })
 }
 

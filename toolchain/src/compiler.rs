@@ -10,7 +10,7 @@ use crate::{Error, Result, depfile};
 
 /// The oldest g++ that builds all of the PTO library's CPU back end, with its bfloat16.
 const OLDEST_FOR_PTO: u32 = 14;
-const CHOOSE: &str = "name it in SIMPLER_CXX";
+const CHOOSE: &str = "name it in SIMPLER_CXX_PATH";
 
 fn is_program(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)

@@ -18,7 +18,7 @@ pub enum Error {
     },
     /// The cache cannot be written.
     #[error(
-        "cannot write to the compile cache at {}: {cause}; set SIMPLER_CACHE_DIR to another folder",
+        "cannot write to the compile cache at {}: {cause}; set SIMPLER_CACHE_PATH to another folder",
         path.display()
     )]
     #[non_exhaustive]
