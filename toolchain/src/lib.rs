@@ -13,6 +13,7 @@ mod compiler;
 mod depfile;
 mod error;
 mod inputs;
+mod pto;
 mod recipe;
 #[cfg(test)]
 mod tests;
@@ -86,19 +87,20 @@ pub fn build(
 ) -> Result<Vec<PathBuf>> {
     let cache = Cache::new(settings.cache_dir.as_deref(), headers)?;
     let (mut results, mut missing) = (Vec::new(), Vec::new());
+    let precompiled = [OnceLock::new(), OnceLock::new()];
     for (index, &(role, source)) in sources.iter().enumerate() {
         let source = locate(source)?;
         if is_built(&source) {
             results.push(source);
             continue;
         }
-        let slot = cache.slot(Recipe::new(
-            role,
-            source,
-            target,
-            settings,
-            cache.include(),
-        )?);
+        let mut recipe = Recipe::new(role, source, target, settings, cache.include())?;
+        if let Some(kind) = recipe.precompilable {
+            let header =
+                precompiled[kind as usize].get_or_init(|| precompile(&cache, &recipe, kind));
+            header.iter().for_each(|header| recipe.start_from(header));
+        }
+        let slot = cache.slot(recipe);
         let found = slot.find();
         missing.extend(found.is_none().then_some((index, slot)));
         results.push(found.unwrap_or_default());
@@ -108,6 +110,18 @@ pub fn build(
         fill(&missing, &mut results)?;
     }
     Ok(results)
+}
+
+/// The PTO library for kernels such as `kernel`. If it fails, the kernel's own compile says why.
+fn precompile(cache: &Cache, kernel: &Recipe, kind: CoreKind) -> Option<PathBuf> {
+    let slot = cache.slot(kernel.precompiling(kind, cache.include()).ok()?);
+    slot.find().or_else(|| {
+        let filled = cache.unpack_headers().and_then(|()| slot.fill());
+        let result = filled.inspect_err(|error| log::debug!("{error}")).ok()?;
+        // A compiler that cannot use the result reads this empty header, and then the library.
+        let _ = fs::File::create_new(result.with_extension(""));
+        Some(result)
+    })
 }
 
 fn locate(source: &Path) -> Result<PathBuf> {

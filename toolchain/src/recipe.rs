@@ -7,18 +7,19 @@ use std::{env, fs};
 use simpler_abi::{Chip, CoreKind};
 
 use crate::inputs::{Digest, Hasher};
-use crate::{Error, Result, Role, Settings, Target, compiler};
+use crate::{Error, Result, Role, Settings, Target, compiler, pto};
 
-/// For any shared library. The headers define the wrappers, which make an abort the run's error.
-const LIBRARY: &str = "-shared -fPIC -O2 -fno-semantic-interposition -Wl,-Bsymbolic-functions \
-    -Wl,--wrap=abort,--wrap=__assert_fail";
+/// For the code of any shared library.
+const CODE: &str = "-fPIC -O2 -fno-semantic-interposition";
+/// For linking it. The headers define the wrappers, which make an abort the run's error.
+const LIBRARY: &str = "-shared -Wl,-Bsymbolic-functions -Wl,--wrap=abort,--wrap=__assert_fail";
 /// For a compiler that is not the system's. Its C++ library may be newer than the one that the
 /// process has already loaded, as Python has with torch.
 const OWN_RUNTIME: &str = "-static-libstdc++ -Wl,--exclude-libs,libstdc++.a,--gc-sections";
 const C: &str = "-x c -std=gnu11 -Werror=implicit-function-declaration";
 const CPP: &str = "-x c++ -std=c++17";
 /// C++ with the PTO library's CPU back end.
-const CPP_FOR_PTO: &str = "-x c++ -std=c++2b -fpermissive -DNDEBUG -DPTO_CPU_MAX_THREADS=1";
+const CPP_FOR_PTO: &str = "-x c++ -std=c++2b -fpermissive -DPTO_CPU_MAX_THREADS=1";
 const CCE: &str = "-c -O3 -g -x cce -Wall -std=c++17 --cce-aicore-only \
     -mllvm -cce-aicore-stack-size=0x8000 -mllvm -cce-aicore-function-stack-size=0x8000 \
     -mllvm -cce-aicore-record-overflow=false -mllvm -cce-aicore-addr-transform \
@@ -52,6 +53,8 @@ pub(crate) struct Recipe {
     /// The user's own folders that are searched for headers.
     pub(crate) user_dirs: Vec<PathBuf>,
     pub(crate) pto_isa_root: Option<PathBuf>,
+    /// The kind of a kernel that can [start from](Self::start_from) the PTO library precompiled.
+    pub(crate) precompilable: Option<CoreKind>,
 }
 
 impl Recipe {
@@ -89,17 +92,45 @@ impl Recipe {
         Ok(recipe)
     }
 
+    /// The recipe that precompiles the PTO library for kernels such as this one, of `kind`.
+    pub(crate) fn precompiling(&self, kind: CoreKind, include: &Path) -> Result<Self> {
+        let mut recipe = Self {
+            compiler: self.compiler.clone(),
+            is_for_host: true,
+            source: include.join(pto::HEADER),
+            working_dir: include.to_owned(),
+            pto_isa_root: self.pto_isa_root.clone(),
+            ..Self::default()
+        };
+        recipe.add(&format!(
+            "{CODE} {CPP_FOR_PTO} {} -DNDEBUG -c -x c++-header",
+            simulated(kind)
+        ));
+        recipe.search(&Settings::default(), include)?;
+        Ok(recipe)
+    }
+
+    /// Has it begin with a precompiled header. That is named by its inputs, and so this recipe is.
+    pub(crate) fn start_from(&mut self, precompiled: &Path) {
+        let header = precompiled.with_extension("");
+        self.flags.splice(..0, ["-include".into(), header.into()]);
+    }
+
     fn simulated_kernel(&mut self, kind: CoreKind, settings: &Settings) -> Result<()> {
         self.use_host_compiler(settings)?;
-        self.library(match self.pto_isa_root {
-            Some(_) => CPP_FOR_PTO,
-            None => CPP,
-        });
-        self.add(match kind {
-            CoreKind::Aic => "-D__CPU_SIM -D__DAV_CUBE__",
-            CoreKind::Aiv => "-D__CPU_SIM -D__DAV_VEC__",
-        });
-        self.add("-include simpler/kernel.h");
+        let may_use_pto = self.pto_isa_root.is_some() && !self.is_c();
+        self.library(if may_use_pto { CPP_FOR_PTO } else { CPP });
+        self.add(simulated(kind));
+        // Sources mark their entry `always_inline` for an NPU, and g++ would warn of each.
+        self.add("-include simpler/kernel.h -Wno-attributes");
+        let text = may_use_pto.then(|| fs::read(&self.source).ok()).flatten();
+        let text = String::from_utf8_lossy(text.as_deref().unwrap_or_default());
+        if text.contains(pto::INCLUDE) {
+            // The library's assertions lie in its inner loops.
+            self.add("-DNDEBUG");
+            self.precompilable =
+                (settings.flags.is_empty() && pto::comes_first(&text)).then_some(kind);
+        }
         Ok(())
     }
 
@@ -136,17 +167,26 @@ impl Recipe {
         self.is_for_host = true;
         if !fs::canonicalize(&self.compiler).is_ok_and(|it| it.starts_with("/usr/bin")) {
             self.add(OWN_RUNTIME);
+            // That library's debug information would be most of every result.
+            let asks_for_it = |flag: &OsString| flag.as_encoded_bytes().starts_with(b"-g");
+            if !settings.flags.iter().any(asks_for_it) {
+                self.add("-Wl,--strip-debug");
+            }
         }
         Ok(())
     }
 
     /// A shared library, from C if the source's name says so, and otherwise with the flags `cpp`.
     fn library(&mut self, cpp: &str) {
-        let is_c = self.source.extension().is_some_and(|end| end == "c");
+        self.add(CODE);
         self.add(LIBRARY);
-        self.add(if is_c { C } else { cpp });
+        self.add(if self.is_c() { C } else { cpp });
         // So that an archive among the user's flags is not read as source.
         self.last_flags.extend(["-x", "none"].map(OsString::from));
+    }
+
+    fn is_c(&self) -> bool {
+        self.source.extension().is_some_and(|end| end == "c")
     }
 
     /// Adds the folders of headers: the user's, ours, and the PTO library's.
@@ -176,7 +216,11 @@ impl Recipe {
 
     /// How the name of its result ends.
     pub(crate) fn extension(&self) -> &'static str {
-        if self.linker.is_some() { "elf" } else { "so" }
+        match self.linker {
+            Some(_) => "elf",
+            None if self.source.ends_with(pto::HEADER) => "gch",
+            None => "so",
+        }
     }
 
     /// Tells it from any recipe that could give another result from the same files.
@@ -197,6 +241,13 @@ impl Recipe {
             hasher.text(env::var_os(name).unwrap_or_default());
         }
         hasher.finish()
+    }
+}
+
+fn simulated(kind: CoreKind) -> &'static str {
+    match kind {
+        CoreKind::Aic => "-D__CPU_SIM -D__DAV_CUBE__",
+        CoreKind::Aiv => "-D__CPU_SIM -D__DAV_VEC__",
     }
 }
 

@@ -185,3 +185,50 @@ fn failures_name_their_cause() {
     fs::remove_file(project.folder.path().join("-k.c")).unwrap();
     fails(&project, &["cannot read", "-k.c"]);
 }
+
+#[test]
+fn kernels_share_one_precompiled_pto_library_until_it_changes() {
+    const HEADERS: Headers = &[
+        ("simpler/kernel.h", b""),
+        (pto::HEADER, b"#include <pto/pto-inst.hpp>\n"),
+    ];
+    let project = Project::new();
+    let settings = Settings {
+        compiler: Some("g++".into()),
+        pto_isa_root: Some(project.folder.path().join("pto")),
+        ..project.settings.clone()
+    };
+    let source = |name, first| {
+        let body = "#include <pto/pto-inst.hpp>\nconst char *kernel_entry() { return PTO; }";
+        project.write(name, &format!("{first}\n{body}"))
+    };
+    let sources = [
+        source("a.cpp", ""),
+        source("b.cpp", ""),
+        source("c.cpp", "#define OWN"),
+    ];
+    let sources = sources.each_ref().map(|it| (KERNEL, &**it));
+    for (word, headers) in [("first-word", 1), ("second-word", 2)] {
+        let library = format!(
+            "#pragma once\n#ifdef OWN\n#define PTO \"own-word\"\n#else\n#define PTO {word:?}\n#endif\n"
+        );
+        project.write("pto/include/pto/pto-inst.hpp", &library);
+        let results = build(&sources, SIMULATOR, &settings, HEADERS).unwrap();
+        for (result, word) in results.iter().zip([word, word, "own-word"]) {
+            assert!(String::from_utf8_lossy(&fs::read(result).unwrap()).contains(word));
+        }
+        assert_eq!(
+            build(&sources, SIMULATOR, &settings, HEADERS).unwrap(),
+            results
+        );
+        let slots = fs::read_dir(results[0].ancestors().nth(2).unwrap()).unwrap();
+        let files = slots.flat_map(|slot| fs::read_dir(slot.unwrap().path()).unwrap());
+        let files = files.map(|file| file.unwrap().path());
+        assert_eq!(
+            files
+                .filter(|it| it.extension() == Some("gch".as_ref()))
+                .count(),
+            headers
+        );
+    }
+}
