@@ -21,7 +21,7 @@ public:
         CoreTaskArgs::set_dependencies(ids_, count_);
     }
 
-    // No edge keeps a producer's outputs here: their scope does.
+    // The same, as with DEP_WAIT.
     template <typename... Ids>
     void add_dep_wait(Ids... ids) {
         add_dep(ids...);

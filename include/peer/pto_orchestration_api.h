@@ -2,8 +2,14 @@
 // A call that fails the run does not return: it unwinds to the runtime.
 #pragma once
 
+// Sources count on getting these from here.
 #include <algorithm>
+#include <array>
+#include <cstring>
+#include <string>
+#include <utility>
 
+#include "pto_runtime_status.h"
 #include "pto_types.h"
 
 // Has the loader look for a config function beside the entry.
@@ -11,14 +17,12 @@ extern "C" {
 SIMPLER_EXPORT uint32_t SIMPLER_PEER_HEADERS = 1;
 }
 
+#define PTO2_ORCHESTRATION_CONFIG_DEFINED
 struct PTO2OrchestrationConfig {
     int32_t expected_arg_count;
 };
 
 // ---- Errors and the log
-
-#define PTO2_ERROR_INVALID_ARGS SIMPLER_STATUS_INVALID_ARGS
-#define PTO2_ERROR_EXPLICIT_ORCH_FATAL SIMPLER_STATUS_FATAL
 
 #define rt_report_fatal(status, ...) simpler_fail_at(status, SIMPLER_HERE, __VA_ARGS__)
 #define always_assert(claim) ((claim) ? void() : simpler_fail("an assertion failed: %s", #claim))
@@ -33,6 +37,9 @@ struct PTO2OrchestrationConfig {
 // It also lets the simulator's cores move, since loops that wait for them call it.
 inline bool rt_is_fatal() { return simpler_runtime()->pause(simpler_current->runtime) != 0; }
 #define SPIN_WAIT_HINT() simpler_check(rt_is_fatal())
+
+// The runtime sees the end when the entry returns.
+inline void rt_orchestration_done() {}
 
 // ---- Tensors
 
@@ -75,18 +82,36 @@ inline ChipTensor ChipTensor::reshape(const uint32_t *shape, uint32_t rank, bool
 // A row-major tensor at a device address.
 inline ChipTensor make_tensor_external(
     const void *address, const uint32_t *shape, uint32_t rank, DataType type = DataType::FLOAT32, bool manual = false,
-    int32_t version = 0, simpler_source source = SIMPLER_CALLER
+    int32_t version = 0, AddressSpace space = AddressSpace::HOST, simpler_source source = SIMPLER_CALLER
 ) {
     simpler_tensor buffer = {};
     buffer.buffer_addr = reinterpret_cast<uint64_t>(address), buffer.data_type = static_cast<uint8_t>(type);
     SIMPLER_CALL(describe, &buffer, (simpler_axes{shape, rank}), &source);
     ChipTensor tensor = simpler::peer::flagged(buffer, manual);
-    tensor.version = version;
+    tensor.version = version, tensor.address_space = space;
+    return tensor;
+}
+
+// The same with `strides`, in elements. Its buffer ends with its last element.
+inline ChipTensor make_tensor_strided(
+    const void *address, const uint32_t *shape, const uint32_t *strides, uint32_t rank,
+    DataType type = DataType::FLOAT32, bool manual = false, int32_t version = 0,
+    AddressSpace space = AddressSpace::HOST, simpler_source source = SIMPLER_CALLER
+) {
+    ChipTensor tensor = make_tensor_external(address, shape, rank, type, manual, version, space, source);
+    if (tensor.numel() == 0) return tensor;
+    tensor.extent_elem_cache = 1;
+    for (uint32_t dim = 0; dim < rank; ++dim) {
+        tensor.is_contiguous &= shape[dim] == 1 || strides[dim] == tensor.strides[dim];
+        tensor.strides[dim] = strides[dim];
+        tensor.extent_elem_cache += uint64_t{shape[dim] - 1} * strides[dim];
+    }
+    tensor.buffer.size = tensor.extent_elem_cache * get_element_size(type);
     return tensor;
 }
 
 inline void init_tensor_from_create_info(ChipTensor &tensor, const TensorCreateInfo &info, void *address, uint64_t bytes) {
-    tensor = make_tensor_external(address, info.shapes, info.ndims, info.dtype, info.manual_dep, 0, info.source);
+    tensor = make_tensor_external(address, info.shapes, info.ndims, info.dtype, info.manual_dep, 0, {}, info.source);
     tensor.buffer.size = bytes;
 }
 
@@ -149,15 +174,28 @@ TaskOutputTensors alloc_tensors(const TensorCreateInfo &first, const Infos &...o
     return alloc_tensors(args, first.source);
 }
 
-// Nothing is recorded or replayed: each use submits the sub-graph's tasks.
+// ---- Sub-graphs. Nothing is recorded or replayed: each use submits the sub-graph's tasks.
+
+using GraphFunction = void (*)(const GraphTaskArgs &);
+
+struct GraphSubmitResult {
+    bool execute_block = true;
+    bool recording = false;
+    PTO2TaskId task_id = PTO2TaskId::invalid();
+};
+
+// No key is looked up, so any will do.
+constexpr uint64_t GRAPH_KEY(const char *) { return 0; }
+
 template <typename Graph, typename... Settings>
-void rt_submit_graph(Graph graph, const GraphTaskArgs &args, Settings... settings) {
+GraphSubmitResult rt_submit_graph(Graph graph, const GraphTaskArgs &args, Settings... settings) {
     graph(args, settings...);
+    return {};
 }
 
 template <typename Graph, typename... Settings>
-void rt_submit_graph(uint64_t /* key */, Graph graph, const GraphTaskArgs &args, Settings... settings) {
-    graph(args, settings...);
+GraphSubmitResult rt_submit_graph(uint64_t /* key */, Graph graph, const GraphTaskArgs &args, Settings... settings) {
+    return rt_submit_graph(graph, args, settings...);
 }
 
 // ---- Scopes

@@ -68,6 +68,8 @@ struct TensorCreateInfo {
     uint64_t initial_value = 0;
     simpler_source source;
 
+    TensorCreateInfo() : TensorCreateInfo(nullptr, 0) {}
+
     TensorCreateInfo(
         const uint32_t *shape, uint32_t rank, DataType type = DataType::FLOAT32, bool manual = false,
         simpler_source place = SIMPLER_CALLER
@@ -76,7 +78,9 @@ struct TensorCreateInfo {
         for (uint32_t dim = 0; dim < rank && dim < MAX_TENSOR_DIMS; ++dim) shapes[dim] = shape[dim];
     }
 
-    template <typename T>
+    void copy(const TensorCreateInfo &other) { *this = other; }
+
+    template <typename T = uint64_t>
     void set_initial_value(T value) {
         has_initial_value = true, initial_value = to_u64(value);
     }
@@ -121,24 +125,38 @@ struct MixedKernels {
 
 enum class PredicateOp : uint8_t { NONE, EQ = SIMPLER_EQ, NE, GT, LT, GE, LE };
 
+struct CorePredicateOperand {
+    const ChipTensor *tensor = nullptr;
+    uint32_t ndims = 0;
+    uint32_t indices[MAX_TENSOR_DIMS] = {};
+};
+
 struct CoreTaskPredicate {
-    struct {
-        const ChipTensor *tensor = nullptr;
-        uint32_t ndims = 0;
-        uint32_t indices[MAX_TENSOR_DIMS] = {};
-    } operand;
+    CorePredicateOperand operand;
     PredicateOp op = PredicateOp::NONE;
     int64_t target = 0;
 };
+
+// Every edge orders its tasks, and none keeps a producer's outputs: their scope does.
+enum DepFlags : uint8_t { DEP_NONE, DEP_WAIT, DEP_RETAIN };
+
+constexpr DepFlags operator|(DepFlags a, DepFlags b) { return static_cast<DepFlags>(+a | +b); }
+constexpr DepFlags operator&(DepFlags a, DepFlags b) { return static_cast<DepFlags>(+a & +b); }
+
+constexpr int MAX_TENSOR_ARGS = SIMPLER_MAX_TASK_TENSORS;
+constexpr int MAX_SCALAR_ARGS = SIMPLER_MAX_TASK_SCALARS;
 
 struct PTO2LaunchSpec {
     int64_t blocks = 1;
     bool sync_start = false;
 
+    int16_t block_num() const { return static_cast<int16_t>(blocks); }
     void set_block_num(int64_t count) { blocks = count; }
 #ifdef SIMPLER_A5
+    int16_t core_num() const { return block_num(); }
     void set_core_num(int64_t count) { blocks = count; }
 #endif
+    bool require_sync_start() const { return sync_start; }
     void set_require_sync_start(bool value) { sync_start = value; }
 };
 
@@ -146,6 +164,9 @@ struct PTO2LaunchSpec {
 class CoreTaskArgs {
 public:
     PTO2LaunchSpec launch_spec;
+    // A mistake fails the run when the task is submitted.
+    static constexpr bool has_error = false;
+    static constexpr const char *error_msg = nullptr;
 
     CoreTaskArgs() { reset(); }
 
@@ -184,6 +205,17 @@ public:
         for (int index = 0; index < count; ++index) add_scalar(values[index]);
     }
 
+    void add_scalars_i32(const int32_t *values, int count) {
+        for (int index = 0; index < count; ++index) add_scalar(values[index]);
+    }
+
+    void copy_scalars_from(const CoreTaskArgs &other, int first, int count, simpler_source source = SIMPLER_CALLER) {
+        for (int index = first; index < first + count; ++index) {
+            simpler_add_scalar(&task_, other.task_.scalars[simpler_index_at("scalar", index, other.scalar_count(), source)]);
+            variables_[task_.call.scalars.len - 1] = nullptr;
+        }
+    }
+
     int32_t tensor_count() const { return static_cast<int32_t>(task_.call.tensors.len); }
     int32_t scalar_count() const { return static_cast<int32_t>(task_.call.scalars.len); }
 
@@ -200,6 +232,20 @@ public:
     void set_dependencies(const PTO2TaskId *ids, uint32_t count) {
         simpler_after(&task_, reinterpret_cast<const uint64_t *>(ids), count);
     }
+
+    void set_dependencies_with_kinds(const PTO2TaskId *ids, const DepFlags *, uint32_t count) {
+        set_dependencies(ids, count);
+    }
+
+    uint32_t explicit_dep_count() const { return static_cast<uint32_t>(task_.call.after.len); }
+
+    PTO2TaskId explicit_dep(uint32_t index, simpler_source source = SIMPLER_CALLER) const {
+        return {task_.call.after.start[simpler_index_at("dependency", index, explicit_dep_count(), source)]};
+    }
+
+    const CoreTaskPredicate &predicate() const { return predicate_; }
+    bool allow_early_resolve() const { return task_.call.early_resolve; }
+    int32_t task_timing_slot() const { return task_.call.timing_slot - 1; }
 
     void set_predicate(const CoreTaskPredicate &predicate) { predicate_ = predicate; }
     void set_allow_early_resolve(bool value = true) { task_.call.early_resolve = value; }

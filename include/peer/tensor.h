@@ -6,8 +6,12 @@
 
 #include "../simpler/abi.h"
 
-#if !defined(__CCE__) && !defined(__CCE_AICORE__)
+#if defined(__CCE__) || defined(__CCE_AICORE__)
+#include "../simpler/kernel.h"
+#define PTO_DEVICE_FUNC __aicore__
+#else
 #include "../simpler/shim.h"
+#define PTO_DEVICE_FUNC
 #define SIMPLER_PEER_ON_CPU 1
 // As a default argument, the caller's place in the source.
 #define SIMPLER_CALLER simpler_source_at(__builtin_FILE(), __builtin_LINE())
@@ -19,12 +23,30 @@ constexpr int MAX_TENSOR_DIMS = 5;
 enum class DataType : uint8_t { SIMPLER_DATA_TYPES(SIMPLER_EACH) };
 #undef SIMPLER_EACH
 
+#ifdef SIMPLER_PEER_ON_CPU
+// 0 for a code that is no type.
+inline uint64_t get_element_size(DataType type) {
+#define SIMPLER_EACH(name, size) type == DataType::name ? size:
+    return SIMPLER_DATA_TYPES(SIMPLER_EACH) 0;
+#undef SIMPLER_EACH
+}
+
+inline const char *get_dtype_name(DataType type) {
+#define SIMPLER_EACH(name, size) type == DataType::name ? #name:
+    return SIMPLER_DATA_TYPES(SIMPLER_EACH) "UNKNOWN";
+#undef SIMPLER_EACH
+}
+#endif
+
+enum class AddressSpace : uint8_t { HOST, DEVICE };
+
 struct PTO2TaskId {
     uint64_t raw;
 
     static constexpr PTO2TaskId make(uint8_t ring, uint32_t local) { return {uint64_t{ring} << 32 | local}; }
     static constexpr PTO2TaskId invalid() { return {UINT64_MAX}; }
     constexpr bool is_valid() const { return raw != UINT64_MAX; }
+    constexpr bool is_invalid() const { return !is_valid(); }
     constexpr uint8_t ring() const { return static_cast<uint8_t>(raw >> 32); }
     constexpr uint32_t local() const { return static_cast<uint32_t>(raw); }
     constexpr bool operator==(PTO2TaskId other) const { return raw == other.raw; }
@@ -44,7 +66,7 @@ struct __attribute__((may_alias)) ChipTensor {
     DataType dtype;
     bool manual_dep;
     bool is_contiguous;
-    uint8_t address_space;
+    AddressSpace address_space;
     uint32_t shapes[MAX_TENSOR_DIMS];
     uint64_t extent_elem_cache;
     uint32_t strides[MAX_TENSOR_DIMS];
@@ -63,6 +85,26 @@ struct __attribute__((may_alias)) ChipTensor {
         uint64_t count = 1;
         for (uint32_t dim = 0; dim < ndims; ++dim) count *= shapes[dim];
         return count;
+    }
+
+    uint64_t nbytes() const { return numel() * get_element_size(dtype); }
+    bool is_device_memory() const { return address_space == AddressSpace::DEVICE; }
+    void copy(const ChipTensor &other) { *this = other; }
+    void init_from(const ChipTensor &other) { *this = other; }
+
+    // In elements, from the start of the whole buffer.
+    uint64_t compute_flat_offset(const uint32_t *index, uint32_t rank) const {
+        uint64_t offset = start_offset;
+        for (uint32_t dim = 0; dim < rank && dim < ndims; ++dim) offset += uint64_t{index[dim]} * strides[dim];
+        return offset;
+    }
+
+    bool valid_transpose(uint32_t a, uint32_t b) const { return a < ndims && b < ndims; }
+
+    bool valid_reshape(const uint32_t *shape, uint32_t rank) const {
+        uint64_t count = 1;
+        for (uint32_t dim = 0; dim < rank; ++dim) count *= shape[dim];
+        return count == numel();
     }
 
     // For an orchestration. They are defined in pto_orchestration_api.h.
@@ -91,34 +133,24 @@ SIMPLER_SAME(strides, strides);
 SIMPLER_CHECK(sizeof(ChipTensor) == sizeof(simpler_tensor));
 #undef SIMPLER_SAME
 
-#ifdef SIMPLER_PEER_ON_CPU
-// 0 for a code that is no type.
-inline uint64_t get_element_size(DataType type) {
-#define SIMPLER_EACH(name, size) type == DataType::name ? size:
-    return SIMPLER_DATA_TYPES(SIMPLER_EACH) 0;
-#undef SIMPLER_EACH
-}
-
-inline const char *get_dtype_name(DataType type) {
-#define SIMPLER_EACH(name, size) type == DataType::name ? #name:
-    return SIMPLER_DATA_TYPES(SIMPLER_EACH) "UNKNOWN";
-#undef SIMPLER_EACH
-}
-
 // A scalar's bits, zero-extended, and back.
 template <typename T>
-uint64_t to_u64(T value) {
+PTO_DEVICE_FUNC inline uint64_t to_u64(T value) {
     static_assert(sizeof(T) <= sizeof(uint64_t), "a scalar has at most 8 bytes");
-    uint64_t bits = 0;
-    __builtin_memcpy(&bits, &value, sizeof value);
-    return bits;
+    union {
+        uint64_t bits;
+        T typed;
+    } scalar = {0};
+    scalar.typed = value;
+    return scalar.bits;
 }
 
 template <typename T>
-T from_u64(uint64_t bits) {
+PTO_DEVICE_FUNC inline T from_u64(uint64_t bits) {
     static_assert(sizeof(T) <= sizeof(uint64_t), "a scalar has at most 8 bytes");
-    T value;
-    __builtin_memcpy(&value, &bits, sizeof value);
-    return value;
+    const union {
+        uint64_t bits;
+        T typed;
+    } scalar = {bits};
+    return scalar.typed;
 }
-#endif

@@ -13,8 +13,13 @@ static TaskOutputTensors add(const ChipTensor &from, const ChipTensor *to, float
 }
 
 static void layer(const GraphTaskArgs &args, int times) {
-    const ChipTensor &row = args.tensor(0).ref();
-    for (int time = 0; time < times; ++time) add(row, &row, from_u64<float>(args.scalar(0)));
+    const int32_t no_mistake = 0;
+    CoreTaskArgs task;
+    task.add_input(args.tensor(0).ref());
+    task.add_inout(args.tensor(0).ref());
+    task.copy_scalars_from(args, 1, 1);
+    task.add_scalars_i32(&no_mistake, 1);
+    for (int time = 0; time < times; ++time) rt_submit_aiv_task(0, task);
 }
 
 extern "C" {
@@ -29,6 +34,11 @@ void aicpu_orchestration_entry(const ChipTaskArgs &run) {
         matrix.view(row, starts[0]), matrix.slice(0, 1, 2), matrix.transpose(0, 1).slice(1, 2, 3).transpose(1, 0),
         matrix.view(row, starts[3]),
     };
+    const uint32_t by_column[] = {1, 4};
+    const ChipTensor columns = make_tensor_strided(matrix.data_as<void>(), square, by_column, 2);
+    const ChipTensor turned = matrix.transpose(0, 1);
+    always_assert(memcmp(&columns, &turned, offsetof(ChipTensor, reserved)) == 0);
+    always_assert(columns.compute_flat_offset(starts[3], 2) == 3);
     PTO2_SCOPE() {
         // A reference to an output outlives its TaskOutputTensors, and any number of later ones.
         const ChipTensor *first = &add(rows[0], nullptr, 600).get_ref(0);
@@ -38,9 +48,9 @@ void aicpu_orchestration_entry(const ChipTaskArgs &run) {
 
     GraphTaskArgs boundary;
     boundary.add_inout(rows[1]);
-    boundary.add_scalar(1.0f);
+    boundary.add_scalar(-1.0f, 1.0f);
     rt_submit_graph(&layer, boundary, 2);
-    rt_submit_graph(&layer, boundary, 4);
+    rt_submit_graph(GRAPH_KEY("layer"), &layer, boundary, 4);
 
     PTO2_SCOPE(PTO2ScopeMode::MANUAL) {
         PTO2TaskId last = PTO2TaskId::invalid();
