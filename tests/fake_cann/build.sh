@@ -8,7 +8,7 @@ if [[ $# -ne 1 ]]; then
     exit 2
 fi
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
-mkdir -p "$1"/{bin,lib64,libexec,acl-only/lib64}
+mkdir -p "$1"/{bin,lib64,libexec,tools/hcc/bin,acl-only/lib64}
 cd "$1"
 exec 9>.lock
 flock 9
@@ -73,7 +73,9 @@ wait "$acl"
 for tool in ccec ld.lld; do
     link "$here/compiler/$tool" "bin/$tool"
 done
+link "$here/compiler/aicpu-g++" tools/hcc/bin/aarch64-target-linux-gnu-g++
 for name in libfake_cann.so libacl_rt.so libascend_hal.so libunified_dlog.so; do
     link "../../lib64/$name" "acl-only/lib64/$name"
 done
 link ../bin acl-only/bin
+link ../tools acl-only/tools

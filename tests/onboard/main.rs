@@ -15,6 +15,7 @@ mod capture;
 mod cli;
 mod code;
 mod pmu;
+mod sources;
 mod sweep;
 
 use std::path::{Path, PathBuf};

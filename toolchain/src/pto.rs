@@ -1,4 +1,4 @@
-//! Tells which kernels can start from the PTO library precompiled. Parsing it is half of their time.
+//! Tells which kernels can start from the PTO library precompiled. Parsing it is two fifths of their time.
 
 /// What is precompiled, below the include folder.
 pub(crate) const HEADER: &str = "peer/precompiled.h";
