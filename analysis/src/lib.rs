@@ -12,9 +12,11 @@
 
 mod account;
 mod basis;
+mod byte_runs;
 mod capture;
 pub mod core_swimlane;
 pub mod critical_path;
+pub mod deps_viewer;
 pub mod device_log;
 pub mod dump_viewer;
 mod error;
@@ -24,7 +26,9 @@ mod mean;
 mod names;
 mod order;
 mod overhead;
+mod page;
 pub mod pmu;
+mod reach;
 mod runs;
 #[cfg(test)]
 mod sample;

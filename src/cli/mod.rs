@@ -2,6 +2,7 @@
 
 mod core_swimlane;
 mod critical_path;
+mod deps_viewer;
 mod device_log;
 mod doctor;
 mod dump_viewer;
@@ -55,6 +56,9 @@ enum Command {
     /// Find the chain of tasks that set a run's length, and what each of them waited for
     #[command(alias = "critical_path")]
     CriticalPath(critical_path::Args),
+    /// List or draw a run's task graph, and find the edges that others imply
+    #[command(alias = "deps_viewer")]
+    DepsViewer(deps_viewer::Args),
     /// Add up a capture's performance counters by kernel, and name the pipe that limits each
     Pmu(pmu::Args),
     /// Chart how full the rings were at each scope, and say how small they could be
@@ -93,6 +97,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
         Some(Command::Doctor(args)) => doctor::run(&args),
         Some(Command::CriticalPath(args)) => critical_path::run(&args),
         Some(Command::SchedOverheadAnalysis(args)) => sched_overhead::run(&args),
+        Some(Command::DepsViewer(args)) => deps_viewer::run(&args),
         Some(Command::Pmu(args)) => pmu::run(&args),
         Some(Command::ScopeStatsPlot(args)) => scope_stats_plot::run(&args),
         Some(Command::DumpViewer(args)) => dump_viewer::run(&args),

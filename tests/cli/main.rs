@@ -3,6 +3,7 @@
 mod analysis;
 mod capture;
 mod core_swimlane;
+mod deps_viewer;
 mod device_log;
 mod dump_viewer;
 mod environment;

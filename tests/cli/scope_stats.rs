@@ -36,7 +36,7 @@ fn the_page_stays_small_and_a_site_stays_text() {
     let page = fs::read_to_string(folder.0.path().join("new/pages/scope_stats.html")).unwrap();
     assert!(page.contains("&#60;b&#62;&#38;.rs:7") && !page.contains("<b>&"));
     assert_eq!(page.matches("<svg").count(), 3);
-    assert!(page.len() < 30_000 && !page.contains("http"));
+    assert!(page.len() < 30_000 && !page.contains("://"));
 }
 
 #[test]

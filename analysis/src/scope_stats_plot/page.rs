@@ -5,9 +5,11 @@ use std::fmt::{self, Display, Formatter};
 use super::tally::Tally;
 use super::text::{PEAK_COLUMNS, percent, place};
 use super::{Report, Resource, Settings};
+use crate::page::{self, Assets};
 use crate::text::Align::{self, Left, Right};
 use crate::text::Markup;
 
+const TITLE: &str = "Scope statistics";
 /// Most rows of a table.
 const ROWS: usize = 64;
 const LEGEND: &str = "<p>Each scope of a ring, in the order that they ended. \
@@ -20,33 +22,20 @@ pub(super) struct Page<'a>(pub(super) &'a Report, pub(super) &'a Tally);
 
 impl Display for Page<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let assets = Assets {
+            style: include_str!("page.css"),
+            scripts: &[],
+        };
+        page::document(TITLE, &[assets], fmt::from_fn(|f| self.body(f))).fmt(f)
+    }
+}
+
+impl Page<'_> {
+    fn body(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let report = self.0;
-        writeln!(
-            f,
-            "<!doctype html><html lang='en'><meta charset='utf-8'><title>Scope statistics</title>"
-        )?;
-        writeln!(
-            f,
-            "<meta name='viewport' content='width=device-width'><style>{}</style>",
-            include_str!("page.css")
-        )?;
-        write!(
-            f,
-            "<h1>Scope statistics</h1><p>{}",
-            Markup(report.input.display())
-        )?;
-        for (key, value) in report.provenance.entries() {
-            write!(f, " · {key} {}", Markup(value))?;
-        }
+        page::heading(TITLE, &report.input, &report.provenance, &report.warnings).fmt(f)?;
         let class = if report.fatal { "danger" } else { "" };
-        writeln!(
-            f,
-            "</p><p class='{class}'>{}</p>",
-            Markup(report.headline())
-        )?;
-        for warning in &report.warnings {
-            writeln!(f, "<p class='warning'>{}</p>", Markup(warning))?;
-        }
+        writeln!(f, "<p class='{class}'>{}</p>", Markup(report.headline()))?;
         let open = report.open.iter().map(|it| {
             (
                 0.0,
@@ -73,9 +62,7 @@ impl Display for Page<'_> {
         self.sites(f)?;
         self.charts(f)
     }
-}
 
-impl Page<'_> {
     fn sites(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let columns = [
             "Site",

@@ -1,0 +1,90 @@
+//! Loads a graph, with the names and the swimlane beside it.
+
+use std::path::{Path, PathBuf};
+use std::{fs, panic, thread};
+
+use simpler_artifacts::deps::Deps;
+use simpler_artifacts::file_names;
+use simpler_artifacts::name_map::NameMap;
+use simpler_artifacts::swimlane::Swimlane;
+
+use super::Graph;
+use crate::{Error, account, locate, names};
+
+/// Unlike a [`Capture`](crate::Capture), it needs the graph and can do without the swimlane.
+pub(crate) struct Input {
+    path: PathBuf,
+    deps: Deps,
+    names: NameMap,
+    pub(super) swimlane: Option<Swimlane>,
+    /// Every file that was named or found.
+    pub(super) files: Vec<PathBuf>,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Input {
+    pub(crate) fn load(input: Option<&Path>, names: Option<&Path>) -> Result<Self, Error> {
+        let path = find(input)?;
+        let folder = locate::folder_of(&path);
+        let swimlane_path = locate::swimlane_in(folder);
+        let (deps, swimlane) = thread::scope(|scope| {
+            let swimlane = scope.spawn(|| swimlane_path.as_deref().map(Swimlane::read));
+            (Deps::read(&path), swimlane.join())
+        });
+        let swimlane = swimlane.unwrap_or_else(|cause| panic::resume_unwind(cause));
+        let (mut deps, mut warnings) = (deps?, Vec::new());
+
+        let manifest = account::load(folder, file_names::DEPS, &mut warnings);
+        match (manifest.lost.get(file_names::DEPS), deps.lost_records) {
+            (Some(&lost @ 1..), _) => deps.lost_records = Some(lost),
+            (_, Some(lost @ 1..)) => warnings.push(format!(
+                "the graph is incomplete; dependency records lost: {lost}"
+            )),
+            _ => {}
+        }
+        let (names, names_path) = names::load(folder, names, &mut warnings)?;
+        let warn =
+            |error| warnings.push(format!("{error}; so only the graph's own tasks are known"));
+        let swimlane = swimlane.and_then(|read| read.map_err(warn).ok());
+        let own = [path.clone(), folder.join(file_names::MANIFEST)];
+        Ok(Self {
+            files: own
+                .into_iter()
+                .chain(names_path)
+                .chain(swimlane_path)
+                .collect(),
+            path,
+            deps,
+            names,
+            swimlane: swimlane.map(|(swimlane, _)| swimlane),
+            warnings,
+        })
+    }
+
+    pub(crate) fn graph(&self) -> Graph<'_> {
+        Graph::new(&self.path, &self.deps, &self.names, self.swimlane.as_ref())
+    }
+}
+
+/// The graph that `input` is or holds; with no input, the newest one at any depth under `outputs/`.
+fn find(input: Option<&Path>) -> Result<PathBuf, Error> {
+    let (folder, found) = match input {
+        Some(file) if !file.is_dir() => return Ok(file.to_owned()),
+        Some(folder) => (folder, locate::deps(folder)),
+        None => (Path::new("outputs/*"), newest(Path::new("outputs"))),
+    };
+    found.ok_or_else(|| Error::NotCaptured {
+        folder: folder.to_owned(),
+        file: file_names::DEPS,
+        flag: "--enable-dep-gen",
+    })
+}
+
+fn newest(folder: &Path) -> Option<PathBuf> {
+    let inner = fs::read_dir(folder).ok()?.flatten();
+    let inner = inner.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    let found = inner
+        .filter_map(|entry| newest(&entry.path()))
+        .chain(locate::deps(folder));
+    found.max_by_key(|file| fs::metadata(file).and_then(|it| it.modified()).ok())
+}
