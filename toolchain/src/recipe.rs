@@ -13,9 +13,10 @@ use crate::{Error, Result, Role, Settings, Target, compiler, pto};
 const CODE: &str = "-fPIC -O2 -fno-semantic-interposition";
 /// For linking it. The headers define the wrappers, which make an abort the run's error.
 const LIBRARY: &str = "-shared -Wl,-Bsymbolic-functions -Wl,--wrap=abort,--wrap=__assert_fail";
-/// For a compiler that is not the system's. Its C++ library may be newer than the one that the
-/// process has already loaded, as Python has with torch.
-const OWN_RUNTIME: &str = "-static-libstdc++ -Wl,--exclude-libs,libstdc++.a,--gc-sections";
+/// For a compiler that is not the system's. Its libraries may be newer than those that the process
+/// has already loaded: bfloat16 needs the libgcc of g++ 13.
+const OWN_RUNTIME: &str =
+    "-static-libstdc++ -static-libgcc -Wl,--exclude-libs,libstdc++.a,--gc-sections";
 const C: &str = "-x c -std=gnu11 -Werror=implicit-function-declaration";
 const CPP: &str = "-x c++ -std=c++17";
 /// C++ with the PTO library's CPU back end.
