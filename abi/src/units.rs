@@ -92,13 +92,25 @@ impl TaskId {
     pub const fn local(self) -> u32 {
         self.0 as u32
     }
+
+    /// In files of the epoch form, the replay that a sub-task belongs to. There the top two bits
+    /// are 1 for a sub-task and 2 for a parameter.
+    #[doc(hidden)]
+    pub const fn parent(self) -> Option<Self> {
+        match self.0 >> 62 {
+            1 => Some(Self(self.0 >> 32 & 0xF_FFFF)),
+            _ => None,
+        }
+    }
 }
 
 impl fmt::Display for TaskId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.ring() {
-            0 => write!(f, "t{}", self.local()),
-            ring => write!(f, "r{ring}t{}", self.local()),
+        match (self.parent(), self.ring()) {
+            (Some(parent), _) => write!(f, "g{}t{}", parent.local(), self.local()),
+            _ if self.0 >> 62 == 2 => write!(f, "p{}", self.local()),
+            (_, 0) => write!(f, "t{}", self.local()),
+            (_, ring) => write!(f, "r{ring}t{}", self.local()),
         }
     }
 }

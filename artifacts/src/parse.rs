@@ -13,10 +13,24 @@ use crate::input::{self, ReadError, invalid_data};
 
 /// Text up to this size is parsed from memory, which is faster; the rest is streamed.
 const IN_MEMORY_BYTES: u64 = 256 << 20;
+/// The most text in a document: a swimlane of some eight million tasks.
+const MOST_BYTES: u64 = 4 << 30;
 
 /// Reads the JSON document at `path`.
 pub(crate) fn file<T: DeserializeOwned>(path: &Path) -> Result<T, ReadError> {
-    let read = || document(input::decode(File::open(path)?)?, IN_MEMORY_BYTES);
+    let too_large = || invalid_data("it holds 4 GiB of text or more, which is the limit");
+    let read = || {
+        let file = File::open(path)?;
+        if file.metadata()?.len() >= MOST_BYTES {
+            return Err(too_large());
+        }
+        let mut text = input::decode(file)?.take(MOST_BYTES);
+        let parsed = document(&mut text, IN_MEMORY_BYTES);
+        match text.limit() {
+            0 => Err(too_large()),
+            _ => parsed,
+        }
+    };
     read().map_err(|cause| ReadError::new(path, cause))
 }
 

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU64;
 
+use serde::Deserialize;
 use simpler_abi::{Cycles, Nanos};
 
 /// Why clock anchors relate nothing.
@@ -61,5 +62,49 @@ impl ClockMap {
     /// How far a mapped time may be off, either way.
     pub const fn uncertainty(&self) -> Nanos {
         self.uncertainty
+    }
+}
+
+/// The host's time at one counter value lies between two bounds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ClockBounds {
+    /// The counter value.
+    pub cycles: Cycles,
+    /// The earliest that it can be.
+    pub earliest: Nanos,
+    /// The latest, which is not before that.
+    pub latest: Nanos,
+}
+
+/// `metadata.clock_alignment`. Only the status `bounded` relates the clocks.
+#[derive(Deserialize)]
+#[serde(try_from = "AlignmentRecord")]
+pub(super) struct StoredAlignment(pub(super) Option<ClockBounds>);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct AlignmentRecord {
+    status: String,
+    device_anchor_cycles: u64,
+    host_anchor_min_ns: u64,
+    host_anchor_max_ns: u64,
+}
+
+impl TryFrom<AlignmentRecord> for StoredAlignment {
+    type Error = &'static str;
+
+    fn try_from(record: AlignmentRecord) -> Result<Self, Self::Error> {
+        if record.status != "bounded" {
+            return Ok(Self(None));
+        }
+        let (earliest, latest) = (record.host_anchor_min_ns, record.host_anchor_max_ns);
+        if record.device_anchor_cycles == 0 || earliest == 0 || latest < earliest {
+            return Err("the bounds in clock_alignment are missing or out of order");
+        }
+        Ok(Self(Some(ClockBounds {
+            cycles: Cycles(record.device_anchor_cycles),
+            earliest: Nanos(earliest),
+            latest: Nanos(latest),
+        })))
     }
 }

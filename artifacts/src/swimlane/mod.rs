@@ -5,6 +5,7 @@
 
 mod anchors;
 mod clock_map;
+mod epochs;
 mod extensions;
 mod host;
 mod lifecycle;
@@ -23,10 +24,10 @@ use simpler_abi::{CoreId, CoreKind, Cycles, TaskId};
 use crate::Provenance;
 
 pub use anchors::{ClockAnchors, ClockReading};
-pub use clock_map::{ClockMap, Unaligned};
+pub use clock_map::{ClockBounds, ClockMap, Unaligned};
 pub use extensions::{ExtensionError, Extensions, Slot};
 pub use host::{HostSubmit, HostTimeline, HostUpload};
-pub use lifecycle::Lifecycle;
+pub use lifecycle::{Lifecycle, Step, ThreadLifecycle};
 pub use phase::{Phase, PhaseKind, PhaseMetrics, SchedulerStream, StreamCore};
 pub use read::Skipped;
 
@@ -96,6 +97,12 @@ pub struct Swimlane {
     pub clock_hz: NonZeroU64,
     /// How the counter relates to the host's clock, if that was measured.
     pub clock_anchors: Option<ClockAnchors>,
+    /// Read only: the same, as another tool bounded it from a log.
+    pub clock_bounds: Option<ClockBounds>,
+    /// Read only: what names the host's clock, such as the id of its boot.
+    pub host_clock_domain: Option<String>,
+    /// Read only: the `run_epoch` of these records.
+    pub epoch: Option<u64>,
     /// The kind of each core, by id.
     pub core_kinds: Vec<CoreKind>,
     /// Level 3: the scheduler that drives each core, as an index into `schedulers`, by core id.
@@ -110,6 +117,8 @@ pub struct Swimlane {
     pub orchestrators: Vec<Vec<Submit>>,
     /// Level 2: how each core was started and stopped, when the cores schedule themselves.
     pub lifecycle: Vec<Lifecycle>,
+    /// Read only: the same in the epoch form, which has a record for each AICPU thread.
+    pub thread_lifecycle: Vec<ThreadLifecycle>,
     /// Level 4: the orchestration, if the host ran it. `orchestrators` must then hold no submit.
     pub host: Option<HostTimeline>,
 }
@@ -130,6 +139,9 @@ impl Swimlane {
             sim_seed: None,
             clock_hz,
             clock_anchors: None,
+            clock_bounds: None,
+            host_clock_domain: None,
+            epoch: None,
             core_kinds,
             core_to_thread: Vec::new(),
             lost: Some(LostRecords::default()),
@@ -137,6 +149,7 @@ impl Swimlane {
             schedulers: Vec::new(),
             orchestrators: Vec::new(),
             lifecycle: Vec::new(),
+            thread_lifecycle: Vec::new(),
             host: None,
         }
     }
@@ -148,6 +161,12 @@ impl Swimlane {
         // A writer may have counted them there already.
         lost.orchestrator_phases = lost.orchestrator_phases.max(missing);
         Some(lost)
+    }
+
+    /// Every step in starting and stopping the cores, in either form.
+    pub fn lifecycle_steps(&self) -> impl Iterator<Item = Step> {
+        let threads = self.thread_lifecycle.iter().flat_map(|it| &it.steps);
+        (self.lifecycle.iter().flat_map(Lifecycle::steps)).chain(threads.copied())
     }
 
     /// Refuses two orchestrators for one run.

@@ -1,11 +1,11 @@
-//! Reads the legacy, stream and bridge forms into one model.
+//! Reads the legacy, stream, epoch and bridge forms into one model.
 
 use std::path::Path;
 
 use simpler_abi::{CoreKind, Cycles};
 
 use super::sections::{MAX_CORES, Phases, SchedulerRow, Sections, Stream, bounded_core};
-use super::{HostTimeline, Producer, StreamCore};
+use super::{HostTimeline, Producer, StreamCore, epochs, lifecycle};
 use super::{Level, LostRecords, SchedulerStream, Submit, Swimlane, TaskRow};
 use crate::{Provenance, ReadError, parse};
 
@@ -19,30 +19,43 @@ pub struct Skipped {
     pub unmatched_dispatches: usize,
     /// Scheduler phases of a kind that is not known.
     pub unknown_phases: usize,
+    /// Other runs in a file of the epoch form. If there are any, its host and lifecycle records are
+    /// left out too, as those name no run.
+    pub other_runs: usize,
 }
 
 impl Swimlane {
-    /// Reads a file in the legacy, stream or bridge form.
+    /// Reads a file in any form. Of one with several runs, it reads the last.
     ///
     /// The tasks come sorted by core and `reg_task_id`, and every core has a kind. No interval is
     /// unset or runs backwards, except that a row may lack both its dispatch and its finish.
     pub fn read(path: &Path) -> Result<(Self, Skipped), ReadError> {
-        assemble(parse::file(path)?).map_err(|problem| ReadError::invalid(path, problem))
+        Self::read_epoch(path, None)
+    }
+
+    /// The same for the run with this `run_epoch`, if one is given.
+    pub fn read_epoch(path: &Path, epoch: Option<u64>) -> Result<(Self, Skipped), ReadError> {
+        assemble(parse::file(path)?, epoch).map_err(|problem| ReadError::invalid(path, problem))
     }
 }
 
-fn assemble(mut file: Sections) -> Result<(Swimlane, Skipped), String> {
+fn assemble(mut file: Sections, wanted: Option<u64>) -> Result<(Swimlane, Skipped), String> {
     let number = file.chip_swimlane_level;
     let level = Level::from_number(number)
         .ok_or_else(|| format!("chip_swimlane_level is {number}, and only 1 to 4 exist"))?;
-    let mut skipped = Skipped::default();
+    let (epoch, other_runs) = epochs::choose(&file, wanted)?;
+    let mut skipped = Skipped {
+        other_runs,
+        ..Skipped::default()
+    };
     let producer = producer(&file)?;
     let provenance = provenance(&file);
-    let tasks = tasks(&mut file, &mut skipped)?;
-    let schedulers = schedulers(&mut file, &mut skipped)?;
-    let orchestrators = orchestrators(&mut file, &mut skipped)?;
-    let host = host(&mut file);
-    let lifecycle = file.aicpu_lifecycle_records.unwrap_or_default();
+    let tasks = tasks(&mut file, epoch, &mut skipped)?;
+    let schedulers = schedulers(&mut file, epoch, &mut skipped)?;
+    let orchestrators = orchestrators(&mut file, epoch, &mut skipped)?;
+    let host = host(&mut file).filter(|_| other_runs == 0);
+    let lifecycle = file.aicpu_lifecycle_records.filter(|_| other_runs == 0);
+    let (lifecycle, thread_lifecycle) = lifecycle::by_form(lifecycle.unwrap_or_default());
 
     let metadata = file.metadata;
     let mut core_kinds: Vec<CoreKind> = metadata.core_types.into_iter().map(Into::into).collect();
@@ -66,6 +79,9 @@ fn assemble(mut file: Sections) -> Result<(Swimlane, Skipped), String> {
         sim_seed: metadata.sim_seed.map(|seed| seed.0),
         clock_hz: metadata.clock_freq_hz,
         clock_anchors: metadata.clock_anchors,
+        clock_bounds: metadata.clock_alignment.and_then(|stored| stored.0),
+        host_clock_domain: metadata.host_clock_domain_id,
+        epoch,
         core_kinds,
         core_to_thread: threads.map(|thread| thread.try_into().ok()).collect(),
         lost: metadata.lost_records.or(lost_in_streams),
@@ -73,6 +89,7 @@ fn assemble(mut file: Sections) -> Result<(Swimlane, Skipped), String> {
         schedulers,
         orchestrators,
         lifecycle,
+        thread_lifecycle,
         host,
     };
     swimlane.check_orchestrator()?;
@@ -136,7 +153,11 @@ impl Skipped {
     }
 }
 
-fn tasks(file: &mut Sections, skipped: &mut Skipped) -> Result<Vec<TaskRow>, String> {
+fn tasks(
+    file: &mut Sections,
+    epoch: Option<u64>,
+    skipped: &mut Skipped,
+) -> Result<Vec<TaskRow>, String> {
     let dispatches = match (file.aicpu_tasks.take(), file.scheduler_tasks.take()) {
         (Some(legacy), Some(_)) if !legacy.is_empty() => {
             return Err("it has both aicpu_tasks and scheduler_tasks".to_owned());
@@ -157,20 +178,25 @@ fn tasks(file: &mut Sections, skipped: &mut Skipped) -> Result<Vec<TaskRow>, Str
     }
     let mut rows = Vec::with_capacity(file.aicore_tasks.len());
     for (index, row) in file.aicore_tasks.drain(..).enumerate() {
-        let row = row.0;
-        if skipped.keeps((row.start, row.end), || format!("aicore_tasks[{index}]"))? {
+        let (is_of_run, row) = (row.1 == epoch, row.0);
+        if is_of_run && skipped.keeps((row.start, row.end), || format!("aicore_tasks[{index}]"))? {
             rows.push(row);
         }
     }
     rows.sort_by_key(|row| (row.core, row.reg_task_id));
-    join(&mut rows, &dispatches, skipped)?;
+    let dispatches = dispatches.iter().enumerate();
+    join(
+        &mut rows,
+        dispatches.filter(|(_, row)| row.epoch == epoch),
+        skipped,
+    )?;
     Ok(rows)
 }
 
 /// Joins on core and `reg_task_id`, never on the task id, which MIX and SPMD rows share.
-fn join(
+fn join<'a>(
     rows: &mut [TaskRow],
-    dispatches: &[SchedulerRow],
+    dispatches: impl Iterator<Item = (usize, &'a SchedulerRow)>,
     skipped: &mut Skipped,
 ) -> Result<(), String> {
     let key = |row: &TaskRow| (row.core, row.reg_task_id);
@@ -181,7 +207,7 @@ fn join(
     if let Some(pair) = rows.windows(2).find(|pair| key(&pair[0]) == key(&pair[1])) {
         return Err(repeated("AICore", &pair[0]));
     }
-    for (index, found) in dispatches.iter().enumerate() {
+    for (index, found) in dispatches {
         let place = || format!("scheduler row {index}");
         if !skipped.keeps((found.dispatch, found.finish), place)? {
             continue;
@@ -200,7 +226,11 @@ fn join(
 }
 
 /// The bridge form has the phases twice. The streams win, as only they count losses.
-fn schedulers(file: &mut Sections, skipped: &mut Skipped) -> Result<Vec<SchedulerStream>, String> {
+fn schedulers(
+    file: &mut Sections,
+    epoch: Option<u64>,
+    skipped: &mut Skipped,
+) -> Result<Vec<SchedulerStream>, String> {
     let legacy = file.aicpu_scheduler_phases.take().unwrap_or_default();
     let threads = match file.scheduler_records.take() {
         Some(section) => place_streams(section.streams)?,
@@ -209,7 +239,8 @@ fn schedulers(file: &mut Sections, skipped: &mut Skipped) -> Result<Vec<Schedule
             .map(|phases| (phases, SchedulerStream::default()))
             .collect(),
     };
-    let check = |(thread, (phases, stream))| checked_stream(thread, phases, stream, skipped);
+    let check =
+        |(thread, (phases, stream))| checked_stream((thread, epoch), phases, stream, skipped);
     threads.into_iter().enumerate().map(check).collect()
 }
 
@@ -248,7 +279,7 @@ fn place_streams(streams: Vec<Stream>) -> Result<Vec<(Phases, SchedulerStream)>,
 }
 
 fn checked_stream(
-    thread: usize,
+    (thread, epoch): (usize, Option<u64>),
     found: Phases,
     mut stream: SchedulerStream,
     skipped: &mut Skipped,
@@ -256,6 +287,9 @@ fn checked_stream(
     let mut metrics = found.metrics.into_iter().peekable();
     for (index, phase) in found.phases.into_iter().enumerate() {
         let measured = metrics.next_if(|metrics| metrics.phase == index);
+        if found.epochs[index] != epoch {
+            continue;
+        }
         let Some(phase) = phase else {
             skipped.unknown_phases += 1;
             continue;
@@ -278,11 +312,16 @@ fn checked_stream(
     }
 }
 
-fn orchestrators(file: &mut Sections, skipped: &mut Skipped) -> Result<Vec<Vec<Submit>>, String> {
+fn orchestrators(
+    file: &mut Sections,
+    epoch: Option<u64>,
+    skipped: &mut Skipped,
+) -> Result<Vec<Vec<Submit>>, String> {
     let mut threads = Vec::new();
     for records in file.aicpu_orchestrator_phases.take().unwrap_or_default() {
         let mut submits = Vec::with_capacity(records.len());
-        for submit in records.into_iter().map(Submit::from) {
+        let records = records.into_iter().filter(|it| it.run_epoch == epoch);
+        for submit in records.map(Submit::from) {
             let place = || format!("submit {} of orchestrator {}", submit.index, threads.len());
             if skipped.keeps((submit.start, submit.end), place)? {
                 submits.push(submit);

@@ -7,7 +7,8 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny};
 use simpler_abi::{CoreId, CoreKind, Cycles};
 
-use super::{HostSubmit, HostUpload, Lifecycle, Producer};
+use super::lifecycle::AnyLifecycle;
+use super::{HostSubmit, HostUpload, Producer};
 use super::{LostRecords, Phase, PhaseKind, PhaseMetrics, Submit, TaskRow};
 use crate::parse::{self, Each, Wide};
 
@@ -25,7 +26,7 @@ pub(super) struct Sections {
     pub(super) aicpu_scheduler_phases: Option<Vec<Phases>>,
     pub(super) scheduler_records: Option<SchedulerRecords>,
     pub(super) aicpu_orchestrator_phases: Option<Vec<Vec<SubmitRecord>>>,
-    pub(super) aicpu_lifecycle_records: Option<Vec<Lifecycle>>,
+    pub(super) aicpu_lifecycle_records: Option<Vec<AnyLifecycle>>,
     pub(super) host_orchestrator_phases: Option<Vec<Vec<HostSubmit>>>,
     pub(super) host_device_uploads: Option<Vec<HostUpload>>,
 }
@@ -34,6 +35,8 @@ pub(super) struct Sections {
 pub(super) struct Metadata {
     pub(super) clock_freq_hz: NonZeroU64,
     pub(super) clock_anchors: Option<super::ClockAnchors>,
+    pub(super) clock_alignment: Option<super::clock_map::StoredAlignment>,
+    pub(super) host_clock_domain_id: Option<String>,
     pub(super) core_types: Vec<CoreType>,
     pub(super) core_to_thread: Option<Vec<i32>>,
     pub(super) runtime: Option<String>,
@@ -49,11 +52,6 @@ pub(super) struct Metadata {
 #[derive(Deserialize)]
 pub(super) struct HostCapture {
     pub(super) expected_records: Option<u64>,
-}
-
-/// Reads a core's id, which must be small enough to index a table.
-pub(super) fn core_id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<CoreId, D::Error> {
-    bounded_core(u32::deserialize(deserializer)?).map_err(de::Error::custom)
 }
 
 pub(super) fn bounded_core(core: u32) -> Result<CoreId, String> {
@@ -82,7 +80,7 @@ impl From<CoreType> for CoreKind {
 #[derive(Deserialize)]
 pub(super) struct SchedulerTasks {
     #[serde(rename = "schema_version")]
-    _version: VersionOne,
+    _version: Option<VersionOne>,
     pub(super) producer: Producer,
     pub(super) records: Vec<SchedulerRow>,
 }
@@ -90,7 +88,7 @@ pub(super) struct SchedulerTasks {
 #[derive(Deserialize)]
 pub(super) struct SchedulerRecords {
     #[serde(rename = "schema_version")]
-    _version: VersionOne,
+    _version: Option<VersionOne>,
     pub(super) streams: Vec<Stream>,
 }
 
@@ -165,6 +163,7 @@ struct PhaseRecord {
     loop_iter: u32,
     tasks_processed: u32,
     task_id: Option<Wide>,
+    run_epoch: Option<u64>,
     pop_hit: Option<u32>,
     pop_miss: Option<u32>,
     shared_at_start: Option<[u32; 3]>,
@@ -179,6 +178,8 @@ fn phase_kind<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Phase
 #[derive(Default)]
 pub(super) struct Phases {
     pub(super) phases: Vec<Option<Phase>>,
+    /// The `run_epoch` of each.
+    pub(super) epochs: Vec<Option<u64>>,
     pub(super) metrics: Vec<PhaseMetrics>,
 }
 
@@ -198,6 +199,7 @@ impl Phases {
         if metrics != unmeasured {
             self.metrics.push(metrics);
         }
+        self.epochs.push(record.run_epoch);
         self.phases.push(record.kind.map(|kind| Phase {
             kind,
             start: Cycles(record.start_cycles),
@@ -227,6 +229,7 @@ pub(super) struct SubmitRecord {
     task_id: Wide,
     start_cycles: u64,
     end_cycles: u64,
+    pub(super) run_epoch: Option<u64>,
 }
 
 impl From<SubmitRecord> for Submit {
@@ -240,8 +243,8 @@ impl From<SubmitRecord> for Submit {
     }
 }
 
-/// A row of `aicore_tasks`. Its dispatch and finish are unset.
-pub(super) struct CoreRow(pub(super) TaskRow);
+/// A row of `aicore_tasks`, and its `run_epoch`. Its dispatch and finish are unset.
+pub(super) struct CoreRow(pub(super) TaskRow, pub(super) Option<u64>);
 
 /// A row of `aicpu_tasks` or `scheduler_tasks`.
 pub(super) struct SchedulerRow {
@@ -249,6 +252,7 @@ pub(super) struct SchedulerRow {
     pub(super) reg_task_id: u32,
     pub(super) dispatch: Cycles,
     pub(super) finish: Cycles,
+    pub(super) epoch: Option<u64>,
 }
 
 impl<'de> Deserialize<'de> for CoreRow {
@@ -273,13 +277,13 @@ impl<'de> de::Visitor<'de> for CoreRowVisitor {
         let start: u64 = column(&mut row, 3, &self)?;
         let end = column(&mut row, 4, &self)?;
         let setup = row.next_element()?.unwrap_or(0);
-        refuse_more_columns(&mut row)?;
+        let epoch = last_column(&mut row)?;
         let core = bounded_core(core).map_err(de::Error::custom)?;
         if start != 0 && setup >= start {
             let problem = format_args!("receive_to_start {setup} is not below start {start}");
             return Err(de::Error::custom(problem));
         }
-        Ok(CoreRow(TaskRow {
+        let row = TaskRow {
             task: task.into(),
             core,
             reg_task_id,
@@ -289,7 +293,8 @@ impl<'de> de::Visitor<'de> for CoreRowVisitor {
             start: Cycles(start),
             end: Cycles(end),
             finish: Cycles(0),
-        }))
+        };
+        Ok(CoreRow(row, epoch))
     }
 }
 
@@ -309,14 +314,13 @@ impl<'de> de::Visitor<'de> for SchedulerRowVisitor {
     }
 
     fn visit_seq<A: de::SeqAccess<'de>>(self, mut row: A) -> Result<SchedulerRow, A::Error> {
-        let parsed = SchedulerRow {
+        Ok(SchedulerRow {
             core: CoreId(column(&mut row, 0, &self)?),
             reg_task_id: column(&mut row, 1, &self)?,
             dispatch: Cycles(column(&mut row, 2, &self)?),
             finish: Cycles(column(&mut row, 3, &self)?),
-        };
-        refuse_more_columns(&mut row)?;
-        Ok(parsed)
+            epoch: last_column(&mut row)?,
+        })
     }
 }
 
@@ -329,11 +333,13 @@ fn column<'de, T: Deserialize<'de>, A: de::SeqAccess<'de>>(
     value.ok_or_else(|| de::Error::invalid_length(index, expected))
 }
 
-fn refuse_more_columns<'de, A: de::SeqAccess<'de>>(row: &mut A) -> Result<(), A::Error> {
-    match row.next_element::<IgnoredAny>()? {
-        None => Ok(()),
-        Some(_) => Err(de::Error::custom(
-            "the epoch form is not supported, and a row has its extra column",
-        )),
+/// The `run_epoch` that ends a row of the epoch form.
+fn last_column<'de, A: de::SeqAccess<'de>>(row: &mut A) -> Result<Option<u64>, A::Error> {
+    let epoch = row.next_element()?;
+    if epoch.is_some() && row.next_element::<IgnoredAny>()?.is_some() {
+        return Err(de::Error::custom(
+            "a row has a column after run_epoch, so the file is in an unknown form",
+        ));
     }
+    Ok(epoch)
 }

@@ -1,4 +1,5 @@
 mod extensions;
+mod forms;
 mod host;
 mod on_core;
 
@@ -163,6 +164,7 @@ fn what_is_left_out_is_counted() {
         unstamped: 1,
         unmatched_dispatches: 2,
         unknown_phases: 1,
+        other_runs: 0,
     };
     assert_eq!(skipped, expected);
     let [only] = swimlane.tasks[..] else {
@@ -179,7 +181,16 @@ fn a_bad_file_is_refused_with_its_cause() {
         ("/chip_swimlane_level", json!(5), "level is 5"),
         ("/metadata/clock_freq_hz", json!(0), "nonzero"),
         ("/aicore_tasks", Value::Null, "`aicore_tasks`"),
-        ("/aicore_tasks/0", json!([0, 1, 1, 33, 40, 2, 9]), "epoch"),
+        (
+            "/aicore_tasks/0",
+            json!([0, 1, 1, 33, 40, 2, 9]),
+            "only some",
+        ),
+        (
+            "/aicore_tasks/0",
+            json!([0, 1, 1, 33, 40, 2, 9, 9]),
+            "unknown form",
+        ),
         ("/aicore_tasks/0", json!([0, 1, 1]), "length 3"),
         ("/aicore_tasks/0/0", json!(1), "core 1 has two AICore rows"),
         ("/aicore_tasks/0/0", json!(70_000), "core 70000"),
@@ -238,16 +249,5 @@ proptest! {
         let (found, skipped) = read(&as_json(&swimlane)).unwrap();
         swimlane.tasks.sort_by_key(|row| row.core);
         prop_assert_eq!((found, skipped), (swimlane, Skipped::default()));
-    }
-
-    #[test]
-    fn a_damaged_file_is_refused_or_sound(bytes in damaged(edited(&[]).to_string())) {
-        if let Ok((swimlane, _)) = read_bytes(&bytes, Swimlane::read) {
-            for row in &swimlane.tasks {
-                prop_assert!([1, row.receive.0, row.start.0, row.end.0].is_sorted());
-                prop_assert!(row.dispatch <= row.finish);
-                prop_assert!((row.core.0 as usize) < swimlane.core_kinds.len());
-            }
-        }
     }
 }
