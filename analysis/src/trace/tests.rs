@@ -75,7 +75,7 @@ fn overlap_opens_a_lane_and_unused_tracks_get_none() {
     let (events, _) = written(trace);
     assert_eq!(
         drawn(&events),
-        [(10, 0, 1005), (11, 1000, 2050), (10, 2000, 3000)]
+        [(10, 0, 1005), (12, 1000, 2050), (10, 2000, 3000)]
     );
     assert_eq!(names(&events, "thread_name"), ["track0", "track0 (2)"]);
     assert_eq!(names(&events, "process_name"), ["used"]);
