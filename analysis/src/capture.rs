@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::{panic, thread};
 
-use simpler_artifacts::ReadError;
 use simpler_artifacts::deps::Deps;
 use simpler_artifacts::manifest::Manifest;
 use simpler_artifacts::name_map::NameMap;
-use simpler_artifacts::swimlane::{Level, Lifecycle, Skipped, Swimlane};
+use simpler_artifacts::swimlane::{Level, Skipped, Swimlane};
+use simpler_artifacts::{ReadError, kernel_config};
 
 use crate::{Error, locate, names};
 
@@ -21,6 +21,10 @@ pub struct Sources<'a> {
     pub deps: Option<&'a Path>,
     /// The name map. The default is the only `name_map*.json` beside the swimlane.
     pub names: Option<&'a Path>,
+    /// A `kernel_config.py` to take the names from, if no name map is given. It is never executed.
+    pub kernel_config: Option<&'a Path>,
+    /// The `run_epoch` to read from a swimlane with several. The default is the last.
+    pub epoch: Option<u64>,
 }
 
 /// One run's records.
@@ -47,7 +51,7 @@ impl Capture {
         let deps_path = sources.deps.map(Path::to_owned).or_else(beside);
         let (swimlane, deps) = thread::scope(|scope| {
             let deps = scope.spawn(|| deps_path.as_deref().map(Deps::read));
-            (Swimlane::read(&path), deps.join())
+            (Swimlane::read_epoch(&path, sources.epoch), deps.join())
         });
         let deps = deps.unwrap_or_else(|cause| panic::resume_unwind(cause));
         let (swimlane, skipped) = swimlane?;
@@ -60,7 +64,11 @@ impl Capture {
             warnings: Vec::new(),
         };
         capture.take_deps(deps, sources.deps.is_some())?;
-        capture.load_names(sources.names)?;
+        match sources.kernel_config.filter(|_| sources.names.is_none()) {
+            Some(path) => capture.load_kernel_config(path)?,
+            None => capture.load_names(sources.names)?,
+        }
+        capture.warn_of_other_runs(skipped.other_runs);
         capture.warn_of_failure();
         capture.warn_of_gaps(skipped);
         Ok(capture)
@@ -104,6 +112,35 @@ impl Capture {
         self.names = names;
         self.files.extend(path);
         Ok(())
+    }
+
+    fn load_kernel_config(&mut self, path: &Path) -> Result<(), Error> {
+        let (names, warnings) = kernel_config::read(path)?;
+        self.names = names;
+        self.warnings.extend(warnings);
+        self.files.push(path.to_owned());
+        Ok(())
+    }
+
+    fn warn_of_other_runs(&mut self, others: usize) {
+        let path = self.path.display();
+        if let Some(epoch) = self.swimlane.epoch.filter(|_| others != 0) {
+            self.warnings.push(format!(
+                "{path} holds {} runs; only run_epoch {epoch} is read, without any host or \
+                 lifecycle records; swimlane-converter --epoch chooses another",
+                others + 1
+            ));
+        }
+        // One graph serves any platform or clock, but each runtime numbers its tasks in its own way.
+        let of_graph = (self.deps.as_ref()).and_then(|deps| deps.provenance.runtime.as_ref());
+        if let Some((own, other)) = self.swimlane.provenance.runtime.as_ref().zip(of_graph)
+            && own != other
+        {
+            self.warnings.push(format!(
+                "{path} is of the runtime {own} and {} of {other}, so they are from different runs",
+                self.files[1].display()
+            ));
+        }
     }
 
     fn warn_of_failure(&mut self) {
@@ -162,7 +199,7 @@ impl Capture {
 
         let scheduled = swimlane.level >= Level::ScheduleTiming;
         let unscheduled = swimlane.tasks.iter().filter(|row| row.dispatch.0 == 0);
-        let steps = swimlane.lifecycle.iter().flat_map(Lifecycle::steps);
+        let steps = swimlane.lifecycle_steps();
         for (count, what) in [
             (
                 skipped.unstamped,

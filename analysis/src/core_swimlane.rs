@@ -6,17 +6,17 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use simpler_abi::Nanos;
+use simpler_abi::{Nanos, TaskId};
 use simpler_artifacts::pipe_trace::{Flaws, PipeTrace, Slice};
 
 use crate::text::{Align, Printable, Table, counted};
-use crate::trace::{Label, Trace};
+use crate::trace::{Label, SliceId, Trace, TrackId};
 use crate::{Error, TraceCounts, Window};
 
 /// The operation with which a pipe waits for another.
 const WAIT: &str = "WAIT_FLAG";
 /// The lanes of a pipe take the thread ids that follow its own.
-const TIDS_PER_PIPE: u32 = 1000;
+pub(crate) const TIDS_PER_PIPE: u32 = 1000;
 
 /// What a trace shows. `Display` gives the command's report, without the warnings.
 #[derive(Clone, Debug, Serialize)]
@@ -51,17 +51,21 @@ pub struct PipeRow {
 }
 
 /// Writes the trace that msprof exported to `input` as one that Perfetto shows whole.
-pub fn convert_msprof(input: &Path, output: &Path) -> Result<Report, Error> {
+pub fn convert_msprof(input: &Path, task: Option<TaskId>, output: &Path) -> Result<Report, Error> {
     let pipes = PipeTrace::read_msprof(input)?;
     let target = fs::canonicalize(output).ok();
     if target.is_some() && target == fs::canonicalize(input).ok() {
         return Err(Error::OutputIsInput(output.to_owned()));
     }
-    draw(&pipes, "msprof op simulator", output)
+    draw(&pipes, (task, "msprof op simulator"), output)
 }
 
-/// Writes `pipes`, whose times come from `source`, to `output`.
-pub fn draw(pipes: &PipeTrace, source: &str, output: &Path) -> Result<Report, Error> {
+/// Writes `pipes`, which are those of `task` with times from `source`, to `output`.
+pub fn draw(
+    pipes: &PipeTrace,
+    (task, source): (Option<TaskId>, &str),
+    output: &Path,
+) -> Result<Report, Error> {
     let mut by_track = vec![Vec::new(); pipes.tracks.len()];
     for slice in &pipes.slices {
         by_track[slice.track].push(slice);
@@ -74,6 +78,9 @@ pub fn draw(pipes: &PipeTrace, source: &str, output: &Path) -> Result<Report, Er
 
     let (mut trace, mut ids, mut rows) = (Trace::new(), BTreeMap::new(), Vec::new());
     trace.metadata("source", source);
+    if let Some(task) = task {
+        trace.metadata("task_id", task.to_bits().to_string());
+    }
     for (((_, core), mut tracks), pid) in cores.into_iter().zip(1..) {
         trace.process(pid, pid, core.clone());
         tracks.sort_by_key(|&index| pipes.tracks[index].sort_index.unwrap_or(i64::MAX));
@@ -83,19 +90,13 @@ pub fn draw(pipes: &PipeTrace, source: &str, output: &Path) -> Result<Report, Er
             rows.extend(PipeRow::new(core, pipe, &mut by_track[index]));
         }
     }
-    // A cycle is under a nanosecond. Given a length here, short instructions spread over lanes;
-    // left to the layout, each would delay the next.
-    let add = |slice| {
-        let &Slice {
-            track, start, end, ..
-        } = slice;
-        trace.slice(ids[&track], [start, end.max(Nanos(start.0 + 1))], slice)
-    };
-    let slices: Vec<_> = pipes.slices.iter().map(add).collect();
-    for flow in &pipes.flows {
-        let [from, to] = flow.map(|index| slices[index].at(pipes.slices[index].end));
-        trace.arrow("flag", from, to);
-    }
+    add_slices(
+        &mut trace,
+        pipes,
+        |track| ids[&track],
+        |time| time,
+        |slice| slice,
+    );
 
     let counts = trace.save(output, Window::default(), describe)?;
     let first = pipes.slices.iter().map(|slice| slice.start.0).min();
@@ -109,7 +110,29 @@ pub fn draw(pipes: &PipeTrace, source: &str, output: &Path) -> Result<Report, Er
     })
 }
 
-fn describe(slice: &&Slice, label: &mut Label) {
+/// Adds each slice, at the times that `place` gives, and each flow.
+pub(crate) fn add_slices<'a, K>(
+    trace: &mut Trace<K>,
+    pipes: &'a PipeTrace,
+    track: impl Fn(usize) -> TrackId,
+    place: impl Fn(Nanos) -> Nanos,
+    key: impl Fn(&'a Slice) -> K,
+) -> Vec<SliceId> {
+    // A cycle is under a nanosecond. Given a length here, short instructions spread over lanes;
+    // left to the layout, each would delay the next.
+    let add = |slice: &'a Slice| {
+        let times = [slice.start, slice.end.max(Nanos(slice.start.0 + 1))];
+        trace.slice(track(slice.track), times.map(&place), key(slice))
+    };
+    let slices: Vec<_> = pipes.slices.iter().map(add).collect();
+    for flow in &pipes.flows {
+        let [from, to] = flow.map(|index| slices[index].at(place(pipes.slices[index].end)));
+        trace.arrow("flag", from, to);
+    }
+    slices
+}
+
+pub(crate) fn describe(slice: &&Slice, label: &mut Label) {
     label.title("pipe", &slice.name);
     for (key, value) in &slice.args {
         label.text(key.clone(), value);

@@ -34,6 +34,12 @@ pub enum Error {
     /// A folder holds several logs and none has the usual name.
     #[error("{} holds several logs; name one of them", .0.display())]
     SeveralLogs(PathBuf),
+    /// A folder holds the captures of several chips, and the analysis is of one.
+    #[error("{} holds the captures of several chips; name one, such as {}", .0.display(), .1.display())]
+    SeveralChips(PathBuf, PathBuf),
+    /// Files cannot be put on one timeline. The text names them and says why.
+    #[error("{0}")]
+    Unjoinable(String),
     /// Every marker in a log is of a version that is not known.
     #[error("{}:{line}: the [STRACE] version is not 1, the only one supported", path.display())]
     UnknownLogVersion {

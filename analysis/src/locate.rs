@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use simpler_artifacts::file_names;
 
@@ -23,11 +24,71 @@ pub(crate) fn swimlane(input: Option<&Path>) -> Result<PathBuf, Error> {
         Some(folder) => (folder.to_owned(), swimlane_in(folder)),
         None => (Path::new(OUTPUTS).join("*"), newest(swimlane_in)),
     };
-    found.ok_or(Error::NotCaptured {
+    found.ok_or_else(|| match chip_captures(&folder).into_iter().next() {
+        Some((_, first)) if swimlane_in(&first).is_some() => Error::SeveralChips(folder, first),
+        _ => no_swimlane(folder),
+    })
+}
+
+pub(crate) fn no_swimlane(folder: PathBuf) -> Error {
+    Error::NotCaptured {
         folder,
         file: file_names::SWIMLANE,
         flag: SWIMLANE_FLAG,
+    }
+}
+
+/// Which chip of a run made a capture, and which of its captures that is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Place {
+    pub(crate) node: Option<u16>,
+    pub(crate) rank: u16,
+    pub(crate) index: u64,
+}
+
+/// Each `rank<R>/d<K>` in `folder` and in its `node<N>`, in order.
+pub(crate) fn chip_captures(folder: &Path) -> Vec<(Place, PathBuf)> {
+    let nodes = numbered(folder, "node").map(|(node, path)| (Some(node), path));
+    let mut found = Vec::new();
+    for (node, folder) in nodes.chain([(None, folder.to_owned())]) {
+        for (rank, folder) in numbered(&folder, "rank") {
+            let place = |(index, path)| (Place { node, rank, index }, path);
+            found.extend(numbered(&folder, "d").map(place));
+        }
+    }
+    found.sort();
+    found
+}
+
+/// The folders in `folder` whose name is `word` and a number.
+pub(crate) fn numbered<N: FromStr>(
+    folder: &Path,
+    word: &str,
+) -> impl Iterator<Item = (N, PathBuf)> {
+    entries(folder).filter_map(move |path| {
+        let number = path
+            .file_name()?
+            .to_str()?
+            .strip_prefix(word)?
+            .parse()
+            .ok()?;
+        path.is_dir().then_some((number, path))
     })
+}
+
+/// The folder of a run on several chips, if `input` is one; with no input, if the newest run under
+/// `outputs/` is one.
+pub(crate) fn several_chips(input: Option<&Path>) -> Option<PathBuf> {
+    let newest_run = || {
+        let of_a_chip = |run: &Path| {
+            let mut captures = chip_captures(run).into_iter().rev();
+            captures.find_map(|(_, folder)| swimlane_in(&folder))
+        };
+        let file = newest(|run| swimlane_in(run).or_else(|| of_a_chip(run)))?;
+        Some(file.components().take(2).collect())
+    };
+    let folder: PathBuf = input.map(Path::to_owned).or_else(newest_run)?;
+    (swimlane_in(&folder).is_none() && !chip_captures(&folder).is_empty()).then_some(folder)
 }
 
 /// The log that `input` is or holds.
@@ -117,6 +178,11 @@ pub(crate) fn swimlanes_under(folder: &Path) -> Vec<PathBuf> {
 /// A trace that the converter wrote in `folder`.
 pub(crate) fn merged_trace(folder: &Path) -> Option<PathBuf> {
     matching(folder, "merged_swimlane", "").pop()
+}
+
+/// The pipes of a task that was replayed into `folder`.
+pub(crate) fn pipes(folder: &Path) -> Option<PathBuf> {
+    file_in(folder, file_names::CORE_TRACE)
 }
 
 /// The graph in `folder`.

@@ -12,6 +12,8 @@ pub const HOST_PHASES: &str = "host_phase_records.jsonl";
 pub const NAME_MAP: &str = "name_map.json";
 /// The trace that Perfetto opens.
 pub const TRACE: &str = "merged_swimlane.json";
+/// The one trace of a run on several chips or hosts.
+pub const MERGED_TRACE: &str = "l3_swimlane.json";
 /// The run's [log](crate::log).
 pub const LOG: &str = "run.log";
 /// Performance counters: [`pmu`](crate::pmu).

@@ -9,6 +9,7 @@ pub mod file_names;
 pub mod host_phases;
 mod input;
 pub mod json;
+pub mod kernel_config;
 pub mod log;
 pub mod manifest;
 pub mod name_map;

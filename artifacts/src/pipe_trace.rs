@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use simpler_abi::Nanos;
+use simpler_abi::{Nanos, TaskId};
 
 use crate::{ReadError, parse};
 
@@ -73,6 +73,59 @@ struct Document {
     events: Vec<Event>,
 }
 
+/// The trace that `core-swimlane` wrote of one task.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Replay {
+    /// The task.
+    pub task: TaskId,
+    /// Where the times come from.
+    pub source: String,
+    /// What its pipes did.
+    pub pipes: PipeTrace,
+}
+
+#[derive(Deserialize)]
+struct ReplayDocument {
+    #[serde(rename = "traceEvents")]
+    events: Vec<Event>,
+    metadata: ReplayMetadata,
+}
+
+#[derive(Deserialize)]
+struct ReplayMetadata {
+    task_id: parse::Wide,
+    source: String,
+}
+
+impl Replay {
+    /// Reads it back. There, cores and pipes go by number, and other events name them.
+    pub fn read(path: &Path) -> Result<Self, ReadError> {
+        let ReplayDocument {
+            mut events,
+            metadata,
+        } = parse::file(path)?;
+        let mut names = FxHashMap::default();
+        for event in &mut events {
+            let (core, pipe) = ((text(event.pid.clone()), None), event.tid.clone());
+            let pipe = (core.0.clone(), Some(text(pipe)));
+            let name = event.args.as_ref().and_then(|args| args.get("name"));
+            match (event.ph.as_str(), event.name.as_deref(), name) {
+                ("M", Some("process_name"), Some(name)) => _ = names.insert(core, name.clone()),
+                ("M", Some("thread_name"), Some(name)) => _ = names.insert(pipe, name.clone()),
+                _ => {
+                    (event.pid, event.tid) = (names.get(&core).cloned(), names.get(&pipe).cloned())
+                }
+            }
+        }
+        Ok(Self {
+            task: metadata.task_id.into(),
+            source: metadata.source,
+            pipes: PipeTrace::from_events(path, events)?,
+        })
+    }
+}
+
 #[derive(Deserialize)]
 struct Event {
     ph: String,
@@ -102,6 +155,10 @@ impl PipeTrace {
     /// Reads an exported trace. Times are rounded to nanoseconds.
     pub fn read_msprof(path: &Path) -> Result<Self, ReadError> {
         let Document { events } = parse::file(path)?;
+        Self::from_events(path, events)
+    }
+
+    fn from_events(path: &Path, events: Vec<Event>) -> Result<Self, ReadError> {
         let mut reader = Reader::default();
         for (index, event) in events.into_iter().enumerate() {
             let place =

@@ -1,27 +1,36 @@
 //! `simpler swimlane-converter`.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use simpler_analysis::swimlane_converter::{Options, Report, convert};
+use serde::Serialize;
+use simpler_analysis::swimlane_converter::{Dispatches, Options, convert, merge, several_chips};
 use simpler_analysis::text::counted;
-use simpler_analysis::{Capture, Error, Sources};
+use simpler_analysis::{Capture, Error, Sources, TraceCounts};
+
+use super::{Usage, tell};
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example: simpler swimlane-converter outputs/my-run -o trace.pftrace")]
 pub(crate) struct Args {
-    /// A chip_swimlane_records.json, or its folder [default: the newest under outputs/]
+    /// A chip_swimlane_records.json, its folder, or the folder of a run on several chips [default: the newest under outputs/]
     input: Option<PathBuf>,
 
-    /// The trace to write [default: merged_swimlane.json beside the input]
+    /// The trace to write [default: merged_swimlane.json beside the input; l3_swimlane.json for several chips]
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
 
     /// The kernels' names [default: the only name_map*.json beside the input]
     #[arg(long, value_name = "PATH")]
     func_names: Option<PathBuf>,
+
+    /// Take the names from the KERNELS list of a Python file, which is parsed and never executed
+    #[arg(short, long, value_name = "PATH")]
+    kernel_config: Option<PathBuf>,
 
     /// The task graph, for names and arrows [default: deps.json beside the input]
     #[arg(long, value_name = "PATH")]
@@ -31,65 +40,144 @@ pub(crate) struct Args {
     #[arg(long)]
     overhead: bool,
 
+    /// Draw this log's host spans too; they also place a capture that has no clock anchors
+    #[arg(long, value_name = "PATH")]
+    host_log: Vec<PathBuf>,
+
+    /// Of several chips, draw only this capture of each [default: all]
+    #[arg(long, value_name = "dN", value_parser = parse_dispatch)]
+    dispatch: Option<Dispatches>,
+
+    /// Of several chips, draw only the captures of this task
+    #[arg(long, value_name = "RUN:SLOT", value_parser = parse_dispatch_id, conflicts_with = "dispatch")]
+    dispatch_id: Option<Dispatches>,
+
+    /// Of a swimlane with several runs, the run_epoch to draw [default: the last]
+    #[arg(long, value_name = "N")]
+    epoch: Option<u64>,
+
     #[command(flatten)]
     window: super::window::WindowArgs,
 
     /// Also list the files that were used, and count what was drawn
     #[arg(short, long)]
     verbose: bool,
+
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn parse_dispatch(text: &str) -> Result<Dispatches, &'static str> {
+    let number = text.strip_prefix('d').unwrap_or(text).parse();
+    number
+        .map(Dispatches::Numbered)
+        .map_err(|_| "expected a folder's name, such as d0")
+}
+
+fn parse_dispatch_id(text: &str) -> Result<Dispatches, &'static str> {
+    let pair = text.split_once(':');
+    let task = pair
+        .and_then(|(run, slot)| Some(Dispatches::OfTask(run.parse().ok()?, slot.parse().ok()?)));
+    task.ok_or("expected a run_id and a task_slot, such as 1:0")
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    let mut sources = Sources::default();
-    sources.input = args.input.as_deref();
-    sources.deps = args.deps_json.as_deref();
-    sources.names = args.func_names.as_deref();
-    let output = args.output.as_deref();
-    let trace_takes_stdout = output.is_some_and(is_stdout);
+    if args.json && args.trace_takes_stdout() {
+        return Err(Usage("--json and the trace cannot both go to stdout".to_owned()).into());
+    }
     let mut options = Options::default();
-    (options.output, options.overhead) = (output, args.overhead);
-    options.window = args.window.window()?;
-    let report = match convert(&Capture::load(sources)?, options) {
-        Err(Error::Write(error))
-            if trace_takes_stdout && error.cause.kind() == io::ErrorKind::BrokenPipe =>
-        {
-            return Ok(());
-        }
-        converted => converted?,
+    (options.output, options.overhead) = (args.output.as_deref(), args.overhead);
+    (options.window, options.host_logs) = (args.window.window()?, &args.host_log);
+    let result = match several_chips(args.input.as_deref()) {
+        Some(folder) => several(args, &folder, options),
+        None => one(args, options),
     };
-
-    if args.verbose {
-        tell_details(&report);
-    } else if args.input.is_none() {
-        super::tell("note", format_args!("read {}", report.inputs[0].display()));
+    match result.as_ref().map_err(anyhow::Error::downcast_ref) {
+        Err(Some(Error::Write(error)))
+            if args.trace_takes_stdout() && error.cause.kind() == io::ErrorKind::BrokenPipe =>
+        {
+            Ok(())
+        }
+        _ => result,
     }
-    for warning in &report.warnings {
-        super::tell("warning", warning);
-    }
-    if trace_takes_stdout {
-        super::print_aside(report);
-        return Ok(());
-    }
-    super::print(report)
 }
 
-fn tell_details(report: &Report) {
-    for input in &report.inputs {
-        super::tell("note", format_args!("read {}", input.display()));
+fn one(args: &Args, options: Options<'_>) -> anyhow::Result<()> {
+    if args.dispatch.or(args.dispatch_id).is_some() {
+        let problem = "--dispatch and --dispatch-id need a folder that holds rank<R>/d<K>";
+        return Err(Usage(problem.to_owned()).into());
     }
-    let slices = counted(report.counts.slices, "slice");
-    let arrows = counted(report.counts.arrows, "arrow");
-    let lanes = counted(report.counts.lanes, "lane");
-    super::tell(
-        "note",
-        format_args!("drew {slices} and {arrows} on {lanes}"),
-    );
-    if report.counts.tied_arrows != 0 {
-        let arrows = counted(report.counts.tied_arrows, "arrow");
-        super::tell(
+    let mut sources = Sources::default();
+    (sources.input, sources.epoch) = (args.input.as_deref(), args.epoch);
+    sources.deps = args.deps_json.as_deref();
+    sources.names = args.func_names.as_deref();
+    sources.kernel_config = args.kernel_config.as_deref();
+    let report = convert(&Capture::load(sources)?, options)?;
+    args.tell_details(&report.inputs[0], &report.inputs, &report.counts);
+    args.print(&report, &report.warnings)
+}
+
+fn several(args: &Args, folder: &Path, options: Options<'_>) -> anyhow::Result<()> {
+    let files = [&args.func_names, &args.kernel_config, &args.deps_json];
+    if files.iter().any(|file| file.is_some()) || args.epoch.is_some() {
+        let problem = "--func-names, -k, --deps-json and --epoch are for one capture; \
+                       in a merge, each has its own files";
+        return Err(Usage(problem.to_owned()).into());
+    }
+    let wanted = args.dispatch.or(args.dispatch_id).unwrap_or_default();
+    let merged = merge(folder, wanted, options)?;
+    args.tell_details(folder, &merged.inputs, &merged.counts);
+    args.print(&merged, &merged.warnings)
+}
+
+impl Args {
+    fn trace_takes_stdout(&self) -> bool {
+        self.output.as_deref().is_some_and(is_stdout)
+    }
+
+    fn print(
+        &self,
+        report: &(impl Display + Serialize),
+        warnings: &[String],
+    ) -> anyhow::Result<()> {
+        if !self.trace_takes_stdout() {
+            return super::print_report(report, warnings, self.json);
+        }
+        warnings.iter().for_each(|warning| tell("warning", warning));
+        super::print_aside(report);
+        Ok(())
+    }
+
+    fn tell_details(&self, chosen: &Path, inputs: &[PathBuf], counts: &TraceCounts) {
+        let tell_read = |input: &Path| tell("note", format_args!("read {}", input.display()));
+        if !self.verbose {
+            if self.input.is_none() {
+                tell_read(chosen);
+            }
+            return;
+        }
+        inputs.iter().for_each(|input| tell_read(input));
+        let slices = counted(counts.slices, "slice");
+        let arrows = counted(counts.arrows, "arrow");
+        let lanes = counted(counts.lanes, "lane");
+        tell(
             "note",
-            format_args!("left out {arrows} between slices that meet in one counter tick"),
+            format_args!("drew {slices} and {arrows} on {lanes}"),
         );
+        for (pid, count) in &counts.slices_by_pid {
+            tell("note", format_args!("slices of pid {pid}: {count}"));
+        }
+        for (name, count) in &counts.arrows_by_name {
+            tell("note", format_args!("arrows named {name}: {count}"));
+        }
+        if counts.tied_arrows != 0 {
+            let arrows = counted(counts.tied_arrows, "arrow");
+            tell(
+                "note",
+                format_args!("left out {arrows} between slices that meet in one counter tick"),
+            );
+        }
     }
 }
 

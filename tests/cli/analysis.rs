@@ -313,6 +313,54 @@ fn one_of_several_name_maps_must_be_chosen_and_its_names_stay_text() {
 }
 
 #[test]
+fn a_kernel_config_is_parsed_and_json_has_the_figures() {
+    let config = "open('ran', 'w')\nKERNELS = [{'func_id': 0, 'name': 'mine'}, make(1)]";
+    let folder = Folder::capture(&swimlane(4), &deps());
+    fs::write(folder.0.path().join("k.py"), config).unwrap();
+    let outcome = folder.run(&[CONVERT, ".", "-k", "k.py", "--json"]);
+    outcome.tells(0, "k.py:2: this part of KERNELS has no literal");
+    assert!(!folder.0.path().join("ran").exists());
+    let report: Value = serde_json::from_str(&outcome.stdout).unwrap();
+    assert_eq!(report["schema_version"], 1);
+    assert_eq!(report["statistics"]["functions"][0]["name"], "mine");
+    assert_eq!(report["counts"]["slices_by_pid"]["3"], 3);
+}
+
+#[test]
+fn a_folder_of_ranks_is_merged_and_flags_of_the_other_mode_are_refused() {
+    let [low, high] = [3, 4].map(swimlane);
+    let paths = [0, 1].map(|rank| format!("outputs/a/rank{rank}/d0/{SWIMLANE}"));
+    let folder = Folder::with(&[(&paths[0], &high), (&paths[1], &low)]);
+    for (args, code, expected) in [
+        (&[CONVERT][..], 1, "rank1/d0 has swimlane level 3"),
+        (
+            &[CONVERT, "outputs/a", "--dispatch", "d1"],
+            1,
+            "no rank0/d1",
+        ),
+        (
+            &[CONVERT, "outputs/a", "--dispatch-id", "1"],
+            2,
+            "such as 1:0",
+        ),
+        (&[CONVERT, "outputs/a", "-k", "k.py"], 2, "for one capture"),
+        (
+            &[CONVERT, &paths[0], "--dispatch", "d0"],
+            2,
+            "need a folder",
+        ),
+        (&[CONVERT, &paths[0], "--epoch", "2"], 1, "no run_epoch 2"),
+        (
+            &["sched-overhead-analysis", "outputs/a"],
+            1,
+            "name one, such as outputs/a/rank0/d0",
+        ),
+    ] {
+        folder.run(args).tells(code, expected);
+    }
+}
+
+#[test]
 fn lost_records_are_flagged() {
     let mut file = swimlane(4);
     file["metadata"]["lost_records"] = json!({"tasks": 1});

@@ -90,7 +90,7 @@ fn spans<'a>(
 }
 
 /// What follows the level's word in the name of a node's span, such as `submit`.
-fn node_leaf<'a>(span: &Span<'a>) -> Option<&'a str> {
+pub(crate) fn node_leaf<'a>(span: &Span<'a>) -> Option<&'a str> {
     let (_, leaf) = span.name.split_once('.')?;
     (Family::of(span.name) == Family::Node).then_some(leaf)
 }

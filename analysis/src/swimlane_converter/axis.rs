@@ -1,8 +1,9 @@
-//! Puts the device's counter and the host's clock on one time axis.
+//! Puts a device's counter, its host's clock and the root host's clock on one time axis.
 
 use serde::Serialize;
 use simpler_abi::{Cycles, Nanos};
-use simpler_artifacts::swimlane::{ClockMap, HostTimeline, Swimlane};
+use simpler_artifacts::nodes::NodeClock;
+use simpler_artifacts::swimlane::{ClockBounds, ClockMap, HostTimeline, Swimlane};
 
 use super::sim_clock;
 
@@ -16,6 +17,11 @@ pub enum Alignment {
         /// How far the device's records may be off against the host's, either way.
         uncertainty_ns: u64,
     },
+    /// The device's records lie in the middle of the host's span that is known to hold them.
+    ContainmentSpliced {
+        /// Half of the room that they leave in it.
+        uncertainty_ns: u64,
+    },
     /// The device's first record is put where the host's last one ends. The true gap is unknown.
     CausalComposite {
         /// Why the clocks could not be related.
@@ -23,61 +29,191 @@ pub enum Alignment {
     },
 }
 
-/// A time axis whose zero is the capture's earliest record.
-pub(super) struct Axis {
+/// Where a host's clock lies on the axis.
+#[derive(Clone, Copy, Default)]
+pub(super) struct HostAxis<'a> {
+    /// The root's time at zero.
+    pub(super) origin: Nanos,
+    /// `None` for the root.
+    pub(super) clock: Option<&'a NodeClock>,
+}
+
+impl HostAxis<'_> {
+    pub(super) fn at(self, time: Nanos) -> Nanos {
+        let root = self.clock.map_or(time, |clock| clock.to_root(time));
+        Nanos(root.0.saturating_sub(self.origin.0))
+    }
+}
+
+/// Where a device's counter lies on its host's clock.
+#[derive(Clone, Copy)]
+enum Placement {
+    Mapped(ClockMap),
+    /// The device's first stamp lies at this time, and the rest follow at this frequency.
+    From(Cycles, Nanos, u64),
+}
+
+impl Placement {
+    fn nominal(swimlane: &Swimlane, at: Nanos) -> Self {
+        let [first, _] = device_extent(swimlane).unwrap_or_default();
+        Self::From(first, at, swimlane.clock_hz.get())
+    }
+
+    /// An unset stamp lies no later than any other.
+    fn on_host(self, stamp: Cycles) -> Nanos {
+        match self {
+            Self::Mapped(map) => map.to_host(stamp).unwrap_or_default(),
+            Self::From(first, at, hz) => {
+                Nanos(at.0.saturating_add(stamp.since(first).to_nanos(hz).0))
+            }
+        }
+    }
+}
+
+/// A measured relation between a device's counter and its host's clock.
+#[derive(Clone, Copy)]
+pub(crate) struct Join {
+    placement: Placement,
+    /// How far it may be off, either way.
+    pub(super) uncertainty: Nanos,
+    /// The host's time at the device's first stamp and at its last, if it has any.
+    pub(super) extent: Option<[Nanos; 2]>,
+}
+
+impl Join {
+    /// By what the capture itself holds, or the reason why that is not enough.
+    pub(super) fn recorded(swimlane: &Swimlane) -> Result<Self, String> {
+        refuse_virtual(swimlane)?;
+        let anchors = match (&swimlane.clock_anchors, swimlane.clock_bounds) {
+            (Some(anchors), _) => anchors,
+            (None, Some(bounds)) => return Ok(Self::bounded(swimlane, bounds)),
+            (None, None) => return Err("the capture has no clock anchors".to_owned()),
+        };
+        let map = anchors.map().map_err(|reason| reason.to_string())?;
+        let mut ends = device_extent(swimlane).into_iter().flatten();
+        if ends.any(|stamp| map.to_host(stamp).is_none()) {
+            return Err("device records lie outside the clock anchors".to_owned());
+        }
+        Ok(Self::new(
+            swimlane,
+            Placement::Mapped(map),
+            map.uncertainty(),
+        ))
+    }
+
+    /// By a span of the host that holds every record of the device; `None` if it is too short.
+    pub(super) fn within(swimlane: &Swimlane, [start, end]: [Nanos; 2]) -> Option<Self> {
+        let [first, last] = device_extent(swimlane).unwrap_or_default();
+        let length = last.since(first).to_nanos(swimlane.clock_hz.get());
+        let bounds = ClockBounds {
+            cycles: first,
+            earliest: start,
+            latest: Nanos(end.0.checked_sub(length.0).filter(|&it| it >= start.0)?),
+        };
+        Some(Self::bounded(swimlane, bounds))
+    }
+
+    fn bounded(swimlane: &Swimlane, bounds: ClockBounds) -> Self {
+        let [first, _] = device_extent(swimlane).unwrap_or_default();
+        let [later, earlier] = [first.since(bounds.cycles), bounds.cycles.since(first)]
+            .map(|cycles| cycles.to_nanos(swimlane.clock_hz.get()).0);
+        let room = bounds.latest.0 - bounds.earliest.0;
+        let middle = bounds.earliest.0 + room / 2;
+        let at = Nanos(middle.saturating_add(later).saturating_sub(earlier));
+        Self::new(
+            swimlane,
+            Placement::nominal(swimlane, at),
+            Nanos(room.div_ceil(2)),
+        )
+    }
+
+    fn new(swimlane: &Swimlane, placement: Placement, uncertainty: Nanos) -> Self {
+        let extent = device_extent(swimlane).map(|ends| ends.map(|it| placement.on_host(it)));
+        Self {
+            placement,
+            uncertainty,
+            extent,
+        }
+    }
+
+    pub(super) fn alignment(&self) -> Alignment {
+        let uncertainty_ns = self.uncertainty.0;
+        match self.placement {
+            Placement::Mapped(_) => Alignment::ClockAligned { uncertainty_ns },
+            Placement::From(..) => Alignment::ContainmentSpliced { uncertainty_ns },
+        }
+    }
+
+    /// The host's time at the capture's earliest record, the host's own included.
+    pub(super) fn start(&self, swimlane: &Swimlane) -> Option<Nanos> {
+        let host = swimlane.host.as_ref().and_then(HostTimeline::extent);
+        let device = self.extent.map(|[start, _]| start);
+        host.map(|(start, _)| start).into_iter().chain(device).min()
+    }
+}
+
+/// Anchors would stretch modelled time to however long the simulation took.
+pub(super) fn refuse_virtual(swimlane: &Swimlane) -> Result<(), String> {
+    if sim_clock::is_virtual(swimlane) {
+        return Err("the device's clock is virtual".to_owned());
+    }
+    Ok(())
+}
+
+/// Where a capture's records lie in a trace.
+pub(super) struct Axis<'a> {
     hz: u64,
-    host_origin: Nanos,
+    host: HostAxis<'a>,
     device: Placement,
-    /// `None` if the capture has no host records.
+    /// `None` if the trace has no host records.
     pub(super) alignment: Option<Alignment>,
 }
 
-enum Placement {
-    Mapped(ClockMap),
-    /// The device's first stamp lies at this time, and the rest follow at the nominal frequency.
-    From(Cycles, Nanos),
-}
-
-impl Axis {
+impl<'a> Axis<'a> {
+    /// For a capture alone. Zero is its earliest record.
     pub(super) fn new(swimlane: &Swimlane) -> Self {
-        let extent = device_extent(swimlane);
-        let first = extent.map_or(Cycles(0), |(first, _)| first);
-        let mut axis = Self {
+        let from = |origin| HostAxis {
+            origin,
+            clock: None,
+        };
+        let unaligned = |origin, at, alignment| Self {
             hz: swimlane.clock_hz.get(),
-            host_origin: Nanos(0),
-            device: Placement::From(first, Nanos(0)),
-            alignment: None,
+            host: from(origin),
+            device: Placement::nominal(swimlane, at),
+            alignment,
         };
         let Some((start, end)) = swimlane.host.as_ref().and_then(HostTimeline::extent) else {
-            return axis;
+            return unaligned(Nanos(0), Nanos(0), None);
         };
-        match clock_map(swimlane, extent) {
-            Ok(map) => {
-                axis.host_origin = map.to_host(first).map_or(start, |first| first.min(start));
-                axis.device = Placement::Mapped(map);
-                let uncertainty_ns = map.uncertainty().0;
-                axis.alignment = Some(Alignment::ClockAligned { uncertainty_ns });
-            }
-            Err(reason) => {
-                axis.host_origin = start;
-                axis.device = Placement::From(first, axis.host(end));
-                axis.alignment = Some(Alignment::CausalComposite { reason });
-            }
+        match Join::recorded(swimlane) {
+            Ok(join) => Self::joined(swimlane, &join, from(join.start(swimlane).unwrap_or(start))),
+            Err(reason) => unaligned(start, end, Some(Alignment::CausalComposite { reason })),
         }
-        axis
+    }
+
+    /// For a capture among the records of its host.
+    pub(super) fn joined(swimlane: &Swimlane, join: &Join, host: HostAxis<'a>) -> Self {
+        Self {
+            hz: swimlane.clock_hz.get(),
+            host,
+            device: join.placement,
+            alignment: Some(join.alignment()),
+        }
     }
 
     /// Where a device stamp lies. An unset one lies no later than any other.
     pub(super) fn device(&self, stamp: Cycles) -> Nanos {
-        match self.device {
-            Placement::Mapped(map) => self.host(map.to_host(stamp).unwrap_or_default()),
-            Placement::From(first, at) => Nanos(at.0.saturating_add(self.between(first, stamp).0)),
-        }
+        self.host(self.device.on_host(stamp))
     }
 
     /// Where a reading of the host's clock lies.
     pub(super) fn host(&self, time: Nanos) -> Nanos {
-        Nanos(time.0.saturating_sub(self.host_origin.0))
+        self.host.at(time)
+    }
+
+    /// The host's time at zero.
+    pub(super) fn origin(&self) -> Nanos {
+        self.host.origin
     }
 
     /// The time between two device stamps, as the device measured it.
@@ -87,27 +223,15 @@ impl Axis {
 
     /// Whether the distance from a host record to a device record means anything.
     pub(super) fn is_aligned(&self) -> bool {
-        matches!(self.device, Placement::Mapped(_))
+        !matches!(
+            self.alignment,
+            None | Some(Alignment::CausalComposite { .. })
+        )
     }
-}
-
-/// A map that covers `extent`, or the reason why there is none.
-fn clock_map(swimlane: &Swimlane, extent: Option<(Cycles, Cycles)>) -> Result<ClockMap, String> {
-    // Anchors would stretch modelled time to however long the simulation took.
-    if sim_clock::is_virtual(swimlane) {
-        return Err("the device's clock is virtual".to_owned());
-    }
-    let anchors = swimlane.clock_anchors.as_ref();
-    let anchors = anchors.ok_or("the capture has no clock anchors")?;
-    let map = anchors.map().map_err(|reason| reason.to_string())?;
-    if extent.is_some_and(|(first, last)| map.to_host(first).and(map.to_host(last)).is_none()) {
-        return Err("device records lie outside the clock anchors".to_owned());
-    }
-    Ok(map)
 }
 
 /// The device's first stamp and its last.
-fn device_extent(swimlane: &Swimlane) -> Option<(Cycles, Cycles)> {
+fn device_extent(swimlane: &Swimlane) -> Option<[Cycles; 2]> {
     let rows = swimlane.tasks.iter();
     let phases = swimlane.schedulers.iter().flat_map(|stream| &stream.phases);
     let submits = swimlane.orchestrators.iter().flatten();
@@ -115,7 +239,8 @@ fn device_extent(swimlane: &Swimlane) -> Option<(Cycles, Cycles)> {
         .chain(phases.flat_map(|phase| [phase.start, phase.end]))
         .chain(submits.flat_map(|submit| [submit.start, submit.end]))
         .chain(swimlane.lifecycle.iter().flat_map(|record| record.stamps))
+        .chain((swimlane.lifecycle_steps()).flat_map(|(_, start, end)| [start, end]))
         .filter(|stamp| stamp.0 != 0)
-        .map(|stamp| (stamp, stamp))
-        .reduce(|all, next| (all.0.min(next.0), all.1.max(next.1)))
+        .map(|stamp| [stamp; 2])
+        .reduce(|all, next| [all[0].min(next[0]), all[1].max(next[1])])
 }

@@ -8,6 +8,7 @@ use simpler_artifacts::swimlane::{
 };
 
 use super::lanes::{Item, Scene};
+use crate::core_swimlane;
 use crate::task_graph::{FunctionName, TaskGraph};
 use crate::trace::Label;
 
@@ -19,6 +20,11 @@ pub(super) fn describe(item: &Item<'_>, scene: &Scene<'_>, label: &mut Label) {
         Item::Submit(index, task) => submit(index, task, label),
         Item::Upload(record) => upload(record, label),
         Item::Lifecycle(step, record) => lifecycle(step, record, label),
+        Item::ThreadLifecycle(step, thread) => {
+            label.title("aicpu_lifecycle", step);
+            label.number("aicpu_thread_id", thread);
+        }
+        Item::Pipe(slice) => core_swimlane::describe(&slice, label),
         Item::Phase(record, metrics) => phase(record, metrics, label),
         Item::Scheduled(row) => scheduled(row, scene, label),
         Item::Executed(row) => executed(row, scene, label),

@@ -58,6 +58,11 @@ impl Display for Alignment {
                 f,
                 "Host and device share one time axis, to within {uncertainty_ns} ns."
             ),
+            Self::ContainmentSpliced { uncertainty_ns } => write!(
+                f,
+                "Device records are centred in the host's span that holds them, so they may be \
+                 {uncertainty_ns} ns off."
+            ),
             Self::CausalComposite { reason } => write!(
                 f,
                 "Host records are drawn before the device's; the gap is unknown, as {reason}."
@@ -124,7 +129,7 @@ impl Statistics {
         let mut table = Table::new(COLUMNS);
         for row in &self.functions {
             let timings = &row.timings;
-            let percent = timings.exec_percent();
+            let percent = row.exec_percent;
             table.row(&[
                 &row.func_id.map_or("-".to_owned(), |id| id.to_string()),
                 &row.name,

@@ -35,6 +35,8 @@ pub struct FunctionRow {
     pub func_id: Option<u32>,
     /// Its name, as the capture spells it.
     pub name: String,
+    /// [`Timings::exec_percent`].
+    pub exec_percent: Option<f64>,
     /// Its times.
     #[serde(flatten)]
     pub timings: Timings,
@@ -97,6 +99,7 @@ impl Statistics {
             .map(|(func_id, timings)| FunctionRow {
                 func_id,
                 name: graph.function_name(func_id).to_string(),
+                exec_percent: timings.exec_percent(),
                 timings,
             });
         let extent = |interval: fn(&TaskRow) -> (Cycles, Cycles)| {

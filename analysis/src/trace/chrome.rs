@@ -53,7 +53,7 @@ pub(super) fn write<K>(
     json.raw("]");
     for (index, (key, value)) in trace.metadata.iter().enumerate() {
         json.raw(if index == 0 { ",\n\"metadata\":{" } else { "," });
-        json.string(key).raw(":").string(value);
+        json.string(key).raw(":").raw(&value.to_string());
     }
     json.raw(if trace.metadata.is_empty() { "" } else { "}" });
     for (key, value) in &trace.top_level {

@@ -5,6 +5,7 @@
 //! takes far less memory than its file. `layout` makes every decision about what goes where, and a
 //! back end, `chrome` or `perfetto`, only spells the result.
 
+mod absorb;
 mod chrome;
 mod file;
 mod label;
@@ -17,6 +18,7 @@ mod wire;
 
 use simpler_abi::Nanos;
 
+pub(crate) use absorb::Shift;
 pub use file::TraceCounts;
 pub(crate) use label::Label;
 pub use window::Window;
@@ -24,7 +26,7 @@ pub use window::Window;
 /// A timeline whose slices are known by keys of type `K`.
 pub(crate) struct Trace<K> {
     /// Facts about the whole trace.
-    metadata: Vec<(&'static str, String)>,
+    metadata: Vec<(&'static str, serde_json::Value)>,
     /// More keys of the JSON document, each with its finished JSON.
     top_level: Vec<(&'static str, String)>,
     processes: Vec<Process>,
@@ -104,8 +106,9 @@ impl<K> Trace<K> {
         }
     }
 
-    pub(crate) fn metadata(&mut self, key: &'static str, value: impl ToString) {
-        self.metadata.push((key, value.to_string()));
+    pub(crate) fn metadata(&mut self, key: &'static str, value: impl serde::Serialize) {
+        let value = serde_json::to_value(value).expect("facts are numbers, texts and lists");
+        self.metadata.push((key, value));
     }
 
     /// Adds a key beside `traceEvents`. Protobuf keeps the JSON as a piece of metadata.

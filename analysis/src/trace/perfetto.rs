@@ -129,7 +129,9 @@ struct Packets<W> {
 
 impl<W: Write> Packets<W> {
     fn facts<K>(&mut self, trace: &Trace<K>) -> io::Result<()> {
-        for (key, value) in trace.metadata.iter().chain(&trace.top_level) {
+        let text = |value: &serde_json::Value| value.as_str().map_or(value.to_string(), Into::into);
+        let metadata = Vec::from_iter(trace.metadata.iter().map(|(key, it)| (*key, text(it))));
+        for (key, value) in metadata.iter().chain(&trace.top_level) {
             self.add_one(packet::CHROME_EVENTS, |bundle| {
                 bundle.nested(metadata::IN_CHROME_EVENTS, |fact| {
                     fact.bytes(metadata::NAME, key);

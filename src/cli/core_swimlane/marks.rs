@@ -91,7 +91,11 @@ pub(super) fn replay(
     Ok(Summary {
         source: Some(SOURCE),
         outputs: compare(replay, dump, [&rehearsed, &buffers])?,
-        report: Some(draw(&pipes, SOURCE, &folder.join(file_names::CORE_TRACE))?),
+        report: Some(draw(
+            &pipes,
+            (Some(replay.id), SOURCE),
+            &folder.join(file_names::CORE_TRACE),
+        )?),
         ..Summary::default()
     })
 }

@@ -78,7 +78,7 @@ fn convert(input: &Path, output: Option<&Path>) -> Result<Summary> {
     beside.push("_perfetto.json");
     let beside = input.with_file_name(beside);
     Ok(Summary {
-        report: Some(convert_msprof(input, output.unwrap_or(&beside))?),
+        report: Some(convert_msprof(input, None, output.unwrap_or(&beside))?),
         ..Summary::default()
     })
 }

@@ -69,7 +69,11 @@ pub(super) fn replay(replay: &Replay, options: &Options, folder: &Path) -> Resul
         );
         step(&workspace, "collect")?;
         let output = folder.join(file_names::CORE_TRACE);
-        summary.report = Some(convert_msprof(&workspace.join("trace.json"), &output)?);
+        summary.report = Some(convert_msprof(
+            &workspace.join("trace.json"),
+            Some(replay.id),
+            &output,
+        )?);
         summary.source = Some("msprof op simulator, for block 0");
     }
     summary.workspace = Some(workspace);

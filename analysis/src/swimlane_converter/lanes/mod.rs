@@ -2,15 +2,18 @@
 
 mod orchestrators;
 mod overhead;
+mod pipes;
 mod schedulers;
 
 use std::collections::BTreeMap;
 
 use simpler_abi::{CoreId, Cycles, Nanos, TaskId};
+use simpler_artifacts::pipe_trace::{self, Replay};
 use simpler_artifacts::swimlane::{HostUpload, Lifecycle, Phase, PhaseKind, PhaseMetrics};
 use simpler_artifacts::swimlane::{Producer, Swimlane};
 
-use super::axis::{Alignment, Axis};
+use super::arrows;
+use super::axis::Axis;
 use crate::Capture;
 use crate::task_graph::TaskGraph;
 use crate::trace::{SliceId, Trace, TrackId};
@@ -21,6 +24,8 @@ const SCHEDULER_VIEW_PID: u32 = 3;
 const WORKER_VIEW_PID: u32 = 4;
 const GRAPH_PID: u32 = 5;
 const LIFECYCLE_PID: u32 = 6;
+/// The highest.
+pub(super) const PIPES_PID: u32 = 7;
 
 const GRAPH_TIDS: u32 = 5000;
 const CORE_TIDS: u32 = 10_000;
@@ -38,6 +43,8 @@ pub(super) enum Item<'a> {
     Upload(&'a HostUpload),
     /// A step in starting or stopping a core.
     Lifecycle(&'static str, &'a Lifecycle),
+    /// The same for all the cores of an AICPU thread.
+    ThreadLifecycle(&'static str, u32),
     Phase(&'a Phase, Option<&'a PhaseMetrics>),
     /// A row, from dispatch to finish.
     Scheduled(usize),
@@ -49,13 +56,14 @@ pub(super) enum Item<'a> {
     Skipped(TaskId),
     /// A replay, with the number of its nodes that ran on a core.
     Graph(TaskId, usize),
+    Pipe(&'a pipe_trace::Slice),
 }
 
 /// What the timeline is drawn from.
 pub(super) struct Scene<'a> {
     pub(super) swimlane: &'a Swimlane,
     pub(super) graph: &'a TaskGraph<'a>,
-    pub(super) axis: &'a Axis,
+    pub(super) axis: &'a Axis<'a>,
 }
 
 impl Scene<'_> {
@@ -101,8 +109,13 @@ pub(super) struct Timeline<'a> {
 }
 
 impl<'a> Timeline<'a> {
-    /// Draws every slice, and no arrow.
-    pub(super) fn draw(capture: &'a Capture, graph: &'a TaskGraph<'a>, axis: &'a Axis) -> Self {
+    /// Draws every slice and arrow.
+    pub(super) fn draw(
+        capture: &'a Capture,
+        graph: &'a TaskGraph<'a>,
+        axis: &'a Axis<'a>,
+        replay: Option<&'a Replay>,
+    ) -> Self {
         let swimlane = &capture.swimlane;
         let (nodes, rows) = (graph.nodes().len(), swimlane.tasks.len());
         let mut timeline = Self {
@@ -111,7 +124,7 @@ impl<'a> Timeline<'a> {
                 graph,
                 axis,
             },
-            trace: titled_trace(capture, axis),
+            trace: titled_trace(capture),
             submits: vec![None; nodes],
             markers: vec![None; nodes],
             schedulers: Vec::new(),
@@ -125,7 +138,15 @@ impl<'a> Timeline<'a> {
         timeline.draw_host();
         timeline.draw_cores();
         timeline.draw_graph_replays();
+        replay.and_then(|replay| timeline.draw_pipes(replay));
+        arrows::draw(&mut timeline);
         timeline
+    }
+
+    /// The Worker View slice of the task that a core received first.
+    pub(super) fn first_task(&self) -> Option<SliceId> {
+        let slices = self.executed.iter().flatten().copied();
+        slices.min_by_key(|&slice| self.trace.interval(slice))
     }
 
     fn slice(&mut self, track: TrackId, stamps: [Cycles; 2], item: Item<'a>) -> SliceId {
@@ -190,10 +211,12 @@ impl<'a> Timeline<'a> {
                 *start = phase.start.min(*start);
             }
         }
-        for node in graph.nodes().filter(|&node| graph.id(node).ring() == 1) {
-            let outer = TaskId::new(0, graph.id(node).local() >> GRAPH_NODE_BITS);
+        for node in graph.nodes() {
+            let id = graph.id(node);
+            let packed = (id.ring() == 1).then(|| TaskId::new(0, id.local() >> GRAPH_NODE_BITS));
+            let outer = id.parent().or(packed);
             let rows = graph.rows(node).iter().map(|&row| &swimlane.tasks[row]);
-            if let Some(([_, end], nodes)) = replays.get_mut(&outer)
+            if let Some(([_, end], nodes)) = outer.and_then(|it| replays.get_mut(&it))
                 && let Some(last) = rows.map(|row| row.finish.max(row.end)).max()
             {
                 (*end, *nodes) = (last.max(*end), *nodes + 1);
@@ -206,8 +229,8 @@ impl<'a> Timeline<'a> {
     }
 }
 
-/// A trace with its processes and its metadata.
-fn titled_trace<K>(capture: &Capture, axis: &Axis) -> Trace<K> {
+/// A trace with its processes.
+fn titled_trace<K>(capture: &Capture) -> Trace<K> {
     let (mut trace, swimlane) = (Trace::new(), &capture.swimlane);
     let place = if swimlane.host.is_some() {
         "Host"
@@ -230,30 +253,5 @@ fn titled_trace<K>(capture: &Capture, axis: &Axis) -> Trace<K> {
     ] {
         trace.process(pid, sort_index, name.to_owned());
     }
-    add_metadata(&mut trace, swimlane, axis);
     trace
-}
-
-fn add_metadata<K>(trace: &mut Trace<K>, swimlane: &Swimlane, axis: &Axis) {
-    for (key, value) in swimlane.provenance.entries() {
-        trace.metadata(key, value);
-    }
-    if let Some(seed) = swimlane.sim_seed {
-        trace.metadata("sim_seed", seed);
-    }
-    if let Some(lost) = swimlane.lost_with_host() {
-        let whole = lost.total() == 0;
-        trace.metadata("trace_status", if whole { "complete" } else { "partial" });
-    }
-    match &axis.alignment {
-        None => {}
-        Some(Alignment::ClockAligned { uncertainty_ns }) => {
-            trace.metadata("layout", "clock_aligned");
-            trace.metadata("max_uncertainty_ns", uncertainty_ns);
-        }
-        Some(Alignment::CausalComposite { reason }) => {
-            trace.metadata("layout", "causal_composite");
-            trace.metadata("unaligned_reason", reason);
-        }
-    }
 }

@@ -93,6 +93,14 @@ impl<'a> Timeline<'a> {
                 self.slice(track, [start, end], Item::Lifecycle(step, record));
             }
         }
+        for record in &self.scene.swimlane.thread_lifecycle {
+            let thread = record.thread;
+            let tid = LIFECYCLE_TIDS + thread * TID_STEP;
+            let track = (self.trace).track(LIFECYCLE_PID, tid, format!("AICPU thread {thread}"));
+            for &(step, start, end) in record.steps.iter().filter(|it| it.1 <= it.2) {
+                self.slice(track, [start, end], Item::ThreadLifecycle(step, thread));
+            }
+        }
     }
 }
 

@@ -72,7 +72,7 @@ fn anchors_put_host_and_device_on_one_axis_with_its_uncertainty() {
         arrows(&trace, "submit→dispatch", 2),
         ["submit(t1) > dispatch(1)"]
     );
-    assert_eq!(trace["metadata"]["max_uncertainty_ns"], "40");
+    assert_eq!(trace["metadata"]["max_uncertainty_ns"], 40);
     assert!(
         report
             .to_string()
@@ -105,6 +105,22 @@ fn without_usable_anchors_the_host_comes_first_and_the_gap_is_called_unknown() {
             "{report}"
         );
     }
+}
+
+#[test]
+fn bounds_that_another_tool_stored_place_the_device_in_their_middle() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join(file_names::SWIMLANE);
+    hosted("wall", 1_010_000).write(&path).unwrap();
+    let mut file = read_trace(&path);
+    file["metadata"]["clock_alignment"] = serde_json::json!({
+        "status": "bounded", "device_anchor_cycles": 140,
+        "host_anchor_ns": 1_038_000, "host_anchor_min_ns": 1_038_000, "host_anchor_max_ns": 1_042_000,
+    });
+    fs::write(path, file.to_string()).unwrap();
+    let trace = read_trace(&convert_folder(folder.path(), false).unwrap().trace);
+    assert_eq!(slices(&trace, "Worker View")[1], "AIC_0: task(t1) 23+7");
+    assert_eq!(trace["metadata"]["max_uncertainty_ns"], 2000);
 }
 
 #[test]

@@ -1,6 +1,8 @@
 mod clocks;
+mod merges;
 mod on_core;
 mod overhead;
+mod pipes;
 mod task_forms;
 
 use std::fs;
@@ -63,8 +65,11 @@ fn traced(swimlane: &Swimlane, deps: Option<&Deps>) -> (Report, Value) {
         deps.write(&folder.join(file_names::DEPS)).unwrap();
     }
     let report = convert_folder(folder, false).unwrap();
-    let text = fs::read(folder.join(file_names::TRACE)).unwrap();
-    (report, serde_json::from_slice(&text).unwrap())
+    (report, read_trace(&folder.join(file_names::TRACE)))
+}
+
+fn read_trace(path: &Path) -> Value {
+    serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
 }
 
 /// The same, with only the trace's events of one phase.
