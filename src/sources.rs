@@ -1,7 +1,7 @@
 //! Builds a callable from C and C++ sources.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use simpler_host::CodeFile;
@@ -127,14 +127,38 @@ impl Sources {
         platform: Platform,
         runtime: Runtime,
     ) -> Result<Callable, CompileError> {
+        let mut sources = vec![(None, &*self.orchestration)];
+        sources.extend((self.kernels.iter()).map(|it| (Some(it.kind), &*it.path)));
+        let files = self.build(&sources, platform, runtime)?;
+        // SAFETY: the caller vouches for the sources.
+        Ok(unsafe { self.compiled_to(&files) })
+    }
+
+    /// Compiles any files with these settings, and gives the results. One with no core kind is an
+    /// orchestration.
+    #[doc(hidden)]
+    pub fn build(
+        &self,
+        files: &[(Option<CoreKind>, &Path)],
+        platform: Platform,
+        runtime: Runtime,
+    ) -> Result<Vec<PathBuf>, CompileError> {
         let target = Target {
             chip: platform.chip(),
             is_simulated: platform.is_simulated(),
             orchestrates_on_host: runtime == Runtime::HostBuildGraph,
         };
-        let mut sources = vec![(Role::Orchestration, &*self.orchestration)];
-        sources.extend((self.kernels.iter()).map(|it| (Role::Kernel(it.kind), &*it.path)));
-        let files = simpler_toolchain::build(&sources, target, &self.settings, HEADERS)?;
+        let role = |kind: Option<_>| kind.map_or(Role::Orchestration, Role::Kernel);
+        let sources = Vec::from_iter(files.iter().map(|&(kind, path)| (role(kind), path)));
+        simpler_toolchain::build(&sources, target, &self.settings, HEADERS)
+    }
+
+    /// The callable of the orchestration's compiled file, followed by each kernel's.
+    ///
+    /// # Safety
+    /// As for [`compile`](Self::compile).
+    #[doc(hidden)]
+    pub unsafe fn compiled_to(&self, files: &[PathBuf]) -> Callable {
         let library = CodeFile::new(files[0].clone(), Some(self.entry.clone()));
         let library = Arc::new(library.built_from(&self.orchestration));
         let mut callable = Callable::of(self.name.clone(), library);
@@ -142,6 +166,6 @@ impl Sources {
             let code = CodeFile::of_kernel(file.clone(), kernel.kind).built_from(&kernel.path);
             callable = callable.with(kernel.id, kernel.name.clone(), kernel.kind, Arc::new(code));
         }
-        Ok(callable)
+        callable
     }
 }

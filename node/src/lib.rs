@@ -32,7 +32,7 @@ pub use hosts::NodeFunction;
 pub use memory::Tensor;
 pub use run::RunHandle;
 pub use sub::{SubArgs, SubFunction};
-pub use worker::{Chips, Config, Worker};
+pub use worker::{CHILD_COMMAND, Chips, Config, Worker};
 
 use std::thread::{Builder, JoinHandle};
 use std::{panic, process};

@@ -26,7 +26,9 @@ use clap::{Parser, Subcommand};
 use simpler_analysis::text::Printable;
 
 pub use logger::start as start_log;
-pub(crate) use run::options::per_ring;
+pub use run::devices::{Devices, parse as parse_devices};
+pub use run::folder::create as create_folder;
+pub use run::options::per_ring;
 
 /// Run task graphs on an Ascend NPU or its simulator, and see where the time went.
 #[derive(Debug, Parser)]

@@ -5,10 +5,10 @@ const MOST: usize = 1024;
 
 /// Device numbers, in the order given; never empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Devices(pub(super) Vec<u32>);
+pub struct Devices(pub Vec<u32>);
 
 /// Numbers and inclusive ranges, with commas.
-pub(super) fn parse(text: &str) -> Result<Devices, String> {
+pub fn parse(text: &str) -> Result<Devices, String> {
     let mut devices = Vec::new();
     for item in text.split(',') {
         let (first, last) = item.split_once('-').unwrap_or((item, item));

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 
 /// Creates `outputs/<workload>_<UTC stamp>/`, with a suffix if another run has just done so.
-pub(crate) fn create(workload: &str) -> Result<PathBuf> {
+pub fn create(workload: &str) -> Result<PathBuf> {
     let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
     let stamp = now.replace(['-', ':', 'Z'], "").replace('T', "_");
     let parent = Path::new("outputs");

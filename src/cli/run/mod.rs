@@ -1,7 +1,7 @@
 //! `simpler run`, and the bare `simpler`.
 
 mod cases;
-mod devices;
+pub(super) mod devices;
 pub(super) mod folder;
 pub(super) mod options;
 mod progress;

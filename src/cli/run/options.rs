@@ -361,7 +361,7 @@ pub(crate) fn pair<T: From<String>>(text: &str) -> Result<(String, T), &'static 
     Ok((name.to_owned(), value.to_owned().into()))
 }
 
-pub(crate) fn per_ring(text: &str) -> Result<[u64; RINGS], String> {
+pub fn per_ring(text: &str) -> Result<[u64; RINGS], String> {
     let sizes = text.split(',').map(size).collect::<Result<Vec<_>, _>>()?;
     match sizes[..] {
         [all] => Ok([all; RINGS]),

@@ -1,0 +1,129 @@
+"""The arguments of a run or of a task."""
+
+import ctypes
+import operator
+import sys
+from enum import IntEnum
+from typing import Any
+
+from .errors import InvalidError
+from .tensors import DataType, Tensor
+
+
+class ArgDirection(IntEnum):
+    """Which way a callable's argument is copied."""
+
+    SCALAR = 0
+    IN = 1
+    OUT = 2
+    INOUT = 3
+
+
+class TensorArgType(IntEnum):
+    """What a task does with a tensor. At level 3 the edges between tasks follow from these."""
+
+    INPUT = 0
+    OUTPUT = 1
+    INOUT = 2
+    OUTPUT_EXISTING = 3
+    NO_DEP = 4
+
+
+_NUMBERS = int, float, ctypes._SimpleCData
+TAGS = {
+    ArgDirection.IN: TensorArgType.INPUT,
+    ArgDirection.OUT: TensorArgType.OUTPUT_EXISTING,
+    ArgDirection.INOUT: TensorArgType.INOUT,
+}
+
+
+def scalar_to_uint64(value: Any) -> int:
+    """The 64 bits that stand for a scalar.
+
+    Integers are two's complement. A Python float has the bits of a 32-bit float, and a float of `ctypes` or NumPy
+    those of its own type.
+    """
+    return _scalar(value)[1]
+
+
+def _scalar(value: Any) -> tuple[DataType, int]:
+    """Its bits, and the type that an args dump shows them as."""
+    if isinstance(value, float) and not hasattr(value, "dtype"):
+        value = ctypes.c_float(value)
+    raw = None
+    if isinstance(value, ctypes.c_float | ctypes.c_double):
+        raw = bytes(value)
+    elif isinstance(value, ctypes._SimpleCData):
+        value = value.value
+    elif hasattr(value, "tobytes") and getattr(value, "shape", None) == ():
+        if value.dtype.kind in "iub":
+            value = value.item()
+        elif "float" in value.dtype.name and value.itemsize <= 8:
+            raw = value.tobytes()
+    if raw is not None:
+        # A device has no type for a double.
+        kind = DataType.UINT64 if len(raw) == 8 else DataType.of(getattr(value, "dtype", "float32"))
+        return kind, int.from_bytes(raw, sys.byteorder)
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"a scalar must be a number of Python, ctypes or NumPy, not {type(value).__name__}") from None
+    if not -(1 << 63) <= number < 1 << 64:
+        raise InvalidError(f"the scalar {number} does not fit 64 bits")
+    return (DataType.INT64, number + (1 << 64)) if number < 0 else (DataType.UINT64, number)
+
+
+def _is_scalar(value: object) -> bool:
+    # A NumPy scalar has a shape too, but unlike an array it has no items.
+    return isinstance(value, _NUMBERS) or (
+        hasattr(value, "dtype") and not hasattr(value, "__len__") and not isinstance(value, Tensor)
+    )
+
+
+class TaskArgs:
+    """Tensors and scalars, each numbered from 0 in the order they were added.
+
+    It refers to its arrays and copies nothing, so it can serve many runs.
+    """
+
+    __slots__ = ("_scalars", "_tags", "_tensors")
+
+    def __init__(self, *values: Any) -> None:
+        self._tensors: list[Any] = []
+        self._tags: list[TensorArgType | None] = []
+        self._scalars: list[tuple[DataType, int]] = []
+        for value in values:
+            if _is_scalar(value):
+                self.add_scalar(value)
+            else:
+                self.add_tensor(value)
+
+    def add_tensor(self, tensor: Any, tag: TensorArgType | None = None) -> None:
+        """Adds an array or a `Tensor`. With neither a tag nor a place in a signature, it is read and written."""
+        self._tags.append(tag if tag is None else TensorArgType(tag))
+        self._tensors.append(tensor)
+
+    def add_scalar(self, value: Any) -> None:
+        """Adds a scalar, as `scalar_to_uint64` has it."""
+        self._scalars.append(_scalar(value))
+
+    def tensor(self, index: int) -> Tensor:
+        return Tensor.of(self._tensors[index])
+
+    def scalar(self, index: int) -> int:
+        return self._scalars[index][1]
+
+    def tensor_count(self) -> int:
+        return len(self._tensors)
+
+    def scalar_count(self) -> int:
+        return len(self._scalars)
+
+
+def task_args(given: Any) -> TaskArgs:
+    """A `TaskArgs`, or one made of a list, a tuple or `None`."""
+    if isinstance(given, TaskArgs):
+        return given
+    if given is None or isinstance(given, list | tuple):
+        return TaskArgs(*given or ())
+    raise TypeError(f"the arguments must be a TaskArgs, a list or a tuple, not {type(given).__name__}")

@@ -1,0 +1,158 @@
+"""Callables: C and C++ sources, and what they are compiled into."""
+
+import atexit
+import functools
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import NamedTuple, Self, TypeAlias
+
+from . import _native
+from .args import ArgDirection
+from .errors import InvalidError
+
+AnyPath: TypeAlias = str | os.PathLike[str]
+DEFAULT_RUNTIME = "tensormap_and_ringbuffer"
+_MAX_KERNELS = 1024
+
+
+class File(NamedTuple):
+    """A compiled file, and the source that errors name."""
+
+    path: Path
+    source: AnyPath
+
+
+class Binary(bytes):
+    """A compiled file's bytes, which remember the file, its source, and the cores that it is for."""
+
+    file: File
+    core_type: str | None
+
+    @classmethod
+    def read(cls, file: File, core_type: str | None = None) -> Self:
+        binary = cls(file.path.read_bytes())
+        binary.file, binary.core_type = file, core_type
+        return binary
+
+
+@functools.cache
+def _scratch() -> Path:
+    folder, owner = tempfile.mkdtemp(prefix="simpler-"), os.getpid()
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    return Path(folder)
+
+
+def _file_of(binary: bytes) -> File:
+    if isinstance(binary, Binary):
+        return binary.file
+    path = _scratch() / f"{hashlib.sha256(binary).hexdigest()}.so"
+    if not path.exists():  # It may be loaded, and must not be rewritten then.
+        path.write_bytes(binary)
+    return File(path, path)
+
+
+@dataclass(frozen=True)
+class CoreCallable:
+    """One compiled kernel."""
+
+    file: File
+    core_type: str
+    name: str = ""
+
+    @classmethod
+    def build(
+        cls, signature: Sequence[ArgDirection], binary: bytes, *, core_type: str | None = None, name: str = ""
+    ) -> Self:
+        """A kernel from its bytes. Those that `KernelCompiler` did not give need `core_type`, "aic" or "aiv".
+
+        The signature is not used: each task says what it does with its tensors.
+        """
+        core_type = core_type or getattr(binary, "core_type", None)
+        if core_type is None:
+            raise InvalidError('these bytes do not say which cores they are for; give core_type="aic" or "aiv"')
+        return cls(_file_of(binary), core_type, name)
+
+
+@dataclass(frozen=True)
+class ChipCallable:
+    """A compiled orchestration function with its kernels, by function id."""
+
+    name: str
+    file: File
+    func_name: str
+    children: tuple[tuple[int, CoreCallable], ...]
+    signature: tuple[ArgDirection, ...] = ()
+
+    @classmethod
+    def build(
+        cls,
+        signature: Sequence[ArgDirection],
+        func_name: str,
+        binary: bytes,
+        children: Iterable[tuple[int, CoreCallable]],
+        config_name: str = "",
+    ) -> Self:
+        """A callable from the bytes of a library that exports `func_name`. `config_name` is not used."""
+        return cls(func_name, _file_of(binary), func_name, tuple(children), tuple(signature))
+
+    @property
+    def binary_size(self) -> int:
+        return self.file.path.stat().st_size
+
+    def _files(self) -> tuple[str, File, str, list[tuple[int, str, str, File]]]:
+        for number, _ in self.children:
+            if not isinstance(number, int) or not 0 <= number < _MAX_KERNELS:
+                raise InvalidError(f"a function id is {number!r}, but must be from 0 to {_MAX_KERNELS - 1}")
+        kernels = [(at, it.name or Path(it.file.source).stem, it.core_type, it.file) for at, it in self.children]
+        return self.name, self.file, self.func_name, kernels
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """The `kernel_entry` of a source, for cores of type "aic" or "aiv". Its name is the file's unless given."""
+
+    func_id: int
+    source: AnyPath
+    core_type: str
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The C or C++ files of an orchestration function and its kernels. `Worker.register` compiles them."""
+
+    orchestration: AnyPath
+    function: str
+    kernels: Sequence[Kernel] = ()
+    _: KW_ONLY
+    signature: Sequence[ArgDirection] = ()
+    """Which way each tensor is copied."""
+    name: str = ""
+    """Its name in errors and traces. The default is that of the function."""
+    include_dirs: Sequence[AnyPath] = ()
+    flags: Sequence[str] = ()
+    pto_isa_root: AnyPath | None = None
+    """The folder of the PTO tile library. The default is `PTO_ISA_ROOT`."""
+
+    def compile(self, platform: str, runtime: str = DEFAULT_RUNTIME) -> ChipCallable:
+        """Compiles, in parallel, each source that the cache lacks."""
+        sources = [(None, self.orchestration), *((it.core_type, it.source) for it in self.kernels)]
+        library, *files = _native.compile(
+            sources, (platform, runtime), self.include_dirs, self.flags, self.pto_isa_root
+        )
+        children = tuple(
+            (kernel.func_id, CoreCallable(File(file, kernel.source), kernel.core_type, kernel.name))
+            for kernel, file in zip(self.kernels, files, strict=True)
+        )
+        built = File(library, self.orchestration)
+        return ChipCallable(self.name or self.function, built, self.function, children, tuple(self.signature))

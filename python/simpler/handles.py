@@ -1,0 +1,106 @@
+"""What a worker hands back: handles on callables and on runs, and a run's figures."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from . import _native
+from .args import ArgDirection, TaskArgs
+from .code import ChipCallable
+from .errors import Error
+
+_SLICE_MILLIS = 20
+_STOP_MILLIS = 2000
+
+
+class Outcome(NamedTuple):
+    """What a successful run on one chip did."""
+
+    tasks: int
+    """Tasks submitted, allocations included."""
+    run_time: float
+    """Seconds from the launch until the device had stopped."""
+    virtual_time: float | None
+    """The same on the simulator's virtual clock, if the run was on that."""
+    lost_records: int
+    """Diagnostic records that did not reach the host."""
+
+
+class CallableHandle:
+    """A callable that has been registered with a worker."""
+
+    __slots__ = ("_directions", "_target", "name")
+
+    def __init__(self, target: ChipCallable | Callable[[TaskArgs], object]) -> None:
+        self._target = target
+        self._directions: tuple[ArgDirection, ...] = ()
+        if isinstance(target, ChipCallable):
+            self.name = target.name
+            self._directions = tuple(ArgDirection(it) for it in target.signature if it != ArgDirection.SCALAR)
+        else:
+            self.name = getattr(target, "__name__", type(target).__name__)
+
+    def __repr__(self) -> str:
+        return f"CallableHandle({self.name!r})"
+
+
+class RunHandle:
+    """A submitted run. Its outputs reach their arrays when it is first seen to have ended."""
+
+    def __init__(
+        self, run: _native.ChipRun | _native.NodeRun, finish: Callable[[], Any], cancel: Callable[[], None]
+    ) -> None:
+        self._run = run
+        self._finish: Callable[[], Any] | None = finish
+        self._cancel: Callable[[], None] | None = cancel
+        self._lock = threading.Lock()
+        self._result: Any = None
+        self._error: Error | None = None
+        self._was_awaited = False
+
+    def done(self) -> bool:
+        """Whether the run has ended, well or badly."""
+        return self._settle(0)
+
+    def wait(self, timeout: float | None = None) -> Any:
+        """Waits for the run, and gives what `Worker.run` would or raises what it would, each time it is called.
+
+        After `timeout` seconds it raises `TimeoutError` and cancels nothing. Ctrl-C cancels the worker's runs.
+        """
+        if not self._settle(timeout):
+            raise TimeoutError(f"the run has not ended after {timeout} s")
+        self._was_awaited = True
+        if self._error:
+            raise self._error
+        return self._result
+
+    result = wait
+
+    def _give_up(self) -> None:
+        if cancel := self._cancel:
+            self._was_awaited = True
+            cancel()
+            # A run that is submitted before this one has left the device could be lost with it.
+            self._run.wait(_STOP_MILLIS)
+
+    def _settle(self, timeout: float | None) -> bool:
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        try:
+            # In slices, between which Python runs its signal handlers.
+            while not self._run.wait(int(max(0, min(_SLICE_MILLIS, 1000 * (deadline - time.monotonic()))))):
+                if time.monotonic() >= deadline:
+                    return False
+        except BaseException:
+            self._give_up()
+            raise
+        with self._lock:
+            finish, self._finish, self._cancel = self._finish, None, None
+            if finish:
+                # It stands if `finish` is interrupted.
+                self._error = Error("the run's result was lost to an interrupt")
+                try:
+                    self._result, self._error = finish(), None
+                except Error as error:
+                    self._error = error
+        return True

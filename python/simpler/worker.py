@@ -1,0 +1,215 @@
+"""The `Worker`: a handle on one chip, or on several."""
+
+import atexit
+import os
+import threading
+import warnings
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+from . import _native
+from ._chip import ChipEngine
+from ._sharing import create_buffer
+from .args import TaskArgs
+from .code import DEFAULT_RUNTIME, ChipCallable, Sources
+from .config import CallConfig
+from .errors import Error, InvalidError
+from .handles import CallableHandle, RunHandle
+from .orchestrator import NodeEngine
+from .tensors import Buffer, DataType, Tensor, describe
+
+__all__ = ["CallableHandle", "RunHandle", "Worker"]
+
+_open: weakref.WeakSet["Worker"] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_open.clear)
+
+
+@atexit.register
+def _close_all() -> None:
+    for worker in list(_open):
+        worker.close()
+
+
+def choose_platform(name: str, device: int) -> str:
+    """`name`, unless that is "auto": then the platform of NPU `device`, or the simulator if there is none."""
+    if name != "auto":
+        return name
+    try:
+        return _native.detect_platform(device)
+    except Error:
+        return "a2a3sim"
+
+
+def _size(nbytes: int) -> int:
+    if not 0 <= nbytes < 1 << 63:
+        raise InvalidError(f"a buffer cannot have {nbytes} bytes")
+    return nbytes
+
+
+class Worker:
+    """Runs callables on one chip (level 2), or graphs of them on several chips and host threads (level 3).
+
+    It may be shared between threads. A failed run never spoils it.
+
+    `settings` are `sim_clock`, `sim_seed`, `clusters`, `serial_orchestration`, and in seconds `scheduler_timeout`,
+    `op_timeout` and `stream_timeout`.
+    """
+
+    def __init__(
+        self,
+        level: int = 2,
+        *,
+        platform: str = "auto",
+        runtime: str = DEFAULT_RUNTIME,
+        device_id: int | None = None,
+        device_ids: Sequence[int] = (),
+        num_sub_workers: int = 1,
+        enable_sdma: bool = False,
+        heap_ring_size: int | None = None,
+        **settings: Any,
+    ) -> None:
+        if level not in (2, 3):
+            raise InvalidError(f"level is {level!r}, but must be 2 for one chip or 3 for several")
+        if device_ids if level == 2 else device_id is not None:
+            raise InvalidError("level 2 takes device_id, and level 3 takes device_ids")
+        if enable_sdma:
+            raise InvalidError("enable_sdma is not supported")
+        self.level, self.runtime = int(level), runtime
+        self.device_ids = [device_id or 0] if level == 2 else list(device_ids)
+        if min(*self.device_ids, num_sub_workers, 0) < 0:
+            raise InvalidError("a device id or num_sub_workers is negative")
+        self.platform = choose_platform(platform, self.device_ids[0] if self.device_ids else 0)
+        self._settings = {"runtime": runtime, "device_id": device_id or 0, **settings}
+        self._sub_workers = num_sub_workers
+        self._engine: ChipEngine | NodeEngine | None = None
+        self._is_closed = False
+        self._handles: list[CallableHandle] = []
+        self._runs: list[RunHandle] = []
+        self._lock = threading.RLock()
+
+    def __enter__(self) -> Self:
+        self.init()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        for run in self._runs if kind is KeyboardInterrupt else ():
+            run._give_up()
+        self.close()
+
+    def init(self, prewarm_config: CallConfig | None = None) -> None:
+        """Opens the devices, and loads what has been registered. The first call that needs them does so too."""
+        if prewarm_config is not None:
+            prewarm_config.validate()
+        self._ready()
+
+    def _ready(self) -> ChipEngine | NodeEngine:
+        with self._lock:
+            if self._is_closed:
+                raise InvalidError("the worker has been closed")
+            if self._engine is None:
+                engine = (
+                    ChipEngine(self.platform, self._settings)
+                    if self.level == 2
+                    else NodeEngine(self.platform, self._settings, self.device_ids, self._sub_workers)
+                )
+                for handle in self._handles:
+                    engine.load(handle)
+                self._engine = engine
+                _open.add(self)
+            return self._engine
+
+    def close(self) -> None:
+        """Waits for the runs that were submitted, and gives up the devices for good."""
+        with self._lock:
+            engine, runs = self._engine, self._runs
+            self._engine, self._runs, self._is_closed = None, [], True
+        try:
+            for run in runs if self in _open else ():
+                run._settle(None)
+                if run._error and not run._was_awaited:
+                    warnings.warn(f"a run failed, and nobody waited for it: {run._error}", stacklevel=2)
+        finally:
+            if engine:
+                engine.close()
+
+    def register(self, target: Sources | ChipCallable | Callable[[TaskArgs], object]) -> CallableHandle:
+        """Takes code for a chip, which it compiles if need be, or at level 3 a Python function for `submit_sub`."""
+        if isinstance(target, Sources):
+            target = target.compile(self.platform, self.runtime)
+        if not isinstance(target, ChipCallable) and not (self.level == 3 and callable(target)):
+            raise TypeError(f"a worker of level {self.level} cannot register a {type(target).__name__}")
+        handle = CallableHandle(target)
+        with self._lock:
+            if self._engine or self._is_closed:
+                self._ready().load(handle)
+            self._handles.append(handle)
+        return handle
+
+    def unregister(self, handle: CallableHandle) -> None:
+        """Forgets a callable. Runs that have been submitted are not affected."""
+        with self._lock:
+            if handle not in self._handles:
+                raise InvalidError(f"{handle!r} is not registered with this worker")
+            self._handles.remove(handle)
+            if self._engine:
+                del self._engine.loaded[handle]
+
+    def run(self, callable: Any, args: Any = None, config: CallConfig | None = None) -> Any:
+        """Runs to the end without the GIL, fills the outputs, and writes any artifacts. Ctrl-C cancels it.
+
+        At level 2 it takes a handle with a `TaskArgs` or a list of arrays and scalars, and gives an `Outcome`.
+        At level 3 it calls `callable(orchestrator, args, config)`, and gives an `Outcome` for each run on a chip.
+        """
+        return (self._engine or self._ready()).run(callable, args, config)
+
+    def submit(self, callable: Any, args: Any = None, config: CallConfig | None = None) -> RunHandle:
+        """Like `run`, but returns once the inputs have been read. It waits while two other runs have not ended."""
+        run = self._ready().submit(callable, args, config)
+        for earlier in self._runs:
+            earlier.done()
+        with self._lock:
+            self._runs = [it for it in self._runs if it._finish or (it._error and not it._was_awaited)] + [run]
+        return run
+
+    def create_buffer(self, nbytes: int) -> Buffer:
+        """Host memory that the chips' processes share, so that level 3 need not copy it."""
+        return create_buffer(_size(nbytes))
+
+    def make_tensor_arg(self, array: Any, shapes: Sequence[int], dtype: DataType | int) -> Tensor:
+        """The bytes of `array`, as a tensor of another shape or type."""
+        return Tensor(array, DataType(dtype), tuple(shapes))
+
+    def _chip(self) -> _native.Chip:
+        engine = self._ready()
+        if not isinstance(engine, ChipEngine):
+            raise InvalidError("device buffers need a worker of level 2; use create_buffer")
+        return engine.chip
+
+    def malloc(self, size: int) -> Buffer:
+        """Device memory. Runs use it in place, so it keeps its contents between them."""
+        return Buffer(self._chip().allocate(_size(size)), size)
+
+    def free(self, buffer: Buffer) -> None:
+        """Closes a buffer that is open."""
+        buffer._open()
+        buffer.close()
+
+    def copy_to(self, dst: Buffer, src: Any, offset: int = 0) -> None:
+        """Copies all of an array or a host buffer to the device, after the runs submitted so far."""
+        self._copy(dst, offset, src, to_device=True)
+
+    def copy_from(self, dst: Any, src: Buffer, offset: int = 0) -> None:
+        """Fills an array or a host buffer from the device, after the runs submitted so far."""
+        self._copy(src, offset, dst, to_device=False)
+
+    def _copy(self, buffer: Buffer, offset: int, array: Any, to_device: bool) -> None:
+        memory = buffer._open() if isinstance(buffer, Buffer) else None
+        if not isinstance(memory, _native.DeviceMemory):
+            raise InvalidError("copy_to and copy_from take the target first, and one side must be from malloc")
+        array = array.buf if isinstance(array, Buffer) else array
+        describe(array)
+        size = _native.locate(array, not to_device)[1]
+        if offset < 0 or offset + size > buffer.nbytes:
+            raise InvalidError(f"cannot copy {size} bytes at {offset} of a device buffer of {buffer.nbytes} bytes")
+        self._chip().copy(memory, offset, array, to_device)

@@ -1,0 +1,1 @@
+"""Inputs and reference results that several scenes share. They need torch."""

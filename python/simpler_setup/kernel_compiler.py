@@ -1,0 +1,37 @@
+"""Compiles one source at a time, through the cache. `simpler.Sources` compiles a whole callable in parallel."""
+
+from collections.abc import Sequence
+
+from simpler import _native
+from simpler.code import DEFAULT_RUNTIME, AnyPath, Binary, File
+
+
+class KernelCompiler:
+    """The compilers for one platform."""
+
+    def __init__(self, platform: str = "a2a3") -> None:
+        self.platform = platform
+
+    def get_orchestration_include_dirs(self, runtime_name: str) -> list[str]:
+        """None: the runtime's headers are found without any setting."""
+        return []
+
+    def compile_incore(
+        self,
+        source_path: AnyPath,
+        core_type: str = "aiv",
+        pto_isa_root: AnyPath | None = None,
+        extra_include_dirs: Sequence[AnyPath] | None = None,
+    ) -> bytes:
+        """A kernel, for `CoreCallable.build`."""
+        target = self.platform, DEFAULT_RUNTIME
+        [file] = _native.compile([(core_type, source_path)], target, extra_include_dirs or (), (), pto_isa_root)
+        return Binary.read(File(file, source_path), core_type)
+
+    def compile_orchestration(
+        self, runtime_name: str, source_path: AnyPath, extra_include_dirs: Sequence[AnyPath] | None = None
+    ) -> bytes:
+        """An orchestration library, for `ChipCallable.build`."""
+        target = self.platform, runtime_name
+        [file] = _native.compile([(None, source_path)], target, extra_include_dirs or (), (), None)
+        return Binary.read(File(file, source_path))

@@ -1,0 +1,231 @@
+"""Tests that declare their sources and cases, make their inputs, and compute what the outputs must be."""
+
+import contextlib
+import inspect
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from enum import IntEnum
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from simpler import CallConfig, ChipCallable, RuntimeEnv, Tensor, Worker, _native
+
+from . import arguments, capture, declaration, script
+from .arguments import CallableNamespace, Scalar, TaskArgsBuilder, TensorArg
+from .options import Options
+
+__all__ = [
+    "CallableNamespace",
+    "Scalar",
+    "SceneTestCase",
+    "SceneTestLevel",
+    "TaskArgsBuilder",
+    "TensorArg",
+    "scene_level",
+    "scene_test",
+]
+
+_T = TypeVar("_T")
+Case = Mapping[str, Any]
+
+
+class SceneTestLevel(IntEnum):
+    CHIP = 2
+    NODE = 3
+
+
+def scene_level(level: int) -> Callable[[_T], _T]:
+    """Marks a test with its level, for `--level`."""
+    if level not in (2, 3):
+        raise ValueError(f"a scene's level is {level!r}, but must be 2 or 3")
+
+    def mark(test: Any) -> Any:
+        test._st_level = SceneTestLevel(level)
+        return test
+
+    return mark
+
+
+def scene_test(level: int, runtime: str) -> Callable[[_T], _T]:
+    """Checks a `SceneTestCase`, and says where it runs. Its paths are from its own file's folder."""
+
+    def declare(scene: Any) -> Any:
+        declaration.check_cases(scene.__name__, getattr(scene, "CASES", ()))
+        if getattr(scene, "CALLABLE", None):
+            scene.CALLABLE = declaration.anchored(f"{scene.__name__}.CALLABLE", scene.CALLABLE, _folder(scene))
+        scene._st_runtime = runtime
+        return scene_level(level)(scene)
+
+    return declare
+
+
+def _folder(scene: type) -> Path:
+    return Path(inspect.getfile(scene)).absolute().parent
+
+
+class SceneTestCase:
+    """The base of a scene. `generate_args` and `compute_golden` are the subclass's to write."""
+
+    CALLABLE: ClassVar[dict[str, Any]] = {}
+    CASES: ClassVar[Sequence[Case]] = ()
+    RTOL: float = 1e-5
+    ATOL: float = 1e-5
+    SKIP_GOLDEN = False
+    RUNTIME_ENV: ClassVar[Mapping[str, object]] = {}
+    """Environment variables for the life of its worker."""
+
+    _st_level: ClassVar[SceneTestLevel]
+    _st_runtime: ClassVar[str]
+
+    def generate_args(self, params: Any) -> TaskArgsBuilder:
+        """Makes the arguments of the case that has these `params`."""
+        raise NotImplementedError(f"{type(self).__name__} has no generate_args")
+
+    def compute_golden(self, args: TaskArgsBuilder, params: Any) -> None:
+        """Does to a copy of the arguments, in place, what the run must do."""
+        raise NotImplementedError(f"{type(self).__name__} has no compute_golden")
+
+    def compare_outputs(
+        self, test_args: TaskArgsBuilder, golden_args: TaskArgsBuilder, output_names: Sequence[str], params: Any
+    ) -> None:
+        """Checks the outputs to within `RTOL` and `ATOL`."""
+        __tracebackhide__ = True
+        arguments.compare(test_args, golden_args, output_names, self.RTOL, self.ATOL)
+
+    def test_run(self, st_platform: str, st_worker: Worker, request: Any) -> None:
+        """Runs each case that the flags leave."""
+        __tracebackhide__ = True
+        options = Options.read(request.config.option)
+
+        def tell(folder: Path) -> None:
+            request.node.user_properties.append(("simpler_output", str(folder)))
+
+        with self._registered(st_worker) as code:
+            for case in self._matching_cases(st_platform, request):
+                self._run_case(st_worker, code, case, options, tell)
+
+    run_module = staticmethod(script.run_module)
+
+    @classmethod
+    def compile_chip_callable(cls, platform: str) -> ChipCallable:
+        return declaration.sources(cls.CALLABLE, cls.__name__).compile(platform, cls._st_runtime)
+
+    def build_callable(self, platform: str) -> Any:
+        """Its compiled code: a `ChipCallable`, or at level 3 each of those and its signature by name."""
+        if self._st_level == 2:
+            return self.compile_chip_callable(platform)
+        built: dict[str, Any] = {}
+        for entry in self.CALLABLE["callables"]:
+            if "callable" not in entry:
+                sources = declaration.sources(entry, entry["name"])
+                built[entry["name"]] = sources.compile(platform, self._st_runtime)
+                built[f"{entry['name']}_sig"] = sources.signature
+        return built
+
+    @classmethod
+    @contextlib.contextmanager
+    def _worker(cls, platform: str, options: Options) -> Iterator[Worker]:
+        """A worker with as many chips and threads as the cases to be run need."""
+        configs = [case.get("config", {}) for case in options.cases_of(cls, platform)]
+        where: dict[str, Any] = {"device_id": options.devices[0]}
+        if cls._st_level == 3:
+            chips = max((it.get("device_count", 1) for it in configs), default=1)
+            threads = max((it.get("num_sub_workers", 0) for it in configs), default=0)
+            where = {"device_ids": options.take_devices(chips, platform), "num_sub_workers": threads}
+        with cls._environment(), Worker(cls._st_level, platform=platform, runtime=cls._st_runtime, **where) as worker:
+            yield worker
+
+    @classmethod
+    @contextlib.contextmanager
+    def _environment(cls) -> Iterator[None]:
+        before = {name: os.environ[name] for name in cls.RUNTIME_ENV if name in os.environ}
+        for name, value in cls.RUNTIME_ENV.items():
+            os.environ[name] = str(_folder(cls) / str(value) if name.endswith(("_DIR", "_PATH")) else value)
+        try:
+            yield
+        finally:
+            for name in cls.RUNTIME_ENV:
+                os.environ.pop(name, None)
+            os.environ.update(before)
+
+    @contextlib.contextmanager
+    def _registered(self, worker: Worker) -> Iterator[Any]:
+        """Its handle, or at level 3 its `CallableNamespace`."""
+        built = self.build_callable(worker.platform)
+        if self._st_level == 2:
+            built = {"": built}
+        else:
+            built |= {it["name"]: it["callable"] for it in self.CALLABLE["callables"] if "callable" in it}
+        handles = {name: worker.register(it) for name, it in built.items() if not isinstance(it, Sequence)}
+        yield handles[""] if self._st_level == 2 else CallableNamespace(built | handles)
+        for handle in handles.values():
+            worker.unregister(handle)
+
+    def _run_case(self, worker: Worker, code: Any, case: Case, options: Options, tell: Callable[[Path], None]) -> None:
+        __tracebackhide__ = True
+        with contextlib.ExitStack() as stack:
+            switches = options.diagnostics
+            if switches:
+                label = f"{type(self).__name__}_{case['name']}"
+                folder = stack.enter_context(capture.capture(label, options, self._st_level))
+                switches |= {"output_prefix": str(folder), "exact_output_prefix": True}
+                tell(folder)
+            try:
+                self._run_rounds(worker, code, case, options, self._build_config(case.get("config", {}), **switches))
+            except Exception as error:
+                error.add_note(f"in case {type(self).__name__}::{case['name']}")
+                raise
+
+    def _run_rounds(self, worker: Worker, code: Any, case: Case, options: Options, config: CallConfig) -> None:
+        __tracebackhide__ = True
+        params = case.get("params", {})
+        given = self.generate_args(params)
+        if not isinstance(given, TaskArgsBuilder):
+            raise TypeError(f"generate_args must return a TaskArgsBuilder, not {type(given).__name__}")
+        first = given.clone() if options.rounds > 1 else given
+        golden = None
+        if not (options.skip_golden or case.get("skip_golden", self.SKIP_GOLDEN)):
+            golden = given.clone()
+            self.compute_golden(golden, params)
+
+        args: Any = given
+        if self._st_level == 2:
+            args, outputs = arguments.to_task_args(given, self.CALLABLE["orchestration"].get("signature", ()))
+        else:
+            outputs, callables, orchestrate = given.tensor_names(), code, self.CALLABLE["orchestration"]
+            code = lambda orch, args, config: orchestrate(orch, callables, args, config)  # noqa: E731
+
+        for number in range(options.rounds):
+            for name in outputs if number else ():
+                _native.copy(getattr(given, name), getattr(first, name))
+            worker.run(code, args, config)
+            if golden is not None:
+                self.compare_outputs(given, golden, outputs, params)
+
+    # Scenes written for `hw-native-sys/simpler` call or override the rest, though the names are private.
+
+    def _build_config(self, config_dict: Mapping[str, Any], **switches: Any) -> CallConfig:
+        rings = RuntimeEnv(**config_dict.get("runtime_env", {}))
+        return CallConfig(aicpu_thread_num=config_dict.get("aicpu_thread_num", 0), runtime_env=rings, **switches)
+
+    def _matching_cases(self, st_platform: str, request: Any) -> list[Case]:
+        return Options.read(request.config.option).cases_of(type(self), st_platform)
+
+    @staticmethod
+    def _effective_enable_dep_gen(request: Any) -> bool:
+        return "enable_dep_gen" in Options.read(request.config.option).diagnostics
+
+
+# And they import these.
+_outputs_dir = capture.outputs_dir
+_sanitize_for_filename = capture.file_name
+_compare_outputs = arguments.compare
+_build_chip_task_args = _build_l2_ref_args = _build_l3_task_args = arguments.to_task_args
+
+
+def _rehosted_ref(args: TaskArgsBuilder, name: str) -> Tensor:
+    return Tensor.of(getattr(args, name))
+
+
+def _rehosted_ref_for(args: TaskArgsBuilder, array: Any) -> Tensor:
+    return Tensor.of(array)

@@ -1,0 +1,6 @@
+"""`simpler deps-viewer`."""
+
+from simpler.__main__ import main
+
+if __name__ == "__main__":
+    main("deps-viewer")

@@ -1,0 +1,205 @@
+//! The memory of Python's arrays.
+//!
+//! No address is kept. NumPy and torch can both free the memory of an array that is still referred
+//! to, so the array is asked again for each copy, and the GIL is held from then until the copy ends.
+
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+
+use pyo3::prelude::*;
+use pyo3::{ffi, intern};
+use simpler::Error;
+use simpler_host::Lender;
+
+use crate::{config, errors};
+
+/// Where an array's bytes are, for as long as no Python code runs.
+struct Memory {
+    start: NonNull<u8>,
+    len: usize,
+    export: Option<Box<ffi::Py_buffer>>,
+}
+
+impl Memory {
+    /// The error completes a sentence about the array.
+    fn of(array: &Bound<'_, PyAny>, writes: bool) -> Result<Self, String> {
+        // SAFETY: the object is alive, and the GIL is held.
+        let memory = match unsafe { ffi::PyObject_CheckBuffer(array.as_ptr()) } {
+            0 => Self::of_torch(array),
+            _ => Self::of_buffer(array, writes),
+        };
+        memory.unwrap_or_else(|cause| Err(format!("does not lend its memory: {cause}")))
+    }
+
+    fn of_buffer(array: &Bound<'_, PyAny>, writes: bool) -> PyResult<Result<Self, String>> {
+        // Boxed, since an exporter may point it at itself.
+        let mut export = Box::new(MaybeUninit::<ffi::Py_buffer>::uninit());
+        // SAFETY: the object is alive, the GIL is held, and success fills `export`.
+        let export = unsafe {
+            if ffi::PyObject_GetBuffer(array.as_ptr(), export.as_mut_ptr(), ffi::PyBUF_STRIDES) != 0
+            {
+                return Err(PyErr::fetch(array.py()));
+            }
+            export.assume_init()
+        };
+        // SAFETY: it has been filled.
+        let is_contiguous = unsafe { ffi::PyBuffer_IsContiguous(&*export, b'C' as _) } != 0;
+        let is_read_only = export.readonly != 0;
+        let memory = Self {
+            start: NonNull::new(export.buf.cast()).unwrap_or(NonNull::dangling()),
+            len: export.len.unsigned_abs(),
+            export: Some(export),
+        };
+        Ok(match () {
+            () if !is_contiguous => Err(scattered("numpy.ascontiguousarray()")),
+            () if writes && is_read_only => Err("is read-only, but would be written".to_owned()),
+            () => Ok(memory),
+        })
+    }
+
+    fn of_torch(tensor: &Bound<'_, PyAny>) -> PyResult<Result<Self, String>> {
+        let py = tensor.py();
+        let ask = |name| tensor.call_method0(name);
+        if !tensor.getattr(intern!(py, "is_cpu"))?.is_truthy()? {
+            return Ok(Err("is not on the CPU".to_owned()));
+        }
+        if !ask(intern!(py, "is_contiguous"))?.is_truthy()? {
+            return Ok(Err(scattered(".contiguous()")));
+        }
+        if ask(intern!(py, "is_neg"))?.is_truthy()? {
+            return Ok(Err("is negated lazily; use .resolve_neg()".to_owned()));
+        }
+        let len: usize = tensor.getattr(intern!(py, "nbytes"))?.extract()?;
+        let storage = ask(intern!(py, "untyped_storage"))?;
+        let first: usize = storage.call_method0(intern!(py, "data_ptr"))?.extract()?;
+        let held: usize = storage.call_method0(intern!(py, "nbytes"))?.extract()?;
+        let address: usize = ask(intern!(py, "data_ptr"))?.extract()?;
+        let end = (address.checked_sub(first)).and_then(|offset| offset.checked_add(len));
+        let start = match NonNull::new(address as *mut u8) {
+            _ if len == 0 => NonNull::dangling(),
+            Some(start) if first != 0 && end.is_some_and(|end| end <= held) => start,
+            _ => return Ok(Err("has had its storage freed".to_owned())),
+        };
+        let export = None;
+        Ok(Ok(Self { start, len, export }))
+    }
+
+    fn bytes(&self) -> &[u8] {
+        // SAFETY: the array has just named this memory as its own, and no Python code has run since.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+}
+
+fn scattered(remedy: &str) -> String {
+    format!("is not contiguous in row-major order; make a copy that is with {remedy}")
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if let Some(export) = &mut self.export {
+            // SAFETY: it was exported once, and a `Memory` never leaves the scope that holds the GIL.
+            unsafe { ffi::PyBuffer_Release(&mut **export) }
+        }
+    }
+}
+
+/// An array that must keep its size until the runtime has done with it.
+pub(crate) struct Array {
+    object: Py<PyAny>,
+    len: usize,
+    /// Its place among a run's tensors, if it is one.
+    index: Option<usize>,
+}
+
+impl Array {
+    pub(crate) fn new(
+        object: Bound<'_, PyAny>,
+        index: Option<usize>,
+        writes: bool,
+    ) -> PyResult<Self> {
+        let len = Memory::of(&object, writes)
+            .map_err(|problem| errors::convert(refuse(index, &problem)))?
+            .len;
+        let object = object.unbind();
+        Ok(Self { object, len, index })
+    }
+
+    fn memory(&self, py: Python<'_>, writes: bool) -> simpler::Result<Memory> {
+        let memory = Memory::of(self.object.bind(py), writes).and_then(|memory| {
+            let (before, now) = (self.len, memory.len);
+            let changed = || format!("had {before} bytes, and now has {now}");
+            (now == before).then_some(memory).ok_or_else(changed)
+        });
+        memory.map_err(|problem| refuse(self.index, &problem))
+    }
+}
+
+fn refuse(index: Option<usize>, problem: &str) -> Error {
+    match index {
+        Some(index) => Error::invalid(format_args!("tensor argument {index} {problem}")),
+        None => Error::invalid(format_args!("the array {problem}")),
+    }
+}
+
+impl Lender for Array {
+    fn size(&self) -> usize {
+        self.len
+    }
+
+    fn read(&self, reader: &mut dyn FnMut(&[u8]) -> simpler::Result<()>) -> simpler::Result<()> {
+        Python::attach(|py| reader(self.memory(py, false)?.bytes()))
+    }
+
+    fn write(
+        &self,
+        writer: &mut dyn FnMut(&mut [u8]) -> simpler::Result<()>,
+    ) -> simpler::Result<()> {
+        Python::attach(|py| {
+            let memory = self.memory(py, true)?;
+            // SAFETY: as in `bytes`; it is writable, and this is the only slice of it.
+            writer(unsafe { std::slice::from_raw_parts_mut(memory.start.as_ptr(), memory.len) })
+        })
+    }
+}
+
+fn memory(array: &Bound<'_, PyAny>, writes: bool) -> PyResult<Memory> {
+    Memory::of(array, writes).map_err(|problem| errors::convert(refuse(None, &problem)))
+}
+
+/// The address and size of an array's bytes.
+#[pyfunction]
+pub(crate) fn locate(array: &Bound<'_, PyAny>, writes: bool) -> PyResult<(usize, usize)> {
+    memory(array, writes).map(|memory| (memory.start.as_ptr() as usize, memory.len))
+}
+
+/// Copies the bytes of one array over those of another of the same size.
+#[pyfunction]
+pub(crate) fn copy(target: &Bound<'_, PyAny>, source: &Bound<'_, PyAny>) -> PyResult<()> {
+    let (to, from) = (memory(target, true)?, memory(source, false)?);
+    if to.len != from.len {
+        let (to, from) = (to.len, from.len);
+        return Err(errors::invalid(format_args!(
+            "cannot copy {from} bytes to an array of {to}"
+        )));
+    }
+    // SAFETY: both arrays have just named this memory as theirs, and `to` is writable.
+    unsafe { from.start.copy_to(to.start, to.len) };
+    Ok(())
+}
+
+/// Says how `found` differs from `expected`, if it does.
+#[pyfunction]
+pub(crate) fn compare(
+    name: &str,
+    data_type: u8,
+    shape: Vec<usize>,
+    arrays: (Bound<'_, PyAny>, Bound<'_, PyAny>),
+    tolerance: (f64, f64),
+) -> PyResult<Option<String>> {
+    let data_type = config::data_type(data_type)?;
+    let (found, expected) = (memory(&arrays.0, false)?, memory(&arrays.1, false)?);
+    let (found, expected) = (found.bytes(), expected.bytes());
+    Ok(simpler::scene::compare(
+        name, data_type, &shape, found, expected, tolerance,
+    ))
+}

@@ -1,0 +1,186 @@
+//! Level 2: one chip.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use simpler::{Args, CallableHandle, DataType, DeviceBuffer, Outcome, RunHandle, Worker};
+use simpler_host::{Direction, Lender, lock};
+
+use crate::arrays::Array;
+use crate::code::Files;
+use crate::errors::{convert, invalid};
+use crate::signals::watch;
+use crate::{Unforked, config};
+
+/// The fields of `simpler.Outcome`.
+pub(crate) type Figures = (u64, f64, Option<f64>, u64);
+
+pub(crate) fn figures(outcome: Outcome) -> Figures {
+    (
+        outcome.tasks,
+        outcome.run_time.as_secs_f64(),
+        outcome.virtual_time.map(|time| time.as_secs_f64()),
+        outcome.lost_records,
+    )
+}
+
+/// Memory, with the codes of its `DataType` and `ArgDirection` around its shape.
+type Tensor<'py> = (Bound<'py, PyAny>, u8, Vec<usize>, u8);
+
+/// The code of a `DataType`, and the bits.
+pub(crate) type Scalar = (u8, u64);
+
+fn args(tensors: Vec<Tensor<'_>>, scalars: Vec<Scalar>) -> PyResult<Args<'static>> {
+    let mut args = Args::new();
+    for (index, (memory, data_type, shape, direction)) in tensors.into_iter().enumerate() {
+        let data_type = config::data_type(data_type)?;
+        if let Ok(memory) = memory.cast::<DeviceMemory>() {
+            args = args.device_as(memory.get().0.get()?, data_type, shape);
+            continue;
+        }
+        let direction = match direction {
+            1 => Direction::In,
+            2 => Direction::Out,
+            _ => Direction::InOut,
+        };
+        let array = Array::new(memory, Some(index), direction != Direction::In)?;
+        args = args.lent(Box::new(array), direction, data_type, &shape);
+    }
+    for (data_type, bits) in scalars {
+        args = args.scalar_bits(config::data_type(data_type)?, bits);
+    }
+    Ok(args)
+}
+
+/// A callable on a chip.
+#[pyclass(frozen)]
+pub(crate) struct Loaded(CallableHandle);
+
+#[pymethods]
+impl Loaded {
+    #[getter]
+    fn hid(&self) -> u64 {
+        self.0.hid()
+    }
+}
+
+/// Bytes on a device.
+#[pyclass(frozen)]
+pub(crate) struct DeviceMemory(Unforked<DeviceBuffer>);
+
+/// An open device.
+#[pyclass(frozen)]
+pub(crate) struct Chip(Unforked<Arc<Worker>>);
+
+#[pymethods]
+impl Chip {
+    #[new]
+    fn new(py: Python<'_>, platform: &str, settings: &Bound<'_, PyDict>) -> PyResult<Self> {
+        let (platform, config) = (
+            config::platform(platform)?,
+            config::worker_config(settings)?,
+        );
+        let worker = py.detach(|| Worker::with_config(platform, config));
+        Ok(Self(Unforked::new(Arc::new(worker.map_err(convert)?))))
+    }
+
+    fn register(&self, py: Python<'_>, files: Files) -> PyResult<Loaded> {
+        let (worker, callable) = (self.0.get()?, files.into_callable()?);
+        watch(py, worker, || worker.register(callable)).map(Loaded)
+    }
+
+    fn run(
+        &self,
+        callable: &Loaded,
+        tensors: Vec<Tensor<'_>>,
+        scalars: Vec<Scalar>,
+        config: &Bound<'_, PyAny>,
+    ) -> PyResult<Figures> {
+        let (py, worker) = (config.py(), self.0.get()?);
+        let (config, args) = (config::call_config(config)?, args(tensors, scalars)?);
+        watch(py, worker, || worker.run(&callable.0, args, &config)).map(figures)
+    }
+
+    fn submit(
+        &self,
+        callable: &Loaded,
+        tensors: Vec<Tensor<'_>>,
+        scalars: Vec<Scalar>,
+        config: &Bound<'_, PyAny>,
+    ) -> PyResult<ChipRun> {
+        let (py, worker) = (config.py(), self.0.get()?);
+        let (config, args) = (config::call_config(config)?, args(tensors, scalars)?);
+        let run = watch(py, worker, || worker.submit(&callable.0, args, &config))?;
+        Ok(ChipRun(Unforked::new(Mutex::new(Some(run)))))
+    }
+
+    fn cancel(&self, py: Python<'_>) -> PyResult<()> {
+        let worker = self.0.get()?;
+        py.detach(|| worker.cancel());
+        Ok(())
+    }
+
+    fn allocate(&self, py: Python<'_>, bytes: usize) -> PyResult<DeviceMemory> {
+        let worker = self.0.get()?;
+        // One dimension has 32 bits.
+        let shape = [bytes.div_ceil(8).max(1)];
+        let buffer = watch(py, worker, || worker.zeros(DataType::Uint64, &shape))?;
+        Ok(DeviceMemory(Unforked::new(buffer)))
+    }
+
+    /// Copies a whole array to `memory` at `offset`, or fills it from there.
+    fn copy(
+        &self,
+        memory: &DeviceMemory,
+        offset: usize,
+        array: Bound<'_, PyAny>,
+        to_device: bool,
+    ) -> PyResult<()> {
+        let (py, worker, buffer) = (array.py(), self.0.get()?, memory.0.get()?);
+        let array = Array::new(array, None, !to_device)?;
+        // The device's turn must not be awaited with the GIL, so the bytes rest here in between.
+        let mut bytes = Vec::new();
+        (bytes.try_reserve_exact(array.size())).map_err(invalid)?;
+        watch(py, worker, || {
+            if to_device {
+                array.read(&mut |from| {
+                    bytes.extend_from_slice(from);
+                    Ok(())
+                })?;
+                return buffer.write_bytes(offset, &bytes);
+            }
+            bytes.resize(array.size(), 0);
+            buffer.read_bytes(offset, &mut bytes)?;
+            array.write(&mut |to| {
+                to.copy_from_slice(&bytes);
+                Ok(())
+            })
+        })
+    }
+}
+
+/// A submitted run.
+#[pyclass(frozen)]
+pub(crate) struct ChipRun(Unforked<Mutex<Option<RunHandle<'static>>>>);
+
+#[pymethods]
+impl ChipRun {
+    /// Whether it has ended within so many milliseconds.
+    fn wait(&self, py: Python<'_>, millis: u64) -> PyResult<bool> {
+        let (run, timeout) = (self.0.get()?, Duration::from_millis(millis));
+        Ok(py.detach(|| (lock(run).as_mut()).is_none_or(|run| run.wait_timeout(timeout))))
+    }
+
+    /// Copies the outputs back, and writes any artifacts.
+    fn finish(&self, py: Python<'_>) -> PyResult<Figures> {
+        let run = self.0.get()?;
+        let result = py.detach(|| {
+            let run = lock(run).take();
+            run.map(RunHandle::wait)
+        });
+        let result = result.ok_or_else(|| invalid("the run's result has been taken"))?;
+        result.map(figures).map_err(convert)
+    }
+}

@@ -1,0 +1,58 @@
+//! Compiles sources, and makes callables of the results.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use simpler::{Callable, Sources};
+
+use crate::{config, errors};
+
+/// Compiles each source: a kernel if it has a core type, and otherwise an orchestration.
+#[pyfunction]
+pub(crate) fn compile(
+    py: Python<'_>,
+    sources: Vec<(Option<String>, PathBuf)>,
+    target: (String, String),
+    include_dirs: Vec<PathBuf>,
+    flags: Vec<OsString>,
+    pto_isa_root: Option<PathBuf>,
+) -> PyResult<Vec<PathBuf>> {
+    let (platform, runtime) = (config::platform(&target.0)?, config::runtime(&target.1)?);
+    let mut files = Vec::new();
+    for (kind, path) in &sources {
+        files.push((kind.as_deref().map(config::core_kind).transpose()?, &**path));
+    }
+    let settings = Sources::new("", "", "");
+    let settings = include_dirs
+        .into_iter()
+        .fold(settings, Sources::include_dir);
+    let settings = flags.into_iter().fold(settings, Sources::flag);
+    let settings = pto_isa_root
+        .into_iter()
+        .fold(settings, Sources::pto_isa_root);
+    let built = py.detach(|| settings.build(&files, platform, runtime));
+    // Ctrl-C also ends the compilers, and is the better reason to give.
+    py.check_signals()?;
+    built.map_err(|error| errors::raise("CompileError", error, None))
+}
+
+/// A compiled file, and the source that errors should name.
+type File = (PathBuf, PathBuf);
+
+/// A name, an orchestration library with its function, and each kernel's id, name, core type and file.
+#[derive(FromPyObject)]
+pub(crate) struct Files(String, File, String, Vec<(u16, String, String, File)>);
+
+impl Files {
+    pub(crate) fn into_callable(self) -> PyResult<Callable> {
+        let Self(name, (library, source), function, kernels) = self;
+        let (mut sources, mut files) = (Sources::new(name, source, function), vec![library]);
+        for (id, name, kind, (file, source)) in kernels {
+            sources = sources.kernel(id, name, config::core_kind(&kind)?, source);
+            files.push(file);
+        }
+        // SAFETY: whoever names native code in Python vouches for it, as with `ctypes`.
+        Ok(unsafe { sources.compiled_to(&files) })
+    }
+}

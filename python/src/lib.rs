@@ -1,0 +1,78 @@
+//! `simpler._native`: the calls that the Python package is built on. `simpler/_native.pyi` has their types.
+//!
+//! Whatever may wait or take one of the runtime's locks is called without the GIL, since a thread
+//! that holds such a lock may need the GIL to reach an array.
+
+mod arrays;
+mod chip;
+mod code;
+mod config;
+mod errors;
+mod node;
+mod process;
+mod records;
+mod signals;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::arrays::{compare, copy, locate};
+    #[pymodule_export]
+    use crate::chip::{Chip, ChipRun, DeviceMemory, Loaded};
+    #[pymodule_export]
+    use crate::code::compile;
+    #[pymodule_export]
+    use crate::config::{detect_platform, devices, element_size, ring_sizes, validate};
+    #[pymodule_export]
+    use crate::node::{Graph, Node, NodeRun, Routine, SharedMemory};
+    #[pymodule_export]
+    use crate::process::{
+        Span, create_folder, main, serve, set_child_command, set_log_level, start_transcript,
+        take_transcript,
+    };
+    #[pymodule_export]
+    use crate::records::read_swimlane;
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::signals::install();
+        module.add("VERSION", env!("CARGO_PKG_VERSION"))
+    }
+}
+
+/// Something with threads of its own. A forked process has none of them, so there it is never dropped.
+struct Unforked<T> {
+    value: std::mem::ManuallyDrop<T>,
+    pid: u32,
+}
+
+impl<T> Unforked<T> {
+    fn new(value: T) -> Self {
+        Self {
+            value: std::mem::ManuallyDrop::new(value),
+            pid: std::process::id(),
+        }
+    }
+
+    fn get(&self) -> PyResult<&T> {
+        match self.pid == std::process::id() {
+            true => Ok(&self.value),
+            false => Err(errors::invalid(
+                "this was made before the process was forked; make a new Worker here",
+            )),
+        }
+    }
+}
+
+impl<T> Drop for Unforked<T> {
+    fn drop(&mut self) {
+        if self.pid == std::process::id() {
+            // SAFETY: this is the value's only drop, and its last use.
+            unsafe { std::mem::ManuallyDrop::drop(&mut self.value) }
+        }
+    }
+}

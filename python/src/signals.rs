@@ -1,0 +1,53 @@
+//! Lets Python's signal handlers run while a thread waits for a chip.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use simpler::Worker;
+
+use crate::errors;
+
+enum Watch {
+    Off,
+    On(Arc<Worker>),
+    Raised(PyErr),
+}
+
+thread_local! {
+    static WATCH: Cell<Watch> = const { Cell::new(Watch::Off) };
+}
+
+pub(crate) fn install() {
+    simpler_host::waiting::set_hook(|| {
+        // It is off while the handlers run, as they may call anything.
+        WATCH.set(match WATCH.replace(Watch::Off) {
+            Watch::On(worker) => match Python::attach(|py| py.check_signals()) {
+                Ok(()) => Watch::On(worker),
+                Err(raised) => {
+                    worker.cancel();
+                    Watch::Raised(raised)
+                }
+            },
+            other => other,
+        });
+    });
+}
+
+/// Does `work` without the GIL. If a signal's handler raises meanwhile, as that of Ctrl-C does, the
+/// worker's runs are cancelled and that exception is the result.
+pub(crate) fn watch<T: Send>(
+    py: Python<'_>,
+    worker: &Arc<Worker>,
+    work: impl FnOnce() -> simpler::Result<T> + Send,
+) -> PyResult<T> {
+    let result = py.detach(|| {
+        let outer = WATCH.replace(Watch::On(Arc::clone(worker)));
+        let result = work();
+        match WATCH.replace(outer) {
+            Watch::Raised(raised) => Err(raised),
+            _ => Ok(result),
+        }
+    });
+    result?.map_err(errors::convert)
+}
