@@ -26,7 +26,7 @@ impl Display for Micros {
         if 2 * (total % tenth) == tenth && total < 1 << 50 {
             return write!(f, "{rough:.1}");
         }
-        let tenths = (total + tenth / 2) / tenth;
+        let tenths = u64::try_from((total + tenth / 2) / tenth).expect("a mean of u64s fits one");
         write!(f, "{}.{}", tenths / 10, tenths % 10)
     }
 }

@@ -123,8 +123,8 @@ impl Limits {
 struct Scanner {
     newlines: u64,
     records: u64,
-    /// The current line has had a quote, so a record on it may be inside a string literal.
-    in_string: bool,
+    /// How many string literals a record on the current line may be inside, by the last quote on it.
+    strings: u8,
     /// The text of a record in a string literal, without that literal's escapes.
     unquoted: Vec<u8>,
     spacing: Spacing,
@@ -153,15 +153,15 @@ impl Scanner {
             && at < limit
         {
             let (marker, kind) = MARKERS[which];
-            // One marker may begin with the last byte of another.
+            // A marker that opens with `]` may begin inside the last record.
             self.pass(&window[done.min(at)..at]);
             done = at + marker.len();
+            done += self.record(kind, &window[done..], take);
             next[which] = find(which, done);
-            self.record(kind, &window[done..], take);
         }
         let limit = limit.max(done);
         let last_line = self.pass(&window[done..limit]);
-        if at_end && !self.in_string && opens_a_record(last_line) {
+        if at_end && self.strings == 0 && opens_a_record(last_line) {
             self.skip(Flaw::Damaged);
         }
         limit
@@ -171,33 +171,48 @@ impl Scanner {
     fn pass<'a>(&mut self, text: &'a [u8]) -> &'a [u8] {
         let mut line = text;
         for at in memchr::memchr3_iter(b'\n', b'"', b'\'', text) {
-            self.in_string = text[at] != b'\n';
-            if !self.in_string {
-                self.newlines += 1;
-                line = &text[at + 1..];
-            }
+            self.strings = match text[..=at] {
+                [.., b'\n'] => {
+                    self.newlines += 1;
+                    line = &text[at + 1..];
+                    0
+                }
+                [.., b'\\', b'"'] => 2,
+                _ => 1,
+            };
         }
         line
     }
 
-    /// Reads the record at the start of `rest`.
-    fn record(&mut self, kind: Kind, rest: &[u8], take: &mut impl FnMut(&Record<'_>)) {
+    /// Reads the record at the start of `rest`, and returns its length.
+    fn record(&mut self, kind: Kind, rest: &[u8], take: &mut impl FnMut(&Record<'_>)) -> usize {
         let reach = &rest[..rest.len().min(RECORD_BYTES)];
-        let mut text = up_to_a_break(reach);
-        let mut length = text.len();
-        if self.in_string {
-            length = unquote(text, &mut self.unquoted);
-            text = &self.unquoted;
+        let written = up_to_a_break(reach);
+        let length = match self.strings {
+            0 => written.len(),
+            _ => unquote(written, &mut self.unquoted),
+        };
+        let mut ending = ending(&rest[length..]);
+        if self.strings == 2 {
+            let quoted = std::mem::take(&mut self.unquoted);
+            if unquote(&quoted, &mut self.unquoted) < quoted.len() {
+                ending = Ending::Line;
+            }
         }
-        let flaw = match record::parse(kind, text, ending(&rest[length..]), &mut self.scratch) {
+        let text = if self.strings == 0 {
+            written
+        } else {
+            &self.unquoted
+        };
+        match record::parse(kind, text, ending, &mut self.scratch) {
             Ok(record) if self.spacing.is_whole(&record, text, &reach[length..]) => {
                 self.records += 1;
-                return take(&record);
+                take(&record);
             }
-            Ok(_) => Flaw::Damaged,
-            Err(flaw) => flaw,
-        };
-        self.skip(flaw);
+            Ok(_) => self.skip(Flaw::Damaged),
+            Err(flaw) => self.skip(flaw),
+        }
+        length
     }
 
     fn skip(&mut self, flaw: Flaw) {

@@ -103,7 +103,11 @@ impl<'a> Fields<'a> {
             (DEVICE_CLOCK, _) | ("", Ending::Line) => true,
             // These always have attributes.
             ("", _) => !on_device() && !span_names::is_host_level(span.name),
-            (attributes, Ending::Abrupt) => attributes.ends_with(DEVICE_CLOCK),
+            // These two come last, and show that they are whole.
+            (attributes, Ending::Abrupt) => {
+                attributes.ends_with(DEVICE_CLOCK)
+                    || attributes.ends_with(&format!(" run_epoch={}", span.inv))
+            }
             (attributes, _) => !(DEVICE_CLOCK.starts_with(attributes) && on_device()),
         };
         whole.then_some(Record::Span(span))

@@ -43,6 +43,10 @@ fn surroundings_do_not_change_the_spans() {
         each_line(|line| format!("{{\"log\":\"{line}\\n\",\"stream\":\"stderr\"}}\n")),
         each_line(|line| format!("{{\"log\":\"{}\"}}\n", line.replace('=', "\\u003d"))),
         each_line(|line| format!("{line}\x1b(B\x1b[m\n")),
+        each_line(|line| {
+            let inner = serde_json::json!({ "message": format!("{line}\n") });
+            format!("{}\n", serde_json::json!({ "log": inner.to_string() }))
+        }),
         format!("E   stderr=b'{}'\n", LOG.replace('\n', "\\n")),
         each_line(|line| format!("\0\u{1}é{line}\n")),
     ] {
@@ -131,6 +135,20 @@ fn anchors_bind_phases_and_drops_are_read_unless_cut() {
     assert_eq!(count(&log.replace('\n', "")), written.len());
     for length in 0..=log.len() {
         assert_eq!(count(&log[..length]), log[..length].lines().count());
+    }
+}
+
+#[test]
+fn a_last_line_with_no_end_is_read_only_if_its_attributes_are_sure_to_be_whole() {
+    for (name, attributes, spans) in [
+        ("chip.run", "slot_id=0 run_epoch=12", 1),
+        ("chip.run", "slot_id=0 run_epoch=1", 0),
+        ("node.submit", "run_id=12", 0),
+        ("node.submit", "", 0),
+    ] {
+        let fields = format!("v=1 pid=1 tid=1 inv=12 hid=0 depth=0 name={name} ts=1 dur=2");
+        let (found, _) = read(format!("[STRACE] {fields} {attributes}"));
+        assert_eq!(found.len(), spans, "{name} {attributes}");
     }
 }
 
