@@ -70,6 +70,22 @@ pub enum Error {
         /// The first tasks of the cycle.
         tasks: String,
     },
+    /// No invocation of a log is among those asked for.
+    #[error("{} has no invocation {asked}; as PID:INV, it has {held}", path.display())]
+    NoInvocation {
+        /// The log.
+        path: PathBuf,
+        /// What was asked for.
+        asked: String,
+        /// Its first and last invocations.
+        held: String,
+    },
+    /// Two inputs have no figure to compare.
+    #[error(
+        "{} and {} have no figure in common; compare a log with a log, or a capture with a capture",
+        .0[0].display(), .0[1].display()
+    )]
+    NothingInCommon([PathBuf; 2]),
     /// The output would replace an input.
     #[error("{} is one of the inputs; choose another output", .0.display())]
     OutputIsInput(PathBuf),

@@ -18,6 +18,7 @@ pub mod core_swimlane;
 pub mod critical_path;
 pub mod deps_viewer;
 pub mod device_log;
+pub mod diff;
 pub mod dump_viewer;
 mod error;
 mod host_lanes;

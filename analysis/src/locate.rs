@@ -121,6 +121,13 @@ pub(crate) fn logs(input: &Path) -> Result<Vec<PathBuf>, Error> {
     Ok(logs)
 }
 
+/// Every log in `folder`, whatever its name, in order.
+pub(crate) fn every_log(folder: &Path) -> Vec<PathBuf> {
+    let mut logs = matching(folder, "", ".log");
+    logs.sort();
+    logs
+}
+
 /// The host phase records that `input` is or holds.
 pub(crate) fn host_phases(input: &Path) -> Result<PathBuf, Error> {
     let flag = "--runtime host_build_graph and SIMPLER_HBG_HOST_PHASE_RECORDS_ENABLE=1";

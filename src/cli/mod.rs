@@ -4,6 +4,7 @@ mod core_swimlane;
 mod critical_path;
 mod deps_viewer;
 mod device_log;
+mod diff;
 mod doctor;
 mod dump_viewer;
 mod list;
@@ -61,6 +62,8 @@ enum Command {
     /// List or draw a run's task graph, and find the edges that others imply
     #[command(alias = "deps_viewer")]
     DepsViewer(deps_viewer::Args),
+    /// Say what got slower between two captures or logs, beyond their noise
+    Diff(diff::Args),
     /// Add up a capture's performance counters by kernel, and name the pipe that limits each
     Pmu(pmu::Args),
     /// Chart how full the rings were at each scope, and say how small they could be
@@ -100,6 +103,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
         Some(Command::CriticalPath(args)) => critical_path::run(&args),
         Some(Command::SchedOverheadAnalysis(args)) => sched_overhead::run(&args),
         Some(Command::DepsViewer(args)) => deps_viewer::run(&args),
+        Some(Command::Diff(args)) => diff::run(&args),
         Some(Command::Pmu(args)) => pmu::run(&args),
         Some(Command::ScopeStatsPlot(args)) => scope_stats_plot::run(&args),
         Some(Command::DumpViewer(args)) => dump_viewer::run(&args),

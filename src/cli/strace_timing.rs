@@ -7,6 +7,7 @@ use simpler_analysis::strace_timing::{Options, View, analyse};
 use super::Usage;
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example: simpler strace-timing run.log --rounds-table")]
 pub(crate) struct Args {
     /// Logs, capture folders that hold them, or - for standard input; all are read as one log
     #[arg(required = true)]

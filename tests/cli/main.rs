@@ -5,6 +5,7 @@ mod capture;
 mod core_swimlane;
 mod deps_viewer;
 mod device_log;
+mod diff;
 mod dump_viewer;
 mod environment;
 mod nodes;

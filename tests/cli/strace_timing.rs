@@ -9,7 +9,7 @@ use crate::{Folder, outcome};
 const TIMING: &str = "strace-timing";
 
 /// A whole run that took this many microseconds.
-fn run_span(inv: u64, micros: u64) -> String {
+pub(crate) fn run_span(inv: u64, micros: u64) -> String {
     format!(
         "[STRACE] v=1 pid=1 tid=1 inv={inv} hid=ab depth=0 name=chip.run ts=0 dur={micros}000 \n"
     )

@@ -1,0 +1,56 @@
+//! Drives `diff` on runs of the virtual clock, and on small logs.
+
+use serde_json::Value;
+
+use crate::Folder;
+use crate::strace_timing::run_span;
+
+#[test]
+fn a_kernel_made_a_tenth_slower_fails_the_gate() {
+    let folder = Folder::with(&[]);
+    for (name, nanos) in [("a", 100_000), ("again", 100_000), ("b", 110_000)] {
+        let run = format!(
+            "run synthetic --set shape=chain --set tasks=20 --set kernel_ns={nanos} --sim-clock \
+             virtual --enable-chip-swimlane --enable-dep-gen --output-prefix {name}"
+        );
+        (folder.run(&Vec::from_iter(run.split(' ')))).tells(0, "");
+    }
+    (folder.run(&["diff", "a", "again", "--fail-above", "0"])).tells(0, "");
+    (folder.run(&["diff", "a", "b", "--fail-above", "15"])).tells(0, "");
+    let gate = folder.run(&["diff", "a", "b", "--fail-above", "5%"]);
+    gate.tells(1, "slower by more than 5%: kernel step +10.0%");
+    gate.prints("step 100.00 0.00 110.00 0.00 +10.0% 5.0% SLOWER");
+
+    let printed = folder.run(&["diff", "a/deps.json", "b/deps.json", "--json"]);
+    let report: Value = serde_json::from_str(&printed.stdout).unwrap();
+    let (kernel, compute) = (&report["figures"][0], &report["figures"][2]);
+    assert_eq!(kernel["change_ns"], 10_000);
+    assert_eq!(kernel["a"]["count"], 20);
+    assert_eq!(compute["name"], "compute");
+    assert_eq!(compute["change_ns"], 200_000);
+    assert_eq!(compute["verdict"], "slower");
+}
+
+#[test]
+fn one_log_gives_both_sides_and_each_mistake_has_its_message() {
+    let runs = (1..=20).map(|inv| run_span(inv, if inv > 10 { 150 } else { 100 }));
+    let folder = Folder::with(&[("a.log", &String::from_iter(runs)), ("none.log", &"text")]);
+    let run = |line: &str| folder.run(&Vec::from_iter(line.split(' ')));
+    run("diff a.log --invocations 1-10 11-").prints("Slower: chip.run +50.0%");
+    for (line, code, message) in [
+        ("diff a.log", 2, "<B>"),
+        ("diff - -", 2, "only one of A and B"),
+        ("diff a.log --invocations 3 x", 2, "a range such as 2-10"),
+        ("diff a.log a.log --fail-above -1", 2, "a percentage from 0"),
+        (
+            "diff a.log a.log --min-change NaN",
+            2,
+            "a percentage from 0",
+        ),
+        ("diff a.log --invocations 3 21", 1, "no invocation 21"),
+        ("diff a.log none.log", 1, "--log-level timing"),
+        ("diff a.log gone", 1, "cannot read gone"),
+    ] {
+        run(line).tells(code, message);
+    }
+}
