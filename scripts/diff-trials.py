@@ -28,9 +28,7 @@ class Trials:
     captures: int
 
     def record(self, workload: str, folder: Path, form: str) -> None:
-        command = (
-            f"run {workload} --platform a2a3sim --skip-golden --rounds {self.rounds}"
-        )
+        command = f"run {workload} --platform a2a3sim --skip-golden --rounds {self.rounds}"
         words = [self.simpler, *command.split()]
         folder.mkdir(parents=True)
         if form == "log":
@@ -50,7 +48,7 @@ class Trials:
         with tempfile.TemporaryDirectory() as scratch:
             sides = [Path(scratch, side) for side in "ab"]
             for capture in range(self.captures if form == "folder" else 1):
-                for side, workload in zip(sides, workloads):
+                for side, workload in zip(sides, workloads, strict=True):
                     self.record(workload, side / str(capture), form)
             inputs = [side / "0" if form == "log" else side for side in sides]
             printed = subprocess.check_output([self.simpler, "diff", *inputs, "--json"])
@@ -71,9 +69,7 @@ class Trials:
         workloads = (PLANTED.format(100_000), PLANTED.format(110_000))
         culprit = "chip.run.runner_run.device_wall" if form == "log" else "step"
         found = sum(culprit in self.slower(workloads, form) for _ in range(self.pairs))
-        print(
-            f"{form}: a kernel a tenth slower: {culprit} is named in {found} of {self.pairs}"
-        )
+        print(f"{form}: a kernel a tenth slower: {culprit} is named in {found} of {self.pairs}")
         return 10 * found >= 9 * self.pairs
 
 
@@ -81,14 +77,10 @@ def main() -> int:
     forms = ["log", "capture", "folder"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--simpler", default="simpler", help="the program to try")
-    parser.add_argument(
-        "--pairs", type=int, default=20, help="pairs in each experiment"
-    )
+    parser.add_argument("--pairs", type=int, default=20, help="pairs in each experiment")
     parser.add_argument("--rounds", type=int, default=30, help="rounds in each process")
     parser.add_argument("--captures", type=int, default=10, help="captures in a folder")
-    parser.add_argument(
-        "--forms", nargs="+", choices=forms, default=forms, help="what a side is"
-    )
+    parser.add_argument("--forms", nargs="+", choices=forms, default=forms, help="what a side is")
     args = parser.parse_args()
     trials = Trials(args.simpler, args.pairs, args.rounds, args.captures)
     met = []
