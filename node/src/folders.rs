@@ -5,8 +5,8 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{self, Path, PathBuf};
 
-use simpler_artifacts::file_names::{LOG, TRACE};
-use simpler_artifacts::nodes::{capture_folder, node_folder};
+use simpler_artifacts::file_names::{DEPS, LOG, MANIFEST, MERGED_TRACE, PMU, SWIMLANE, TRACE};
+use simpler_artifacts::nodes::{DISPATCH_IDENTITY, NODE_CLOCK, capture_folder, node_folder};
 use simpler_host::{CallConfig, Error, Result, sink};
 
 use crate::job::{Route, Settings};
@@ -106,25 +106,56 @@ pub(crate) fn copy_log(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Renames what an earlier worker left, so that no reader mixes it with this one's.
+/// What a run, at any level, may have left at the top of its folder for a reader to find.
+const LEFTOVERS: [&str; 7] = [LOG, MERGED_TRACE, TRACE, SWIMLANE, DEPS, PMU, MANIFEST];
+
+/// Renames what an earlier run left, so that no reader mixes it with this one's.
 fn set_aside_earlier(folder: &Path) -> io::Result<()> {
     for entry in fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()? {
         let (path, name) = (entry.path(), entry.file_name());
-        let name = name.to_string_lossy();
-        let number = name.strip_prefix("rank").or(name.strip_prefix("node"));
-        let is_child = number.is_some_and(|it| it.parse::<u32>().is_ok()) && path.is_dir();
-        if is_child || name == LOG || name == TRACE {
-            let old = path.with_added_extension("old");
-            if is_child && old.is_dir() {
+        let (old, name) = (path.with_added_extension("old"), name.to_string_lossy());
+        if is_numbered(&name, &["rank", "node"]) && path.is_dir() {
+            check_is_ours(&path)?;
+            if old.is_dir() {
+                check_is_ours(&old)?;
                 fs::remove_dir_all(&old)?;
             }
             fs::rename(&path, old)?;
-            if is_child {
-                log::warn!(
-                    "{} is from an earlier run, and is now {name}.old",
-                    path.display()
-                );
-            }
+            let path = path.display();
+            log::warn!("{path} is from an earlier run, and is now {name}.old");
+        } else if LEFTOVERS.contains(&&*name) {
+            fs::rename(&path, old)?;
+        }
+    }
+    Ok(())
+}
+
+fn is_numbered(name: &str, words: &[&str]) -> bool {
+    let mut numbers = words.iter().filter_map(|word| name.strip_prefix(word));
+    numbers.any(|number| number.parse::<u32>().is_ok())
+}
+
+/// Other programs write folders called `rank0` too, and those must never be moved or deleted.
+fn check_is_ours(child: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(child)? {
+        let (path, name) = entry.map(|it| (it.path(), it.file_name()))?;
+        let name = name.to_string_lossy();
+        let name = name.strip_suffix(".old").unwrap_or(&name);
+        // A capture that lacks its identity is empty.
+        let is_capture = || {
+            path.join(DISPATCH_IDENTITY).exists()
+                || fs::read_dir(&path).is_ok_and(|mut it| it.next().is_none())
+        };
+        if is_numbered(name, &["rank"]) && path.is_dir() {
+            check_is_ours(&path)?;
+        } else if !(LEFTOVERS.contains(&name)
+            || name == NODE_CLOCK
+            || is_numbered(name, &["d"]) && is_capture())
+        {
+            return Err(io::Error::other(format!(
+                "{} is in the way, and is not from an earlier run",
+                path.display()
+            )));
         }
     }
     Ok(())
