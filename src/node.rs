@@ -29,13 +29,7 @@ pub fn serve() {
 fn open(name: &str, config: WorkerConfig) -> Result<crate::Worker> {
     // The sink has the parent's level, and this process has no `main` to set up a logger.
     crate::cli::logger::start(simpler_host::sink::log_level());
-    let platforms = [
-        Platform::A2a3Sim,
-        Platform::A5Sim,
-        Platform::A2a3,
-        Platform::A5,
-    ];
-    let platform = platforms.into_iter().find(|it| it.name() == name);
+    let platform = Platform::ALL.into_iter().find(|it| it.name() == name);
     let unknown = || Error::invalid(format_args!("there is no platform {name:?}"));
     crate::Worker::with_config(platform.ok_or_else(unknown)?, config)
 }

@@ -58,6 +58,41 @@ fn a_workload_that_cannot_be_cut_runs_whole_on_each_chip() {
     }
 }
 
+/// The offsets are seconds and the drifts 10% to 70%, so each anchor matters. Only a debug build has them.
+#[cfg(all(feature = "dfx", feature = "host-strace", debug_assertions))]
+#[test]
+fn each_task_is_drawn_inside_its_run_though_every_chips_clock_is_out() {
+    use serde_json::Value;
+
+    let folder = Folder::with(&[]);
+    let flags = "--set tile=16 --device 0-3 --enable-chip-swimlane --output-prefix out";
+    let mut command = folder.command(&words(&format!("run matmul {SMALL} {flags}")));
+    crate::outcome(command.env("__SIMPLER_DEVICE_CLOCK_SKEW", "3000000000,100000")).tells(0, "");
+    let read = |name: &str| -> Value {
+        serde_json::from_slice(&fs::read(folder.0.path().join("out").join(name)).unwrap()).unwrap()
+    };
+    let trace = read("l3_swimlane.json");
+    let margin = trace["metadata"]["max_uncertainty_ns"].as_f64().unwrap() / 1e3;
+    let slices = || (trace["traceEvents"].as_array().unwrap().iter()).filter(|it| it["ph"] == "X");
+    let times = |it: &Value| ["ts", "dur"].map(|key| it[key].as_f64().unwrap());
+    for rank in 0..4 {
+        let records = read(&format!("rank{rank}/d0/chip_swimlane_records.json"));
+        let anchor = &records["metadata"]["clock_anchors"]["samples"][0];
+        let device_ns = anchor["device_cycles"].as_u64().unwrap() * 20;
+        assert!(device_ns > anchor["host_after_ns"].as_u64().unwrap() + 3_000_000_000);
+
+        let pid = &read(&format!("rank{rank}/d0/dispatch_identity.json"))["host_pid"];
+        let run = slices().find(|it| it["name"] == "chip.run.runner_run" && it["pid"] == *pid);
+        let [start, length] = times(run.unwrap());
+        let tasks = slices().filter(|it| it["args"]["rank"] == rank && it["args"]["run_id"] == 1);
+        let tasks = Vec::from_iter(tasks.map(times));
+        assert!(tasks.len() >= records["aicore_tasks"].as_array().unwrap().len().max(1));
+        for [ts, dur] in tasks {
+            assert!(start - margin <= ts && ts + dur <= start + length + margin);
+        }
+    }
+}
+
 #[test]
 fn a_bad_device_list_is_refused_by_name() {
     let folder = Folder::with(&[]);
@@ -97,6 +132,24 @@ fn processes_of_one_launch_keep_their_outputs_apart() {
     }
 }
 
+#[cfg(feature = "dfx")]
+#[test]
+fn an_earlier_runs_ranks_are_set_aside_and_other_programs_are_left_alone() {
+    let folder = Folder::with(&[("theirs/rank0/weights.bin", &"precious")]);
+    let run = |flags| {
+        folder.run(&words(&format!(
+            "run matmul {SMALL} --enable-dep-gen {flags}"
+        )))
+    };
+    let has = |file| folder.0.path().join(file).exists();
+    run("--device 0-1 --output-prefix out").tells(0, "");
+    run("--level 3 --output-prefix out").tells(0, "is now rank1.old");
+    assert!(has("out/rank0/d0") && has("out/rank1.old/d0") && !has("out/rank1"));
+
+    run("--level 3 --output-prefix theirs").tells(1, "weights.bin is in the way");
+    assert!(has("theirs/rank0/weights.bin"));
+}
+
 #[test]
 fn children_die_with_their_parent() {
     let folder = Folder::with(&[]);
@@ -124,4 +177,37 @@ fn children_die_with_their_parent() {
         assert!(Instant::now() < deadline, "a child is left");
         thread::sleep(Duration::from_millis(5));
     }
+}
+
+#[cfg(feature = "host-strace")]
+#[test]
+fn a_callers_own_span_is_drawn_within_the_task_that_it_ran_in() {
+    use simpler::node::{Args, SubFunction, Worker};
+    use simpler::{CallConfig, LogLevel, Platform, Span};
+
+    let (folder, mut config) = (Folder::with(&[]), CallConfig::default());
+    (config.output_prefix, config.exact_output_prefix) = (folder.0.path().into(), true);
+    // This keeps the markers off the test's stderr.
+    simpler_host::sink::start_transcript(LogLevel::Warn);
+    let worker = Worker::new(Platform::A2a3Sim, &[]).unwrap();
+    worker.log_to(&config).unwrap();
+    let function = SubFunction::new("own", |_| {
+        drop(Span::new("my.app", "parse").with("file name", "a=b"));
+        Ok(())
+    });
+    (worker.run(|graph| graph.submit_sub(&function, Args::new()))).unwrap();
+    drop(worker);
+
+    (folder.run(&words("strace-timing . --swimlane host.json"))).tells(0, "");
+    let trace = fs::read(folder.0.path().join("host.json")).unwrap();
+    let trace: serde_json::Value = serde_json::from_slice(&trace).unwrap();
+    let events = trace["traceEvents"].as_array().unwrap();
+    let find = |name| events.iter().find(|it| it["name"] == name).unwrap();
+    let [own, task] = ["ext.my_app.parse", "node.sub"].map(find);
+    assert_eq!((&own["pid"], &own["tid"]), (&task["pid"], &task["tid"]));
+    assert_eq!(own["args"]["file_name"], "a_b");
+    let [own, task] = [own, task].map(|it| ["ts", "dur"].map(|key| it[key].as_f64().unwrap()));
+    assert!(task[0] <= own[0] && own[0] + own[1] <= task[0] + task[1] + 0.001);
+    let arrows = events.iter().filter(|it| it["ph"] == "s");
+    assert_eq!(arrows.count(), 1);
 }

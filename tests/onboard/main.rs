@@ -12,6 +12,7 @@
 
 mod api;
 mod capture;
+mod chips;
 mod cli;
 mod code;
 mod pmu;

@@ -11,12 +11,13 @@ mod summary;
 mod target;
 
 use std::io::Write;
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
 use simpler::{CallConfig, CallableHandle, LogLevel, Outcome, Runtime, Worker};
 use simpler_analysis::pmu;
-use simpler_analysis::swimlane_converter::{Report, convert_folder};
+use simpler_analysis::swimlane_converter::{convert_folder, merge_folder};
 use simpler_artifacts::{atomic, file_names, tensor_file};
 use simpler_host::environment::{HOST_PHASE_RECORDS, PMU_EVENT_TYPE};
 use simpler_host::sink;
@@ -144,15 +145,11 @@ fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool
     let outcomes = match ran.outcomes {
         Err(error) if ran.has_result => return save(options, &*job).and(Err(error.into())),
         Err(error) => {
-            if config.enable_chip_swimlane != 0
-                && let Ok(report) = convert(&config, options)
-            {
+            if let Ok(Some((trace, _))) = convert(&config, options) {
+                let trace = trace.display();
                 tell(
                     "note",
-                    format_args!(
-                        "the timeline up to the failure is {}",
-                        report.trace.display()
-                    ),
+                    format_args!("the timeline up to the failure is {trace}"),
                 );
             }
             return Err(error.into());
@@ -165,9 +162,7 @@ fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool
     let check = || progress::show("checking the result", |bar| job.check(bar));
     let checked = (ran.checked).or_else(|| (!options.skip_golden).then(check));
     let checked = checked.unwrap_or_default();
-    let report = (config.enable_chip_swimlane != 0 && devices.is_none())
-        .then(|| convert(&config, options))
-        .transpose()?;
+    let report = convert(&config, options)?;
     let counters = (config.enable_pmu != 0 && devices.is_none())
         .then(|| pmu::Report::load(&config.output_prefix, None))
         .transpose()?;
@@ -189,7 +184,7 @@ fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool
             .collect(),
         folder: config.has_diagnostics().then_some(&config.output_prefix),
         counters: counters.as_ref(),
-        report: report.as_ref(),
+        report: report.as_ref().map(|(_, report)| &**report),
     })?;
     let mismatches: Vec<_> = checked.iter().filter_map(Checked::mismatch).collect();
     ensure!(mismatches.is_empty(), mismatches.join(". Also, "));
@@ -267,13 +262,24 @@ fn save(options: &Options, job: &dyn Job) -> Result<()> {
     Ok(())
 }
 
-fn convert(config: &CallConfig, options: &Options) -> Result<Report> {
-    let report = progress::show("writing the trace", |_| {
-        convert_folder(&config.output_prefix, options.enable_swimlane_overhead)
-    })?;
-    report
-        .warnings
-        .iter()
-        .for_each(|warning| tell("warning", warning));
-    Ok(report)
+/// Writes the trace, if the run has one, and gives its path and the report on it.
+fn convert(config: &CallConfig, options: &Options) -> Result<Option<(PathBuf, String)>> {
+    let (folder, overhead) = (&config.output_prefix, options.enable_swimlane_overhead);
+    let write = || match options.level() {
+        2 => convert_folder(folder, overhead).map(|it| (it.to_string(), it.trace, it.warnings)),
+        _ => merge_folder(folder, overhead).map(|it| (it.to_string(), it.trace, it.warnings)),
+    };
+    match (config.enable_chip_swimlane, options.level()) {
+        (0, _) => return Ok(None),
+        (..4, 3..) => {
+            let note = "one trace of all chips needs --enable-chip-swimlane 4; \
+                        swimlane-converter can draw each rank's d0 folder alone";
+            tell("note", note);
+            return Ok(None);
+        }
+        _ => {}
+    }
+    let (report, trace, warnings) = progress::show("writing the trace", |_| write())?;
+    warnings.iter().for_each(|warning| tell("warning", warning));
+    Ok(Some((trace, report)))
 }

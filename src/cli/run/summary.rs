@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use simpler::{Outcome, Platform, Runtime, Scheduler};
 use simpler_analysis::pmu;
-use simpler_analysis::swimlane_converter::Report;
 use simpler_analysis::text::{Printable, counted};
 
 use crate::runnable::Checked;
@@ -24,7 +23,8 @@ pub(super) struct Summary<'a> {
     pub(super) saved: Vec<&'a Path>,
     pub(super) folder: Option<&'a Path>,
     pub(super) counters: Option<&'a pmu::Report>,
-    pub(super) report: Option<&'a Report>,
+    /// What the trace's converter found.
+    pub(super) report: Option<&'a str>,
 }
 
 impl fmt::Display for Summary<'_> {

@@ -1,0 +1,21 @@
+//! Several NPUs, each opened by a process of its own.
+
+use crate::Machine;
+
+#[test]
+fn two_npus_share_a_product_and_a_third_is_named() {
+    let machine = Machine::new("a2a3");
+    let run = "run matmul --set m=33 --set k=40 --set n=17 --set tile=16";
+    let flags = "--enable-chip-swimlane --output-prefix out";
+    let ran = machine.simpler(&format!("{run} --device 0-1 {flags}"));
+    ran.says(0, "result    correct").says(0, "platform  a2a3\n");
+    assert!(machine.path("out/rank1/d0/capture.json").is_file());
+    let opener = |device: u32| {
+        let call = format!("aclrtSetDevice device={device} pid=");
+        let pid = |line: &'_ str| Some(line.strip_prefix(&call)?.to_owned());
+        ran.calls.lines().filter_map(pid).next_back().unwrap()
+    };
+    assert_ne!(opener(0), opener(1));
+
+    (machine.simpler(&format!("{run} --device 1-2"))).says(1, "rank 1 (device 2");
+}
