@@ -108,6 +108,7 @@ fn the_bare_command_leaves_a_trace_with_a_slice_for_every_task() {
     assert_eq!(runs.len(), 2);
     let run = format!("outputs/{}", runs[0]);
     let files = [
+        "capture.json",
         "chip_swimlane_records.json",
         "deps.json",
         "merged_swimlane.json",
