@@ -253,7 +253,7 @@ pub(crate) fn highlight(
     capture: &Capture,
     graph: &TaskGraph<'_>,
     (output, window): (&Path, Window),
-    is_picked: impl Fn(TaskId) -> bool,
+    is_picked: impl Fn(TaskId) -> bool + Sync,
 ) -> Result<TraceCounts, Error> {
     capture.check_output(output)?;
     let axis = Axis::new(&capture.swimlane);

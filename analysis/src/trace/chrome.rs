@@ -1,6 +1,8 @@
 //! Spells an arranged trace in Chrome's JSON trace event format.
 
 use std::io::{self, Write};
+use std::sync::mpsc;
+use std::thread;
 
 use simpler_abi::Nanos;
 use simpler_artifacts::json::Emitter;
@@ -12,16 +14,18 @@ use super::{Arrow, Counter, Process, Slice, Trace};
 /// Viewers read numbers as doubles, which hold no more than this exactly.
 const EXACT_IN_A_DOUBLE: u64 = 1 << 53;
 
-pub(super) fn write<K>(
+/// How many slices or arrows a thread spells at a time.
+const PIECE: usize = 2048;
+/// More threads than this would wait for the disk.
+const MOST_THREADS: usize = 4;
+
+pub(super) fn write<K: Sync>(
     trace: &Trace<K>,
     layout: &Layout,
-    out: impl Write,
-    describe: impl Fn(&K, &mut Label),
+    mut out: impl Write,
+    describe: impl Fn(&K, &mut Label) + Sync,
 ) -> io::Result<()> {
-    let mut events = Events {
-        json: Emitter::new(out),
-        separator: "\n",
-    };
+    let mut events = Events::new(&mut out, "\n");
     events.json.raw("{\"traceEvents\":[");
     for process in &trace.processes {
         events.process(process)?;
@@ -29,26 +33,37 @@ pub(super) fn write<K>(
     for lane in &layout.lanes {
         events.lane(lane)?;
     }
+    let separator = events.separator;
+    events.json.paste("")?;
+
     // Viewers sort by time and keep the file's order in a tie, so slices go before their arrows.
     let lane_of = |slice: usize| &layout.lanes[layout.lane_of[slice]];
-    let mut label = Label::default();
-    for &index in &layout.order {
-        let slice = &trace.slices[index];
-        label.clear();
-        describe(&slice.key, &mut label);
-        events.slice(slice, lane_of(index), &label)?;
-    }
-    for (arrow, id) in trace.arrows.iter().zip(1..) {
-        events.arrow(
-            arrow,
-            id,
-            [arrow.from, arrow.to].map(|end| lane_of(end.slice.0)),
-        )?;
-    }
+    in_pieces(&layout.order, &mut out, |events, _, indices| {
+        let mut label = Label::default();
+        indices.iter().try_for_each(|&index| {
+            let slice = &trace.slices[index];
+            label.clear();
+            describe(&slice.key, &mut label);
+            events.slice(slice, lane_of(index), &label)
+        })
+    })?;
+    in_pieces(&trace.arrows, &mut out, |events, first, arrows| {
+        arrows
+            .iter()
+            .zip(first as u64 + 1..)
+            .try_for_each(|(arrow, id)| {
+                events.arrow(
+                    arrow,
+                    id,
+                    [arrow.from, arrow.to].map(|end| lane_of(end.slice.0)),
+                )
+            })
+    })?;
+
+    let mut events = Events::new(out, separator);
     for counter in &trace.counters {
         events.counter(counter)?;
     }
-
     let mut json = events.json;
     json.raw("]");
     for (index, (key, value)) in trace.metadata.iter().enumerate() {
@@ -63,12 +78,48 @@ pub(super) fn write<K>(
     json.finish()
 }
 
+/// Has threads `spell` the items, a piece at a time, and writes the pieces in order. `spell` is also
+/// given the index of its piece's first item. An event must have been written before.
+fn in_pieces<T: Sync>(
+    items: &[T],
+    out: &mut impl Write,
+    spell: impl Fn(&mut Events<&mut Vec<u8>>, usize, &[T]) -> io::Result<()> + Sync,
+) -> io::Result<()> {
+    let (pieces, spell) = (items.chunks(PIECE).enumerate(), &spell);
+    let threads = thread::available_parallelism().map_or(1, usize::from);
+    let threads = threads.min(MOST_THREADS).min(pieces.len());
+    thread::scope(|scope| {
+        let start = |first| {
+            let (sender, receiver) = mpsc::sync_channel(2);
+            let mut own = pieces.clone().skip(first).step_by(threads);
+            scope.spawn(move || {
+                own.try_for_each(|(number, piece)| {
+                    let mut text = Vec::with_capacity(PIECE * 512);
+                    let mut events = Events::new(&mut text, ",\n");
+                    let spelled = spell(&mut events, number * PIECE, piece);
+                    let spelled = spelled.and_then(|()| events.json.paste(""));
+                    sender.send(spelled.map(|()| text)).ok()
+                })
+            });
+            receiver
+        };
+        let receivers = Vec::from_iter((0..threads).map(start));
+        let mut texts = receivers.iter().cycle().map_while(|it| it.recv().ok());
+        texts.try_for_each(|text| out.write_all(&text?))
+    })
+}
+
 struct Events<W> {
     json: Emitter<W>,
     separator: &'static str,
 }
 
 impl<W: Write> Events<W> {
+    fn new(out: W, separator: &'static str) -> Self {
+        let json = Emitter::new(out);
+        Self { json, separator }
+    }
+
     /// Begins an event, and leaves its object open.
     fn open(&mut self, phase: &str, name: &str, pid: u32) -> io::Result<&mut Emitter<W>> {
         self.json.end_row()?;

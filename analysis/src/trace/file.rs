@@ -73,7 +73,7 @@ impl TraceCounts {
     }
 }
 
-impl<K> Trace<K> {
+impl<K: Sync> Trace<K> {
     /// Writes the part in `window` to `path`: as Perfetto's protobuf if the name ends in
     /// `.pftrace`, else as Chrome's JSON, and gzipped if `.gz` follows.
     ///
@@ -82,7 +82,7 @@ impl<K> Trace<K> {
         mut self,
         path: &Path,
         window: Window,
-        describe: impl Fn(&K, &mut Label),
+        describe: impl Fn(&K, &mut Label) + Sync,
     ) -> Result<TraceCounts, Error> {
         let shown = window.cut(&mut self)?;
         let layout = layout::arrange(&mut self, shown);

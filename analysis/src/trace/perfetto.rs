@@ -5,6 +5,8 @@
 //! slices rather than two instants.
 
 use std::io::{self, Write};
+use std::sync::mpsc::{self, SyncSender};
+use std::thread;
 
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
@@ -87,23 +89,41 @@ const BATCH_BYTES: usize = 256 << 10;
 /// A table forgets its texts when it has this many. Most are a task's, and soon out of use.
 const REMEMBERED_TEXTS: usize = 1 << 14;
 
-pub(super) fn write<K>(
+/// One thread spells batches while this one deflates and writes them.
+pub(super) fn write<K: Sync>(
     trace: &Trace<K>,
     layout: &Layout,
-    out: impl Write,
+    mut out: impl Write,
     deflate: bool,
+    describe: impl Fn(&K, &mut Label) + Sync,
+) -> io::Result<()> {
+    thread::scope(|scope| {
+        let (sender, batches) = mpsc::sync_channel(4);
+        // It fails only when this thread has, and has stopped listening.
+        scope.spawn(|| spell(trace, layout, sender, &describe));
+        // Viewers tell the format by the first bytes, so those are never deflated.
+        for (number, batch) in batches.into_iter().enumerate() {
+            let batch = if deflate && number > 0 {
+                deflated(&batch)?
+            } else {
+                batch
+            };
+            out.write_all(&batch.0)?;
+        }
+        Ok(())
+    })
+}
+
+fn spell<K>(
+    trace: &Trace<K>,
+    layout: &Layout,
+    out: SyncSender<Message>,
     describe: impl Fn(&K, &mut Label),
 ) -> io::Result<()> {
-    let mut packets = Packets {
-        out,
-        deflate,
-        batch: Message::default(),
-    };
+    let batch = Message::default();
+    let mut packets = Packets { out, batch };
     packets.add(|packet| _ = packet.int(packet::SEQUENCE_FLAGS, packet::STATE_CLEARED))?;
-    // Viewers tell the format by the first bytes.
-    packets
-        .out
-        .write_all(&std::mem::take(&mut packets.batch).0)?;
+    packets.flush()?;
     packets.facts(trace)?;
     packets.tracks(trace, layout)?;
     packets.slices(trace, layout, describe)?;
@@ -111,6 +131,17 @@ pub(super) fn write<K>(
         packets.counter(counter, uuid)?;
     }
     packets.flush()
+}
+
+/// One packet that holds all those of `batch`.
+fn deflated(batch: &Message) -> io::Result<Message> {
+    let mut encoder = ZlibEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(&batch.0)?;
+    let (bytes, mut whole) = (encoder.finish()?, Message::default());
+    whole.nested(packet::IN_TRACE, |it| {
+        _ = it.bytes(packet::COMPRESSED_PACKETS, bytes)
+    });
+    Ok(whole)
 }
 
 fn lane_uuid(lane: usize) -> u64 {
@@ -121,13 +152,12 @@ fn process_uuid(pid: u32) -> u64 {
     1 << 32 | u64::from(pid)
 }
 
-struct Packets<W> {
-    out: W,
-    deflate: bool,
+struct Packets {
+    out: SyncSender<Message>,
     batch: Message,
 }
 
-impl<W: Write> Packets<W> {
+impl Packets {
     fn facts<K>(&mut self, trace: &Trace<K>) -> io::Result<()> {
         let text = |value: &serde_json::Value| value.as_str().map_or(value.to_string(), Into::into);
         let metadata = Vec::from_iter(trace.metadata.iter().map(|(key, it)| (*key, text(it))));
@@ -244,18 +274,12 @@ impl<W: Write> Packets<W> {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        if self.deflate && !self.batch.0.is_empty() {
-            let mut deflated = ZlibEncoder::new(Vec::new(), Compression::fast());
-            deflated.write_all(&self.batch.0)?;
-            let deflated = deflated.finish()?;
-            self.batch.0.clear();
-            let fill =
-                |packet: &mut Message| _ = packet.bytes(packet::COMPRESSED_PACKETS, deflated);
-            self.batch.nested(packet::IN_TRACE, fill);
+        if self.batch.0.is_empty() {
+            return Ok(());
         }
-        self.out.write_all(&self.batch.0)?;
-        self.batch.0.clear();
-        Ok(())
+        let next = Message(Vec::with_capacity(2 * BATCH_BYTES));
+        let sent = self.out.send(std::mem::replace(&mut self.batch, next));
+        sent.map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 }
 

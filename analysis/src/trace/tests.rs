@@ -184,3 +184,22 @@ fn crowded_slices_never_share_an_instant_and_keep_their_arrows() {
         assert_eq!(bound.collect::<Vec<_>>(), links, "seed {seed}");
     }
 }
+
+#[test]
+fn a_trace_that_threads_spell_in_pieces_arrives_whole_and_in_order() {
+    let (mut trace, [track]) = trace_with_tracks();
+    let add = |key| trace.slice(track, [key, key + 1].map(Nanos), key as usize);
+    let slices = Vec::from_iter((0..4100).map(add));
+    for [from, to] in slices.array_windows() {
+        trace.arrow("next", from.at(Nanos(0)), to.at(Nanos(0)));
+    }
+    let (events, _) = written(trace);
+    let of_phase = |phase| events.iter().filter(move |event| event["ph"] == phase);
+    let names = of_phase("X").map(|slice| slice["name"].as_str().unwrap().to_owned());
+    assert!(names.eq((0..4100).map(|key| key.to_string())));
+    assert!(
+        of_phase("f")
+            .map(|end| end["id"].as_u64().unwrap())
+            .eq(1..4100)
+    );
+}
