@@ -81,28 +81,34 @@ pub struct ClockBounds {
 #[serde(try_from = "AlignmentRecord")]
 pub(super) struct StoredAlignment(pub(super) Option<ClockBounds>);
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct AlignmentRecord {
-    status: String,
-    device_anchor_cycles: u64,
-    host_anchor_min_ns: u64,
-    host_anchor_max_ns: u64,
+#[derive(Deserialize)]
+#[serde(tag = "status", rename_all = "lowercase")]
+enum AlignmentRecord {
+    Bounded {
+        device_anchor_cycles: NonZeroU64,
+        host_anchor_min_ns: u64,
+        host_anchor_max_ns: u64,
+    },
+    Unavailable,
 }
 
 impl TryFrom<AlignmentRecord> for StoredAlignment {
     type Error = &'static str;
 
     fn try_from(record: AlignmentRecord) -> Result<Self, Self::Error> {
-        if record.status != "bounded" {
+        let AlignmentRecord::Bounded {
+            device_anchor_cycles: cycles,
+            host_anchor_min_ns: earliest,
+            host_anchor_max_ns: latest,
+        } = record
+        else {
             return Ok(Self(None));
-        }
-        let (earliest, latest) = (record.host_anchor_min_ns, record.host_anchor_max_ns);
-        if record.device_anchor_cycles == 0 || earliest == 0 || latest < earliest {
-            return Err("the bounds in clock_alignment are missing or out of order");
+        };
+        if latest < earliest {
+            return Err("the bounds in clock_alignment are out of order");
         }
         Ok(Self(Some(ClockBounds {
-            cycles: Cycles(record.device_anchor_cycles),
+            cycles: Cycles(cycles.get()),
             earliest: Nanos(earliest),
             latest: Nanos(latest),
         })))

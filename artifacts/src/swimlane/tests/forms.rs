@@ -52,6 +52,19 @@ fn an_epoch_file_has_its_own_ids_lifecycle_and_clock_bounds() {
 }
 
 #[test]
+fn clock_bounds_are_sound_absent_or_refused() {
+    let read = |old, new| read_bytes(EPOCH.replace(old, new).as_bytes(), Swimlane::read);
+    assert_eq!(read("bounded", "unavailable").unwrap().0.clock_bounds, None);
+    for (old, new, expected) in [
+        ("bounded", "Bounded", "`Bounded`"),
+        ("2030000", "1", "out of order"),
+    ] {
+        let error = read(old, new).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
 fn runs_that_share_a_file_and_their_ids_are_kept_apart() {
     let mut file: Value = serde_json::from_str(EPOCH).unwrap();
     let mut add = |pointer, item| {
