@@ -19,6 +19,7 @@ fn submit(deps: &mut Deps, task: u32, args: &[(ArgKind, ViewId)]) {
         index,
         kind,
         view: Some(view),
+        creator: TaskId::NONE,
     };
     deps.push_task(task, (0..).zip(args).map(arg));
 }

@@ -61,6 +61,9 @@ pub struct Arg {
     pub kind: ArgKind,
     /// What it touches; `None` for an [`ArgKind::Output`].
     pub view: Option<ViewId>,
+    /// The task that allocated it. This is stated only in a manual scope, where no edge says so,
+    /// and is otherwise `TaskId::NONE`.
+    pub creator: TaskId,
 }
 
 /// How a task uses a tensor.
@@ -163,6 +166,12 @@ impl Deps {
     /// Appends an edge.
     pub fn push_edge(&mut self, edge: Edge) {
         self.edges.push(edge);
+    }
+
+    /// Whether we wrote it: only we count lost records. If so, it names the creator of every tensor
+    /// that has one, and a task without kernels is a dummy.
+    pub fn is_ours(&self) -> bool {
+        self.lost_records.is_some()
     }
 
     /// The tasks, in submission order.

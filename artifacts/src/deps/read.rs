@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny};
-use simpler_abi::{DataType, DeviceAddr};
+use simpler_abi::{DataType, DeviceAddr, TaskId};
 
 use super::views::Dims;
 use super::window::Window;
@@ -81,6 +81,7 @@ impl Deps {
             self.args.push(Arg {
                 index: arg.idx,
                 kind: arg.kind,
+                creator: arg.creator.map_or(TaskId::NONE, Into::into),
                 view,
             });
         }
@@ -188,6 +189,7 @@ struct ArgRecord {
     shape: Option<Dims>,
     start_offset: Option<Wide>,
     strides: Option<Dims>,
+    creator: Option<Wide>,
 }
 
 #[derive(Deserialize)]

@@ -37,13 +37,23 @@ fn add_task(deps: &mut Deps, id: u64, buffer: Buffer, shape: &[u32], start_offse
         kernels: [None, Some(4), None],
         block_num: 1,
     };
+    let creator = if task.manual_scope {
+        TaskId::new(1, 7)
+    } else {
+        TaskId::NONE
+    };
     let args = [
-        (0, ArgKind::Output, None),
-        (1, ArgKind::Input, Some(consumer)),
+        (0, ArgKind::Output, None, TaskId::NONE),
+        (1, ArgKind::Input, Some(consumer), creator),
     ];
     deps.push_task(
         task,
-        args.map(|(index, kind, view)| Arg { index, kind, view }),
+        args.map(|(index, kind, view, creator)| Arg {
+            index,
+            kind,
+            view,
+            creator,
+        }),
     );
     let written_before = EdgeSource::TensorMap {
         arg,

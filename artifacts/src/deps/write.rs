@@ -3,7 +3,7 @@
 use std::io::{self, Seek, Write};
 use std::path::Path;
 
-use simpler_abi::DataType;
+use simpler_abi::{DataType, TaskId};
 
 use super::{Arg, Buffer, Deps, Edge, EdgeSource, SCHEMA_VERSION, Task, View};
 use crate::atomic::{self, WriteError};
@@ -108,6 +108,9 @@ impl Deps {
             json.raw(",\"type\":\"").raw(arg.kind.name()).raw("\"");
             if let Some(view) = arg.view {
                 emit_view(json, "", self.view(view));
+            }
+            if arg.creator != TaskId::NONE {
+                json.raw(",\"creator\":").quoted_int(arg.creator.to_bits());
             }
             json.raw("}");
         }

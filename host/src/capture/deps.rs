@@ -118,6 +118,7 @@ impl Replay<'_> {
                     index,
                     kind: ArgKind::Output,
                     view: None,
+                    creator: TaskId::NONE,
                 });
             }
             Access::Input => ArgKind::Input,
@@ -181,6 +182,11 @@ impl Replay<'_> {
             index,
             kind,
             view: Some(consumer),
+            creator: if is_manual {
+                TaskId::from_bits(tensor.creator)
+            } else {
+                TaskId::NONE
+            },
         })
     }
 }
