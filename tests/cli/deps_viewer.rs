@@ -83,7 +83,7 @@ fn json_has_every_pair_with_its_verdict() {
 
 #[test]
 fn names_stay_text_in_every_format() {
-    let names = json!({"0": "</script><b>\"&\\N\u{1b}\n"});
+    let names = json!({"0": "</script><b>\"&\\N\u{1b}\n\u{ffff}"});
     let folder = Folder::with(&[("deps.json", &deps(&EDGES)), ("name_map.json", &names)]);
     for (format, extension, name) in [
         ("text", "txt", r#"name=</script><b>"&\N\u{1b}\n"#),
@@ -98,6 +98,7 @@ fn names_stay_text_in_every_format() {
         let file = read(&folder, &format!("deps_viewer.{extension}"));
         assert!(file.contains(name) && !file.contains('\u{1b}'), "{file}");
         assert_eq!(file.contains("<b>"), format == "text");
+        assert_eq!(file.contains('\u{ffff}'), format != "dot");
     }
 }
 

@@ -106,9 +106,11 @@ impl Dot<'_> {
     }
 }
 
-/// Text for an HTML-like label. Graphviz expands `\N` and the like even there.
+/// Text for an HTML-like label. Graphviz expands `\N` and the like even there, and its XML parser
+/// refuses two characters.
 fn text(value: impl Display) -> String {
-    Markup(value).to_string().replace('\\', "\\\\")
+    let text = Markup(value).to_string().replace('\\', "\\\\");
+    text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
 fn caption(graph: &Graph<'_>, node: usize) -> impl Display {
