@@ -1,11 +1,12 @@
 //! The exact bytes that a strided view touches.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use simpler_artifacts::deps::{Buffer, View};
 
 /// The most runs that a view is expanded to. Beyond it, the view counts as unknown.
-const MOST_RUNS: u64 = 10_000;
+const MOST_RUNS: usize = 10_000;
 
 /// A set of device addresses, as rising ranges with gaps between them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -16,18 +17,30 @@ impl ByteRuns {
     /// leaves `buffer`, or differs from it in type.
     pub(crate) fn of(view: View<'_>, buffer: &Buffer) -> Option<Self> {
         let size = view.dtype.filter(|_| view.dtype == buffer.dtype)?.size() as u64;
+        let fits = Self::hull(view, 0)?.end / size <= buffer.numel && !view.strides.contains(&0);
+        Self::at(view, buffer.addr.0, MOST_RUNS).filter(|_| fits)
+    }
+
+    /// From the first byte of `view` to its last, in a buffer at `base`. It is unknown if the view
+    /// is empty, has an unknown type, or passes the end of memory.
+    pub(crate) fn hull(view: View<'_>, base: u64) -> Option<Range<u64>> {
+        let size = view.dtype.filter(|_| !view.shape.is_empty())?.size() as u64;
+        let mut axes = view.shape.iter().zip(view.strides);
+        let last = axes.try_fold(view.start_offset, |last, (&extent, &stride)| {
+            last.checked_add(u64::from(extent.checked_sub(1)?) * u64::from(stride))
+        })?;
+        let end = base.checked_add(last.checked_add(1)?.checked_mul(size)?)?;
+        Some(base + view.start_offset * size..end)
+    }
+
+    /// The bytes of `view` in a buffer at `base`, if it has a hull and at most `most_runs` runs.
+    pub(crate) fn at(view: View<'_>, base: u64, most_runs: usize) -> Option<Self> {
+        // With the hull in range, no address in it overflows.
+        let size = Self::hull(view, base).and(view.dtype)?.size() as u64;
         let axes = view.shape.iter().zip(view.strides);
         let mut axes: Vec<_> = axes.map(|(&a, &b)| (u64::from(a), u64::from(b))).collect();
-        let last = axes
-            .iter()
-            .try_fold(view.start_offset, |last, &(extent, stride)| {
-                last.checked_add(extent.checked_sub(1).filter(|_| stride != 0)? * stride)
-            })?;
-        if axes.is_empty() || last >= buffer.numel {
-            return None;
-        }
-        // With the buffer's end in range, no address in it overflows.
-        buffer.addr.0.checked_add(buffer.numel.checked_mul(size)?)?;
+        axes.retain(|&(extent, stride)| extent != 1 && stride != 0);
+        axes.sort_by_key(|axis| Reverse(axis.1));
 
         let mut length = 1;
         while let Some((extent, _)) = axes.pop_if(|axis| axis.1 == length) {
@@ -35,13 +48,13 @@ impl ByteRuns {
         }
         let mut starts = vec![view.start_offset];
         for (extent, stride) in axes {
-            if starts.len() as u64 * extent > MOST_RUNS {
+            if starts.len() as u64 * extent > most_runs.min(MOST_RUNS) as u64 {
                 return None;
             }
             let along = |&start: &u64| (0..extent).map(move |step| start + step * stride);
             starts = starts.iter().flat_map(along).collect();
         }
-        let address = |element: u64| buffer.addr.0 + element * size;
+        let address = |element: u64| base + element * size;
         let runs = starts.iter().map(|&it| address(it)..address(it + length));
         Some(Self::merged(runs.collect()))
     }
@@ -70,7 +83,19 @@ impl ByteRuns {
         self.shared(other) == *other
     }
 
-    fn merged(mut runs: Vec<Range<u64>>) -> Self {
+    /// Whether any byte of `range` is among them.
+    pub(crate) fn meets(&self, range: &Range<u64>) -> bool {
+        let next = self
+            .0
+            .get(self.0.partition_point(|run| run.end <= range.start));
+        next.is_some_and(|run| run.start < range.end)
+    }
+
+    pub(crate) fn runs(&self) -> &[Range<u64>] {
+        &self.0
+    }
+
+    pub(crate) fn merged(mut runs: Vec<Range<u64>>) -> Self {
         runs.sort_by_key(|run| run.start);
         runs.dedup_by(|next, kept| {
             let touches = next.start <= kept.end;

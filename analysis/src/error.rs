@@ -86,6 +86,14 @@ pub enum Error {
         .0[0].display(), .0[1].display()
     )]
     NothingInCommon([PathBuf; 2]),
+    /// A graph in which hazards cannot be told.
+    #[error("{} cannot be judged: {cause}", path.display())]
+    CannotJudge {
+        /// The graph.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
     /// The output would replace an input.
     #[error("{} is one of the inputs; choose another output", .0.display())]
     OutputIsInput(PathBuf),

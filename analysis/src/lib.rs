@@ -21,6 +21,7 @@ pub mod device_log;
 pub mod diff;
 pub mod dump_viewer;
 mod error;
+pub mod hazards;
 mod host_lanes;
 mod locate;
 mod mean;

@@ -134,6 +134,16 @@ pub(crate) fn host_phases(input: &Path) -> Result<PathBuf, Error> {
     named(input, &[file_names::HOST_PHASES], flag)
 }
 
+/// The graph that `input` is or holds; with no input, the newest one at any depth under `outputs/`.
+pub(crate) fn graph(input: Option<&Path>) -> Result<PathBuf, Error> {
+    let (file, flag) = (file_names::DEPS, "--enable-dep-gen");
+    if let Some(input) = input {
+        return named(input, &[file], flag);
+    }
+    let folder = Path::new(OUTPUTS).join("*");
+    latest(under(Path::new(OUTPUTS), deps)).ok_or(Error::NotCaptured { folder, file, flag })
+}
+
 /// The counters that `input` is or holds.
 pub(crate) fn pmu(input: &Path) -> Result<PathBuf, Error> {
     named(input, &[file_names::PMU], "--enable-pmu")
@@ -168,14 +178,19 @@ pub(crate) fn newest_dump() -> Result<PathBuf, Error> {
     })
 }
 
-/// Every swimlane under `folder`, at any depth, in order. A link to a folder counts if that is a
-/// capture, but is not searched, as it may lead in a circle.
+/// Every swimlane under `folder`, at any depth, in order.
 pub(crate) fn swimlanes_under(folder: &Path) -> Vec<PathBuf> {
-    let mut found = Vec::from_iter(swimlane_in(folder));
+    under(folder, swimlane_in)
+}
+
+/// What `find` finds in `folder` and below, in order. A link to a folder counts if that is a
+/// capture, but is not searched, as it may lead in a circle.
+fn under(folder: &Path, find: fn(&Path) -> Option<PathBuf>) -> Vec<PathBuf> {
+    let mut found = Vec::from_iter(find(folder));
     for inner in entries(folder).filter(|path| path.is_dir()) {
         match inner.is_symlink() {
-            true => found.extend(swimlane_in(&inner)),
-            false => found.extend(swimlanes_under(&inner)),
+            true => found.extend(find(&inner)),
+            false => found.extend(under(&inner, find)),
         }
     }
     found.sort();
@@ -225,8 +240,11 @@ pub(crate) fn swimlane_in(folder: &Path) -> Option<PathBuf> {
 
 /// The newest file that `find` finds in a folder under `outputs/`.
 fn newest(find: impl Fn(&Path) -> Option<PathBuf>) -> Option<PathBuf> {
-    let found = entries(Path::new(OUTPUTS)).filter_map(|folder| find(&folder));
-    found.max_by_key(|file| {
+    latest(entries(Path::new(OUTPUTS)).filter_map(|folder| find(&folder)))
+}
+
+fn latest(files: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
+    files.into_iter().max_by_key(|file| {
         let modified = fs::metadata(file).and_then(|found| found.modified());
         (modified.ok(), file.clone())
     })

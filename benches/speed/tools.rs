@@ -21,7 +21,7 @@ const CAPTURE: &str = "capture";
 /// A command, its input, and the name of the file that it is told to write with `-o`.
 type Tool = (&'static str, &'static str, Option<&'static str>);
 
-const TOOLS: [Tool; 7] = [
+const TOOLS: [Tool; 9] = [
     ("strace-timing", LOG, None),
     ("swimlane-converter", CAPTURE, Some("trace.json")),
     ("swimlane-converter", CAPTURE, Some("trace.pftrace")),
@@ -33,6 +33,8 @@ const TOOLS: [Tool; 7] = [
         CAPTURE,
         Some("graph.txt"),
     ),
+    ("deps-viewer --format html", CAPTURE, Some("graph.html")),
+    ("hazards", CAPTURE, None),
 ];
 
 pub(crate) fn against_bare_reads(_: &Worker) -> Result<()> {
@@ -83,7 +85,7 @@ pub(crate) fn against_bare_reads(_: &Worker) -> Result<()> {
 fn run((words, input, output): Tool, folder: &Path, scratch: &Path) -> Result<(Duration, u64)> {
     // A child of this process would inherit its peak, so a small one stands between.
     let (mut command, peak) = (Command::new("time"), scratch.join("peak"));
-    command.args(["-f", "%M", "-o"]).arg(&peak);
+    command.args(["-q", "-f", "%M", "-o"]).arg(&peak);
     command.arg(env!("CARGO_BIN_EXE_simpler"));
     command.args(words.split(' ')).arg(folder.join(input));
     if let Some(name) = output {
@@ -93,7 +95,11 @@ fn run((words, input, output): Tool, folder: &Path, scratch: &Path) -> Result<(D
         let ran = command.stdout(Stdio::null()).output();
         let ran = ran.context("cannot start GNU time")?;
         let said = String::from_utf8_lossy(&ran.stderr);
-        ensure!(ran.status.success(), "{words}: {said}");
+        // The large capture repeats one run on the same tensors, so it does have hazards.
+        ensure!(
+            ran.status.success() || said.ends_with(" hazards\n"),
+            "{words}: {said}"
+        );
         Ok(())
     })?;
     Ok((elapsed, fs::read_to_string(peak)?.trim().parse()?))

@@ -7,6 +7,7 @@ mod device_log;
 mod diff;
 mod doctor;
 mod dump_viewer;
+mod hazards;
 mod list;
 pub(crate) mod logger;
 mod new;
@@ -64,6 +65,8 @@ enum Command {
     DepsViewer(deps_viewer::Args),
     /// Say what got slower between two captures or logs, beyond their noise
     Diff(diff::Args),
+    /// Find tasks that touch the same bytes, one of them writing, with nothing to order them
+    Hazards(hazards::Args),
     /// Add up a capture's performance counters by kernel, and name the pipe that limits each
     Pmu(pmu::Args),
     /// Chart how full the rings were at each scope, and say how small they could be
@@ -104,6 +107,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
         Some(Command::SchedOverheadAnalysis(args)) => sched_overhead::run(&args),
         Some(Command::DepsViewer(args)) => deps_viewer::run(&args),
         Some(Command::Diff(args)) => diff::run(&args),
+        Some(Command::Hazards(args)) => hazards::run(&args),
         Some(Command::Pmu(args)) => pmu::run(&args),
         Some(Command::ScopeStatsPlot(args)) => scope_stats_plot::run(&args),
         Some(Command::DumpViewer(args)) => dump_viewer::run(&args),

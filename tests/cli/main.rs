@@ -8,6 +8,7 @@ mod device_log;
 mod diff;
 mod dump_viewer;
 mod environment;
+mod hazards;
 mod nodes;
 mod paths;
 mod pmu;

@@ -8,6 +8,8 @@ mod collectors;
 mod diagnostics;
 mod faults;
 mod forms;
+#[cfg(feature = "dfx")]
+mod hazards;
 mod host_graph;
 mod kernel_abi;
 mod libraries;

@@ -15,15 +15,15 @@ use crate::task_graph::Groups;
 
 /// Tasks are numbered from 0 by rising id, as *nodes*; joined pairs likewise, as *links*.
 pub(crate) struct Graph<'a> {
-    pub(super) path: PathBuf,
-    pub(super) deps: &'a Deps,
+    pub(crate) path: PathBuf,
+    pub(crate) deps: &'a Deps,
     pub(super) names: &'a NameMap,
     pub(super) nodes: Vec<Node>,
     /// Producer and consumer.
-    pub(super) links: Vec<(usize, usize)>,
-    pub(super) producers: Groups,
-    pub(super) consumers: Groups,
-    pub(super) order: Order,
+    pub(crate) links: Vec<(usize, usize)>,
+    pub(crate) producers: Groups,
+    pub(crate) consumers: Groups,
+    pub(crate) order: Order,
     /// For each link, its rows among the file's edges.
     rows: Groups,
     /// Each `tensor_id`'s place in the file, and its buffer.
@@ -41,7 +41,7 @@ pub(super) struct Node {
 
 /// What a task is, and for one with kernels where they run.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Class {
+pub(crate) enum Class {
     Aic,
     Aiv,
     Mix,
@@ -54,7 +54,7 @@ impl Class {
         ["aic", "aiv", "mix", "dummy", "alloc"][self as usize]
     }
 
-    pub(super) fn has_kernel(self) -> bool {
+    pub(crate) fn has_kernel(self) -> bool {
         !matches!(self, Self::Dummy | Self::Alloc)
     }
 
@@ -75,7 +75,20 @@ impl<'a> Graph<'a> {
         names: &'a NameMap,
         swimlane: Option<&Swimlane>,
     ) -> Self {
-        let nodes = nodes(deps, swimlane);
+        Self::of(nodes(deps, swimlane, false), path, deps, names)
+    }
+
+    /// The same, but a dummy that has no edge is a node too.
+    pub(crate) fn with_every_task(
+        path: &Path,
+        deps: &'a Deps,
+        names: &'a NameMap,
+        swimlane: Option<&Swimlane>,
+    ) -> Self {
+        Self::of(nodes(deps, swimlane, true), path, deps, names)
+    }
+
+    fn of(nodes: Vec<Node>, path: &Path, deps: &'a Deps, names: &'a NameMap) -> Self {
         let numbers: FxHashMap<_, _> = nodes.iter().map(|node| node.id).zip(0..).collect();
         let pairs = deps
             .edges()
@@ -106,15 +119,59 @@ impl<'a> Graph<'a> {
         }
     }
 
-    pub(super) fn all(&self) -> Range<usize> {
+    pub(crate) fn all(&self) -> Range<usize> {
         0..self.nodes.len()
+    }
+
+    pub(crate) fn id(&self, node: usize) -> TaskId {
+        self.nodes[node].id
+    }
+
+    pub(crate) fn node(&self, id: TaskId) -> Option<usize> {
+        self.nodes.binary_search_by_key(&id, |node| node.id).ok()
+    }
+
+    /// The task's place among the file's tasks, which are in the order of submission.
+    pub(crate) fn entry(&self, node: usize) -> Option<usize> {
+        self.nodes[node].entry
+    }
+
+    /// Whether it is an allocation, or has fresh outputs.
+    pub(crate) fn allocates(&self, node: usize) -> bool {
+        self.entry(node).is_none()
+            || self
+                .args(node)
+                .iter()
+                .any(|arg| arg.kind == ArgKind::Output)
+    }
+
+    /// The tasks that the swimlane timed and the file does not list.
+    pub(crate) fn unlisted(&self) -> impl Iterator<Item = usize> {
+        self.all()
+            .filter(|&node| self.class(node).has_kernel() && self.entry(node).is_none())
+    }
+
+    /// One cycle, such as `1 -> 2 -> 1`.
+    pub(crate) fn cycle(&self) -> Option<String> {
+        const SHOWN: usize = 16;
+        let cycle = self.order.cycle.as_ref()?;
+        let shown = cycle
+            .iter()
+            .take(SHOWN)
+            .map(|&it| format!("{} -> ", self.label(it)));
+        let rest = (cycle.len() > SHOWN).then(|| format!("{} more -> ", cycle.len() - SHOWN));
+        Some(format!(
+            "{}{}",
+            String::from_iter(shown.chain(rest)),
+            self.label(cycle[0])
+        ))
     }
 
     pub(super) fn task(&self, node: usize) -> Option<&'a Task> {
         Some(&self.deps.tasks()[self.nodes[node].entry?])
     }
 
-    pub(super) fn args(&self, node: usize) -> &'a [Arg] {
+    pub(crate) fn args(&self, node: usize) -> &'a [Arg] {
         self.nodes[node]
             .entry
             .map_or(&[], |entry| self.deps.args(entry))
@@ -129,7 +186,7 @@ impl<'a> Graph<'a> {
         Some(self.args(node)[self.arg_place(node, index)?].kind)
     }
 
-    pub(super) fn buffer(&self, tensor_id: u64) -> Option<(usize, &'a Buffer)> {
+    pub(crate) fn buffer(&self, tensor_id: u64) -> Option<(usize, &'a Buffer)> {
         self.buffers.get(&tensor_id).copied()
     }
 
@@ -142,7 +199,7 @@ impl<'a> Graph<'a> {
     }
 
     /// The same for two nodes, which need not be joined.
-    pub(super) fn sources_between(
+    pub(crate) fn sources_between(
         &self,
         from: usize,
         to: usize,
@@ -151,7 +208,7 @@ impl<'a> Graph<'a> {
         link.into_iter().flat_map(|link| self.sources(link))
     }
 
-    pub(super) fn class(&self, node: usize) -> Class {
+    pub(crate) fn class(&self, node: usize) -> Class {
         let task = self.task(node);
         let listed = task.map(|it| it.kernels.map(|kernel| kernel.is_some()));
         match listed.map_or(self.nodes[node].ran_on, |[aic, a, b]| [aic, a || b]) {
@@ -168,7 +225,7 @@ impl<'a> Graph<'a> {
     }
 
     /// The task's local id or, if any task is outside ring 0, `(ring, local)`.
-    pub(super) fn label(&self, node: usize) -> impl Display + use<> {
+    pub(crate) fn label(&self, node: usize) -> impl Display + use<> {
         let ((ring, local), has_rings) = (halves(self.nodes[node].id), self.has_rings);
         fmt::from_fn(move |f| match has_rings {
             true => write!(f, "({ring}, {local})"),
@@ -199,7 +256,7 @@ pub(super) fn halves(id: TaskId) -> (u32, u32) {
     ((id.to_bits() >> 32) as u32, id.local())
 }
 
-fn nodes(deps: &Deps, swimlane: Option<&Swimlane>) -> Vec<Node> {
+fn nodes(deps: &Deps, swimlane: Option<&Swimlane>, every_task: bool) -> Vec<Node> {
     let mut found: FxHashMap<TaskId, (Option<usize>, [bool; 2])> = FxHashMap::default();
     for id in deps.edges().iter().flat_map(|edge| [edge.pred, edge.succ]) {
         found.entry(id).or_default();
@@ -211,7 +268,7 @@ fn nodes(deps: &Deps, swimlane: Option<&Swimlane>) -> Vec<Node> {
         }
     }
     for (entry, task) in deps.tasks().iter().enumerate() {
-        if task.kernels != [None; 3] || found.contains_key(&task.id) {
+        if every_task || task.kernels != [None; 3] || found.contains_key(&task.id) {
             found.entry(task.id).or_default().0 = Some(entry);
         }
     }

@@ -1,22 +1,21 @@
 //! Loads a graph, with the names and the swimlane beside it.
 
 use std::path::{Path, PathBuf};
-use std::{fs, panic, thread};
+use std::{panic, thread};
 
 use simpler_artifacts::deps::Deps;
 use simpler_artifacts::file_names;
 use simpler_artifacts::name_map::NameMap;
 use simpler_artifacts::swimlane::Swimlane;
 
-use super::Graph;
 use crate::{Error, account, locate, names};
 
 /// Unlike a [`Capture`](crate::Capture), it needs the graph and can do without the swimlane.
 pub(crate) struct Input {
-    path: PathBuf,
-    deps: Deps,
-    names: NameMap,
-    pub(super) swimlane: Option<Swimlane>,
+    pub(crate) path: PathBuf,
+    pub(crate) deps: Deps,
+    pub(crate) names: NameMap,
+    pub(crate) swimlane: Option<Swimlane>,
     /// Every file that was named or found.
     pub(super) files: Vec<PathBuf>,
     pub(crate) warnings: Vec<String>,
@@ -24,7 +23,7 @@ pub(crate) struct Input {
 
 impl Input {
     pub(crate) fn load(input: Option<&Path>, names: Option<&Path>) -> Result<Self, Error> {
-        let path = find(input)?;
+        let path = locate::graph(input)?;
         let folder = locate::folder_of(&path);
         let swimlane_path = locate::swimlane_in(folder);
         let (deps, swimlane) = thread::scope(|scope| {
@@ -60,31 +59,4 @@ impl Input {
             warnings,
         })
     }
-
-    pub(crate) fn graph(&self) -> Graph<'_> {
-        Graph::new(&self.path, &self.deps, &self.names, self.swimlane.as_ref())
-    }
-}
-
-/// The graph that `input` is or holds; with no input, the newest one at any depth under `outputs/`.
-fn find(input: Option<&Path>) -> Result<PathBuf, Error> {
-    let (folder, found) = match input {
-        Some(file) if !file.is_dir() => return Ok(file.to_owned()),
-        Some(folder) => (folder, locate::deps(folder)),
-        None => (Path::new("outputs/*"), newest(Path::new("outputs"))),
-    };
-    found.ok_or_else(|| Error::NotCaptured {
-        folder: folder.to_owned(),
-        file: file_names::DEPS,
-        flag: "--enable-dep-gen",
-    })
-}
-
-fn newest(folder: &Path) -> Option<PathBuf> {
-    let inner = fs::read_dir(folder).ok()?.flatten();
-    let inner = inner.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    let found = inner
-        .filter_map(|entry| newest(&entry.path()))
-        .chain(locate::deps(folder));
-    found.max_by_key(|file| fs::metadata(file).and_then(|it| it.modified()).ok())
 }

@@ -39,7 +39,7 @@ impl Graph<'_> {
     }
 
     /// Its kernels' names, or else its kind.
-    pub(super) fn title(&self, node: usize) -> String {
+    pub(crate) fn title(&self, node: usize) -> String {
         (self.kernel_names(node)).unwrap_or_else(|| self.class(node).kind().to_owned())
     }
 
@@ -106,7 +106,8 @@ impl Graph<'_> {
         })
     }
 
-    fn only_fresh_output(&self, node: usize) -> Option<usize> {
+    /// The place of its fresh output, if it has just one.
+    pub(crate) fn only_fresh_output(&self, node: usize) -> Option<usize> {
         let args = self.args(node);
         let mut fresh = (0..args.len()).filter(|&place| args[place].view.is_none());
         fresh.next().filter(|_| fresh.next().is_none())

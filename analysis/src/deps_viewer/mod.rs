@@ -22,6 +22,7 @@ pub(crate) use graph::Graph;
 pub(crate) use input::Input;
 pub use reduce::EdgeMode;
 pub(crate) use reduce::Selection;
+pub(crate) use report::Id;
 pub use report::Report;
 pub(crate) use view::{ASSETS, View};
 
@@ -81,7 +82,12 @@ impl Default for Drawing<'_> {
 /// Reads a graph and writes it in the format asked for.
 pub fn render(options: Options<'_>) -> Result<Report, Error> {
     let input = Input::load(options.input, options.names)?;
-    let graph = input.graph();
+    let graph = Graph::new(
+        &input.path,
+        &input.deps,
+        &input.names,
+        input.swimlane.as_ref(),
+    );
     let selection = Selection::new(&graph, options.edge_mode);
     let default = || {
         graph
@@ -109,36 +115,23 @@ pub fn render(options: Options<'_>) -> Result<Report, Error> {
 
 /// What is wrong with a graph that could be read.
 pub(crate) fn faults(graph: &Graph<'_>) -> Vec<String> {
-    const SHOWN: usize = 16;
     let (path, mut faults) = (graph.path.display(), Vec::new());
     if graph.nodes.is_empty() {
         faults.push(format!(
             "{path}: the graph has no tasks; a run with --enable-dep-gen records those that it submits"
         ));
     }
-    let is_unlisted = |&node: &usize| graph.class(node).has_kernel() && graph.task(node).is_none();
-    if let Some(first) = graph.all().find(is_unlisted) {
+    if let Some(first) = graph.unlisted().next() {
         faults.push(format!(
             "{path} lacks {} that the swimlane timed, such as {}: they ran inside a replayed graph, \
              or the files are from different runs",
-            counted(graph.all().filter(is_unlisted).count(), "task"),
+            counted(graph.unlisted().count(), "task"),
             graph.label(first)
         ));
     }
-    if let Some(cycle) = &graph.order.cycle {
-        let mut steps = Vec::from_iter(
-            cycle
-                .iter()
-                .take(SHOWN)
-                .map(|&it| graph.label(it).to_string()),
-        );
-        steps.extend((cycle.len() > SHOWN).then(|| format!("{} more", cycle.len() - SHOWN)));
-        faults.push(format!(
-            "{path}: the graph has a cycle, {} -> {}; so it cannot be reduced, and every edge is shown",
-            steps.join(" -> "),
-            steps[0]
-        ));
-    }
+    faults.extend(graph.cycle().map(|cycle| {
+        format!("{path}: the graph has a cycle, {cycle}; so it cannot be reduced, and every edge is shown")
+    }));
     faults
 }
 

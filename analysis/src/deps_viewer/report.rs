@@ -65,8 +65,8 @@ pub(super) struct Edge {
 }
 
 /// An id as `deps.json` spells it: a string, which no reader rounds.
-#[derive(Debug)]
-struct Id(TaskId);
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Id(pub(crate) TaskId);
 
 impl Serialize for Id {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
