@@ -11,6 +11,7 @@ use super::Usage;
 use super::window::WindowArgs;
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example: simpler critical-path out --stdout")]
 pub(crate) struct Args {
     /// A swimlane, or a folder with captures at any depth [default: the newest under outputs/]
     input: Option<PathBuf>,

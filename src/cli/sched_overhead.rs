@@ -6,6 +6,7 @@ use simpler_analysis::sched_overhead::analyse;
 use simpler_analysis::{Capture, Sources};
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example: simpler sched-overhead-analysis out")]
 pub(crate) struct Args {
     /// A chip_swimlane_records.json, or its folder [default: the newest under outputs/]
     input: Option<PathBuf>,

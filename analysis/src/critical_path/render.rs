@@ -154,7 +154,8 @@ impl Report {
     fn write_static_steps(&self, f: &mut Formatter<'_>) -> fmt::Result {
         f.write_str(
             "\n## Static path\n\n\
-             No number of cores and no scheduler can make the run shorter than this chain.\n\n\
+             The run cannot be shorter than this chain. More cores shorten it only where a task's \
+             blocks ran in turns.\n\n\
              | # | Task | Kernel | Duration (us) |\n\
              | ---: | --- | --- | ---: |\n",
         )?;
