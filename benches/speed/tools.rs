@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::hint::black_box;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -15,91 +15,114 @@ use simpler::Worker;
 
 use crate::{interleave, time};
 
+/// `LOG` and `CAPTURE` stand for the inputs. What follows `-o` is written in a scratch folder.
+const COMMANDS: [&str; 17] = [
+    YARDSTICK,
+    "sched-overhead-analysis CAPTURE",
+    "swimlane-converter CAPTURE -o trace.json",
+    "swimlane-converter CAPTURE -o trace.pftrace",
+    "deps-viewer CAPTURE -o graph.txt",
+    "deps-viewer CAPTURE --edge-mode reduced -o graph.txt",
+    "deps-viewer CAPTURE --edge-mode reduced_dataflow -o graph.txt",
+    "deps-viewer CAPTURE --format html -o graph.html",
+    "what-if CAPTURE --scale 0=0.5",
+    "what-if CAPTURE --cores aic=24,aiv=48 --no-overhead",
+    "what-if CAPTURE",
+    "hazards CAPTURE",
+    "diff CAPTURE CAPTURE",
+    "report CAPTURE",
+    "strace-timing LOG",
+    "strace-timing LOG --rounds-table",
+    "diff LOG LOG",
+];
+/// The other commands that read a capture are compared with this one too.
+const YARDSTICK: &str = "critical-path CAPTURE";
 const LOG: &str = "big.log";
 const CAPTURE: &str = "capture";
-
-/// A command, its input, and the name of the file that it is told to write with `-o`.
-type Tool = (&'static str, &'static str, Option<&'static str>);
-
-const TOOLS: [Tool; 9] = [
-    ("strace-timing", LOG, None),
-    ("swimlane-converter", CAPTURE, Some("trace.json")),
-    ("swimlane-converter", CAPTURE, Some("trace.pftrace")),
-    ("critical-path", CAPTURE, None),
-    ("sched-overhead-analysis", CAPTURE, None),
-    ("deps-viewer", CAPTURE, Some("graph.txt")),
-    (
-        "deps-viewer --edge-mode reduced",
-        CAPTURE,
-        Some("graph.txt"),
-    ),
-    ("deps-viewer --format html", CAPTURE, Some("graph.html")),
-    ("hazards", CAPTURE, None),
-];
 
 pub(crate) fn against_bare_reads(_: &Worker) -> Result<()> {
     let Some(folder) = std::env::var_os("BENCH_CAPTURES") else {
         println!("skipped, as BENCH_CAPTURES names no inputs; see scripts/bench.sh");
         return Ok(());
     };
-    let [large, small] = ["large", "small"].map(|size| Path::new(&folder).join(size));
-    let scratch = tempfile::tempdir()?;
-    for tool @ (command, input, output) in TOOLS {
-        let bare = if input == LOG {
-            count_lines
-        } else {
-            parse_both
-        };
-        let mut peak_kib = 0;
-        let [tenth, whole, bare] = interleave(
-            5,
-            [
-                &mut || Ok(run(tool, &small, scratch.path())?.0),
-                &mut || {
-                    let (elapsed, kib) = run(tool, &large, scratch.path())?;
-                    peak_kib = peak_kib.max(kib);
-                    Ok(elapsed)
-                },
-                &mut || time(|| bare(&large.join(input))),
-            ],
-        )?;
-        print!(
-            "{command}: {} ms, {:.2} times a bare read of {} ms, and {:.1} times a tenth of the \
-             input; peak memory {} MiB",
-            whole.show(1e3),
-            whole.median() / bare.median(),
-            bare.show(1e3),
-            whole.median() / tenth.median(),
-            peak_kib / 1024
-        );
-        if let Some(name) = output {
-            let bytes = fs::metadata(scratch.path().join(name))?.len();
-            print!("; {name} has {:.1} MB", bytes as f64 / 1e6);
+    let (folder, mut yardstick, mut failures) = (fs::canonicalize(folder)?, None, 0);
+    for line in COMMANDS {
+        match measure(
+            line,
+            &folder,
+            yardstick.filter(|_| line.contains("CAPTURE")),
+        ) {
+            Ok(seconds) if line == YARDSTICK => yardstick = Some(seconds),
+            Ok(_) => {}
+            Err(error) => {
+                println!("{line}: failed: {error:#}");
+                failures += 1;
+            }
         }
-        println!();
     }
+    ensure!(failures == 0, "{failures} commands failed");
     Ok(())
 }
 
-/// How long the command took, and the most KiB that it held.
-fn run((words, input, output): Tool, folder: &Path, scratch: &Path) -> Result<(Duration, u64)> {
-    // A child of this process would inherit its peak, so a small one stands between.
-    let (mut command, peak) = (Command::new("time"), scratch.join("peak"));
-    command.args(["-q", "-f", "%M", "-o"]).arg(&peak);
-    command.arg(env!("CARGO_BIN_EXE_simpler"));
-    command.args(words.split(' ')).arg(folder.join(input));
-    if let Some(name) = output {
-        command.arg("-o").arg(scratch.join(name));
+/// Prints a command's figures, and gives its seconds on the large input.
+fn measure(line: &str, folder: &Path, yardstick: Option<f64>) -> Result<f64> {
+    let [large, small] = ["large", "small"].map(|size| folder.join(size));
+    let (scratch, mut peak_kib) = (tempfile::tempdir()?, 0);
+    let [tenth, whole, bare] = interleave(
+        5,
+        [
+            &mut || Ok(run(line, &small, scratch.path())?.0),
+            &mut || {
+                let (elapsed, kib) = run(line, &large, scratch.path())?;
+                peak_kib = peak_kib.max(kib);
+                Ok(elapsed)
+            },
+            &mut || match line.contains("LOG") {
+                true => time(|| count_lines(&large.join(LOG))),
+                false => time(|| parse_both(&large.join(CAPTURE))),
+            },
+        ],
+    )?;
+    print!(
+        "{line}: {} ms, {:.2} times a bare read of {} ms, and {:.1} times a tenth of the input; \
+         peak memory {} MiB",
+        whole.show(1e3),
+        whole.median() / bare.median(),
+        bare.show(1e3),
+        whole.median() / tenth.median(),
+        peak_kib / 1024
+    );
+    if let Some(seconds) = yardstick {
+        print!("; {:.2} times critical-path", whole.median() / seconds);
     }
+    if let Some((_, name)) = line.split_once(" -o ") {
+        let bytes = fs::metadata(scratch.path().join(name))?.len();
+        print!("; {name} has {:.1} MB", bytes as f64 / 1e6);
+    }
+    println!();
+    Ok(whole.median())
+}
+
+/// How long the command took, and the most KiB that it held.
+fn run(line: &str, inputs: &Path, scratch: &Path) -> Result<(Duration, u64)> {
+    let [peak, stdout] = ["peak", "stdout"].map(|name| scratch.join(name));
+    // A child of this process would inherit its peak, so a small one stands between.
+    let mut command = Command::new("time");
+    command.args(["--quiet", "-f", "%M", "-o"]).arg(&peak);
+    command.arg(env!("CARGO_BIN_EXE_simpler"));
+    command.args(line.split(' ').map(|word| match word {
+        "LOG" => inputs.join(LOG),
+        "CAPTURE" => inputs.join(CAPTURE),
+        _ => word.into(),
+    }));
+    command.current_dir(scratch).stdout(File::create(&stdout)?);
     let elapsed = time(|| {
-        let ran = command.stdout(Stdio::null()).output();
-        let ran = ran.context("cannot start GNU time")?;
+        let ran = command.output().context("cannot start GNU time")?;
+        let has_findings = line.starts_with("hazards")
+            && ran.status.code() == Some(1)
+            && fs::metadata(&stdout)?.len() != 0;
         let said = String::from_utf8_lossy(&ran.stderr);
-        // The large capture repeats one run on the same tensors, so it does have hazards.
-        ensure!(
-            ran.status.success() || said.ends_with(" hazards\n"),
-            "{words}: {said}"
-        );
+        ensure!(ran.status.success() || has_findings, "{}", said.trim_end());
         Ok(())
     })?;
     Ok((elapsed, fs::read_to_string(peak)?.trim().parse()?))
