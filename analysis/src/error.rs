@@ -62,6 +62,9 @@ pub enum Error {
         /// What it lacks, and how to record that.
         what: &'static str,
     },
+    /// A change cannot be made to this run; the text says why.
+    #[error("{0}")]
+    BadChange(String),
     /// The graph cannot be that of one run.
     #[error("{}: the edges {tasks} form a cycle; is it edited, or are two runs mixed?", path.display())]
     Cycle {

@@ -44,6 +44,7 @@ pub mod swimlane_converter;
 mod task_graph;
 pub mod text;
 mod trace;
+pub mod what_if;
 
 pub use capture::{Capture, Sources};
 pub use error::Error;

@@ -17,6 +17,7 @@ mod sched_overhead;
 mod scope_stats_plot;
 mod strace_timing;
 mod swimlane_converter;
+mod what_if;
 mod window;
 
 use std::ffi::OsString;
@@ -67,6 +68,9 @@ enum Command {
     Diff(diff::Args),
     /// Find tasks that touch the same bytes, one of them writing, with nothing to order them
     Hazards(hazards::Args),
+    /// Predict a run's length with faster kernels, other cores or no overhead
+    #[command(alias = "what_if")]
+    WhatIf(what_if::Args),
     /// Add up a capture's performance counters by kernel, and name the pipe that limits each
     Pmu(pmu::Args),
     /// Chart how full the rings were at each scope, and say how small they could be
@@ -108,6 +112,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
         Some(Command::DepsViewer(args)) => deps_viewer::run(&args),
         Some(Command::Diff(args)) => diff::run(&args),
         Some(Command::Hazards(args)) => hazards::run(&args),
+        Some(Command::WhatIf(args)) => what_if::run(&args),
         Some(Command::Pmu(args)) => pmu::run(&args),
         Some(Command::ScopeStatsPlot(args)) => scope_stats_plot::run(&args),
         Some(Command::DumpViewer(args)) => dump_viewer::run(&args),

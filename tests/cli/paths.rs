@@ -1,4 +1,4 @@
-//! Drives `critical-path` and `sched-overhead-analysis` on small files with known figures.
+//! Drives `critical-path`, `sched-overhead-analysis` and `what-if` on small files with known figures.
 
 use std::fs;
 
@@ -119,8 +119,34 @@ fn overhead_at_level_2_has_all_but_the_schedulers() {
 }
 
 #[test]
+fn what_if_ranks_kernels_or_predicts_one_change() {
+    let folder = capture(&deps(&[[0, 1]]));
+    // The AIC's 300 and 400, with the same 300 between them.
+    let ranking = folder.run(&["what-if", "run"]);
+    ranking.prints("func_0_a 650.0 350.0 35.0% 2 700.0 1");
+    ranking.prints("--no-overhead 700.0 300.0 30.0%");
+    ranking.tells(0, "--enable-chip-swimlane 4 records it");
+    let change = ["--scale", "1=9", "--cores", "aiv=1", "--no-overhead"];
+    let found = json(
+        &folder,
+        &[&["what-if", "run", "--json"][..], &change].concat(),
+    );
+    assert_eq!(found["scenarios"][0]["makespan_ns"], 900_000);
+    for (flag, value, problem) in [
+        ("--scale", "gemm=2", "these did: func_0_a, func_1_b"),
+        ("--scale", "0=half", "such as softmax=0.5"),
+        ("--cores", "12", "like aic=12,aiv=24"),
+        ("--cores", "aic=0", "a task needs an AIC"),
+    ] {
+        folder
+            .run(&["what-if", "run", flag, value])
+            .tells(2, problem);
+    }
+}
+
+#[test]
 fn a_graph_that_does_not_fit_is_reported() {
-    for command in [PATH, OVERHEAD] {
+    for command in [PATH, OVERHEAD, "what-if"] {
         let run = |deps: &dyn ToString| capture(deps).run(&[command, "run"]);
         run(&deps(&[[0, 1], [1, 0]])).tells(1, "t0 -> t1 -> t0");
         run(&"").tells(1, "deps.json: it is empty");

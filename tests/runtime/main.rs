@@ -26,6 +26,7 @@ mod setups;
 #[path = "../spy/mod.rs"]
 mod spy;
 mod virtual_time;
+mod what_if;
 
 use simpler::device::{Kernel, KernelFn, OrchestrationFn, Result};
 use simpler::{

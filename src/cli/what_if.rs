@@ -1,0 +1,81 @@
+//! `simpler what-if`.
+
+use std::path::PathBuf;
+
+use simpler::CoreKind;
+use simpler_analysis::what_if::{Change, TOP, predict, rank};
+use simpler_analysis::{Capture, Error, Sources};
+
+use super::Usage;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example: simpler what-if out --scale softmax=0.5 --cores aic=12,aiv=24")]
+pub(crate) struct Args {
+    /// A swimlane, or its folder [default: the newest under outputs/]
+    input: Option<PathBuf>,
+
+    /// Multiply a kernel's times; KERNEL is its name or function id. May be repeated
+    #[arg(long, value_name = "KERNEL=FACTOR", value_parser = scale)]
+    scale: Vec<(String, f64)>,
+
+    /// Run on so many cores; a kind that is left out keeps its count
+    #[arg(long, value_name = "aic=N,aiv=M", value_delimiter = ',', value_parser = cores)]
+    cores: Vec<(CoreKind, usize)>,
+
+    /// Let submitting and scheduling take no time
+    #[arg(long)]
+    no_overhead: bool,
+
+    /// With no change given, how many kernels to rank by what halving each would gain
+    #[arg(long, value_name = "N", default_value_t = TOP, conflicts_with_all = ["scale", "cores", "no_overhead"])]
+    top: usize,
+
+    /// The kernels' names [default: the only name_map*.json beside the swimlane]
+    #[arg(long, value_name = "PATH")]
+    func_names: Option<PathBuf>,
+
+    /// The task graph [default: deps.json beside the swimlane]
+    #[arg(long, value_name = "PATH")]
+    deps_json: Option<PathBuf>,
+
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+    let mut sources = Sources::default();
+    sources.input = args.input.as_deref();
+    sources.deps = args.deps_json.as_deref();
+    sources.names = args.func_names.as_deref();
+    let capture = Capture::load_with_graph(sources)?;
+
+    let mut change = Change::default();
+    let count = |kind| args.cores.iter().rfind(|it| it.0 == kind).map(|it| it.1);
+    [change.aic, change.aiv] = CoreKind::ALL.map(count);
+    (change.scale, change.no_overhead) = (args.scale.clone(), args.no_overhead);
+    let report = if change == Change::default() {
+        rank(&capture, args.top)?
+    } else {
+        match predict(&capture, &[change]) {
+            Err(Error::BadChange(problem)) => return Err(Usage(problem).into()),
+            report => report?,
+        }
+    };
+    super::print_report(&report, &report.warnings, args.json)
+}
+
+fn scale(text: &str) -> Result<(String, f64), &'static str> {
+    let pair = text.rsplit_once('=');
+    let pair = pair.and_then(|(kernel, factor)| Some((kernel.to_owned(), factor.parse().ok()?)));
+    pair.ok_or("it must be a kernel and a number, such as softmax=0.5")
+}
+
+fn cores(text: &str) -> Result<(CoreKind, usize), &'static str> {
+    let pair = match text.trim().to_ascii_lowercase().split_once('=') {
+        Some(("aic", count)) => count.parse().ok().map(|count| (CoreKind::Aic, count)),
+        Some(("aiv", count)) => count.parse().ok().map(|count| (CoreKind::Aiv, count)),
+        _ => None,
+    };
+    pair.ok_or("it must be like aic=12,aiv=24")
+}
