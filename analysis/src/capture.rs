@@ -1,7 +1,7 @@
 //! Loads one run's swimlane with the graph and the names beside it.
 
 use std::path::{Path, PathBuf};
-use std::{panic, thread};
+use std::{fs, panic, thread};
 
 use simpler_artifacts::deps::Deps;
 use simpler_artifacts::manifest::Manifest;
@@ -47,6 +47,10 @@ impl Capture {
     /// be missing or bad, which costs a warning.
     pub fn load(sources: Sources<'_>) -> Result<Self, Error> {
         let path = locate::swimlane(sources.input)?;
+        if fs::metadata(&path).is_ok_and(|file| file.is_file() && file.len() == 0) {
+            let what = "records: it is empty; a run with --enable-chip-swimlane writes them";
+            return Err(Error::Lacks { path, what });
+        }
         let beside = || locate::deps(locate::folder_of(&path));
         let deps_path = sources.deps.map(Path::to_owned).or_else(beside);
         let (swimlane, deps) = thread::scope(|scope| {

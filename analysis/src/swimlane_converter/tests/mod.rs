@@ -183,6 +183,16 @@ fn queue_depths_are_drawn_only_where_they_were_measured_and_changed() {
     assert!(converted(&swimlane, &Deps::default(), "C").1.is_empty());
 }
 
+#[test]
+fn an_empty_file_names_the_flag_that_fills_it() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join(file_names::SWIMLANE), "").unwrap();
+    let error = convert_folder(folder.path(), false)
+        .unwrap_err()
+        .to_string();
+    assert!(error.contains("is empty; a run with --enable-chip-swimlane"));
+}
+
 /// Extreme stamps and clocks, cycles in the graph, and records that contradict each other.
 #[test]
 fn a_senseless_capture_still_gets_every_slice() {
