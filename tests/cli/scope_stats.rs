@@ -29,7 +29,7 @@ fn file(site: &str, scopes: u64, dropped: u64) -> String {
 fn the_page_stays_small_and_a_site_stays_text() {
     let folder = Folder::with(&[("in.jsonl", &file("<b>&.rs:7", 5000, 0))]);
     let run = folder.run(&["scope_stats_plot", "in.jsonl", "--out-dir", "new/pages"]);
-    run.prints("5000 scopes; the TensorMap's entries peaked at 5.");
+    run.prints("5000 scopes; the TensorMap's entries peaked at 5 of 16 (31.25%), in <b>&.rs:7.");
     run.prints("Task window 1 3 3 6 8 75.00% 1 <b>&.rs:7");
     run.prints("Heap 1 2 KiB 2 KiB 4 KiB 8 KiB 50.00% 1 <b>&.rs:7");
     run.prints("--ring-task-window 4 --ring-heap 1KiB,2KiB,1KiB,1KiB --ring-dep-pool 4");

@@ -143,6 +143,8 @@ pub struct Report {
     pub peaks: Vec<Peak>,
     /// The most entries in the TensorMap at a scope's end.
     pub tensormap_peak: u64,
+    /// That scope, unless the TensorMap stayed empty.
+    pub tensormap_site: Option<String>,
     /// The most that it could hold, if it had a limit.
     pub tensormap_max: Option<u64>,
     /// Fullest first.
@@ -208,6 +210,7 @@ pub fn plot(input: &Path, out_dir: Option<&Path>) -> Result<Report, Error> {
         scopes: tally.scopes(),
         peaks: tally.peaks(),
         tensormap_peak: tally.tensormap.most()[0],
+        tensormap_site: tally.tensormap_site.clone(),
         tensormap_max: (header.tensormap_max != 0).then_some(header.tensormap_max),
         sites: tally.sites(),
         open: tally.open(),

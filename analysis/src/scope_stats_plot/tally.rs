@@ -17,6 +17,8 @@ pub(super) struct Tally {
     pub(super) series: [[Series<3>; 3]; RINGS],
     peaks: [[Option<Peak>; 3]; RINGS],
     pub(super) tensormap: Series<1>,
+    /// The first scope at whose end the TensorMap was fullest.
+    pub(super) tensormap_site: Option<String>,
     sites: BTreeMap<(String, usize), Site>,
     pub(super) unpaired: u64,
     pub(super) sizing: Sizing,
@@ -62,6 +64,9 @@ impl Tally {
                 fullest: 0.0,
             });
         site.scopes += 1;
+        if end.tensormap > self.tensormap.most()[0] {
+            self.tensormap_site = Some(end.site.clone());
+        }
         self.tensormap.push([end.tensormap]);
         for (index, resource) in Resource::ALL.into_iter().enumerate() {
             let ([first_tail, first_head], [tail, head]) = (begun[index], resource.cursors(end));
@@ -138,7 +143,7 @@ impl Peak {
     }
 }
 
-fn fraction(used: u64, capacity: u64) -> f64 {
+pub(super) fn fraction(used: u64, capacity: u64) -> f64 {
     if capacity == 0 {
         0.0
     } else {

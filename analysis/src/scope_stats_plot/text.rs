@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 
 use simpler_artifacts::scope_stats::ROOT_SITE;
 
+use super::tally::fraction;
 use super::{Peak, Report};
 use crate::text::Align::{self, Left, Right};
 use crate::text::{Printable, Table, counted};
@@ -55,10 +56,15 @@ impl Report {
         match self.fatal {
             true => format!("The run failed after {scopes} had ended."),
             false if self.scopes == 0 => "No scope was recorded.".to_owned(),
-            false => format!(
-                "{scopes}; the TensorMap's entries peaked at {}.",
-                self.tensormap_peak
-            ),
+            false => {
+                let peak = self.tensormap_peak;
+                let limit = self.tensormap_max.map_or_else(String::new, |max| {
+                    format!(" of {max} ({})", percent(fraction(peak, max)))
+                });
+                let site = self.tensormap_site.as_deref();
+                let site = site.map_or_else(String::new, |it| format!(", in {}", place(it)));
+                format!("{scopes}; the TensorMap's entries peaked at {peak}{limit}{site}.")
+            }
         }
     }
 
@@ -73,7 +79,7 @@ impl Report {
 
 impl Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", self.headline())?;
+        writeln!(f, "{}", Printable(self.headline()))?;
         if !self.peaks.is_empty() {
             let mut table = Table::new(PEAK_COLUMNS);
             for cells in self.peaks.iter().map(Peak::cells) {
