@@ -8,6 +8,7 @@ use simpler_analysis::device_log::{Options, Report};
 use simpler_onboard::explain;
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example: simpler device-log logs/device-4312.log")]
 pub(crate) struct Args {
     /// Logs, capture folders that hold one, or - for standard input
     #[arg(required = true, value_name = "FILE")]

@@ -12,6 +12,7 @@ use simpler_host::timeouts;
 use crate::builtin::{self, Inputs};
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example: simpler doctor --json")]
 pub(crate) struct Args {
     /// Print the findings as JSON
     #[arg(long)]

@@ -11,6 +11,7 @@ use super::print_report;
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("exports").multiple(true).args(["index", "export", "npy"]))]
+#[command(after_help = "Example: simpler dump-viewer outputs/vector --task t2 --stage after")]
 pub(crate) struct Args {
     /// An args_dump.json, its folder, or a capture folder [default: the newest under outputs/]
     dump: Option<PathBuf>,

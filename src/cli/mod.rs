@@ -1,5 +1,6 @@
 //! The command line: one file a command. Results go to stdout, logs and progress to stderr.
 
+mod completions;
 mod core_swimlane;
 mod critical_path;
 mod deps_viewer;
@@ -47,6 +48,7 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     /// List the built-in workloads, with their parameters, inputs and outputs
+    #[command(after_help = "Example: simpler list")]
     List,
     /// Write a scene with C++ kernels and orchestration, to start your own from
     New(new::Args),
@@ -90,6 +92,8 @@ enum Command {
     CoreSwimlane(Box<core_swimlane::Options>),
     /// Check the simulator, CANN, the NPUs and their images, and say what to do about each problem
     Doctor(doctor::Args),
+    /// Print a script that completes commands and flags in your shell
+    Completions(completions::Args),
 }
 
 /// A mistake in the command line that clap cannot see. Like those that it can, it exits with 2.
@@ -103,6 +107,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
     let result = match Cli::parse_from(words).command {
         None => run::demo(),
         Some(Command::List) => list::run(),
+        Some(Command::Completions(args)) => completions::run(&args),
         Some(Command::New(args)) => new::run(&args),
         Some(Command::DeviceLog(args)) => device_log::run(&args),
         Some(Command::CoreSwimlane(options)) => core_swimlane::run(&options),

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use simpler_analysis::pmu::Report;
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example: simpler pmu outputs/matmul")]
 pub(crate) struct Args {
     /// A pmu.csv, or its folder
     input: PathBuf,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use simpler_analysis::scope_stats_plot::plot;
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example: simpler scope-stats-plot outputs/attention")]
 pub(crate) struct Args {
     /// A scope_stats.jsonl, its folder, or the capture folder
     jsonl: PathBuf,

@@ -9,6 +9,7 @@ mod diff;
 mod dump_viewer;
 mod environment;
 mod hazards;
+mod help;
 mod nodes;
 mod paths;
 mod pmu;
