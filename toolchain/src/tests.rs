@@ -38,10 +38,15 @@ impl Project {
 
     /// Sets what the compiler does afterwards.
     fn compiler(&self, then: &str) {
-        let script = format!(
-            "#!/bin/sh\n[ $1 = -dumpversion ] && exec echo 9.4.0\n\
-             echo >>\"$0.runs\"\ng++ -E \"$@\" || exit\n{then}\n"
-        );
+        self.script(&format!(
+            "[ $1 = -dumpversion ] && exec echo 9.4.0\n\
+             echo >>\"$0.runs\"\ng++ -E \"$@\" || exit\n{then}"
+        ));
+    }
+
+    /// Makes these lines the compiler.
+    fn script(&self, lines: &str) {
+        let script = format!("#!/bin/sh\n{lines}\n");
         let path = self.write("cxx.text", &script).with_extension("");
         // A file that this process has written may still be open in another test's child.
         let mut copy = std::process::Command::new("cp");
@@ -231,4 +236,17 @@ fn kernels_share_one_precompiled_pto_library_until_it_changes() {
             headers
         );
     }
+}
+
+#[test]
+fn another_compilers_results_need_none_of_its_libraries() {
+    let project = Project::new();
+    project.script("exec g++ \"$@\"");
+    let source = "void kernel_entry(int n) { try { throw n; } catch (...) {} }";
+    let source = project.write("throws.cpp", source);
+    let result = build(&[(KERNEL, &source)], SIMULATOR, &project.settings, HEADERS).unwrap();
+    let result = fs::read(&result[0]).unwrap();
+    let names = String::from_utf8_lossy(&result);
+    assert!(names.contains("libc.so") && !names.contains(".debug_info"));
+    assert!(!names.contains("libstdc++.so") && !names.contains("libgcc_s.so"));
 }
