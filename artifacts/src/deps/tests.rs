@@ -86,7 +86,7 @@ fn the_file_has_the_documented_keys() {
             "args": [
                 {"idx": 0, "type": "OUTPUT"},
                 {"idx": 1, "type": "INPUT", "tensor_id": BUFFER_ID, "dtype": "FLOAT32",
-                 "shape": [4, 2], "start_offset": "6", "strides": [2, 1]},
+                 "shape": [4, 2], "start_offset": "6", "strides": [2, 1], "creator": "4294967303"},
             ],
         }],
         "tensors": [{"tensor_id": BUFFER_ID, "buffer_addr": "4096", "version": 2,
