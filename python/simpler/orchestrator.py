@@ -133,14 +133,17 @@ class NodeEngine:
         # Here, where Ctrl-C is heard, rather than in `graph`.
         for earlier, _ in self._recent[:-1]:
             earlier._settle(None)
-        self._node = self._node or self._start()
-        graph = self._node.graph()
+        graph = self._graph()
         orchestrator = Orchestrator(self, graph)
         try:
             orchestrate(orchestrator, args, config)
         except BaseException as error:
             graph.abandon()
-            if not isinstance(error, Exception):
+            if isinstance(error, Exception):
+                # An empty run ends once the tasks that had started have.
+                empty = self._graph().finish()
+                RunHandle(empty, empty.finish, self._stop)._settle(None)
+            else:
                 self._stop()
             raise
         run, mirrors = graph.finish(), orchestrator._mirrors
@@ -153,6 +156,10 @@ class NodeEngine:
         handle = RunHandle(run, finish, self._stop)
         self._recent = [*self._recent[-1:], (handle, bool(mirrors))]
         return handle
+
+    def _graph(self) -> _native.Graph:
+        node = self._node = self._node or self._start()
+        return node.graph()
 
     def _stop(self) -> None:
         """Ends the chips' processes, and so every run. The next run starts new ones."""

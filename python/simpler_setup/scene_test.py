@@ -8,7 +8,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from simpler import CallConfig, ChipCallable, RuntimeEnv, Tensor, Worker, _native
+from simpler import CallConfig, ChipCallable, CompileError, RuntimeEnv, Tensor, Worker, _native
 
 from . import arguments, capture, declaration, script
 from .arguments import CallableNamespace, Scalar, TaskArgsBuilder, TensorArg
@@ -100,9 +100,13 @@ class SceneTestCase:
         def tell(folder: Path) -> None:
             request.node.user_properties.append(("simpler_output", str(folder)))
 
-        with self._registered(st_worker) as code:
-            for case in self._matching_cases(st_platform, request):
-                self._run_case(st_worker, code, case, options, tell)
+        try:
+            with self._registered(st_worker) as code:
+                for case in self._matching_cases(st_platform, request):
+                    self._run_case(st_worker, code, case, options, tell)
+        except CompileError as error:
+            # The compiler has said where, and this package's frames would only bury that.
+            raise error.with_traceback(None) from None
 
     run_module = staticmethod(script.run_module)
 

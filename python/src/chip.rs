@@ -10,9 +10,10 @@ use simpler_host::{Direction, Lender, lock};
 
 use crate::arrays::Array;
 use crate::code::Files;
+use crate::config;
 use crate::errors::{convert, invalid};
 use crate::signals::watch;
-use crate::{Unforked, config};
+use crate::unforked::Unforked;
 
 /// The fields of `simpler.Outcome`.
 pub(crate) type Figures = (u64, f64, Option<f64>, u64);

@@ -12,6 +12,7 @@ mod node;
 mod process;
 mod records;
 mod signals;
+mod unforked;
 
 use pyo3::prelude::*;
 
@@ -41,38 +42,5 @@ mod _native {
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         crate::signals::install();
         module.add("VERSION", env!("CARGO_PKG_VERSION"))
-    }
-}
-
-/// Something with threads of its own. A forked process has none of them, so there it is never dropped.
-struct Unforked<T> {
-    value: std::mem::ManuallyDrop<T>,
-    pid: u32,
-}
-
-impl<T> Unforked<T> {
-    fn new(value: T) -> Self {
-        Self {
-            value: std::mem::ManuallyDrop::new(value),
-            pid: std::process::id(),
-        }
-    }
-
-    fn get(&self) -> PyResult<&T> {
-        match self.pid == std::process::id() {
-            true => Ok(&self.value),
-            false => Err(errors::invalid(
-                "this was made before the process was forked; make a new Worker here",
-            )),
-        }
-    }
-}
-
-impl<T> Drop for Unforked<T> {
-    fn drop(&mut self) {
-        if self.pid == std::process::id() {
-            // SAFETY: this is the value's only drop, and its last use.
-            unsafe { std::mem::ManuallyDrop::drop(&mut self.value) }
-        }
     }
 }

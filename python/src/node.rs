@@ -13,8 +13,9 @@ use simpler_host::lock;
 
 use crate::chip::{Figures, Scalar, figures};
 use crate::code::Files;
+use crate::config;
 use crate::errors::{convert, invalid};
-use crate::{Unforked, config};
+use crate::unforked::Unforked;
 
 /// Zeroed bytes that this process shares with its chips' processes. It is a writable buffer.
 #[pyclass(frozen, weakref)]

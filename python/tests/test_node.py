@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -101,6 +102,20 @@ def test_mistakes_in_an_orchestration_are_named_and_the_worker_goes_on(node, add
     assert node.run(lambda orch, *_: kept.append(orch)) == []
     with pytest.raises(InvalidError, match="has returned"):
         kept[0].submit_next_level(add, [], worker=0)
+
+
+def test_an_orchestration_that_raises_leaves_no_task_running(node):
+    started, ended = threading.Event(), []
+    slow = node.register(lambda _: (started.set(), time.sleep(0.1), ended.append(True)))
+
+    def orchestrate(orch, args, config):
+        orch.submit_sub(slow)
+        started.wait()
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        node.run(orchestrate)
+    assert ended
 
 
 def test_ctrl_c_ends_the_wait_and_the_worker_goes_on(node, add):
