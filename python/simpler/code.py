@@ -144,6 +144,11 @@ class Sources:
     pto_isa_root: AnyPath | None = None
     """The folder of the PTO tile library. The default is `PTO_ISA_ROOT`."""
 
+    def __post_init__(self) -> None:
+        for name in "include_dirs", "flags":
+            if isinstance(getattr(self, name), str | os.PathLike):
+                raise TypeError(f"{name} must be a list, even of one")
+
     def compile(self, platform: str, runtime: str = DEFAULT_RUNTIME) -> ChipCallable:
         """Compiles, in parallel, each source that the cache lacks."""
         sources = [(None, self.orchestration), *((it.core_type, it.source) for it in self.kernels)]

@@ -1,6 +1,6 @@
 """The settings of one run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import TypeAlias
@@ -49,10 +49,16 @@ class CallConfig:
     enable_scope_stats: int = False
     """Whether to record how full the rings are at each scope."""
     runtime_env: RuntimeEnv = field(default_factory=RuntimeEnv)
+    """Ring sizes. A dict of them is taken too."""
     output_prefix: str | PathLike[str] = ""
     """The folder for artifacts, which is created if need be."""
     exact_output_prefix: bool = False
     """Whether a process of mpirun, srun or torchrun uses that very folder, and not `proc<rank>` in it."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name == "runtime_env" and isinstance(value, Mapping):
+            value = RuntimeEnv(**value)
+        object.__setattr__(self, name, value)
 
     def validate(self) -> None:
         """Checks all that can be checked without a device. Every run does this first."""

@@ -12,7 +12,7 @@ from .code import ChipCallable
 from .config import CallConfig
 from .errors import InvalidError
 from .handles import CallableHandle, Outcome, RunHandle
-from .tensors import Buffer, DataType, Tensor
+from .tensors import Buffer, DataType, Tensor, lengths
 
 _View = tuple[_native.SharedMemory, int, int, tuple[int, ...], int]
 
@@ -62,7 +62,7 @@ class Orchestrator:
 
     def alloc(self, shape: Sequence[int], dtype: DataType) -> Buffer:
         """A host buffer of the size of that tensor, for values that pass between tasks."""
-        return create_buffer(Tensor(None, DataType(dtype), tuple(shape)).nbytes)
+        return create_buffer(Tensor(None, DataType(dtype), lengths(shape)).nbytes)
 
     @contextlib.contextmanager
     def scope(self) -> Iterator["Orchestrator"]:

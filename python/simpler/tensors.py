@@ -101,6 +101,14 @@ class Tensor:
         return numpy.array(array, dtype) if copy else numpy.asarray(array, dtype)
 
 
+def lengths(shape: Sequence[int]) -> tuple[int, ...]:
+    """A shape that a caller gave, checked."""
+    checked = tuple(map(operator.index, shape))
+    if min(checked, default=0) < 0:
+        raise InvalidError(f"the shape {list(checked)} has a negative length")
+    return checked
+
+
 def describe(array: Any) -> tuple[DataType, tuple[int, ...]]:
     """The element type and shape of an array. One with no dimension has one element."""
     try:
@@ -149,8 +157,8 @@ class Buffer:
 
     def tensor(self, shapes: Sequence[int], dtype: DataType | int, byte_offset: int = 0) -> Tensor:
         """The tensor that starts at `byte_offset`."""
-        tensor = Tensor(self, DataType(dtype), tuple(map(operator.index, shapes)), operator.index(byte_offset))
-        if min(*tensor.shapes, byte_offset, 0) < 0 or byte_offset + tensor.nbytes > self.nbytes:
+        tensor = Tensor(self, DataType(dtype), lengths(shapes), operator.index(byte_offset))
+        if byte_offset < 0 or byte_offset + tensor.nbytes > self.nbytes:
             raise InvalidError(
                 f"{tensor.dtype.name} {list(shapes)} at byte {byte_offset} is outside a buffer of {self.nbytes} bytes"
             )

@@ -17,7 +17,7 @@ from .config import CallConfig
 from .errors import Error, InvalidError
 from .handles import CallableHandle, RunHandle
 from .orchestrator import NodeEngine
-from .tensors import Buffer, DataType, Tensor, describe
+from .tensors import Buffer, DataType, Tensor, describe, lengths
 
 __all__ = ["CallableHandle", "RunHandle", "Worker"]
 
@@ -47,6 +47,12 @@ def _size(nbytes: int) -> int:
     return nbytes
 
 
+def _checked(config: CallConfig | None) -> CallConfig | None:
+    if config is not None and not isinstance(config, CallConfig):
+        raise TypeError(f"config must be a CallConfig, not {type(config).__name__}")
+    return config
+
+
 class Worker:
     """Runs callables on one chip (level 2), or graphs of them on several chips and host threads (level 3).
 
@@ -63,7 +69,7 @@ class Worker:
         platform: str = "auto",
         runtime: str = DEFAULT_RUNTIME,
         device_id: int | None = None,
-        device_ids: Sequence[int] = (),
+        device_ids: Sequence[int] | str = (),
         num_sub_workers: int = 1,
         enable_sdma: bool = False,
         heap_ring_size: int | None = None,
@@ -75,6 +81,8 @@ class Worker:
             raise InvalidError("level 2 takes device_id, and level 3 takes device_ids")
         if enable_sdma:
             raise InvalidError("enable_sdma is not supported")
+        if isinstance(device_ids, str):
+            device_ids = _native.devices(device_ids)
         self.level, self.runtime = int(level), runtime
         self.device_ids = [device_id or 0] if level == 2 else list(device_ids)
         if min(*self.device_ids, num_sub_workers, 0) < 0:
@@ -161,11 +169,11 @@ class Worker:
         At level 2 it takes a handle with a `TaskArgs` or a list of arrays and scalars, and gives an `Outcome`.
         At level 3 it calls `callable(orchestrator, args, config)`, and gives an `Outcome` for each run on a chip.
         """
-        return (self._engine or self._ready()).run(callable, args, config)
+        return (self._engine or self._ready()).run(callable, args, _checked(config))
 
     def submit(self, callable: Any, args: Any = None, config: CallConfig | None = None) -> RunHandle:
         """Like `run`, but returns once the inputs have been read. It waits while two other runs have not ended."""
-        run = self._ready().submit(callable, args, config)
+        run = self._ready().submit(callable, args, _checked(config))
         for earlier in self._runs:
             earlier.done()
         with self._lock:
@@ -178,7 +186,7 @@ class Worker:
 
     def make_tensor_arg(self, array: Any, shapes: Sequence[int], dtype: DataType | int) -> Tensor:
         """The bytes of `array`, as a tensor of another shape or type."""
-        return Tensor(array, DataType(dtype), tuple(shapes))
+        return Tensor(array, DataType(dtype), lengths(shapes))
 
     def _chip(self) -> _native.Chip:
         engine = self._ready()

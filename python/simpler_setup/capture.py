@@ -45,5 +45,6 @@ def capture(label: str, options: Options, level: int) -> Iterator[Path]:
 def _tool(*words: str | Path) -> None:
     done = subprocess.run([*_children.cli(), *words], capture_output=True, text=True, errors="replace", check=False)
     sys.stdout.write(done.stdout)
-    if done.stderr or done.returncode:
-        warnings.warn(f"{words[0]}: {done.stderr.strip() or f'status {done.returncode}'}", stacklevel=1)
+    sys.stderr.write(done.stderr)
+    if done.returncode:
+        warnings.warn(f"{words[0]} ended with status {done.returncode}: {done.stderr.strip()}", stacklevel=1)

@@ -8,7 +8,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from simpler import CallConfig, ChipCallable, CompileError, RuntimeEnv, Tensor, Worker, _native
+from simpler import CallConfig, ChipCallable, CompileError, Tensor, Worker, _native
 
 from . import arguments, capture, declaration, script
 from .arguments import CallableNamespace, Scalar, TaskArgsBuilder, TensorArg
@@ -209,7 +209,7 @@ class SceneTestCase:
     # Scenes written for `hw-native-sys/simpler` call or override the rest, though the names are private.
 
     def _build_config(self, config_dict: Mapping[str, Any], **switches: Any) -> CallConfig:
-        rings = RuntimeEnv(**config_dict.get("runtime_env", {}))
+        rings = config_dict.get("runtime_env", {})
         return CallConfig(aicpu_thread_num=config_dict.get("aicpu_thread_num", 0), runtime_env=rings, **switches)
 
     def _matching_cases(self, st_platform: str, request: Any) -> list[Case]:

@@ -16,7 +16,7 @@ from simpler import DataType, InvalidError, TaskArgs, TensorArgType
 
 @pytest.fixture(scope="module")
 def node():
-    with simpler.Worker(3, platform="a2a3sim", device_ids=[0, 1], num_sub_workers=2) as worker:
+    with simpler.Worker(3, platform="a2a3sim", device_ids="0-1", num_sub_workers=2) as worker:
         yield worker
 
 
