@@ -1,7 +1,8 @@
 """The analysis commands, as functions that return what the command prints with `--json`.
 
 Positional arguments are the command's own, and keywords are its flags: `rounds_table=True` is `--rounds-table`,
-`output="x.json"` is `--output=x.json`, and a list repeats the flag. The command's warnings become Python's.
+`output="x.json"` is `--output=x.json`, a list repeats the flag, and a tuple gives it several values.
+The command's warnings become Python's.
 """
 
 import json
@@ -25,8 +26,10 @@ def _flags(options: dict[str, object]) -> list[str]:
     words = []
     for name, given in options.items():
         flag = "--" + name.removesuffix("_").replace("_", "-")
-        for value in given if isinstance(given, list | tuple) else [given]:
-            if value is not None and value is not False:
+        for value in given if isinstance(given, list) else [given]:
+            if isinstance(value, tuple):
+                words += [flag, *map(_word, value)]
+            elif value is not None and value is not False:
                 words.append(flag if value is True else f"{flag}={_word(value)}")
     return words
 
@@ -68,8 +71,10 @@ core_swimlane = Analysis("core-swimlane")
 critical_path = Analysis("critical-path")
 deps_viewer = Analysis("deps-viewer")
 device_log = Analysis("device-log")
+diff = Analysis("diff")
 doctor = Analysis("doctor")
 dump_viewer = Analysis("dump-viewer")
+hazards = Analysis("hazards")
 hazards = Analysis("hazards")
 pmu = Analysis("pmu")
 sched_overhead_analysis = Analysis("sched-overhead-analysis")

@@ -1,6 +1,7 @@
 """Captures from Python, the analyses as functions and as `python -m`, and spans."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -55,9 +56,19 @@ def test_keywords_are_flags_and_errors_are_exceptions(capture):
         analysis.pmu("nowhere")
 
 
-@pytest.mark.parametrize("name", [name for name, it in vars(analysis).items() if isinstance(it, analysis.Analysis)])
-def test_each_function_has_its_command(name):
-    assert "--json" in python("-m", "simpler", getattr(analysis, name).command, "--help").stdout
+def test_a_tuple_gives_a_flag_its_values(worker, probe, capfd, tmp_path):
+    for _ in range(2):
+        worker.run(probe, [np.ones(8, np.float32), np.zeros(8, np.float32), ADD, 1.0])
+    log = tmp_path / "run.log"
+    log.write_text(capfd.readouterr().err)
+    first, second = re.findall(r"inv=(\d+) .*name=chip.run ", log.read_text())
+    assert analysis.diff(log, invocations=(first, second))["schema_version"] == 1
+
+
+def test_every_command_with_json_has_a_function():
+    commands = re.findall(r"^  ([a-z][a-z-]+)  ", python("-m", "simpler", "--help").stdout, re.MULTILINE)
+    with_json = {it for it in commands if "--json" in python("-m", "simpler", "help", it).stdout}
+    assert {it.command for it in vars(analysis).values() if isinstance(it, analysis.Analysis)} == with_json
 
 
 @pytest.mark.parametrize(
