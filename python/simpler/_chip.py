@@ -41,7 +41,8 @@ def _tensors(args: TaskArgs, signature: tuple[ArgDirection, ...]) -> list[tuple[
                     describe(given.source)  # Refuses an array of objects, whatever it is passed off as.
                 tensors.append((_memory(given), given.dtype, given.shapes, direction))
             else:
-                tensors.append((given, *describe(given), direction))
+                dtype, shape = describe(given)
+                tensors.append((given, dtype, shape, direction))
         except (InvalidError, TypeError) as error:
             raise type(error)(f"tensor argument {index}: {error}") from None
     return tensors

@@ -1,7 +1,9 @@
 """The arguments of a run or of a task."""
 
 import ctypes
+import functools
 import operator
+import struct
 import sys
 from enum import IntEnum
 from typing import Any
@@ -29,7 +31,8 @@ class TensorArgType(IntEnum):
     NO_DEP = 4
 
 
-_NUMBERS = int, float, ctypes._SimpleCData
+_FLOAT, _BITS = struct.Struct("=f"), struct.Struct("=I")
+_FLOAT32, _UINT64 = DataType.FLOAT32, DataType.UINT64
 TAGS = {
     ArgDirection.IN: TensorArgType.INPUT,
     ArgDirection.OUT: TensorArgType.OUTPUT_EXISTING,
@@ -49,7 +52,9 @@ def scalar_to_uint64(value: Any) -> int:
 def _scalar(value: Any) -> tuple[DataType, int]:
     """Its bits, and the type that an args dump shows them as."""
     if isinstance(value, float) and not hasattr(value, "dtype"):
-        value = ctypes.c_float(value)
+        return _FLOAT32, _BITS.unpack(_FLOAT.pack(value))[0]
+    if type(value) is int and 0 <= value < 1 << 64:
+        return _UINT64, value
     raw = None
     if isinstance(value, ctypes.c_float | ctypes.c_double):
         raw = bytes(value)
@@ -73,10 +78,11 @@ def _scalar(value: Any) -> tuple[DataType, int]:
     return (DataType.INT64, number + (1 << 64)) if number < 0 else (DataType.UINT64, number)
 
 
-def _is_scalar(value: object) -> bool:
-    # A NumPy scalar has a shape too, but unlike an array it has no items.
-    return isinstance(value, _NUMBERS) or (
-        hasattr(value, "dtype") and not hasattr(value, "__len__") and not isinstance(value, Tensor)
+@functools.lru_cache(maxsize=64)
+def _is_scalar(kind: type) -> bool:
+    # A NumPy scalar has a dtype too, but unlike an array it has no items.
+    return issubclass(kind, int | float | ctypes._SimpleCData) or (
+        hasattr(kind, "dtype") and not hasattr(kind, "__len__") and kind is not Tensor
     )
 
 
@@ -93,10 +99,12 @@ class TaskArgs:
         self._tags: list[TensorArgType | None] = []
         self._scalars: list[tuple[DataType, int]] = []
         for value in values:
-            if _is_scalar(value):
-                self.add_scalar(value)
+            kind: type = type(value)
+            if _is_scalar(kind):
+                self._scalars.append(_scalar(value))
             else:
-                self.add_tensor(value)
+                self._tensors.append(value)
+                self._tags.append(None)
 
     def add_tensor(self, tensor: Any, tag: TensorArgType | None = None) -> None:
         """Adds an array or a `Tensor`. With neither a tag nor a place in a signature, it is read and written."""
@@ -124,6 +132,6 @@ def task_args(given: Any) -> TaskArgs:
     """A `TaskArgs`, or one made of a list, a tuple or `None`."""
     if isinstance(given, TaskArgs):
         return given
-    if given is None or isinstance(given, list | tuple):
+    if given is None or isinstance(given, (list, tuple)):
         return TaskArgs(*given or ())
     raise TypeError(f"the arguments must be a TaskArgs, a list or a tuple, not {type(given).__name__}")

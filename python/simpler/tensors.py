@@ -116,7 +116,8 @@ def describe(array: Any) -> tuple[DataType, tuple[int, ...]]:
     except AttributeError:
         pass
     else:
-        return DataType.of(dtype), tuple(shape) or (1,)
+        known = _BY_DTYPE.get(dtype)
+        return DataType.of(dtype) if known is None else known, tuple(shape) or (1,)
     try:
         view = memoryview(array)
     except TypeError:
