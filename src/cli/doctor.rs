@@ -104,6 +104,7 @@ fn settings(is_for_npu: bool) -> Vec<Setting> {
     let features = [
         ("sim", cfg!(feature = "sim")),
         ("onboard", cfg!(feature = "onboard")),
+        ("mpi", cfg!(feature = "mpi")),
         ("host-strace", cfg!(feature = "host-strace")),
     ];
     let features: Vec<_> = features
