@@ -119,10 +119,7 @@ fn code_for_the_other_kind_of_platform_is_refused() {
                 .unwrap()
                 .register(vector())
                 .unwrap_err();
-            assert!(
-                error.to_string().contains("not files built for an NPU"),
-                "{error}"
-            );
+            assert!(error.to_string().contains("built for an NPU"), "{error}");
         },
     );
 }

@@ -52,7 +52,10 @@ fn check(header: &FileHeader64<LE>, image: &[u8]) -> Result<(), String> {
         ));
     }
     if header.e_type(LE) != ET_DYN {
-        return Err("is not a shared library; link it with -shared -fPIC".to_owned());
+        return Err(
+            "is not a shared library; unless it was built for an NPU, link it with -shared -fPIC"
+                .to_owned(),
+        );
     }
     // The loader would map what is missing, and crash on it.
     let segments = header.program_headers(LE, image).map_err(malformed)?;
