@@ -66,10 +66,7 @@ pub fn draw(
     (task, source): (Option<TaskId>, &str),
     output: &Path,
 ) -> Result<Report, Error> {
-    let mut by_track = vec![Vec::new(); pipes.tracks.len()];
-    for slice in &pipes.slices {
-        by_track[slice.track].push(slice);
-    }
+    let mut by_track = by_track(pipes);
     let mut cores = BTreeMap::<_, Vec<usize>>::new();
     for (index, track) in pipes.tracks.iter().enumerate() {
         let core = (first_number(&track.core), &track.core);
@@ -108,6 +105,14 @@ pub fn draw(
         span_ns: last.unwrap_or(0) - first.unwrap_or(0),
         pipes: rows,
     })
+}
+
+fn by_track(pipes: &PipeTrace) -> Vec<Vec<&Slice>> {
+    let mut by_track = vec![Vec::new(); pipes.tracks.len()];
+    for slice in &pipes.slices {
+        by_track[slice.track].push(slice);
+    }
+    by_track
 }
 
 /// Adds each slice, at the times that `place` gives, and each flow.
@@ -171,6 +176,13 @@ fn warnings(flaws: Flaws, counts: &TraceCounts) -> Vec<String> {
 }
 
 impl PipeRow {
+    /// Each pipe that did something, in the order of its track.
+    pub(crate) fn all(pipes: &PipeTrace) -> Vec<Self> {
+        let tracks = pipes.tracks.iter().zip(by_track(pipes));
+        let rows = tracks.filter_map(|(it, mut slices)| Self::new(&it.core, &it.pipe, &mut slices));
+        rows.collect()
+    }
+
     fn new(core: &str, pipe: &str, slices: &mut [&Slice]) -> Option<Self> {
         slices.sort_by_key(|slice| slice.start);
         let covered = |waits: bool| {

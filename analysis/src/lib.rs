@@ -31,6 +31,7 @@ mod overhead;
 mod page;
 pub mod pmu;
 mod reach;
+pub mod report;
 mod runs;
 #[cfg(test)]
 mod sample;

@@ -56,6 +56,24 @@ pub(crate) fn micros(nanos: u64) -> f64 {
     nanos as f64 / 1e3
 }
 
+/// A duration to three digits, in the unit that suits it.
+pub(crate) fn time(nanos: u64) -> impl Display {
+    let (size, unit) = match nanos {
+        0..1000 => (1.0, "ns"),
+        1000..999_500 => (1e3, "us"),
+        999_500..999_500_000 => (1e6, "ms"),
+        _ => (1e9, "s"),
+    };
+    let value = nanos as f64 / size;
+    let decimals = match value {
+        _ if nanos < 1000 => 0,
+        ..9.995 => 2,
+        ..99.95 => 1,
+        _ => 0,
+    };
+    fmt::from_fn(move |f| write!(f, "{value:.decimals$} {unit}"))
+}
+
 /// A count and its noun, such as `1 task` or `2 tasks`.
 pub fn counted(count: usize, noun: &str) -> impl Display {
     fmt::from_fn(move |f| write!(f, "{count} {noun}{}", if count == 1 { "" } else { "s" }))
@@ -125,6 +143,26 @@ impl Table {
     pub fn rule(&mut self) {
         self.cells.push('\n');
     }
+
+    /// The same cells for a page, without the rules.
+    pub(crate) fn html(&self) -> impl Display {
+        fmt::from_fn(|f| {
+            f.write_str("<table>")?;
+            for (index, row) in self.cells.lines().filter(|it| !it.is_empty()).enumerate() {
+                let tag = if index == 0 { "th" } else { "td" };
+                f.write_str("\n<tr>")?;
+                for (cell, (align, _)) in row.split_terminator('\t').zip(&self.columns) {
+                    let class = if *align == Align::Right {
+                        " class='right'"
+                    } else {
+                        ""
+                    };
+                    write!(f, "<{tag}{class}>{}", Markup(cell))?;
+                }
+            }
+            f.write_str("</table>\n")
+        })
+    }
 }
 
 impl Display for Table {
@@ -163,6 +201,23 @@ mod tests {
     fn a_name_cannot_act_on_the_terminal() {
         let shown = Printable("é\x1b[2J\n\u{9b}\u{202e}").to_string();
         assert_eq!(shown, r"é\u{1b}[2J\n\u{9b}\u{202e}");
+    }
+
+    #[test]
+    fn a_time_has_three_digits_even_where_it_rounds_up() {
+        let times = [
+            999,
+            1000,
+            9_996,
+            99_960,
+            999_499,
+            999_500,
+            1_234_000_000_000,
+        ];
+        let shown = [
+            "999 ns", "1.00 us", "10.0 us", "100 us", "999 us", "1.00 ms", "1234 s",
+        ];
+        assert_eq!(times.map(|it| time(it).to_string()), shown);
     }
 
     #[test]

@@ -14,6 +14,8 @@ pub const NAME_MAP: &str = "name_map.json";
 pub const TRACE: &str = "merged_swimlane.json";
 /// The one trace of a run on several chips or hosts.
 pub const MERGED_TRACE: &str = "l3_swimlane.json";
+/// The page that sums the capture up.
+pub const REPORT: &str = "report.html";
 /// The run's [log](crate::log).
 pub const LOG: &str = "run.log";
 /// Performance counters: [`pmu`](crate::pmu).

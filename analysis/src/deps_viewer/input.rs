@@ -17,7 +17,7 @@ pub(crate) struct Input {
     pub(crate) names: NameMap,
     pub(crate) swimlane: Option<Swimlane>,
     /// Every file that was named or found.
-    pub(super) files: Vec<PathBuf>,
+    pub(crate) files: Vec<PathBuf>,
     pub(crate) warnings: Vec<String>,
 }
 

@@ -132,8 +132,8 @@ impl Viewer {
     }
 }
 
-impl Display for Listing<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Listing<'_> {
+    pub(crate) fn table(&self) -> Table {
         let mut table = Table::new([
             ("idx", Right),
             ("task", Left),
@@ -172,7 +172,13 @@ impl Display for Listing<'_> {
                 }),
             ]);
         }
-        let total = counted(self.total_args, "argument");
+        table
+    }
+}
+
+impl Display for Listing<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (table, total) = (self.table(), counted(self.total_args, "argument"));
         writeln!(f, "{table}{} of {total}", self.args.len())
     }
 }

@@ -72,6 +72,10 @@ impl Viewer {
         &self.dump.manifest
     }
 
+    pub(crate) fn entries(&self) -> &[Entry] {
+        &self.dump.entries
+    }
+
     fn folder(&self) -> &Path {
         locate::folder_of(self.manifest())
     }

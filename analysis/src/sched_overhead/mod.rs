@@ -18,7 +18,7 @@ use crate::{Capture, Error};
 
 pub(crate) use cores::{Distribution, Switches};
 pub(crate) use loops::Schedulers;
-pub(crate) use verdict::Overhead;
+pub(crate) use verdict::{Overhead, Verdict};
 
 /// The six parts of the analysis. `Display` gives the command's report, without the warnings.
 #[derive(Clone, Debug, Serialize)]

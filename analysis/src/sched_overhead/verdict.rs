@@ -53,7 +53,7 @@ impl Overhead {
 }
 
 impl Verdict {
-    pub(super) fn of(has_overhead: Share) -> Self {
+    pub(crate) fn of(has_overhead: Share) -> Self {
         if has_overhead.reaches(25) {
             Self::SchedulerBound
         } else if has_overhead.reaches(8) {

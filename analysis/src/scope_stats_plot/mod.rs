@@ -17,6 +17,7 @@ use simpler_artifacts::scope_stats::{self, Header, Record};
 use simpler_artifacts::{Provenance, file_names};
 
 use crate::{Error, account, locate};
+pub(crate) use page::ASSETS;
 pub use sizing::Settings;
 use sizing::Sizing;
 use tally::Tally;
@@ -42,6 +43,11 @@ impl Resource {
         ["Task window", "Heap", "Dependency pool"][self as usize]
     }
 
+    /// The flag of `simpler run` that sets its capacity.
+    pub(crate) fn flag(self) -> &'static str {
+        ["--ring-task-window", "--ring-heap", "--ring-dep-pool"][self as usize]
+    }
+
     /// Its tail and head.
     fn cursors(self, record: &Record) -> [u64; 2] {
         [record.task_window, record.heap, record.dep_pool][self as usize]
@@ -52,7 +58,7 @@ impl Resource {
     }
 
     /// An amount of it, for reading.
-    fn show(self, amount: u64) -> impl fmt::Display {
+    pub(crate) fn show(self, amount: u64) -> impl fmt::Display {
         let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
         let unit = units
             .into_iter()
@@ -160,74 +166,102 @@ pub struct Report {
 /// Reads the `scope_stats.jsonl` that `input` is or holds, and writes `scope_stats.html` into
 /// `out_dir`, or else beside it.
 pub fn plot(input: &Path, out_dir: Option<&Path>) -> Result<Report, Error> {
-    let input = locate::scope_stats(input)?;
-    let (beside, mut warnings) = (locate::folder_of(&input), Vec::new());
-    let manifest = match fs::canonicalize(beside) {
-        Ok(folder) if folder.ends_with("scope_stats") => account::load(
-            locate::folder_of(&folder),
-            file_names::SCOPE_STATS,
-            &mut warnings,
-        ),
-        _ => Manifest::default(),
-    };
-    let mut tally = Tally::default();
-    tally.sizing = Sizing::new(&manifest.provenance);
-    let reading = scope_stats::read(&input, |header, record| tally.add(header, record))?;
-
-    let header = reading.header;
-    let missing = header
-        .total
-        .saturating_sub(reading.records)
-        .max(header.dropped);
-    for (count, what) in [
-        (missing, "records are missing, so peaks may be too low"),
-        (
-            tally.unpaired,
-            "records left out, as their scope's other record is missing",
-        ),
-    ] {
-        if count != 0 {
-            warnings.push(format!("{what}: {count}"));
-        }
-    }
-    if reading.was_wrapped {
-        warnings.push(
-            "version 5 wraps heap positions, so a scope that filled its heap is undercounted"
-                .to_owned(),
-        );
-    }
-    if manifest.serial_orchestration {
-        warnings.push(
-            "no ring sizes are suggested, since serial orchestration frees nothing".to_owned(),
-        );
-    }
-    let is_whole = !header.fatal && missing == 0 && tally.unpaired == 0 && tally.open().is_empty();
-
-    let folder = out_dir.unwrap_or(beside);
-    let report = Report {
-        page: folder.join(PAGE),
-        fatal: header.fatal,
-        scopes: tally.scopes(),
-        peaks: tally.peaks(),
-        tensormap_peak: tally.tensormap.most()[0],
-        tensormap_site: tally.tensormap_site.clone(),
-        tensormap_max: (header.tensormap_max != 0).then_some(header.tensormap_max),
-        sites: tally.sites(),
-        open: tally.open(),
-        settings: (is_whole && reading.records != 0 && !manifest.serial_orchestration)
-            .then(|| tally.sizing.settings(&header)),
-        input: input.clone(),
-        provenance: manifest.provenance,
-        warnings,
-    };
-    if fs::canonicalize(&report.page)
-        .is_ok_and(|page| fs::canonicalize(&input).is_ok_and(|it| it == page))
-    {
-        return Err(Error::OutputIsInput(report.page));
-    }
+    let Scopes { report, tally } = Scopes::load(input, out_dir)?;
+    locate::check_output(&report.page, std::slice::from_ref(&report.input))?;
+    let folder = locate::folder_of(&report.page);
     fs::create_dir_all(folder).map_err(|cause| WriteError::new(folder, cause))?;
     atomic::write(&report.page, |out| {
         write!(out, "{}", page::Page(&report, &tally))
     })?;
     Ok(report)
+}
+
+/// A report, with the figures of its charts.
+pub(crate) struct Scopes {
+    pub(crate) report: Report,
+    tally: Tally,
+}
+
+impl Scopes {
+    /// Writes nothing.
+    pub(crate) fn load(input: &Path, out_dir: Option<&Path>) -> Result<Self, Error> {
+        let input = locate::scope_stats(input)?;
+        let (beside, mut warnings) = (locate::folder_of(&input), Vec::new());
+        let manifest = match fs::canonicalize(beside) {
+            Ok(folder) if folder.ends_with("scope_stats") => account::load(
+                locate::folder_of(&folder),
+                file_names::SCOPE_STATS,
+                &mut warnings,
+            ),
+            _ => Manifest::default(),
+        };
+        let mut tally = Tally::default();
+        tally.sizing = Sizing::new(&manifest.provenance);
+        let reading = scope_stats::read(&input, |header, record| tally.add(header, record))?;
+
+        let header = reading.header;
+        let missing = header
+            .total
+            .saturating_sub(reading.records)
+            .max(header.dropped);
+        for (count, what) in [
+            (missing, "records are missing, so peaks may be too low"),
+            (
+                tally.unpaired,
+                "records left out, as their scope's other record is missing",
+            ),
+        ] {
+            if count != 0 {
+                warnings.push(format!("{what}: {count}"));
+            }
+        }
+        if reading.was_wrapped {
+            warnings.push(
+                "version 5 wraps heap positions, so a scope that filled its heap is undercounted"
+                    .to_owned(),
+            );
+        }
+        if manifest.serial_orchestration {
+            warnings.push(
+                "no ring sizes are suggested, since serial orchestration frees nothing".to_owned(),
+            );
+        }
+        let is_whole =
+            !header.fatal && missing == 0 && tally.unpaired == 0 && tally.open().is_empty();
+
+        let folder = out_dir.unwrap_or(beside);
+        let report = Report {
+            page: folder.join(PAGE),
+            fatal: header.fatal,
+            scopes: tally.scopes(),
+            peaks: tally.peaks(),
+            tensormap_peak: tally.tensormap.most()[0],
+            tensormap_site: tally.tensormap_site.clone(),
+            tensormap_max: (header.tensormap_max != 0).then_some(header.tensormap_max),
+            sites: tally.sites(),
+            open: tally.open(),
+            settings: (is_whole && reading.records != 0 && !manifest.serial_orchestration)
+                .then(|| tally.sizing.settings(&header)),
+            input: input.clone(),
+            provenance: manifest.provenance,
+            warnings,
+        };
+        Ok(Self { report, tally })
+    }
+
+    /// The tables and charts, for another page. That needs [`ASSETS`].
+    pub(crate) fn fragment(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| page::Page(&self.report, &self.tally).contents(f))
+    }
+}
+
+impl Peak {
+    /// Such as `ring 1's heap`.
+    pub(crate) fn title(&self) -> String {
+        format!(
+            "ring {}'s {}",
+            self.ring,
+            self.resource.name().to_lowercase()
+        )
+    }
 }

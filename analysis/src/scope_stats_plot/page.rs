@@ -9,6 +9,10 @@ use crate::page::{self, Assets};
 use crate::text::Align::{self, Left, Right};
 use crate::text::Markup;
 
+pub(crate) const ASSETS: Assets = Assets {
+    style: include_str!("page.css"),
+    scripts: &[],
+};
 const TITLE: &str = "Scope statistics";
 /// Most rows of a table.
 const ROWS: usize = 64;
@@ -22,11 +26,7 @@ pub(super) struct Page<'a>(pub(super) &'a Report, pub(super) &'a Tally);
 
 impl Display for Page<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let assets = Assets {
-            style: include_str!("page.css"),
-            scripts: &[],
-        };
-        page::document(TITLE, &[assets], fmt::from_fn(|f| self.body(f))).fmt(f)
+        page::document(TITLE, &[ASSETS], fmt::from_fn(|f| self.body(f))).fmt(f)
     }
 }
 
@@ -34,6 +34,11 @@ impl Page<'_> {
     fn body(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let report = self.0;
         page::heading(TITLE, &report.input, &report.provenance, &report.warnings).fmt(f)?;
+        self.contents(f)
+    }
+
+    pub(super) fn contents(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let report = self.0;
         let class = if report.fatal { "danger" } else { "" };
         writeln!(f, "<p class='{class}'>{}</p>", Markup(report.headline()))?;
         let open = report.open.iter().map(|it| {

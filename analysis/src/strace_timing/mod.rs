@@ -122,7 +122,7 @@ pub fn analyse(options: Options<'_>) -> Result<Report, Error> {
 }
 
 impl Report {
-    fn new(runs: &Runs, view: View) -> Self {
+    pub(crate) fn new(runs: &Runs, view: View) -> Self {
         let files = runs.files.iter();
         Self {
             inputs: files.map(|file| file.display().to_string()).collect(),

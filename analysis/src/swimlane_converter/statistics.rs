@@ -85,7 +85,7 @@ impl Timings {
 }
 
 impl Statistics {
-    pub(super) fn new(swimlane: &Swimlane, graph: &TaskGraph<'_>) -> Self {
+    pub(crate) fn new(swimlane: &Swimlane, graph: &TaskGraph<'_>) -> Self {
         let (rows, hz) = (&swimlane.tasks, swimlane.clock_hz.get());
         let mut total = Timings::default();
         let mut by_function = BTreeMap::<_, Timings>::new();

@@ -22,6 +22,7 @@ use crate::task_graph::TaskGraph;
 use crate::{Capture, Error};
 use chip::{Chip, Cores};
 use costs::{Costs, whole};
+pub(crate) use plan::stalled_submits;
 use plan::{Needs, Plan};
 use replay::{Makespans, makespans};
 
@@ -116,6 +117,12 @@ pub fn rank(capture: &Capture, top: usize) -> Result<Report, Error> {
 }
 
 impl Report {
+    /// Whether the replay with no change is near enough to the run to be trusted.
+    pub(crate) fn fits(&self) -> bool {
+        let miss = self.replayed.mean_ns.abs_diff(self.makespan_ns);
+        !Share::new(miss, self.makespan_ns).reaches(POOR_FIT)
+    }
+
     /// Its scenarios are no overhead, and then twice the cores.
     pub(crate) fn ranking(schedule: &Schedule<'_>, top: usize) -> Result<Self, Error> {
         let (model, mut report) = Model::new(schedule)?;

@@ -184,6 +184,13 @@ fn places(kinds: &[CoreKind]) -> Vec<(usize, usize)> {
     kinds.iter().map(place).collect()
 }
 
+/// The nodes whose submits waited for room in a ring.
+pub(crate) fn stalled_submits(schedule: &Schedule<'_>) -> Vec<usize> {
+    let (submits, _) = submits(schedule, Cycles(0));
+    let stalled = submits.windows(2).filter(|it| it[0].awaits < it[1].awaits);
+    stalled.map(|pair| pair[1].node).collect()
+}
+
 /// Each takes the time since the one before ended, unless it stalled until the oldest tasks of
 /// its ring finished. Those are given too.
 fn submits(schedule: &Schedule<'_>, origin: Cycles) -> (Vec<Submit>, Vec<usize>) {
