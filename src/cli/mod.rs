@@ -13,6 +13,7 @@ mod list;
 pub(crate) mod logger;
 mod new;
 mod pmu;
+mod report;
 mod run;
 mod sched_overhead;
 mod scope_stats_plot;
@@ -38,7 +39,7 @@ pub use run::options::per_ring;
 #[derive(Debug, Parser)]
 #[command(name = "simpler", version)]
 #[command(
-    after_help = "With no command, it profiles paged attention (matmul on an NPU) and writes a trace under outputs/."
+    after_help = "With no command, it profiles paged attention (matmul on an NPU) and writes a report under outputs/."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -54,6 +55,8 @@ enum Command {
     New(new::Args),
     /// Run a workload or a scene, check its result, and record what the flags ask for
     Run(Box<run::Options>),
+    /// Say what held a run back and what to try, on one screen and in one page
+    Report(report::Args),
     /// Turn a capture into a Perfetto trace, and print its times by function
     #[command(alias = "swimlane_converter")]
     SwimlaneConverter(swimlane_converter::Args),
@@ -121,6 +124,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
         Some(Command::Pmu(args)) => pmu::run(&args),
         Some(Command::ScopeStatsPlot(args)) => scope_stats_plot::run(&args),
         Some(Command::DumpViewer(args)) => dump_viewer::run(&args),
+        Some(Command::Report(args)) => report::run(&args),
         Some(Command::Run(options)) => run::run(&options),
         Some(Command::SwimlaneConverter(args)) => swimlane_converter::run(&args),
         Some(Command::StraceTiming(args)) => strace_timing::run(&args),

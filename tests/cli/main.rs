@@ -13,6 +13,7 @@ mod help;
 mod nodes;
 mod paths;
 mod pmu;
+mod report;
 mod run;
 mod runtimes;
 mod scenes;

@@ -63,7 +63,7 @@ fn a_folder_without_counters_names_the_flag() {
 fn the_demonstration_counts_the_group_that_the_environment_names() {
     let folder = Folder::with(&[]);
     let run = crate::outcome(folder.command(&[]).env("SIMPLER_PMU_EVENT_TYPE", "4"));
-    run.prints("Performance counters: MEMORY (event type 4), summed by kernel");
+    run.prints("Counters MEMORY was counted for 4 kernels (simulated)");
     let mut captures = std::fs::read_dir(folder.0.path().join("outputs")).unwrap();
     let file = std::fs::read_to_string(captures.next().unwrap().unwrap().path().join("pmu.csv"));
     assert!(file.unwrap().starts_with(

@@ -100,7 +100,7 @@ fn the_bare_command_leaves_a_trace_with_a_slice_for_every_task() {
             .stderr
             .starts_with("note: running on the simulator, since ")
             && first.stderr.lines().count() == 1
-            && first.stdout.lines().count() < 25,
+            && first.stdout.lines().count() < 30,
         "{}",
         first.stderr
     );
@@ -113,7 +113,10 @@ fn the_bare_command_leaves_a_trace_with_a_slice_for_every_task() {
         "deps.json",
         "merged_swimlane.json",
         "name_map.json",
+        "pmu.csv",
+        "report.html",
         "run.log",
+        "scope_stats",
     ];
     assert_eq!(folder.names_in(&run), files);
 

@@ -16,10 +16,11 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Parser;
 use simpler::{CallConfig, CallableHandle, LogLevel, Outcome, Runtime, Worker};
-use simpler_analysis::pmu;
 use simpler_analysis::swimlane_converter::{convert_folder, merge_folder};
+use simpler_analysis::text::Printable;
+use simpler_analysis::{pmu, report};
 use simpler_artifacts::{atomic, file_names, tensor_file};
-use simpler_host::environment::{HOST_PHASE_RECORDS, PMU_EVENT_TYPE};
+use simpler_host::environment::HOST_PHASE_RECORDS;
 use simpler_host::sink;
 
 pub(crate) use options::Options;
@@ -32,19 +33,17 @@ use subject::Subject;
 use summary::Summary;
 use target::Target;
 
-/// Profiles the demonstration workload. Its markers go to `run.log` alone, to keep it short, and a
-/// plain run goes first, since page faults would outweigh kernels this small. It counts only if an
-/// event type is named, as counting changes the timeline.
+/// Profiles the demonstration workload. A plain run goes first, since page faults would outweigh
+/// kernels this small. The simulator's clock is virtual, or the report would be of this machine's CPUs.
 pub(crate) fn demo() -> Result<()> {
     logger::start(LogLevel::Timing);
-    let options = |workload: &Workload| {
-        let flags = ["--enable-chip-swimlane", "--enable-dep-gen"]
-            .into_iter()
-            .chain(PMU_EVENT_TYPE.read().map(|_| "--enable-pmu"))
-            .filter(|_| cfg!(feature = "dfx"));
-        Options::parse_from(["run", workload.program.name].into_iter().chain(flags))
+    let options = |workload: &Workload, own: Option<&str>| {
+        let profile = cfg!(feature = "dfx").then_some("--profile");
+        let flags = profile.into_iter().chain(own);
+        Options::parse_from(["run", workload.program.name].into_iter().chain(flags)).spelled_out()
     };
-    let (on_npu, simulated) = (options(builtin::NPU_DEMO), options(builtin::DEMO));
+    let on_npu = options(builtin::NPU_DEMO, None);
+    let simulated = options(builtin::DEMO, Some("--sim-clock=virtual"));
     match Target::npu(0, &builtin::NPU_DEMO, &on_npu) {
         Ok(target) => execute(&builtin::NPU_DEMO, &on_npu, target, true),
         Err(cause) => {
@@ -55,6 +54,7 @@ pub(crate) fn demo() -> Result<()> {
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
+    let options = options.spelled_out();
     options.check()?;
     let options = &options.for_this_process();
     logger::start(options.log_level);
@@ -110,7 +110,9 @@ fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool
         simpler_host::prepare_folder(&config)?;
         // The processes of several chips each append to the log as they go.
         if let Engine::Chip(..) = engine {
-            sink::start_transcript(if is_demo {
+            // A profile's markers go to `run.log` alone, to keep it to one screen.
+            let is_brief = options.profile && options.log_level == LogLevel::Timing;
+            sink::start_transcript(if is_brief {
                 LogLevel::Warn
             } else {
                 LogLevel::Debug
@@ -152,6 +154,13 @@ fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool
                     format_args!("the timeline up to the failure is {trace}"),
                 );
             }
+            if let Ok(Some(report)) = profile(&config, options) {
+                let page = report.page.display();
+                tell(
+                    "note",
+                    format_args!("the report up to the failure is {page}"),
+                );
+            }
             return Err(error.into());
         }
         Ok(outcomes) => outcomes,
@@ -162,8 +171,18 @@ fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool
     let check = || progress::show("checking the result", |bar| job.check(bar));
     let checked = (ran.checked).or_else(|| (!options.skip_golden).then(check));
     let checked = checked.unwrap_or_default();
-    let report = convert(&config, options)?;
-    let counters = (config.enable_pmu != 0 && devices.is_none())
+    let (converted, profile) = (convert(&config, options)?, profile(&config, options)?);
+    let report = match (&profile, converted) {
+        (Some(profile), Some((trace, _))) => {
+            let trace = Printable(trace.display());
+            Some(format!(
+                "{profile}Trace:  {trace} (open it in https://ui.perfetto.dev)\n"
+            ))
+        }
+        (Some(profile), None) => Some(profile.to_string()),
+        (None, converted) => converted.map(|(_, statistics)| statistics),
+    };
+    let counters = (config.enable_pmu != 0 && devices.is_none() && profile.is_none())
         .then(|| pmu::Report::load(&config.output_prefix, None))
         .transpose()?;
     for warning in counters.iter().flat_map(|it| &it.warnings) {
@@ -184,7 +203,7 @@ fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool
             .collect(),
         folder: config.has_diagnostics().then_some(&config.output_prefix),
         counters: counters.as_ref(),
-        report: report.as_ref().map(|(_, report)| &**report),
+        report: report.as_deref(),
     })?;
     let mismatches: Vec<_> = checked.iter().filter_map(Checked::mismatch).collect();
     ensure!(mismatches.is_empty(), mismatches.join(". Also, "));
@@ -282,4 +301,14 @@ fn convert(config: &CallConfig, options: &Options) -> Result<Option<(PathBuf, St
     let (report, trace, warnings) = progress::show("writing the trace", |_| write())?;
     warnings.iter().for_each(|warning| tell("warning", warning));
     Ok(Some((trace, report)))
+}
+
+/// Writes the report, if `--profile` asks for one and the run recorded anything.
+fn profile(config: &CallConfig, options: &Options) -> Result<Option<report::Report>> {
+    let mut wanted = report::Options::default();
+    wanted.input = Some(&config.output_prefix);
+    let write = || progress::show("writing the report", |_| report::write(wanted));
+    Ok((options.profile && config.has_diagnostics())
+        .then(write)
+        .transpose()?)
 }

@@ -39,9 +39,7 @@ impl PlatformName {
 }
 
 #[derive(Clone, Debug, clap::Parser)]
-#[command(
-    after_help = "Example: simpler run matmul --set m=1000 --enable-chip-swimlane --enable-dep-gen"
-)]
+#[command(after_help = "Example: simpler run matmul --set m=1000 --profile")]
 pub(crate) struct Options {
     /// What to run: a workload, which `simpler list` describes, or a scene such as `simpler new` writes
     #[arg(value_name = "WORKLOAD|SCENE", value_parser = subject::Parser)]
@@ -74,6 +72,10 @@ pub(crate) struct Options {
     /// debug, info, timing, warn, error or null; STRACE markers need timing or below
     #[arg(long, value_name = "LEVEL", default_value_t = LogLevel::Timing)]
     pub(super) log_level: LogLevel,
+
+    /// Record the timeline, graph, counters and scopes, and report what held the run back
+    #[arg(long, help_heading = DIAGNOSTICS)]
+    pub(super) profile: bool,
 
     /// Record a timeline: 1 kernels, 2 also dispatches, 3 also schedulers, 4 also submits
     #[arg(long, value_name = "1-4", num_args = 0..=1, default_missing_value = "4")]
@@ -164,6 +166,17 @@ impl Options {
 
     pub(super) fn level(&self) -> u8 {
         (self.level).unwrap_or(if self.devices().len() > 1 { 3 } else { 2 })
+    }
+
+    /// These flags, with those that `--profile` stands for, unless they are given.
+    pub(super) fn spelled_out(&self) -> Self {
+        let mut all = self.clone();
+        if self.profile {
+            all.enable_chip_swimlane.get_or_insert(4);
+            all.enable_pmu.get_or_insert(2);
+            (all.enable_dep_gen, all.enable_scope_stats) = (true, true);
+        }
+        all
     }
 
     /// These flags, with paths that no other process of the same launch writes.

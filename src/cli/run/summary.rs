@@ -23,7 +23,7 @@ pub(super) struct Summary<'a> {
     pub(super) saved: Vec<&'a Path>,
     pub(super) folder: Option<&'a Path>,
     pub(super) counters: Option<&'a pmu::Report>,
-    /// What the trace's converter found.
+    /// The profile, or else what the trace's converter found.
     pub(super) report: Option<&'a str>,
 }
 

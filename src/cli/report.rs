@@ -1,0 +1,30 @@
+//! `simpler report`.
+
+use std::path::PathBuf;
+
+use simpler_analysis::report::{Options, write};
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example: simpler report outputs/my-run -o my-run.html")]
+pub(crate) struct Args {
+    /// A capture's folder, or that of several chips [default: the newest under outputs/]
+    #[arg(value_name = "DIR")]
+    input: Option<PathBuf>,
+
+    /// The page to write [default: report.html in DIR]
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+    let mut options = Options::default();
+    (options.input, options.output) = (args.input.as_deref(), args.output.as_deref());
+    let report = write(options)?;
+    // The text has them at its top.
+    let warnings = if args.json { &report.warnings[..] } else { &[] };
+    super::print_report(&report, warnings, args.json)
+}

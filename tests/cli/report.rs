@@ -1,0 +1,137 @@
+//! `simpler report`, and `simpler run --profile`.
+
+use crate::Folder;
+
+#[test]
+fn a_folder_with_nothing_to_read_says_why() {
+    let folder = Folder::with(&[("bad/pmu.csv", &"?\n"), ("empty/note", &"")]);
+    let run = |input| folder.run(&["report", input]);
+    run("empty").tells(1, "empty holds no records and no log; a run with --profile");
+    run("bad").tells(1, "pmu.csv");
+    run("empty/note").tells(1, "a report is of a whole folder");
+    run("absent").tells(1, "absent");
+}
+
+#[cfg(all(feature = "dfx", feature = "sim", feature = "host-strace"))]
+mod on_virtual_time {
+    use std::fs;
+
+    use serde_json::Value;
+
+    use crate::{Folder, Outcome};
+
+    fn profile(flags: &str) -> (Folder, Outcome) {
+        let line = format!("run {flags} --profile --sim-clock virtual --output-prefix out");
+        let folder = Folder::with(&[]);
+        let run = folder.run(&Vec::from_iter(line.split_whitespace()));
+        (folder, run)
+    }
+
+    fn report(folder: &Folder) -> Value {
+        let run = folder.run(&["report", "out", "--json"]);
+        serde_json::from_str(&run.stdout).expect(&run.stderr)
+    }
+
+    /// The host's times are real, and a busy machine stretches them. So its log is left out.
+    #[track_caller]
+    fn leads_on_the_device(flags: &str, cause: &str, advice: &str) {
+        let (folder, run) = profile(flags);
+        run.tells(0, "");
+        fs::remove_file(folder.0.path().join("out/run.log")).unwrap();
+        let losses = &report(&folder)["losses"];
+        let (first, percent) = (&losses[0], losses[0]["percent"].as_f64().unwrap());
+        assert!(first["cause"] == cause && percent > 60.0, "{losses:#}");
+        assert!(first["try"].as_str().unwrap().contains(advice), "{first}");
+    }
+
+    const INDEPENDENT: &str = "synthetic --set shape=independent --set tasks=300";
+
+    #[test]
+    fn tiny_kernels_are_scheduler_bound() {
+        let flags = format!("{INDEPENDENT} --set kernel_ns=1000");
+        leads_on_the_device(&flags, "scheduler", "fewer and longer tasks");
+    }
+
+    #[test]
+    fn a_chain_is_bound_by_itself_even_in_a_small_ring() {
+        let chain = "synthetic --set shape=chain --set tasks=40 --set kernel_ns=100000";
+        leads_on_the_device(chain, "chain", "speed up");
+        leads_on_the_device(
+            &format!("{chain} --ring-task-window 8"),
+            "chain",
+            "speed up",
+        );
+    }
+
+    #[test]
+    fn two_clusters_are_short_of_cores_even_with_a_full_ring() {
+        let flags = format!("{INDEPENDENT} --set kernel_ns=100000 --sim-clusters 2");
+        leads_on_the_device(&flags, "cores", "more cores");
+        leads_on_the_device(
+            &format!("{flags} --ring-task-window 32"),
+            "cores",
+            "more cores",
+        );
+    }
+
+    #[test]
+    fn a_small_ring_stalls_the_run_and_its_flag_is_named() {
+        for shape in ["independent", "random", "stencil"] {
+            let sizes = "--set tasks=300 --set kernel_ns=100000 --ring-task-window 4";
+            let flags = format!("synthetic --set shape={shape} {sizes}");
+            leads_on_the_device(&flags, "ring", "raise --ring-task-window");
+        }
+    }
+
+    #[test]
+    fn a_large_tensor_and_little_work_is_dominated_by_staging() {
+        // 64 MB are copied each way.
+        let sizes = "--set width=1000000 --set tasks=4 --set kernel_ns=1000 --skip-golden";
+        let (folder, run) = profile(&format!("synthetic --set shape=random {sizes}"));
+        assert!(
+            run.stdout.contains("\nDominated by host staging: "),
+            "{}",
+            run.stdout
+        );
+        assert_eq!(report(&folder)["losses"][0]["cause"], "staging");
+    }
+
+    #[test]
+    fn a_profile_with_a_dump_answers_every_question_on_one_screen() {
+        let (folder, run) = profile("vector --set size=64 --dump-args 2");
+        assert!(run.stdout.lines().count() + run.stderr.lines().count() <= 30);
+        let questions = report(&folder)["questions"].clone();
+        for question in questions.as_array().unwrap() {
+            assert!(
+                question["answer"].is_string() && question["needs"].is_null(),
+                "{question}"
+            );
+        }
+        let over_an_input = folder.run(&["report", "out", "-o", "out/deps.json"]);
+        over_an_input.tells(1, "one of the inputs");
+    }
+
+    #[test]
+    fn a_failed_run_is_reported_as_partial() {
+        let (folder, run) = profile("vector --set size=64 --ring-task-window 4 --ring-heap 1KiB");
+        run.tells(1, "the report up to the failure is out/report.html");
+        let text = folder.run(&["report", "out"]).stdout;
+        assert!(
+            text.starts_with("Warning: the capture is partial"),
+            "{text}"
+        );
+    }
+
+    #[test]
+    fn several_chips_are_listed_and_the_slowest_is_reported() {
+        let (folder, run) = profile("vector --set size=64 --device 0,1");
+        run.tells(0, "");
+        let report = report(&folder);
+        let chips = report["chips"].as_array().unwrap();
+        let slowest = chips.iter().map(|it| it["makespan_ns"].as_u64()).max();
+        let reported = Vec::from_iter(chips.iter().filter(|it| it["is_reported"] == true));
+        assert_eq!((chips.len(), reported.len()), (2, 1));
+        assert_eq!(Some(reported[0]["makespan_ns"].as_u64()), slowest);
+        assert!(report["questions"][0]["answer"].is_string(), "{report:#}");
+    }
+}
