@@ -1,7 +1,6 @@
 //! Several chips: graphs, groups and pipelining. `node_faults` has what goes wrong.
 
 use std::sync::{Arc, Barrier, Mutex, mpsc};
-use std::time::Duration;
 
 use simpler::device::{Kernel, KernelFn, Orchestration, Result, Task};
 use simpler::node::{Args, ChipFunction, Config, SubFunction, Tensor, Worker};
@@ -147,7 +146,7 @@ fn the_next_run_is_prepared_behind_this_one_unless_it_reads_what_this_one_writes
     let identity =
         |rank| DispatchIdentity::read(&folder.path().join(format!("rank{rank}/d0"))).unwrap();
     while identity(1).is_none() {
-        assert!(!second.wait_timeout(Duration::from_millis(1)));
+        assert!(!second.wait_timeout(std::time::Duration::from_millis(1)));
     }
     let prepared = identity(1).unwrap();
     assert_eq!(
