@@ -133,6 +133,9 @@ impl Walk<'_> {
             return;
         };
         self.blame.rows.push(last);
+        if schedule.graph.listed(node).is_none() {
+            self.advance(Cause::Device, self.instant(times.start));
+        }
         // A task of many blocks may have waited for that core, even behind its own.
         let place = (self.cores).partition_point(|core| rows[core[0]].core < rows[last].core);
         let core = self.cores[place];

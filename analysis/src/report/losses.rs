@@ -214,6 +214,11 @@ fn on_path(cause: Cause, device: &Device<'_>, findings: &Findings<'_>) -> Option
             "submit fewer tasks or do less between submits; or use --runtime host_build_graph"
                 .into(),
         ],
+        Cause::Device => [
+            "Tasks that deps.json lacks, such as those of a replayed graph, waited for something."
+                .into(),
+            "record a run that submits those tasks itself, to see what they wait for".into(),
+        ],
         Cause::Ring => {
             let stalls = counted(blame.stalled_submits, "submit");
             let evidence = format!("{stalls} waited for older tasks to free room in a ring.");

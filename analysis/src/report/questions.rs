@@ -148,6 +148,12 @@ fn scheduler(findings: &Findings<'_>, losses: &[Loss]) -> Reply {
         let answer = format!("cannot be told: {cpus:.0} of the path waits for it or for a CPU");
         return (Some(answer), Some("--sim-clock virtual"));
     }
+    let unknown = share(&[Cause::Device]);
+    if unknown.ns > gaps.ns {
+        let answer =
+            format!("cannot be told: {unknown:.0} of the path waits for what the graph lacks");
+        return (Some(answer), None);
+    }
     let unfed = share(&[Cause::Chain, Cause::Orchestrator, Cause::Ring]);
     let state = match Verdict::of(gaps) {
         Verdict::SchedulerBound => "the bottleneck",

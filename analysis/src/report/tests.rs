@@ -70,7 +70,7 @@ fn a_task_that_the_graph_lacks_is_not_taken_to_have_been_ready() {
     sample.task(1, 0, &[], &[(1, [62, 63, 70, 71])]);
     sample.deps = listed;
     let (found, _) = report(Some(&sample), &[]);
-    assert_eq!(micros(&found), [(Chain, 57), (Scheduler, 3)]);
+    assert_eq!(micros(&found), [(Chain, 57), (Device, 3)]);
 }
 
 #[test]

@@ -160,7 +160,8 @@ impl Cause {
     /// The class that gives its colour, which is also the name of the variable that holds that.
     fn class(self) -> &'static str {
         match self {
-            Self::Chain | Self::Device => "by-chain",
+            Self::Chain => "by-chain",
+            Self::Device => "by-device",
             Self::Cores => "by-cores",
             Self::Scheduler | Self::SimulatorCpus => "by-scheduler",
             Self::Orchestrator => "by-orchestrator",
