@@ -159,11 +159,14 @@ fn named(input: &Path, names: &[&'static str], flag: &'static str) -> Result<Pat
     if !input.is_dir() {
         return Ok(input.to_owned());
     }
-    let found = names.iter().find_map(|name| file_in(input, name));
-    found.ok_or_else(|| Error::NotCaptured {
-        folder: input.to_owned(),
-        file: names[0],
-        flag,
+    let find = |folder: &Path| names.iter().find_map(|name| file_in(folder, name));
+    find(input).ok_or_else(|| {
+        let (folder, file) = (input.to_owned(), names[0]);
+        let mut chips = chip_captures(input).into_iter();
+        match chips.find(|(_, capture)| find(capture).is_some()) {
+            Some((_, first)) => Error::SeveralChips(folder, first),
+            None => Error::NotCaptured { folder, file, flag },
+        }
     })
 }
 
@@ -184,10 +187,21 @@ pub(crate) fn swimlanes_under(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// What `find` finds in `folder` and below, in order. A link to a folder counts if that is a
-/// capture, but is not searched, as it may lead in a circle.
+/// capture, but is not searched, as it may lead in a circle. Folders that a later run has set aside
+/// are left out.
 fn under(folder: &Path, find: fn(&Path) -> Option<PathBuf>) -> Vec<PathBuf> {
     let mut found = Vec::from_iter(find(folder));
-    for inner in entries(folder).filter(|path| path.is_dir()) {
+    let is_set_aside = |path: &Path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let number = |word| {
+            name.strip_prefix(word)?
+                .strip_suffix(".old")?
+                .parse::<u32>()
+                .ok()
+        };
+        number("rank").or_else(|| number("node")).is_some()
+    };
+    for inner in entries(folder).filter(|path| path.is_dir() && !is_set_aside(path)) {
         match inner.is_symlink() {
             true => found.extend(find(&inner)),
             false => found.extend(under(&inner, find)),

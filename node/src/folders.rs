@@ -1,12 +1,12 @@
 //! Shares out an output folder among a worker's children.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::path::{self, Path, PathBuf};
 
-use simpler_artifacts::file_names::{DEPS, LOG, MANIFEST, MERGED_TRACE, PMU, SWIMLANE, TRACE};
-use simpler_artifacts::nodes::{DISPATCH_IDENTITY, NODE_CLOCK, capture_folder, node_folder};
+use simpler_artifacts::file_names::LOG;
+use simpler_artifacts::nodes::{capture_folder, node_folder};
 use simpler_host::{CallConfig, Error, Result, sink};
 
 use crate::job::{Route, Settings};
@@ -46,7 +46,8 @@ impl Folders {
             }
             if !self.captures.contains_key(&folder) {
                 simpler_host::prepare_folder(&config)?;
-                set_aside_earlier(&folder).map_err(|cause| Error::write(given, cause))?;
+                simpler_host::set_aside_earlier(&folder)
+                    .map_err(|cause| Error::write(given, cause))?;
                 self.captures.insert(folder.clone(), HashMap::new());
             }
             copy_log(&folder)?;
@@ -103,60 +104,5 @@ pub(crate) fn copy_log(folder: &Path) -> Result<()> {
     let file = File::options().create(true).append(true).open(&path);
     let file = file.map_err(|cause| Error::write(&path, cause))?;
     sink::copy_to(path, file);
-    Ok(())
-}
-
-/// What a run, at any level, may have left at the top of its folder for a reader to find.
-const LEFTOVERS: [&str; 7] = [LOG, MERGED_TRACE, TRACE, SWIMLANE, DEPS, PMU, MANIFEST];
-
-/// Renames what an earlier run left, so that no reader mixes it with this one's.
-fn set_aside_earlier(folder: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()? {
-        let (path, name) = (entry.path(), entry.file_name());
-        let (old, name) = (path.with_added_extension("old"), name.to_string_lossy());
-        if is_numbered(&name, &["rank", "node"]) && path.is_dir() {
-            check_is_ours(&path)?;
-            if old.is_dir() {
-                check_is_ours(&old)?;
-                fs::remove_dir_all(&old)?;
-            }
-            fs::rename(&path, old)?;
-            let path = path.display();
-            log::warn!("{path} is from an earlier run, and is now {name}.old");
-        } else if LEFTOVERS.contains(&&*name) {
-            fs::rename(&path, old)?;
-        }
-    }
-    Ok(())
-}
-
-fn is_numbered(name: &str, words: &[&str]) -> bool {
-    let mut numbers = words.iter().filter_map(|word| name.strip_prefix(word));
-    numbers.any(|number| number.parse::<u32>().is_ok())
-}
-
-/// Other programs write folders called `rank0` too, and those must never be moved or deleted.
-fn check_is_ours(child: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(child)? {
-        let (path, name) = entry.map(|it| (it.path(), it.file_name()))?;
-        let name = name.to_string_lossy();
-        let name = name.strip_suffix(".old").unwrap_or(&name);
-        // A capture that lacks its identity is empty.
-        let is_capture = || {
-            path.join(DISPATCH_IDENTITY).exists()
-                || fs::read_dir(&path).is_ok_and(|mut it| it.next().is_none())
-        };
-        if is_numbered(name, &["rank"]) && path.is_dir() {
-            check_is_ours(&path)?;
-        } else if !(LEFTOVERS.contains(&name)
-            || name == NODE_CLOCK
-            || is_numbered(name, &["d"]) && is_capture())
-        {
-            return Err(io::Error::other(format!(
-                "{} is in the way, and is not from an earlier run",
-                path.display()
-            )));
-        }
-    }
     Ok(())
 }

@@ -129,6 +129,7 @@ impl Capture {
             let _ = fs::remove_file(folder.join(TRACE));
         }
         set_aside(&folder.join(TRACE));
+        super::earlier::set_aside_chips(&folder);
         let produced = (run.swimlane_level != 0).then(|| self.swimlane_records());
         files.add(SWIMLANE, produced, |path| {
             self.write_swimlane(path, provenance.clone(), info)
@@ -162,7 +163,7 @@ impl Capture {
 }
 
 /// Renames an earlier run's file that this run does not replace, so that no reader mixes the two.
-fn set_aside(path: &Path) {
+pub(super) fn set_aside(path: &Path) {
     if path.is_file() {
         let (shown, old) = (path.display(), path.with_added_extension("old"));
         match fs::rename(path, &old) {

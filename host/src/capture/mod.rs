@@ -4,6 +4,7 @@ mod collector;
 mod counters;
 mod deps;
 mod dump;
+mod earlier;
 mod folder;
 mod host;
 mod swimlane;
@@ -26,6 +27,7 @@ use crate::device::{Allocation, Device};
 use crate::{CallConfig, Result};
 use collector::{Collect, Collector};
 
+pub use earlier::set_aside_earlier;
 pub use folder::prepare_folder;
 pub(crate) use host::HostRecords;
 
