@@ -150,6 +150,40 @@ fn an_earlier_runs_ranks_are_set_aside_and_other_programs_are_left_alone() {
     assert!(has("theirs/rank0/weights.bin"));
 }
 
+#[cfg(feature = "dfx")]
+#[test]
+fn runs_on_one_chip_and_on_several_never_mix_in_a_folder() {
+    let folder = Folder::with(&[("out/rank7/weights.bin", &"precious")]);
+    let run = |flags: &str| {
+        let all = "--enable-chip-swimlane --enable-dep-gen --enable-scope-stats --dump-args";
+        folder.run(&words(&format!("run matmul {SMALL} {all} {flags}")))
+    };
+    let has = |file| folder.0.path().join(file).exists();
+    run("--output-prefix out").tells(0, "");
+    assert!(has("out/rank7/weights.bin") && has("out/args_dump/args_dump.json"));
+    fs::remove_dir_all(folder.0.path().join("out/rank7")).unwrap();
+
+    run("--level 3 --output-prefix out").tells(0, "");
+    assert!(has("out/l3_swimlane.json") && !has("out/args_dump/args_dump.json"));
+    for command in ["deps-viewer", "hazards", "scope-stats-plot"] {
+        (folder.run(&[command, "out"])).tells(1, "name one, such as out/rank0/d0");
+    }
+
+    run("--output-prefix out").tells(0, "is now rank0.old");
+    assert!(!has("out/rank0") && !has("out/l3_swimlane.json"));
+    let paths = folder.run(&["critical-path", "out"]).stdout;
+    assert_eq!(paths.matches("makespan=").count(), 1, "{paths}");
+}
+
+#[cfg(feature = "dfx")]
+#[test]
+fn a_run_with_nothing_to_merge_still_gives_its_result() {
+    let flags = "--level 3 --enable-chip-swimlane --sim-clock virtual --log-level warn";
+    let run = Folder::with(&[]).run(&words(&format!("run matmul {SMALL} {flags}")));
+    run.tells(0, "warning: nothing in");
+    assert!(run.stdout.contains("correct: c"), "{}", run.stdout);
+}
+
 #[test]
 fn children_die_with_their_parent() {
     let folder = Folder::with(&[]);

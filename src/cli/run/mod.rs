@@ -298,7 +298,14 @@ fn convert(config: &CallConfig, options: &Options) -> Result<Option<(PathBuf, St
         }
         _ => {}
     }
-    let (report, trace, warnings) = progress::show("writing the trace", |_| write())?;
+    let (report, trace, warnings) = match progress::show("writing the trace", |_| write()) {
+        // The run is sound, and so is each of its captures.
+        Err(simpler_analysis::Error::Unjoinable(problem)) if options.level() > 2 => {
+            tell("warning", problem);
+            return Ok(None);
+        }
+        written => written?,
+    };
     warnings.iter().for_each(|warning| tell("warning", warning));
     Ok(Some((trace, report)))
 }
