@@ -4,13 +4,22 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use simpler_artifacts::file_names::{
-    ARGS_DUMP, ARGS_MANIFEST, DEPS, HOST_PHASES, LOG, MANIFEST, MERGED_TRACE, PMU, SCOPE_STATS,
-    SWIMLANE, TRACE,
+    ARGS_DUMP, ARGS_MANIFEST, DEPS, HOST_PHASES, LOG, MANIFEST, MERGED_TRACE, PMU, REPORT,
+    SCOPE_STATS, SWIMLANE, TRACE,
 };
 use simpler_artifacts::nodes::{DISPATCH_IDENTITY, NODE_CLOCK};
 
 /// What a run, at any level, may have left at the top of its folder for a reader to find.
-const LEFTOVERS: [&str; 7] = [LOG, MERGED_TRACE, TRACE, SWIMLANE, DEPS, PMU, MANIFEST];
+const LEFTOVERS: [&str; 8] = [
+    LOG,
+    MERGED_TRACE,
+    REPORT,
+    TRACE,
+    SWIMLANE,
+    DEPS,
+    PMU,
+    MANIFEST,
+];
 
 /// Clears `folder` for a run on several chips.
 pub fn set_aside_earlier(folder: &Path) -> io::Result<()> {
