@@ -1,13 +1,12 @@
 //! `simpler deps-viewer`.
 
-use std::io;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use simpler_analysis::Error;
 use simpler_analysis::deps_viewer::{EdgeMode, Format, Options, render};
 
 use super::Usage;
+use super::swimlane_converter::{is_stdout, reader_left};
 
 const FORMATS: [(&str, Format); 3] = [
     ("text", Format::Text),
@@ -72,18 +71,12 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
             "the page is always in layers; --engine takes effect with --format dot",
         );
     }
-    let takes_stdout = options
-        .output
-        .is_some_and(super::swimlane_converter::is_stdout);
+    let takes_stdout = options.output.is_some_and(is_stdout);
     if takes_stdout && args.json {
         return Err(Usage("--json and --output cannot both go to stdout".to_owned()).into());
     }
     let report = match render(options) {
-        Err(Error::Write(error))
-            if takes_stdout && error.cause.kind() == io::ErrorKind::BrokenPipe =>
-        {
-            return Ok(());
-        }
+        Err(error) if reader_left(&error) => return Ok(()),
         rendered => rendered?,
     };
     if args.input.is_none() {

@@ -5,6 +5,7 @@ use std::path::{self, PathBuf};
 use simpler_analysis::strace_timing::{Options, View, analyse};
 
 use super::Usage;
+use super::swimlane_converter::{is_stdout, reader_left};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler strace-timing run.log --rounds-table")]
@@ -50,15 +51,25 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    let report = analyse(args.options()?)?;
+    let options = args.options()?;
+    let takes_stdout = (args.trace_out.iter().chain(&args.swimlane)).any(|path| is_stdout(path));
+    if takes_stdout && args.json {
+        return Err(Usage("--json and a trace cannot both go to stdout".to_owned()).into());
+    }
+    // A check or a second trace that was not done is a failure, whoever reads stdout.
+    let has_more = matches!(options.view, View::Overlap { .. })
+        || options.trace.and(options.swimlane).is_some();
+    let report = match analyse(options) {
+        Err(error) if reader_left(&error) && !has_more => return Ok(()),
+        report => report?,
+    };
     if args.swimlane.is_none() && !args.host_phase_records.is_empty() {
         super::tell(
             "warning",
             "--host-phase-records has no effect without --swimlane",
         );
     }
-    let mut outputs = args.trace_out.iter().chain(&args.swimlane);
-    if outputs.any(|path| super::swimlane_converter::is_stdout(path)) {
+    if takes_stdout {
         (report.warnings.iter()).for_each(|warning| super::tell("warning", warning));
         super::print_aside(&report);
     } else {

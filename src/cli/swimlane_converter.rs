@@ -93,12 +93,8 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         Some(folder) => several(args, &folder, options),
         None => one(args, options),
     };
-    match result.as_ref().map_err(anyhow::Error::downcast_ref) {
-        Err(Some(Error::Write(error)))
-            if args.trace_takes_stdout() && error.cause.kind() == io::ErrorKind::BrokenPipe =>
-        {
-            Ok(())
-        }
+    match &result {
+        Err(error) if error.downcast_ref().is_some_and(reader_left) => Ok(()),
         _ => result,
     }
 }
@@ -189,4 +185,10 @@ pub(super) fn is_stdout(path: &Path) -> bool {
     stdout.is_some()
         && stdout == identity(fs::metadata(path))
         && stdout != identity(fs::metadata("/dev/null"))
+}
+
+/// Whether an output went to stdout, whose reader, such as `head`, has had enough.
+pub(super) fn reader_left(error: &Error) -> bool {
+    matches!(error, Error::Write(error)
+        if error.cause.kind() == io::ErrorKind::BrokenPipe && is_stdout(&error.path))
 }

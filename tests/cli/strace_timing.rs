@@ -95,4 +95,13 @@ fn a_trace_on_stdout_has_it_to_itself() {
     let trace: Value = serde_json::from_str(&printed.stdout).unwrap();
     assert_eq!(trace["unalignedDeviceSpans"], json!([]));
     printed.tells(0, "Wrote host swimlane");
+
+    let args = [TIMING, "a.log", "--swimlane", "/dev/stdout"];
+    (folder.run(&[&args[..], &["--json"]].concat())).tells(2, "cannot both go to stdout");
+    let into_closed_pipe = |more: &[&str]| {
+        let (_, closed) = std::io::pipe().unwrap();
+        outcome(folder.command(&args).args(more).stdout(closed))
+    };
+    into_closed_pipe(&[]).tells(0, "");
+    assert_ne!(into_closed_pipe(&["--assert-native-overlap"]).code, 0);
 }
