@@ -34,6 +34,8 @@ pub struct Capture {
     pub(crate) swimlane: Swimlane,
     pub(crate) deps: Option<Deps>,
     pub(crate) names: NameMap,
+    /// Whether its run failed.
+    pub(crate) is_partial: bool,
     /// Every file that was named or found.
     pub(crate) files: Vec<PathBuf>,
     /// What is missing from the records, and what follows from that.
@@ -65,6 +67,7 @@ impl Capture {
             swimlane,
             deps: None,
             names: NameMap::default(),
+            is_partial: false,
             warnings: Vec::new(),
         };
         capture.take_deps(deps, sources.deps.is_some())?;
@@ -155,6 +158,7 @@ impl Capture {
                 in_flight,
                 ..
             })) => {
+                self.is_partial = true;
                 let shown = in_flight
                     .iter()
                     .take(SHOWN)

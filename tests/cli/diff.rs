@@ -1,5 +1,7 @@
 //! Drives `diff` on runs of the virtual clock, and on small logs.
 
+use std::fs;
+
 use serde_json::Value;
 
 use crate::Folder;
@@ -29,6 +31,18 @@ fn a_kernel_made_a_tenth_slower_fails_the_gate() {
     assert_eq!(compute["name"], "compute");
     assert_eq!(compute["change_ns"], 200_000);
     assert_eq!(compute["verdict"], "slower");
+
+    // The folder's name is also how its warning begins.
+    let file = |name: &str| folder.0.path().join(name);
+    fs::rename(file("again"), file("the")).unwrap();
+    fs::remove_file(file("the/name_map.json")).unwrap();
+    (folder.run(&["diff", "a", "the"])).tells(0, "step of A and func_0_a of B are not compared");
+    let manifest = fs::read_to_string(file("the/capture.json")).unwrap();
+    let failed = manifest.replace("\"partial\": false", "\"partial\": true");
+    fs::write(file("the/capture.json"), failed).unwrap();
+    let gate = folder.run(&["diff", "a", "the", "--fail-above", "5"]);
+    gate.tells(1, "runs of B failed: 1");
+    gate.tells(1, "warning: the: the capture is partial");
 }
 
 #[test]

@@ -189,5 +189,13 @@ pub(super) fn warnings(sides: [&[Round]; 2]) -> Vec<String> {
     check("kernel executions", &|round| {
         Some(round.kernels.values().flatten().count().to_string())
     });
+    let [a, b] =
+        sides.map(|side| BTreeSet::from_iter(side.iter().flat_map(|it| it.kernels.keys())));
+    if let Some((gone, new)) = a.difference(&b).next().zip(b.difference(&a).next()) {
+        warnings.push(format!(
+            "kernels are matched by name, so {gone} of A and {new} of B are not compared; if they \
+             are one kernel, give both sides the same name map"
+        ));
+    }
     warnings
 }

@@ -82,6 +82,8 @@ struct Summary {
     invocations: usize,
     unfinished: usize,
     captures: usize,
+    /// The captures of runs that failed.
+    partial: usize,
     /// That of the first capture.
     provenance: Option<Provenance>,
 }
@@ -166,6 +168,8 @@ impl Report {
             return Some(format!("slower by more than {limit}%: {slower}"));
         } else if self.b.unfinished > self.a.unfinished {
             return Some(format!("runs of B never finished: {}", self.b.unfinished));
+        } else if self.b.partial > self.a.partial {
+            return Some(format!("runs of B failed: {}", self.b.partial));
         }
         let is_blind = self.figures.iter().all(|it| it.noise_ns.is_none());
         let unknown = over(Verdict::Unknown).filter(|_| is_blind)?;
@@ -201,6 +205,7 @@ impl Summary {
             invocations: own().count(),
             unfinished: (own().filter(|run| run.root.is_none() && runs.is_run(run))).count(),
             captures: side.captures.len(),
+            partial: side.captures.iter().filter(|it| it.is_partial).count(),
             provenance: side.captures.first().map(|it| it.provenance.clone()),
         })
     }

@@ -28,6 +28,7 @@ pub(super) struct Round {
     pub(super) path: PathBuf,
     pub(super) provenance: Provenance,
     pub(super) level: u8,
+    pub(super) is_partial: bool,
     pub(super) seed: Option<u64>,
     pub(super) tick_ns: u64,
     pub(super) makespan_ns: u64,
@@ -70,7 +71,7 @@ impl Side {
 
 fn placed(place: &Path, warning: &str) -> String {
     let place = place.display().to_string();
-    if warning.starts_with(&place) {
+    if (warning.strip_prefix(&place)).is_some_and(|rest| rest.starts_with(['/', ':'])) {
         return warning.to_owned();
     }
     format!("{place}: {warning}")
@@ -113,6 +114,7 @@ impl Round {
             path: capture.path.clone(),
             provenance: swimlane.provenance.clone(),
             level: swimlane.level as u8,
+            is_partial: capture.is_partial,
             seed: swimlane.sim_seed,
             tick_ns: schedule.nanos(Cycles(1)),
             makespan_ns: schedule.makespan_ns(),

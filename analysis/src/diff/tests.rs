@@ -58,6 +58,7 @@ fn noisy_side(rounds: usize, slowdown: f64, random: &mut Rng) -> Side {
             path: PathBuf::new(),
             provenance: Provenance::default(),
             level: 1,
+            is_partial: false,
             seed: None,
             tick_ns: 20,
             path_ns: None,
