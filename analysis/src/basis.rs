@@ -60,14 +60,7 @@ impl Basis {
         }
         capture.require_graph()?;
         if let Some(cycle) = &schedule.order.cycle {
-            let tasks = Vec::from_iter(cycle.iter().map(|&node| graph.id(node)));
-            const SHOWN: usize = 8;
-            let shown = tasks.iter().take(SHOWN).map(|task| format!("{task} -> "));
-            let rest = if tasks.len() > SHOWN { "... -> " } else { "" };
-            return Err(Error::Cycle {
-                path: capture.files[1].clone(),
-                tasks: format!("{}{rest}{}", String::from_iter(shown), tasks[0]),
-            });
+            return Err(graph.cycle_error(cycle));
         }
         let basis = Self {
             inputs: capture.files.clone(),

@@ -3,11 +3,12 @@
 use std::fmt;
 
 use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 use simpler_abi::{CoreKind, TaskId};
 use simpler_artifacts::deps::Task;
+use simpler_artifacts::swimlane::PhaseKind;
 
-use crate::Capture;
+use crate::{Capture, Error};
 
 /// Every task that a capture mentions, numbered from 0 as *nodes*.
 ///
@@ -123,8 +124,44 @@ impl<'a> TaskGraph<'a> {
         function.is_some() && task.is_some_and(|task| task.kernels.contains(&function))
     }
 
-    /// A warning, if the graph does not account for every row.
+    /// A warning, if the graph and the swimlane are not of the same tasks.
     pub(crate) fn mismatch(&self) -> Option<String> {
+        self.unlisted_rows().or_else(|| self.untimed_tasks())
+    }
+
+    /// Task ids start again in each run, so the graph of a longer run accounts for every row.
+    fn untimed_tasks(&self) -> Option<String> {
+        let swimlane = &self.capture.swimlane;
+        if self.capture.is_partial || swimlane.lost.is_some_and(|lost| lost.total() != 0) {
+            return None;
+        }
+        let phases = swimlane.schedulers.iter().flat_map(|it| &it.phases);
+        let skips = phases.filter(|phase| phase.kind == PhaseKind::PredicatedSkip);
+        let skipped = FxHashSet::from_iter(skips.filter_map(|phase| phase.task));
+        let idle = self.nodes().filter(|&node| self.rows(node).is_empty());
+        let mut untimed = (idle.filter_map(|node| self.listed(node)))
+            .filter(|task| task.kernels != [None; 3] && !skipped.contains(&task.id));
+        let first = untimed.next()?.id;
+        Some(format!(
+            "tasks of deps.json that have a kernel and no core slice, such as {first}: {}; the \
+             files are from different runs, the run was cut short, or predicates were false",
+            untimed.count() + 1
+        ))
+    }
+
+    /// The error for a cycle of these nodes.
+    pub(crate) fn cycle_error(&self, cycle: &[usize]) -> Error {
+        const SHOWN: usize = 8;
+        let step = |&node: &usize| format!("{} -> ", self.id(node));
+        let shown = String::from_iter(cycle.iter().take(SHOWN).map(step));
+        let rest = if cycle.len() > SHOWN { "... -> " } else { "" };
+        Error::Cycle {
+            path: self.capture.files[1].clone(),
+            tasks: format!("{shown}{rest}{}", self.id(cycle[0])),
+        }
+    }
+
+    fn unlisted_rows(&self) -> Option<String> {
         let rows = self.row_nodes.len();
         let unlisted = (0..rows).filter(|&row| !self.lists_row(row)).count();
         (self.has_edges_recorded() && unlisted != 0).then(|| {

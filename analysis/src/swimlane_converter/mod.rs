@@ -22,6 +22,7 @@ use simpler_artifacts::pipe_trace::Replay;
 use simpler_artifacts::swimlane::{Level, LostRecords, Producer};
 use simpler_artifacts::{Provenance, file_names};
 
+use crate::order::Order;
 use crate::task_graph::TaskGraph;
 use crate::trace::Shift;
 use crate::{Capture, Error, Sources, TraceCounts, Window, locate};
@@ -270,6 +271,8 @@ pub(crate) fn highlight(
 fn capture_warnings(capture: &Capture, graph: &TaskGraph<'_>) -> Vec<String> {
     let mut warnings = capture.warnings.clone();
     warnings.extend(graph.mismatch());
+    let order = Order::of(graph.nodes().len(), |node| graph.producers(node));
+    warnings.extend(order.cycle.map(|it| graph.cycle_error(&it).to_string()));
     warnings
 }
 

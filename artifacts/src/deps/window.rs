@@ -10,6 +10,8 @@ use serde::de::DeserializeOwned;
 
 use crate::input::invalid_data;
 
+const EMPTY: &str = "it is empty; a run with --enable-dep-gen records the graph";
+
 /// The longest row, or value under a key that is not known.
 const VALUE_BYTES: usize = 64 << 20;
 
@@ -70,7 +72,7 @@ impl<R: Read> Window<R> {
         match self.peek()? {
             Some(b'{') => {}
             Some(_) => return Err(invalid_data("it does not begin with a JSON object")),
-            None => return Err(invalid_data("it is empty")),
+            None => return Err(invalid_data(EMPTY)),
         }
         self.list(*b"{}", |window| {
             let key: String = window.value()?;
@@ -258,7 +260,7 @@ mod tests {
                 "}\n{}",
                 "more text follows the JSON object at line 4 column 0",
             ),
-            (TEXT, " \n", "it is empty"),
+            (TEXT, " \n", EMPTY),
         ] {
             assert_eq!(
                 sum(TEXT.replace(from, to).as_bytes()).unwrap_err(),
