@@ -1,10 +1,10 @@
 //! Finds the captures under a folder, and writes each one's report and traces beside it.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashSet;
-use simpler_artifacts::atomic;
+use simpler_artifacts::atomic::{self, WriteError};
 
 use super::{PathTask, Report};
 use crate::schedule::Schedule;
@@ -37,6 +37,17 @@ impl Default for Outputs<'_> {
     }
 }
 
+impl Outputs<'_> {
+    /// Another user's capture is still worth its figures, if no file was asked for.
+    fn can_do_without(&self, error: &WriteError) -> bool {
+        let is_read_only = matches!(
+            error.cause.kind(),
+            ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem
+        );
+        is_read_only && self.report == Self::default().report && self.traces != Some(true)
+    }
+}
+
 /// The swimlanes that `input` stands for: itself, the one beside it if it is another of a
 /// capture's files, or all under it at any depth. With no input, the newest under `outputs/`.
 pub fn captures(input: Option<&Path>) -> Result<Vec<PathBuf>, Error> {
@@ -55,6 +66,7 @@ pub fn captures(input: Option<&Path>) -> Result<Vec<PathBuf>, Error> {
 }
 
 /// Does [`analyse`](super::analyse), and writes the report and the traces beside the swimlane.
+/// A read-only folder costs a warning, unless a report's name or the traces were asked for.
 pub fn analyse_and_write(
     capture: &Capture,
     tolerance: u64,
@@ -64,7 +76,14 @@ pub fn analyse_and_write(
     capture.check_output(&path)?;
     let graph = TaskGraph::new(capture);
     let mut report = Report::new(&Schedule::new(&graph), tolerance)?;
-    atomic::write(&path, |out| write!(out, "{}", report.markdown(outputs.top)))?;
+    match atomic::write(&path, |out| write!(out, "{}", report.markdown(outputs.top))) {
+        Err(error) if outputs.can_do_without(&error) => {
+            let warning = format!("{error}; so no file is written, and --stdout prints the report");
+            report.warnings.push(warning);
+            return Ok(report);
+        }
+        written => written?,
+    }
     report.outputs.push(path);
 
     let is_converted = || locate::merged_trace(capture.folder()).is_some();
@@ -82,6 +101,9 @@ pub fn analyse_and_write(
             report.outputs.push(path);
         }
         report.warnings.dedup();
+    } else if outputs.window != Window::default() {
+        let warning = "--from and --to have no effect without --traces";
+        report.warnings.push(warning.to_owned());
     }
     Ok(report)
 }
@@ -92,4 +114,26 @@ pub(super) fn folder_name(capture: &Capture) -> String {
     let whole = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
     let name = folder.file_name().or(whole.file_name());
     name.unwrap_or(whole.as_os_str()).to_string_lossy().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_read_only_folder_excuses_a_report_that_nobody_named() {
+        let usual = Outputs::default();
+        let (mut named, mut traced) = (usual, usual);
+        (named.report, traced.traces) = ("r.md", Some(true));
+        for (outputs, cause, expected) in [
+            (usual, ErrorKind::PermissionDenied, true),
+            (usual, ErrorKind::ReadOnlyFilesystem, true),
+            (usual, ErrorKind::StorageFull, false),
+            (named, ErrorKind::PermissionDenied, false),
+            (traced, ErrorKind::PermissionDenied, false),
+        ] {
+            let error = WriteError::new(Path::new("r.md"), cause.into());
+            assert_eq!(outputs.can_do_without(&error), expected, "{cause}");
+        }
+    }
 }
