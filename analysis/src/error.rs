@@ -100,4 +100,7 @@ pub enum Error {
     /// The output would replace an input.
     #[error("{} is one of the inputs; choose another output", .0.display())]
     OutputIsInput(PathBuf),
+    /// The output would replace a file that a run recorded.
+    #[error("{} is the record of a run; choose another output", .0.display())]
+    OutputIsRecord(PathBuf),
 }

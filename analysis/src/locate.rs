@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use simpler_artifacts::file_names;
+use simpler_artifacts::nodes::DISPATCH_IDENTITY;
 
 use crate::Error;
 
@@ -15,11 +16,13 @@ const SWIMLANE_NAMES: [&str; 3] = [
     "l2_swimlane_records.json",
     "l2_perf_records.json",
 ];
+const BARE_SCOPE_STATS: &str = "scope_stats.jsonl";
 const SWIMLANE_FLAG: &str = "--enable-chip-swimlane";
 
-/// The swimlane that `input` is or holds; with no input, the newest one under `outputs/`.
+/// The swimlane that `input` is or holds; with no input, the newest one under `outputs/`. A
+/// `deps.json` stands for its folder.
 pub(crate) fn swimlane(input: Option<&Path>) -> Result<PathBuf, Error> {
-    let (folder, found) = match input {
+    let (folder, found) = match input.map(|it| folder_if_named(it, &[file_names::DEPS])) {
         Some(file) if !file.is_dir() => return Ok(file.to_owned()),
         Some(folder) => (folder.to_owned(), swimlane_in(folder)),
         None => (Path::new(OUTPUTS).join("*"), newest(swimlane_in)),
@@ -135,10 +138,11 @@ pub(crate) fn host_phases(input: &Path) -> Result<PathBuf, Error> {
 }
 
 /// The graph that `input` is or holds; with no input, the newest one at any depth under `outputs/`.
+/// A swimlane stands for its folder.
 pub(crate) fn graph(input: Option<&Path>) -> Result<PathBuf, Error> {
     let (file, flag) = (file_names::DEPS, "--enable-dep-gen");
     if let Some(input) = input {
-        return named(input, &[file], flag);
+        return named(folder_if_named(input, &SWIMLANE_NAMES), &[file], flag);
     }
     let folder = Path::new(OUTPUTS).join("*");
     latest(under(Path::new(OUTPUTS), deps)).ok_or(Error::NotCaptured { folder, file, flag })
@@ -151,7 +155,7 @@ pub(crate) fn pmu(input: &Path) -> Result<PathBuf, Error> {
 
 /// The scope statistics that `input` is or holds, as a capture or as their own folder.
 pub(crate) fn scope_stats(input: &Path) -> Result<PathBuf, Error> {
-    let names = [file_names::SCOPE_STATS, "scope_stats.jsonl"];
+    let names = [file_names::SCOPE_STATS, BARE_SCOPE_STATS];
     named(input, &names, "--enable-scope-stats")
 }
 
@@ -237,14 +241,43 @@ pub(crate) fn folder_of(file: &Path) -> &Path {
     parent.unwrap_or(Path::new("."))
 }
 
-/// Refuses an output that would replace one of `inputs`.
+fn folder_if_named<'a>(input: &'a Path, names: &[&str]) -> &'a Path {
+    match names.contains(&unpacked_name(input).as_str()) && input.is_file() {
+        true => folder_of(input),
+        false => input,
+    }
+}
+
+/// The file's name, less any `.gz`.
+fn unpacked_name(file: &Path) -> String {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    name.trim_end_matches(".gz").to_owned()
+}
+
+/// Refuses an output that would replace one of `inputs`, or any other record of a run.
 pub(crate) fn check_output(output: &Path, inputs: &[PathBuf]) -> Result<(), Error> {
     let target = fs::canonicalize(output).ok();
     let is_target = |file: &PathBuf| target.is_some() && fs::canonicalize(file).ok() == target;
     if inputs.iter().any(is_target) {
         return Err(Error::OutputIsInput(output.to_owned()));
+    } else if target.is_some_and(|target| is_record(&target)) {
+        return Err(Error::OutputIsRecord(output.to_owned()));
     }
     Ok(())
+}
+
+/// Whether only another run could bring this file back.
+fn is_record(file: &Path) -> bool {
+    use file_names::{ARGS_MANIFEST, ARGS_PAYLOADS, DEPS, HOST_PHASES, LOG, MANIFEST, PMU};
+    let name = unpacked_name(file);
+    let is_named = |names: &[&str]| names.contains(&name.as_str());
+    let is_recorded = is_named(&SWIMLANE_NAMES)
+        || is_named(&[DEPS, HOST_PHASES, LOG, MANIFEST, PMU, DISPATCH_IDENTITY])
+        || is_named(&[ARGS_MANIFEST, ARGS_PAYLOADS, BARE_SCOPE_STATS])
+        || name.starts_with("name_map") && name.ends_with(".json")
+        || name.ends_with(".log") && swimlane_in(folder_of(file)).is_some();
+    // The shell has just emptied a file that stdout is sent to.
+    is_recorded && fs::metadata(file).is_ok_and(|it| it.is_file() && it.len() != 0)
 }
 
 /// The swimlane in `folder`, under any of its names.
@@ -270,11 +303,14 @@ fn file_in(folder: &Path, name: &str) -> Option<PathBuf> {
     spellings.into_iter().find(|path| path.is_file())
 }
 
-/// The files whose names, less any `.gz`, have this start and end.
+/// The files whose names, less any `.gz`, have this start and end. A gzipped copy gives way to the
+/// file itself.
 fn matching(folder: &Path, start: &str, end: &str) -> Vec<PathBuf> {
     let matches = |path: &PathBuf| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        name.starts_with(start) && name.trim_end_matches(".gz").ends_with(end) && path.is_file()
+        let name = unpacked_name(path);
+        let is_copy =
+            || path.extension().is_some_and(|it| it == "gz") && path.with_extension("").is_file();
+        name.starts_with(start) && name.ends_with(end) && path.is_file() && !is_copy()
     };
     entries(folder).filter(matches).collect()
 }

@@ -429,6 +429,7 @@ fn bad_files_exit_1_and_bad_usage_exits_2() {
     let folder = Folder::with(&[
         ("good.json", &swimlane(1)),
         ("deps.json", &deps()),
+        ("graph.json", &deps()),
         ("v2.log", &later_version),
     ]);
     for (args, code, expected) in [
@@ -438,8 +439,9 @@ fn bad_files_exit_1_and_bad_usage_exits_2() {
             1,
             "error: cannot read absent.json",
         ),
+        (&[CONVERT, "deps.json"], 1, "--enable-chip-swimlane"),
         (
-            &[CONVERT, "deps.json"],
+            &[CONVERT, "graph.json"],
             1,
             "missing field `chip_swimlane_level`",
         ),

@@ -149,7 +149,61 @@ fn a_graph_that_does_not_fit_is_reported() {
     for command in [PATH, OVERHEAD, "what-if"] {
         let run = |deps: &dyn ToString| capture(deps).run(&[command, "run"]);
         run(&deps(&[[0, 1], [1, 0]])).tells(1, "t0 -> t1 -> t0");
-        run(&"").tells(1, "deps.json: it is empty");
+        run(&"").tells(1, "deps.json: it is empty; a run with --enable-dep-gen");
         run(&json!({"tasks": [], "edges": []})).tells(0, "from another run");
     }
+    let converted = capture(&deps(&[[0, 1], [1, 0]])).run(&["swimlane-converter", "run"]);
+    converted.tells(0, "t0 -> t1 -> t0");
+}
+
+#[test]
+fn the_graph_of_a_longer_run_is_reported() {
+    let mut longer = deps(&[[0, 1]]);
+    let tasks = longer["tasks"].as_array_mut().unwrap();
+    tasks.extend(
+        [(3, -1), (4, 0), (5, 0)]
+            .map(|(id, function)| json!({"task_id": id, "kernel_ids": [function, -1, -1]})),
+    );
+    for command in [PATH, OVERHEAD, "what-if", "swimlane-converter"] {
+        (capture(&longer).run(&[command, "run"])).tells(0, "no core slice, such as t4: 2;");
+    }
+}
+
+#[test]
+fn no_output_replaces_a_record_that_the_command_does_not_read() {
+    let folder = capture(&deps(&[]));
+    let run = |line: &str| folder.run(&Vec::from_iter(line.split(' ')));
+    fs::write(
+        folder.0.path().join("a.log"),
+        crate::strace_timing::run_span(1, 9),
+    )
+    .unwrap();
+    for name in ["pmu.csv", "stderr.log", "host_phase_records.jsonl.gz"] {
+        let path = folder.0.path().join("run").join(name);
+        fs::write(&path, "kept").unwrap();
+        for command in [
+            "swimlane-converter run -o run/",
+            "deps-viewer run -o run/",
+            "strace-timing a.log --swimlane run/",
+            "critical-path run --report ",
+        ] {
+            run(&format!("{command}{name}")).tells(1, "is the record of a run");
+        }
+        assert_eq!(fs::read(path).unwrap(), b"kept");
+    }
+    for _ in 0..2 {
+        run("swimlane-converter run -o run/t.json").tells(0, "");
+    }
+}
+
+#[test]
+fn the_graph_and_the_swimlane_stand_for_each_other_and_a_gzipped_copy_for_nothing() {
+    let folder = capture(&deps(&[[0, 1]]));
+    let names = json!({"callable_id_to_name": {"0": "gemm"}}).to_string();
+    for name in ["run/name_map.json", "run/name_map.json.gz"] {
+        fs::write(folder.0.path().join(name), &names).unwrap();
+    }
+    (folder.run(&["what-if", "run/deps.json"])).prints("gemm 650.0 350.0 35.0% 2 700.0 1");
+    (folder.run(&["hazards", "run/chip_swimlane_records.json"])).prints("run/deps.json: 3 tasks");
+    (folder.run(&[PATH, "run", "--to", "1ms"])).tells(0, "no effect without --traces");
 }
