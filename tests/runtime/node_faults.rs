@@ -172,8 +172,9 @@ fn a_hundred_kills_at_random_moments_give_no_hang_and_no_wrong_result() {
         on_chip(mix_kernel),
         CallConfig::default(),
     );
-    let (mut random, mut kills) = (fastrand::Rng::with_seed(11), 0);
-    while kills < 100 {
+    let (mut random, mut kills, mut mid_task) = (fastrand::Rng::with_seed(11), 0, 0);
+    while kills < 100 || mid_task == 0 {
+        assert!(kills < 2000, "no kill hits a running task");
         let (cells, victim, mut graph) = (rows(3), random.usize(..2), worker.graph().unwrap());
         for stamp in 1..=STEPS {
             let members = [0, 1].map(|rank| (rank, step(&cells, (2, rank), stamp)));
@@ -200,6 +201,7 @@ fn a_hundred_kills_at_random_moments_give_no_hang_and_no_wrong_result() {
                 rank, pid, signal, ..
             }) => {
                 assert_eq!((rank, Some(pid), signal), (victim, killed, Some(9)));
+                mid_task += 1;
                 let spared = heads(&cells)[1 - victim];
                 assert!(has_gone(pid) && (0..=STEPS).any(|steps| after(steps) == spared));
             }
