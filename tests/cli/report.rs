@@ -109,6 +109,10 @@ mod on_virtual_time {
         }
         let over_an_input = folder.run(&["report", "out", "-o", "out/deps.json"]);
         over_an_input.tells(1, "one of the inputs");
+
+        let again = "run vector --set size=64 --enable-chip-swimlane --output-prefix out";
+        folder.run(&Vec::from_iter(again.split(' '))).tells(0, "");
+        assert!(!folder.0.path().join("out/report.html").exists());
     }
 
     #[test]

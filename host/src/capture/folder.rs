@@ -7,7 +7,8 @@ use std::path::Path;
 use simpler_abi::Mode;
 use simpler_artifacts::Provenance;
 use simpler_artifacts::file_names::{
-    ARGS_DUMP, ARGS_MANIFEST, DEPS, HOST_PHASES, NAME_MAP, PMU, SCOPE_STATS, SWIMLANE, TRACE,
+    ARGS_DUMP, ARGS_MANIFEST, DEPS, HOST_PHASES, NAME_MAP, PMU, REPORT, SCOPE_STATS, SWIMLANE,
+    TRACE,
 };
 use simpler_artifacts::manifest::Manifest;
 use simpler_artifacts::name_map::NameMap;
@@ -124,11 +125,13 @@ impl Capture {
         files.add(NAME_MAP, Some(callable.kernels.len() as u64), |path| {
             Ok(names.write(path).map(|()| 0)?)
         });
-        if run.swimlane_level != 0 {
-            // It was drawn from the records that are about to go.
-            let _ = fs::remove_file(folder.join(TRACE));
+        for drawn in [TRACE, REPORT].map(|name| folder.join(name)) {
+            if run.swimlane_level != 0 {
+                // It was drawn from the records that are about to go.
+                let _ = fs::remove_file(&drawn);
+            }
+            set_aside(&drawn);
         }
-        set_aside(&folder.join(TRACE));
         super::earlier::set_aside_chips(&folder);
         let produced = (run.swimlane_level != 0).then(|| self.swimlane_records());
         files.add(SWIMLANE, produced, |path| {
