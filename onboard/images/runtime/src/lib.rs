@@ -107,11 +107,7 @@ unsafe fn live(hw: &Aicpu, layout: &Layout, args: &RunArgs) -> u32 {
             unsafe {
                 orchestrate(hw, layout, |runtime, arguments| {
                     let function = library::entry(layout.run.orchestration, args.device)?;
-                    call_function(
-                        (function, library::logger()),
-                        runtime,
-                        arguments,
-                    )
+                    call_function((function, library::logger()), runtime, arguments)
                 });
             }
             0

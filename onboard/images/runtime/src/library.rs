@@ -34,10 +34,7 @@ pub(crate) unsafe fn entry(place: u64, device: u32) -> Result<Function> {
 
 /// # Safety
 /// As for [`entry`].
-unsafe fn load(
-    function: &LibraryFunction,
-    device: u32,
-) -> core::result::Result<Function, String> {
+unsafe fn load(function: &LibraryFunction, device: u32) -> core::result::Result<Function, String> {
     let name = FileName {
         hash: function.hash,
         device: device.into(),
@@ -54,6 +51,15 @@ unsafe fn load(
 pub(crate) fn logger() -> Logger {
     Logger {
         level: if is_shown(Level::Info) { 3 } else { 1 },
-        write: |level, line| log(if level == 1 { Level::Error } else { Level::Info }, line),
+        write: |level, line| {
+            log(
+                if level == 1 {
+                    Level::Error
+                } else {
+                    Level::Info
+                },
+                line,
+            )
+        },
     }
 }
