@@ -28,7 +28,7 @@ pub(super) fn figures(sides: [&[Round]; 2]) -> Vec<Figure> {
         }
     }
     let tick_ns = rounds().map(|round| round.tick_ns).max().unwrap_or(0);
-    figures.iter_mut().for_each(|it| it.tick_ns = tick_ns);
+    figures.iter_mut().for_each(|it| it.resolution_ns = tick_ns);
     figures
 }
 
@@ -151,6 +151,19 @@ pub(super) fn widen_by_rounds(figures: &mut [Figure]) {
             if let Some(spread) = &mut series.spread {
                 spread.deviation = spread.deviation.max(share * series.median_ns as f64);
             }
+        }
+    }
+}
+
+/// The simulator's spans depend on where a process's threads and pages happened to land, which
+/// holds for all its rounds. With one process a side, no spread shows that.
+pub(super) fn allow_for_placement(figures: &mut [Figure], round: &Round) {
+    const PLACEMENT_NS: u64 = 1_000_000;
+    for figure in figures.iter_mut().filter(|it| it.kind == Kind::Span) {
+        match round.provenance.clock.as_deref() {
+            Some("virtual") if figure.name.starts_with(DEVICE_WALL) => {}
+            Some("wall" | "virtual") => figure.resolution_ns = PLACEMENT_NS,
+            _ => {}
         }
     }
 }

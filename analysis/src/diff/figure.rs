@@ -47,9 +47,9 @@ pub(super) struct Figure {
     /// The time that it is a part of.
     #[serde(skip)]
     pub(super) whole_ns: u64,
-    /// Its clock's resolution.
+    /// The least change that its measurement can show, such as a tick of its clock.
     #[serde(skip)]
-    pub(super) tick_ns: u64,
+    pub(super) resolution_ns: u64,
 }
 
 impl Figure {
@@ -70,7 +70,7 @@ impl Figure {
                 Verdict::OnlyB
             },
             whole_ns: 0,
-            tick_ns: 0,
+            resolution_ns: 0,
         }
     }
 
@@ -81,7 +81,7 @@ impl Figure {
         };
         let change = i128::from(b.median_ns) - i128::from(a.median_ns);
         let base = (a.median_ns as f64).max(PART * self.whole_ns as f64);
-        let least = (base * min_percent / 100.0).max(self.tick_ns as f64);
+        let least = (base * min_percent / 100.0).max(self.resolution_ns as f64);
         self.change_ns = Some(change);
         self.change_percent = self.percent(change as f64);
         self.noise_ns = noise(&a, &b, chance).map(|noise| noise.max(least).round());

@@ -133,8 +133,9 @@ impl Report {
             let runs = [0, 1].map(|side| (&sides[side].runs, chosen(side)));
             figures.extend(spans::figures(runs));
         }
-        if [a.captures, b.captures] == [1, 1] {
+        if let [[round], [_]] = sides.map(|side| &side.captures[..]) {
             captures::widen_by_rounds(&mut figures);
+            captures::allow_for_placement(&mut figures, round);
         }
         if !figures.iter().any(|it| it.a.and(it.b).is_some()) {
             return Err(Error::NothingInCommon(options.inputs.map(PathBuf::from)));

@@ -270,6 +270,32 @@ fn a_lone_capture_is_as_noisy_as_the_rounds_in_its_log() {
 }
 
 #[test]
+fn spans_of_one_simulating_process_a_side_must_move_by_a_millisecond() {
+    for (clock, extra_us, verdict) in [
+        ("wall", 900, Verdict::Same),
+        ("wall", 1100, Verdict::Slower),
+        ("virtual", 900, Verdict::Same),
+        ("device", 900, Verdict::Slower),
+    ] {
+        let [a, b] = [0, extra_us].map(|extra| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            fs::write(&file, log("a", 1, &BINDS.map(|bind| bind + extra), 0)).unwrap();
+            let mut round = round(&chain(10));
+            round.provenance.clock = Some(clock.to_owned());
+            Side {
+                runs: Runs::load(&[file.path().to_owned()], |_| ()).unwrap(),
+                ..side([round])
+            }
+        });
+        let report = compare(&a, &b);
+        assert!(
+            names(&report, verdict).contains(&"chip.run.bind"),
+            "{clock}"
+        );
+    }
+}
+
+#[test]
 fn a_folder_of_captures_gives_rounds_and_what_one_side_lacks_is_left_out() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);
