@@ -29,11 +29,11 @@ const COMMANDS: [&str; 17] = [
     "what-if CAPTURE --cores aic=24,aiv=48 --no-overhead",
     "what-if CAPTURE",
     "hazards CAPTURE",
-    "diff CAPTURE CAPTURE",
+    "diff CAPTURE CAPTURE_AGAIN",
     "report CAPTURE",
     "strace-timing LOG",
     "strace-timing LOG --rounds-table",
-    "diff LOG LOG",
+    "diff LOG LOG_AGAIN",
 ];
 /// The other commands that read a capture are compared with this one too.
 const YARDSTICK: &str = "critical-path CAPTURE";
@@ -113,6 +113,9 @@ fn run(line: &str, inputs: &Path, scratch: &Path) -> Result<(Duration, u64)> {
     command.args(line.split(' ').map(|word| match word {
         "LOG" => inputs.join(LOG),
         "CAPTURE" => inputs.join(CAPTURE),
+        // By another path, since `diff` would load one path only once.
+        "LOG_AGAIN" => inputs.join(CAPTURE).join("..").join(LOG),
+        "CAPTURE_AGAIN" => inputs.join(CAPTURE).join("..").join(CAPTURE),
         _ => word.into(),
     }));
     command.current_dir(scratch).stdout(File::create(&stdout)?);
