@@ -1,4 +1,5 @@
-//! What a long-lived process holds. The counts are the whole process's, so there is one test.
+//! What a long-lived process holds. The counts are the whole process's, so one test runs at a time:
+//! the short one, or with `--ignored` the long one.
 
 use std::time::Duration;
 use std::{fs, thread};
@@ -50,6 +51,16 @@ fn eventually(mut condition: impl FnMut() -> bool) -> bool {
 
 #[test]
 fn runs_leave_nothing_behind_and_an_idle_worker_sleeps() {
+    leaves_nothing_behind(10_000);
+}
+
+#[test]
+#[ignore = "ten times as long, which CI runs"]
+fn a_hundred_thousand_runs_leave_nothing_behind() {
+    leaves_nothing_behind(100_000);
+}
+
+fn leaves_nothing_behind(runs: u32) {
     simpler::set_log_level(LogLevel::Warn);
     let ([threads, descriptors, _], _) = holdings();
     let (worker, config) = (
@@ -86,7 +97,7 @@ fn runs_leave_nothing_behind_and_an_idle_worker_sleeps() {
 
     (0..1000).for_each(run);
     let (before, resident) = holdings();
-    (0..100_000).for_each(run);
+    (0..runs).for_each(run);
     let (after, now_resident) = holdings();
     assert_eq!(after[..2], before[..2]);
     assert!(after[2] <= before[2] + 8, "{before:?} to {after:?}");

@@ -120,6 +120,7 @@ fn any_call_may_fail_on_a2a3_by_rts() {
 }
 
 #[test]
+#[ignore = "the same calls in other pairs, which CI runs"]
 fn any_call_may_fail_on_a5_by_acl() {
     sweep("a5", false);
 }
