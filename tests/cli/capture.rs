@@ -48,7 +48,7 @@ fn a_diagnostic_that_was_compiled_out_is_an_error() {
         .filter(|it| it.starts_with(['e', 'd']))
     {
         let folder = Folder::with(&[]);
-        run(&folder, &format!("vector --{flag}")).tells(1, "needs a build with the `dfx` feature");
+        run(&folder, &format!("vector --{flag}")).tells(2, "needs a build with the `dfx` feature");
     }
 }
 

@@ -1,14 +1,15 @@
 //! Drives `diff` on runs of the virtual clock, and on small logs.
 
-use std::fs;
-
-use serde_json::Value;
-
 use crate::Folder;
 use crate::strace_timing::run_span;
 
 #[test]
+#[cfg(feature = "dfx")]
 fn a_kernel_made_a_tenth_slower_fails_the_gate() {
+    use std::fs;
+
+    use serde_json::Value;
+
     let folder = Folder::with(&[]);
     for (name, nanos) in [("a", 100_000), ("again", 100_000), ("b", 110_000)] {
         let run = format!(
