@@ -119,7 +119,12 @@ fn code_for_the_other_kind_of_platform_is_refused() {
                 .unwrap()
                 .register(vector())
                 .unwrap_err();
-            assert!(error.to_string().contains("built for an NPU"), "{error}");
+            // The stand-in's kernels are for this machine, unless its device is emulated.
+            let cause = match crate::device_arch() == std::env::consts::ARCH {
+                true => "built for an NPU",
+                false => "but is to run on this machine",
+            };
+            assert!(error.to_string().contains(cause), "{error}");
         },
     );
 }
