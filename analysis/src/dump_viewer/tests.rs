@@ -1,4 +1,4 @@
-//! Dumps made by hand, then listed, exported and compared.
+//! Small dumps, written and then listed, exported and compared.
 
 use std::fs;
 
