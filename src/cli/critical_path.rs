@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use simpler_analysis::critical_path::{Outputs, Report, TOLERANCE, analyse_and_write, captures};
-use simpler_analysis::{Capture, Error, Sources};
+use simpler_analysis::{Capture, Error};
 
 use super::Usage;
+use super::companions::CompanionArgs;
 use super::window::WindowArgs;
 
 #[derive(Debug, clap::Args)]
@@ -43,13 +44,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     window: WindowArgs,
 
-    /// The kernels' names [default: the only name_map*.json beside the swimlane]
-    #[arg(long, value_name = "PATH")]
-    func_names: Option<PathBuf>,
-
-    /// The task graph [default: deps.json beside the swimlane]
-    #[arg(long, value_name = "PATH")]
-    deps_json: Option<PathBuf>,
+    #[command(flatten)]
+    companions: CompanionArgs,
 
     /// Print the reports as JSON
     #[arg(long)]
@@ -79,7 +75,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     outputs.window = args.window.window()?;
     let swimlanes = captures(args.input.as_deref())?;
     let is_alone = swimlanes.len() == 1;
-    if !is_alone && args.deps_json.is_some() {
+    if !is_alone && args.companions.deps_json.is_some() {
         let count = swimlanes.len();
         let problem = format!("--deps-json is one capture's graph, and the folder holds {count}");
         return Err(Usage(problem).into());
@@ -121,10 +117,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
 }
 
 fn analyse(swimlane: &Path, args: &Args, outputs: Outputs<'_>) -> Result<Report, Error> {
-    let mut sources = Sources::default();
-    sources.input = Some(swimlane);
-    sources.deps = args.deps_json.as_deref();
-    sources.names = args.func_names.as_deref();
+    let sources = args.companions.sources(Some(swimlane));
     analyse_and_write(&Capture::load_with_graph(sources)?, args.tol, outputs)
 }
 

@@ -1,5 +1,6 @@
 //! The command line: one file a command. Results go to stdout, logs and progress to stderr.
 
+mod companions;
 mod completions;
 mod core_swimlane;
 mod critical_path;

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use simpler::CoreKind;
 use simpler_analysis::what_if::{Change, TOP, predict, rank};
-use simpler_analysis::{Capture, Error, Sources};
+use simpler_analysis::{Capture, Error};
 
 use super::Usage;
+use super::companions::CompanionArgs;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler what-if out --scale softmax=0.5 --cores aic=12,aiv=24")]
@@ -30,13 +31,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", default_value_t = TOP, conflicts_with_all = ["scale", "cores", "no_overhead"])]
     top: usize,
 
-    /// The kernels' names [default: the only name_map*.json beside the swimlane]
-    #[arg(long, value_name = "PATH")]
-    func_names: Option<PathBuf>,
-
-    /// The task graph [default: deps.json beside the swimlane]
-    #[arg(long, value_name = "PATH")]
-    deps_json: Option<PathBuf>,
+    #[command(flatten)]
+    companions: CompanionArgs,
 
     /// Print the report as JSON
     #[arg(long)]
@@ -44,10 +40,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    let mut sources = Sources::default();
-    sources.input = args.input.as_deref();
-    sources.deps = args.deps_json.as_deref();
-    sources.names = args.func_names.as_deref();
+    let sources = args.companions.sources(args.input.as_deref());
     let capture = Capture::load_with_graph(sources)?;
 
     let mut change = Change::default();
