@@ -65,3 +65,6 @@ pub const MAX_THREADS: usize = 5;
 pub const MAX_LAUNCHED_THREADS: usize = 16;
 /// Staged tensors and runtime-allocated outputs start at multiples of this many bytes.
 pub const BUFFER_ALIGN: u64 = 1024;
+/// What the simulator repeats through memory that nothing has written yet. It is a NaN in every
+/// floating-point type of 16 bits or more, and no integer that a kernel is likely to compute.
+pub const POISON: [u8; 2] = 0x7FFA_u16.to_le_bytes();

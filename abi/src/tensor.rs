@@ -65,8 +65,10 @@ pub struct TensorDescriptor {
     pub strides: [u32; MAX_RANK],
     /// The task's [`Access`] code. The kernel ABI leaves this byte undefined.
     pub access: u8,
+    /// Non-zero for a run's argument that never comes back, so that a write to it would be lost.
+    pub is_read_only: u8,
     /// Unused.
-    pub reserved: [u8; 35],
+    pub reserved: [u8; 34],
 }
 
 impl TensorDescriptor {
