@@ -114,8 +114,8 @@ impl<'a> Args<'a> {
         Self::default()
     }
 
-    /// Adds a tensor that is copied to the device before the run. Tasks may write that copy,
-    /// but it never comes back.
+    /// Adds a tensor that is copied to the device before the run. It never comes back, so a task
+    /// that declares a write to it fails the run.
     pub fn input<T: Element>(self, data: &'a [T], shape: &[usize]) -> Self {
         self.input_bytes(T::DATA_TYPE, data.as_bytes(), shape)
     }
@@ -230,6 +230,7 @@ impl<'a> Args<'a> {
                 } => {
                     let descriptor = describe(device, *data_type, shape).map_err(refuse)?;
                     check_size(&descriptor, data.size()).map_err(refuse)?;
+                    descriptor.is_read_only = (data.direction() == Direction::In).into();
                     *offset = end;
                     end += descriptor.buffer_size.next_multiple_of(BUFFER_ALIGN);
                     tensors.push(descriptor);
