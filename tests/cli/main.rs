@@ -18,6 +18,7 @@ mod run;
 mod runtimes;
 mod scenes;
 mod scope_stats;
+mod stored;
 mod strace_timing;
 
 use std::fs;
