@@ -1,6 +1,6 @@
 //! Gets the runtime image onto the AICPUs, as [`simpler_abi::images`] describes.
 
-use std::io::Write;
+use std::env;
 use std::mem::offset_of;
 use std::rc::Rc;
 use std::time::Duration;
@@ -14,6 +14,7 @@ use simpler_abi::{Fnv, Text};
 use simpler_host::{Error, Result};
 use zerocopy::{FromZeros, IntoBytes};
 
+use crate::descriptor_file;
 use crate::images::{self, ChipImages};
 use crate::owned::{Context, Memory, Stream};
 use crate::route::{self, CpuBinary, CpuFunction};
@@ -133,14 +134,8 @@ impl Setup<'_> {
             });
             (key(entry), json!({ "opInfo": info }))
         });
-        let write = || {
-            let mut file = tempfile::Builder::new()
-                .prefix("simpler-")
-                .suffix(".json")
-                .tempfile()?;
-            write!(file, "{}", serde_json::Value::from_iter(operators)).map(|()| file)
-        };
-        let file = write().map_err(|cause| {
+        let text = serde_json::Value::from_iter(operators).to_string();
+        let file = descriptor_file::write(&env::temp_dir(), &text).map_err(|cause| {
             Error::unavailable(format_args!(
                 "cannot write a descriptor for CANN: {cause}; set TMPDIR"
             ))

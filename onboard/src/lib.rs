@@ -13,6 +13,7 @@ mod aicpu;
 mod backend;
 mod calls;
 mod codes;
+mod descriptor_file;
 mod driver;
 mod elf;
 mod images;
