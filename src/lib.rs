@@ -36,7 +36,7 @@ pub use simpler_host::{
 };
 
 pub use callable::Callable;
-pub use platform::Platform;
+pub use platform::{Platform, PlatformChoice};
 pub use simpler_toolchain::Error as CompileError;
 pub use sources::Sources;
 

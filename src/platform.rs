@@ -21,6 +21,31 @@ pub enum Platform {
     A5,
 }
 
+/// What [`Platform::choose`] chose. It displays as a sentence that tells the user so.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct PlatformChoice {
+    /// The platform.
+    pub platform: Platform,
+    /// The NPU that was looked for.
+    pub device: u32,
+    /// Why it cannot be used, if the platform is the simulator.
+    pub fallback_cause: Option<Error>,
+}
+
+impl fmt::Display for PlatformChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let platform = self.platform;
+        match &self.fallback_cause {
+            None => write!(f, "running on NPU {}, platform {platform}", self.device),
+            Some(cause) => write!(
+                f,
+                "running on the simulator, platform {platform}, since {cause}"
+            ),
+        }
+    }
+}
+
 impl Platform {
     #[doc(hidden)]
     pub const ALL: [Self; 4] = [Self::A2a3Sim, Self::A5Sim, Self::A2a3, Self::A5];
@@ -37,6 +62,22 @@ impl Platform {
         });
         #[cfg(not(feature = "onboard"))]
         Err(left_out(format_args!("NPU {device}"), "onboard"))
+    }
+
+    /// The platform of NPU `device`, which must be there. With none named it is that of NPU 0, or
+    /// else the simulator.
+    pub fn choose(device: Option<u32>) -> Result<PlatformChoice> {
+        let may_fall_back = device.is_none() && cfg!(feature = "sim");
+        let device = device.unwrap_or(0);
+        let (platform, fallback_cause) = match Self::detect(device) {
+            Err(cause) if may_fall_back => (Self::A2a3Sim, Some(cause)),
+            found => (found?, None),
+        };
+        Ok(PlatformChoice {
+            platform,
+            device,
+            fallback_cause,
+        })
     }
 
     /// Its name in `--platform` and in artifacts.

@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Once;
 
-use simpler::{CompileError, Error, LogLevel};
+use simpler::{CompileError, Error, LogLevel, Status};
 use simpler_host::guard::panic_message;
 
 /// SIMPLER_OK, or one of SIMPLER_E_*. Later versions may add codes.
@@ -20,7 +20,7 @@ pub const SIMPLER_E_INVALID: simpler_result = 1;
 pub const SIMPLER_E_HANDLE: simpler_result = 2;
 /// A source cannot be read or compiled.
 pub const SIMPLER_E_COMPILE: simpler_result = 3;
-/// A run failed on the device. simpler_last_status says how.
+/// A run failed on the device, and simpler_last_status says how; or it reads a failed run's output.
 pub const SIMPLER_E_RUN: simpler_result = 4;
 /// There is not enough memory.
 pub const SIMPLER_E_MEMORY: simpler_result = 5;
@@ -50,6 +50,14 @@ impl Failure {
         }
     }
 
+    /// A null pointer, which has the same status here as in an orchestration.
+    pub(crate) fn null(what: &str) -> Self {
+        Self {
+            status: Status::InvalidArgs.code(),
+            ..Self::invalid(format_args!("{what} is NULL"))
+        }
+    }
+
     pub(crate) fn invalid(message: impl Display) -> Self {
         Self::new(SIMPLER_E_INVALID, message)
     }
@@ -65,6 +73,7 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let code = match error {
             _ if error.status().is_some() => SIMPLER_E_RUN,
+            Error::FailedInput { .. } => SIMPLER_E_RUN,
             Error::Config { .. } | Error::Invalid { .. } => SIMPLER_E_INVALID,
             Error::OutOfMemory { .. } => SIMPLER_E_MEMORY,
             Error::Write { .. } => SIMPLER_E_WRITE,
@@ -115,7 +124,7 @@ pub extern "C" fn simpler_last_error() -> *const c_char {
     text.unwrap_or(c"".as_ptr())
 }
 
-/// The device's status code if that call gave SIMPLER_E_RUN, and otherwise 0.
+/// The device's status code if that call failed there, 5 if it was given a NULL pointer, and otherwise 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn simpler_last_status() -> u32 {
     LAST.try_with(|last| last.borrow().status).unwrap_or(0)

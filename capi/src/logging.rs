@@ -1,14 +1,15 @@
 //! The log's level, and the caller's own spans.
 
+use std::borrow::Cow;
 use std::ffi::c_char;
 use std::sync::Mutex;
 
 use simpler::Span;
 use simpler_host::lock;
 
-use crate::errors::{Failure, call, simpler_result};
+use crate::errors::{Failure, Result, call, simpler_result};
 use crate::handles::{self, Object};
-use crate::pointers::{fresh, text};
+use crate::pointers::{fresh, path, text};
 
 /// A stretch of the caller's own work, for the host swimlane.
 #[repr(C)]
@@ -20,6 +21,12 @@ pub struct simpler_span {
 
 impl Object for Mutex<Span> {
     const NOUN: &str = "span";
+}
+
+/// A span's text, which may hold a file's name and so need not be UTF-8.
+unsafe fn label<'a>(start: *const c_char, what: &str) -> Result<Cow<'a, str>> {
+    // SAFETY: the caller's promise.
+    Ok(unsafe { path(start, what) }?.to_string_lossy())
 }
 
 /// Sets what this process writes to stderr: "debug", "info", "timing", "warn", "error" or "null".
@@ -44,7 +51,7 @@ pub unsafe extern "C" fn simpler_span_begin(
     // SAFETY: the header's contract.
     call(|| unsafe {
         let handle = fresh(span, "span")?;
-        let span = Span::new(text(producer, "producer")?, text(name, "name")?);
+        let span = Span::new(&label(producer, "producer")?, &label(name, "name")?);
         handle.id = handles::add(Mutex::new(span), 0)?;
         Ok(())
     })
@@ -59,8 +66,8 @@ pub unsafe extern "C" fn simpler_span_set(
 ) -> simpler_result {
     call(|| {
         // SAFETY: the header's contract.
-        let (key, value) = unsafe { (text(key, "key")?, text(value, "value")?) };
-        lock(&*handles::get::<Mutex<Span>>(span.id)?).set(key, value);
+        let (key, value) = unsafe { (label(key, "key")?, label(value, "value")?) };
+        lock(&*handles::get::<Mutex<Span>>(span.id)?).set(&key, &*value);
         Ok(())
     })
 }

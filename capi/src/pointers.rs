@@ -11,20 +11,16 @@ use simpler_abi::MAX_RANK;
 
 use crate::errors::{Failure, Result};
 
-fn null(what: &str) -> Failure {
-    Failure::invalid(format_args!("{what} is NULL"))
-}
-
 /// Fails unless there can be `count` items at `start`. Null will do for none.
 pub(crate) fn check_array<T>(start: *const T, count: usize, what: &str) -> Result {
+    if start.is_null() && count > 0 {
+        return Err(Failure::null(what));
+    }
     if count > isize::MAX as usize / size_of::<T>() {
         let problem = format_args!("{what} cannot have {count} items");
         return Err(Failure::invalid(problem));
     }
-    match start.is_null() && count > 0 {
-        true => Err(null(what)),
-        false => Ok(()),
-    }
+    Ok(())
 }
 
 pub(crate) unsafe fn array<'a, T>(start: *const T, count: usize, what: &str) -> Result<&'a [T]> {

@@ -13,18 +13,19 @@ use crate::handles;
 use crate::pointers::{array, bytes_mut, check_array, check_size, data_type, lengths, path, sized};
 use crate::worker::{Opened, simpler_worker};
 
-/// A tensor of the host's, which is copied to the device.
+/// A tensor of the host's, which is copied to the device. A task that declares a write to it fails the run.
 pub const SIMPLER_ARG_INPUT: u32 = 1;
-/// One that is copied back if the run succeeds.
+/// One that is copied back if the run succeeds. Tasks find it poisoned on the simulator, and cleared on an NPU.
 pub const SIMPLER_ARG_OUTPUT: u32 = 2;
-/// One that is copied both ways.
+/// One that is copied to the device, and whose changed elements are copied back.
 pub const SIMPLER_ARG_INOUT: u32 = 3;
 /// A tensor that is on the device already. Only `buffer` is read.
 pub const SIMPLER_ARG_BUFFER: u32 = 4;
 /// One value of `data_type`, at `data`.
 pub const SIMPLER_ARG_SCALAR: u32 = 5;
 
-/// An argument of a run. The orchestration numbers the tensors from 0, and the scalars from 0.
+/// An argument of a run. The orchestration numbers the tensors from 0, and the scalars from 0. Host
+/// tensors with the same `data` are the same memory on the device. Only inputs may overlap otherwise.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct simpler_arg {
@@ -99,6 +100,10 @@ unsafe impl Sync for Memory {}
 impl Lender for Memory {
     fn size(&self) -> usize {
         self.1
+    }
+
+    fn address(&self) -> usize {
+        self.0.addr()
     }
 
     fn read(&self, reader: &mut dyn FnMut(&[u8]) -> simpler::Result<()>) -> simpler::Result<()> {

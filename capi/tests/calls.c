@@ -1,4 +1,5 @@
 // Uses each call of host.h well and badly. It runs in an empty folder, given that of the C example.
+#include <math.h>
 #include <pthread.h>
 #include <simpler/host.h>
 #include <stdio.h>
@@ -9,6 +10,7 @@
 #define CHECK(fact) check(fact, #fact, __LINE__)
 #define OK(call) CHECK((call) == SIMPLER_OK)
 #define FAILS(call, code, words) CHECK((call) == SIMPLER_E_##code && strstr(simpler_last_error(), words))
+#define IS_NULL(call, what) CHECK((call) == SIMPLER_E_INVALID && simpler_last_status() == 5 && strstr(simpler_last_error(), what " is NULL"))
 
 static void check(int holds, const char *fact, int line) {
     if (holds) return;
@@ -115,10 +117,11 @@ static void buffers_keep_their_contents(rig it) {
     FAILS(simpler_buffer_read(x, 125, &value, sizeof value), INVALID, "4 bytes at 125");
     FAILS(simpler_buffer_write(x, SIZE_MAX, &value, sizeof value), INVALID, "of 128 bytes");
     FAILS(simpler_buffer_write(x, 0, &value, SIZE_MAX), INVALID, "data cannot have");
-    FAILS(simpler_buffer_write(x, 0, NULL, 4), INVALID, "data is NULL");
+    IS_NULL(simpler_buffer_write(x, 0, NULL, 4), "data");
+    IS_NULL(simpler_buffer_read(x, 0, NULL, SIZE_MAX), "data");
     FAILS(simpler_buffer_new(it.worker, 256, 2, shape, &x), INVALID, "256, which is no data type");
     FAILS(simpler_buffer_new(it.worker, SIMPLER_FLOAT32, 6, shape, &x), INVALID, "rank 6");
-    FAILS(simpler_buffer_new(it.worker, SIMPLER_FLOAT32, 2, NULL, &x), INVALID, "shape is NULL");
+    IS_NULL(simpler_buffer_new(it.worker, SIMPLER_FLOAT32, 2, NULL, &x), "shape");
 }
 
 static void bad_arguments_are_refused(rig it) {
@@ -126,17 +129,44 @@ static void bad_arguments_are_refused(rig it) {
     const simpler_arg good = tensor(SIMPLER_ARG_INOUT, data);
     simpler_arg bad = good;
     FAILS(run(it, good, tensor(0, data), NULL, NULL), INVALID, "args[2].kind is 0");
-    FAILS(run(it, tensor(SIMPLER_ARG_INPUT, NULL), good, NULL, NULL), INVALID, "args[0].data is NULL");
+    for (uint32_t kind = SIMPLER_ARG_INPUT; kind <= SIMPLER_ARG_SCALAR; ++kind)
+        if (kind != SIMPLER_ARG_BUFFER) IS_NULL(run(it, tensor(kind, NULL), good, NULL, NULL), "args[0].data");
     FAILS(run(it, tensor(SIMPLER_ARG_SCALAR, data), good, NULL, NULL), INVALID, "args[0].size is 128");
     bad.shape[0] = 3;
     FAILS(run(it, good, bad, NULL, NULL), INVALID, "48 elements, but its data has 32");
     bad.rank = 9;
     FAILS(run(it, good, bad, NULL, NULL), INVALID, "args[2] has rank 9");
-    FAILS(simpler_worker_run(it.worker, it.callable, NULL, 1, NULL, NULL), INVALID, "args is NULL");
     CHECK(simpler_last_status() == 0);
+    IS_NULL(simpler_worker_run(it.worker, it.callable, NULL, 1, NULL, NULL), "args");
     FAILS(simpler_worker_run(it.worker, it.callable, &good, 1, NULL, NULL), RUN, "orchestration.c:5");
     CHECK(simpler_last_status() == 5);
     OK(run(it, good, good, NULL, NULL));
+}
+
+static void null_lists_are_refused(rig it) {
+    simpler_sources sources = example;
+    sources.flag_count = 1;
+    IS_NULL(simpler_callable_new(it.worker, &sources, &it.callable), "sources.flags");
+    sources.flags = (const char *[]){NULL};
+    IS_NULL(simpler_callable_new(it.worker, &sources, &it.callable), "one of sources.flags");
+    sources.include_dir_count = 1;
+    IS_NULL(simpler_callable_new(it.worker, &sources, &it.callable), "sources.include_dirs");
+    sources.kernels = NULL;
+    IS_NULL(simpler_callable_new(it.worker, &sources, &it.callable), "sources.kernels");
+}
+
+static void host_tensors_keep_apart(rig it) {
+    float x[64] = {[0] = 2}, y[32] = {0};
+    FAILS(run(it, tensor(SIMPLER_ARG_INPUT, x), tensor(SIMPLER_ARG_OUTPUT, x + 31), NULL, NULL), INVALID, "arguments 0 and 1 overlap");
+    OK(run(it, tensor(SIMPLER_ARG_INPUT, x), tensor(SIMPLER_ARG_OUTPUT, x + 32), NULL, NULL));
+    CHECK(x[32] == 5);
+    // The first is only read, and must not undo what is written through the second.
+    OK(run(it, tensor(SIMPLER_ARG_INOUT, x), tensor(SIMPLER_ARG_INOUT, x), NULL, NULL));
+    CHECK(x[0] == 5);
+    simpler_arg one_row = tensor(SIMPLER_ARG_INPUT, x);
+    one_row.shape[0] = 1, one_row.size /= 2;
+    OK(run(it, one_row, tensor(SIMPLER_ARG_OUTPUT, y), NULL, NULL));
+    CHECK(y[0] == 26 && isnan(y[16]));
 }
 
 static void write_file(const char *path, const char *text) {
@@ -204,6 +234,7 @@ static void null_and_stale_handles_are_refused(rig other) {
     OK(simpler_set_log_level("timing"));
     OK(simpler_span_begin("calls", "kept", &span));
     OK(simpler_span_set(span, "key", "two words"));
+    OK(simpler_span_set(span, "path", "data\xff"));
     OK(simpler_span_end(span));
     OK(simpler_set_log_level("warn"));
     FAILS(simpler_span_set(span, "key", "value"), HANDLE, "is no span");
@@ -249,6 +280,8 @@ int main(int argc, char **argv) {
     const rig it = open_rig((simpler_worker_config){0});
     buffers_keep_their_contents(it);
     bad_arguments_are_refused(it);
+    null_lists_are_refused(it);
+    host_tensors_keep_apart(it);
     null_and_stale_handles_are_refused(it);
     a_worker_may_be_closed_under_other_threads(it);
     puts("the calls behave");

@@ -35,6 +35,7 @@ table! {
             policy: aclrtMemMallocPolicy,
         ) -> aclError;
         fn aclrtFree(devPtr: *mut c_void) -> aclError;
+        fn aclrtMemset(devPtr: *mut c_void, maxCount: usize, value: i32, count: usize) -> aclError;
         fn aclrtMemcpy(
             dst: *mut c_void,
             destMax: usize,

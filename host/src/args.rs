@@ -1,18 +1,15 @@
-//! The arguments of a run, and their way to the device and back.
+//! The arguments of a run.
 
 use std::fmt;
 use std::sync::Arc;
 
-use simpler_abi::{
-    BUFFER_ALIGN, DataType, Element, MAX_RUN_SCALARS, MAX_RUN_TENSORS, Scalar, TensorDescriptor,
-};
-use zerocopy::{FromZeros, IntoBytes};
+use simpler_abi::{DataType, Element, Scalar};
+use zerocopy::IntoBytes;
 
-use crate::buffer::{check_size, describe};
-use crate::device::{Allocation, Device};
-use crate::{DeviceBuffer, Error, Result};
+use crate::failure::{Contents, FailedInput};
+use crate::{DeviceBuffer, Result};
 
-/// Which way a host tensor is copied.
+/// Which way a tensor's data goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
     /// To the device.
@@ -31,13 +28,19 @@ type Part<'a> = (Direction, DataType, &'a [usize], &'a [u8]);
 pub trait Lender: Send + Sync {
     /// Its size in bytes.
     fn size(&self) -> usize;
+    /// Where it begins, which shows whether two arguments overlap.
+    fn address(&self) -> usize;
     /// Shows its bytes to `reader`.
     fn read(&self, reader: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;
     /// Lets `writer` fill it.
     fn write(&self, writer: &mut dyn FnMut(&mut [u8]) -> Result<()>) -> Result<()>;
+    /// Tells its owner that a run has changed it.
+    fn mark_written(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
-enum Data<'a> {
+pub(crate) enum Data<'a> {
     In(&'a [u8]),
     Out(&'a mut [u8]),
     InOut(&'a mut [u8]),
@@ -45,7 +48,7 @@ enum Data<'a> {
 }
 
 impl Data<'_> {
-    fn direction(&self) -> Direction {
+    pub(crate) fn direction(&self) -> Direction {
         match self {
             Self::In(_) => Direction::In,
             Self::Out(_) => Direction::Out,
@@ -54,7 +57,7 @@ impl Data<'_> {
         }
     }
 
-    fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         match self {
             Self::In(bytes) => bytes.len(),
             Self::Out(bytes) | Self::InOut(bytes) => bytes.len(),
@@ -62,7 +65,32 @@ impl Data<'_> {
         }
     }
 
-    fn read(&self, mut reader: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    /// Where it begins, if it is lent and not empty.
+    pub(crate) fn lent_address(&self) -> Option<usize> {
+        match self {
+            Self::Lent(lender, _) if lender.size() > 0 => Some(lender.address()),
+            _ => None,
+        }
+    }
+
+    fn borrowed(&self) -> Option<&[u8]> {
+        match self {
+            Self::In(bytes) => Some(bytes),
+            Self::Out(bytes) | Self::InOut(bytes) => Some(bytes),
+            Self::Lent(..) => None,
+        }
+    }
+
+    /// Lets `writer` write it, unless it is an input.
+    pub(crate) fn write(&mut self, mut writer: impl FnMut(&mut [u8]) -> Result<()>) -> Result<()> {
+        match self {
+            Self::In(_) | Self::Lent(_, Direction::In) => Ok(()),
+            Self::Out(bytes) | Self::InOut(bytes) => writer(bytes),
+            Self::Lent(lender, _) => lender.write(&mut writer),
+        }
+    }
+
+    pub(crate) fn read(&self, mut reader: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         match self {
             Self::In(bytes) => reader(bytes),
             Self::Out(bytes) | Self::InOut(bytes) => reader(bytes),
@@ -71,18 +99,15 @@ impl Data<'_> {
     }
 }
 
-enum Tensor<'a> {
-    Host {
-        data: Data<'a>,
-        data_type: DataType,
-        shape: Vec<usize>,
-        offset: u64,
-    },
-    Device {
-        memory: Arc<Allocation>,
-        data_type: DataType,
-        shape: Vec<usize>,
-    },
+pub(crate) enum Place<'a> {
+    Host(Data<'a>),
+    Device(Arc<Contents>, Direction),
+}
+
+pub(crate) struct Tensor<'a> {
+    pub(crate) place: Place<'a>,
+    pub(crate) data_type: DataType,
+    pub(crate) shape: Vec<usize>,
 }
 
 /// What an orchestration function receives: tensors and scalars, each numbered from 0 in the
@@ -93,19 +118,9 @@ enum Tensor<'a> {
 #[derive(Default)]
 #[must_use]
 pub struct Args<'a> {
-    tensors: Vec<Tensor<'a>>,
+    pub(crate) tensors: Vec<Tensor<'a>>,
     pub(crate) scalars: Vec<Scalar>,
-}
-
-/// The arguments on the device.
-#[derive(Debug)]
-pub(crate) struct Staged {
-    pub(crate) tensors: Vec<TensorDescriptor>,
-    /// Where the host tensors lie.
-    staging: Arc<Allocation>,
-    /// The offset and size there of each one that comes back.
-    outputs: Vec<(u64, usize)>,
-    _buffers: Vec<Arc<Allocation>>,
+    pub(crate) failed_input: Option<FailedInput>,
 }
 
 impl<'a> Args<'a> {
@@ -120,7 +135,8 @@ impl<'a> Args<'a> {
         self.input_bytes(T::DATA_TYPE, data.as_bytes(), shape)
     }
 
-    /// Adds a tensor that is copied back after the run. What no kernel writes is arbitrary.
+    /// Adds a tensor that is copied back after the run, and not to the device. Tasks find it
+    /// poisoned on the simulator (a float is NaN), and cleared on an NPU.
     pub fn output<T: Element>(self, data: &'a mut [T], shape: &[usize]) -> Self {
         self.output_bytes(T::DATA_TYPE, data.as_mut_bytes(), shape)
     }
@@ -145,9 +161,18 @@ impl<'a> Args<'a> {
         self.host(Data::InOut(bytes), data_type, shape)
     }
 
-    /// Adds a tensor that is on the device already, and is not copied.
+    /// Adds a tensor that is on the device already, and is not copied. Tasks may read and write it,
+    /// so if the run fails, so do the runs that use it and are submitted before that is known.
     pub fn device(self, buffer: &DeviceBuffer) -> Self {
-        self.device_as(buffer, buffer.data_type(), buffer.shape().collect())
+        let shape = buffer.shape().collect();
+        self.device_as(buffer, Direction::InOut, buffer.data_type(), shape)
+    }
+
+    /// [`device`](Self::device), for a tensor that tasks only read. A failure of the run does not
+    /// pass on through it, and a task that declares a write to it fails the run.
+    pub fn device_input(self, buffer: &DeviceBuffer) -> Self {
+        let shape = buffer.shape().collect();
+        self.device_as(buffer, Direction::In, buffer.data_type(), shape)
     }
 
     /// Adds the front of `buffer`, as a tensor of any type and shape.
@@ -155,19 +180,20 @@ impl<'a> Args<'a> {
     pub fn device_as(
         mut self,
         buffer: &DeviceBuffer,
+        direction: Direction,
         data_type: DataType,
         shape: Vec<usize>,
     ) -> Self {
-        let memory = Arc::clone(&buffer.memory);
-        self.tensors.push(Tensor::Device {
-            memory,
+        self.tensors.push(Tensor {
+            place: Place::Device(Arc::clone(&buffer.contents), direction),
             data_type,
             shape,
         });
         self
     }
 
-    /// Adds a host tensor that is not borrowed.
+    /// Adds a host tensor that is not borrowed. Those that begin at the same byte share one copy on
+    /// the device. Any other overlap is refused, unless both tensors are inputs.
     #[doc(hidden)]
     pub fn lent(
         self,
@@ -177,6 +203,13 @@ impl<'a> Args<'a> {
         shape: &[usize],
     ) -> Self {
         self.host(Data::Lent(lender, direction), data_type, shape)
+    }
+
+    /// Makes the run fail, since tensor `index` is the output of a run that failed with `cause`.
+    #[doc(hidden)]
+    pub fn failed_input(mut self, index: usize, cause: String) -> Self {
+        self.failed_input = Some(FailedInput { index, cause });
+        self
     }
 
     /// Adds a scalar. The orchestration must ask for it by the same type.
@@ -195,97 +228,18 @@ impl<'a> Args<'a> {
     }
 
     fn host(mut self, data: Data<'a>, data_type: DataType, shape: &[usize]) -> Self {
-        self.tensors.push(Tensor::Host {
-            data,
+        self.tensors.push(Tensor {
+            place: Place::Host(data),
             data_type,
             shape: shape.to_vec(),
-            offset: 0,
         });
         self
     }
 
-    /// Checks the arguments, and copies the inputs into what `staging` gives for their total size.
-    pub(crate) fn stage(
-        &mut self,
-        device: &Device,
-        staging: impl FnOnce(u64) -> Result<Arc<Allocation>>,
-    ) -> Result<Staged> {
-        let (tensors, scalars) = (self.tensors.len(), self.scalars.len());
-        if tensors > MAX_RUN_TENSORS || scalars > MAX_RUN_SCALARS {
-            return Err(Error::invalid(format_args!(
-                "a run takes at most {MAX_RUN_TENSORS} tensors and {MAX_RUN_SCALARS} scalars, \
-                 not {tensors} and {scalars}"
-            )));
-        }
-        let (mut tensors, mut buffers, mut end) = (Vec::with_capacity(tensors), Vec::new(), 0);
-        for (index, tensor) in self.tensors.iter_mut().enumerate() {
-            let refuse =
-                |problem| Error::invalid(format_args!("tensor argument {index} {problem}"));
-            match tensor {
-                Tensor::Host {
-                    data,
-                    data_type,
-                    shape,
-                    offset,
-                } => {
-                    let descriptor = describe(device, *data_type, shape).map_err(refuse)?;
-                    check_size(&descriptor, data.size()).map_err(refuse)?;
-                    descriptor.is_read_only = (data.direction() == Direction::In).into();
-                    *offset = end;
-                    end += descriptor.buffer_size.next_multiple_of(BUFFER_ALIGN);
-                    tensors.push(descriptor);
-                }
-                Tensor::Device {
-                    memory,
-                    data_type,
-                    shape,
-                } => {
-                    memory.device.backend()?;
-                    if memory.device.id != device.id {
-                        return Err(refuse("is a device buffer of another worker".to_owned()));
-                    }
-                    let mut descriptor = describe(device, *data_type, shape).map_err(refuse)?;
-                    if descriptor.buffer_size > memory.bytes {
-                        check_size(&descriptor, memory.bytes as usize).map_err(refuse)?;
-                    }
-                    descriptor.place(memory.addr);
-                    descriptor.address_space = 1;
-                    tensors.push(descriptor);
-                    buffers.push(Arc::clone(memory));
-                }
-            }
-        }
-        let (staging, mut outputs) = (staging(end)?, Vec::new());
-        for (tensor, descriptor) in self.tensors.iter().zip(&mut tensors) {
-            if let Tensor::Host { data, offset, .. } = tensor {
-                descriptor.place(staging.addr.offset(*offset));
-                if data.direction() != Direction::Out {
-                    data.read(|bytes| staging.write_at(*offset, bytes))?;
-                }
-                if data.direction() != Direction::In {
-                    outputs.push((*offset, data.size()));
-                }
-            }
-        }
-        Ok(Staged {
-            tensors,
-            staging,
-            outputs,
-            _buffers: buffers,
-        })
-    }
-
-    /// What tensor `index` held when it was staged, if it is a borrowed slice.
-    pub(crate) fn host_bytes(&self, index: usize) -> Option<&[u8]> {
-        match self.tensors.get(index)? {
-            Tensor::Host {
-                data: Data::In(bytes),
-                ..
-            } => Some(bytes),
-            Tensor::Host {
-                data: Data::Out(bytes) | Data::InOut(bytes),
-                ..
-            } => Some(bytes),
+    /// What the device got of tensor `index`, if it is a borrowed slice that was copied there.
+    pub(crate) fn uploaded_bytes(&self, index: usize) -> Option<&[u8]> {
+        match &self.tensors[index].place {
+            Place::Host(data) if data.direction() != Direction::Out => data.borrowed(),
             _ => None,
         }
     }
@@ -293,29 +247,17 @@ impl<'a> Args<'a> {
     /// The scalars, and each tensor that is a borrowed slice.
     #[doc(hidden)]
     pub fn parts(&self) -> (&[Scalar], impl Iterator<Item = Part<'_>>) {
-        let tensors = self
-            .tensors
-            .iter()
-            .enumerate()
-            .filter_map(|(index, tensor)| match tensor {
-                Tensor::Host {
-                    data,
-                    data_type,
-                    shape,
-                    ..
-                } => Some((
-                    data.direction(),
-                    *data_type,
-                    &shape[..],
-                    self.host_bytes(index)?,
-                )),
-                Tensor::Device { .. } => None,
-            });
+        let tensors = self.tensors.iter().filter_map(|it| match &it.place {
+            Place::Host(data) => {
+                Some((data.direction(), it.data_type, &*it.shape, data.borrowed()?))
+            }
+            Place::Device(..) => None,
+        });
         (&self.scalars, tensors)
     }
 
     pub(crate) fn is_on_device(&self, index: usize) -> bool {
-        matches!(self.tensors.get(index), Some(Tensor::Device { .. }))
+        matches!(self.tensors[index].place, Place::Device(..))
     }
 
     /// Lets `fill` write each tensor that comes back, given the next of `sources`.
@@ -325,38 +267,11 @@ impl<'a> Args<'a> {
         sources: impl Iterator<Item = S>,
         fill: impl Fn(S, &mut [u8]) -> Result<()>,
     ) -> Result<()> {
-        let outputs = self.tensors.iter_mut().filter_map(|tensor| match tensor {
-            Tensor::Host { data, .. } if data.direction() != Direction::In => Some(data),
+        let outputs = (self.tensors.iter_mut()).filter_map(|it| match &mut it.place {
+            Place::Host(data) if data.direction() != Direction::In => Some(data),
             _ => None,
         });
-        outputs
-            .zip(sources)
-            .try_for_each(|(data, source)| match data {
-                Data::In(_) => Ok(()),
-                Data::Out(bytes) | Data::InOut(bytes) => fill(source, bytes),
-                Data::Lent(lender, _) => lender.write(&mut |bytes| fill(source, bytes)),
-            })
-    }
-}
-
-impl Staged {
-    /// Copies each output to where `args` has it.
-    pub(crate) fn copy_back(&self, args: &mut Args<'_>) -> Result<()> {
-        let offsets = self.outputs.iter().map(|&(offset, _)| offset);
-        args.fill_outputs(offsets, |offset, bytes| self.staging.read_at(offset, bytes))
-    }
-
-    /// Copies each output to new memory on the host.
-    pub(crate) fn copy_out(&self) -> Result<Vec<Vec<u8>>> {
-        let copy = |&(offset, len): &(u64, usize)| {
-            let mut copy = u8::new_vec_zeroed(len).map_err(|_| Error::OutOfMemory {
-                purpose: "the host's copy of an output",
-                bytes: len as u64,
-                cause: "out of host memory".to_owned(),
-            })?;
-            self.staging.read_at(offset, &mut copy).map(|()| copy)
-        };
-        self.outputs.iter().map(copy).collect()
+        (outputs.zip(sources)).try_for_each(|(data, source)| data.write(|to| fill(source, to)))
     }
 }
 

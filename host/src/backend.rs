@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
-use simpler_abi::{Chip, DeviceAddr, RunDescription};
+use simpler_abi::{Chip, DeviceAddr, POISON, RunDescription};
 use simpler_artifacts::swimlane::ClockReading;
 
 use crate::{Callable, Error, Result, WorkerConfig};
@@ -29,6 +29,13 @@ pub struct DeviceInfo {
     pub sync_base: u64,
     /// How it is simulated, if it is.
     pub simulation: Option<Simulation>,
+}
+
+impl DeviceInfo {
+    /// What [`Backend::wipe`] repeats from each even address: poison on a simulator, or else zeros.
+    pub fn blank(&self) -> [u8; 2] {
+        self.simulation.map_or([0; 2], |_| POISON)
+    }
 }
 
 /// What a simulator's times come from.
@@ -62,6 +69,9 @@ pub trait Backend: Debug + Send + Sync {
 
     /// Copies to the device.
     fn write(&self, to: DeviceAddr, bytes: &[u8]) -> Result<()>;
+
+    /// Fills a non-zero number of bytes with [`DeviceInfo::blank`].
+    fn wipe(&self, at: DeviceAddr, bytes: u64) -> Result<()>;
 
     /// Copies from the device.
     fn read(&self, from: DeviceAddr, bytes: &mut [u8]) -> Result<()>;

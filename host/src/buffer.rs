@@ -1,12 +1,13 @@
 //! Tensors that stay on the device.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use simpler_abi::{DataType, Element, TensorDescriptor};
 use zerocopy::IntoBytes;
 
 use crate::device::{Allocation, Device};
-use crate::turns::Turn;
+use crate::failure::Contents;
 use crate::{Error, Result, Usage};
 
 /// Describes a whole buffer of the host's, if `device` can hold such a tensor.
@@ -44,10 +45,11 @@ pub(crate) fn check_size(tensor: &TensorDescriptor, bytes: usize) -> Result<(), 
 
 /// A tensor in device memory. Runs use it in place, so it keeps its contents between them.
 ///
-/// Reads and writes wait for the runs submitted before them.
+/// Reads and writes wait for the runs submitted before them. If the last of those to write it
+/// failed, it cannot be read until that run's `wait` has said so, or it has been written whole.
 #[derive(Debug)]
 pub struct DeviceBuffer {
-    pub(crate) memory: Arc<Allocation>,
+    pub(crate) contents: Arc<Contents>,
     pub(crate) descriptor: TensorDescriptor,
 }
 
@@ -77,7 +79,7 @@ impl DeviceBuffer {
         descriptor.place(memory.addr);
         descriptor.address_space = 1;
         Ok(Self {
-            memory: Arc::new(memory),
+            contents: Arc::new(Contents::new(memory)),
             descriptor,
         })
     }
@@ -109,14 +111,24 @@ impl DeviceBuffer {
 
     /// [`write`](Self::write) for any element type, from byte `offset`.
     pub fn write_bytes(&self, offset: usize, bytes: &[u8]) -> Result<()> {
-        let _turn = self.take_turn(offset, bytes.len())?;
-        self.memory.write_at(offset as u64, bytes)
+        self.in_turn(offset, bytes.len(), |memory| {
+            memory.write_at(offset as u64, bytes)?;
+            if bytes.len() as u64 == memory.bytes {
+                self.contents.overwritten();
+            }
+            Ok(())
+        })
     }
 
     /// [`read`](Self::read) for any element type, from byte `offset`.
     pub fn read_bytes(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
-        let _turn = self.take_turn(offset, bytes.len())?;
-        self.memory.read_at(offset as u64, bytes)
+        let asked = Instant::now();
+        self.in_turn(offset, bytes.len(), |memory| {
+            match self.contents.unknown_failure(asked) {
+                Some(cause) => Err(Error::failed_input("the device buffer", cause)),
+                None => memory.read_at(offset as u64, bytes),
+            }
+        })
     }
 
     /// All of its elements.
@@ -137,14 +149,24 @@ impl DeviceBuffer {
         Ok(start * data_type.size())
     }
 
-    fn take_turn(&self, offset: usize, len: usize) -> Result<Turn> {
-        let size = self.memory.bytes;
+    /// Does `copy`, of `len` bytes at `offset`, after the runs that have been submitted.
+    fn in_turn(
+        &self,
+        offset: usize,
+        len: usize,
+        copy: impl FnOnce(&Allocation) -> Result<()>,
+    ) -> Result<()> {
+        let memory = &self.contents.memory;
+        let size = memory.bytes;
         if offset.saturating_add(len) as u64 > size {
             let problem = format_args!(
                 "cannot copy {len} bytes at {offset} of a device buffer of {size} bytes"
             );
             return Err(Error::invalid(problem));
         }
-        Ok(self.memory.device.turns.join().wait())
+        let _open = memory.device.keep_open()?;
+        let _turn = memory.device.turns.join().wait();
+        memory.device.backend()?;
+        copy(memory)
     }
 }

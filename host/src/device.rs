@@ -1,15 +1,17 @@
 //! An open device, and owned allocations on it.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Once, OnceLock};
+use std::sync::{Arc, Mutex, Once, OnceLock, Weak};
 
 use simpler_abi::record_ring::Link;
 use simpler_abi::{DeviceAddr, Plain, Word};
 
 use crate::turns::Turns;
-use crate::{Backend, DeviceInfo, Error, Result, Usage};
+use crate::{Backend, DeviceInfo, Error, Result, Usage, lock};
 
-/// A backend that can be given up on. It closes when its last allocation is dropped.
+/// A backend that can be given up on. It closes when it is told to, or else when its last
+/// allocation is dropped.
 #[derive(Debug)]
 pub(crate) struct Device {
     /// Unique in the process.
@@ -17,7 +19,9 @@ pub(crate) struct Device {
     pub(crate) info: DeviceInfo,
     /// Orders runs and copies.
     pub(crate) turns: Arc<Turns>,
-    backend: Box<dyn Backend>,
+    /// Keeps the backend open, as each run in flight also does.
+    open: Mutex<Option<Arc<dyn Backend>>>,
+    backend: Weak<dyn Backend>,
     /// The fault after which it was abandoned.
     lost: OnceLock<String>,
     released: Once,
@@ -32,36 +36,52 @@ pub(crate) struct Submission(u64);
 impl Device {
     pub(crate) fn new(backend: Box<dyn Backend>) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let backend = Arc::<dyn Backend>::from(backend);
         Arc::new(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             info: backend.info(),
             turns: Arc::default(),
-            backend,
+            backend: Arc::downgrade(&backend),
+            open: Mutex::new(Some(backend)),
             lost: OnceLock::new(),
             released: Once::new(),
             cancellations: AtomicU64::new(0),
         })
     }
 
-    pub(crate) fn backend(&self) -> Result<&dyn Backend> {
+    pub(crate) fn backend(&self) -> Result<Arc<dyn Backend>> {
         match self.lost.get() {
-            None => Ok(&*self.backend),
+            None => self.backend.upgrade().ok_or_else(closed),
             Some(cause) => Err(Error::DeviceLost {
                 cause: cause.clone(),
             }),
         }
     }
 
+    /// Keeps the backend open for a run or a copy that is about to begin.
+    pub(crate) fn keep_open(&self) -> Result<Arc<dyn Backend>> {
+        lock(&self.open).clone().ok_or_else(closed)
+    }
+
+    /// Drops the backend, with all of its memory, once the runs and copies that have begun end.
+    pub(crate) fn close(&self) {
+        let backend = lock(&self.open).take();
+        drop(backend);
+    }
+
     /// Whether it can take more work. If not, it has been abandoned by the time this returns.
     pub(crate) fn is_sound(&self) -> bool {
-        let cause = self.lost.get().cloned().or_else(|| self.backend.poison());
+        let poison = || self.backend.upgrade()?.poison();
+        let cause = self.lost.get().cloned().or_else(poison);
         cause.map(|cause| self.abandon(cause)).is_none()
     }
 
     pub(crate) fn abandon(&self, cause: String) {
         // Whoever comes second waits, so that nobody opens the device again while it is being reset.
         let _ = self.lost.set(cause);
-        self.released.call_once(|| self.backend.abandon());
+        if let Some(backend) = self.backend.upgrade() {
+            self.released.call_once(|| backend.abandon());
+        }
     }
 
     pub(crate) fn cancel_runs(&self) {
@@ -101,6 +121,10 @@ impl Device {
     }
 }
 
+fn closed() -> Error {
+    Error::invalid("the worker has been closed, and its device buffers freed")
+}
+
 /// Device memory that is freed on drop. A run holds all that it uses.
 #[derive(Debug)]
 pub(crate) struct Allocation {
@@ -126,6 +150,15 @@ impl Allocation {
         } else {
             backend.read(self.addr.offset(offset), bytes)
         }
+    }
+
+    /// Overwrites whatever an earlier run left in `range`.
+    pub(crate) fn wipe(&self, range: Range<u64>) -> Result<()> {
+        if range.is_empty() {
+            return Ok(());
+        }
+        let start = self.addr.offset(range.start);
+        self.device.backend()?.wipe(start, range.end - range.start)
     }
 
     /// Reads a struct that nobody is writing.

@@ -184,6 +184,16 @@ pub enum Error {
         /// The first fault.
         cause: String,
     },
+    /// A run or a copy reads what a failed run should have written, and was asked for before that
+    /// run's `wait` had returned its error.
+    #[error("{input} is the output of an earlier run, which failed: {cause}")]
+    #[non_exhaustive]
+    FailedInput {
+        /// The argument or the buffer.
+        input: String,
+        /// The error of the first run to fail.
+        cause: String,
+    },
     /// Something that the platform needs is missing, busy or stale: a library, a device, an image.
     #[error("{problem}")]
     #[non_exhaustive]
@@ -322,6 +332,15 @@ impl Error {
     pub fn invalid(problem: impl fmt::Display) -> Self {
         Self::Invalid {
             problem: problem.to_string(),
+        }
+    }
+
+    /// A read of a failed run's output.
+    #[doc(hidden)]
+    pub fn failed_input(input: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self::FailedInput {
+            input: input.to_string(),
+            cause: cause.to_string(),
         }
     }
 

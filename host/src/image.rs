@@ -5,10 +5,10 @@ use std::time::Duration;
 use simpler_abi::{DeviceAddr, Layout, Mode, Nanos, RINGS, RunDescription, Scalar, Word};
 use zerocopy::IntoBytes;
 
-use crate::args::Staged;
 use crate::callable::Loaded;
 use crate::config::THREADS_SETTING;
 use crate::environment::PMU_EVENT_TYPE;
+use crate::staging::Staged;
 use crate::{CallConfig, DeviceInfo, Error, Result, Runtime, WorkerConfig};
 
 /// The longest that a full record ring holds up a device thread.

@@ -7,17 +7,17 @@ use simpler_abi::record_ring::Link;
 use simpler_abi::{Fault, Layout, Mode, Nanos, Status};
 use simpler_artifacts::log::span_names as spans;
 
-use crate::args::Staged;
 use crate::capture::Capture;
 use crate::device::{Allocation, Submission};
 use crate::device_phases::DevicePhases;
 use crate::image::Image;
 use crate::markers::Markers;
 use crate::runner::DeviceRunner;
+use crate::staging::Staged;
 use crate::turns::{Ticket, Turn};
 use crate::{
-    CallConfig, CallableHandle, DeviceInfo, Error, Outcome, Progress, Result, Scheduler, lock,
-    waiting,
+    Backend, CallConfig, CallableHandle, DeviceInfo, Error, Outcome, Progress, Result, Scheduler,
+    lock, waiting,
 };
 
 /// How often the host looks at a run in flight that has records to drain.
@@ -37,6 +37,7 @@ pub(crate) struct Run {
     pub(crate) arena: Arc<Allocation>,
     pub(crate) _heaps: Vec<Arc<Allocation>>,
     pub(crate) scheduler_reason: Option<&'static str>,
+    pub(crate) _open: Arc<dyn Backend>,
 }
 
 /// A run whose arguments are on the device. It has touched nothing that another run uses.
@@ -75,10 +76,10 @@ impl Prepared {
     pub(crate) fn execute(
         self,
         progress: Option<&Mutex<Progress>>,
-        collect: impl FnOnce(&Staged) -> Result<()>,
+        collect: impl FnOnce(&mut Staged) -> Result<()>,
     ) -> Finished {
         let Self {
-            run,
+            mut run,
             mut capture,
             mut markers,
             started,
@@ -87,9 +88,10 @@ impl Prepared {
         } = self;
         let turn = ticket.wait();
         let mut result = run.execute(&turn, (&mut capture, &mut markers), progress);
+        run.staged.inputs.record(result.as_ref().err());
         if result.is_ok() {
             let start = markers.open();
-            result = collect(&run.staged).and(result);
+            result = collect(&mut run.staged).and(result);
             markers.close(spans::VALIDATE, start, "");
         }
         let (
@@ -121,6 +123,8 @@ impl Run {
     ) -> Result<Outcome> {
         let (layout, arena, device) = (&self.image.layout, &*self.arena, &self.runner.device);
         device.unless_cancelled(self.submission)?;
+        device.backend()?;
+        self.staged.inputs.check()?;
         capture.start(device, layout)?;
         let (start, launched_at) = (markers.open(), Instant::now());
         let launched = self.launch(turn)?;

@@ -12,6 +12,7 @@ use crate::host_graph::{Build, Mirror};
 use crate::image::{self, Image};
 use crate::markers::Markers;
 use crate::run::{Prepared, Run};
+use crate::staging::{self, Arrival};
 use crate::turns::DEPTH;
 use crate::{Args, CallConfig, CallableHandle, Open, Result, Usage, WorkerConfig, lock};
 
@@ -20,7 +21,11 @@ const HEAP_PURPOSE: &str = "a ring's heap, which --ring-heap sizes";
 
 /// Memory that is kept between runs. It only grows.
 #[derive(Debug, Default)]
-pub(crate) struct Kept(Option<Arc<Allocation>>);
+pub(crate) struct Kept {
+    memory: Option<Arc<Allocation>>,
+    /// The bytes that the last run used, where [`wipe_beyond`](Self::wipe_beyond) keeps count.
+    used: u64,
+}
 
 impl Kept {
     pub(crate) fn at_least(
@@ -29,11 +34,23 @@ impl Kept {
         bytes: u64,
         (usage, purpose): (Usage, &'static str),
     ) -> Result<Arc<Allocation>> {
-        let memory = match self.0.take().filter(|memory| memory.bytes >= bytes) {
+        let memory = match self.memory.take().filter(|memory| memory.bytes >= bytes) {
             Some(memory) => memory,
-            None => Arc::new(device.allocate(bytes, usage, purpose)?),
+            None => {
+                self.used = 0;
+                Arc::new(device.allocate(bytes, usage, purpose)?)
+            }
         };
-        Ok(Arc::clone(self.0.insert(memory)))
+        Ok(Arc::clone(self.memory.insert(memory)))
+    }
+
+    /// Wipes what the last run left beyond the `bytes` that the next one uses.
+    pub(crate) fn wipe_beyond(&mut self, bytes: u64) -> Result<()> {
+        if let Some(memory) = &self.memory {
+            memory.wipe(bytes..self.used)?;
+        }
+        self.used = bytes;
+        Ok(())
     }
 }
 
@@ -88,7 +105,8 @@ impl DeviceRunner {
     pub(crate) fn prepare(
         self: Arc<Self>,
         callable: &CallableHandle,
-        args: &mut Args<'_>,
+        args: &Args<'_>,
+        arrival: Arrival,
         config: &CallConfig,
         (run_id, dispatch_id): (u64, u64),
     ) -> Result<Prepared> {
@@ -98,6 +116,7 @@ impl DeviceRunner {
             capture::prepare_folder(config)?;
         }
         let (device, submission) = (&self.device, self.device.submission());
+        let open = device.keep_open()?;
         let ticket = device.turns.join();
         let (inv, mut slot) = (
             RUNS.fetch_add(1, Ordering::Relaxed) + 1,
@@ -114,11 +133,7 @@ impl DeviceRunner {
         };
         let started = markers.open();
 
-        let staging = |bytes| {
-            slot.staging
-                .at_least(device, bytes, (Usage::Dense, "the tensor arguments"))
-        };
-        let staged = args.stage(device, staging)?;
+        let staged = staging::stage(args, device, &mut slot.staging, arrival)?;
         markers.close(spans::BIND_ARGS, started, "");
 
         let start = markers.open();
@@ -176,6 +191,7 @@ impl DeviceRunner {
             arena,
             _heaps: heaps,
             scheduler_reason,
+            _open: open,
         };
         Ok(Prepared {
             run,

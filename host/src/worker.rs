@@ -8,12 +8,13 @@ use std::time::Duration;
 use simpler_abi::{DataType, Element};
 use zerocopy::IntoBytes;
 
-use crate::args::Staged;
+use crate::outputs::Collected;
 use crate::run::{Finished, Prepared};
 use crate::runner::DeviceRunner;
+use crate::staging::{Arrival, Staged};
 use crate::{
     Args, CallConfig, Callable, CallableHandle, DeviceBuffer, Error, Open, Outcome, Progress,
-    Result, WorkerConfig, lock,
+    Receipt, Result, WorkerConfig, lock,
 };
 
 /// A submitted run on its way to the supervisor.
@@ -24,12 +25,12 @@ struct Job {
 }
 
 /// A finished run with its outputs, which wait on the host until the caller asks.
-type Delivery = Box<(Finished, Vec<Vec<u8>>)>;
+type Delivery = Box<(Finished, Vec<Collected>)>;
 
 impl Job {
     fn execute(self) {
         let mut outputs = Vec::new();
-        let collect = |staged: &Staged| staged.copy_out().map(|copies| outputs = copies);
+        let collect = |staged: &mut Staged| staged.collect().map(|copies| outputs = copies);
         let finished = self.run.execute(Some(&self.progress), collect);
         // Fails only if the handle was leaked, and then nobody wants the result.
         let _ = self.finished.send(Box::new((finished, outputs)));
@@ -131,9 +132,11 @@ impl Worker {
     ) -> Result<Outcome> {
         let run = self
             .runner()?
-            .prepare(callable, &mut args, config, (0, 0))?;
-        run.execute(None, |staged| staged.copy_back(&mut args))
-            .finalize()
+            .prepare(callable, &args, Arrival::InTheCall, config, (0, 0))?;
+        let receipt = run.run.staged.inputs.receipt.clone();
+        let finished = run.execute(None, |staged| staged.copy_back(&mut args));
+        receipt.acknowledge();
+        finished.finalize()
     }
 
     /// [`run`](Self::run), for a worker of several chips whose run and dispatch have the ids in `parent`.
@@ -148,12 +151,14 @@ impl Worker {
     ) -> Result<Outcome> {
         let runner = self.runner()?;
         let device = Arc::clone(&runner.device);
-        let mut run = runner.prepare(callable, &mut args, config, parent);
+        let mut run = runner.prepare(callable, &args, Arrival::InTheCall, config, parent);
         wait();
         // A fault of the run before is not this one's.
         if run.is_ok() && !device.is_sound() || matches!(run, Err(Error::DeviceLost { .. })) {
             drop((run, device));
-            run = self.runner()?.prepare(callable, &mut args, config, parent);
+            run = self
+                .runner()?
+                .prepare(callable, &args, Arrival::InTheCall, config, parent);
         }
         begin();
         run?.execute(None, |staged| staged.copy_back(&mut args))
@@ -163,10 +168,13 @@ impl Worker {
     /// Prepares a run while the one before it executes, and starts it after that one. Preparing
     /// copies the inputs to the device, and with `host_build_graph` builds and uploads the graph.
     /// This waits while two others have not ended.
+    ///
+    /// The run fails if it uses a [`DeviceBuffer`] whose last writer fails, unless that one's
+    /// [`wait`](RunHandle::wait) has returned by now.
     pub fn submit<'a>(
         &self,
         callable: &CallableHandle,
-        mut args: Args<'a>,
+        args: Args<'a>,
         config: &CallConfig,
     ) -> Result<RunHandle<'a>> {
         let (progress, (finished, result)) = (Arc::default(), mpsc::channel());
@@ -174,7 +182,8 @@ impl Worker {
         let mut slot = lock(&self.supervisor);
         let run = self
             .runner()?
-            .prepare(callable, &mut args, config, (0, 0))?;
+            .prepare(callable, &args, Arrival::Later, config, (0, 0))?;
+        let receipt = run.run.staged.inputs.receipt.clone();
         let supervisor = slot.take().map_or_else(Supervisor::start, Ok)?;
         let job = Job {
             run,
@@ -186,8 +195,15 @@ impl Worker {
         Ok(RunHandle {
             args,
             progress,
+            receipt,
             state: State::InFlight(result),
         })
+    }
+
+    /// Waits for the submitted runs, and gives up the device. Its [`DeviceBuffer`]s are freed, and
+    /// any later use of one is an error. A worker that is only dropped leaves the device to them.
+    pub fn close(self) {
+        lock(&self.runner).device.close();
     }
 
     /// Makes every run that has been submitted so far, and has not ended, fail soon. A device that
@@ -226,6 +242,7 @@ enum State {
 pub struct RunHandle<'a> {
     args: Args<'a>,
     progress: Arc<Mutex<Progress>>,
+    receipt: Receipt,
     state: State,
 }
 
@@ -254,7 +271,21 @@ impl RunHandle<'_> {
 
     /// Waits for the run, copies the outputs back, and writes any artifacts.
     pub fn wait(mut self) -> Result<Outcome> {
+        let result = self.finalize();
+        self.receipt.acknowledge();
+        result
+    }
+
+    /// [`wait`](Self::wait), for a binding that keeps the result until its own caller asks for it,
+    /// and then acknowledges the [`receipt`](Self::receipt).
+    #[doc(hidden)]
+    pub fn deliver(mut self) -> Result<Outcome> {
         self.finalize()
+    }
+
+    #[doc(hidden)]
+    pub fn receipt(&self) -> Receipt {
+        self.receipt.clone()
     }
 
     fn finalize(&mut self) -> Result<Outcome> {
@@ -265,10 +296,7 @@ impl RunHandle<'_> {
         };
         let (finished, outputs) = *finished.ok_or_else(supervisor_died)?;
         // A run that failed has no outputs.
-        let delivered = self.args.fill_outputs(outputs.iter(), |from, to| {
-            to.copy_from_slice(from);
-            Ok(())
-        });
+        let delivered = (outputs.iter()).try_for_each(|output| output.deliver(&mut self.args));
         finished
             .finalize()
             .and_then(|outcome| delivered.map(|()| outcome))

@@ -3,7 +3,7 @@
 //
 // A call that fails gives a code other than SIMPLER_OK, and simpler_last_error says why. A pointer is
 // checked for NULL, and must otherwise be valid for the call; none is kept after it. Text ends in a
-// zero byte, and is UTF-8 unless it is a path or a flag. Any thread may make any call.
+// zero byte, and is UTF-8 unless it is a path, a flag or a span's. Any thread may make any call.
 
 #pragma once
 
@@ -11,13 +11,13 @@
 #include <stdint.h>
 #include "abi.h"
 
-// A tensor of the host's, which is copied to the device.
+// A tensor of the host's, which is copied to the device. A task that declares a write to it fails the run.
 #define SIMPLER_ARG_INPUT 1
 
-// One that is copied back if the run succeeds.
+// One that is copied back if the run succeeds. Tasks find it poisoned on the simulator, and cleared on an NPU.
 #define SIMPLER_ARG_OUTPUT 2
 
-// One that is copied both ways.
+// One that is copied to the device, and whose changed elements are copied back.
 #define SIMPLER_ARG_INOUT 3
 
 // A tensor that is on the device already. Only `buffer` is read.
@@ -87,7 +87,8 @@ typedef struct {
     uint64_t id;
 } simpler_span;
 
-// An argument of a run. The orchestration numbers the tensors from 0, and the scalars from 0.
+// An argument of a run. The orchestration numbers the tensors from 0, and the scalars from 0. Host
+// tensors with the same `data` are the same memory on the device. Only inputs may overlap otherwise.
 typedef struct {
     // One of SIMPLER_ARG_*.
     uint32_t kind;
@@ -177,7 +178,7 @@ typedef struct {
 // A source cannot be read or compiled.
 #define SIMPLER_E_COMPILE 3
 
-// A run failed on the device. simpler_last_status says how.
+// A run failed on the device, and simpler_last_status says how; or it reads a failed run's output.
 #define SIMPLER_E_RUN 4
 
 // There is not enough memory.
@@ -221,7 +222,7 @@ simpler_result simpler_callable_free(simpler_callable callable);
 // Why this thread's last failed call failed, or "". The text lasts until its next one fails.
 const char *simpler_last_error(void);
 
-// The device's status code if that call gave SIMPLER_E_RUN, and otherwise 0.
+// The device's status code if that call failed there, 5 if it was given a NULL pointer, and otherwise 0.
 uint32_t simpler_last_status(void);
 
 // Sets what this process writes to stderr: "debug", "info", "timing", "warn", "error" or "null".

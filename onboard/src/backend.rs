@@ -190,6 +190,10 @@ impl Backend for Npu {
         Ok(())
     }
 
+    fn wipe(&self, at: DeviceAddr, bytes: u64) -> Result<()> {
+        self.with(move |session| session.context.clear(at, bytes as usize))
+    }
+
     /// The runtime's own status is read after a fault, so this tries even then.
     fn read(&self, from: DeviceAddr, bytes: &mut [u8]) -> Result<()> {
         for (offset, piece) in (0..).step_by(COPY_BYTES).zip(bytes.chunks_mut(COPY_BYTES)) {

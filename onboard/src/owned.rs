@@ -90,6 +90,14 @@ impl Context {
         })
     }
 
+    /// Fills a range of the device with zeros, which do not pass through the host.
+    pub(crate) fn clear(&self, at: DeviceAddr, len: usize) -> Result<()> {
+        // SAFETY: CANN checks the range.
+        self.call("aclrtMemset", |acl| unsafe {
+            (acl.aclrtMemset)(pointer(at), len, 0, len)
+        })
+    }
+
     /// Copies from the device.
     pub(crate) fn read(&self, from: DeviceAddr, bytes: &mut [u8]) -> Result<()> {
         let (to, len) = (bytes.as_mut_ptr().cast(), bytes.len());

@@ -8,6 +8,7 @@ from .errors import CompileError, Error, InvalidError
 from .handles import CallableHandle, Outcome, RunHandle
 from .log import Span, set_log_level, span
 from .orchestrator import Orchestrator
+from .signature import Parameter
 from .tensors import Buffer, DataType, Tensor
 from .worker import Worker
 
@@ -25,6 +26,7 @@ __all__ = [
     "Kernel",
     "Orchestrator",
     "Outcome",
+    "Parameter",
     "RunHandle",
     "RuntimeEnv",
     "Sources",

@@ -1,15 +1,18 @@
 """The engine of a worker at level 2."""
 
+import threading
+from collections.abc import Sequence
 from typing import Any
 
-from . import _native
+from . import _native, _pending
 from .args import ArgDirection, TaskArgs, TensorArgType, task_args
 from .code import ChipCallable
 from .config import CallConfig
-from .errors import InvalidError
+from .errors import Error, InvalidError
 from .handles import CallableHandle, Outcome, RunHandle
 from .tensors import Buffer, Tensor, describe
 
+_Tensor = tuple[object, int, tuple[int, ...], int]
 _DIRECTIONS: dict[TensorArgType | None, ArgDirection] = {
     TensorArgType.INPUT: ArgDirection.IN,
     TensorArgType.OUTPUT: ArgDirection.OUT,
@@ -28,8 +31,8 @@ def _memory(tensor: Tensor) -> object:
     return memory
 
 
-def _tensors(args: TaskArgs, signature: tuple[ArgDirection, ...]) -> list[tuple[object, int, tuple[int, ...], int]]:
-    tensors: list[tuple[object, int, tuple[int, ...], int]] = []
+def _tensors(args: TaskArgs, signature: Sequence[ArgDirection]) -> list[_Tensor]:
+    tensors: list[_Tensor] = []
     for index, given in enumerate(args._tensors):
         if index < len(signature):
             direction = signature[index]
@@ -48,10 +51,33 @@ def _tensors(args: TaskArgs, signature: tuple[ArgDirection, ...]) -> list[tuple[
     return tensors
 
 
+def _await_writers(tensors: list[_Tensor]) -> tuple[int, Error] | None:
+    """Delivers the runs that write any of the arrays. Gives an input that a failed one should have written."""
+    failed = None
+    for index, (memory, _, _, direction) in enumerate(tensors):
+        if not isinstance(memory, _native.DeviceMemory):
+            error = _pending.await_writers(memory, reads=direction != ArgDirection.OUT)
+            if error and not failed:
+                failed = index, error
+    return failed
+
+
+def _written_arrays(tensors: list[_Tensor]) -> list[object]:
+    written = (memory for memory, _, _, direction in tensors if direction != ArgDirection.IN)
+    return [it for it in written if not isinstance(it, _native.DeviceMemory)]
+
+
+def _deliver(runs: list[RunHandle]) -> None:
+    for run in runs:
+        run._settle(None)
+
+
 class ChipEngine:
     def __init__(self, platform: str, settings: dict[str, Any]) -> None:
         self.chip = _native.Chip(platform, settings)
         self.loaded: dict[CallableHandle, _native.Loaded] = {}
+        self._submitted: list[RunHandle] = []
+        self._lock = threading.RLock()
 
     def load(self, handle: CallableHandle) -> None:
         assert isinstance(handle._target, ChipCallable)
@@ -64,14 +90,43 @@ class ChipEngine:
             raise InvalidError(f"{handle} is not registered with this worker")
         return self.loaded[handle]
 
-    def run(self, handle: Any, args: Any, config: CallConfig | None) -> Outcome:
+    def _undelivered(self) -> list[RunHandle]:
+        return [it for it in self._submitted if it._finish]
+
+    def run(self, handle: Any, args: Any, config: CallConfig | None) -> Any:
+        if not _pending.is_empty() or self._undelivered():
+            return self.submit(handle, args, config).wait()
         loaded, args = self._find(handle), task_args(args)
-        return Outcome._make(self.chip.run(loaded, _tensors(args, handle._directions), args._scalars, config))
+        tensors = _tensors(args, handle._signature.directions)
+        return Outcome._make(self.chip.run(loaded, tensors, handle._signature.scalars(args), config))
 
     def submit(self, handle: Any, args: Any, config: CallConfig | None) -> RunHandle:
         loaded, args = self._find(handle), task_args(args)
-        run = self.chip.submit(loaded, _tensors(args, handle._directions), args._scalars, config)
-        return RunHandle(run, lambda: Outcome._make(run.finish()), self.chip.cancel)
+        tensors = _tensors(args, handle._signature.directions)
+        scalars = handle._signature.scalars(args)
+        failed = None if _pending.is_empty() else _await_writers(tensors)
+        earlier = self._undelivered()
+        run = self.chip.submit(loaded, tensors, scalars, config, failed and (failed[0], str(failed[1])))
+
+        def finish() -> Outcome:
+            _deliver(earlier)
+            return Outcome._make(run.finish())
+
+        submitted = RunHandle(run, finish, self.chip.cancel)
+        _pending.add(submitted, _written_arrays(tensors), failed[1] if failed else None)
+        with self._lock:
+            self._submitted = [*self._undelivered(), submitted]
+        return submitted
+
+    def copy(self, memory: _native.DeviceMemory, offset: int, array: object, to_device: bool) -> None:
+        _deliver(self._undelivered())
+        if error := _pending.await_writers(array, reads=to_device):
+            raise Error(f"the array is the output of an earlier run, which failed: {error}")
+        self.chip.copy(memory, offset, array, to_device)
+        if not to_device:
+            _pending.overwritten(array)
 
     def close(self) -> None:
         self.loaded.clear()
+        self._submitted = []
+        self.chip.close()

@@ -43,16 +43,19 @@ TAGS = {
 def scalar_to_uint64(value: Any) -> int:
     """The 64 bits that stand for a scalar.
 
-    Integers are two's complement. A Python float has the bits of a 32-bit float, and a float of `ctypes` or NumPy
-    those of its own type.
+    Integers are two's complement. A Python float has the bits of a 32-bit float, as does `numpy.float64`, which is
+    one. Any other float of `ctypes` or NumPy has those of its own type.
     """
     return _scalar(value)[1]
 
 
 def _scalar(value: Any) -> tuple[DataType, int]:
     """Its bits, and the type that an args dump shows them as."""
-    if isinstance(value, float) and not hasattr(value, "dtype"):
-        return _FLOAT32, _BITS.unpack(_FLOAT.pack(value))[0]
+    if isinstance(value, float):
+        try:
+            return _FLOAT32, _BITS.unpack(_FLOAT.pack(value))[0]
+        except OverflowError:
+            raise InvalidError(f"the scalar {value} does not fit a 32-bit float; pass a ctypes.c_double") from None
     if type(value) is int and 0 <= value < 1 << 64:
         return _UINT64, value
     raw = None
@@ -63,7 +66,9 @@ def _scalar(value: Any) -> tuple[DataType, int]:
     elif hasattr(value, "tobytes") and getattr(value, "shape", None) == ():
         if value.dtype.kind in "iub":
             value = value.item()
-        elif "float" in value.dtype.name and value.itemsize <= 8:
+        elif value.dtype.name == "float64":
+            return _scalar(float(value))
+        elif "float" in value.dtype.name and value.itemsize < 8:
             raw = value.tobytes()
     if raw is not None:
         # A device has no type for a double.
@@ -76,6 +81,15 @@ def _scalar(value: Any) -> tuple[DataType, int]:
     if not -(1 << 63) <= number < 1 << 64:
         raise InvalidError(f"the scalar {number} does not fit 64 bits")
     return (DataType.INT64, number + (1 << 64)) if number < 0 else (DataType.UINT64, number)
+
+
+def _number(scalar: Any) -> int | float:
+    """The value of what `_scalar` takes."""
+    if isinstance(scalar, ctypes._SimpleCData):
+        scalar = scalar.value
+    elif hasattr(scalar, "item"):
+        scalar = scalar.item()
+    return scalar if isinstance(scalar, float) else operator.index(scalar)
 
 
 @functools.lru_cache(maxsize=64)
@@ -92,16 +106,17 @@ class TaskArgs:
     It refers to its arrays and copies nothing, so it can serve many runs.
     """
 
-    __slots__ = ("_scalars", "_tags", "_tensors")
+    __slots__ = ("_numbers", "_scalars", "_tags", "_tensors")
 
     def __init__(self, *values: Any) -> None:
         self._tensors: list[Any] = []
         self._tags: list[TensorArgType | None] = []
         self._scalars: list[tuple[DataType, int]] = []
+        self._numbers: list[int | float] = []
         for value in values:
             kind: type = type(value)
             if _is_scalar(kind):
-                self._scalars.append(_scalar(value))
+                self.add_scalar(value)
             else:
                 self._tensors.append(value)
                 self._tags.append(None)
@@ -112,8 +127,9 @@ class TaskArgs:
         self._tensors.append(tensor)
 
     def add_scalar(self, value: Any) -> None:
-        """Adds a scalar, as `scalar_to_uint64` has it."""
+        """Adds a scalar, as `scalar_to_uint64` has it unless the callable's signature declares its type."""
         self._scalars.append(_scalar(value))
+        self._numbers.append(_number(value))
 
     def tensor(self, index: int) -> Tensor:
         return Tensor.of(self._tensors[index])

@@ -14,6 +14,7 @@ from typing import NamedTuple, Self, TypeAlias
 from . import _native
 from .args import ArgDirection
 from .errors import InvalidError
+from .signature import Entry
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 DEFAULT_RUNTIME = "tensormap_and_ringbuffer"
@@ -91,12 +92,12 @@ class ChipCallable:
     file: File
     func_name: str
     children: tuple[tuple[int, CoreCallable], ...]
-    signature: tuple[ArgDirection, ...] = ()
+    signature: tuple[Entry, ...] = ()
 
     @classmethod
     def build(
         cls,
-        signature: Sequence[ArgDirection],
+        signature: Sequence[Entry],
         func_name: str,
         binary: bytes,
         children: Iterable[tuple[int, CoreCallable]],
@@ -135,8 +136,8 @@ class Sources:
     function: str
     kernels: Sequence[Kernel] = ()
     _: KW_ONLY
-    signature: Sequence[ArgDirection] = ()
-    """Which way each tensor is copied."""
+    signature: Sequence[Entry] = ()
+    """Which way each tensor is copied. A `Parameter` declares the type of a tensor or a scalar too."""
     name: str = ""
     """Its name in errors and traces. The default is that of the function."""
     include_dirs: Sequence[AnyPath] = ()

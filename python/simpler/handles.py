@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from . import _native
-from .args import ArgDirection, TaskArgs
+from . import _native, _pending
+from .args import TaskArgs
 from .code import ChipCallable
 from .errors import Error
+from .signature import Signature
 
 _SLICE_MILLIS = 20
 _STOP_MILLIS = 2000
@@ -30,14 +31,14 @@ class Outcome(NamedTuple):
 class CallableHandle:
     """A callable that has been registered with a worker."""
 
-    __slots__ = ("_directions", "_target", "name")
+    __slots__ = ("_directions", "_signature", "_target", "name")
 
     def __init__(self, target: ChipCallable | Callable[[TaskArgs], object]) -> None:
         self._target = target
-        self._directions: tuple[ArgDirection, ...] = ()
+        self._signature = Signature(target.signature if isinstance(target, ChipCallable) else ())
+        self._directions = self._signature.directions
         if isinstance(target, ChipCallable):
             self.name = target.name
-            self._directions = tuple(ArgDirection(it) for it in target.signature if it != ArgDirection.SCALAR)
         else:
             self.name = getattr(target, "__name__", type(target).__name__)
 
@@ -46,7 +47,7 @@ class CallableHandle:
 
 
 class RunHandle:
-    """A submitted run. Its outputs reach their arrays when it is first seen to have ended."""
+    """A submitted run. Its outputs reach their arrays when it, or a later run, is first seen to have ended."""
 
     def __init__(
         self, run: _native.ChipRun | _native.NodeRun, finish: Callable[[], Any], cancel: Callable[[], None]
@@ -70,16 +71,23 @@ class RunHandle:
         """
         if not self._settle(timeout):
             raise TimeoutError(f"the run has not ended after {timeout} s")
-        self._was_awaited = True
+        self._acknowledge()
         if self._error:
+            _pending.remove(self)
             raise self._error
         return self._result
 
     result = wait
 
+    def _acknowledge(self) -> None:
+        """Records that the caller knows how the run ended, so that later runs may use its outputs as they are."""
+        self._was_awaited = True
+        if isinstance(self._run, _native.ChipRun):
+            self._run.acknowledge()
+
     def _give_up(self) -> None:
         if cancel := self._cancel:
-            self._was_awaited = True
+            self._acknowledge()
             cancel()
             # A run that is submitted before this one has left the device could be lost with it.
             self._run.wait(_STOP_MILLIS)
@@ -103,4 +111,6 @@ class RunHandle:
                     self._result, self._error = finish(), None
                 except Error as error:
                     self._error = error
+        if self._was_awaited or not self._error:
+            _pending.remove(self)
         return True

@@ -11,16 +11,21 @@ def set_log_level(level: str) -> None:
     _native.set_log_level(level.lower())
 
 
+def _utf8(text: str) -> str:
+    """`text`, with an escape for each lone surrogate, such as a file name that is not UTF-8 has."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 class Span:
     """A stretch of the caller's own work, which has begun."""
 
     def __init__(self, producer: str, name: str) -> None:
-        self._span = _native.Span(producer, name)
+        self._span = _native.Span(_utf8(producer), _utf8(name))
 
     def set(self, **attributes: object) -> None:
         """Adds attributes. White space and `=` become `_`, and 192 bytes of them all are kept."""
         for key, value in attributes.items():
-            self._span.set(key, str(value))
+            self._span.set(_utf8(key), _utf8(str(value)))
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import sys
 import threading
 import warnings
 import weakref
@@ -32,13 +33,21 @@ def _close_all() -> None:
 
 
 def choose_platform(name: str, device: int) -> str:
-    """`name`, unless that is "auto": then the platform of NPU `device`, or the simulator if there is none."""
-    if name != "auto":
-        return name
+    """`name`, unless that is "auto"."""
+    return name if name != "auto" else _choose_platform(device or None)
+
+
+def _choose_platform(device: int | None) -> str:
+    """The platform of NPU `device`. With none named it is that of NPU 0, or else the simulator. It says which."""
     try:
-        return _native.detect_platform(device)
-    except Error:
-        return "a2a3sim"
+        platform, notice = _native.choose_platform(device)
+    except Error as error:
+        raise Error(f'device {device or 0} cannot be used: {error}; to simulate it, give platform="a2a3sim"') from None
+    if platform.endswith("sim"):
+        warnings.warn(f'{notice}; give platform="{platform}" to ask for that', stacklevel=3)
+    else:
+        print(f"simpler: {notice}", file=sys.stderr)
+    return platform
 
 
 def _size(nbytes: int) -> int:
@@ -87,7 +96,8 @@ class Worker:
         self.device_ids = [device_id or 0] if level == 2 else list(device_ids)
         if min(*self.device_ids, num_sub_workers, 0) < 0:
             raise InvalidError("a device id or num_sub_workers is negative")
-        self.platform = choose_platform(platform, self.device_ids[0] if self.device_ids else 0)
+        named = self.device_ids[0] if device_ids else device_id
+        self.platform = _choose_platform(named) if platform == "auto" else platform
         self._settings = {"runtime": runtime, "device_id": device_id or 0, **settings}
         self._sub_workers = num_sub_workers
         self._engine: ChipEngine | NodeEngine | None = None
@@ -121,14 +131,18 @@ class Worker:
                     if self.level == 2
                     else NodeEngine(self.platform, self._settings, self.device_ids, self._sub_workers)
                 )
-                for handle in self._handles:
-                    engine.load(handle)
+                try:
+                    for handle in self._handles:
+                        engine.load(handle)
+                except BaseException:
+                    engine.close()
+                    raise
                 self._engine = engine
                 _open.add(self)
             return self._engine
 
     def close(self) -> None:
-        """Waits for the runs that were submitted, and gives up the devices for good."""
+        """Waits for the runs that were submitted, and gives up the devices and their buffers for good."""
         with self._lock:
             engine, runs = self._engine, self._runs
             self._engine, self._runs, self._is_closed = None, [], True
@@ -172,7 +186,10 @@ class Worker:
         return (self._engine or self._ready()).run(callable, args, _checked(config))
 
     def submit(self, callable: Any, args: Any = None, config: CallConfig | None = None) -> RunHandle:
-        """Like `run`, but returns once the inputs have been read. It waits while two other runs have not ended."""
+        """Like `run`, but returns once the inputs have been read.
+
+        It first waits for any submitted run that writes one of its arrays, and while two others have not ended.
+        """
         run = self._ready().submit(callable, args, _checked(config))
         for earlier in self._runs:
             earlier.done()
@@ -188,15 +205,15 @@ class Worker:
         """The bytes of `array`, as a tensor of another shape or type."""
         return Tensor(array, DataType(dtype), lengths(shapes))
 
-    def _chip(self) -> _native.Chip:
+    def _chip(self) -> ChipEngine:
         engine = self._ready()
         if not isinstance(engine, ChipEngine):
             raise InvalidError("device buffers need a worker of level 2; use create_buffer")
-        return engine.chip
+        return engine
 
     def malloc(self, size: int) -> Buffer:
         """Device memory. Runs use it in place, so it keeps its contents between them."""
-        return Buffer(self._chip().allocate(_size(size)), size)
+        return Buffer(self._chip().chip.allocate(_size(size)), size)
 
     def free(self, buffer: Buffer) -> None:
         """Closes a buffer that is open."""

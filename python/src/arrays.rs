@@ -1,6 +1,6 @@
 //! The memory of Python's arrays.
 //!
-//! No address is kept. NumPy and torch can both free the memory of an array that is still referred
+//! No address is followed twice. NumPy and torch can both free the memory of an array that is still referred
 //! to, so the array is asked again for each copy, and the GIL is held from then until the copy ends.
 
 use std::mem::MaybeUninit;
@@ -106,6 +106,7 @@ impl Drop for Memory {
 /// An array that must keep its size until the runtime has done with it.
 pub(crate) struct Array {
     object: Py<PyAny>,
+    address: usize,
     len: usize,
     /// Its place among a run's tensors, if it is one.
     index: Option<usize>,
@@ -117,11 +118,14 @@ impl Array {
         index: Option<usize>,
         writes: bool,
     ) -> PyResult<Self> {
-        let len = Memory::of(&object, writes)
-            .map_err(|problem| errors::convert(refuse(index, &problem)))?
-            .len;
-        let object = object.unbind();
-        Ok(Self { object, len, index })
+        let memory = Memory::of(&object, writes)
+            .map_err(|problem| errors::convert(refuse(index, &problem)))?;
+        Ok(Self {
+            object: object.unbind(),
+            address: memory.start.addr().get(),
+            len: memory.len,
+            index,
+        })
     }
 
     fn memory(&self, py: Python<'_>, writes: bool) -> simpler::Result<Memory> {
@@ -144,6 +148,17 @@ fn refuse(index: Option<usize>, problem: &str) -> Error {
 impl Lender for Array {
     fn size(&self) -> usize {
         self.len
+    }
+
+    fn address(&self) -> usize {
+        self.address
+    }
+
+    fn mark_written(&self) -> simpler::Result<()> {
+        Python::attach(|py| mark_written(self.object.bind(py))).map_err(|cause| {
+            let problem = format!("has been written, but torch cannot be told so: {cause}");
+            refuse(self.index, &problem)
+        })
     }
 
     fn read(&self, reader: &mut dyn FnMut(&[u8]) -> simpler::Result<()>) -> simpler::Result<()> {
@@ -184,6 +199,57 @@ pub(crate) fn copy(target: &Bound<'_, PyAny>, source: &Bound<'_, PyAny>) -> PyRe
     }
     // SAFETY: both arrays have just named this memory as theirs, and `to` is writable.
     unsafe { from.start.copy_to(to.start, to.len) };
+    mark_written(target)
+}
+
+/// Copies to `target` each element in which `after` differs from `before`.
+#[pyfunction]
+pub(crate) fn copy_changes(
+    target: &Bound<'_, PyAny>,
+    before: &Bound<'_, PyAny>,
+    after: &Bound<'_, PyAny>,
+    element_size: usize,
+) -> PyResult<()> {
+    let to = memory(target, true)?;
+    let before = memory(before, false)?;
+    let after = memory(after, false)?;
+    let fits = |other: &Memory| {
+        other.len == to.len && other.start.addr().get().abs_diff(to.start.addr().get()) >= to.len
+    };
+    if !(fits(&before) && fits(&after) && element_size.is_power_of_two()) {
+        return Err(errors::invalid(format_args!(
+            "cannot copy the changes in {} bytes to an array of {}",
+            after.len, to.len
+        )));
+    }
+    // SAFETY: the array has just named this memory as its own; it is writable, and apart from the others.
+    let bytes = unsafe { std::slice::from_raw_parts_mut(to.start.as_ptr(), to.len) };
+    if simpler_host::copy_changes(bytes, before.bytes(), after.bytes(), element_size) {
+        mark_written(target)?;
+    }
+    Ok(())
+}
+
+/// Counts a write to a torch tensor, or to a NumPy view of one, so that autograd refuses to use
+/// what it had saved of it.
+#[pyfunction]
+pub(crate) fn mark_written(array: &Bound<'_, PyAny>) -> PyResult<()> {
+    let py = array.py();
+    let mut owner = array.clone();
+    // SAFETY: the object is alive, and the GIL is held.
+    while unsafe { ffi::PyObject_CheckBuffer(owner.as_ptr()) } != 0 {
+        match owner.getattr_opt(intern!(py, "base"))? {
+            Some(base) if !base.is_none() => owner = base,
+            _ => return Ok(()),
+        }
+    }
+    // A tensor of inference mode has no count.
+    if let Some(is_inference) = owner.getattr_opt(intern!(py, "is_inference"))?
+        && !is_inference.call0()?.is_truthy()?
+    {
+        let graph = py.import(intern!(py, "torch.autograd.graph"))?;
+        graph.call_method1(intern!(py, "increment_version"), (owner,))?;
+    }
     Ok(())
 }
 

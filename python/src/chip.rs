@@ -1,12 +1,14 @@
 //! Level 2: one chip.
 
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use simpler::{Args, CallableHandle, DataType, DeviceBuffer, Outcome, RunHandle, Worker};
-use simpler_host::{Direction, Lender, lock};
+use simpler_host::{Direction, Lender, Receipt, lock};
 
 use crate::arrays::Array;
 use crate::code::Files;
@@ -37,15 +39,15 @@ fn args(tensors: Vec<Tensor<'_>>, scalars: Vec<Scalar>) -> PyResult<Args<'static
     let mut args = Args::new();
     for (index, (memory, data_type, shape, direction)) in tensors.into_iter().enumerate() {
         let data_type = config::data_type(data_type)?;
-        if let Ok(memory) = memory.cast::<DeviceMemory>() {
-            args = args.device_as(memory.get().0.get()?, data_type, shape);
-            continue;
-        }
         let direction = match direction {
             1 => Direction::In,
             2 => Direction::Out,
             _ => Direction::InOut,
         };
+        if let Ok(memory) = memory.cast::<DeviceMemory>() {
+            args = args.device_as(memory.get().0.get()?, direction, data_type, shape);
+            continue;
+        }
         let array = Array::new(memory, Some(index), direction != Direction::In)?;
         args = args.lent(Box::new(array), direction, data_type, &shape);
     }
@@ -71,9 +73,34 @@ impl Loaded {
 #[pyclass(frozen)]
 pub(crate) struct DeviceMemory(Unforked<DeviceBuffer>);
 
-/// An open device.
+/// A worker that the calls in progress share. The last to let go closes it.
+pub(crate) struct OpenWorker(ManuallyDrop<Worker>);
+
+impl Deref for OpenWorker {
+    type Target = Worker;
+
+    fn deref(&self) -> &Worker {
+        &self.0
+    }
+}
+
+impl Drop for OpenWorker {
+    fn drop(&mut self) {
+        // SAFETY: this is its last use.
+        unsafe { ManuallyDrop::take(&mut self.0) }.close();
+    }
+}
+
+/// A device, until it is closed.
 #[pyclass(frozen)]
-pub(crate) struct Chip(Unforked<Arc<Worker>>);
+pub(crate) struct Chip(Unforked<Mutex<Option<Arc<OpenWorker>>>>);
+
+impl Chip {
+    fn worker(&self) -> PyResult<Arc<OpenWorker>> {
+        let worker = lock(self.0.get()?).clone();
+        worker.ok_or_else(|| invalid("the worker has been closed"))
+    }
+}
 
 #[pymethods]
 impl Chip {
@@ -84,12 +111,19 @@ impl Chip {
             config::worker_config(settings)?,
         );
         let worker = py.detach(|| Worker::with_config(platform, config));
-        Ok(Self(Unforked::new(Arc::new(worker.map_err(convert)?))))
+        let worker = OpenWorker(ManuallyDrop::new(worker.map_err(convert)?));
+        Ok(Self(Unforked::new(Mutex::new(Some(Arc::new(worker))))))
+    }
+
+    /// Gives up the device, whatever refers to this or to its buffers. Calls in progress finish first.
+    fn close(&self, py: Python<'_>) {
+        let worker = self.0.get().ok().and_then(|worker| lock(worker).take());
+        py.detach(|| drop(worker));
     }
 
     fn register(&self, py: Python<'_>, files: Files) -> PyResult<Loaded> {
-        let (worker, callable) = (self.0.get()?, files.into_callable()?);
-        watch(py, worker, || worker.register(callable)).map(Loaded)
+        let (worker, callable) = (self.worker()?, files.into_callable()?);
+        watch(py, worker, |worker| worker.register(callable)).map(Loaded)
     }
 
     fn run(
@@ -99,9 +133,9 @@ impl Chip {
         scalars: Vec<Scalar>,
         config: &Bound<'_, PyAny>,
     ) -> PyResult<Figures> {
-        let (py, worker) = (config.py(), self.0.get()?);
+        let (py, worker) = (config.py(), self.worker()?);
         let (config, args) = (config::call_config(config)?, args(tensors, scalars)?);
-        watch(py, worker, || worker.run(&callable.0, args, &config)).map(figures)
+        watch(py, worker, |worker| worker.run(&callable.0, args, &config)).map(figures)
     }
 
     fn submit(
@@ -110,24 +144,34 @@ impl Chip {
         tensors: Vec<Tensor<'_>>,
         scalars: Vec<Scalar>,
         config: &Bound<'_, PyAny>,
+        failed_input: Option<(usize, String)>,
     ) -> PyResult<ChipRun> {
-        let (py, worker) = (config.py(), self.0.get()?);
-        let (config, args) = (config::call_config(config)?, args(tensors, scalars)?);
-        let run = watch(py, worker, || worker.submit(&callable.0, args, &config))?;
-        Ok(ChipRun(Unforked::new(Mutex::new(Some(run)))))
+        let (py, worker) = (config.py(), self.worker()?);
+        let config = config::call_config(config)?;
+        let mut args = args(tensors, scalars)?;
+        if let Some((index, cause)) = failed_input {
+            args = args.failed_input(index, cause);
+        }
+        let run = watch(py, worker, |worker| {
+            worker.submit(&callable.0, args, &config)
+        })?;
+        Ok(ChipRun {
+            receipt: run.receipt(),
+            run: Unforked::new(Mutex::new(Some(run))),
+        })
     }
 
     fn cancel(&self, py: Python<'_>) -> PyResult<()> {
-        let worker = self.0.get()?;
-        py.detach(|| worker.cancel());
+        let worker = lock(self.0.get()?).clone();
+        py.detach(|| worker.into_iter().for_each(|worker| worker.cancel()));
         Ok(())
     }
 
     fn allocate(&self, py: Python<'_>, bytes: usize) -> PyResult<DeviceMemory> {
-        let worker = self.0.get()?;
         // One dimension has 32 bits.
-        let shape = [bytes.div_ceil(8).max(1)];
-        let buffer = watch(py, worker, || worker.zeros(DataType::Uint64, &shape))?;
+        let data_type = u32::try_from(bytes).map_or(DataType::Uint64, |_| DataType::Uint8);
+        let shape = [bytes.div_ceil(data_type.size())];
+        let buffer = watch(py, self.worker()?, |worker| worker.zeros(data_type, &shape))?;
         Ok(DeviceMemory(Unforked::new(buffer)))
     }
 
@@ -139,12 +183,12 @@ impl Chip {
         array: Bound<'_, PyAny>,
         to_device: bool,
     ) -> PyResult<()> {
-        let (py, worker, buffer) = (array.py(), self.0.get()?, memory.0.get()?);
+        let (py, worker, buffer) = (array.py(), self.worker()?, memory.0.get()?);
         let array = Array::new(array, None, !to_device)?;
         // The device's turn must not be awaited with the GIL, so the bytes rest here in between.
         let mut bytes = Vec::new();
         (bytes.try_reserve_exact(array.size())).map_err(invalid)?;
-        watch(py, worker, || {
+        watch(py, worker, |_| {
             if to_device {
                 array.read(&mut |from| {
                     bytes.extend_from_slice(from);
@@ -157,31 +201,40 @@ impl Chip {
             array.write(&mut |to| {
                 to.copy_from_slice(&bytes);
                 Ok(())
-            })
+            })?;
+            array.mark_written()
         })
     }
 }
 
 /// A submitted run.
 #[pyclass(frozen)]
-pub(crate) struct ChipRun(Unforked<Mutex<Option<RunHandle<'static>>>>);
+pub(crate) struct ChipRun {
+    run: Unforked<Mutex<Option<RunHandle<'static>>>>,
+    receipt: Receipt,
+}
 
 #[pymethods]
 impl ChipRun {
     /// Whether it has ended within so many milliseconds.
     fn wait(&self, py: Python<'_>, millis: u64) -> PyResult<bool> {
-        let (run, timeout) = (self.0.get()?, Duration::from_millis(millis));
+        let (run, timeout) = (self.run.get()?, Duration::from_millis(millis));
         Ok(py.detach(|| (lock(run).as_mut()).is_none_or(|run| run.wait_timeout(timeout))))
     }
 
     /// Copies the outputs back, and writes any artifacts.
     fn finish(&self, py: Python<'_>) -> PyResult<Figures> {
-        let run = self.0.get()?;
+        let run = self.run.get()?;
         let result = py.detach(|| {
             let run = lock(run).take();
-            run.map(RunHandle::wait)
+            run.map(RunHandle::deliver)
         });
         let result = result.ok_or_else(|| invalid("the run's result has been taken"))?;
         result.map(figures).map_err(convert)
+    }
+
+    /// Records that the caller knows how the run ended.
+    fn acknowledge(&self) {
+        self.receipt.acknowledge();
     }
 }

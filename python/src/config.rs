@@ -143,3 +143,15 @@ pub(crate) fn detect_platform(py: Python<'_>, device: u32) -> PyResult<&'static 
     let found = py.detach(|| Platform::detect(device));
     found.map(Platform::name).map_err(errors::convert)
 }
+
+/// What `platform="auto"` stands for, and a sentence that says so.
+#[pyfunction]
+pub(crate) fn choose_platform(
+    py: Python<'_>,
+    device: Option<u32>,
+) -> PyResult<(&'static str, String)> {
+    let choice = py
+        .detach(|| Platform::choose(device))
+        .map_err(errors::convert)?;
+    Ok((choice.platform.name(), choice.to_string()))
+}

@@ -21,13 +21,15 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::arrays::{compare, copy, locate};
+    use crate::arrays::{compare, copy, copy_changes, locate, mark_written};
     #[pymodule_export]
     use crate::chip::{Chip, ChipRun, DeviceMemory, Loaded};
     #[pymodule_export]
     use crate::code::compile;
     #[pymodule_export]
-    use crate::config::{detect_platform, devices, element_size, ring_sizes, validate};
+    use crate::config::{
+        choose_platform, detect_platform, devices, element_size, ring_sizes, validate,
+    };
     #[pymodule_export]
     use crate::node::{Graph, Node, NodeRun, Routine, SharedMemory};
     #[pymodule_export]

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use simpler::Worker;
 
+use crate::chip::OpenWorker;
 use crate::errors;
 
 enum Watch {
     Off,
-    On(Arc<Worker>),
+    On(Arc<OpenWorker>),
     Raised(PyErr),
 }
 
@@ -38,12 +39,12 @@ pub(crate) fn install() {
 /// worker's runs are cancelled and that exception is the result.
 pub(crate) fn watch<T: Send>(
     py: Python<'_>,
-    worker: &Arc<Worker>,
-    work: impl FnOnce() -> simpler::Result<T> + Send,
+    worker: Arc<OpenWorker>,
+    work: impl FnOnce(&Worker) -> simpler::Result<T> + Send,
 ) -> PyResult<T> {
-    let result = py.detach(|| {
-        let outer = WATCH.replace(Watch::On(Arc::clone(worker)));
-        let result = work();
+    let result = py.detach(move || {
+        let outer = WATCH.replace(Watch::On(Arc::clone(&worker)));
+        let result = work(&worker);
         match WATCH.replace(outer) {
             Watch::Raised(raised) => Err(raised),
             _ => Ok(result),

@@ -45,6 +45,7 @@ def test_a_kernel_sees_an_arrays_type_shape_and_data(worker, probe, tensor, want
         (ctypes.c_int32(-1), 2**64 - 1),
         (np.float16(1), 0x3C00),
         (np.float32(-2), 0xC000_0000),
+        (np.float64(0.125), 0x3E00_0000),
         (np.uint8(200), 200),
     ],
 )
@@ -55,6 +56,8 @@ def test_a_kernel_sees_a_scalars_bits(worker, probe, scalar, bits):
 def test_a_scalar_that_does_not_fit_is_refused():
     with pytest.raises(InvalidError, match="does not fit 64 bits"):
         TaskArgs(1 << 64)
+    with pytest.raises(InvalidError, match="does not fit a 32-bit float"):
+        TaskArgs(np.float64(1e300))
 
 
 def read_only():

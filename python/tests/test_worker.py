@@ -74,7 +74,7 @@ def test_a_wait_that_times_out_cancels_nothing(worker, probe, meeting):
 
 def test_closing_delivers_runs_and_tells_of_failures_that_nobody_saw(worker, probe):
     x, y = vectors()
-    worker.submit(probe, [x, y, 77])
+    worker.submit(probe, [*vectors(), 77])
     worker.submit(probe, [x, y, ADD, 1.0])
     with pytest.warns(UserWarning, match="nobody waited.*77"):
         worker.close()

@@ -119,6 +119,10 @@ impl Backend for Simulator {
         self.memory().write(to, bytes)
     }
 
+    fn wipe(&self, at: DeviceAddr, bytes: u64) -> Result<()> {
+        self.memory().poison(at, bytes)
+    }
+
     fn read(&self, from: DeviceAddr, bytes: &mut [u8]) -> Result<()> {
         self.memory().read(from, bytes)
     }

@@ -15,6 +15,7 @@ mod capture;
 mod chips;
 mod cli;
 mod code;
+mod host_data;
 mod pmu;
 mod sources;
 mod sweep;

@@ -71,6 +71,10 @@ impl Backend for Device {
         self.after(Call::Write(bytes.len())).write(to, bytes)
     }
 
+    fn wipe(&self, at: DeviceAddr, bytes: u64) -> Result<()> {
+        self.inner.wipe(at, bytes)
+    }
+
     fn read(&self, from: DeviceAddr, bytes: &mut [u8]) -> Result<()> {
         self.after(Call::Read(bytes.len())).read(from, bytes)
     }

@@ -14,11 +14,11 @@ use simpler_artifacts::host_phases::HostPhase;
 use simpler_graph::Shape;
 use simpler_graph::readiness::Slots;
 
-use crate::args::Staged;
 use crate::capture::{Capture, HostRecords};
 use crate::device::{Allocation, Submission};
 use crate::image::Image;
 use crate::runner::{DeviceRunner, Slot};
+use crate::staging::Staged;
 use crate::turns::Ticket;
 use crate::{Args, CallableHandle, Result, Usage};
 pub(crate) use mirror::Mirror;
@@ -101,6 +101,8 @@ impl Build<'_> {
             shape.heap,
             (Usage::Dense, "the outputs of the whole graph"),
         )?;
+        heap.wipe(0..shape.heap)?;
+        slot.heap.wipe_beyond(shape.heap)?;
         let place = |addr: u64| {
             addr.checked_sub(HEAP)
                 .map_or(addr, |offset| heap.addr.0 + offset)
@@ -134,7 +136,7 @@ impl Build<'_> {
         })
     }
 
-    /// The tensor argument that holds `addr`, and the offset there.
+    /// The longest tensor argument that holds `addr`, and the offset there.
     fn owner(&self, addr: u64) -> Option<(usize, u64)> {
         let offsets = self.staged.tensors.iter().map(|it| {
             addr.checked_sub(it.buffer_addr)
@@ -142,7 +144,8 @@ impl Build<'_> {
         });
         offsets
             .enumerate()
-            .find_map(|(index, offset)| Some((index, offset?)))
+            .filter_map(|(index, offset)| Some((index, offset?)))
+            .max_by_key(|(index, _)| self.staged.tensors[*index].buffer_size)
     }
 
     /// If `addr` is in a device buffer, waits for the earlier run, which may be using it.

@@ -48,6 +48,8 @@ struct HostCpu {
     answers: Receiver<Piece>,
     fetched: RefCell<Pieces>,
     writes: RefCell<Pieces>,
+    /// What the heap will hold where nothing is written.
+    blank: [u8; 2],
 }
 
 impl Build<'_> {
@@ -60,6 +62,7 @@ impl Build<'_> {
             answers,
             fetched,
             writes,
+            blank: self.runner.device.info.blank(),
         };
         let ((function, code), own_layout) =
             (self.callable.callable().host_function()?, layout.clone());
@@ -146,7 +149,7 @@ impl Build<'_> {
             tensor.buffer_addr + start,
             vec![0; CHUNK.min(tensor.buffer_size - start) as usize],
         );
-        if let Some(host) = self.args.host_bytes(index) {
+        if let Some(host) = self.args.uploaded_bytes(index) {
             let len = bytes.len();
             bytes.copy_from_slice(&host[start as usize..][..len]);
         } else {
@@ -176,7 +179,11 @@ impl GlobalMemory for HostCpu {
         let nearest = fetched.range(..=from.0).next_back();
         let is_known =
             nearest.is_some_and(|(start, chunk)| overlay((*start, chunk), (from.0, bytes)));
-        if !is_known && from.0 < HEAP && !bytes.is_empty() {
+        if from.0 >= HEAP {
+            for (addr, byte) in (from.0..).zip(&mut *bytes) {
+                *byte = self.blank[(addr % 2) as usize];
+            }
+        } else if !is_known && !bytes.is_empty() {
             let _ = self.caller.send(Message::Read(from.0));
             if let Ok((start, chunk)) = self.answers.recv() {
                 overlay((start, &chunk), (from.0, bytes));

@@ -174,6 +174,13 @@ EXPORT int aclrtMemcpy(void *to, size_t room, const void *from, size_t size, u32
     });
 }
 
+EXPORT int aclrtMemset(void *to, size_t room, int value, size_t size) {
+    return call(__func__, {}, text("size=%zu address=%p", size, to), [&] {
+        require(size <= room, "the fill is larger than its destination");
+        fill(to, value, size);
+    });
+}
+
 EXPORT int aclrtCreateEventExWithFlag(void **handle, u32 flag) {
     return call(__func__, {}, text("flag=%u", flag), [&] {
         Resource event{Kind::Event, &healthy_current()};

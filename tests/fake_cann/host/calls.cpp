@@ -36,6 +36,7 @@ static Function functions[] = {
     {"aclrtMalloc", MEMORY_ALLOCATION},
     {"aclrtFree", DRIVER_ERROR},
     {"aclrtMemcpy", DRIVER_ERROR},
+    {"aclrtMemset", DRIVER_ERROR},
     {"aclrtGetHardwareSyncAddr", DRIVER_ERROR},
     {"aclrtCreateEventExWithFlag", DRIVER_ERROR},
     {"aclrtRecordEvent", DRIVER_ERROR},

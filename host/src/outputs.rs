@@ -1,0 +1,204 @@
+//! Brings a run's outputs back to the caller's memory.
+//!
+//! The owner of lent memory may change it during the run. An element that it has changed, and the
+//! run has not, keeps the owner's value.
+
+use std::fmt;
+
+use crate::args::{Data, Place};
+use crate::staging::Staged;
+use crate::{Args, Error, Result};
+
+/// Bytes that are read from the device at a time, to be compared.
+const PIECE: usize = 1 << 20;
+/// Bytes that are compared at a time. Elements are looked at only where both sides changed some.
+const BLOCK: usize = 4096;
+
+/// Staged bytes that come back.
+#[derive(Debug)]
+pub(crate) struct Output {
+    pub(crate) offset: u64,
+    pub(crate) len: usize,
+    pub(crate) element_size: usize,
+    /// The arguments that begin there and are written. The first is the longest.
+    pub(crate) tensors: Vec<usize>,
+    pub(crate) snapshot: Option<Snapshot<Vec<u8>>>,
+}
+
+/// What a tensor held when it was staged.
+pub(crate) struct Snapshot<Bytes> {
+    /// On the host.
+    pub(crate) bytes: Bytes,
+    /// How many of those the device got.
+    pub(crate) uploaded: usize,
+    /// What was repeated through the rest there.
+    pub(crate) blank: [u8; 2],
+}
+
+impl<Bytes> fmt::Debug for Snapshot<Bytes> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Snapshot({} bytes uploaded)", self.uploaded)
+    }
+}
+
+impl<Bytes: AsRef<[u8]>> Snapshot<Bytes> {
+    /// Copies `result` over `target`, both from byte `start` of the tensor, but for the elements that
+    /// only the host has changed. Returns whether `target` changed.
+    fn merge(&self, start: usize, target: &mut [u8], result: &[u8], element_size: usize) -> bool {
+        let before = self.bytes.as_ref();
+        let staged = |at: usize| match at < self.uploaded {
+            true => before[at],
+            false => self.blank[at % 2],
+        };
+        let mut has_changed = false;
+        let blocks = target.chunks_mut(BLOCK).zip(result.chunks(BLOCK));
+        for (start, (target, result)) in (start..).step_by(BLOCK).zip(blocks) {
+            let end = start + target.len();
+            if target == result || end <= self.uploaded && *result == before[start..end] {
+                continue;
+            }
+            if *target == before[start..end] {
+                target.copy_from_slice(result);
+                has_changed = true;
+                continue;
+            }
+            let elements = (target.chunks_mut(element_size)).zip(result.chunks(element_size));
+            for (start, (target, result)) in (start..).step_by(element_size).zip(elements) {
+                let was_written = (start..).zip(result).any(|(at, byte)| *byte != staged(at));
+                if was_written || before[start..].starts_with(target) {
+                    has_changed |= target != result;
+                    target.copy_from_slice(result);
+                }
+            }
+        }
+        has_changed
+    }
+}
+
+/// Copies to `target` each element in which `after` differs from `before`, and returns whether
+/// that changed it. The three have one length, and `element_size` is a power of two.
+pub fn copy_changes(target: &mut [u8], before: &[u8], after: &[u8], element_size: usize) -> bool {
+    let snapshot = Snapshot {
+        bytes: before,
+        uploaded: before.len(),
+        blank: [0; 2],
+    };
+    snapshot.merge(0, target, after, element_size)
+}
+
+/// Room for a copy of a tensor.
+pub(crate) fn host_memory(len: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    (bytes.try_reserve_exact(len).map(|()| bytes)).map_err(|_| {
+        let purpose = "the host's copy of an output";
+        Error::out_of_memory(purpose, len as u64, "out of host memory")
+    })
+}
+
+impl Output {
+    /// Lets `writer` write the caller's memory. It returns whether it has changed any.
+    fn write(
+        &self,
+        args: &mut Args<'_>,
+        mut writer: impl FnMut(&mut [u8]) -> Result<bool>,
+    ) -> Result<()> {
+        let mut has_changed = false;
+        if let Place::Host(data) = &mut args.tensors[self.tensors[0]].place {
+            data.write(|target| writer(target).map(|changed| has_changed = changed))?;
+        }
+        for &index in self.tensors.iter().filter(|_| has_changed) {
+            if let Place::Host(Data::Lent(lender, _)) = &args.tensors[index].place {
+                lender.mark_written()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// An output that waits on the host until the caller asks for it.
+#[derive(Debug)]
+pub(crate) struct Collected {
+    output: Output,
+    result: Vec<u8>,
+}
+
+impl Collected {
+    pub(crate) fn deliver(&self, args: &mut Args<'_>) -> Result<()> {
+        let Self { output, result } = self;
+        output.write(args, |target| match &output.snapshot {
+            Some(snapshot) => Ok(snapshot.merge(0, target, result, output.element_size)),
+            None => {
+                target.copy_from_slice(result);
+                Ok(true)
+            }
+        })
+    }
+}
+
+impl Staged {
+    /// Copies each output to where `args` has it.
+    pub(crate) fn copy_back(&self, args: &mut Args<'_>) -> Result<()> {
+        let copy = |output: &Output, target: &mut [u8]| {
+            let Some(snapshot) = &output.snapshot else {
+                return self.memory.read_at(output.offset, target).map(|()| true);
+            };
+            let mut piece = vec![0; target.len().min(PIECE)];
+            let mut has_changed = false;
+            for (start, target) in (0..).step_by(PIECE).zip(target.chunks_mut(PIECE)) {
+                let result = &mut piece[..target.len()];
+                self.memory.read_at(output.offset + start as u64, result)?;
+                has_changed |= snapshot.merge(start, target, result, output.element_size);
+            }
+            Ok(has_changed)
+        };
+        (self.outputs.iter()).try_for_each(|output| output.write(args, |it| copy(output, it)))
+    }
+
+    /// Copies each output to new memory on the host.
+    pub(crate) fn collect(&mut self) -> Result<Vec<Collected>> {
+        let collect = |output: Output| {
+            let mut result = host_memory(output.len)?;
+            result.resize(output.len, 0);
+            self.memory.read_at(output.offset, &mut result)?;
+            Ok(Collected { output, result })
+        };
+        self.outputs.drain(..).map(collect).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use simpler_abi::POISON;
+
+    use super::*;
+
+    #[test]
+    fn an_element_is_the_runs_unless_only_the_host_changed_it() {
+        // The run and the host each change every so many elements, or none.
+        for (by_run, by_host) in [(3, 5), (3, 0), (0, 5), (0, 0), (1, 1), (2500, 1)] {
+            for uploaded in [0, 1500, 3000] {
+                let hits = |step: u32, at: u32| step != 0 && at.is_multiple_of(step);
+                let words = |value: &dyn Fn(u32) -> u32| {
+                    Vec::from_iter((0..3000).flat_map(|at| value(at).to_le_bytes()))
+                };
+                let staged = |at| if at < uploaded { at } else { 0x7FFA_7FFA };
+                // They change different bytes, which must not be mixed.
+                let result = |at| staged(at) ^ u32::from(hits(by_run, at));
+                let host = |at| at | u32::from(hits(by_host, at)) << 24;
+                let wanted = words(&|at| match hits(by_host, at) && !hits(by_run, at) {
+                    true => host(at),
+                    false => result(at),
+                });
+                let snapshot = Snapshot {
+                    bytes: words(&|at| at),
+                    uploaded: 4 * uploaded as usize,
+                    blank: POISON,
+                };
+                let mut target = words(&host);
+                let has_changed = snapshot.merge(0, &mut target, &words(&result), 4);
+                assert!(target == wanted, "{by_run} {by_host} {uploaded}");
+                assert_eq!(has_changed, wanted != words(&host));
+            }
+        }
+    }
+}

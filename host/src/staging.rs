@@ -1,0 +1,234 @@
+//! Puts a run's arguments on the device.
+//!
+//! The host tensors share one allocation, which later runs reuse. All of it that no input fills is
+//! wiped, so that nothing of an earlier run shows in an output or between two tensors.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use simpler_abi::{BUFFER_ALIGN, MAX_RUN_SCALARS, MAX_RUN_TENSORS, TensorDescriptor};
+
+use crate::args::{Data, Place, Tensor};
+use crate::buffer::{check_size, describe};
+use crate::device::{Allocation, Device};
+use crate::failure::{BufferUse, Inputs};
+use crate::outputs::{Output, Snapshot, host_memory};
+use crate::runner::Kept;
+use crate::{Args, Direction, Error, Result, Usage};
+
+/// When a run's outputs reach the caller's memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Arrival {
+    /// Before the call that started the run returns.
+    InTheCall,
+    /// When the run is waited for.
+    Later,
+}
+
+/// The arguments on the device.
+#[derive(Debug)]
+pub(crate) struct Staged {
+    pub(crate) tensors: Vec<TensorDescriptor>,
+    /// Where the host tensors lie.
+    pub(crate) memory: Arc<Allocation>,
+    pub(crate) outputs: Vec<Output>,
+    pub(crate) inputs: Inputs,
+}
+
+/// A tensor argument in the host's memory.
+struct HostTensor<'a> {
+    index: usize,
+    data: &'a Data<'a>,
+    element_size: usize,
+    /// Where it starts, if it is lent. The borrow checker keeps the others apart.
+    address: Option<usize>,
+}
+
+impl HostTensor<'_> {
+    fn is_read(&self) -> bool {
+        self.data.direction() != Direction::Out
+    }
+
+    fn is_written(&self) -> bool {
+        self.data.direction() != Direction::In
+    }
+
+    /// Whether the two begin at the same byte, and so share one copy on the device.
+    fn is_alias_of(&self, other: &Self) -> bool {
+        self.address.is_some() && self.address == other.address
+    }
+}
+
+/// Checks `args`, and copies the inputs into `staging`.
+pub(crate) fn stage(
+    args: &Args<'_>,
+    device: &Arc<Device>,
+    staging: &mut Kept,
+    arrival: Arrival,
+) -> Result<Staged> {
+    let (tensors, scalars) = (args.tensors.len(), args.scalars.len());
+    if tensors > MAX_RUN_TENSORS || scalars > MAX_RUN_SCALARS {
+        return Err(Error::invalid(format_args!(
+            "a run takes at most {MAX_RUN_TENSORS} tensors and {MAX_RUN_SCALARS} scalars, \
+             not {tensors} and {scalars}"
+        )));
+    }
+    let mut tensors = Vec::with_capacity(tensors);
+    let mut on_host = Vec::with_capacity(tensors.capacity());
+    let mut inputs = Inputs::new(args.failed_input.clone());
+    for (index, tensor) in args.tensors.iter().enumerate() {
+        let descriptor = check(index, tensor, device)?;
+        match &tensor.place {
+            Place::Host(data) => on_host.push(HostTensor {
+                index,
+                data,
+                element_size: tensor.data_type.size(),
+                address: data.lent_address(),
+            }),
+            Place::Device(buffer, direction) => inputs.add(BufferUse {
+                index,
+                buffer: Arc::clone(buffer),
+                direction: match direction {
+                    // The rest of the buffer stays as it was.
+                    Direction::Out if descriptor.buffer_size < buffer.memory.bytes => {
+                        Direction::InOut
+                    }
+                    _ => *direction,
+                },
+            }),
+        }
+        tensors.push(descriptor);
+    }
+    let copies = group_aliases(&mut on_host)?;
+
+    let padded =
+        |aliases: &[HostTensor<'_>]| (aliases[0].data.size() as u64).next_multiple_of(BUFFER_ALIGN);
+    let end = copies.iter().map(|aliases| padded(aliases)).sum();
+    let memory = staging.at_least(device, end, (Usage::Dense, "the tensor arguments"))?;
+    staging.wipe_beyond(end)?;
+    let mut outputs = Vec::new();
+    let mut offset = 0;
+    let mut filled = 0;
+    for aliases in copies {
+        for alias in aliases {
+            tensors[alias.index].place(memory.addr.offset(offset));
+        }
+        let uploaded = upload(aliases, &memory, offset, arrival, &mut outputs)?;
+        if uploaded > 0 {
+            memory.wipe(filled..offset)?;
+            filled = offset + uploaded as u64;
+        }
+        offset += padded(aliases);
+    }
+    memory.wipe(filled..end)?;
+    Ok(Staged {
+        tensors,
+        memory,
+        outputs,
+        inputs,
+    })
+}
+
+/// The descriptor of argument `index`. That of a host tensor has no address yet.
+fn check(index: usize, tensor: &Tensor<'_>, device: &Device) -> Result<TensorDescriptor> {
+    let refuse = |problem| Error::invalid(format_args!("tensor argument {index} {problem}"));
+    let mut descriptor = describe(device, tensor.data_type, &tensor.shape).map_err(refuse)?;
+    let direction = match &tensor.place {
+        Place::Host(data) => {
+            check_size(&descriptor, data.size()).map_err(refuse)?;
+            data.direction()
+        }
+        Place::Device(buffer, direction) => {
+            let memory = &buffer.memory;
+            memory.device.backend()?;
+            if memory.device.id != device.id {
+                return Err(refuse("is a device buffer of another worker".to_owned()));
+            }
+            if descriptor.buffer_size > memory.bytes {
+                check_size(&descriptor, memory.bytes as usize).map_err(refuse)?;
+            }
+            descriptor.place(memory.addr);
+            descriptor.address_space = 1;
+            *direction
+        }
+    };
+    descriptor.is_read_only = (direction == Direction::In).into();
+    Ok(descriptor)
+}
+
+/// The tensors that share each copy on the device, the longest first. The runtime orders tasks by
+/// the address of a tensor's buffer, so it would not see any other overlap.
+fn group_aliases<'t, 'a>(tensors: &'t mut [HostTensor<'a>]) -> Result<Vec<&'t [HostTensor<'a>]>> {
+    tensors.sort_by_key(|it| it.address.map(|address| (address, Reverse(it.data.size()))));
+    for (place, first) in tensors.iter().enumerate() {
+        let Some(start) = first.address else { continue };
+        let is_inside = |it: &&HostTensor<'_>| it.address < Some(start + first.data.size());
+        let mut overlapping = tensors[place + 1..].iter().take_while(is_inside);
+        if let Some(second) =
+            overlapping.find(|it| !it.is_alias_of(first) && (it.is_written() || first.is_written()))
+        {
+            return Err(overlap(first, second));
+        }
+    }
+    let mut copies = Vec::from_iter(tensors.chunk_by(HostTensor::is_alias_of));
+    // So that addresses on the device do not depend on those on the host.
+    copies.sort_by_key(|aliases| aliases[0].index);
+    Ok(copies)
+}
+
+fn overlap(first: &HostTensor<'_>, second: &HostTensor<'_>) -> Error {
+    let written = if first.is_written() { first } else { second };
+    Error::invalid(format_args!(
+        "tensor arguments {} and {} overlap, and argument {} may be written; pass the array that \
+         holds both and take views in the orchestration, pass a copy, or make both inputs",
+        first.index.min(second.index),
+        first.index.max(second.index),
+        written.index
+    ))
+}
+
+/// Copies what the run reads of `aliases` to `offset`, and returns how many bytes that is. What it
+/// writes of them joins `outputs`.
+fn upload(
+    aliases: &[HostTensor<'_>],
+    memory: &Allocation,
+    offset: u64,
+    arrival: Arrival,
+    outputs: &mut Vec<Output>,
+) -> Result<usize> {
+    let longest = aliases[0].data;
+    let uploaded = (aliases.iter().find(|it| it.is_read())).map_or(0, |it| it.data.size());
+    let writer = aliases.iter().find(|it| it.is_written());
+    let may_change = aliases[0].address.is_some() && (uploaded > 0 || arrival == Arrival::Later);
+    let mut snapshot = None;
+    if writer.is_some() && may_change {
+        let mut bytes = host_memory(longest.size())?;
+        longest.read(|now| {
+            bytes.extend_from_slice(now);
+            Ok(())
+        })?;
+        memory.write_at(offset, &bytes[..uploaded])?;
+        snapshot = Some(Snapshot {
+            bytes,
+            uploaded,
+            blank: memory.device.info.blank(),
+        });
+    } else if uploaded > 0 {
+        longest.read(|bytes| memory.write_at(offset, &bytes[..uploaded]))?;
+    }
+    outputs.extend(writer.map(|writer| {
+        Output {
+            offset,
+            len: writer.data.size(),
+            element_size: writer.element_size,
+            tensors: Vec::from_iter(
+                aliases
+                    .iter()
+                    .filter(|it| it.is_written())
+                    .map(|it| it.index),
+            ),
+            snapshot,
+        }
+    }));
+    Ok(uploaded)
+}
