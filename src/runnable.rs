@@ -29,8 +29,13 @@ pub(crate) trait Runnable: Sync {
     /// Its code for `platform`.
     fn callable(&self, platform: Platform, runtime: Runtime) -> Result<Callable>;
 
-    /// Checks a `--save NAME=FILE`.
-    fn check_save(&self, name: &str, file: &Path) -> Result<(), Usage>;
+    /// Checks the name of a `--save NAME=FILE`.
+    fn check_save(&self, name: &str) -> Result<(), Usage>;
+
+    /// The tensor files that it names itself, each after what is read from it.
+    fn tensor_files(&self) -> Vec<(String, &Path)> {
+        Vec::new()
+    }
 
     /// Makes the arguments, with the values of `--set` and the files of `--input`.
     fn job(&self, set: &[(String, String)], input: &[(String, PathBuf)]) -> Result<Box<dyn Job>>;

@@ -86,11 +86,6 @@ impl Capture {
         locate::folder_of(&self.path)
     }
 
-    /// Refuses an output that would replace one of the capture's own files.
-    pub(crate) fn check_output(&self, output: &Path) -> Result<(), Error> {
-        locate::check_output(output, &self.files)
-    }
-
     fn take_deps(
         &mut self,
         read: Option<Result<Deps, ReadError>>,

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -11,7 +10,7 @@ use simpler_artifacts::pipe_trace::{Flaws, PipeTrace, Slice};
 
 use crate::text::{Align, Printable, Table, counted};
 use crate::trace::{Label, SliceId, Trace, TrackId};
-use crate::{Error, TraceCounts, Window};
+use crate::{Error, TraceCounts, Window, locate};
 
 /// The operation with which a pipe waits for another.
 const WAIT: &str = "WAIT_FLAG";
@@ -53,10 +52,7 @@ pub struct PipeRow {
 /// Writes the trace that msprof exported to `input` as one that Perfetto shows whole.
 pub fn convert_msprof(input: &Path, task: Option<TaskId>, output: &Path) -> Result<Report, Error> {
     let pipes = PipeTrace::read_msprof(input)?;
-    let target = fs::canonicalize(output).ok();
-    if target.is_some() && target == fs::canonicalize(input).ok() {
-        return Err(Error::OutputIsInput(output.to_owned()));
-    }
+    locate::check_output(output, &[input.to_owned()])?;
     draw(&pipes, (task, "msprof op simulator"), output)
 }
 

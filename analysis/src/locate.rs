@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use simpler_artifacts::file_names;
 use simpler_artifacts::nodes::DISPATCH_IDENTITY;
+use simpler_artifacts::{file_names, ownership, tensor_file};
 
 use crate::Error;
 
@@ -198,10 +198,8 @@ fn under(folder: &Path, find: fn(&Path) -> Option<PathBuf>) -> Vec<PathBuf> {
     let is_set_aside = |path: &Path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let number = |word| {
-            name.strip_prefix(word)?
-                .strip_suffix(".old")?
-                .parse::<u32>()
-                .ok()
+            let before = ownership::name_before_set_aside(&name)?;
+            before.strip_prefix(word)?.parse::<u32>().ok()
         };
         number("rank").or_else(|| number("node")).is_some()
     };
@@ -254,16 +252,38 @@ fn unpacked_name(file: &Path) -> String {
     name.trim_end_matches(".gz").to_owned()
 }
 
-/// Refuses an output that would replace one of `inputs`, or any other record of a run.
+/// The file to write: the one that the user has `named`, or else `usual`. Only a file that was named
+/// may replace one that simpler did not write.
+pub(crate) fn output(
+    named: Option<&Path>,
+    usual: PathBuf,
+    inputs: &[PathBuf],
+    warnings: &mut Vec<String>,
+) -> Result<PathBuf, Error> {
+    if let Some(named) = named {
+        return check_output(named, inputs).map(|()| named.to_owned());
+    }
+    check_is_no_input(&usual, inputs)?;
+    warnings.extend(ownership::make_room(&usual)?.map(|moved| moved.to_string()));
+    Ok(usual)
+}
+
+/// Refuses an output that would replace one of `inputs`, any other record of a run, or tensors.
 pub(crate) fn check_output(output: &Path, inputs: &[PathBuf]) -> Result<(), Error> {
-    let target = fs::canonicalize(output).ok();
-    let is_target = |file: &PathBuf| target.is_some() && fs::canonicalize(file).ok() == target;
-    if inputs.iter().any(is_target) {
-        return Err(Error::OutputIsInput(output.to_owned()));
-    } else if target.is_some_and(|target| is_record(&target)) {
+    check_is_no_input(output, inputs)?;
+    if fs::canonicalize(output).is_ok_and(|target| is_record(&target)) {
         return Err(Error::OutputIsRecord(output.to_owned()));
     }
-    Ok(())
+    Ok(tensor_file::check_replaceable(output, &[])?)
+}
+
+fn check_is_no_input(output: &Path, inputs: &[PathBuf]) -> Result<(), Error> {
+    let target = fs::canonicalize(output).ok();
+    let is_target = |file: &PathBuf| target.is_some() && fs::canonicalize(file).ok() == target;
+    match inputs.iter().any(is_target) {
+        true => Err(Error::OutputIsInput(output.to_owned())),
+        false => Ok(()),
+    }
 }
 
 /// Whether only another run could bring this file back.

@@ -1,10 +1,10 @@
 //! Writes a file so that a reader sees all of it or none of it.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::fs::File;
+use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
-pub(crate) const BUFFER_BYTES: usize = 64 << 10;
+use crate::pending::{PendingFile, follow_links, is_stream};
 
 /// A file could not be written. Whatever was at the path before is still there.
 #[derive(Debug, thiserror::Error)]
@@ -27,62 +27,34 @@ impl WriteError {
 
 /// Lets `fill` write a temporary file in the folder of `path`, then renames it to `path`.
 ///
-/// The temporary file is removed if `fill` fails or panics. A symbolic link stays a link, and the
-/// file it names is replaced. A pipe, a device or a name for an open descriptor (`/dev/stdout`)
-/// cannot be replaced, so it is written in place.
+/// Nothing is left of that file if `fill` fails or the process is killed. A file that is replaced
+/// keeps its mode. A symbolic link stays a link, and the file it names is replaced. A pipe, a device
+/// or a name for an open descriptor (`/dev/stdout`) cannot be replaced, so it is written in place.
+///
+/// Unless the user chose `path`, call [`make_room`](crate::ownership::make_room) first.
 pub fn write(
     path: &Path,
     fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
 ) -> Result<(), WriteError> {
-    let result = if is_stream(path) {
-        let stream = File::options().append(true).open(path);
-        stream.and_then(|stream| fill_and_flush(stream, fill))
-    } else {
-        replace(path, fill)
-    };
-    result.map_err(|cause| WriteError::new(path, cause))
+    let written = PendingFile::create(path).and_then(|mut file| {
+        fill(&mut file.out)?;
+        file.commit()
+    });
+    written.map_err(|cause| WriteError::new(path, cause))
 }
 
-/// Folders count too: opening one fails at once, with the right message.
-fn is_stream(path: &Path) -> bool {
-    let names_descriptor = path.parent() == Some(Path::new("/dev"))
-        || path.starts_with("/dev/fd")
-        || path.starts_with("/proc");
-    fs::metadata(path).is_ok_and(|found| names_descriptor || !found.is_file())
-}
-
-fn replace(
-    path: &Path,
-    fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
-) -> io::Result<()> {
-    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let folder = target.parent().ok_or(io::ErrorKind::IsADirectory)?;
-    let (file, temporary) = temporary_in(folder)?;
-    fill_and_flush(file, fill)?;
-    temporary.persist(&target).map_err(|failed| failed.error)
-}
-
-/// A new hidden file, which is removed unless it is given its real name.
-pub(crate) fn temporary_in(folder: &Path) -> io::Result<(File, tempfile::TempPath)> {
-    // `make_in` leaves the mode to the umask; `tempfile_in` would make the file private.
-    let file = tempfile::Builder::new()
-        .prefix(".simpler-")
-        .suffix(".tmp")
-        .make_in(folder, |name| File::create_new(name))?;
-    Ok(file.into_parts())
-}
-
-fn fill_and_flush(
-    file: File,
-    fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
-) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(BUFFER_BYTES, file);
-    fill(&mut out)?;
-    out.flush()
+/// The file that [`write()`] would make or replace, which is the same however `path` is spelled.
+pub fn target(path: &Path) -> Result<PathBuf, WriteError> {
+    match is_stream(path) {
+        true => Ok(path.to_owned()),
+        false => follow_links(path).map_err(|cause| WriteError::new(path, cause)),
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+    use std::io::Write;
     use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
 
     use super::*;
@@ -110,6 +82,22 @@ mod tests {
         assert_eq!(fs::read(&path).unwrap(), b"new");
         assert_eq!(path.metadata().unwrap().permissions().mode(), usual_mode);
         assert_eq!(names_in(folder.path()), ["a.json"]);
+    }
+
+    #[test]
+    fn a_replaced_file_has_its_mode_from_the_first_byte() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a.json");
+        fs::write(&path, "old").unwrap();
+        for mode in [0o600, 0o775, 0o444] {
+            fs::set_permissions(&path, fs::Permissions::from_mode(mode)).unwrap();
+            write(&path, |out| {
+                assert_eq!(out.get_ref().metadata()?.permissions().mode() & 0o777, mode);
+                Ok(())
+            })
+            .unwrap();
+            assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, mode);
+        }
     }
 
     #[test]

@@ -7,6 +7,7 @@ use std::path::{self, Path, PathBuf};
 
 use simpler_artifacts::file_names::LOG;
 use simpler_artifacts::nodes::{capture_folder, node_folder};
+use simpler_artifacts::ownership;
 use simpler_host::{CallConfig, Error, Result, sink};
 
 use crate::job::{Route, Settings};
@@ -84,6 +85,10 @@ impl Drop for Folders {
     fn drop(&mut self) {
         if let Some(folder) = &self.current {
             sink::stop_copying(&folder.join(LOG));
+        }
+        // Only now has every process stopped adding to the logs.
+        for folder in self.captures.keys() {
+            ownership::mark(&folder.join(LOG));
         }
     }
 }

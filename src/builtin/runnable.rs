@@ -1,6 +1,6 @@
 //! A built-in workload, as the command line runs it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use indicatif::ProgressBar;
@@ -30,7 +30,7 @@ impl Runnable for &'static Workload {
         Workload::callable(self, platform, runtime)
     }
 
-    fn check_save(&self, name: &str, _: &Path) -> Result<(), Usage> {
+    fn check_save(&self, name: &str) -> Result<(), Usage> {
         position(self.name(), ("--save", name), [self.output.name]).map(drop)
     }
 

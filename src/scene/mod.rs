@@ -9,7 +9,6 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -138,24 +137,21 @@ impl Runnable for Case {
         Ok(unsafe { self.sources.compile(platform, runtime) }?)
     }
 
-    fn check_save(&self, name: &str, file: &Path) -> Result<(), Usage> {
-        self.tensor("--save", name)?;
-        let Ok(target) = fs::canonicalize(file) else {
-            return Ok(());
-        };
-        let reads_target = |tensor: &&Tensor| match &tensor.contents {
-            Some(Contents::File(path)) => fs::canonicalize(path).is_ok_and(|it| it == target),
-            _ => false,
-        };
-        self.tensors
-            .iter()
-            .find(reads_target)
-            .map_or(Ok(()), |tensor| {
-                let (file, name) = (file.display(), &tensor.name);
-                Err(Usage(format!(
-                    "--save would overwrite {file}, which the scene reads {name} from"
-                )))
-            })
+    fn check_save(&self, name: &str) -> Result<(), Usage> {
+        self.tensor("--save", name).map(drop)
+    }
+
+    fn tensor_files(&self) -> Vec<(String, &Path)> {
+        let mut files = Vec::new();
+        for tensor in &self.tensors {
+            if let Some(Contents::File(path)) = &tensor.contents {
+                files.push((tensor.name.clone(), path.as_path()));
+            }
+            if let Some(Contents::File(path)) = &tensor.expected {
+                files.push((format!("the expected {}", tensor.name), path.as_path()));
+            }
+        }
+        files
     }
 
     fn job(&self, set: &[(String, String)], input: &[(String, PathBuf)]) -> Result<Box<dyn Job>> {

@@ -72,12 +72,17 @@ pub fn analyse_and_write(
     tolerance: u64,
     outputs: Outputs<'_>,
 ) -> Result<Report, Error> {
-    let path = capture.folder().join(outputs.report);
-    capture.check_output(&path)?;
     let graph = TaskGraph::new(capture);
     let mut report = Report::new(&Schedule::new(&graph), tolerance)?;
-    match atomic::write(&path, |out| write!(out, "{}", report.markdown(outputs.top))) {
-        Err(error) if outputs.can_do_without(&error) => {
+    let path = capture.folder().join(outputs.report);
+    let named = (outputs.report != Outputs::default().report).then_some(&*path);
+    let written = locate::output(named, path.clone(), &capture.files, &mut report.warnings)
+        .and_then(|path| {
+            let markdown = report.markdown(outputs.top);
+            Ok(atomic::write(&path, |out| write!(out, "{markdown}"))?)
+        });
+    match written {
+        Err(Error::Write(error)) if outputs.can_do_without(&error) => {
             let warning = format!("{error}; so no file is written, and --stdout prints the report");
             report.warnings.push(warning);
             return Ok(report);
@@ -95,7 +100,9 @@ pub fn analyse_and_write(
             ("CPM_static.json", longest),
             ("CPM_observed.json", observed.collect()),
         ] {
-            let (path, is_picked) = (capture.folder().join(name), |task| tasks.contains(&task));
+            let usual = capture.folder().join(name);
+            let path = locate::output(None, usual, &capture.files, &mut report.warnings)?;
+            let is_picked = |task| tasks.contains(&task);
             let counts = highlight(capture, &graph, (&path, outputs.window), is_picked)?;
             report.warnings.extend(counts.size_warning());
             report.outputs.push(path);

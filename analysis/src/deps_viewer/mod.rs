@@ -89,15 +89,9 @@ pub fn render(options: Options<'_>) -> Result<Report, Error> {
         input.swimlane.as_ref(),
     );
     let selection = Selection::new(&graph, options.edge_mode);
-    let default = || {
-        graph
-            .path
-            .with_file_name(default_name(selection.mode, options.format))
-    };
-    let output = options.output.map_or_else(default, Path::to_owned);
-    locate::check_output(&output, &input.files)?;
-
-    let warnings = [input.warnings.clone(), faults(&graph)].concat();
+    let usual = (graph.path).with_file_name(default_name(selection.mode, options.format));
+    let mut warnings = [input.warnings.clone(), faults(&graph)].concat();
+    let output = locate::output(options.output, usual, &input.files, &mut warnings)?;
     let report = Report::new(&selection, &output, input.swimlane.is_some(), warnings);
     atomic::write(&output, |out| match options.format {
         Format::Text => write!(out, "{}", text::Listing(&selection, &report)),

@@ -9,6 +9,7 @@ use serde::Serialize;
 use simpler_abi::DataType;
 use simpler_artifacts::args_dump::{Entry, Role};
 use simpler_artifacts::atomic::{self, WriteError};
+use simpler_artifacts::ownership;
 use simpler_artifacts::tensor_file::{self, Array};
 
 use super::listing::missing;
@@ -52,6 +53,7 @@ impl Viewer {
             let entry = &self.dump.entries[index];
             let path = folder.join(file_stem(entry)).with_extension(ending);
             let payload = self.dump.payload(entry)?;
+            (self.warnings).extend(ownership::make_room(&path)?.map(|moved| moved.to_string()));
             match format {
                 Format::Text => atomic::write(&path, |out| write_text(out, entry, &payload))?,
                 Format::Npy => self.warnings.extend(write_npy(&path, entry, &payload)?),

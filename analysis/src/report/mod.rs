@@ -65,9 +65,8 @@ pub struct Report {
 pub fn write(options: Options<'_>) -> Result<Report, Error> {
     let mut inputs = Inputs::load(options.input)?;
     let dump = inputs.dump.take();
-    let usual = || inputs.given.join(file_names::REPORT);
-    let output = options.output.map_or_else(usual, Path::to_owned);
-    locate::check_output(&output, &inputs.files)?;
+    let usual = inputs.given.join(file_names::REPORT);
+    let output = locate::output(options.output, usual, &inputs.files, &mut inputs.warnings)?;
 
     let graph = inputs.capture.as_ref().map(TaskGraph::new);
     let schedule = graph.as_ref().map(Schedule::new);

@@ -166,8 +166,9 @@ pub struct Report {
 /// Reads the `scope_stats.jsonl` that `input` is or holds, and writes `scope_stats.html` into
 /// `out_dir`, or else beside it.
 pub fn plot(input: &Path, out_dir: Option<&Path>) -> Result<Report, Error> {
-    let Scopes { report, tally } = Scopes::load(input, out_dir)?;
-    locate::check_output(&report.page, std::slice::from_ref(&report.input))?;
+    let Scopes { mut report, tally } = Scopes::load(input, out_dir)?;
+    let inputs = std::slice::from_ref(&report.input);
+    report.page = locate::output(None, report.page, inputs, &mut report.warnings)?;
     let folder = locate::folder_of(&report.page);
     fs::create_dir_all(folder).map_err(|cause| WriteError::new(folder, cause))?;
     atomic::write(&report.page, |out| {

@@ -98,22 +98,25 @@ pub fn convert(capture: &Capture, options: Options<'_>) -> Result<Report, Error>
     if options.overhead {
         check_overhead(capture)?;
     }
-    let usual = || capture.folder().join(file_names::TRACE);
-    let output = options.output.map_or_else(usual, Path::to_owned);
-    capture.check_output(&output)?;
-
     let graph = TaskGraph::new(capture);
-    let (mut inputs, mut warnings) = (capture.files.clone(), capture_warnings(capture, &graph));
-    let replay = load_replay(capture, &output, &mut warnings);
-    let drawing = (capture, &graph, replay.as_ref());
-    let (counts, alignment) = if options.host_logs.is_empty() {
-        write_alone(drawing, &output, options)?
-    } else {
-        let host = unified::Host::load(options.host_logs, None)?;
-        locate::check_output(&output, &host.log.runs.files)?;
+    let mut inputs = capture.files.clone();
+    let mut warnings = capture_warnings(capture, &graph);
+    let load_host = || unified::Host::load(options.host_logs, None);
+    let host = (!options.host_logs.is_empty())
+        .then(load_host)
+        .transpose()?;
+    if let Some(host) = &host {
         inputs.extend_from_slice(&host.log.runs.files);
         warnings.extend_from_slice(&host.log.runs.warnings);
-        write_with_host(drawing, host, &output, options)?
+    }
+    let usual = capture.folder().join(file_names::TRACE);
+    let output = locate::output(options.output, usual, &inputs, &mut warnings)?;
+
+    let replay = load_replay(capture, &output, &mut warnings);
+    let drawing = (capture, &graph, replay.as_ref());
+    let (counts, alignment) = match host {
+        Some(host) => write_with_host(drawing, host, &output, options)?,
+        None => write_alone(drawing, &output, options)?,
     };
     warnings.extend(trace_warnings(&counts));
 
@@ -256,7 +259,6 @@ pub(crate) fn highlight(
     (output, window): (&Path, Window),
     is_picked: impl Fn(TaskId) -> bool + Sync,
 ) -> Result<TraceCounts, Error> {
-    capture.check_output(output)?;
     let axis = Axis::new(&capture.swimlane);
     let timeline = titled(capture, graph, &axis, None);
     let scene = &timeline.scene;

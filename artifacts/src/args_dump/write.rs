@@ -1,21 +1,20 @@
 //! Writes a dump while its arguments arrive.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-
-use tempfile::TempPath;
 
 use super::{Entry, Role, Stage, scalar};
 use crate::Provenance;
-use crate::atomic::{self, WriteError};
+use crate::atomic::WriteError;
 use crate::file_names::{ARGS_DUMP, ARGS_MANIFEST, ARGS_PAYLOADS};
 use crate::json::Emitter;
+use crate::pending::PendingFile;
 
 /// At this level, a dump with no payload has no file for them.
 const HYBRID: u8 = 3;
 
-/// Streams payloads to a hidden file and keeps only the entries. Nothing gets its real name
+/// Streams payloads to a temporary file and keeps only the entries. Nothing gets its real name
 /// before [`finish`](Self::finish), so a writer that is dropped leaves an older dump as it was.
 #[derive(Debug)]
 pub struct Writer {
@@ -23,8 +22,7 @@ pub struct Writer {
     level: u8,
     provenance: Provenance,
     entries: Vec<Entry>,
-    payloads: BufWriter<File>,
-    temporary: TempPath,
+    payloads: PendingFile,
     written: u64,
     /// Bytes that the last entry announced and has not got yet.
     awaited: u64,
@@ -34,15 +32,15 @@ impl Writer {
     /// Starts a dump of `level` (1 to 3) in the `args_dump` folder of `capture`, which it creates.
     pub fn create(capture: &Path, level: u8, provenance: Provenance) -> Result<Self, WriteError> {
         let folder = capture.join(ARGS_DUMP);
-        let opened = fs::create_dir_all(&folder).and_then(|()| atomic::temporary_in(&folder));
-        let (file, temporary) = opened.map_err(|cause| WriteError::new(&folder, cause))?;
+        let opened = fs::create_dir_all(&folder)
+            .and_then(|()| PendingFile::create(&folder.join(ARGS_PAYLOADS)));
+        let payloads = opened.map_err(|cause| WriteError::new(&folder, cause))?;
         Ok(Self {
             folder,
             level,
             provenance,
             entries: Vec::new(),
-            payloads: BufWriter::with_capacity(atomic::BUFFER_BYTES, file),
-            temporary,
+            payloads,
             written: 0,
             awaited: 0,
         })
@@ -66,7 +64,7 @@ impl Writer {
             return Ok(());
         };
         let taken = usize::try_from(self.awaited).map_or(bytes.len(), |it| it.min(bytes.len()));
-        let written = self.payloads.write_all(&bytes[..taken]);
+        let written = self.payloads.out.write_all(&bytes[..taken]);
         written.map_err(|cause| WriteError::new(&self.folder.join(ARGS_PAYLOADS), cause))?;
         self.written += taken as u64;
         self.awaited -= taken as u64;
@@ -79,48 +77,48 @@ impl Writer {
     pub fn finish(mut self, dropped_records: u64) -> Result<PathBuf, WriteError> {
         let [manifest, payloads] = [ARGS_MANIFEST, ARGS_PAYLOADS].map(|it| self.folder.join(it));
         let in_payloads = |cause| WriteError::new(&payloads, cause);
-        self.payloads.flush().map_err(in_payloads)?;
+        let in_manifest = |cause| WriteError::new(&manifest, cause);
+        self.payloads.out.flush().map_err(in_payloads)?;
+        (self.entries).sort_unstable_by_key(|it| (it.task.to_bits(), it.stage, it.index, it.role));
+        let mut listing = PendingFile::create(&manifest).map_err(in_manifest)?;
+        (self.emit(&mut listing.out, dropped_records)).map_err(in_manifest)?;
+        listing.out.flush().map_err(in_manifest)?;
+
         // The old manifest goes first, so that it never describes the new payloads.
-        remove(&manifest).map_err(|cause| WriteError::new(&manifest, cause))?;
-        let has_payloads = self.level != HYBRID || self.written > 0;
-        let placed = if has_payloads {
-            self.temporary.persist(&payloads).map_err(|it| it.error)
-        } else {
-            remove(&payloads)
+        listing.remove_old().map_err(in_manifest)?;
+        let placed = match self.has_payloads() {
+            true => self.payloads.commit(),
+            false => self.payloads.remove_old(),
         };
         placed.map_err(in_payloads)?;
-
-        let entries = &mut self.entries;
-        entries.sort_unstable_by_key(|it| (it.task.to_bits(), it.stage, it.index, it.role));
-        atomic::write(&manifest, |out| {
-            let mut json = Emitter::new(out);
-            json.raw("{\"run_dir\":").string(ARGS_DUMP);
-            json.raw(r#","bin_format":{"type":"logical_contiguous","byte_order":"little_endian"}"#);
-            json.raw(",\"dump_args_level\":").int(self.level);
-            emit_counts(&mut json, entries);
-            json.raw(",\"dropped_records\":").int(dropped_records);
-            json.raw(",\"dropped_overwrite\":0,\"bin_file\":");
-            if has_payloads {
-                json.string(ARGS_PAYLOADS).raw(",");
-            } else {
-                json.raw("null,");
-            }
-            self.provenance.emit(&mut json);
-            json.raw("\"args\":").rows(&*entries, |json, entry| {
-                emit_entry(json, entry);
-                Ok(())
-            })?;
-            json.raw("}");
-            json.finish()
-        })?;
+        listing.commit().map_err(in_manifest)?;
         Ok(manifest)
     }
-}
 
-fn remove(path: &Path) -> io::Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        result => result,
+    fn has_payloads(&self) -> bool {
+        self.level != HYBRID || self.written > 0
+    }
+
+    fn emit(&self, out: impl Write, dropped_records: u64) -> io::Result<()> {
+        let mut json = Emitter::new(out);
+        json.raw("{\"run_dir\":").string(ARGS_DUMP);
+        json.raw(r#","bin_format":{"type":"logical_contiguous","byte_order":"little_endian"}"#);
+        json.raw(",\"dump_args_level\":").int(self.level);
+        emit_counts(&mut json, &self.entries);
+        json.raw(",\"dropped_records\":").int(dropped_records);
+        json.raw(",\"dropped_overwrite\":0,\"bin_file\":");
+        if self.has_payloads() {
+            json.string(ARGS_PAYLOADS).raw(",");
+        } else {
+            json.raw("null,");
+        }
+        self.provenance.emit(&mut json);
+        json.raw("\"args\":").rows(&self.entries, |json, entry| {
+            emit_entry(json, entry);
+            Ok(())
+        })?;
+        json.raw("}");
+        json.finish()
     }
 }
 

@@ -89,6 +89,8 @@ pub(super) enum Cause {
     Rank { rank: usize, limit: usize },
     #[error("the name \"{0}\" is taken; give each tensor a name of its own")]
     NameTaken(String),
+    #[error("it holds {0}, which would be lost; name another file, or delete this one first")]
+    WouldLose(String),
     #[error("{0} data cannot be saved in this format")]
     Unwritable(String),
 }

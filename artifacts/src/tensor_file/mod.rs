@@ -65,8 +65,40 @@ fn load(mut input: Input, name: &str, wanted: DataType) -> Result<Loaded, Cause>
     stored.into_array(wanted)
 }
 
-/// The format that [`write()`] would use for `path`, so that a bad name is refused before any work.
-pub fn check_name(path: &Path) -> Result<Format, Error> {
+/// Refuses what [`write()`] would refuse for tensors of these names, so that no work is wasted.
+pub fn check_write(path: &Path, names: &[&str]) -> Result<Format, Error> {
+    let format = format_of(path)?;
+    if format == Format::Npy && names.len() != 1 {
+        return Err(Error::writing(path, Cause::NotOneArray(names.len())));
+    }
+    check_replaceable(path, names)?;
+    Ok(format)
+}
+
+/// Refuses to replace a file that holds any tensor but those of `names`. The one array of an `.npy`
+/// file has no name, so any stands for it.
+pub fn check_replaceable(path: &Path, names: &[&str]) -> Result<(), Error> {
+    if !path.is_file() || crate::pending::is_stream(path) {
+        return Ok(());
+    }
+    let others = Input::open(path).and_then(|input| other_tensors(input, names));
+    match others.map_err(|cause| Error::writing(path, cause))? {
+        Some(others) => Err(Error::writing(path, Cause::WouldLose(others))),
+        None => Ok(()),
+    }
+}
+
+fn other_tensors(mut input: Input, names: &[&str]) -> Result<Option<String>, Cause> {
+    Ok(match sniff::format(input.head()) {
+        Ok(Format::Npy) if names.is_empty() => Some("an array".to_owned()),
+        Ok(Format::Npy) => npy::has_several_arrays(&mut input).then(|| "several arrays".to_owned()),
+        Ok(Format::Safetensors) => safetensors::other_names(&mut input, names)
+            .unwrap_or_else(|_| Some("tensors that cannot be listed".to_owned())),
+        Err(_) => sniff::other_container(input.head()).map(|it| format!("the contents of {it}")),
+    })
+}
+
+fn format_of(path: &Path) -> Result<Format, Error> {
     match path.extension().unwrap_or_default() {
         end if end.eq_ignore_ascii_case("npy") => Ok(Format::Npy),
         end if end.eq_ignore_ascii_case("safetensors") => Ok(Format::Safetensors),
@@ -77,9 +109,11 @@ pub fn check_name(path: &Path) -> Result<Format, Error> {
 /// Writes named tensors, whole or not at all, in the format that the extension of `path` names.
 ///
 /// An `.npy` file takes exactly one tensor, and bfloat16, which NumPy lacks, goes into it as
-/// float32. Returns a sentence for the user on each such conversion.
+/// float32. Returns a sentence for the user on each such conversion. A file that holds other tensors
+/// is not replaced.
 pub fn write(path: &Path, tensors: &[(&str, &Array)]) -> Result<Vec<String>, Error> {
-    let notes = match check_name(path)? {
+    let names = Vec::from_iter(tensors.iter().map(|(name, _)| *name));
+    let notes = match check_write(path, &names)? {
         Format::Npy => npy::write(path, tensors),
         Format::Safetensors => safetensors::write(path, tensors).map(|()| Vec::new()),
     };

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use simpler_abi::DataType;
 
-use super::array::Array;
+use super::array::{Array, byte_length};
 use super::convert::conversion;
 use super::error::{Cause, excerpt};
 use super::input::Input;
@@ -39,14 +39,29 @@ const TYPES: [(&str, Scalar); 12] = [
     ("b1", Scalar::Device(DataType::Bool)),
 ];
 
-pub(super) fn read(input: &mut Input, wanted: DataType) -> Result<Stored, Cause> {
+fn read_header_text(input: &mut Input) -> Result<String, Cause> {
     let length = match input.read_fixed::<{ MAGIC.len() + 2 }>()? {
         [.., 1, 0] => u16::from_le_bytes(input.read_fixed()?).into(),
         [.., 2 | 3, 0] => u32::from_le_bytes(input.read_fixed()?).into(),
         [.., major, minor] => return Err(Cause::Version(major, minor)),
     };
     let text = input.read_header(length, MAX_HEADER_BYTES)?;
-    let text = String::from_utf8_lossy(&text);
+    Ok(String::from_utf8_lossy(&text).into_owned())
+}
+
+/// Whether more follows the first array, as when `numpy.save` is given one open file twice.
+pub(super) fn has_several_arrays(input: &mut Input) -> bool {
+    let mut skip_first = || {
+        let text = read_header_text(input).ok()?;
+        let header = Header::parse(&text)?;
+        let bytes = byte_length(header.scalar().ok()?, &header.shape).ok()?;
+        input.skip(bytes).ok()
+    };
+    skip_first().is_some() && input.finish().is_err()
+}
+
+pub(super) fn read(input: &mut Input, wanted: DataType) -> Result<Stored, Cause> {
+    let text = read_header_text(input)?;
     let header = Header::parse(&text).ok_or_else(|| Cause::Header(excerpt(text.trim())))?;
     let scalar = Scalar::accept(header.scalar(), wanted)?;
     let data = input.read_data(scalar, &header.shape)?;

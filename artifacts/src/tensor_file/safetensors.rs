@@ -42,11 +42,32 @@ const TYPES: [(Dtype, Scalar); 15] = [
     (Dtype::F8_E8M0, Scalar::Device(DataType::Fp8E8M0)),
 ];
 
-pub(super) fn read(input: &mut Input, name: &str, wanted: DataType) -> Result<Stored, Cause> {
+fn read_header(input: &mut Input) -> Result<Metadata, Cause> {
     let length = u64::from_le_bytes(input.read_fixed()?);
     let header = input.read_header(length, MAX_HEADER_BYTES)?;
-    let header: Metadata = serde_json::from_slice(&header)
-        .map_err(|error| Cause::Header(excerpt(&error.to_string())))?;
+    serde_json::from_slice(&header).map_err(|error| Cause::Header(excerpt(&error.to_string())))
+}
+
+/// The names of the file's tensors, but for `names`, as a list for a message.
+pub(super) fn other_names(input: &mut Input, names: &[&str]) -> Result<Option<String>, Cause> {
+    let mut others = read_header(input)?.offset_keys();
+    others.retain(|it| !names.contains(&it.as_str()));
+    Ok((!others.is_empty()).then(|| list(others)))
+}
+
+fn list(mut names: Vec<String>) -> String {
+    names.sort();
+    let listed = names.iter().take(LISTED_NAMES);
+    let listed = listed.map(|name| format!("\"{}\"", excerpt(name)));
+    let mut text = listed.collect::<Vec<_>>().join(", ");
+    if names.len() > LISTED_NAMES {
+        text += &format!(" and {} more", names.len() - LISTED_NAMES);
+    }
+    text
+}
+
+pub(super) fn read(input: &mut Input, name: &str, wanted: DataType) -> Result<Stored, Cause> {
+    let header = read_header(input)?;
     input.require(header.data_len())?;
     let tensor = choose(&header, name)?;
     let scalar = Scalar::accept(scalar(tensor.dtype), wanted)?;
@@ -69,20 +90,14 @@ fn choose<'a>(header: &'a Metadata, name: &str) -> Result<&'a TensorInfo, Cause>
     if let Some(tensor) = header.info(name) {
         return Ok(tensor);
     }
-    let mut tensors: Vec<_> = header.tensors().into_iter().collect();
-    match tensors[..] {
-        [] => return Err(Cause::NoTensors),
-        [(_, only)] => return Ok(only),
-        _ => tensors.sort_by(|a, b| a.0.cmp(&b.0)),
+    match Vec::from_iter(header.tensors().into_values())[..] {
+        [] => Err(Cause::NoTensors),
+        [only] => Ok(only),
+        _ => Err(Cause::NoSuchTensor {
+            name: excerpt(name),
+            names: list(header.offset_keys()),
+        }),
     }
-    let listed = tensors.iter().take(LISTED_NAMES);
-    let listed = listed.map(|(name, _)| format!("\"{}\"", excerpt(name)));
-    let mut names = listed.collect::<Vec<_>>().join(", ");
-    if tensors.len() > LISTED_NAMES {
-        names += &format!(" and {} more", tensors.len() - LISTED_NAMES);
-    }
-    let name = excerpt(name);
-    Err(Cause::NoSuchTensor { name, names })
 }
 
 /// The element type, or the name of one that cannot be read.

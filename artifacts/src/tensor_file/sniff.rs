@@ -45,6 +45,14 @@ pub(super) fn format(head: &[u8]) -> Result<Format, Cause> {
     }
 }
 
+/// What a file is, if it is of another format that keeps tensors.
+pub(super) fn other_container(head: &[u8]) -> Option<&'static str> {
+    let is_container = matches!(head, [b'P', b'K', 3, 4, ..] | [0x80, 2..=5, ..])
+        || head.starts_with(b"\x89HDF")
+        || head.starts_with(b"GGUF");
+    is_container.then(|| identify(head).0)
+}
+
 fn identify(head: &[u8]) -> (&'static str, &'static str) {
     if let Some(&(_, found, advice)) = SIGNATURES.iter().find(|row| head.starts_with(row.0)) {
         return (found, advice);

@@ -8,6 +8,7 @@ use simpler_artifacts::file_names::{
     SCOPE_STATS, SWIMLANE, TRACE,
 };
 use simpler_artifacts::nodes::{DISPATCH_IDENTITY, NODE_CLOCK};
+use simpler_artifacts::ownership;
 
 /// What a run, at any level, may have left at the top of its folder for a reader to find.
 const LEFTOVERS: [&str; 8] = [
@@ -32,7 +33,14 @@ pub fn set_aside_earlier(folder: &Path) -> io::Result<()> {
         .chain([HOST_PHASES, SCOPE_STATS, &dump]);
     (names.map(|name| folder.join(name)))
         .filter(|path| path.is_file())
-        .try_for_each(|path| fs::rename(&path, path.with_added_extension("old")))
+        .try_for_each(|path| {
+            let was_ours = ownership::is_ours(&path);
+            let moved = ownership::set_aside(&path)?;
+            if !was_ours {
+                log::warn!("{moved}");
+            }
+            Ok(())
+        })
 }
 
 /// Clears `folder` of a run on several chips, for a run on one. That needs none of those names, so
@@ -41,7 +49,7 @@ pub(super) fn set_aside_chips(folder: &Path) {
     for child in children(folder).unwrap_or_default() {
         let has_anything = fs::read_dir(&child).is_ok_and(|mut it| it.next().is_some());
         if has_anything
-            && check_is_ours(&child).is_ok()
+            && check_is_of_a_run(&child).is_ok()
             && let Err(cause) = set_aside_child(&child)
         {
             let child = child.display();
@@ -60,18 +68,9 @@ fn children(folder: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 fn set_aside_child(path: &Path) -> io::Result<()> {
-    let old = path.with_added_extension("old");
-    check_is_ours(path)?;
-    if old.is_dir() {
-        check_is_ours(&old)?;
-        fs::remove_dir_all(&old)?;
-    }
-    fs::rename(path, &old)?;
-    let (path, name) = (
-        path.display(),
-        old.file_name().unwrap_or_default().display(),
-    );
-    log::warn!("{path} is from an earlier run, and is now {name}");
+    check_is_of_a_run(path)?;
+    let moved = ownership::set_aside(path)?;
+    log::warn!("{moved}");
     Ok(())
 }
 
@@ -80,19 +79,19 @@ fn is_numbered(name: &str, words: &[&str]) -> bool {
     numbers.any(|number| number.parse::<u32>().is_ok())
 }
 
-/// Other programs write folders called `rank0` too, and those must never be moved or deleted.
-fn check_is_ours(child: &Path) -> io::Result<()> {
+/// Other programs write folders called `rank0` too, and those must never be moved.
+fn check_is_of_a_run(child: &Path) -> io::Result<()> {
     for entry in fs::read_dir(child)? {
         let (path, name) = entry.map(|it| (it.path(), it.file_name()))?;
         let name = name.to_string_lossy();
-        let name = name.strip_suffix(".old").unwrap_or(&name);
+        let name = ownership::name_before_set_aside(&name).unwrap_or(&name);
         // A capture that lacks its identity is empty.
         let is_capture = || {
             path.join(DISPATCH_IDENTITY).exists()
                 || fs::read_dir(&path).is_ok_and(|mut it| it.next().is_none())
         };
         if is_numbered(name, &["rank"]) && path.is_dir() {
-            check_is_ours(&path)?;
+            check_is_of_a_run(&path)?;
         } else if !(LEFTOVERS.contains(&name)
             || name == NODE_CLOCK
             || is_numbered(name, &["d"]) && is_capture())

@@ -5,13 +5,13 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use simpler_abi::Mode;
-use simpler_artifacts::Provenance;
 use simpler_artifacts::file_names::{
-    ARGS_DUMP, ARGS_MANIFEST, DEPS, HOST_PHASES, NAME_MAP, PMU, REPORT, SCOPE_STATS, SWIMLANE,
-    TRACE,
+    ARGS_DUMP, ARGS_MANIFEST, DEPS, HOST_PHASES, MANIFEST, NAME_MAP, PMU, REPORT, SCOPE_STATS,
+    SWIMLANE, TRACE,
 };
 use simpler_artifacts::manifest::Manifest;
 use simpler_artifacts::name_map::NameMap;
+use simpler_artifacts::{Provenance, ownership};
 
 use super::Capture;
 use crate::{CallConfig, Callable, DeviceInfo, Error, Result, Runtime};
@@ -52,7 +52,7 @@ impl Filling<'_> {
         let Some(produced) = produced else {
             return set_aside(&path);
         };
-        let lost = match write(&path) {
+        let lost = match make_room(&path).and_then(|()| write(&path)) {
             Ok(0) => return,
             Ok(lost) => {
                 log::warn!(
@@ -68,6 +68,14 @@ impl Filling<'_> {
             }
         };
         self.manifest.lost.insert(name.to_owned(), lost);
+    }
+
+    /// Writes the manifest, and returns how many records the files lack.
+    fn finish(self) -> Result<u64> {
+        let written = make_room(&self.folder.join(MANIFEST))
+            .and_then(|()| Ok(self.manifest.write(self.folder)?));
+        self.failure.map_or(written, Err)?;
+        Ok(self.manifest.lost.values().sum())
     }
 }
 
@@ -128,7 +136,7 @@ impl Capture {
         for drawn in [TRACE, REPORT].map(|name| folder.join(name)) {
             if run.swimlane_level != 0 {
                 // It was drawn from the records that are about to go.
-                let _ = fs::remove_file(&drawn);
+                ownership::remove_if_ours(&drawn);
             }
             set_aside(&drawn);
         }
@@ -159,23 +167,26 @@ impl Capture {
             self.write_dump(path, provenance)
         });
 
-        let written = files.manifest.write(&folder);
-        files.failure.map_or(written.map_err(Error::from), Err)?;
-        Ok(files.manifest.lost.values().sum())
+        files.finish()
     }
 }
 
-/// Renames an earlier run's file that this run does not replace, so that no reader mixes the two.
+/// Keeps a file that no run wrote from being replaced.
+pub(super) fn make_room(path: &Path) -> Result<()> {
+    if let Some(moved) = ownership::make_room(path)? {
+        log::warn!("{moved}");
+    }
+    Ok(())
+}
+
+/// Renames a file that this run does not replace, so that no reader takes it for this run's.
 pub(super) fn set_aside(path: &Path) {
     if path.is_file() {
-        let (shown, old) = (path.display(), path.with_added_extension("old"));
-        match fs::rename(path, &old) {
-            Ok(()) => log::warn!(
-                "{shown} is from an earlier run, and is now {}",
-                old.file_name().unwrap_or_default().display()
-            ),
+        match ownership::set_aside(path) {
+            Ok(moved) => log::warn!("{moved}"),
             Err(cause) => {
-                log::warn!("{shown} is from an earlier run, and cannot be moved: {cause}")
+                let path = path.display();
+                log::warn!("{path} is not of this run, and cannot be moved: {cause}");
             }
         }
     }

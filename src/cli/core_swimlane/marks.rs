@@ -20,6 +20,7 @@ use simpler_sim::{Marks, Section, Simulator};
 use super::argument::{Argument, Origin};
 use super::task::Replay;
 use super::{Comparison, Options, Summary};
+use crate::cli::run::folder::make_room;
 
 const SOURCE: &str = "the kernels' marks, on this machine's CPUs; they are not a chip's";
 /// What the rehearsal's outputs start as, where those of the traced run start as zeros.
@@ -88,14 +89,12 @@ pub(super) fn replay(
     let ((rehearsed, _), (buffers, sections)) = (run(UNWRITTEN)?, run(0)?);
 
     let pipes = pipes(&sections, &replay.program, chip);
+    let output = folder.join(file_names::CORE_TRACE);
+    make_room(&output)?;
     Ok(Summary {
         source: Some(SOURCE),
         outputs: compare(replay, dump, [&rehearsed, &buffers])?,
-        report: Some(draw(
-            &pipes,
-            (Some(replay.id), SOURCE),
-            &folder.join(file_names::CORE_TRACE),
-        )?),
+        report: Some(draw(&pipes, (Some(replay.id), SOURCE), &output)?),
         ..Summary::default()
     })
 }

@@ -77,6 +77,9 @@ fn convert(input: &Path, output: Option<&Path>) -> Result<Summary> {
     let mut beside = input.file_stem().unwrap_or_default().to_owned();
     beside.push("_perfetto.json");
     let beside = input.with_file_name(beside);
+    if output.is_none() && input.exists() {
+        folder::make_room(&beside)?;
+    }
     Ok(Summary {
         report: Some(convert_msprof(input, None, output.unwrap_or(&beside))?),
         ..Summary::default()

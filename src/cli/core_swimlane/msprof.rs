@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fmt};
 
@@ -12,11 +12,12 @@ use simpler_abi::protocol::{Call, LocalContext, payload};
 use simpler_abi::{BUFFER_ALIGN, MAX_TASK_TENSORS, TensorDescriptor};
 use simpler_analysis::core_swimlane::convert_msprof;
 use simpler_artifacts::tensor_file::Array;
-use simpler_artifacts::{atomic, file_names};
+use simpler_artifacts::{atomic, file_names, ownership};
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::task::Replay;
 use super::{Options, Summary};
+use crate::cli::run::folder::make_room;
 use crate::cli::tell;
 
 /// The files that are the same for every task.
@@ -58,7 +59,7 @@ pub(super) fn require_cann() -> Result<()> {
 }
 
 pub(super) fn replay(replay: &Replay, options: &Options, folder: &Path) -> Result<Summary> {
-    let workspace = folder.join("workspace");
+    let workspace = choose_workspace(folder);
     generate(replay, options, &workspace)?;
     step(&workspace, "build")?;
     let mut summary = Summary::default();
@@ -69,6 +70,7 @@ pub(super) fn replay(replay: &Replay, options: &Options, folder: &Path) -> Resul
         );
         step(&workspace, "collect")?;
         let output = folder.join(file_names::CORE_TRACE);
+        make_room(&output)?;
         summary.report = Some(convert_msprof(
             &workspace.join("trace.json"),
             Some(replay.id),
@@ -78,6 +80,20 @@ pub(super) fn replay(replay: &Replay, options: &Options, folder: &Path) -> Resul
     }
     summary.workspace = Some(workspace);
     Ok(summary)
+}
+
+/// The script replaces and deletes files in its folder, so that must hold nothing of the user's.
+fn choose_workspace(folder: &Path) -> PathBuf {
+    let mut workspace = folder.join("workspace");
+    for number in 2.. {
+        if workspace.symlink_metadata().is_err()
+            || workspace.is_dir() && ownership::is_ours(&workspace)
+        {
+            break;
+        }
+        workspace = folder.join(format!("workspace_{number}"));
+    }
+    workspace
 }
 
 fn generate(replay: &Replay, options: &Options, workspace: &Path) -> Result<()> {
@@ -169,6 +185,7 @@ fn step(workspace: &Path, name: &str) -> Result<()> {
         bash.stdout(out.try_clone()?).stderr(out).status()
     };
     let status = run().with_context(|| format!("cannot run bash {}", script.display()))?;
+    ownership::mark(workspace);
     if !status.success() {
         let text = fs::read(&log).unwrap_or_default();
         let text = String::from_utf8_lossy(&text);

@@ -1,11 +1,15 @@
 //! The folders that `simpler run` writes into.
 
-use std::fs;
+use std::fs::{self, Permissions};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use simpler_artifacts::file_names::{LOG, MERGED_TRACE, PMU, REPORT, TRACE};
+use simpler_artifacts::ownership;
+
+use crate::cli::tell;
 
 /// Creates `outputs/<workload>_<UTC stamp>/`, with a suffix if another run has just done so.
 pub fn create(workload: &str) -> Result<PathBuf> {
@@ -47,4 +51,51 @@ pub(super) fn check_writable(file: &Path) -> Result<()> {
     probe
         .map(drop)
         .with_context(|| format!("cannot write {}", file.display()))
+}
+
+/// Keeps a file that simpler did not write from being replaced by an output that nobody named.
+pub(crate) fn make_room(file: &Path) -> Result<()> {
+    if let Some(moved) = ownership::make_room(file)? {
+        tell("warning", moved);
+    }
+    Ok(())
+}
+
+/// The modes of the files that a run clears away and only later writes anew. When this is dropped,
+/// the new files get them.
+pub(super) struct KeptModes(Vec<(PathBuf, Permissions)>);
+
+impl KeptModes {
+    pub(super) fn of(folder: &Path) -> Self {
+        let mut paths =
+            Vec::from([LOG, MERGED_TRACE, PMU, REPORT, TRACE].map(|it| folder.join(it)));
+        let is_of_chip = |path: &PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let number = name.strip_prefix("rank").or(name.strip_prefix("node"));
+            number.is_some_and(|it| it.parse::<u32>().is_ok())
+        };
+        paths.extend(entries(folder).filter(is_of_chip));
+        let mut modes = Vec::new();
+        while let Some(path) = paths.pop() {
+            if let Some(found) = path.symlink_metadata().ok().filter(|it| !it.is_symlink()) {
+                paths.extend(entries(&path));
+                modes.push((path, found.permissions()));
+            }
+        }
+        Self(modes)
+    }
+}
+
+impl Drop for KeptModes {
+    fn drop(&mut self) {
+        for (path, mode) in self.0.drain(..).filter(|(path, _)| !path.is_symlink()) {
+            // Not every run writes each of them.
+            _ = fs::set_permissions(path, mode);
+        }
+    }
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let listing = fs::read_dir(folder).into_iter().flatten();
+    listing.flatten().map(|entry| entry.path())
 }

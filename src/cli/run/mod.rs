@@ -5,6 +5,7 @@ pub(super) mod devices;
 pub(super) mod folder;
 pub(super) mod options;
 mod progress;
+mod save;
 mod several;
 pub(super) mod subject;
 mod summary;
@@ -19,7 +20,7 @@ use simpler::{CallConfig, CallableHandle, LogLevel, Outcome, Runtime, Worker};
 use simpler_analysis::swimlane_converter::{convert_folder, merge_folder};
 use simpler_analysis::text::Printable;
 use simpler_analysis::{pmu, report};
-use simpler_artifacts::{atomic, file_names, tensor_file};
+use simpler_artifacts::{atomic, file_names};
 use simpler_host::environment::HOST_PHASE_RECORDS;
 use simpler_host::sink;
 
@@ -28,6 +29,8 @@ pub(crate) use options::Options;
 use super::{logger, print, tell};
 use crate::builtin::{self, Workload};
 use crate::runnable::{Checked, Job, Runnable};
+use folder::KeptModes;
+use save::Saves;
 use several::Several;
 use subject::Subject;
 use summary::Summary;
@@ -97,13 +100,12 @@ fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool
         }
     };
     let mut config = settle_config(options);
-    for (name, path) in &options.save {
-        what.check_save(name, path)?;
-        tensor_file::check_name(path)?;
-        folder::check_writable(path)?;
-    }
+    let saves = Saves::plan(what, options)?;
     let mut job = progress::show("making inputs", |_| what.job(&options.set, &options.input))?;
 
+    let _modes = (options.output_prefix.as_deref())
+        .filter(|_| config.has_diagnostics())
+        .map(KeptModes::of);
     if config.has_diagnostics() {
         let given = options.output_prefix.clone();
         config.output_prefix = given.map_or_else(|| folder::create(what.name()), Ok)?;
@@ -145,7 +147,7 @@ fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool
     };
     let job = ran.job;
     let outcomes = match ran.outcomes {
-        Err(error) if ran.has_result => return save(options, &*job).and(Err(error.into())),
+        Err(error) if ran.has_result => return saves.write(&*job).and(Err(error.into())),
         Err(error) => {
             if let Ok(Some((trace, _))) = convert(&config, options) {
                 let trace = trace.display();
@@ -166,7 +168,7 @@ fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool
         Ok(outcomes) => outcomes,
     };
 
-    save(options, &*job)?;
+    saves.write(&*job)?;
     logged?;
     let check = || progress::show("checking the result", |bar| job.check(bar));
     let checked = (ran.checked).or_else(|| (!options.skip_golden).then(check));
@@ -196,11 +198,7 @@ fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool
         devices: devices.as_deref(),
         outcomes: &outcomes,
         checked: &checked,
-        saved: options
-            .save
-            .iter()
-            .map(|(_, path)| path.as_path())
-            .collect(),
+        saved: saves.paths(),
         folder: config.has_diagnostics().then_some(&config.output_prefix),
         counters: counters.as_ref(),
         report: report.as_deref(),
@@ -267,16 +265,8 @@ fn write_log(config: &CallConfig) -> Result<()> {
             config.output_prefix.join(file_names::LOG),
             sink::take_transcript(),
         );
+        folder::make_room(&path)?;
         atomic::write(&path, |out| out.write_all(&log))?;
-    }
-    Ok(())
-}
-
-fn save(options: &Options, job: &dyn Job) -> Result<()> {
-    for (name, path) in &options.save {
-        let write = || anyhow::Ok(tensor_file::write(path, &[(name, &job.result(name)?)])?);
-        let notes = progress::show("saving", |_| write())?;
-        notes.iter().for_each(|note| tell("note", note));
     }
     Ok(())
 }

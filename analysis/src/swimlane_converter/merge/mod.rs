@@ -40,8 +40,6 @@ pub fn merge_folder(folder: &Path, overhead: bool) -> Result<Merged, Error> {
 
 /// Draws the logs in `folder`, and the captures that are `wanted`, on one axis.
 pub fn merge(folder: &Path, wanted: Dispatches, options: Options<'_>) -> Result<Merged, Error> {
-    let usual = || folder.join(file_names::MERGED_TRACE);
-    let output = options.output.map_or_else(usual, Path::to_owned);
     let mut warnings = Vec::new();
     let chosen = select::choose(folder, wanted, &mut warnings)?;
     let captures = load_captures(&chosen, options.overhead)?;
@@ -49,7 +47,8 @@ pub fn merge(folder: &Path, wanted: Dispatches, options: Options<'_>) -> Result<
     let logs = hosts.iter().flat_map(|host| &host.log.runs.files);
     let inputs = logs.chain(captures.iter().flat_map(|capture| &capture.files));
     let inputs = Vec::from_iter(inputs.cloned());
-    locate::check_output(&output, &inputs)?;
+    let usual = folder.join(file_names::MERGED_TRACE);
+    let output = locate::output(options.output, usual, &inputs, &mut warnings)?;
 
     let graphs = Vec::from_iter(captures.iter().map(TaskGraph::new));
     let replay = |capture| super::load_replay(capture, &output, &mut warnings);
