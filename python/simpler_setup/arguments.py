@@ -27,6 +27,8 @@ class TaskArgsBuilder:
 
     def __init__(self, *specs: TensorArg | Scalar) -> None:
         self._specs: dict[str, TensorArg | Scalar] = {}
+        self._read: set[str] = set()
+        """The names whose values have been asked for."""
         for spec in specs:
             if not isinstance(spec, TensorArg | Scalar):
                 raise TypeError(f"TaskArgsBuilder takes TensorArg and Scalar, not {type(spec).__name__}")
@@ -44,14 +46,22 @@ class TaskArgsBuilder:
         specs = vars(self).get("_specs", {})
         if name not in specs:
             raise AttributeError(f"there is no argument {name!r}; there are {', '.join(specs) or 'none'}")
+        self._read.add(name)
         return specs[name].value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self).get("_specs", {}):
+            self._specs[name] = self._specs[name]._replace(value=value)
+        else:
+            super().__setattr__(name, value)
 
     @property
     def specs(self) -> list[TensorArg | Scalar]:
+        self._read.update(self._specs)
         return list(self._specs.values())
 
     def tensor_names(self) -> list[str]:
-        return [it.name for it in self.specs if isinstance(it, TensorArg)]
+        return [it.name for it in self._specs.values() if isinstance(it, TensorArg)]
 
     def clone(self) -> "TaskArgsBuilder":
         """A copy that shares no memory with it."""

@@ -3,10 +3,10 @@
 import argparse
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
-from simpler import CallConfig, InvalidError, _native
-from simpler.worker import choose_platform
+from simpler import CallConfig, Error, InvalidError, _native
 
 
 def _device_list(text: str) -> str:
@@ -36,13 +36,12 @@ FLAGS: dict[str, dict[str, Any]] = {
     "--platform": {
         "default": "auto",
         "choices": ["auto", "a2a3", "a5", "a2a3sim", "a5sim"],
-        "help": "where scenes run (default: the NPU, or a2a3sim if there is none)",
+        "help": "where scenes run (default: the NPU, or a2a3sim if there is none and no --device is given)",
     },
     "--device": {
-        "default": "0",
         "type": _device_list,
         "metavar": "LIST",
-        "help": "the devices that scenes may use, such as 0, 4-7 or 0,2",
+        "help": "the devices that scenes may use, such as 0, 4-7 or 0,2 (default: 0)",
     },
     "--case": {"action": "append", "metavar": "[CLASS::]NAME", "help": "run only this case; may be repeated"},
     "--manual": {
@@ -78,12 +77,20 @@ def is_manual(mark: object, platform: str) -> bool:
     return bool(mark)
 
 
+class Choice(NamedTuple):
+    """Where scenes run."""
+
+    platform: str
+    note: str | None = None
+    """What `--platform auto` chose, and why."""
+
+
 @dataclass(frozen=True)
 class Options:
     """The value of each of `FLAGS`."""
 
     platform: str
-    device: str
+    device: str | None
     case: list[str] | None
     manual: str
     runtime: str | None
@@ -110,7 +117,7 @@ class Options:
 
     @property
     def devices(self) -> list[int]:
-        return _native.devices(self.device)
+        return _native.devices(self.device or "0")
 
     def take_devices(self, count: int, platform: str) -> list[int]:
         """The first of `--device`. A simulator makes up any that are lacking."""
@@ -121,8 +128,19 @@ class Options:
             raise InvalidError(f"the test needs {count} devices, but --device names {len(devices)}")
         return devices[:count]
 
-    def find_platform(self) -> str:
-        return choose_platform(self.platform, self.devices[0])
+    @cached_property
+    def choice(self) -> Choice:
+        """Raises `ValueError` if `--device` names an NPU that is not there."""
+        if self.platform != "auto":
+            return Choice(self.platform)
+        device = self.devices[0]
+        try:
+            platform = _native.detect_platform(device)
+        except Error as error:
+            if self.device is not None:
+                raise ValueError(f"--device names NPU {device}, but {error}; --platform a2a3sim simulates it") from None
+            return Choice("a2a3sim", f"running on the simulator, a2a3sim, since {error}")
+        return Choice(platform, f"running on NPU {device}, platform {platform}")
 
     def _asked(self) -> dict[str, Any]:
         return {

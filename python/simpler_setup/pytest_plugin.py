@@ -1,7 +1,6 @@
 """The pytest plugin: the flags of scene tests, their fixtures, and the choice of tests by platform."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -57,13 +56,14 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     options = config.stash[_OPTIONS]
     try:
         options.check_cases(list(dict.fromkeys(filter(None, map(_scene, items)))))
+        # Looking for an NPU loads its driver, which a run with none of our tests must not do.
+        for item in items:
+            if reason := _reason_to_skip(item, options, lambda: options.choice.platform):
+                item.add_marker(pytest.mark.skip(reason=reason))
+            if "st_platform" in getattr(item, "fixturenames", ()) and options.choice.note:
+                item.user_properties.append(("simpler_note", options.choice.note))
     except ValueError as error:
         raise pytest.UsageError(str(error)) from None
-    # Looking for an NPU loads its driver, which a run with none of our tests must not do.
-    platform = functools.cache(options.find_platform)
-    for item in items:
-        if reason := _reason_to_skip(item, options, platform):
-            item.add_marker(pytest.mark.skip(reason=reason))
 
 
 def _reason_to_skip(item: pytest.Item, options: Options, platform: Callable[[], str]) -> str | None:
@@ -90,9 +90,9 @@ def _reason_to_skip(item: pytest.Item, options: Options, platform: Callable[[], 
 
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
-    reports = [it for outcome in ("passed", "failed") for it in terminalreporter.stats.get(outcome, ())]
+    reports = [it for outcome in ("passed", "failed", "error", "skipped") for it in terminalreporter.stats.get(outcome, ())]
     properties = [pair for it in reports for pair in getattr(it, "user_properties", ())]
-    lines = [value for name, value in properties if name == "simpler_output"]
+    lines = list(dict.fromkeys(value for name, value in properties if name in ("simpler_output", "simpler_note")))
     if notice := config.stash[_OPTIONS].notice:
         lines.append(notice)
     if lines:
@@ -103,7 +103,7 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
 @pytest.fixture(scope="session")
 def st_platform(pytestconfig: pytest.Config) -> str:
     """The platform that tests run on."""
-    return pytestconfig.stash[_OPTIONS].find_platform()
+    return pytestconfig.stash[_OPTIONS].choice.platform
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from simpler import CallConfig, ChipCallable, CompileError, Tensor, Worker, _nat
 
 from . import arguments, capture, declaration, script
 from .arguments import CallableNamespace, Scalar, TaskArgsBuilder, TensorArg
+from .golden import Golden
 from .options import Options
 
 __all__ = [
@@ -104,6 +105,9 @@ class SceneTestCase:
             with self._registered(st_worker) as code:
                 for case in self._matching_cases(st_platform, request):
                     self._run_case(st_worker, code, case, options, tell)
+                    if not self._is_checked(case, options):
+                        note = f"{type(self).__name__}::{case['name']} was not checked"
+                        request.node.user_properties.append(("simpler_note", note))
         except CompileError as error:
             # The compiler has said where, and this package's frames would only bury that.
             raise error.with_traceback(None) from None
@@ -180,6 +184,9 @@ class SceneTestCase:
                 error.add_note(f"in case {type(self).__name__}::{case['name']}")
                 raise
 
+    def _is_checked(self, case: Case, options: Options) -> bool:
+        return not (options.skip_golden or case.get("skip_golden", self.SKIP_GOLDEN))
+
     def _run_rounds(self, worker: Worker, code: Any, case: Case, options: Options, config: CallConfig) -> None:
         __tracebackhide__ = True
         params = case.get("params", {})
@@ -187,10 +194,10 @@ class SceneTestCase:
         if not isinstance(given, TaskArgsBuilder):
             raise TypeError(f"generate_args must return a TaskArgsBuilder, not {type(given).__name__}")
         first = given.clone() if options.rounds > 1 else given
-        golden = None
-        if not (options.skip_golden or case.get("skip_golden", self.SKIP_GOLDEN)):
-            golden = given.clone()
-            self.compute_golden(golden, params)
+        expected = None
+        if self._is_checked(case, options):
+            expected = given.clone()
+            self.compute_golden(expected, params)
 
         args: Any = given
         if self._st_level == 2:
@@ -199,12 +206,14 @@ class SceneTestCase:
             outputs, callables, orchestrate = given.tensor_names(), code, self.CALLABLE["orchestration"]
             code = lambda orch, args, config: orchestrate(orch, callables, args, config)  # noqa: E731
 
+        has_own_comparison = type(self).compare_outputs is not SceneTestCase.compare_outputs
+        golden = None if expected is None else Golden(given, expected, outputs, has_own_comparison)
         for number in range(options.rounds):
             for name in outputs if number else ():
                 _native.copy(getattr(given, name), getattr(first, name))
             worker.run(code, args, config)
             if golden is not None:
-                self.compare_outputs(given, golden, outputs, params)
+                golden.check(lambda found, wanted: self.compare_outputs(found, wanted, outputs, params))
 
     # Scenes written for `hw-native-sys/simpler` call or override the rest, though the names are private.
 

@@ -31,12 +31,13 @@ def run_module(module_name: str) -> NoReturn:
         simpler.set_log_level(parsed.log_level)
         options = Options.read(parsed)
         options.check_cases(scenes)
+        platform, note = options.choice
     except ValueError as error:
         parser.error(str(error))
-    if options.notice:
-        print(f"note: {options.notice}", file=sys.stderr)
+    for line in filter(None, [note, options.notice]):
+        print(f"note: {line}", file=sys.stderr)
 
-    platform, results = options.find_platform(), []
+    results = []
     for scene in scenes:
         for passed in _run(scene, platform, options):
             results.append(passed)
@@ -69,5 +70,6 @@ def _run(scene: Any, platform: str, options: Options) -> Iterator[bool]:
                 if code is None:
                     return
             else:
-                print(f"{label} PASSED", flush=True)
+                caveat = "" if test._is_checked(case, options) else " (not checked)"
+                print(f"{label} PASSED{caveat}", flush=True)
                 yield True
