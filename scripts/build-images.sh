@@ -40,12 +40,16 @@ bin=${ASCEND_HOME_PATH:-/usr/local/Ascend/cann}/bin
 mkdir -p "$out"
 exec 9>"$out/.lock"
 flock 9
-scratch=$(mktemp -d "$out/.build.XXXXXX")
+# The lock keeps other builds out, so this is at most what a killed one left.
+scratch=$out/.simpler-build
+rm -rf "$scratch"
+mkdir "$scratch"
 trap 'rm -rf "$scratch"' EXIT
 
 # Moves $scratch/image into place, so that no run ever reads half of a file.
 deliver() {
     mkdir -p "$(dirname "$out/$1")"
+    [[ ! -e $out/$1 ]] || chmod --reference="$out/$1" "$scratch/image"
     mv "$scratch/image" "$out/$1"
 }
 

@@ -57,6 +57,12 @@ while (($#)); do
 done
 [[ -n $output ]] || refuse "--output is required"
 [[ -d $root && -r $root ]] || refuse "cannot read the log root $root; name it with --log-root"
+# Only an earlier collection's files are replaced.
+if ! grep -qsE '^found [0-9]+ host and [0-9]+ device log' -- "$output/collected.txt"; then
+    for name in collected.txt npu-smi.txt; do
+        [[ ! -s $output/$name ]] || refuse "$output/$name is in the way; name another folder with --output"
+    done
+fi
 mkdir -p -- "$output/logs" || refuse "cannot create $output; name another with --output"
 output=$(realpath -- "$output")
 cd -- "$(realpath -- "$root")"
@@ -93,10 +99,10 @@ await_device_logs() {
     return 1
 }
 
-: >"$output/collected.txt"
 settled=yes
 await_device_logs || settled=no
 list_logs
+: >"$output/collected.txt"
 note "found ${#host_logs[@]} host and ${#device_logs[@]} device log file(s) in $PWD"
 if ((${#device_logs[@]} == 0)); then
     note "no device log arrived within $log_wait s; raise --log-wait, or set ASCEND_GLOBAL_LOG_LEVEL=1 and run again"

@@ -294,6 +294,18 @@ fn logs_are_chosen_by_device_and_pid() {
 }
 
 #[test]
+fn a_collection_replaces_no_file_of_the_users() {
+    let machine = Machine::new();
+    machine.write("ascend/log/.keep", "");
+    for (folder, name) in [("a", "a/npu-smi.txt"), ("b", "b/collected.txt")] {
+        machine.write(name, "mine");
+        let mut collect = machine.script(COLLECT, &format!("--log-wait 0 --output {folder}"));
+        assert_has(&expect(&mut collect, 2), "is in the way");
+        assert_eq!(machine.read(name), "mine");
+    }
+}
+
+#[test]
 fn a_log_that_keeps_growing_is_cut_short_and_flagged() {
     let machine = Machine::new();
     machine.write("ascend/log/debug/device-0/device-1_1.log", "");
