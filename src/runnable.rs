@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use indicatif::ProgressBar;
-use simpler::{Args, CallConfig, Callable, Platform, Runtime};
+use simpler::{Args, CallConfig, Callable, DataType, Platform, Runtime};
+use simpler_abi::POISON;
 use simpler_artifacts::tensor_file::Array;
 
 use crate::builtin::Verdict;
@@ -46,14 +47,14 @@ pub(crate) trait Job: Send {
     /// The parameters, as `key=value` words.
     fn describe(&self) -> &str;
 
-    /// The arguments of one more run, which starts as the first did.
+    /// The arguments of one more run, which starts as the first did, with no earlier result in them.
     fn args(&mut self) -> Args<'_>;
 
     /// The tensor of a name that [`Runnable::check_save`] has accepted.
     fn result(&self, name: &str) -> Result<Array>;
 
     /// Compares each output that has a reference with it.
-    fn check(&self, bar: &ProgressBar) -> Vec<Checked>;
+    fn check(&mut self, bar: &ProgressBar) -> Vec<Checked>;
 }
 
 /// How one output compares with its reference.
@@ -74,6 +75,24 @@ impl Checked {
             "{wrong} of {values} values of {} are wrong; the worst, at {index:?}, is {} and should be {}",
             self.name, worst.found, worst.expected
         ))
+    }
+}
+
+/// Fills an output with what no comparison accepts, so that a run which writes nothing is wrong.
+pub(crate) fn poison(output: &mut [u8]) {
+    let pattern = POISON.repeat(2048);
+    for piece in output.chunks_mut(pattern.len()) {
+        piece.copy_from_slice(&pattern[..piece.len()]);
+    }
+}
+
+/// The bytes of an element that was never written. As an integer or a byte, poison is a value like
+/// any other.
+pub(crate) fn poisoned_element(data_type: DataType) -> Option<&'static [u8]> {
+    match data_type {
+        DataType::Float32 => Some([POISON; 2].as_flattened()),
+        DataType::Float16 | DataType::Bfloat16 => Some(&POISON),
+        _ => None,
     }
 }
 

@@ -36,6 +36,8 @@ pub struct Capture {
     pub(crate) names: NameMap,
     /// Whether its run failed.
     pub(crate) is_partial: bool,
+    /// Whether its run had the PMU on, so that a core held one task at a time.
+    pub(crate) had_pmu: bool,
     /// Every file that was named or found.
     pub(crate) files: Vec<PathBuf>,
     /// What is missing from the records, and what follows from that.
@@ -63,6 +65,7 @@ impl Capture {
         let (swimlane, skipped) = swimlane?;
         let mut capture = Self {
             files: [path.clone()].into_iter().chain(deps_path).collect(),
+            had_pmu: crate::account::had_pmu(locate::folder_of(&path)),
             path,
             swimlane,
             deps: None,

@@ -9,6 +9,8 @@ use crate::atomic::{self, WriteError};
 use crate::{Provenance, ReadError, file_names, parse};
 
 const VERSION: u32 = 1;
+/// The bit of [`Manifest::dfx_flags`] for the PMU.
+pub const DFX_FLAG_PMU: u32 = 4;
 
 /// The account of one run's capture.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,6 +69,11 @@ impl Manifest {
             )),
             manifest => Ok(manifest),
         }
+    }
+
+    /// Whether its run had the PMU on. If not, any `pmu.csv` beside it is from a further run.
+    pub fn had_pmu(&self) -> bool {
+        self.dfx_flags & DFX_FLAG_PMU != 0
     }
 
     /// Writes it into `folder`, atomically.

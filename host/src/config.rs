@@ -138,6 +138,9 @@ pub struct CallConfig {
     /// Records into `output_prefix` itself even where [`output_folder`](Self::output_folder) would
     /// add a rank. Set it if each process has a prefix of its own.
     pub exact_output_prefix: bool,
+    /// Adds `pmu.csv` to the capture of the run before, and changes nothing else there.
+    #[doc(hidden)]
+    pub only_adds_counters: bool,
 }
 
 impl CallConfig {
@@ -146,7 +149,7 @@ impl CallConfig {
     /// `SIMPLER_DFX_FLAG_CHIP_SWIMLANE`.
     pub const DFX_FLAG_CHIP_SWIMLANE: u32 = 2;
     /// `SIMPLER_DFX_FLAG_PMU`.
-    pub const DFX_FLAG_PMU: u32 = 4;
+    pub const DFX_FLAG_PMU: u32 = simpler_artifacts::manifest::DFX_FLAG_PMU;
     /// `SIMPLER_DFX_FLAG_DEP_GEN`.
     pub const DFX_FLAG_DEP_GEN: u32 = 8;
     /// `SIMPLER_DFX_FLAG_SCOPE_STATS`.

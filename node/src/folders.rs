@@ -67,7 +67,8 @@ impl Folders {
                 Route::Chip(rank) => {
                     let counts = self.captures.entry(folder.clone()).or_default();
                     let count = counts.entry(rank).or_default();
-                    capture = std::mem::replace(count, *count + 1);
+                    *count += u64::from(!given.only_adds_counters);
+                    capture = count.saturating_sub(1);
                     capture_folder(&folder, rank, capture)
                 }
                 _ => route.log_folder(&folder),

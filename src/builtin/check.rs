@@ -5,6 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use indicatif::ProgressBar;
+use simpler::DataType;
+
+use crate::runnable::poisoned_element;
 
 /// A value that is off by more than its tolerance.
 #[derive(Clone, Debug)]
@@ -26,14 +29,18 @@ pub(crate) struct Verdict {
 }
 
 impl Verdict {
-    /// Judges one value. Where the reference overflows or is not a number, so must the result be.
+    /// Judges one value. Where the reference overflows or is not a number, so must the result be;
+    /// but poison is always wrong.
     #[inline]
     pub(super) fn close(&mut self, position: usize, found: f32, (expected, tolerance): (f64, f64)) {
         let error = (f64::from(found) - expected).abs();
         self.values += 1;
         if error.is_finite() && error <= tolerance {
             self.largest_error = self.largest_error.max(error);
-        } else if found.is_finite() || (expected as f32).is_finite() {
+        } else if found.is_finite()
+            || (expected as f32).is_finite()
+            || poisoned_element(DataType::Float32) == Some(&found.to_le_bytes())
+        {
             self.reject(position, (&found, &(expected as f32)), error);
         }
     }
@@ -139,6 +146,7 @@ mod tests {
         verdict.close(0, f32::NAN, (1.0, f64::INFINITY));
         verdict.close(1, 1.0, (f64::NAN, 1.0));
         verdict.close(2, f32::INFINITY, (1.0, f64::INFINITY));
-        assert_eq!(verdict.wrong, 3);
+        verdict.close(3, f32::from_bits(0x7FFA_7FFA), (f64::NAN, 1.0));
+        assert_eq!(verdict.wrong, 4);
     }
 }

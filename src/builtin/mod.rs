@@ -160,6 +160,7 @@ impl Job {
             ..
         } = &mut self.output;
         if !*starts_at_zero {
+            crate::runnable::poison(padded.bytes_mut());
             return args.output_bytes(padded.data_type(), padded.bytes_mut(), device_shape);
         }
         padded.bytes_mut().fill(0);

@@ -7,7 +7,7 @@ use indicatif::ProgressBar;
 use simpler::{Args, Callable, Platform, Runtime};
 use simpler_artifacts::tensor_file::Array;
 
-use super::{Inputs, Workload};
+use super::{Inputs, Verdict, Workload};
 use crate::cli::Usage;
 use crate::runnable::{Checked, Job, Runnable, position};
 
@@ -15,6 +15,8 @@ struct Prepared {
     workload: &'static Workload,
     parameters: String,
     job: super::Job,
+    /// The last output that was judged. Most rounds repeat it, and a reference is slow to compute.
+    judged: Option<(Vec<u8>, Verdict)>,
 }
 
 impl Runnable for &'static Workload {
@@ -40,6 +42,7 @@ impl Runnable for &'static Workload {
             workload: self,
             job: (self.prepare)(&mut inputs)?,
             parameters: inputs.describe(),
+            judged: None,
         }))
     }
 }
@@ -57,11 +60,15 @@ impl Job for Prepared {
         self.job.result()
     }
 
-    fn check(&self, bar: &ProgressBar) -> Vec<Checked> {
+    fn check(&mut self, bar: &ProgressBar) -> Vec<Checked> {
+        let output = self.job.output.padded.bytes();
+        self.judged.take_if(|(judged, _)| judged != output);
+        let judge = || (output.to_vec(), (self.workload.check)(&self.job, bar));
+        let (_, verdict) = self.judged.get_or_insert_with(judge);
         vec![Checked {
             name: self.workload.output.name.to_owned(),
             shape: self.job.output.shape.clone(),
-            verdict: (self.workload.check)(&self.job, bar),
+            verdict: verdict.clone(),
         }]
     }
 }

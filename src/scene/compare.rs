@@ -5,13 +5,14 @@ use simpler::DataType;
 use simpler_analysis::dump_viewer::{Number, elements};
 
 use crate::builtin::Verdict;
-use crate::runnable::Checked;
+use crate::runnable::{Checked, poisoned_element};
 
 /// Elements that one thread judges at a time.
 const PART: usize = 1 << 18;
 
 /// Says how `found` differs from `expected`, if any element is off by more than
-/// `atol + rtol * |expected|`. An infinity matches only itself, and a NaN any NaN.
+/// `atol + rtol * |expected|`. An infinity matches only itself, and a NaN any NaN; but poison,
+/// which shows that nothing was written, matches nothing.
 pub fn compare(
     name: &str,
     data_type: DataType,
@@ -46,17 +47,22 @@ pub(super) fn judge(
     tolerance: (f64, f64),
     bar: &ProgressBar,
 ) -> Verdict {
+    let poison = poisoned_element(data_type);
     let size = PART * data_type.size();
     Verdict::of_parts(found.len().div_ceil(size), bar, |part, verdict| {
         let range = part * size..found.len().min((part + 1) * size);
         let (found, expected) = (&found[range.clone()], &expected[range]);
         verdict.values += found.len() / data_type.size();
-        if found == expected {
+        if found == expected && poison.is_none_or(|it| memchr::memmem::find(found, it).is_none()) {
             return;
         }
         let pairs = elements(data_type, found).zip(elements(data_type, expected));
         for (position, bits) in (part * PART..).zip(pairs) {
             let [found, expected] = [bits.0, bits.1].map(|bits| Number::of(data_type, bits));
+            if poison.is_some_and(|it| bits.0.to_le_bytes().starts_with(it)) {
+                verdict.reject(position, (&"unwritten", &expected), f64::INFINITY);
+                continue;
+            }
             match excess(found, expected, tolerance) {
                 Ok(error) => verdict.largest_error = verdict.largest_error.max(error),
                 Err(error) => verdict.reject(position, (&found, &expected), error),
@@ -118,6 +124,20 @@ mod tests {
         assert_eq!(of(&[inf, -nan], &[inf, nan], any), None);
         let mismatch = of(&[inf, nan, 1.0, 1.0], &[-inf, 1.0, nan, inf], any).unwrap();
         assert!(mismatch.starts_with("4 of 4"), "{mismatch}");
+    }
+
+    #[test]
+    fn poison_matches_neither_a_nan_nor_itself() {
+        let poison = f32::from_bits(0x7FFA_7FFA);
+        for expected in [f32::NAN, poison] {
+            assert_eq!(
+                of(&[1.0, poison], &[1.0, expected], (1e9, 1e9)).unwrap(),
+                "1 of 2 values of y are wrong; the worst, at [1, 0], is unwritten and should be NaN"
+            );
+        }
+        let halves = [half::f16::from_bits(0x7FFA); 2];
+        assert!(of(&halves, &halves, (0.0, 0.0)).is_some());
+        assert_eq!(of(&[0x7FFA_i16; 2], &[0x7FFA; 2], (0.0, 0.0)), None);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use simpler_artifacts::tensor_file::Array;
 
 use super::{Case, Contents, Direction, Scalar, Tensor, bits, compare};
 use crate::cli::{Usage, tell};
-use crate::runnable::{Checked, Job, position};
+use crate::runnable::{Checked, Job, poison, position};
 
 pub(super) struct Arguments {
     tensors: Vec<Loaded>,
@@ -119,7 +119,10 @@ impl Job for Arguments {
             }
             match it.tensor.direction {
                 Direction::In => args.input_bytes(data_type, bytes, &shape),
-                Direction::Out => args.output_bytes(data_type, bytes, &shape),
+                Direction::Out => {
+                    poison(bytes);
+                    args.output_bytes(data_type, bytes, &shape)
+                }
                 Direction::InOut => args.inout_bytes(data_type, bytes, &shape),
             }
         })
@@ -137,7 +140,7 @@ impl Job for Arguments {
         copy(&found.array)
     }
 
-    fn check(&self, bar: &ProgressBar) -> Vec<Checked> {
+    fn check(&mut self, bar: &ProgressBar) -> Vec<Checked> {
         let check = |it: &Loaded| {
             let both = [it.array.bytes(), it.expected.as_ref()?.bytes()];
             bar.reset();
@@ -147,6 +150,7 @@ impl Job for Arguments {
                 verdict: compare::judge(it.tensor.data_type, both, it.tensor.tolerance, bar),
             })
         };
-        self.tensors.iter().filter_map(check).collect()
+        let checked = self.tensors.iter().filter_map(check);
+        checked.filter(|it| it.verdict.values > 0).collect()
     }
 }

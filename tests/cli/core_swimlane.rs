@@ -156,6 +156,11 @@ fn with_cann_the_workspace_is_built_and_computes_the_task() {
     // The trace of the run before must not pass for this one's.
     fs::remove_file(folder.0.path().join("cann/trace.json")).unwrap();
     with_cann(&folder, line).tells(1, "msprof exported no simulator/trace.json");
+
+    let edited = folder.0.path().join("out/workspace/settings.sh");
+    fs::write(&edited, "mine").unwrap();
+    with_cann(&folder, &format!("{line} --no-collect")).prints("Workspace: out/workspace_2");
+    assert_eq!(fs::read(edited).unwrap(), b"mine");
 }
 
 #[test]

@@ -2,12 +2,14 @@
 
 mod analysis;
 mod capture;
+mod checks;
 mod core_swimlane;
 mod deps_viewer;
 mod device_log;
 mod diff;
 mod dump_viewer;
 mod environment;
+mod files;
 mod hazards;
 mod help;
 mod nodes;

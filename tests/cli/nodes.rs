@@ -42,12 +42,12 @@ fn a_workload_that_cannot_be_cut_runs_whole_on_each_chip() {
     let has_markers = cfg!(feature = "host-strace");
     for (name, count) in [
         ("graph_build", 3),
-        ("submit", 6),
-        ("dispatch", 9),
+        ("submit", 8),
+        ("dispatch", 11),
         ("frame_submit", 6),
         ("accept", 6),
-        ("sub", 3),
-        ("complete", 9),
+        ("sub", 5),
+        ("complete", 11),
     ] {
         let found = run.stderr.matches(&format!(" name=node.{name} ")).count();
         assert_eq!(found, if has_markers { count } else { 0 }, "{name}");

@@ -182,6 +182,19 @@ fn cases_flags_and_files_reach_the_run() {
     scene.edit("scene.toml", "expect = 11.0", "expect = 'y.npy'");
     let against_file = scene.run("--case default --set a=-2");
     against_file.is_right_after_compiling(&[]);
+    for _ in 0..2 {
+        let both = "--case default --save x=both.safetensors --save y=./both.safetensors";
+        scene
+            .run(&format!("{both} --skip-golden"))
+            .prints("saved both.safetensors");
+    }
+    let both = scene.folder.0.path().join("both.safetensors");
+    let [x, y] = ["x", "y"].map(|name| tensor_file::read(&both, name, DataType::Float32).unwrap());
+    assert!(x.array.bytes() != y.array.bytes());
+    let twice = scene.run("--case default --save x=one.npy --save y=one.npy");
+    twice.tells(1, "an .npy file holds one array, not 2");
+    let over_expected = scene.run("--case default --save y=mine/y.npy");
+    over_expected.tells(2, "which the expected y is read from");
     let clobbering = scene.run("--case default --save y=mine/x.npy");
     clobbering.tells(2, "--save would overwrite mine/x.npy");
 

@@ -192,7 +192,7 @@ fn on_path(cause: Cause, device: &Device<'_>, findings: &Findings<'_>) -> Option
                 time(mean),
                 scenario(0, "A runtime that took no time")
             );
-            if findings.inputs.counters.is_some() {
+            if device.schedule.graph.capture().had_pmu {
                 evidence += " With the PMU on, no task is queued behind a running one.";
             }
             if device.schedule.swimlane.level < Level::OrchestratorPhases {

@@ -82,6 +82,9 @@ impl Filling<'_> {
 impl Capture {
     /// Writes what a run had recorded when it failed. That `error` matters more than any here.
     pub(crate) fn write_partial(self, info: &DeviceInfo, callable: &Callable, error: &Error) {
+        if self.only_adds_counters {
+            return;
+        }
         let folder = self.folder.clone();
         match self.write(info, callable, Some(error)) {
             Ok(_) => log::warn!(
@@ -99,6 +102,9 @@ impl Capture {
         callable: &Callable,
         error: Option<&Error>,
     ) -> Result<u64> {
+        if self.only_adds_counters {
+            return self.add_counters(info);
+        }
         let runtime = if self.run.mode() < Mode::HostBuilt {
             Runtime::TensormapAndRingbuffer
         } else {
@@ -154,9 +160,7 @@ impl Capture {
         files.add(DEPS, (run.dep_gen != 0).then_some(self.submitted), |path| {
             self.write_deps(path, provenance.clone())
         });
-        let produced =
-            (run.pmu != 0).then(|| self.dispatchers.iter().map(|it| it.pmu.produced()).sum());
-        files.add(PMU, produced, |path| self.write_pmu(path, info));
+        files.add(PMU, self.pmu_records(), |path| self.write_pmu(path, info));
         let produced = (run.scope_stats != 0).then(|| self.orchestration.scopes.produced());
         files.add(SCOPE_STATS, produced, |path| {
             self.write_scopes(path, error.is_some())
@@ -168,6 +172,24 @@ impl Capture {
         });
 
         files.finish()
+    }
+
+    /// The manifest keeps the flags of its own run, which tells readers that the PMU was off then.
+    fn add_counters(mut self, info: &DeviceInfo) -> Result<u64> {
+        let folder = self.folder.clone();
+        let manifest = Manifest::read(&folder).ok().flatten();
+        let missing = || unwritable(&folder.join(PMU))(io::Error::other("its capture is gone"));
+        let mut files = Filling {
+            folder: &folder,
+            manifest: manifest.ok_or_else(missing)?,
+            failure: None,
+        };
+        files.add(PMU, self.pmu_records(), |path| self.write_pmu(path, info));
+        files.finish()
+    }
+
+    fn pmu_records(&self) -> Option<u64> {
+        (self.run.pmu != 0).then(|| self.dispatchers.iter().map(|it| it.pmu.produced()).sum())
     }
 }
 

@@ -56,6 +56,7 @@ pub(crate) struct Capture {
     run: RunDescription,
     folder: PathBuf,
     dfx_flags: u32,
+    only_adds_counters: bool,
     submitted: u64,
     in_flight: Vec<InFlight>,
     /// Those from before the run, then those from after it.
@@ -73,6 +74,7 @@ impl Capture {
             run,
             folder: config.output_folder(),
             dfx_flags: config.dfx_flags(),
+            only_adds_counters: config.only_adds_counters,
             submitted: 0,
             in_flight: Vec::new(),
             clock: Vec::new(),

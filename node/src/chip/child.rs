@@ -188,7 +188,7 @@ impl Child<'_> {
         let (dispatch, config) = (&order.dispatch, &order.settings.config);
         self.follow_log(order)?;
         let (callable, args) = (self.callable(worker, order)?, self.args(order)?);
-        if config.has_diagnostics() {
+        if config.has_diagnostics() && !config.only_adds_counters {
             simpler_host::prepare_folder(config)?;
             identity(order).write(&config.output_prefix)?;
         }

@@ -1,6 +1,8 @@
 //! `simpler run`, and the bare `simpler`.
 
 mod cases;
+mod checker;
+mod counters;
 pub(super) mod devices;
 pub(super) mod folder;
 pub(super) mod options;
@@ -16,6 +18,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
+use indicatif::ProgressBar;
 use simpler::{CallConfig, CallableHandle, LogLevel, Outcome, Runtime, Worker};
 use simpler_analysis::swimlane_converter::{convert_folder, merge_folder};
 use simpler_analysis::text::Printable;
@@ -29,6 +32,8 @@ pub(crate) use options::Options;
 use super::{logger, print, tell};
 use crate::builtin::{self, Workload};
 use crate::runnable::{Checked, Job, Runnable};
+use checker::Checker;
+use counters::CounterRun;
 use folder::KeptModes;
 use save::Saves;
 use several::Several;
@@ -81,8 +86,8 @@ struct Ran {
     outcomes: simpler::Result<Vec<Outcome>>,
     /// Whether the job has its outputs.
     has_result: bool,
-    /// `None` if the check is still to do.
-    checked: Option<Vec<Checked>>,
+    /// On one chip, it has yet to see the last round.
+    checker: Checker,
 }
 
 fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool) -> Result<()> {
@@ -121,31 +126,30 @@ fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool
             });
         }
     }
+    let counter_run = CounterRun::split_from(&mut config, options);
     if let Some(notice) = target.notice {
         tell("note", notice);
     }
     log::info!("running {} {} on {platform}", what.name(), job.describe());
-    let (ran, logged, devices) = match engine {
+    let (ran, logged, devices, chip) = match engine {
         Engine::Chip(worker, callable) => {
             if is_demo {
                 worker.run(&callable, job.args(), &options.plain_config())?;
             }
-            let outcomes = run_rounds(&worker, &callable, (&mut *job, &config), options);
-            let ran = Ran {
-                // The outputs are whole even if what was recorded cannot be written.
-                has_result: matches!(outcomes, Ok(_) | Err(simpler::Error::Write { .. })),
-                job,
-                outcomes,
-                checked: None,
-            };
-            (ran, write_log(&config), None)
+            let ran = run_rounds(&worker, &callable, job, &config, options);
+            (ran, write_log(&config), None, Some((worker, callable)))
         }
         Engine::Several(several) => {
             let devices = several.describe(options);
-            (several.run(job, &config, options)?, Ok(()), Some(devices))
+            let ran = several.run(job, &config, counter_run.as_ref(), options)?;
+            (ran, Ok(()), Some(devices), None)
         }
     };
-    let job = ran.job;
+    let Ran {
+        mut job,
+        mut checker,
+        ..
+    } = ran;
     let outcomes = match ran.outcomes {
         Err(error) if ran.has_result => return saves.write(&*job).and(Err(error.into())),
         Err(error) => {
@@ -170,9 +174,17 @@ fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool
 
     saves.write(&*job)?;
     logged?;
-    let check = || progress::show("checking the result", |bar| job.check(bar));
-    let checked = (ran.checked).or_else(|| (!options.skip_golden).then(check));
-    let checked = checked.unwrap_or_default();
+    if let Some((worker, callable)) = chip {
+        progress::show("checking the result", |bar| {
+            checker.check(&mut *job, options.rounds - 1, None, bar);
+        });
+        // This overwrites the result, so it comes after all that needs that.
+        if let Some(counter_run) = counter_run {
+            counter_run
+                .run(|config| progress::run(&worker, &callable, job.args(), config).map(drop));
+        }
+    }
+    let checked = checker.finish();
     let (converted, profile) = (convert(&config, options)?, profile(&config, options)?);
     let report = match (&profile, converted) {
         (Some(profile), Some((trace, _))) => {
@@ -237,26 +249,43 @@ fn settle_config(options: &Options) -> CallConfig {
     wanted
 }
 
+/// Checks each round but the last, whose result is saved first.
 fn run_rounds(
     worker: &Worker,
     callable: &CallableHandle,
-    (job, config): (&mut dyn Job, &CallConfig),
+    mut job: Box<dyn Job>,
+    config: &CallConfig,
     options: &Options,
-) -> simpler::Result<Vec<Outcome>> {
+) -> Ran {
     let (rounds, plain) = (options.rounds, options.plain_config());
-    let config = |round| options.config_of_round(round, (config, &plain));
+    let mut checker = Checker::new(options);
     // Where markers are written they show the rounds going by, and would break up a bar.
-    if rounds == 1 || sink::is_visible(LogLevel::Timing) {
-        return (0..rounds)
-            .map(|round| progress::run(worker, callable, job.args(), config(round)))
-            .collect();
+    let has_bar = rounds > 1 && !sink::is_visible(LogLevel::Timing);
+    let run = |round| {
+        let config = options.config_of_round(round, (config, &plain));
+        let outcome = match has_bar {
+            true => worker.run(callable, job.args(), config)?,
+            false => progress::run(worker, callable, job.args(), config)?,
+        };
+        if round + 1 < rounds {
+            checker.check(&mut *job, round, None, &ProgressBar::hidden());
+        }
+        Ok(outcome)
+    };
+    let outcomes = match has_bar {
+        true => progress::show("running rounds", |bar| {
+            bar.set_length(rounds.into());
+            bar.wrap_iter(0..rounds).map(run).collect()
+        }),
+        false => (0..rounds).map(run).collect(),
+    };
+    Ran {
+        // The outputs are whole even if what was recorded cannot be written.
+        has_result: matches!(outcomes, Ok(_) | Err(simpler::Error::Write { .. })),
+        job,
+        outcomes,
+        checker,
     }
-    progress::show("running rounds", |bar| {
-        bar.set_length(rounds.into());
-        bar.wrap_iter(0..rounds)
-            .map(|round| worker.run(callable, job.args(), config(round)))
-            .collect()
-    })
 }
 
 fn write_log(config: &CallConfig) -> Result<()> {

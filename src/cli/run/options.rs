@@ -112,7 +112,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "DIR", help_heading = DIAGNOSTICS)]
     pub(super) output_prefix: Option<PathBuf>,
 
-    /// Where to run; auto takes an NPU if there is one, and otherwise a2a3sim
+    /// Where to run; auto takes an NPU if there is one, and otherwise, unless --device is given, a2a3sim
     #[arg(long, default_value = "auto", help_heading = DEVICE)]
     pub(super) platform: PlatformName,
     /// Which NPUs, as CANN numbers those that it shows: 0, or 0-3, or 0,2 [default: 0]

@@ -1,4 +1,4 @@
-//! `simpler run` at levels 3 and 4: shares a job out among chips, and checks it in a SUB task.
+//! `simpler run` at levels 3 and 4: shares a job out among chips, and checks each round in a SUB task.
 //!
 //! A workload that can be cut by rows is. Any other runs whole on every chip, and each copy of its
 //! result is checked.
@@ -12,8 +12,8 @@ use simpler::node::{SubArgs, SubFunction, Tensor, Worker};
 use simpler::{CallConfig, Callable, DataType, Outcome, Platform};
 use simpler_host::{Direction, lock};
 
-use super::{Options, Ran, progress};
-use crate::runnable::{Checked, Job, Runnable};
+use super::{Checker, CounterRun, Options, Ran, progress};
+use crate::runnable::{Job, Runnable};
 
 /// A worker, and the function that its children run.
 pub(super) struct Several {
@@ -101,26 +101,36 @@ impl Several {
         format!("{devices}{hosts}: {share}")
     }
 
-    /// Runs the rounds, each of which is built and prepared behind the one before.
+    /// Runs the rounds, each of which is built behind the one before.
     pub(super) fn run(
         self,
         mut job: Box<dyn Job>,
         config: &CallConfig,
+        counter_run: Option<&CounterRun>,
         options: &Options,
     ) -> Result<Ran> {
         let copies = self.cut.makes_copies().then_some(self.chips);
-        let (args, resets) = share(&mut *job, copies)?;
-        let state = Arc::new(Mutex::new(Some((job, Vec::new()))));
-        let gather = gather(Arc::clone(&state), copies.unwrap_or(1), options.skip_golden);
+        let checker = Checker::new(options);
+        let checks = checker.wants_more();
+        let (args, resets) = share(&mut *job, copies, checks)?;
+        let state = Arc::new(Mutex::new(Some((job, checker))));
         let (plain, reset) = (options.plain_config(), SubFunction::new("reset", reset));
         let members = (self.cut).members(&args, self.worker.children(), options.level() == 3)?;
-        let build = |graph: &mut Graph, round: u32| {
+        let submit = |graph: &mut Graph, round: u32, config: &CallConfig| {
             for args in resets.iter().filter(|_| round > 0) {
                 graph.submit_sub(&reset, args.clone())?;
             }
-            let config = options.config_of_round(round, (config, &plain));
-            graph.submit_group(&*self.function, members.iter().cloned().enumerate(), config)?;
-            if round + 1 == options.rounds {
+            graph.submit_group(&*self.function, members.iter().cloned().enumerate(), config)
+        };
+        let build = |graph: &mut Graph, round: u32| {
+            submit(
+                graph,
+                round,
+                options.config_of_round(round, (config, &plain)),
+            )?;
+            if checks || round + 1 == options.rounds {
+                let name = if checks { "check" } else { "gather" };
+                let gather = gather(name, Arc::clone(&state), round, copies.unwrap_or(1));
                 graph.submit_sub(&gather, outputs(&args)?)?;
             }
             Ok(())
@@ -129,14 +139,20 @@ impl Several {
             self.worker.log_to(config)?;
         }
         let outcomes = progress::show("running", |_| self.rounds(options.rounds, build));
+        if let Some(counter_run) = counter_run.filter(|_| outcomes.is_ok()) {
+            counter_run.run(|config| {
+                let build = |graph: &mut Graph, _| submit(graph, options.rounds, config);
+                progress::show("taking the counters", |_| self.rounds(1, build)).map(drop)
+            });
+        }
         drop(self.worker);
-        let (job, checked) = (lock(&state).take()).ok_or_else(|| anyhow!("the job is lost"))?;
+        let (job, checker) = (lock(&state).take()).ok_or_else(|| anyhow!("the job is lost"))?;
         Ok(Ran {
-            // Nothing was gathered if a task failed.
+            // The last round was not gathered if a task failed.
             has_result: outcomes.is_ok(),
             job,
             outcomes,
-            checked: Some(checked),
+            checker,
         })
     }
 
@@ -183,8 +199,13 @@ fn fill(copies: &mut [u8], with: &[u8]) {
 }
 
 /// The job's arguments in shared memory, and those of a [`reset`] for each tensor that is both read
-/// and written.
-fn share(job: &mut dyn Job, copies: Option<usize>) -> simpler::Result<(Args, Vec<Args>)> {
+/// and written. If rounds are checked, the other outputs are reset too, or one could pass on the
+/// result of the round before.
+fn share(
+    job: &mut dyn Job,
+    copies: Option<usize>,
+    checks: bool,
+) -> simpler::Result<(Args, Vec<Args>)> {
     let given = job.args();
     let (scalars, tensors) = given.parts();
     let mut args = scalars.iter().copied().fold(Args::new(), Args::raw_scalar);
@@ -192,17 +213,15 @@ fn share(job: &mut dyn Job, copies: Option<usize>) -> simpler::Result<(Args, Vec
     for (direction, data_type, shape, bytes) in tensors {
         let copies = copies.filter(|_| direction != Direction::In);
         let tensor = Tensor::zeros(data_type, &[copies.as_slice(), shape].concat())?;
-        if direction != Direction::Out {
-            tensor.with_bytes(|to| fill(to, bytes))?;
+        tensor.with_bytes(|to| fill(to, bytes))?;
+        if direction == Direction::InOut || direction == Direction::Out && checks {
+            let first = Tensor::from_slice(bytes, &[bytes.len()])?;
+            resets.push(Args::new().input(&first).output(&bytes_of(&tensor)?));
         }
         args = match direction {
             Direction::In => args.input(&tensor),
             Direction::Out => args.output(&tensor),
-            Direction::InOut => {
-                let first = Tensor::from_slice(bytes, &[bytes.len()])?;
-                resets.push(Args::new().input(&first).output(&bytes_of(&tensor)?));
-                args.inout(&tensor)
-            }
+            Direction::InOut => args.inout(&tensor),
         };
     }
     Ok((args, resets))
@@ -219,24 +238,21 @@ fn outputs(args: &Args) -> simpler::Result<Args> {
     written.try_fold(Args::new(), |all, (_, it)| Ok(all.input(&bytes_of(it)?)))
 }
 
-type Gathered = Mutex<Option<(Box<dyn Job>, Vec<Checked>)>>;
+type Gathered = Mutex<Option<(Box<dyn Job>, Checker)>>;
 
-/// Copies the [`outputs`] into the job and checks them. It stops at a copy that is wrong.
-fn gather(state: Arc<Gathered>, copies: usize, skips_check: bool) -> SubFunction {
-    SubFunction::new(if skips_check { "gather" } else { "check" }, move |args| {
+/// Copies the [`outputs`] of `round` into the job and checks them. It stops at a copy that is wrong.
+fn gather(name: &str, state: Arc<Gathered>, round: u32, copies: usize) -> SubFunction {
+    SubFunction::new(name, move |args| {
         let mut state = lock(&state);
-        let (job, checked) = state.as_mut().ok_or("the job is lost")?;
-        for copy in 0..if skips_check { 1 } else { copies } {
+        let (job, checker) = state.as_mut().ok_or("the job is lost")?;
+        for copy in 0..copies {
             job.args().fill_outputs(0.., |index, to| {
                 to.copy_from_slice(&args.input::<u8>(index)?[copy * to.len()..][..to.len()]);
                 Ok(())
             })?;
-            if !skips_check {
-                *checked = job.check(&ProgressBar::hidden());
-            }
-            if checked.iter().any(|it| it.verdict.wrong > 0) {
-                let name = |it: &mut Checked| it.name += &format!(" (chip {copy})");
-                checked.iter_mut().filter(|_| copies > 1).for_each(name);
+            let chip = (copies > 1).then_some(copy);
+            checker.check(&mut **job, round, chip, &ProgressBar::hidden());
+            if !checker.wants_more() {
                 break;
             }
         }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use simpler::{Callable, CompileError, Platform};
 
 use super::{Options, progress};
-use crate::cli::Usage;
+use crate::cli::{Usage, tell};
 use crate::runnable::Runnable;
 
 /// A platform, with the workload's code for it.
@@ -55,15 +55,11 @@ impl Target {
         })
     }
 
-    /// A platform that is named never falls back. Nor does a device, except that several chips are
-    /// simulated on a host with no CANN.
+    /// Neither a platform nor a device that is named falls back.
     pub(super) fn choose(what: &dyn Runnable, options: &Options) -> Result<Self> {
         let flag = options.simulator_flag();
         let is_for_simulator = flag.is_some();
-        let may_fall_back = match options.level() {
-            2 => options.device.is_none(),
-            _ => !cfg!(feature = "onboard") || !has_cann(),
-        };
+        let may_fall_back = options.device.is_none();
         let device = options.devices()[0];
         match (options.platform.named(), may_fall_back) {
             (Some(platform), _) if is_for_simulator && !platform.is_simulated() => {
@@ -74,8 +70,18 @@ impl Target {
                 .into())
             }
             (Some(platform), _) => Self::on(platform, what, options),
-            (None, _) if is_for_simulator => Self::on(Platform::A2a3Sim, what, options),
-            (None, false) => Self::npu(device, what, options),
+            (None, _) if is_for_simulator => Ok(Self {
+                notice: flag.map(|flag| format!("running on the simulator, since {flag} is given")),
+                ..Self::on(Platform::A2a3Sim, what, options)?
+            }),
+            (None, false) => Self::npu(device, what, options).inspect_err(|_| {
+                if cfg!(feature = "sim") && !has_cann() {
+                    tell(
+                        "note",
+                        "--device names an NPU; to simulate it, add --platform a2a3sim",
+                    );
+                }
+            }),
             (None, true) => Self::npu(device, what, options)
                 .or_else(|cause| Self::instead_of_npu(cause, what, options)),
         }
