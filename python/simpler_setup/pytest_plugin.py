@@ -90,7 +90,9 @@ def _reason_to_skip(item: pytest.Item, options: Options, platform: Callable[[], 
 
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
-    reports = [it for outcome in ("passed", "failed", "error", "skipped") for it in terminalreporter.stats.get(outcome, ())]
+    reports = [
+        it for outcome in ("passed", "failed", "error", "skipped") for it in terminalreporter.stats.get(outcome, ())
+    ]
     properties = [pair for it in reports for pair in getattr(it, "user_properties", ())]
     lines = list(dict.fromkeys(value for name, value in properties if name in ("simpler_output", "simpler_note")))
     if notice := config.stash[_OPTIONS].notice:
