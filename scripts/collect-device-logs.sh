@@ -58,7 +58,7 @@ done
 [[ -n $output ]] || refuse "--output is required"
 [[ -d $root && -r $root ]] || refuse "cannot read the log root $root; name it with --log-root"
 # Only an earlier collection's files are replaced.
-if ! grep -qsE '^found [0-9]+ host and [0-9]+ device log' -- "$output/collected.txt"; then
+if [[ ! -f $output/collected.txt || $(<"$output/collected.txt") != 'found '*' device log file(s) in '* ]]; then
     for name in collected.txt npu-smi.txt; do
         [[ ! -s $output/$name ]] || refuse "$output/$name is in the way; name another folder with --output"
     done

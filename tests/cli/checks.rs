@@ -68,6 +68,7 @@ fn every_round_is_checked_and_no_other_run_is() {
         run(&format!("{rounds} --case out")).prints(correct);
         for fault in [
             "--case out --set wrong=2",
+            "--case out --set idle=2",
             "--case out --set skipped=2",
             "--case inout --set idle=2",
         ] {
