@@ -130,8 +130,8 @@ pub struct TaskOptions {
     pub manual_scope: u8,
     /// Non-zero if some of its arguments are dumped. The orchestrator sets it.
     pub is_dumped: u8,
-    /// Zero.
-    pub reserved: u8,
+    /// Non-zero for a dummy that the orchestrator made, to stand for many producers.
+    pub is_join: u8,
 }
 
 impl TaskOptions {

@@ -9,9 +9,9 @@ use crate::record::{
 };
 use crate::record_ring::Place;
 use crate::{
-    CoreId, CoreSet, DeviceAddr, Fault, KernelEntry, LINE, MAX_KERNELS, MAX_LAUNCHED_THREADS,
-    MAX_RUN_SCALARS, MAX_RUN_TENSORS, MAX_TASK_SCALARS, MAX_THREADS, Mode, Queue, RINGS,
-    RunDescription, Scalar, TaskId, TensorDescriptor, Word, phase, words_of,
+    CoreId, CoreSet, DeviceAddr, Fault, JOIN_RING, KernelEntry, LINE, MAX_KERNELS,
+    MAX_LAUNCHED_THREADS, MAX_RUN_SCALARS, MAX_RUN_TENSORS, MAX_TASK_SCALARS, MAX_THREADS, Mode,
+    Queue, RINGS, RunDescription, Scalar, TaskId, TensorDescriptor, Word, phase, words_of,
 };
 
 const DESCRIPTOR: usize = words_of::<TensorDescriptor>();
@@ -220,7 +220,7 @@ impl Layout {
     pub const FAULT: Word = after(Self::FAULT_STATE, 1);
     /// Written by the orchestrator: non-zero once the schedulers may start.
     pub const GATE: Word = after(Self::FAULT, words_of::<Fault>());
-    /// Written by the orchestrator when it has returned: the tasks it submitted, plus one.
+    /// Written by the orchestrator when it has returned: all tasks and joins, plus one.
     pub const TOTAL: Word = Word(Self::GATE.0 + 1);
     /// Counts the schedulers that have left their loop.
     pub const LEFT: Word = Word(Self::GATE.0 + 2);
@@ -229,7 +229,7 @@ impl Layout {
     /// Written by the orchestrator: the tasks submitted so far.
     pub const SUBMITTED: Word = after(Self::GATE, 4);
     /// The task with a synchronised start for which cores are being gathered, and how many it lacks.
-    pub const MUSTER: Word = after(Self::SUBMITTED, 1);
+    pub const MUSTER: Word = after(Self::SUBMITTED, 1 + RINGS);
     /// For each core kind, a bit for each cluster whose scheduler has such tasks to spare.
     pub const STOCKED: Word = after(Self::MUSTER, 1);
     /// For each core kind, a bit for each cluster that has such a core idle.
@@ -253,6 +253,11 @@ impl Layout {
             + phase::words(MAX_THREADS),
     );
 
+    /// Written by the orchestrator: how far from its start the heap of `ring` has been handed out.
+    pub const fn heap_used(ring: usize) -> Word {
+        Word(Self::SUBMITTED.0 + 1 + ring)
+    }
+
     /// Divides the arena, or returns `None` if `run` is not valid.
     pub fn new(run: RunDescription) -> Option<Self> {
         if !run.is_valid() {
@@ -274,7 +279,7 @@ impl Layout {
         let used = if run.mode() < Mode::HostBuilt {
             RINGS
         } else {
-            1
+            JOIN_RING + 1
         };
         let slots: u64 = run.rings[..used].iter().map(|ring| ring.window).sum();
         let queue_capacity = (slots.next_power_of_two() as usize).max(LINE);

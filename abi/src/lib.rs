@@ -47,6 +47,8 @@ pub use units::{ByteSize, CoreId, Cycles, DeviceAddr, Nanos, TaskId};
 pub const MAX_RANK: usize = 5;
 /// Rings per run; a scope at depth `d` uses ring `min(d, RINGS - 1)`.
 pub const RINGS: usize = 4;
+/// Where a graph that the host builds has its joins: dummies that stand for many producers.
+pub const JOIN_RING: usize = 1;
 /// Most scopes that may be open at once, the orchestration function's own included.
 pub const MAX_SCOPE_DEPTH: usize = 64;
 /// Most tensors of one task.

@@ -153,7 +153,7 @@ pub struct NodeRecord {
     pub form: TaskForm,
     /// What else it asked for.
     pub options: TaskOptions,
-    /// How many [`ArgRecord`]s it has.
+    /// How many [`ArgRecord`]s it has. If it has a predicate, the last is that one's element.
     pub tensors: u32,
     /// How many [`AfterRecord`]s it has.
     pub after: u32,

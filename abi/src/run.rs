@@ -54,7 +54,7 @@ pub enum Mode {
     Streamed,
     /// The same, but the schedulers wait until it has returned.
     Serial,
-    /// The host has built the whole graph, in ring 0, and the AICPUs schedule it.
+    /// The host has built the whole graph, in ring 0 and with its joins in ring 1, and the AICPUs schedule it.
     HostBuilt,
     /// The same, but the first AIV of each cluster schedules.
     OnCores,
@@ -97,7 +97,9 @@ pub struct RunDescription {
     /// Chip swimlane level, 0 to 4.
     pub swimlane_level: u32,
     /// Non-zero to record every submit's arguments.
-    pub dep_gen: u16,
+    pub dep_gen: u8,
+    /// Non-zero to infer only the edges that `hw-native-sys/simpler` does.
+    pub loose_order: u8,
     /// Non-zero to stamp the device phases.
     pub phases: u16,
     /// The counter's frequency, for the figures in a log.
@@ -132,6 +134,7 @@ impl RunDescription {
         task_tensors: MAX_TASK_TENSORS as u32,
         swimlane_level: 0,
         dep_gen: 0,
+        loose_order: 0,
         phases: 0,
         counter_hz: 1,
         pmu: 0,

@@ -15,9 +15,9 @@ pub enum Access {
     Input,
     /// Allocated by the runtime for this task, which becomes the creator.
     Output,
-    /// Read and written, after the creator and earlier writers.
+    /// Read and written, after the creator and earlier readers and writers.
     InOut,
-    /// Written, after the creator only.
+    /// Written, after the creator and earlier readers and writers.
     OutputExisting,
     /// Used after the creator, and not tracked otherwise.
     NoDep,

@@ -195,6 +195,10 @@ impl<'call> Kernel<'call> {
             return Err(Error::new(
                 "cannot store to a tensor that the task added as an input",
             ));
+        } else if descriptor_of(tensor).is_read_only != 0 {
+            return Err(Error::new(
+                "cannot store to a tensor that the run was given as an input",
+            ));
         }
         self.section(Pipe::Mte3, Amount::Bytes(size_of_val(tile) as u64), || {
             for_each_run(descriptor_of(tensor), |addr, range| {

@@ -376,6 +376,9 @@ impl CoreScheduler {
                         .push(memory, layout, slots.header(task).form.queue(), task)
                 }
                 Some(Verdict::Complete(task)) => self.complete(hw, task),
+                Some(Verdict::Skip(task)) if slots.extras(task).options.is_join != 0 => {
+                    self.complete(hw, task)
+                }
                 Some(Verdict::Skip(task)) => {
                     let (form, now) = (slots.header(task).form, self.now(hw));
                     self.end_idling(hw, now);

@@ -1,9 +1,9 @@
 //! Copies to and from the memory that tensors live in.
 
-use simpler_abi::DeviceAddr;
+use simpler_abi::{DeviceAddr, POISON};
 
 /// Tensor memory. It is only ever copied, never borrowed, and every byte pattern is a valid element.
-/// The copies are not atomic, so tasks that race on it do form a data race.
+/// Copies may race, as those of unordered tasks do: each byte read is then one that was written.
 pub trait GlobalMemory {
     /// Fills `bytes` from `from`.
     ///
@@ -16,6 +16,21 @@ pub trait GlobalMemory {
     /// # Safety
     /// The range is empty or lies in a mapped buffer.
     unsafe fn write_global(&self, to: DeviceAddr, bytes: &[u8]);
+
+    /// Repeats [`POISON`] through `bytes` from `start`.
+    ///
+    /// # Safety
+    /// The range is empty or lies in a mapped buffer.
+    unsafe fn poison(&self, start: DeviceAddr, bytes: u64) {
+        const PIECE: usize = 8192;
+        static PATTERN: [[u8; 2]; PIECE / 2 + 1] = [POISON; _];
+        let pattern = &PATTERN.as_flattened()[(start.0 % 2) as usize..];
+        for offset in (0..bytes).step_by(PIECE) {
+            let len = (bytes - offset).min(PIECE as u64) as usize;
+            // SAFETY: the caller vouches for the range.
+            unsafe { self.write_global(start.offset(offset), &pattern[..len]) };
+        }
+    }
 }
 
 /// A processor whose own addresses are device addresses.
@@ -26,13 +41,53 @@ impl<T: Flat> GlobalMemory for T {
     unsafe fn read_global(&self, from: DeviceAddr, bytes: &mut [u8]) {
         let from = core::ptr::with_exposed_provenance::<u8>(from.0 as usize);
         // SAFETY: the caller vouches for the range, and no slice points into tensor memory.
-        unsafe { from.copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) }
+        unsafe { copy_shared(from, bytes.as_mut_ptr(), bytes.len()) }
     }
 
     #[inline]
     unsafe fn write_global(&self, to: DeviceAddr, bytes: &[u8]) {
         let to = core::ptr::with_exposed_provenance_mut::<u8>(to.0 as usize);
         // SAFETY: as in `read_global`.
-        unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+        unsafe { copy_shared(bytes.as_ptr(), to, bytes.len()) }
+    }
+}
+
+/// Copies bytes that other threads may be copying too, as if each were a relaxed atomic.
+///
+/// Rust has no such copy that is fast. The compiler must assume of an `asm!` block that it is one, and
+/// on these processors the instructions of `memcpy` are.
+///
+/// # Safety
+/// Both ranges are empty or mapped, and they do not overlap.
+#[inline]
+unsafe fn copy_shared(from: *const u8, to: *mut u8, len: usize) {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    {
+        use core::ffi::c_void;
+        unsafe extern "C" {
+            fn memcpy(to: *mut c_void, from: *const c_void, len: usize) -> *mut c_void;
+        }
+        if len == 0 {
+            return;
+        }
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: it is a call by the C ABI, on ranges that the caller vouches for.
+        unsafe {
+            core::arch::asm!("call {}", in(reg) memcpy, in("rdi") to, in("rsi") from, in("rdx") len, clobber_abi("C"));
+        }
+        #[cfg(target_arch = "aarch64")]
+        // SAFETY: as above.
+        unsafe {
+            core::arch::asm!("blr {}", in(reg) memcpy, in("x0") to, in("x1") from, in("x2") len, clobber_abi("C"));
+        }
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    for index in 0..len {
+        use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+        // SAFETY: the caller vouches for the ranges.
+        unsafe {
+            let byte = (*from.add(index).cast::<AtomicU8>()).load(Relaxed);
+            AtomicU8::from_ptr(to.add(index)).store(byte, Relaxed);
+        }
     }
 }

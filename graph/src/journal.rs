@@ -1,7 +1,7 @@
 //! Records an orchestration's submits, for the swimlane and for `deps.json`, and its scopes.
 
 use simpler_abi::record::{AfterRecord, ArgRecord, NodeRecord, ScopeRecord, SubmitRecord};
-use simpler_abi::{Fault, TaskId, TaskOptions, TensorDescriptor};
+use simpler_abi::{Access, DeviceAddr, Fault, TaskId, TaskOptions, TensorDescriptor};
 
 use crate::{
     Error, Orchestrator, OrchestratorHardware, Request, Result, Runtime, ScopeKind, Shape, Site,
@@ -58,7 +58,7 @@ impl<'a, H: OrchestratorHardware, W: FnMut(Entry)> Journal<'a, H, W> {
         }
     }
 
-    /// What the orchestration function is to be given. With nothing to record, it goes round this.
+    /// What the orchestration function is to be given. With no diagnostic on, submits bypass the journal.
     pub fn runtime(&mut self) -> &mut dyn Runtime {
         let run = &self.orchestrator.layout.run;
         if run.swimlane_level >= 4 || run.dep_gen != 0 || run.scope_stats != 0 {
@@ -70,7 +70,8 @@ impl<'a, H: OrchestratorHardware, W: FnMut(Entry)> Journal<'a, H, W> {
 
     fn write_node(&mut self, task: TaskId, request: &Request<'_>) {
         let (node, mut tensors) = (self.count, 0);
-        for (access, tensor) in request.tensors() {
+        let element = request.predicate().map(|(it, _)| (Access::Input, it));
+        for (access, tensor) in request.tensors().chain(element) {
             let tensor = TensorDescriptor {
                 access: access as u8,
                 ..*tensor
@@ -137,6 +138,10 @@ unsafe impl<H: OrchestratorHardware, W: FnMut(Entry)> Runtime for Journal<'_, H,
 
     fn write(&mut self, element: &Tensor<'_>, bits: u64, site: Site) -> Result {
         self.orchestrator.write(element, bits, site)
+    }
+
+    fn creator_at(&self, addr: DeviceAddr) -> Option<TaskId> {
+        self.orchestrator.creator_at(addr)
     }
 
     fn clusters(&self) -> u32 {

@@ -40,4 +40,4 @@ pub use region::Region;
 pub use simpler_abi::{Comparison, Site};
 pub use task::Task;
 pub use tensor::{Tensor, descriptor_of};
-pub use tensor_map::{Cause, Retired, TensorMap};
+pub use tensor_map::{Cause, Found, Join, Retired, Rule, TensorMap, ViewIndex};

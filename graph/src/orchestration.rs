@@ -5,7 +5,8 @@ use core::fmt;
 use core::marker::PhantomData;
 
 use simpler_abi::{
-    Access, Element, MAX_RANK, Scalar, Site, TaskForm, TaskId, TaskOptions, TensorDescriptor,
+    Access, DeviceAddr, Element, MAX_RANK, Scalar, Site, TaskForm, TaskId, TaskOptions,
+    TensorDescriptor,
 };
 
 use crate::arguments::missing;
@@ -122,6 +123,11 @@ pub unsafe trait Runtime {
     /// Waits for the readers and writers of a one-element view, and sets its bits.
     fn write(&mut self, element: &Tensor<'_>, bits: u64, site: Site) -> Result;
 
+    /// The task whose output has the byte at `addr`, unless that has been given to another.
+    fn creator_at(&self, _addr: DeviceAddr) -> Option<TaskId> {
+        None
+    }
+
     /// How many clusters the run has.
     fn clusters(&self) -> u32;
 
@@ -137,7 +143,7 @@ pub unsafe trait Runtime {
 /// An orchestration function's handle on its run.
 pub struct Orchestration<'run> {
     pub(crate) runtime: &'run mut dyn Runtime,
-    arguments: Arguments<'run>,
+    pub(crate) arguments: Arguments<'run>,
     /// The outputs of the latest task.
     outputs: Vec<TensorDescriptor>,
 }
@@ -229,6 +235,9 @@ impl<'run> Orchestration<'run> {
     /// A task keeps its slot and its outputs until its scope has ended, so all tasks of one scope
     /// must fit a ring together. Put the body of a long loop in a scope, and the loop can be of
     /// any length. Ending a scope does not wait for its tasks.
+    ///
+    /// An output can still be used after its scope, until the ring's heap has come round and given
+    /// its bytes to another. From then on, using it is an error. Neither depends on timing.
     #[inline]
     #[track_caller]
     pub fn scope<T>(&mut self, body: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
@@ -236,7 +245,8 @@ impl<'run> Orchestration<'run> {
     }
 
     /// Runs `body` in a new scope whose tasks are ordered by [`Task::after`] alone. Their tensors
-    /// make them wait for nothing, and make nothing wait for them. Only manual scopes nest in it.
+    /// make them wait for nothing, but later tasks outside it wait for them as usual. Only manual
+    /// scopes nest in it.
     #[track_caller]
     pub fn manual_scope<T>(&mut self, body: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.scope_of(ScopeKind::Manual, body)

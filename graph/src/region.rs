@@ -3,36 +3,37 @@
 //! Everything is decided in bytes, so views of different types compare correctly. Both tests
 //! err only towards a needless edge.
 
-use arrayvec::ArrayVec;
-use simpler_abi::{MAX_RANK, TensorDescriptor};
+use core::cmp::Ordering;
 
-/// A non-empty set of bytes in one buffer.
+use arrayvec::ArrayVec;
+use simpler_abi::{DeviceAddr, MAX_RANK, TensorDescriptor};
+
+/// A non-empty set of bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Region {
-    /// Offset of its first byte in the buffer.
+    /// The address of its first byte.
     pub(crate) start: u64,
     /// One past its last byte.
     pub(crate) end: u64,
+    /// Its narrowest band, which tells most neighbours apart. If it is dense, that has no period.
+    pub(crate) band: Band,
+    start_offset: u64,
     shape: [u32; MAX_RANK],
     strides: [u32; MAX_RANK],
     rank: u8,
     element: u8,
-    dense: bool,
-    /// Its band in its largest stride, which tells most neighbours apart. All 0 if it is dense.
-    band: Band,
 }
 
 /// The stretch of each period that a region keeps to, as a tile does within the rows of a matrix.
-#[derive(Clone, Copy, Debug, Default)]
-struct Band {
-    period: u64,
-    phase: u64,
-    width: u64,
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Band {
+    pub(crate) period: u64,
+    pub(crate) phase: u64,
+    pub(crate) width: u64,
 }
 
 impl Band {
     fn of(start: u64, axes: &[Axis], period: u64) -> Self {
-        let period = period.max(1);
         let moving = axes
             .iter()
             .filter(|axis| !axis.stride.is_multiple_of(period));
@@ -44,7 +45,7 @@ impl Band {
     }
 
     #[inline]
-    fn avoids(self, other: Self) -> bool {
+    pub(crate) fn avoids(self, other: Self) -> bool {
         let (low, high) = if self.phase <= other.phase {
             (self, other)
         } else {
@@ -72,27 +73,50 @@ impl Axis {
 impl Region {
     /// The bytes of `tensor`, unless it has none.
     #[inline]
-    pub(crate) fn of(tensor: &TensorDescriptor) -> Option<Self> {
-        let element = tensor.element().size() as u64;
-        let start = tensor.start_offset * element;
+    pub fn of(tensor: &TensorDescriptor) -> Option<Self> {
         if tensor.extent == 0 {
             return None;
         }
+        let element = tensor.element().size() as u64;
         let mut region = Self {
-            start,
-            end: start + tensor.extent * element,
+            start_offset: tensor.start_offset,
             shape: tensor.shape,
             strides: tensor.strides,
             rank: tensor.lengths().len() as u8,
             element: element as u8,
-            dense: tensor.is_contiguous != 0,
-            band: Band::default(),
+            ..Self::stretch(tensor.first_element(), tensor.extent * element)
         };
-        if !region.dense {
-            let axes = region.axes();
-            region.band = Band::of(start, &axes, axes[axes.len() - 1].stride);
+        if tensor.is_contiguous == 0 {
+            region.find_band();
         }
         Some(region)
+    }
+
+    /// `len` bytes from `start`, which belong to no view.
+    #[inline]
+    pub(crate) fn stretch(DeviceAddr(start): DeviceAddr, len: u64) -> Self {
+        Self {
+            start,
+            end: start + len,
+            band: Band {
+                period: 0,
+                phase: 0,
+                width: len,
+            },
+            start_offset: 0,
+            shape: [len as u32, 0, 0, 0, 0],
+            strides: [1, 0, 0, 0, 0],
+            rank: 1,
+            element: 1,
+        }
+    }
+
+    fn find_band(&mut self) {
+        let axes = self.axes();
+        let bands = (axes[1..].iter()).map(|axis| Band::of(self.start, &axes, axis.stride));
+        let share = |a: &Band, b: &Band| u128::from(a.width) * u128::from(b.period);
+        let narrowest = bands.min_by(|a, b| share(a, b).cmp(&share(b, a)));
+        self.band = narrowest.unwrap_or(self.band);
     }
 
     /// The shape of the view that it came from.
@@ -107,7 +131,37 @@ impl Region {
 
     /// That view's first element, in elements.
     pub fn start_offset(&self) -> u64 {
-        self.start / u64::from(self.element)
+        self.start_offset
+    }
+
+    #[inline]
+    fn is_dense(&self) -> bool {
+        self.band.period == 0
+    }
+
+    /// Its band in any `period` but 0.
+    pub(crate) fn band_in(&self, period: u64) -> Band {
+        if period == self.band.period {
+            self.band
+        } else if self.is_dense() {
+            Band {
+                period,
+                phase: self.start % period,
+                ..self.band
+            }
+        } else {
+            Band::of(self.start, &self.axes(), period)
+        }
+    }
+
+    /// Orders regions by address. Only those of equal views are equal.
+    #[inline]
+    pub(crate) fn order(&self, other: &Self) -> Ordering {
+        let layout = |it: &Self| (it.shape, it.strides, it.rank, it.element);
+        match (self.start, self.end).cmp(&(other.start, other.end)) {
+            Ordering::Equal if layout(self) != layout(other) => layout(self).cmp(&layout(other)),
+            order => order,
+        }
     }
 
     /// False only if the two share no byte.
@@ -115,21 +169,21 @@ impl Region {
     pub(crate) fn may_overlap(&self, other: &Self) -> bool {
         self.start < other.end
             && other.start < self.end
-            && (self.dense && other.dense
+            && (self.is_dense() && other.is_dense()
                 || !self.band.avoids(other.band) && !self.interleaves(other))
     }
 
     /// True only if every byte of `other` is one of these.
     #[inline]
-    pub(crate) fn covers(&self, other: &Self) -> bool {
-        self.start <= other.start && other.end <= self.end && (self.dense || self.spans(other))
+    pub fn covers(&self, other: &Self) -> bool {
+        self.start <= other.start && other.end <= self.end && (self.is_dense() || self.spans(other))
     }
 
     /// Its axes by rising stride, from a run of single bytes, with touching ones joined.
     fn axes(&self) -> ArrayVec<Axis, { MAX_RANK + 1 }> {
         let element = u64::from(self.element);
         let mut sorted: ArrayVec<Axis, MAX_RANK> = (self.shape().iter().zip(self.strides()))
-            .filter(|(count, _)| **count > 1)
+            .filter(|(count, stride)| **count > 1 && **stride != 0)
             .map(|(&count, &stride)| Axis {
                 stride: u64::from(stride) * element,
                 count: count.into(),
@@ -176,8 +230,8 @@ impl Region {
         for term in other.axes().into_iter().chain([shift]) {
             let mut rest = term.stride;
             for (axis, furthest) in ours.iter().zip(&mut furthest).rev() {
-                *furthest += rest / axis.stride.max(1) * (term.count - 1);
-                rest %= axis.stride.max(1);
+                *furthest += rest / axis.stride * (term.count - 1);
+                rest %= axis.stride;
             }
         }
         ours.iter()
@@ -203,6 +257,28 @@ pub(crate) mod tests {
             .into_iter()
             .flat_map(|at| at * size..(at + 1) * size)
             .collect()
+    }
+
+    /// By comparing their runs of bytes.
+    pub(crate) fn share_a_byte(a: &Region, b: &Region) -> bool {
+        let runs = |region: &Region| {
+            let axes = region.axes();
+            let starts = axes[1..]
+                .iter()
+                .fold(alloc::vec![region.start], |all, axis| {
+                    let steps = (0..axis.count).map(|step| step * axis.stride);
+                    (steps.flat_map(|step| all.iter().map(move |start| start + step))).collect()
+                });
+            (starts, axes[0].count)
+        };
+        a.start < b.end && b.start < a.end && {
+            let [(ours, our_len), (theirs, their_len)] = [a, b].map(runs);
+            (ours.iter()).any(|a| {
+                theirs
+                    .iter()
+                    .any(|b| *a < b + their_len && *b < a + our_len)
+            })
+        }
     }
 
     fn region(view: &Tensor<'_>) -> Region {

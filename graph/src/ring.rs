@@ -1,8 +1,5 @@
 //! The orchestrator's private account of one ring: its task window, heap and dependency pool.
 
-use alloc::vec::Vec;
-use core::ops::Range;
-
 use simpler_abi::{Memory, RingSizes, TaskId};
 
 use crate::heap::Heap;
@@ -26,8 +23,6 @@ pub(crate) struct Ring {
     /// Every task below this is known to have finished.
     pub(crate) finished: u32,
     pub(crate) pin: Option<Pin>,
-    /// Tasks of inner scopes that ended under the pin, in order. Only the last ring has any.
-    ended: Vec<Range<u32>>,
     pub(crate) heap: Heap,
     pub(crate) pool_head: u64,
     pub(crate) pool_tail: u64,
@@ -43,7 +38,6 @@ impl Ring {
             head: 0,
             finished: 0,
             pin: None,
-            ended: Vec::new(),
             heap,
             pool_head: 0,
             pool_tail: 0,
@@ -56,22 +50,10 @@ impl Ring {
         self.pin.map_or(self.head, |pin| pin.from)
     }
 
-    /// Whether the scope of the task at `local` is still open.
+    /// Ends the scope at `depth`, and returns whether it held the pin.
     #[inline]
-    pub(crate) fn is_open(&self, local: u32) -> bool {
-        let next = self.ended.partition_point(|tasks| tasks.end <= local);
-        local >= self.open_from() && self.ended.get(next).is_none_or(|tasks| local < tasks.start)
-    }
-
-    /// Ends the scope at `depth`, which began at position `first`. Returns whether it held the pin.
-    #[inline]
-    pub(crate) fn end_scope(&mut self, depth: usize, first: u32) -> bool {
-        while self.ended.pop_if(|tasks| tasks.start >= first).is_some() {}
-        let unpinned = self.pin.take_if(|pin| pin.depth == depth).is_some();
-        if self.pin.is_some() && first < self.head {
-            self.ended.push(first..self.head);
-        }
-        unpinned
+    pub(crate) fn end_scope(&mut self, depth: usize) -> bool {
+        self.pin.take_if(|pin| pin.depth == depth).is_some()
     }
 
     /// The oldest task whose slot is taken.

@@ -39,16 +39,15 @@ pub(crate) struct Fill {
 /// The kernel sees tensors and scalars in the order they were added, each numbered from 0.
 /// How a tensor is added decides what the task waits for:
 ///
-/// | Added with | Waits for earlier writers | Later tasks wait for it |
+/// | Added with | Waits for earlier | Is waited for by later |
 /// | --- | --- | --- |
-/// | [`input`](Self::input) | yes | no |
-/// | [`output`](Self::output) | | yes |
-/// | [`inout`](Self::inout) | yes | yes |
-/// | [`output_existing`](Self::output_existing) | no | yes |
-/// | [`no_dep`](Self::no_dep) | no | no |
+/// | [`input`](Self::input) | writers | writers |
+/// | [`inout`](Self::inout), [`output_existing`](Self::output_existing) | readers and writers | readers and writers |
+/// | [`output`](Self::output) | | users |
+/// | [`no_dep`](Self::no_dep) | | |
 ///
-/// A task always waits for the tasks that allocated its tensors. It never waits for an earlier
-/// *reader*: order those with [`after`](Self::after).
+/// So the result is that of running the tasks one by one. A task always waits for the tasks that
+/// allocated its tensors.
 #[derive(Debug)]
 pub struct Task<'a> {
     pub(crate) form: TaskForm,
@@ -145,7 +144,7 @@ impl<'a> Task<'a> {
         self.push(Arg::Existing(Access::InOut, tensor))
     }
 
-    /// Adds a tensor that the kernel overwrites, and that no unfinished task writes.
+    /// Adds a tensor that the kernel overwrites.
     #[inline]
     pub fn output_existing(&mut self, tensor: &'a Tensor<'_>) -> &mut Self {
         self.push(Arg::Existing(Access::OutputExisting, tensor))
@@ -157,8 +156,8 @@ impl<'a> Task<'a> {
         self.push(Arg::Existing(Access::NoDep, tensor))
     }
 
-    /// Adds a new tensor for the kernel to fill. It starts with arbitrary contents, and may be
-    /// given to tasks until the current scope ends.
+    /// Adds a new tensor for the kernel to fill. It starts with arbitrary contents, which in the
+    /// simulator are NaNs. It lasts at least until the current [scope](crate::Orchestration::scope) ends.
     #[inline]
     pub fn output(&mut self, data_type: DataType, shape: &[usize]) -> &mut Self {
         if shape.len() > MAX_RANK || shape.iter().any(|&length| length > u32::MAX as usize) {
@@ -248,7 +247,7 @@ impl<'a> Task<'a> {
     /// Runs the task only if the one element of `element`, read as a signed integer when the task
     /// is ready, compares so with `target`. Otherwise it finishes at once, and its consumers go on.
     ///
-    /// This does **not** make it wait for the element's writer: add the element as an input too.
+    /// The element is ordered like an [`input`](Self::input), but the kernel does not receive it.
     pub fn predicate(
         &mut self,
         element: &'a Tensor<'_>,

@@ -4,7 +4,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use simpler_abi::{Access, DataType, Fault, Status, TaskId, TensorDescriptor};
-use simpler_graph::{Retired, TensorMap};
+use simpler_graph::{Rule, TensorMap};
 
 thread_local! {
     static LARGEST: Cell<usize> = const { Cell::new(usize::MAX) };
@@ -40,12 +40,9 @@ fn a_table_that_cannot_grow_fails_the_run_and_not_the_process() {
     LARGEST.set(1 << 20);
     let failure = (0..100_000).find_map(|index| {
         view.buffer_addr += 64;
-        let result = map.track(
-            TaskId::new(0, index),
-            (Access::InOut, &view),
-            &Retired::default(),
-            |_, _| {},
-        );
+        let rule = Rule::new(Some(Access::InOut), false, false);
+        let result = map.track(rule, &view, |_| false).map(drop);
+        map.commit(TaskId::new(0, index));
         Some((index, Fault::from(result.err()?)))
     });
     LARGEST.set(usize::MAX);
@@ -53,6 +50,6 @@ fn a_table_that_cannot_grow_fails_the_run_and_not_the_process() {
     assert_eq!(fault.status, Status::TensormapOverflow.code());
     assert_eq!(
         fault.message.as_str(),
-        format!("no memory to track more than {tracked} written views")
+        format!("no memory to track the users of more than {tracked} views")
     );
 }

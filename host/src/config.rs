@@ -249,6 +249,10 @@ pub struct WorkerConfig {
     /// With `tensormap_and_ringbuffer`, whether no task runs until the orchestration has returned.
     /// The default is false, unless `SIMPLER_TMR_SERIAL_ORCH_SCHED_ENABLE` starts with `1`, `t` or `T`.
     pub serial_orchestration: bool,
+    /// Whether to infer only the edges that `hw-native-sys/simpler` does. Nothing then waits for a
+    /// reader or for a task of a manual scope, and `output_existing` and predicates wait for no writer.
+    /// The default is `SIMPLER_LOOSE_ORDER_ENABLE`, or false.
+    pub loose_order: bool,
     /// With `host_build_graph`, whether each build's phases are logged at the `timing` level.
     /// The default is `SIMPLER_HBG_BIND_BREAKDOWN_ENABLE`, or false.
     pub bind_breakdown: bool,
@@ -291,6 +295,7 @@ impl Default for WorkerConfig {
         Self {
             runtime: Runtime::default(),
             serial_orchestration: environment::SERIAL_ORCHESTRATION.read(),
+            loose_order: environment::LOOSE_ORDER.read(),
             bind_breakdown: environment::BIND_BREAKDOWN.read(),
             host_phase_records: environment::HOST_PHASE_RECORDS.read(),
             aicore_scheduler: true,

@@ -15,6 +15,8 @@ use crate::lock;
 pub const DEVICE_STRACE: Switch = Switch::on("SIMPLER_DEVICE_STRACE_ENABLE");
 /// Whether tasks wait until the orchestration has returned.
 pub const SERIAL_ORCHESTRATION: Switch = Switch::off("SIMPLER_TMR_SERIAL_ORCH_SCHED_ENABLE");
+/// Whether only the edges of `hw-native-sys/simpler` are inferred.
+pub const LOOSE_ORDER: Switch = Switch::off("SIMPLER_LOOSE_ORDER_ENABLE");
 /// Whether the phases of a host's build are logged.
 pub const BIND_BREAKDOWN: Switch = Switch::off("SIMPLER_HBG_BIND_BREAKDOWN_ENABLE");
 /// Whether they are written to a file below swimlane level 4.
@@ -42,6 +44,7 @@ pub const CANN: Text = Text("ASCEND_HOME_PATH");
 pub const ALL: &[&dyn Variable] = &[
     &DEVICE_STRACE,
     &SERIAL_ORCHESTRATION,
+    &LOOSE_ORDER,
     &BIND_BREAKDOWN,
     &HOST_PHASE_RECORDS,
     &PMU_EVENT_TYPE,

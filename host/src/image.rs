@@ -49,6 +49,7 @@ pub(crate) fn describe(
         } as u32,
         swimlane_level: call.enable_chip_swimlane.into(),
         dep_gen: call.enable_dep_gen.into(),
+        loose_order: worker.loose_order.into(),
         counter_hz: info.chip.counter_hz as u32,
         pmu: match call.enable_pmu {
             0 => 0,

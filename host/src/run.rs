@@ -143,7 +143,7 @@ impl Run {
             self.salvage(capture);
             return Err(fault);
         }
-        let tasks = arena.load(Layout::TOTAL)?.saturating_sub(1);
+        let tasks = arena.load(Layout::SUBMITTED)?;
         capture.finish((arena, layout), tasks)?;
         Ok(Outcome {
             tasks,
@@ -217,10 +217,12 @@ impl Run {
         let layout = &self.image.layout;
         let finished = (0..layout.run.agents())
             .map(|agent| self.arena.load(layout.completed(agent)))
-            .sum::<Result<_>>()?;
+            .sum::<Result<u64>>()?;
+        let submitted = self.arena.load(Layout::SUBMITTED)?;
         Ok(Progress {
-            finished,
-            submitted: self.arena.load(Layout::SUBMITTED)?,
+            // Joins finish too, though nobody submitted them.
+            finished: submitted.min(finished),
+            submitted,
         })
     }
 }

@@ -99,6 +99,7 @@ inline ChipTensor make_tensor_strided(
     AddressSpace space = AddressSpace::HOST, simpler_source source = SIMPLER_CALLER
 ) {
     ChipTensor tensor = make_tensor_external(address, shape, rank, type, manual, version, space, source);
+    simpler_need_at(strides, rank, "strides", source);
     if (tensor.numel() == 0) return tensor;
     tensor.extent_elem_cache = 1;
     for (uint32_t dim = 0; dim < rank; ++dim) {
@@ -162,6 +163,7 @@ inline TaskOutputTensors alloc_tensors(const CoreTaskArgs &args, simpler_source 
 
 inline TaskOutputTensors
 alloc_tensors(const TensorCreateInfo *infos, uint32_t count, simpler_source source = SIMPLER_CALLER) {
+    simpler_need_at(infos, count, "outputs", source);
     CoreTaskArgs args;
     for (uint32_t index = 0; index < count; ++index) args.add_output(infos[index]);
     return alloc_tensors(args, source);

@@ -75,6 +75,7 @@ struct TensorCreateInfo {
         simpler_source place = SIMPLER_CALLER
     )
         : ndims(rank), dtype(type), manual_dep(manual), source(place) {
+        simpler_need_at(shape, rank, "dimensions", place);
         for (uint32_t dim = 0; dim < rank && dim < MAX_TENSOR_DIMS; ++dim) shapes[dim] = shape[dim];
     }
 
@@ -92,7 +93,7 @@ struct TensorCreateInfo {
     }
 };
 
-// A submitted task. The runtime keeps its outputs' descriptors until their scope ends.
+// A submitted task. The runtime keeps its outputs' descriptors for as long as those can be used.
 class TaskOutputTensors {
 public:
     TaskOutputTensors() = default;
@@ -106,7 +107,7 @@ public:
     const ChipTensor &get_ref(uint32_t index, simpler_source source = SIMPLER_CALLER) const {
         const simpler_tensor &output = outputs_[simpler_index_at("output", index, count_, source)];
         if (output.creator == id_.raw) return simpler::peer::chip_tensor(output);
-        simpler_fail_at(SIMPLER_STATUS_INVALID_ARGS, source, "an output is used after its scope ended");
+        simpler_fail_at(SIMPLER_STATUS_INVALID_ARGS, source, "an output is used after its scope ended, and its bytes have been given to another output");
     }
 
 private:
@@ -137,7 +138,7 @@ struct CoreTaskPredicate {
     int64_t target = 0;
 };
 
-// Every edge orders its tasks, and none keeps a producer's outputs: their scope does.
+// Every edge orders its tasks, and none keeps a producer's outputs: their scope and their users do.
 enum DepFlags : uint8_t { DEP_NONE, DEP_WAIT, DEP_RETAIN };
 
 constexpr DepFlags operator|(DepFlags a, DepFlags b) { return static_cast<DepFlags>(+a | +b); }
@@ -202,10 +203,12 @@ public:
     }
 
     void add_scalars(const uint64_t *values, int count) {
+        simpler_need(values, count, "scalars");
         for (int index = 0; index < count; ++index) add_scalar(values[index]);
     }
 
     void add_scalars_i32(const int32_t *values, int count) {
+        simpler_need(values, count, "scalars");
         for (int index = 0; index < count; ++index) add_scalar(values[index]);
     }
 
@@ -240,6 +243,7 @@ public:
     uint32_t explicit_dep_count() const { return static_cast<uint32_t>(task_.call.after.len); }
 
     PTO2TaskId explicit_dep(uint32_t index, simpler_source source = SIMPLER_CALLER) const {
+        simpler_need_at(task_.call.after.start, explicit_dep_count(), "dependencies", source);
         return {task_.call.after.start[simpler_index_at("dependency", index, explicit_dep_count(), source)]};
     }
 

@@ -94,6 +94,7 @@ struct __attribute__((may_alias)) ChipTensor {
 
     // In elements, from the start of the whole buffer.
     uint64_t compute_flat_offset(const uint32_t *index, uint32_t rank) const {
+        simpler_need(index, rank, "indices");
         uint64_t offset = start_offset;
         for (uint32_t dim = 0; dim < rank && dim < ndims; ++dim) offset += uint64_t{index[dim]} * strides[dim];
         return offset;
@@ -102,6 +103,7 @@ struct __attribute__((may_alias)) ChipTensor {
     bool valid_transpose(uint32_t a, uint32_t b) const { return a < ndims && b < ndims; }
 
     bool valid_reshape(const uint32_t *shape, uint32_t rank) const {
+        simpler_need(shape, rank, "dimensions");
         uint64_t count = 1;
         for (uint32_t dim = 0; dim < rank; ++dim) count *= shape[dim];
         return count == numel();

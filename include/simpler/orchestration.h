@@ -92,6 +92,7 @@ __attribute__((format(printf, 2, 3))) static inline void simpler_log(uint32_t le
 #define simpler_view(...) simpler_view_at(__VA_ARGS__, SIMPLER_HERE)
 static inline simpler_tensor
 simpler_view_at(const simpler_tensor *tensor, const uint32_t *shape, const uint32_t *offset, simpler_source source) {
+    simpler_need_at(tensor, 1, "tensor", source);
     simpler_tensor view = *tensor;
     SIMPLER_CALL(view, &view, shape, offset, &source);
     return view;
@@ -102,6 +103,7 @@ simpler_view_at(const simpler_tensor *tensor, const uint32_t *shape, const uint3
 static inline simpler_tensor simpler_slice_at(
     const simpler_tensor *tensor, uint32_t dim, uint32_t start, uint32_t end, uint32_t step, simpler_source source
 ) {
+    simpler_need_at(tensor, 1, "tensor", source);
     simpler_tensor view = *tensor;
     SIMPLER_CALL(slice, &view, dim, start, end, step, &source);
     return view;
@@ -111,6 +113,7 @@ static inline simpler_tensor simpler_slice_at(
 #define simpler_permute(...) simpler_permute_at(__VA_ARGS__, SIMPLER_HERE)
 static inline simpler_tensor
 simpler_permute_at(const simpler_tensor *tensor, const uint32_t *order, simpler_source source) {
+    simpler_need_at(tensor, 1, "tensor", source);
     simpler_tensor view = *tensor;
     const simpler_axes axes = {order, view.rank};
     SIMPLER_CALL(permute, &view, axes, &source);
@@ -121,6 +124,7 @@ simpler_permute_at(const simpler_tensor *tensor, const uint32_t *order, simpler_
 #define simpler_reshape(...) simpler_reshape_at(__VA_ARGS__, SIMPLER_HERE)
 static inline simpler_tensor
 simpler_reshape_at(const simpler_tensor *tensor, uint32_t rank, const uint32_t *shape, simpler_source source) {
+    simpler_need_at(tensor, 1, "tensor", source);
     simpler_tensor view = *tensor;
     const simpler_axes axes = {shape, rank};
     SIMPLER_CALL(reshape, &view, axes, &source);
@@ -150,7 +154,7 @@ simpler_write_at(const simpler_tensor *tensor, const uint32_t *index, uint64_t b
     SIMPLER_CALL(write, &element, &source, bits);
 }
 
-// ---- Scopes. A task keeps its slot and its new outputs until its scope has ended.
+// ---- Scopes. A task keeps its slot until its scope has ended, and its new outputs at least as long.
 
 #define simpler_begin_scope() simpler_begin_scope_at(0, SIMPLER_HERE)
 // Its tasks are ordered by simpler_after alone.

@@ -80,6 +80,13 @@ simpler_fail_at(uint32_t status, simpler_source source, const char *format, ...)
     simpler_unwind();
 }
 
+// Fails the run if there are to be `count` of `what` at a null pointer.
+#define simpler_need(...) simpler_need_at(__VA_ARGS__, simpler_source_at("", 0))
+static inline void simpler_need_at(const void *start, int64_t count, const char *what, simpler_source source) {
+    if (start || count <= 0) return;
+    simpler_fail_at(SIMPLER_STATUS_INVALID_ARGS, source, "a null pointer is given for %lld %s", (long long)count, what);
+}
+
 // Calls `body` within `frame`.
 static inline void simpler_guard(simpler_frame *frame, void (*body)(void *), void *argument) {
     simpler_frame *const outer = simpler_current;

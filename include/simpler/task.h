@@ -56,12 +56,12 @@ static inline void simpler_input(simpler_task *task, const simpler_tensor *view)
     simpler_add(task, SIMPLER_ACCESS_INPUT, view);
 }
 
-// The kernel reads and writes it, after its earlier writers.
+// The kernel reads and writes it, after its earlier readers and writers.
 static inline void simpler_inout(simpler_task *task, const simpler_tensor *view) {
     simpler_add(task, SIMPLER_ACCESS_INOUT, view);
 }
 
-// The kernel overwrites it, and no unfinished task writes it.
+// The kernel overwrites it, after its earlier readers and writers.
 static inline void simpler_output_existing(simpler_task *task, const simpler_tensor *view) {
     simpler_add(task, SIMPLER_ACCESS_OUTPUT_EXISTING, view);
 }
@@ -73,6 +73,7 @@ static inline void simpler_no_dep(simpler_task *task, const simpler_tensor *view
 
 // Gives `output` the type and shape that the runtime is to allocate.
 static inline void simpler_ask_for(simpler_tensor *output, uint8_t type, uint32_t rank, const uint32_t *shape) {
+    simpler_need(output, 1, "output"), simpler_need(shape, rank, "dimensions");
     output->data_type = type, output->rank = rank;
     for (uint32_t dim = 0; dim < SIMPLER_MAX_RANK; ++dim) output->shape[dim] = dim < rank ? shape[dim] : 0;
 }
@@ -122,7 +123,7 @@ static inline void simpler_blocks(simpler_task *task, int64_t count) { task->cal
 static inline void simpler_sync_start(simpler_task *task) { task->call.sync_start = 1; }
 
 // Runs it only if the one element of `element`, read as a signed integer when the task is ready,
-// compares so with `target`. This does not make it wait for the element's writer.
+// compares so with `target`. The element is ordered like an input.
 static inline void
 simpler_predicate(simpler_task *task, const simpler_tensor *element, simpler_comparison comparison, int64_t target) {
     task->call.element = element, task->call.comparison = comparison, task->call.target = target;
@@ -146,6 +147,7 @@ static inline void simpler_dump_scalar(simpler_task *task, size_t index) {
 #define simpler_submit(task) simpler_submit_at(task, SIMPLER_HERE)
 static inline uint64_t simpler_submit_at(simpler_task *task, simpler_source source) {
     uint64_t id = SIMPLER_NO_TASK;
+    simpler_need_at(task, 1, "task", source);
     task->call.size = sizeof task->call, task->call.source = source;
     task->call.tensors.start = task->tensors, task->call.scalars.start = task->scalars;
     SIMPLER_CALL(submit, &task->call, &id);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::{Advice, MmapMut, MmapOptions, MmapRaw};
-use simpler_abi::{ByteSize, DeviceAddr, POISON};
+use simpler_abi::{ByteSize, DeviceAddr};
 use simpler_graph::{Flat, GlobalMemory};
 use simpler_host::{Error, Result, Usage};
 
@@ -89,15 +89,9 @@ impl AddressSpace {
     }
 
     pub(crate) fn poison(&self, at: DeviceAddr, bytes: u64) -> Result<()> {
-        const PIECE: usize = 8192;
-        static PATTERN: [[u8; 2]; PIECE / 2 + 1] = [POISON; _];
         self.find(at, bytes as usize)?;
-        let pattern = &PATTERN.as_flattened()[(at.0 % 2) as usize..];
-        for offset in (0..bytes).step_by(PIECE) {
-            let len = PIECE.min((bytes - offset) as usize);
-            // SAFETY: as in `write`.
-            unsafe { self.write_global(at.offset(offset), &pattern[..len]) };
-        }
+        // SAFETY: as in `write`.
+        unsafe { GlobalMemory::poison(self, at, bytes) };
         Ok(())
     }
 

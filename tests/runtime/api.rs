@@ -21,11 +21,10 @@ fn wait_for(condition: impl Fn() -> bool) {
 }
 
 #[test]
-fn only_outputs_come_back() {
+fn outputs_come_back_and_may_be_empty() {
     let worker = worker();
-    let (input, mut both, mut empty) = ([1u32, 2], [10u32, 20], [0u32; 0]);
+    let (mut both, mut empty) = ([10u32, 20], [0u32; 0]);
     let args = Args::new()
-        .input(&input, &[2])
         .inout(&mut both, &[1, 2])
         .output(&mut empty, &[3, 0]);
     let callable = register(&worker, increment_each, increment);
@@ -34,9 +33,9 @@ fn only_outputs_come_back() {
             .run(&callable, args, &CallConfig::default())
             .unwrap()
             .tasks,
-        3
+        2
     );
-    assert_eq!((input, both), ([1, 2], [11, 21]));
+    assert_eq!(both, [11, 21]);
 }
 
 #[test]

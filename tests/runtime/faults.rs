@@ -131,16 +131,6 @@ fn an_orchestration_that_misuses_the_runtime_is_told_how() {
     fn nest(o: &mut Orchestration) -> Result {
         o.scope(nest)
     }
-    fn escape(o: &mut Orchestration) -> Result {
-        let output = o.scope(|o| {
-            o.submit(Task::aiv(0).output(DataType::Uint32, &[1]))?
-                .output(0)
-        })?;
-        o.submit(Task::aiv(0).inout(&output)).map(drop)
-    }
-    fn deep_escape(o: &mut Orchestration) -> Result {
-        o.scope(|o| o.scope(|o| o.scope(|o| one_task(o).and_then(|()| escape(o)))))
-    }
     fn crowd(o: &mut Orchestration) -> Result {
         let (data, mut task) = (o.tensor(0)?, Task::aiv(0));
         for _ in 0..33 {
@@ -149,7 +139,7 @@ fn an_orchestration_that_misuses_the_runtime_is_told_how() {
         o.submit(&task).map(drop)
     }
     let worker = worker();
-    let cases: [(OrchestrationFn, &str); 12] = [
+    let cases: [(OrchestrationFn, &str); 10] = [
         (
             |o| o.submit(&Task::aiv(5)).map(drop),
             "no kernel with function id 5",
@@ -192,9 +182,7 @@ fn an_orchestration_that_misuses_the_runtime_is_told_how() {
             "asked for 2 tensors, but the number given is 1",
         ),
         (crowd, "at most 32 tensors"),
-        (deep_escape, "r3t1 is used after its scope ended"),
         (nest, "at most 64 scopes"),
-        (escape, "output of task r1t0 is used after its scope ended"),
     ];
     for (orchestration, message) in cases {
         let error = fail(&worker, orchestration, increment);

@@ -24,8 +24,12 @@ fn rounds<const SOUND: bool>(o: &mut Orchestration) -> Result {
     }
     let (rest, part) = (data.slice(0, 64..128)?, data.slice(0, 100..101)?);
     let reader = o.submit(Task::aiv(0).input(&rest))?.id();
-    o.submit(Task::aiv(0).inout(&part).after(SOUND.then_some(reader)))
-        .map(drop)
+    o.submit(
+        Task::aiv(0)
+            .inout(&part.manual_dep())
+            .after(SOUND.then_some(reader)),
+    )
+    .map(drop)
 }
 
 #[test]

@@ -170,6 +170,34 @@ fn the_peers_api_runs_on_both_runtimes_and_clocks() {
 }
 
 #[test]
+fn a_reference_to_an_output_lasts_as_long_as_its_bytes() {
+    let worker = setup(RUNTIMES[0], SimClock::Virtual);
+    let layers = callable(&PEER_GRAPHS, "layers", &PEER_KERNEL);
+    let (data, _) = run(&worker, layers.clone(), 1).unwrap();
+    assert_eq!(data, expected(|_, x| x + 1.0));
+    let layers = worker.register(layers).unwrap();
+    let run_small = |uses_first: u64| {
+        let mut data = expected(|_, x| x);
+        let args = Args::new().inout(&mut data, &[16]).scalar(uses_first);
+        (worker.run(&layers, args, &crate::rings(0, 4096, 0))).map(|_| data)
+    };
+    assert_eq!(run_small(0).unwrap(), expected(|_, x| x + 1000.0));
+    assert_says(&run_small(1).unwrap_err(), &["given to another output"]);
+}
+
+#[test]
+fn a_tensor_made_from_an_address_is_ordered_as_the_memory_there() {
+    for worker in setups() {
+        let alias = callable(&PEER_GRAPHS, "alias", &PEER_KERNEL);
+        let (data, _) = run(&worker, alias.clone(), 0).unwrap();
+        assert_eq!(
+            data,
+            expected(|index, x| x + if index < 8 { 1.0 } else { 3.0 })
+        );
+    }
+}
+
+#[test]
 fn an_orchestration_can_wait_in_a_loop_of_its_own() {
     for clock in CLOCKS {
         let (data, _) = run(
@@ -229,6 +257,38 @@ fn mistakes_in_c_are_named_with_their_line() {
             "",
         ),
         ("from 1 to 32767 blocks", file, submit),
+        (
+            "null pointer is given for 7 dependencies (status 5",
+            file,
+            submit,
+        ),
+        ("a tensor is a null pointer (status 5", file, submit),
+        (
+            "null pointer is given for 1 dimensions (status 5",
+            file,
+            "which == 15",
+        ),
+        (
+            "null pointer is given for 2 dimensions (status 5",
+            file,
+            "which == 16",
+        ),
+        (
+            "null pointer is given for 1 dimensions (status 5",
+            file,
+            "which == 17",
+        ),
+        ("null pointer is given for 3 dimensions (status 5", "", ""),
+        (
+            "a predicate's element is a null pointer (status 5",
+            file,
+            submit,
+        ),
+        (
+            "null pointer is given for 1 tensor (status 5",
+            file,
+            "which == 20",
+        ),
     ];
     assert_mistakes(&callable(&GRAPHS, "mistake", &SCALE), &cases);
 }
@@ -240,7 +300,7 @@ fn mistakes_in_cpp_are_named_with_their_line() {
         ("it threw an exception: no plan", "", ""),
         ("case 1 (status 5", file, "which == 1"),
         ("an assertion failed: which != 2", file, "which != 2"),
-        ("used after its scope ended", file, "stale.get_ref"),
+        ("null pointer is given for 2 dependencies (status 5", "", ""),
         ("not given: the task has 1 tensors and 0 scalars", "", ""),
         ("not given: the task has 1 tensors and 2 scalars", "", ""),
         ("it threw an exception: no such tile", "", ""),
@@ -250,6 +310,34 @@ fn mistakes_in_cpp_are_named_with_their_line() {
             "peer_kernel.cpp",
             "assert(args",
         ),
+        ("null pointer is given for 3 scalars (status 5", "", ""),
+        ("null pointer is given for 4 scalars (status 5", "", ""),
+        (
+            "null pointer is given for 2 dimensions (status 5",
+            file,
+            "which == 11",
+        ),
+        (
+            "null pointer is given for 5 outputs (status 5",
+            file,
+            "which == 12",
+        ),
+        (
+            "null pointer is given for 1 strides (status 5",
+            file,
+            "which == 13",
+        ),
+        (
+            "null pointer is given for 3 dimensions (status 5",
+            file,
+            "which == 14",
+        ),
+        (
+            "null pointer is given for 1 dimensions (status 5",
+            file,
+            "which == 15",
+        ),
+        ("null pointer is given for 4 dimensions (status 5", "", ""),
     ];
     assert_mistakes(&callable(&PEER_GRAPHS, "mistake", &PEER_KERNEL), &cases);
 }

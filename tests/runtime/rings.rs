@@ -138,9 +138,13 @@ fn fan_in(o: &mut Orchestration, scoped: bool) -> Result {
 }
 
 #[test]
-fn more_open_producers_than_the_pool_holds_are_named() {
+fn more_explicit_producers_than_the_pool_holds_are_named() {
     let error = too_small(
-        |o| fan_in(o, false),
+        |o| {
+            let ids = (0..127).map(|_| Ok(o.submit(&Task::dummy())?.id()));
+            let ids = ids.collect::<Result<Vec<_>>>()?;
+            o.submit(Task::dummy().after(ids)).map(drop)
+        },
         &rings(0, 0, 4),
         (4, Resource::DepPool, 0, 127, 4),
     );
@@ -148,9 +152,14 @@ fn more_open_producers_than_the_pool_holds_are_named() {
 }
 
 #[test]
-fn producers_in_closed_scopes_are_waited_for_instead() {
-    let data = run_on_zeros(&worker(), (|o| fan_in(o, true), increment), &rings(0, 0, 4)).unwrap();
-    assert_eq!((&data[..127], data[127]), (&[2; 127][..], 1));
+fn inferred_producers_are_waited_for_instead() {
+    for orchestration in [
+        |o: &mut Orchestration| fan_in(o, true),
+        |o: &mut Orchestration| fan_in(o, false),
+    ] {
+        let data = run_on_zeros(&worker(), (orchestration, increment), &rings(0, 0, 4)).unwrap();
+        assert_eq!((&data[..127], data[127]), (&[2; 127][..], 1));
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use simpler::device::{Kernel, KernelFn, Result};
-use simpler::{Args, Callable, SimClock};
+use simpler::{Args, Callable, DataType, SimClock, Worker};
 use simpler_analysis::what_if::{Change, predict};
 use simpler_analysis::{Capture, Sources};
 use simpler_artifacts::swimlane::Swimlane;
@@ -79,11 +79,10 @@ impl Workload {
     }
 
     /// No kernel reads a tensor, so only the shapes count, and the lengths of the sequences.
-    fn args(self) -> Args<'static> {
-        static ZEROS: [u64; 4096] = [0; 4096];
+    fn args(self, worker: &Worker) -> Args<'static> {
         let tensors = |shapes: &[&[usize]]| {
             shapes.iter().fold(Args::new(), |args, shape| {
-                args.input(&ZEROS[..shape.iter().product()], shape)
+                args.device(&worker.zeros(DataType::Uint64, shape).unwrap())
             })
         };
         match self {
@@ -92,7 +91,7 @@ impl Workload {
             Self::Attention => (tensors(&[&[4, 1, 16], &[1, 4, 16], &[1, 4, 16]]))
                 .input(&[0i32; 32], &[4, 8])
                 .input(&[32i32; 4], &[4])
-                .input(&[0f32; 64], &[4, 16]),
+                .device(&worker.zeros(DataType::Float32, &[4, 16]).unwrap()),
             Self::Synthetic(shape) => [shape as u64, 512, 64, 0]
                 .into_iter()
                 .fold(tensors(&[&[shape.cells(512, 64) * CELL]]), Args::scalar),
@@ -121,7 +120,7 @@ impl Run {
         config.runtime_env.ring_task_window = [self.task_window; 4];
         let callable = worker.register(callable).unwrap();
         worker
-            .run(&callable, self.workload.args(), &config)
+            .run(&callable, self.workload.args(&worker), &config)
             .unwrap();
 
         let file = folder.path().join("chip_swimlane_records.json");

@@ -107,12 +107,7 @@ fn orchestrate(o: &mut Orchestration<'_>) -> Result {
             if !others.is_empty() {
                 let sources =
                     sources.insert(cells.slice(0, others.start * CELL..others.end * CELL)?);
-                // A write never waits for a read. A stencil's other edges cover that; a random
-                // graph's do not, so its reads count as writes.
-                match shape {
-                    Shape::Random => task.inout(sources),
-                    _ => task.input(sources),
-                };
+                task.input(sources);
             }
             o.submit(&task).map(drop)
         })?;

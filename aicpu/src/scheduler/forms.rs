@@ -216,7 +216,10 @@ impl Scheduler {
                         .push(memory, layout, slots.header(task).form.queue(), task)
                 }
                 Some(verdict @ (Verdict::Skip(task) | Verdict::Complete(task))) => {
-                    if self.phase_records.is_on() && verdict == Verdict::Skip(task) {
+                    if self.phase_records.is_on()
+                        && verdict == Verdict::Skip(task)
+                        && slots.extras(task).options.is_join == 0
+                    {
                         self.phase_records.push(
                             hw,
                             &PhaseRecord::marker(

@@ -1,6 +1,6 @@
 //! What the two drawings, DOT and the page, say about tasks, arguments and edges.
 
-use simpler_artifacts::deps::{ArgKind, EdgeSource};
+use simpler_artifacts::deps::{EdgeSource, Reason};
 
 use super::graph::{Class, Graph};
 
@@ -71,28 +71,38 @@ impl Graph<'_> {
                 EdgeSource::Explicit => ("explicit", None, false),
                 EdgeSource::Creator { arg, consumer } => ("creator", Some((arg, consumer)), false),
                 EdgeSource::TensorMap {
+                    reason,
                     arg,
                     consumer,
                     covered,
                     ..
-                } => ("tensormap", Some((arg, consumer)), !covered),
+                } => {
+                    let name = match reason {
+                        Reason::ReadAfterWrite => "tensormap",
+                        other => other.name(),
+                    };
+                    (name, Some((arg, consumer)), !covered)
+                }
             };
+            let was_read = source == Reason::WriteAfterRead.name();
             Route {
                 source,
-                tail: used.and_then(|(_, view)| self.writer(from, self.deps.view(view).tensor_id)),
+                tail: used.and_then(|(_, view)| {
+                    self.user(from, self.deps.view(view).tensor_id, was_read)
+                }),
                 head: used.and_then(|(arg, _)| self.arg_place(to, arg)),
                 partial,
             }
         })
     }
 
-    /// The place of the argument through which `node` wrote a tensor, if that can be told.
-    fn writer(&self, node: usize, tensor_id: u64) -> Option<usize> {
-        let written = self.args(node).iter().position(|arg| {
+    /// The place of the argument through which `node` read or wrote a tensor, if that can be told.
+    fn user(&self, node: usize, tensor_id: u64, reads: bool) -> Option<usize> {
+        let place = self.args(node).iter().position(|arg| {
             let is_same = |view| self.deps.view(view).tensor_id == tensor_id;
-            arg.kind != ArgKind::Input && arg.view.is_some_and(is_same)
+            arg.kind.only_reads() == reads && arg.view.is_some_and(is_same)
         });
-        written.or_else(|| self.only_fresh_output(node))
+        place.or_else(|| self.only_fresh_output(node))
     }
 
     /// The file does not name the tensor of a fresh output, but consumers do if there is just one.

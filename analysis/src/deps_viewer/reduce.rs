@@ -1,7 +1,7 @@
 //! Which edges are redundant, and which a mode shows.
 
 use serde::Serialize;
-use simpler_artifacts::deps::{ArgKind, EdgeSource, ViewId};
+use simpler_artifacts::deps::{ArgKind, EdgeSource, Reason, ViewId};
 
 use super::graph::Graph;
 use crate::byte_runs::ByteRuns;
@@ -160,6 +160,7 @@ impl<'a> Lifetime<'a> {
             .sources_between(from, to)
             .filter_map(move |source| match source {
                 EdgeSource::TensorMap {
+                    reason: Reason::ReadAfterWrite,
                     arg,
                     consumer,
                     producer,

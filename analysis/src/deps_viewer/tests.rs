@@ -117,6 +117,7 @@ fn updates(uses: &[(ArgKind, std::ops::Range<u32>)]) -> Deps {
         join(&mut deps, 0, task, EdgeSource::Creator { arg, consumer });
         if let Some(producer) = earlier.replace(consumer) {
             let source = EdgeSource::TensorMap {
+                reason: Default::default(),
                 arg,
                 consumer,
                 producer,

@@ -144,7 +144,7 @@ impl Report {
         };
         let tasks = FxHashSet::from_iter(swimlane.tasks.iter().map(|row| row.task)).len() as u64;
         // Tasks that run no kernel are completed too, and only the graph has them.
-        let most = deps.map_or(0, |deps| deps.tasks().len() as u64).max(tasks);
+        let most = deps.map_or(0, |deps| deps.submitted() as u64).max(tasks);
         let agrees = (tasks..=most).contains(&completed);
         let lengths = swimlane
             .tasks

@@ -38,7 +38,7 @@ impl Report {
         Self {
             input: graph.path.display().to_string(),
             provenance: graph.deps.provenance.clone(),
-            tasks: graph.deps.tasks().len(),
+            tasks: graph.deps.submitted(),
             unlisted_tasks: graph.unlisted().count(),
             complete,
             warnings: Vec::new(),
@@ -130,7 +130,9 @@ impl Hazard {
         Self {
             kind: match (writes, later.kind) {
                 (false, _) => Kind::WriteAfterRead,
-                (true, ArgKind::Input | ArgKind::NoDep) => Kind::ReadAfterWrite,
+                (true, ArgKind::Input | ArgKind::NoDep | ArgKind::Predicate) => {
+                    Kind::ReadAfterWrite
+                }
                 (true, _) => Kind::WriteAfterWrite,
             },
             fix: Fix {

@@ -30,7 +30,7 @@ pub(super) struct Use {
 
 impl Use {
     pub(super) fn may_write(&self) -> bool {
-        self.kind != ArgKind::Input
+        !self.kind.only_reads()
     }
 }
 

@@ -243,7 +243,7 @@ impl<'a> GraphFindings<'a> {
             (None, Some(it)) => (&it.path, &it.deps, &it.names, None),
             (None, None) => return None,
         };
-        let tasks = deps.tasks().len();
+        let tasks = deps.submitted();
         let is_small = tasks.max(swimlane.map_or(0, |it| it.tasks.len()) / 8) <= LARGE
             && deps.edges().len() <= 8 * LARGE;
         let search = || hazards::find(&Graph::with_every_task(path, deps, names, swimlane));

@@ -11,6 +11,7 @@ mod inputs;
 mod losses;
 mod page;
 mod questions;
+mod reuse;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -28,6 +29,7 @@ use findings::Findings;
 use inputs::{Chip, Inputs};
 use losses::Loss;
 use questions::Answer;
+use reuse::Reuse;
 
 /// What to read and write.
 #[derive(Clone, Copy, Debug, Default)]
@@ -58,6 +60,8 @@ pub struct Report {
     total_ns: Option<u64>,
     /// The largest first.
     losses: Vec<Loss>,
+    /// What edges that carry no data add to the longest chain, if that is noticeable.
+    reuse: Option<Reuse>,
     questions: [Answer; 8],
 }
 
@@ -90,6 +94,8 @@ impl Report {
             warnings: Vec::from_iter(findings.warnings.iter().cloned()),
             verdict: losses::verdict(losses.first()),
             total_ns: losses.first().map(|loss| loss.size.whole_ns),
+            reuse: (findings.device.as_ref().filter(|it| it.path.is_some()))
+                .and_then(|it| Reuse::find(it.schedule)),
             questions: questions::answers(findings, &losses),
             losses,
         }

@@ -29,6 +29,10 @@ impl Display for Report {
             writeln!(f, "  {place}. {:<21} {size:>8} {share:>4}", loss.title)?;
             writeln!(f, "     Try: {}", Printable(&loss.advice))?;
         }
+        if let Some(reuse) = &self.reuse {
+            writeln!(f, "\n{}", Printable(reuse))?;
+            writeln!(f, "     Try: {}", Printable(&reuse.advice))?;
+        }
         writeln!(f)?;
         for it in &self.questions {
             let answer = Printable(it.answer.as_deref().unwrap_or("not recorded"));

@@ -12,7 +12,8 @@ mod write;
 
 use std::ops::Range;
 
-use simpler_abi::TaskId;
+use serde::Deserialize;
+use simpler_abi::{RINGS, TaskId};
 
 use crate::Provenance;
 
@@ -21,6 +22,9 @@ pub use views::{Buffer, View, ViewId};
 
 /// The version of the layout. A file that states none has this one.
 const SCHEMA_VERSION: u64 = 1;
+
+/// The ring in the ids of joins: dummies that nobody submitted, each of which stands for its producers.
+pub const JOIN_RING: usize = RINGS;
 
 /// A task graph. Allocations are not listed as tasks: they appear only as the `pred` of an edge.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -61,7 +65,7 @@ pub struct Arg {
     pub kind: ArgKind,
     /// What it touches; `None` for an [`ArgKind::Output`].
     pub view: Option<ViewId>,
-    /// The task that allocated it. This is stated only in a manual scope, where no edge says so,
+    /// The task that allocated it. This is stated only where no edge says so, as in a manual scope,
     /// and is otherwise `TaskId::NONE`.
     pub creator: TaskId,
 }
@@ -80,6 +84,8 @@ pub enum ArgKind {
     OutputExisting,
     /// Uses it without being ordered against its other users.
     NoDep,
+    /// Tests its one element before it runs. The kernel does not receive it.
+    Predicate,
 }
 
 impl ArgKind {
@@ -91,7 +97,13 @@ impl ArgKind {
             Self::Inout => "INOUT",
             Self::OutputExisting => "OUTPUT_EXISTING",
             Self::NoDep => "NO_DEP",
+            Self::Predicate => "PREDICATE",
         }
+    }
+
+    /// Whether the task is sure not to write it.
+    pub const fn only_reads(self) -> bool {
+        matches!(self, Self::Input | Self::Predicate)
     }
 }
 
@@ -118,17 +130,51 @@ pub enum EdgeSource {
         /// What the consumer touches.
         consumer: ViewId,
     },
-    /// The producer wrote bytes that the consumer uses.
+    /// The two use the same bytes, and at least one of them writes.
     TensorMap {
+        /// Which of them writes.
+        reason: Reason,
         /// The consumer's argument.
         arg: u32,
         /// What the consumer touches.
         consumer: ViewId,
-        /// What the producer wrote. Only its shape, offset and strides reach the file.
+        /// What the producer used. Only its shape, offset and strides reach the file.
         producer: ViewId,
         /// Whether the consumer's view contains all of the producer's.
         covered: bool,
     },
+}
+
+/// Why two uses of the same bytes are ordered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// The consumer reads what the producer wrote.
+    #[default]
+    ReadAfterWrite,
+    /// Its predicate does.
+    Predicate,
+    /// It overwrites what the producer read.
+    WriteAfterRead,
+    /// It overwrites what the producer wrote, without reading it.
+    WriteAfterWrite,
+}
+
+impl Reason {
+    /// The name that files use.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::ReadAfterWrite => "read_after_write",
+            Self::Predicate => "predicate",
+            Self::WriteAfterRead => "write_after_read",
+            Self::WriteAfterWrite => "write_after_write",
+        }
+    }
+
+    /// Whether the consumer needs the producer's data, and not only its memory.
+    pub const fn carries_data(self) -> bool {
+        matches!(self, Self::ReadAfterWrite | Self::Predicate)
+    }
 }
 
 impl Deps {
@@ -174,7 +220,17 @@ impl Deps {
         self.lost_records.is_some()
     }
 
-    /// The tasks, in submission order.
+    /// Whether a task is one of its [joins](JOIN_RING).
+    pub fn is_join(&self, task: TaskId) -> bool {
+        self.is_ours() && task.ring() == JOIN_RING
+    }
+
+    /// How many of its tasks the orchestration submitted.
+    pub fn submitted(&self) -> usize {
+        self.tasks.iter().filter(|it| !self.is_join(it.id)).count()
+    }
+
+    /// The tasks and joins, in submission order.
     pub fn tasks(&self) -> &[Task] {
         &self.tasks
     }

@@ -10,7 +10,9 @@ use simpler_abi::{DataType, DeviceAddr, TaskId};
 
 use super::views::Dims;
 use super::window::Window;
-use super::{Arg, ArgKind, Buffer, Deps, Edge, EdgeSource, SCHEMA_VERSION, Task, View, ViewId};
+use super::{
+    Arg, ArgKind, Buffer, Deps, Edge, EdgeSource, Reason, SCHEMA_VERSION, Task, View, ViewId,
+};
 use crate::input::{self, ReadError};
 use crate::parse::{self, Wide};
 
@@ -131,6 +133,7 @@ impl Deps {
         }
         let (shape, strides) = (&record.producer_shape, &record.producer_strides);
         Ok(EdgeSource::TensorMap {
+            reason: record.reason,
             arg,
             consumer,
             producer: self.take_view(id, dtype, (shape, record.producer_start_offset, strides))?,
@@ -202,6 +205,7 @@ enum ArgKindName {
     /// It is the only kind that some writers have no name for.
     #[serde(alias = "UNKNOWN")]
     NoDep,
+    Predicate,
 }
 
 #[derive(Deserialize)]
@@ -219,6 +223,8 @@ struct EdgeRecord {
     pred: Wide,
     succ: Wide,
     source: Source,
+    #[serde(default)]
+    reason: Reason,
     arg: Option<i64>,
     overlap: Option<Overlap>,
     tensor_id: Option<Wide>,

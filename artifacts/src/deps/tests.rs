@@ -56,6 +56,7 @@ fn add_task(deps: &mut Deps, id: u64, buffer: Buffer, shape: &[u32], start_offse
         }),
     );
     let written_before = EdgeSource::TensorMap {
+        reason: Reason::ReadAfterWrite,
         arg,
         consumer,
         producer,

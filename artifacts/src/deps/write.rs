@@ -5,7 +5,7 @@ use std::path::Path;
 
 use simpler_abi::{DataType, TaskId};
 
-use super::{Arg, Buffer, Deps, Edge, EdgeSource, SCHEMA_VERSION, Task, View};
+use super::{Arg, Buffer, Deps, Edge, EdgeSource, Reason, SCHEMA_VERSION, Task, View};
 use crate::atomic::{self, WriteError};
 use crate::json::Emitter;
 
@@ -101,6 +101,9 @@ impl Deps {
         json.raw(",\"kernel_ids\":");
         json.ints(task.kernels.map(|id| id.map_or(-1, i64::from)));
         json.raw(",\"block_num\":").int(task.block_num);
+        if self.is_join(task.id) {
+            json.raw(",\"join\":true");
+        }
         json.raw(",\"args\":[");
         for (position, arg) in args.iter().enumerate() {
             json.raw(if position == 0 { "" } else { "," });
@@ -131,6 +134,7 @@ impl Deps {
                 emit_view(json, "consumer_", self.view(consumer));
             }
             EdgeSource::TensorMap {
+                reason,
                 arg,
                 consumer,
                 producer,
@@ -139,6 +143,9 @@ impl Deps {
                 json.int(arg);
                 json.raw(r#","source":"tensormap","flags":["wait"],"overlap":"#);
                 json.raw(if covered { "\"covered\"" } else { "\"other\"" });
+                if reason != Reason::ReadAfterWrite {
+                    json.raw(",\"reason\":\"").raw(reason.name()).raw("\"");
+                }
                 emit_view(json, "consumer_", self.view(consumer));
                 emit_geometry(json, "producer_", self.view(producer));
             }

@@ -1,47 +1,94 @@
-//! Descriptors that a library has the runtime keep for it until their scope ends.
+//! Descriptors that a library has the runtime keep for it, for as long as their outputs can be used.
 
+use alloc::collections::VecDeque;
+use alloc::vec;
 use alloc::vec::Vec;
 use core::ptr;
 
-use simpler_abi::TensorDescriptor;
+use simpler_abi::{RINGS, TensorDescriptor};
+use zerocopy::FromZeros;
 
 /// Descriptors in one block.
-const BLOCK: usize = 256;
+const BLOCK: usize = 64;
+/// Old blocks that are looked at before a new one is made.
+const TRIES: usize = 4;
 
-/// A stack whose entries never move. Only the library reads and writes them.
+/// The descriptors of one ring's outputs, which are displaced in about the order of their making.
+#[derive(Default)]
+struct Queue {
+    /// Their entries never move, and the library writes them.
+    blocks: VecDeque<Vec<TensorDescriptor>>,
+    /// Entries taken of the last block.
+    used: usize,
+    /// How many of the last blocks have entries of open scopes.
+    open: usize,
+    /// The block to look at next for reuse.
+    next: usize,
+}
+
 #[derive(Default)]
 pub(super) struct Kept {
-    /// Each is empty, and only its capacity is used.
-    blocks: Vec<Vec<TensorDescriptor>>,
-    used: usize,
-    /// What was used as each open scope began.
-    scopes: Vec<usize>,
+    queues: [Queue; RINGS],
+    depth: usize,
 }
 
 impl Kept {
-    /// Room for `count` in a row, or null if no block has that much.
-    pub(super) fn take(&mut self, count: usize) -> *mut TensorDescriptor {
+    /// Room for `count` in a row, or null if no block has that much. It is reused only once its scope
+    /// has ended, and its output is no longer `is_usable`.
+    pub(super) fn take(
+        &mut self,
+        count: usize,
+        is_usable: impl Fn(&TensorDescriptor) -> bool,
+    ) -> *mut TensorDescriptor {
         if count > BLOCK {
             return ptr::null_mut();
         }
-        if self.used % BLOCK + count > BLOCK {
-            self.used = self.used.next_multiple_of(BLOCK);
+        let queue = &mut self.queues[self.depth.min(RINGS - 1)];
+        if queue.blocks.is_empty() || queue.used + count > BLOCK {
+            let block = queue.spare_block(is_usable);
+            (queue.blocks)
+                .push_back(block.unwrap_or_else(|| vec![TensorDescriptor::new_zeroed(); BLOCK]));
+            queue.used = 0;
+            queue.open += 1;
         }
-        let (block, first) = (self.used / BLOCK, self.used % BLOCK);
-        if block == self.blocks.len() {
-            self.blocks.push(Vec::with_capacity(BLOCK));
-        }
-        self.used += count;
-        self.blocks[block].as_mut_ptr().wrapping_add(first)
+        queue.open = queue.open.max(1);
+        queue.used += count;
+        let last = queue.blocks.len() - 1;
+        (queue.blocks[last].as_mut_ptr()).wrapping_add(queue.used - count)
     }
 
     pub(super) fn begin_scope(&mut self) {
-        self.scopes.push(self.used);
+        self.depth += 1;
     }
 
     /// Returns whether one was open.
     pub(super) fn end_scope(&mut self) -> bool {
-        self.scopes.pop().map(|used| self.used = used).is_some()
+        if self.depth == 0 {
+            return false;
+        } else if let Some(queue) = self.queues.get_mut(self.depth) {
+            queue.open = 0;
+        }
+        self.depth -= 1;
+        true
+    }
+}
+
+impl Queue {
+    /// A block with nothing usable in it. The search goes on where the last ended, so that an output
+    /// which outlasts later ones keeps only its own block.
+    fn spare_block(
+        &mut self,
+        is_usable: impl Fn(&TensorDescriptor) -> bool,
+    ) -> Option<Vec<TensorDescriptor>> {
+        let closed = self.blocks.len() - self.open;
+        for _ in 0..closed.min(TRIES) {
+            self.next %= closed;
+            if !self.blocks[self.next].iter().rev().any(&is_usable) {
+                return self.blocks.remove(self.next);
+            }
+            self.next += 1;
+        }
+        None
     }
 }
 
@@ -50,15 +97,26 @@ mod tests {
     use super::*;
 
     #[test]
-    fn room_is_reused_only_after_its_scope() {
+    fn room_is_reused_only_after_its_scope_and_its_output() {
         let mut kept = Kept::default();
-        let outer = kept.take(BLOCK - 2);
+        for number in 1..=100 * BLOCK as u64 {
+            kept.begin_scope();
+            // The first output lasts, and each other one for 200 more.
+            let is_usable = |it: &TensorDescriptor| it.creator == 1 || it.creator + 200 >= number;
+            let place = kept.take(1, is_usable);
+            // SAFETY: it is room for one.
+            unsafe {
+                assert!((*place).creator == 0 || !is_usable(&*place));
+                (*place).creator = number;
+            }
+            assert!(kept.end_scope());
+        }
+        assert!(kept.queues[1].blocks.len() <= 12);
         kept.begin_scope();
-        let (last, next) = (kept.take(1), kept.take(2));
-        assert_eq!(last, outer.wrapping_add(BLOCK - 2));
-        assert_eq!(next, kept.blocks[1].as_mut_ptr());
+        let mut open = Vec::from_iter((0..20 * BLOCK).map(|_| kept.take(1, |_| false)));
+        open.sort_unstable();
+        assert!(open.windows(2).all(|pair| pair[0] != pair[1]));
+        assert!(kept.take(BLOCK + 1, |_| false).is_null());
         assert!(kept.end_scope() && !kept.end_scope());
-        assert_eq!(kept.take(2), last);
-        assert!(kept.take(BLOCK + 1).is_null());
     }
 }

@@ -7,20 +7,36 @@ mod server;
 mod views;
 
 use simpler_abi::table::Slice;
-use simpler_abi::{Fault, Status};
+use simpler_abi::{Fault, Site, Status};
+
+use crate::{Error, Result};
 
 pub use caller::{enter, fail};
 pub use function::{Function, check_version};
 pub use server::{Logger, call_function};
 
 /// # Safety
-/// `slice` is empty, or its values stay valid and unchanged for `'a`.
+/// `slice` is empty or null, or its values stay valid and unchanged for `'a`.
 unsafe fn values<'a, T>(slice: &Slice<T>) -> &'a [T] {
     match slice.len {
         0 => &[],
+        _ if slice.start.is_null() => &[],
         // SAFETY: the caller vouches for the values.
         len => unsafe { core::slice::from_raw_parts(slice.start, len) },
     }
+}
+
+/// The same for a list that a library gives, of `what`. A null pointer to some is an error.
+///
+/// # Safety
+/// As for [`values`].
+unsafe fn listed<'a, T>(slice: &Slice<T>, what: &str, site: Site) -> Result<&'a [T]> {
+    if slice.start.is_null() && slice.len != 0 {
+        let message = format_args!("a null pointer is given for {} {what}", slice.len);
+        return Err(Error::invalid_at(site, message));
+    }
+    // SAFETY: the caller's promise.
+    Ok(unsafe { values(slice) })
 }
 
 /// The text in `bytes`, up to its first invalid byte.

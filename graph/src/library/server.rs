@@ -5,10 +5,12 @@ use core::ffi::c_void;
 use core::ptr;
 
 use simpler_abi::table::{FAILED, Slice, Source, Table, TaskCall, VERSION};
-use simpler_abi::{Access, DataType, Fault, MAX_RANK, Status, TaskForm, TaskId, TensorDescriptor};
+use simpler_abi::{
+    Access, DataType, DeviceAddr, Fault, MAX_RANK, Status, TaskForm, TaskId, TensorDescriptor,
+};
 
 use super::kept::Kept;
-use super::{Function, reported, text, values, views};
+use super::{Function, listed, reported, text, values, views};
 use crate::task::Arg;
 use crate::{Arguments, Error, Orchestration, Result, Runtime, ScopeKind, Site, Task, Tensor};
 
@@ -162,18 +164,22 @@ unsafe fn fill<'a>(task: &mut Task<'a>, call: &'a TaskCall, site: Site) -> Resul
     // SAFETY: the caller's promise.
     if let Some(element) = unsafe { call.element.as_ref().map(|element| tensor(element, site)) } {
         task.predicate_by_code(element?, options.comparison, call.target);
+    } else if options.comparison != 0 {
+        return Err(Error::invalid_at(
+            site,
+            "a predicate's element is a null pointer",
+        ));
     }
     // SAFETY: the caller's promise, here and below.
-    let (tensors, scalars, after) = unsafe {
-        (
-            values(&call.tensors),
-            values(&call.scalars),
-            values(&call.after),
-        )
-    };
+    let tensors = unsafe { listed(&call.tensors, "tensors", site) }?;
+    // SAFETY: as above.
+    let scalars = unsafe { listed(&call.scalars, "scalars", site) }?;
+    // SAFETY: as above.
+    let after = unsafe { listed(&call.after, "dependencies", site) }?;
     for argument in tensors {
         // SAFETY: as above.
-        let view = unsafe { &*argument.tensor };
+        let view = unsafe { argument.tensor.as_ref() };
+        let view = view.ok_or_else(|| Error::invalid_at(site, "a tensor is a null pointer"))?;
         match Access::from_code(argument.access) {
             Some(Access::Output) => {
                 check_type_and_rank(view, site)?;
@@ -207,12 +213,13 @@ unsafe extern "C" fn submit(runtime: *mut c_void, call: &TaskCall, id: &mut u64)
                 .into());
         }
         // SAFETY: the library keeps the rules of the table, here and below.
-        let (site, tensors) = unsafe { (site(&call.source), values(&call.tensors)) };
+        let site = unsafe { site(&call.source) };
         let mut task = Task::new(call.form);
         // SAFETY: as above.
         unsafe { fill(&mut task, call, site) }?;
         let submitted = o.submit_at(&task, site)?;
-        let new = tensors
+        // SAFETY: as above.
+        let new = unsafe { values(&call.tensors) }
             .iter()
             .filter(|it| it.access == Access::Output as u8);
         for (argument, output) in new.zip(submitted.outputs) {
@@ -257,7 +264,11 @@ unsafe extern "C" fn end_scope(runtime: *mut c_void) {
 
 unsafe extern "C" fn keep(runtime: *mut c_void, count: usize) -> *mut TensorDescriptor {
     // SAFETY: as in `begin_scope`.
-    unsafe { server(runtime) }.kept.take(count)
+    let server = unsafe { server(runtime) };
+    let runtime = &*server.orchestration.runtime;
+    server.kept.take(count, |it| {
+        runtime.creator_at(DeviceAddr(it.buffer_addr)) == Some(TaskId::from_bits(it.creator))
+    })
 }
 
 unsafe extern "C" fn pause(runtime: *mut c_void) -> i32 {

@@ -4,21 +4,25 @@ use core::ffi::c_void;
 
 use arrayvec::ArrayVec;
 use simpler_abi::table::{Slice, Source};
-use simpler_abi::{DataType, DeviceAddr, Fault, MAX_RANK, TensorDescriptor};
+use simpler_abi::{DataType, DeviceAddr, Fault, MAX_RANK, TaskId, TensorDescriptor};
 
+use super::listed;
 use super::server::{serve, site, tensor};
-use super::values;
 use crate::{Error, Orchestration, Result, Tensor, descriptor_of};
 
 /// A number for each dimension. One more is enough for too many to be refused.
 ///
 /// # Safety
-/// As for [`values`].
-unsafe fn axes(start: *const u32, len: usize) -> ArrayVec<usize, { MAX_RANK + 1 }> {
+/// As for [`listed`].
+unsafe fn axes(
+    start: *const u32,
+    len: usize,
+    source: &Source,
+) -> Result<ArrayVec<usize, { MAX_RANK + 1 }>> {
     let len = len.min(MAX_RANK + 1);
     // SAFETY: the caller's promise.
-    let numbers = unsafe { values(&Slice { start, len }) };
-    numbers.iter().map(|&number| number as usize).collect()
+    let numbers = unsafe { listed(&Slice { start, len }, "dimensions", site(source)) }?;
+    Ok(numbers.iter().map(|&number| number as usize).collect())
 }
 
 /// # Safety
@@ -44,14 +48,20 @@ pub(super) unsafe extern "C" fn describe(
     source: &Source,
 ) -> i32 {
     // SAFETY: the library keeps the rules of the table, here and in the functions below.
-    let (shape, site) = unsafe { (axes(shape.start, shape.len), site(source)) };
+    let (shape, site) = unsafe { (axes(shape.start, shape.len, source), site(source)) };
     let (code, addr) = (buffer.data_type, DeviceAddr(buffer.buffer_addr));
-    let described =
-        DataType::from_code(code).and_then(|it| TensorDescriptor::contiguous(it, &shape));
-    let work = |_: &mut Orchestration<'_>| {
+    let work = |o: &mut Orchestration<'_>| {
+        let shape = shape?;
+        let described =
+            DataType::from_code(code).and_then(|it| TensorDescriptor::contiguous(it, &shape));
         let message = format_args!("no tensor has data type {code} and the shape {shape:?}");
         *buffer = described.ok_or_else(|| Error::invalid_at(site, message))?;
         buffer.place(addr);
+        // Whatever it is called, it is ordered and protected as the memory that it lies in.
+        buffer.creator = o.runtime.creator_at(addr).unwrap_or(TaskId::NONE).to_bits();
+        let holds = |it: &&TensorDescriptor| addr.0.wrapping_sub(it.buffer_addr) < it.buffer_size;
+        let whole = o.arguments.tensors.iter().find(holds);
+        buffer.is_read_only = whole.map_or(0, |it| it.is_read_only);
         Ok(())
     };
     // SAFETY: as above.
@@ -68,7 +78,10 @@ pub(super) unsafe extern "C" fn view(
     // SAFETY: as in `describe`.
     unsafe {
         replace((runtime, view, source), |it| {
-            it.view(&axes(shape, it.rank()), &axes(offset, it.rank()))
+            it.view(
+                &axes(shape, it.rank(), source)?,
+                &axes(offset, it.rank(), source)?,
+            )
         })
     }
 }
@@ -100,7 +113,7 @@ pub(super) unsafe extern "C" fn permute(
     // SAFETY: as in `describe`.
     unsafe {
         replace((runtime, view, source), |it| {
-            it.permute(&axes(order.start, order.len))
+            it.permute(&axes(order.start, order.len, source)?)
         })
     }
 }
@@ -114,7 +127,7 @@ pub(super) unsafe extern "C" fn reshape(
     // SAFETY: as in `describe`.
     unsafe {
         replace((runtime, view, source), |it| {
-            it.reshape(&axes(shape.start, shape.len))
+            it.reshape(&axes(shape.start, shape.len, source)?)
         })
     }
 }

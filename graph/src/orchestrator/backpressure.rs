@@ -3,7 +3,6 @@
 use simpler_abi::{Fault, Mode, Status};
 
 use super::{Orchestrator, OrchestratorHardware};
-use crate::ring::Ring;
 use crate::{Error, Result, Retired};
 
 impl<H: OrchestratorHardware> Orchestrator<'_, H> {
@@ -48,7 +47,7 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
         self.rings
             .iter_mut()
             .for_each(|ring| ring.heap.reclaim(finished));
-        self.retired = Retired(self.rings.each_ref().map(Ring::tail));
+        self.retired = Retired(finished);
     }
 
     /// Blames the scope that pins the current ring.
@@ -68,7 +67,7 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
             .pin
             .and_then(|pin| pin.depth.checked_sub(1));
         scope
-            .map_or(fault, |scope| fault.at(self.scopes[scope].0))
+            .map_or(fault, |scope| fault.at(self.scopes[scope]))
             .into()
     }
 

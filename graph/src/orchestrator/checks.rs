@@ -1,8 +1,10 @@
 //! What a task must satisfy before it gets a slot.
 
+use core::fmt;
+
 use simpler_abi::{
-    Access, CoreKind, Fault, KernelEntry, Memory, Queue, Site, Status, TaskForm, TaskId,
-    TaskOptions, TensorDescriptor,
+    Access, CoreKind, Fault, KernelEntry, Memory, Queue, Site, Status, TaskForm, TaskOptions,
+    TensorDescriptor, words_of,
 };
 
 use super::{Orchestrator, OrchestratorHardware};
@@ -76,14 +78,25 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
         }
     }
 
-    /// Refuses an output whose memory may have been reused.
-    #[inline]
-    pub(super) fn check_scope(&self, tensor: &TensorDescriptor, site: Site) -> Result {
-        let creator = TaskId::from_bits(tensor.creator);
-        if creator != TaskId::NONE && !self.is_open(creator) {
-            let message = format_args!("an output of task {creator} is used after its scope ended");
-            return Err(Error::invalid_at(site, message));
-        }
-        Ok(())
+    /// The error for a write to a tensor that never comes back to the host.
+    #[cold]
+    pub(super) fn read_only(
+        &self,
+        what: fmt::Arguments<'_>,
+        tensor: &TensorDescriptor,
+        site: Site,
+    ) -> Error {
+        let holds = |index: &usize| {
+            let at = self.layout.tensors + index * words_of::<TensorDescriptor>();
+            let whole: TensorDescriptor = self.hw.memory().read(at);
+            tensor.buffer_addr.wrapping_sub(whole.buffer_addr) < whole.buffer_size.max(1)
+        };
+        let index = (0..self.layout.run.tensors as usize).find(holds);
+        let message = format_args!(
+            "{what}, but that is the run's tensor {}, which is an input (IN) and never comes back; \
+             pass it as INOUT",
+            index.unwrap_or_default()
+        );
+        Error::invalid_at(site, message)
     }
 }

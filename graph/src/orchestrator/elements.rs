@@ -1,35 +1,24 @@
 //! The orchestrator's own reads and writes of tensors.
 
-use simpler_abi::{
-    Access, DeviceAddr, Fault, Memory, RINGS, Site, Status, TaskId, TensorDescriptor,
-};
+use simpler_abi::{Access, Fault, Memory, RINGS, Site, Status, TaskId, TensorDescriptor};
 
 use super::{Orchestrator, OrchestratorHardware};
-use crate::{Region, Result, Tensor, descriptor_of};
+use crate::tensor_map::Role;
+use crate::{Region, Result, Tensor, TensorMap, descriptor_of};
 
-/// Bytes that a fill writes at a time.
-const FILL_BYTES: usize = 1024;
+/// The uses of unfinished tasks, those that order nothing included. It is filled from their slots,
+/// and only when an element is read or written.
+#[derive(Debug, Default)]
+pub(super) struct EveryUse {
+    map: TensorMap,
+    /// For each ring, the first task that it has not seen.
+    next: [u32; RINGS],
+}
 
 impl<H: OrchestratorHardware> Orchestrator<'_, H> {
-    /// Gives every element of a new output these bits.
-    pub(super) fn fill(&self, output: &TensorDescriptor, bits: u64) {
-        let (size, bits) = (output.element().size(), bits.to_le_bytes());
-        let pattern: [u8; FILL_BYTES] = core::array::from_fn(|byte| bits[byte % size]);
-        for offset in (0..output.buffer_size).step_by(FILL_BYTES) {
-            let len = (output.buffer_size - offset).min(FILL_BYTES as u64) as usize;
-            // SAFETY: the output has just been placed, and the range lies in it.
-            unsafe {
-                self.hw.write_global(
-                    DeviceAddr(output.buffer_addr).offset(offset),
-                    &pattern[..len],
-                )
-            };
-        }
-    }
-
     pub(super) fn read_element(&mut self, element: &Tensor<'_>, site: Site) -> Result<u64> {
         let (descriptor, mut bits) = (descriptor_of(element), [0; 8]);
-        self.await_users(descriptor, false, site)?;
+        self.await_users(descriptor, Role::Reader, site)?;
         let size = element.data_type().size() * element.len().min(1);
         // SAFETY: a tensor's first element, if it has one, lies in its buffer.
         unsafe {
@@ -40,7 +29,11 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
     }
 
     pub(super) fn write_element(&mut self, element: &Tensor<'_>, bits: u64, site: Site) -> Result {
-        self.await_users(descriptor_of(element), true, site)?;
+        if descriptor_of(element).is_read_only != 0 {
+            let what = format_args!("the orchestration writes an element of a tensor");
+            return Err(self.read_only(what, descriptor_of(element), site));
+        }
+        self.await_users(descriptor_of(element), Role::Writer, site)?;
         let size = element.data_type().size() * element.len().min(1);
         // SAFETY: as in `read_element`.
         unsafe {
@@ -53,33 +46,41 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
     }
 
     /// Waits for the tasks that write `element`, and for those that read it if it is to be written.
-    fn await_users(&mut self, element: &TensorDescriptor, will_write: bool, site: Site) -> Result {
+    fn await_users(&mut self, element: &TensorDescriptor, role: Role, site: Site) -> Result {
         self.check_running()?;
-        self.producers.clear();
-        // The TensorMap is quick, but knows no readers, and no writers that asked not to be tracked.
-        if will_write || self.has_untracked_writes || self.is_manual() || element.manual_dep != 0 {
-            self.check_scope(element, site)?;
-            self.poll();
-            self.scan_for_users(element, will_write);
-        } else {
-            self.track(TaskId::NONE, (Access::Input, element), site)?;
-        }
-        let unfinished = |this: &Self| {
-            this.producers
-                .iter()
-                .copied()
-                .find(|&task| !this.slots().is_finished(task))
+        self.check_output(element, site)?;
+        let Some(region) = Region::of(element).filter(|_| element.is_read_only == 0) else {
+            return Ok(());
         };
+        if self.every_use.is_some() {
+            self.poll();
+            self.note_new_uses()?;
+        }
+        let slots = self.slots();
+        let creator = TaskId::from_bits(element.creator);
+        let is_finished = |task| slots.is_finished(task);
+        let users = match &mut self.every_use {
+            Some(all) => all.map.users(TaskId::NONE, &region, role, is_finished),
+            None => self.users.users(creator, &region, role, is_finished),
+        };
+        self.producers.clear();
+        self.producers.extend(users.iter().map(|it| it.task));
+        (self.producers).extend(Some(creator).filter(|&it| it != TaskId::NONE));
         self.wait_until(
-            |this| unfinished(this).is_none(),
             |this| {
-                let (task, cause) = (
-                    unfinished(this).unwrap_or(TaskId::NONE),
-                    this.why_held_back(),
+                while this.producers.pop_if(|it| is_finished(*it)).is_some() {}
+                this.producers.is_empty()
+            },
+            |this| {
+                let task = this.first_behind(this.producers[this.producers.len() - 1]);
+                let verb = match role {
+                    Role::Reader => "read",
+                    Role::Writer => "write",
+                };
+                let message = format_args!(
+                    "to {verb} an element it must wait for task {task}, but {}",
+                    this.why_held_back()
                 );
-                let verb = if will_write { "write" } else { "read" };
-                let message =
-                    format_args!("to {verb} an element it must wait for task {task}, but {cause}");
                 Fault::new(Status::TensorWaitTimeout)
                     .saying(message)
                     .at(site)
@@ -88,32 +89,49 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
         )
     }
 
-    /// Looks through the arguments of every task that may be unfinished.
-    fn scan_for_users(&mut self, element: &TensorDescriptor, with_readers: bool) {
-        let (Some(region), slots) = (Region::of(element), self.slots()) else {
-            return;
+    /// A task that the user knows: `task` itself, or a member if it is a join.
+    fn first_behind(&self, mut task: TaskId) -> TaskId {
+        while task.ring() > self.last_ring {
+            let entry = self
+                .layout
+                .ring(task)
+                .pool_entry(self.slots().pool_position(task));
+            task = TaskId::from_bits(self.hw.memory().read(entry));
+        }
+        task
+    }
+
+    /// Brings `every_use` up to date.
+    fn note_new_uses(&mut self) -> Result {
+        let slots = self.slots();
+        let Some(all) = &mut self.every_use else {
+            return Ok(());
         };
-        let bytes =
-            element.first_element().0..element.first_element().0 + element.element().size() as u64;
-        let touches = |view: TensorDescriptor| {
-            (view.buffer_addr, view.creator) == (element.buffer_addr, element.creator)
-                && (with_readers || view.access != Access::Input as u8)
-                && Region::of(&view).is_some_and(|other| region.may_overlap(&other))
-        };
-        let tests = |task| {
-            let extras = slots.extras(task);
-            extras.element.0 < bytes.end
-                && bytes.start < extras.element.0 + u64::from(extras.options.element_size)
-        };
-        let live = (0..RINGS).flat_map(|index| {
-            let ring = &self.rings[index];
-            (ring.finished..ring.head).map(move |local| TaskId::new(index, local))
-        });
-        self.producers.extend(live.filter(|&task| {
-            let (header, place) = (slots.header(task), self.layout.ring(task));
-            let mut views = (0..header.tensors)
-                .map(|index| self.hw.memory().read(place.tensor(task.local(), index)));
-            views.any(touches) || with_readers && header.has_extras && tests(task)
-        }));
+        let is_finished = |task| self.retired.includes(task);
+        for (index, ring) in self.rings[..=self.last_ring].iter().enumerate() {
+            let first = core::mem::replace(&mut all.next[index], ring.head).max(ring.finished);
+            for task in (first..ring.head).map(|local| TaskId::new(index, local)) {
+                let header = slots.header(task);
+                for argument in 0..header.tensors {
+                    let at = self.layout.ring(task).tensor(task.local(), argument);
+                    let view: TensorDescriptor = self.hw.memory().read(at);
+                    let role = match Access::from_code(view.access) {
+                        Some(Access::Input) => Role::Reader,
+                        _ => Role::Writer,
+                    };
+                    if let Some(region) = Region::of(&view) {
+                        all.map.note(&region, role, is_finished)?;
+                    }
+                }
+                let extras = header.has_extras.then(|| slots.extras(task));
+                if let Some(extras) = extras.filter(|it| it.options.element_size != 0) {
+                    let tested =
+                        Region::stretch(extras.element, extras.options.element_size.into());
+                    all.map.note(&tested, Role::Reader, is_finished)?;
+                }
+                all.map.commit(task);
+            }
+        }
+        Ok(())
     }
 }

@@ -7,16 +7,19 @@
 mod backpressure;
 mod checks;
 mod counters;
+mod dependencies;
 mod elements;
+mod outputs;
 
 use alloc::vec::Vec;
+use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use simpler_abi::features::DFX;
 use simpler_abi::record::ScopeRecord;
 use simpler_abi::{
-    Access, BUFFER_ALIGN, DeviceAddr, Fault, Hardware, LINE, Layout, MAX_SCOPE_DEPTH, Memory, Mode,
-    Queue, RINGS, Scalar, Status, TaskForm, TaskId, TaskOptions, TensorDescriptor, Text, Work,
+    DeviceAddr, Fault, Hardware, JOIN_RING, LINE, Layout, MAX_SCOPE_DEPTH, Memory, Mode, Queue,
+    RINGS, Scalar, Status, TaskForm, TaskId, TaskOptions, TensorDescriptor, Text, Work,
 };
 
 use crate::dispatch::Extras;
@@ -27,6 +30,7 @@ use crate::{
     TensorMap,
 };
 use counters::{Counters, Stage};
+use elements::EveryUse;
 
 /// Submits between looks at what has finished. Each look reads lines that schedulers have written.
 const POLL_INTERVAL: u64 = 256;
@@ -34,6 +38,9 @@ const PREFETCH_AHEAD: u32 = 4;
 
 /// What the orchestrator's thread can do beyond any processor.
 pub trait OrchestratorHardware: Hardware + GlobalMemory {
+    /// Whether new outputs start as [`POISON`](simpler_abi::POISON). Only a simulator has the time.
+    const POISONS: bool = false;
+
     /// Lets the other actors move: hardware spins, and the simulator steps them.
     fn pause(&self);
 }
@@ -47,6 +54,10 @@ pub struct Shape {
     pub heap: u64,
     /// Entries of its dependency pool.
     pub pool: u64,
+    /// Joins, which lie in [`JOIN_RING`].
+    pub joins: u64,
+    /// Entries of that ring's dependency pool.
+    pub join_pool: u64,
     /// Whether any task has [`Extras`].
     pub has_extras: bool,
 }
@@ -60,17 +71,18 @@ pub struct Orchestrator<'a, H> {
     last_ring: usize,
     /// The depth of the outermost manual scope that is open.
     manual_from: Option<usize>,
-    /// Whether any write has gone past `writers`.
-    has_untracked_writes: bool,
     shape: Shape,
     rings: [Ring; RINGS],
-    /// Where each open scope began, in the source and in its ring.
-    /// The function's own, at depth 0, is not listed.
-    scopes: Vec<(Site, u32)>,
-    writers: TensorMap,
+    /// Where each open scope began. The function's own, at depth 0, is not listed.
+    scopes: Vec<Site>,
+    users: TensorMap,
+    /// For the orchestration's own reads and writes, once any use has gone past `users`.
+    every_use: Option<EveryUse>,
     retired: Retired,
     /// The producers of the task being submitted.
     producers: Vec<TaskId>,
+    /// The outputs of closed scopes that it uses, as offsets in its own ring's heap.
+    held: Vec<Range<u64>>,
     queues: ReadyQueues,
     allocations: u64,
     counters: Counters,
@@ -85,17 +97,18 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
             layout,
             last_ring: if is_reused { RINGS - 1 } else { 0 },
             manual_from: None,
-            has_untracked_writes: false,
             shape: Shape::default(),
             rings: core::array::from_fn(|ring| Ring::new(ring, layout.run.rings[ring], is_reused)),
             scopes: Vec::new(),
-            writers: if is_reused {
+            users: if is_reused {
                 TensorMap::default()
             } else {
-                TensorMap::for_replay()
+                TensorMap::with_joins(JOIN_RING, layout.run.rings[JOIN_RING].window as u32)
             },
+            every_use: (layout.run.loose_order != 0).then(EveryUse::default),
             retired: Retired::default(),
             producers: Vec::new(),
+            held: Vec::new(),
             queues: ReadyQueues::new(layout, layout.run.schedulers()),
             allocations: 0,
             counters: Counters::new(hw, layout),
@@ -107,14 +120,14 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
         self.counters.report(
             self.hw,
             (self.layout, self.shape.tasks),
-            &self.writers.statistics,
+            &self.users.statistics,
         );
-        self.hw
-            .memory()
-            .store(Layout::TOTAL, self.shape.tasks + 1, Release);
+        let total = self.shape.tasks + self.shape.joins;
+        self.hw.memory().store(Layout::TOTAL, total + 1, Release);
         Shape {
             heap: self.rings[0].heap.head(),
             pool: self.rings[0].pool_head,
+            join_pool: self.rings[JOIN_RING].pool_head,
             ..self.shape
         }
     }
@@ -145,14 +158,14 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
         }
         self.counters.lap(self.hw, Stage::Reclaim);
         let task = self.claim_slot(request.site())?;
+        self.counters.lap(self.hw, Stage::Allocate);
+        self.find_producers(task, request)?;
+        self.counters.lap(self.hw, Stage::LookUp);
         if !request.outputs().is_empty() {
-            self.allocate(task, request.outputs())?;
-            request
-                .fills()
-                .for_each(|(_, output, bits)| self.fill(output, bits));
+            self.allocate(task, request)?;
         }
         self.counters.lap(self.hw, Stage::Allocate);
-        let tensors = self.bind_arguments(task, request)?;
+        let tensors = self.bind_arguments(task, request);
         self.counters.lap(self.hw, Stage::Copy);
         self.settle_producers()?;
         let mut header = Header {
@@ -162,7 +175,7 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
             ..Header::plain(request.form())
         };
         if !is_plain || DFX && self.layout.run.dump_level != 0 && self.is_dumped(request) {
-            self.add_extras(task, &mut header, request)?;
+            self.add_extras(task, &mut header, request);
         }
         self.release(task, header);
         self.prefetch(task, tensors);
@@ -187,7 +200,7 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
     pub(crate) fn scope_record(&self, is_end: bool) -> ScopeRecord {
         let (ring, site) = (
             &self.rings[self.current_ring()],
-            self.scopes.last().map(|scope| scope.0),
+            self.scopes.last().copied(),
         );
         let heap = ring.heap.head();
         ScopeRecord {
@@ -204,11 +217,11 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
                 [heap - ring.heap.span(), heap],
                 [ring.pool_tail, ring.pool_head],
             ],
-            tensormap: self.writers.len() as u64,
+            tensormap: self.users.len() as u64,
         }
     }
 
-    fn add_extras(&mut self, task: TaskId, header: &mut Header, request: &Request<'_>) -> Result {
+    fn add_extras(&mut self, task: TaskId, header: &mut Header, request: &Request<'_>) {
         let sync_start = request.options().sync_start & u8::from(header.form.blocks > 1);
         let mut extras = Extras {
             marks: request.marks(),
@@ -220,20 +233,22 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
             ..Extras::default()
         };
         if let Some((element, target)) = request.predicate() {
-            self.check_scope(element, request.site())?;
             (extras.element, extras.target) = (element.first_element(), target);
         }
         if sync_start | extras.options.is_dumped != 0 || request.predicate().is_some() {
             header.queue = Queue::Other;
         }
-        if matches!(header.queue, Queue::Mix | Queue::Other)
-            && self.hw.memory().load(Layout::VARIED, Relaxed) == 0
-        {
-            self.hw.memory().store(Layout::VARIED, 1, Relaxed);
+        if matches!(header.queue, Queue::Mix | Queue::Other) {
+            self.mark_varied();
         }
         (header.has_extras, self.shape.has_extras) = (true, true);
         self.slots().set_extras(task, header, &extras);
-        Ok(())
+    }
+
+    fn mark_varied(&self) {
+        if self.hw.memory().load(Layout::VARIED, Relaxed) == 0 {
+            self.hw.memory().store(Layout::VARIED, 1, Relaxed);
+        }
     }
 
     #[inline]
@@ -270,45 +285,12 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
         Ok(TaskId::new(index, self.rings[index].head))
     }
 
-    /// Places a task's outputs in one block of its ring's heap.
-    fn allocate(&mut self, task: TaskId, outputs: &mut [TensorDescriptor]) -> Result {
-        let padded = |output: &TensorDescriptor| output.buffer_size.next_multiple_of(BUFFER_ALIGN);
-        let heap = &mut self.rings[task.ring()].heap;
-        let capacity = heap.capacity();
-        let claimed = heap.claim(outputs.iter().map(padded).sum());
-        let offset =
-            claimed.map_err(|need| self.too_small(Status::HeapRingDeadlock, need, capacity))?;
-        self.wait_until(
-            |this| this.rings[task.ring()].heap.has_room(),
-            |this| {
-                this.held_back(
-                    Status::HeapRingDeadlock,
-                    this.rings[task.ring()].heap.span(),
-                    capacity,
-                )
-            },
-        )?;
-        let mut addr = DeviceAddr(self.layout.run.heaps[task.ring()]).offset(offset);
-        for output in outputs {
-            output.place(addr);
-            output.creator = task.to_bits();
-            output.address_space = 1;
-            addr = addr.offset(padded(output));
-        }
-        Ok(())
-    }
-
-    /// Writes the arguments into the task's slot and collects its producers. Returns how many
-    /// tensors it has.
+    /// Writes the arguments into the task's slot, and returns how many tensors it has.
     #[inline]
-    fn bind_arguments(&mut self, task: TaskId, request: &Request<'_>) -> Result<usize> {
+    fn bind_arguments(&self, task: TaskId, request: &Request<'_>) -> usize {
         let (memory, place) = (self.hw.memory(), self.layout.ring(task));
-        self.producers.clear();
         let mut count = 0;
         for (access, tensor) in request.tensors() {
-            self.counters.lap(self.hw, Stage::Copy);
-            self.track(task, (access, tensor), request.site())?;
-            self.counters.lap(self.hw, Stage::LookUp);
             let tensor = TensorDescriptor {
                 access: access as u8,
                 ..*tensor
@@ -319,64 +301,7 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
         for (index, scalar) in request.scalars().iter().enumerate() {
             memory.store(self.slots().scalar(task, index), scalar.bits, Relaxed);
         }
-        for &producer in request.after() {
-            let ring = self.rings.get((producer.to_bits() >> 32) as usize);
-            if ring.is_none_or(|ring| producer.local() >= ring.head) {
-                let message = format_args!("{producer} is not an earlier task of this run");
-                return Err(Error::invalid_at(request.site(), message));
-            }
-            self.producers.push(producer);
-        }
-        Ok(count)
-    }
-
-    #[inline]
-    fn track(&mut self, task: TaskId, arg: (Access, &TensorDescriptor), site: Site) -> Result {
-        self.check_scope(arg.1, site)?;
-        self.has_untracked_writes |=
-            self.is_manual() || arg.1.manual_dep != 0 || arg.0 == Access::NoDep;
-        if self.is_manual() {
-            return Ok(());
-        }
-        let producers = &mut self.producers;
-        self.writers.track(task, arg, &self.retired, |producer, _| {
-            producers.push(producer)
-        })
-    }
-
-    #[inline]
-    fn is_open(&self, task: TaskId) -> bool {
-        self.rings[task.ring() % RINGS].is_open(task.local())
-    }
-
-    /// Leaves the distinct unfinished producers, newest last, and makes room for them in the pool.
-    #[inline]
-    fn settle_producers(&mut self) -> Result {
-        if self.producers.len() > 1 {
-            self.producers.sort_unstable();
-            self.producers.dedup();
-        }
-        let index = self.current_ring();
-        let capacity = self.rings[index].sizes.dep_pool;
-        if self.producers.len() as u64 > capacity {
-            let open = self
-                .producers
-                .iter()
-                .filter(|&&task| self.is_open(task))
-                .count() as u64;
-            if open > capacity {
-                return Err(self.too_small(Status::DepPoolOverflow, open, capacity));
-            }
-        }
-        self.wait_until(
-            |this| {
-                let rings = &this.rings;
-                this.producers
-                    .retain(|task| task.local() >= rings[task.ring() % RINGS].finished);
-                rings[index].has_pool_entries(this.producers.len().saturating_sub(1))
-            },
-            |this| this.held_back(Status::DepPoolOverflow, capacity + 1, capacity),
-        )
+        count
     }
 
     #[inline]
@@ -441,20 +366,19 @@ unsafe impl<H: OrchestratorHardware> Runtime for Orchestrator<'_, H> {
             }
             ScopeKind::Auto => {}
         }
-        let ring = (self.scopes.len() + 1).min(self.last_ring);
-        self.scopes.push((site, self.rings[ring].head));
+        self.scopes.push(site);
         Ok(())
     }
 
     #[inline]
     fn end_scope(&mut self) {
         let (index, depth) = (self.current_ring(), self.scopes.len());
-        let Some((_, first)) = self.scopes.pop() else {
+        if self.scopes.pop().is_none() {
             return;
-        };
+        }
         self.manual_from.take_if(|from| *from == depth);
-        if index > 0 && self.rings[index].end_scope(depth, first) {
-            // Its outputs went only to its own tasks and those of inner scopes.
+        if index > 0 && self.rings[index].end_scope(depth) {
+            // So far its outputs went only to its own tasks and those of inner scopes.
             let heads = self.rings.each_ref().map(|ring| ring.head);
             let users = || core::array::from_fn(|ring| if ring < index { 0 } else { heads[ring] });
             self.rings[index].heap.close(users);
@@ -469,6 +393,10 @@ unsafe impl<H: OrchestratorHardware> Runtime for Orchestrator<'_, H> {
     fn write(&mut self, element: &Tensor<'_>, bits: u64, site: Site) -> Result {
         self.write_element(element, bits, site)
             .map_err(|error| self.fail(error))
+    }
+
+    fn creator_at(&self, addr: DeviceAddr) -> Option<TaskId> {
+        (0..=self.last_ring).find_map(|ring| self.creator_in(ring, addr))
     }
 
     fn clusters(&self) -> u32 {

@@ -10,8 +10,10 @@ use std::path::Path;
 use simpler_abi::record::{AfterRecord, ArgRecord, NodeRecord};
 use simpler_abi::{Access, DeviceAddr, TaskForm, TaskId, TensorDescriptor};
 use simpler_artifacts::Provenance;
-use simpler_artifacts::deps::{Arg, ArgKind, Buffer, Deps, Edge, EdgeSource, Task, View};
-use simpler_graph::{Cause, Retired, TensorMap};
+use simpler_artifacts::deps::{
+    Arg, ArgKind, Buffer, Deps, Edge, EdgeSource, JOIN_RING, Reason, Task, View,
+};
+use simpler_graph::{Cause, Region, Rule, TensorMap};
 
 use super::{Capture, Orchestration};
 use crate::{Error, Result};
@@ -24,7 +26,9 @@ impl Capture {
         } = &mut self.orchestration;
         let (mut all_args, mut all_after) = (args.take().peekable(), after.take().peekable());
         let (mut args, mut after, mut whole) = (Vec::new(), Vec::new(), 0);
-        let (mut nodes, mut writers) = (nodes.take(), TensorMap::for_replay());
+        let mut nodes = nodes.take();
+        let mut users = TensorMap::with_joins(JOIN_RING, u32::MAX);
+        let is_loose = self.run.loose_order != 0;
         Deps::new(provenance).write_as_built(path, |deps| {
             let Some(node) = nodes.next().transpose()? else {
                 deps.lost_records = Some(self.submitted.saturating_sub(whole));
@@ -35,7 +39,8 @@ impl Capture {
             if (args.len(), after.len()) == (node.tensors as usize, node.after as usize) {
                 Replay {
                     deps,
-                    writers: &mut writers,
+                    users: &mut users,
+                    is_loose,
                 }
                 .add(&node, &args, &after)
                 .map_err(io::Error::other)?;
@@ -66,7 +71,8 @@ fn take_own<R>(
 
 struct Replay<'a> {
     deps: &'a mut Deps,
-    writers: &'a mut TensorMap,
+    users: &'a mut TensorMap,
+    is_loose: bool,
 }
 
 impl Replay<'_> {
@@ -85,8 +91,10 @@ impl Replay<'_> {
         }
         let args = (0..)
             .zip(args)
-            .map(|(index, arg)| self.add_arg((id, is_manual), index, &arg.tensor));
+            .map(|(index, arg)| self.add_arg(node, index, &arg.tensor));
         let args = args.collect::<Result<Vec<_>>>()?;
+        self.add_joins();
+        self.users.commit(id);
         let kernels = node
             .form
             .kernels
@@ -103,90 +111,112 @@ impl Replay<'_> {
         Ok(())
     }
 
-    fn add_arg(
-        &mut self,
-        (task, is_manual): (TaskId, bool),
-        index: u32,
-        tensor: &TensorDescriptor,
-    ) -> Result<Arg> {
+    fn add_joins(&mut self) {
+        for join in self.users.joins() {
+            for &pred in join.members {
+                self.deps.push_edge(Edge {
+                    pred,
+                    succ: join.task,
+                    source: EdgeSource::Explicit,
+                });
+            }
+            let task = Task {
+                id: join.task,
+                manual_scope: false,
+                early_dispatch: false,
+                kernels: [None; 3],
+                block_num: 1,
+            };
+            self.deps.push_task(task, []);
+        }
+    }
+
+    fn add_arg(&mut self, node: &NodeRecord, index: u32, tensor: &TensorDescriptor) -> Result<Arg> {
+        let task = TaskId::from_bits(node.task);
         let access = Access::from_code(tensor.access).filter(|_| tensor.is_consistent());
         let access = access
             .ok_or_else(|| Error::device(format_args!("task {task} has a corrupt record")))?;
-        let kind = match access {
-            Access::Output => {
-                return Ok(Arg {
-                    index,
-                    kind: ArgKind::Output,
-                    view: None,
-                    creator: TaskId::NONE,
-                });
-            }
-            Access::Input => ArgKind::Input,
-            Access::InOut => ArgKind::Inout,
-            Access::OutputExisting => ArgKind::OutputExisting,
-            Access::NoDep => ArgKind::NoDep,
+        let is_predicate = node.options.comparison != 0 && index + 1 == node.tensors;
+        let mut arg = Arg {
+            index,
+            kind: match access {
+                _ if is_predicate => ArgKind::Predicate,
+                Access::Output => ArgKind::Output,
+                Access::Input => ArgKind::Input,
+                Access::InOut => ArgKind::Inout,
+                Access::OutputExisting => ArgKind::OutputExisting,
+                Access::NoDep => ArgKind::NoDep,
+            },
+            view: None,
+            creator: TaskId::NONE,
         };
-        let (deps, element) = (&mut self.deps, tensor.element());
-        let (addr, dtype) = (DeviceAddr(tensor.buffer_addr), Some(element));
-        let numel = tensor.buffer_size / element.size() as u64;
-        let tensor_id = deps.add_buffer(Buffer {
-            addr,
-            version: tensor.version,
+        if access == Access::Output {
+            return Ok(arg);
+        }
+        let dtype = Some(tensor.element());
+        let view = View {
+            tensor_id: self.deps.add_buffer(Buffer {
+                addr: DeviceAddr(tensor.buffer_addr),
+                version: tensor.version,
+                dtype,
+                numel: tensor.buffer_size / tensor.element().size() as u64,
+            }),
             dtype,
-            numel,
-        });
-        let view = |shape, start_offset, strides| View {
-            tensor_id,
-            dtype,
-            shape,
-            start_offset,
-            strides,
+            shape: tensor.lengths(),
+            start_offset: tensor.start_offset,
+            strides: tensor.steps(),
         };
-        let consumer = deps.add_view(view(tensor.lengths(), tensor.start_offset, tensor.steps()));
-        let found = |pred, cause: Cause<'_>| {
-            let source = match cause {
-                Cause::Creator => EdgeSource::Creator {
+        let consumer = self.deps.add_view(view);
+        arg.view = Some(consumer);
+        arg.creator = TaskId::from_bits(tensor.creator);
+
+        let access = Some(access).filter(|_| !is_predicate);
+        let rule = Rule::new(access, node.options.manual_scope != 0, self.is_loose);
+        let found = self.users.track(rule, tensor, |_| false);
+        for found in found.map_err(Error::device)?.to_vec() {
+            let (was_written, used) = match found.cause {
+                Cause::Creator => {
+                    arg.creator = TaskId::NONE;
+                    self.deps.push_edge(Edge {
+                        pred: found.task,
+                        succ: task,
+                        source: EdgeSource::Creator {
+                            arg: index,
+                            consumer,
+                        },
+                    });
+                    continue;
+                }
+                Cause::Writer(used) => (true, Some(self.users.region(used))),
+                Cause::Reader(used) => (false, Some(self.users.region(used))),
+                Cause::Join { has_writer } => (has_writer, None),
+            };
+            let producer = used.map_or(consumer, |used| {
+                self.deps.add_view(View {
+                    shape: used.shape(),
+                    start_offset: used.start_offset(),
+                    strides: used.strides(),
+                    ..view
+                })
+            });
+            let covers = |used| Region::of(tensor).is_some_and(|own| own.covers(used));
+            self.deps.push_edge(Edge {
+                pred: found.task,
+                succ: task,
+                source: EdgeSource::TensorMap {
+                    reason: match arg.kind {
+                        _ if !was_written => Reason::WriteAfterRead,
+                        ArgKind::OutputExisting => Reason::WriteAfterWrite,
+                        ArgKind::Predicate => Reason::Predicate,
+                        _ => Reason::ReadAfterWrite,
+                    },
                     arg: index,
                     consumer,
+                    producer,
+                    covered: used.is_some_and(covers),
                 },
-                Cause::Writer { region, covered } => {
-                    let (shape, strides) = (region.shape(), region.strides());
-                    let start_offset = region.start_offset();
-                    let producer = deps.add_view(View {
-                        tensor_id,
-                        dtype,
-                        shape,
-                        start_offset,
-                        strides,
-                    });
-                    EdgeSource::TensorMap {
-                        arg: index,
-                        consumer,
-                        producer,
-                        covered,
-                    }
-                }
-            };
-            deps.push_edge(Edge {
-                pred,
-                succ: task,
-                source,
             });
-        };
-        if !is_manual {
-            self.writers
-                .track(task, (access, tensor), &Retired::default(), found)
-                .map_err(Error::device)?;
         }
-        Ok(Arg {
-            index,
-            kind,
-            view: Some(consumer),
-            creator: if is_manual {
-                TaskId::from_bits(tensor.creator)
-            } else {
-                TaskId::NONE
-            },
-        })
+        Ok(arg)
     }
 }

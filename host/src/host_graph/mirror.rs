@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use memmap2::{MmapOptions, MmapRaw};
-use simpler_abi::{Layout, Memory, Queue, TaskId, Word};
+use simpler_abi::{JOIN_RING, Layout, Memory, Queue, TaskId, Word};
 use simpler_graph::Shape;
 
 use crate::device::Allocation;
@@ -103,6 +103,12 @@ fn parts(layout: &Layout, (shape, roots, planes): (Shape, [u64; 4], usize)) -> V
             usize::from(shape.has_extras) * tasks,
         ),
     ];
+    let joins = layout.ring(TaskId::new(JOIN_RING, 0));
+    parts.extend([
+        (joins.pool_entry(0), shape.join_pool as usize),
+        each(&|local| joins.slot(local), shape.joins as usize),
+        each(&|local| joins.extras(local), shape.joins as usize),
+    ]);
     parts.extend((0..planes).map(|index| each(&|local| ring.tensor(local, index), tasks)));
     for (queue, count) in Queue::ALL
         .map(|queue| layout.queue(agent, queue))

@@ -7,8 +7,8 @@ mod orchestration;
 use std::sync::Arc;
 
 use simpler_abi::{
-    BUFFER_ALIGN, Chip, DeviceAddr, Layout, Memory, Mode, Queue, RINGS, RingSizes, RunDescription,
-    TaskId,
+    BUFFER_ALIGN, Chip, DeviceAddr, JOIN_RING, Layout, Memory, Mode, Queue, RINGS, RingSizes,
+    RunDescription, TaskId,
 };
 use simpler_artifacts::host_phases::HostPhase;
 use simpler_graph::Shape;
@@ -74,8 +74,13 @@ impl Build<'_> {
             dep_pool: MOST_EDGES,
             ..run.rings[0]
         };
+        let joins = RingSizes {
+            window: (2 * unbounded.window).min(RingSizes::MAX.window),
+            dep_pool: MOST_EDGES,
+            ..RingSizes::MIN
+        };
         let mut draft = lay_out(RunDescription {
-            rings: only(unbounded),
+            rings: only(unbounded, joins),
             counter_hz: 1_000_000_000,
             swimlane_level: records.level(&run),
             ..run
@@ -171,8 +176,13 @@ impl Build<'_> {
             heap: shape.heap.max(BUFFER_ALIGN),
             dep_pool: shape.pool.max(min.dep_pool),
         };
+        let joins = RingSizes {
+            window: shape.joins.next_power_of_two().max(min.window),
+            dep_pool: shape.join_pool.max(min.dep_pool),
+            ..min
+        };
         let run = RunDescription {
-            rings: only(sizes),
+            rings: only(sizes, joins),
             task_tensors: census.most_tensors as u32,
             ..run
         };
@@ -199,9 +209,13 @@ impl Build<'_> {
     }
 }
 
-/// Rings of which only the first is used.
-fn only(first: RingSizes) -> [RingSizes; RINGS] {
-    std::array::from_fn(|ring| if ring == 0 { first } else { RingSizes::MIN })
+/// Rings of which only those for tasks and for joins are used.
+fn only(tasks: RingSizes, joins: RingSizes) -> [RingSizes; RINGS] {
+    std::array::from_fn(|ring| match ring {
+        0 => tasks,
+        JOIN_RING => joins,
+        _ => RingSizes::MIN,
+    })
 }
 
 /// Moves every address of the heap to its `place`, and counts the tasks on the way.

@@ -130,6 +130,8 @@ impl Charged for Orchestrating<'_> {
 }
 
 impl OrchestratorHardware for Processor<'_, [AtomicU64], Orchestrating<'_>> {
+    const POISONS: bool = true;
+
     fn pause(&self) {
         let engine = &mut *self.role.engine.borrow_mut();
         self.role.announce(engine, self.memory);

@@ -265,6 +265,8 @@ impl<'a> Hand<'a> {
 }
 
 impl OrchestratorHardware for Processor<'_, RefCell<Hand<'_>>> {
+    const POISONS: bool = true;
+
     fn pause(&self) {
         let hand = &mut *self.role.borrow_mut();
         let has_worked = hand.is_alone() && hand.work(|_| false);

@@ -63,5 +63,13 @@ SIMPLER_ORCHESTRATION(mistake) {
     if (which == 9) simpler_end_scope();
     if (which == 10) simpler_inout(&task, &all);
     if (which == 12) simpler_blocks(&task, 65537);
+    if (which == 13) simpler_after(&task, NULL, 7);
+    if (which == 14) simpler_input(&task, NULL);
+    if (which == 15) simpler_view(&all, NULL, at);
+    if (which == 16) simpler_reshape(&all, 2, NULL);
+    if (which == 17) simpler_permute(&all, NULL);
+    if (which == 18) simpler_output(&task, &output, SIMPLER_INT8, 3, NULL);
+    if (which == 19) simpler_predicate(&task, NULL, SIMPLER_EQ, 0);
+    if (which == 20) simpler_slice(NULL, 0, 0, 1, 1);
     simpler_submit(&task);  // mistake
 }

@@ -79,17 +79,48 @@ void mistake(const ChipTaskArgs &run) {
     if (which == 0) throw std::runtime_error("no plan");
     if (which == 1) rt_report_fatal(PTO2_ERROR_INVALID_ARGS, "case %d", 1);
     always_assert(which != 2);
-    if (which == 3) {
-        TaskOutputTensors stale;
-        PTO2_SCOPE() { stale = add(all, nullptr, 1); }
-        add(all, nullptr, 1);
-        stale.get_ref(0);
-    }
     CoreTaskArgs args;
+    if (which == 3) args.set_dependencies(nullptr, 2);
+    if (which == 9) args.add_scalars(nullptr, 3);
+    if (which == 10) args.add_scalars_i32(nullptr, 4);
+    if (which == 11) TensorCreateInfo(nullptr, 2);
+    if (which == 12) alloc_tensors(static_cast<const TensorCreateInfo *>(nullptr), 5u);
+    if (which == 13) make_tensor_strided(all.data_as<void>(), all.shapes, nullptr, 1);
+    if (which == 14) make_tensor_external(all.data_as<void>(), nullptr, 3);
+    if (which == 15) get_tensor_data<float>(all, 1, nullptr);
+    if (which == 16) all.valid_reshape(nullptr, 4);
     args.add_input(all);
     if (which != 4 && which != 5) args.add_inout(all);
     if (which != 4) args.add_scalar(1.0f, which);
     rt_submit_aiv_task(0, args);
+}
+
+// Adds 1000 to all, a layer at a time. Each layer's result is reached through a reference that was
+// taken in its scope, and every other time through its bare address.
+void layers(const ChipTaskArgs &run) {
+    const ChipTensor &all = run.tensor(0).ref();
+    const ChipTensor *state = &all;
+    TaskOutputTensors first;
+    for (int layer = 0; layer < 1000; ++layer) {
+        PTO2_SCOPE() {
+            const ChipTensor bare = make_tensor_external(state->data_as<void>(), state->shapes, 1);
+            const TaskOutputTensors made = add(layer % 2 ? bare : *state, nullptr, 1);
+            state = &made.get_ref(0);
+            if (layer == 0) first = made;
+        }
+    }
+    add(run.scalar(0) ? first.get_ref(0) : *state, &all, 0);
+}
+
+// Adds 1 to all, and then 2 to its second half under another name.
+void alias(const ChipTaskArgs &run) {
+    const ChipTensor &all = run.tensor(0).ref();
+    const uint32_t half[] = {8};
+    const ChipTensor second = make_tensor_external(all.data_as<float>() + 8, half, 1);
+    ChipTensor copy = all;
+    for (int step = 0; step < 20; ++step) copy = add(copy, nullptr, step == 0).get_ref(0);
+    add(copy, &all, 0);
+    add(second, &second, 2);
 }
 
 // Waits in a loop of its own for a task's result, and then adds that to all.

@@ -25,6 +25,7 @@ const UNLIMITED: Limits = Limits {
     clusters: 24,
     built_first: false,
     one_core: false,
+    has_late_uses: false,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,11 +46,16 @@ fn tiny_rings() -> CallConfig {
 /// Rings that take all of `plan` at once.
 fn fitting_rings(plan: &Plan) -> CallConfig {
     let tasks = plan.nodes.len() as u64 + 3;
-    rings(tasks.next_power_of_two(), tasks << 11, tasks * tasks)
+    rings(tasks.next_power_of_two(), tasks << 13, tasks * tasks)
 }
 
 fn check(worker: &Worker, plan: &Arc<Plan>, config: &CallConfig, case: &str) -> Run {
     let run = submission::run(worker, plan, config).unwrap_or_else(|it| panic!("{case}: {it}"));
+    compare(plan, &run, case);
+    run
+}
+
+fn compare(plan: &Plan, run: &Run, case: &str) {
     assert_eq!(run.outcome.tasks, plan.nodes.len() as u64, "{case}");
     for (index, node) in plan.nodes.iter().enumerate() {
         let [seen, expected] =
@@ -63,7 +69,6 @@ fn check(worker: &Worker, plan: &Arc<Plan>, config: &CallConfig, case: &str) -> 
         run.buffers == plan.expected.buffers[..EXTERNAL],
         "{case}: the buffers differ"
     );
-    run
 }
 
 /// A worker of one shape, and the graphs that it runs.
@@ -86,6 +91,7 @@ impl Batch {
             clusters: [1, 2, 3, all, 1, 2, 3][number as usize % 7],
             built_first: way != Way::Streamed,
             one_core: way == Way::OnCores,
+            has_late_uses: false,
         };
         Self {
             number,
@@ -112,13 +118,16 @@ impl Batch {
     }
 
     fn run_graph(&self, worker: &Worker, seed: u64) {
-        let (plan, mut random) = (
-            Arc::new(Plan::new(seed, self.limits)),
-            Rng::with_seed(!seed),
-        );
-        let mut config = match self.way {
-            Way::Streamed if random.u8(..8) > 0 => tiny_rings(),
-            _ => fitting_rings(&plan),
+        let mut random = Rng::with_seed(!seed);
+        let is_tight = self.way == Way::Streamed && random.u8(..6) > 0;
+        let limits = Limits {
+            has_late_uses: !is_tight && random.bool(),
+            ..self.limits
+        };
+        let plan = Arc::new(Plan::new(seed, limits));
+        let mut config = match is_tight {
+            true => tiny_rings(),
+            false => fitting_rings(&plan),
         };
         config.aicpu_thread_num = random.u32(
             2..=if self.platform == Platform::A5Sim {
@@ -191,6 +200,44 @@ fn graphs_match_the_model_on_the_wall_clock() {
     run_batches(Way::Serial, SimClock::Wall, 420..424);
     run_batches(Way::HostBuilt, SimClock::Wall, 430..437);
     run_batches(Way::OnCores, SimClock::Wall, 440..447);
+}
+
+#[test]
+fn late_uses_in_a_small_heap_are_right_or_refused_whatever_the_timing() {
+    let workers = [
+        (SimClock::Virtual, 1),
+        (SimClock::Virtual, 24),
+        (SimClock::Wall, 3),
+    ]
+    .map(|(clock, clusters)| {
+        worker_with(Platform::A2a3Sim, |config| {
+            config.sim_clock = clock;
+            config.clusters = Some(clusters);
+        })
+    });
+    let limits = Limits {
+        clusters: 1,
+        has_late_uses: true,
+        ..UNLIMITED
+    };
+    let mut refused = 0;
+    for seed in 2000..2120 {
+        let plan = Arc::new(Plan::new(seed, limits));
+        let mut config = tiny_rings();
+        config.runtime_env.ring_heap = [6 << 10, 6 << 10, 6 << 10, 14 << 10];
+        let errors = workers.each_ref().map(|worker| {
+            let run = submission::run(worker, &plan, &config);
+            run.map(|run| compare(&plan, &run, &format!("seed {seed}")))
+                .err()
+                .map(|it| it.to_string())
+        });
+        assert!(errors.iter().all(|it| *it == errors[0]), "{errors:?}");
+        refused += errors[0]
+            .iter()
+            .filter(|it| it.contains("given to another output"))
+            .count();
+    }
+    assert!((3..60).contains(&refused), "{refused}");
 }
 
 #[test]

@@ -70,7 +70,7 @@ impl Model {
                 absorb(&mut state, seen[part - part % gang + (part + 1) % gang]);
             }
             self.ledger.push(state);
-            for (_, view) in node.args.iter().filter(|arg| arg.0 != Use::Input) {
+            for (_, view) in node.args.iter().filter(|arg| arg.0.is_written()) {
                 for at in view.offsets(part, parts) {
                     self.buffers[view.buffer][at] = emit(&mut state);
                 }

@@ -21,11 +21,15 @@ pub(super) struct Limits {
     /// No task runs until the orchestration has returned, so it cannot wait for one.
     pub(super) built_first: bool,
     pub(super) one_core: bool,
+    /// Whether outputs are used after their scope.
+    pub(super) has_late_uses: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Use {
     Input,
+    /// By a predicate alone.
+    Tested,
     InOut,
     Overwrite,
     Untracked,
@@ -35,7 +39,11 @@ pub(super) enum Use {
 
 impl Use {
     pub(super) fn is_read(self) -> bool {
-        !matches!(self, Self::Overwrite | Self::Fresh)
+        !matches!(self, Self::Tested | Self::Overwrite | Self::Fresh)
+    }
+
+    pub(super) fn is_written(self) -> bool {
+        !matches!(self, Self::Input | Self::Tested)
     }
 
     pub(super) fn is_new(self) -> bool {
@@ -208,6 +216,9 @@ impl Generator {
                     manual,
                     body: self.scope(inner, items, room),
                 });
+                if self.limits.has_late_uses {
+                    place.visible = (0..self.touches.len()).collect();
+                }
             }
         }
         body
@@ -218,7 +229,7 @@ impl Generator {
         let (element, is_write) = (self.element(place), self.one_in(3));
         // By whole buffers, as the runtime may take views that interleave to overlap.
         let touches = &self.touches[element.buffer];
-        if self.limits.built_first && touches.iter().any(|it| is_write || it.how != Use::Input) {
+        if self.limits.built_first && touches.iter().any(|it| is_write || it.how.is_written()) {
             return None;
         }
         Some(if is_write {
@@ -234,7 +245,7 @@ impl Generator {
     /// One element, from the buffer's latest write if it has had one.
     fn element(&mut self, place: &Place) -> View {
         let (buffer, shape) = (self.pick(&place.visible), self.random.usize(..SHAPES.len()));
-        let latest = self.touches[buffer].iter().rfind(|it| it.how != Use::Input);
+        let latest = self.touches[buffer].iter().rfind(|it| it.how.is_written());
         let start = self.random.usize(..BYTES);
         let byte = (start..BYTES)
             .chain(0..start)
@@ -319,7 +330,8 @@ impl Generator {
             let element = self.element(place);
             let target = self.model.signed(&element) + self.random.i64(-1..=1);
             node.predicate = Some((self.pick(&[Eq, Ne, Gt, Lt, Ge, Le]), target));
-            node.args.push((Use::Input, element));
+            node.args
+                .push((self.pick(&[Use::Input, Use::Tested, Use::Tested]), element));
         }
     }
 
@@ -351,23 +363,22 @@ impl Generator {
         }
     }
 
-    /// Adds an explicit edge for each conflict that the runtime does not promise to find.
+    /// Adds an explicit edge for each conflict that the plan has told the runtime to leave alone.
     fn order(&mut self, node: &mut Node, manual: bool) {
         let task = self.nodes.len();
         node.conflicts.clone_from(&node.after);
         for &(how, ref view) in &node.args {
-            let (bytes, is_tracked) = (view.mask(), !manual && !view.manual_dep);
+            let bytes = view.mask();
+            let is_tracked = how != Use::Untracked && !view.manual_dep;
             let touches = &mut self.touches[view.buffer];
             for earlier in touches.iter().filter(|it| it.task != task) {
                 if (0..bytes.len()).all(|word| earlier.bytes[word] & bytes[word] == 0) {
                     continue;
                 }
-                match (earlier.how, how) {
-                    (Use::Input, Use::Input) => continue,
-                    (Use::Fresh | Use::Filled(_), _) if !manual => {}
-                    (Use::InOut | Use::Overwrite, Use::Input | Use::InOut)
-                        if is_tracked && earlier.is_tracked => {}
-                    _ => node.after.push(earlier.task),
+                if !earlier.how.is_written() && !how.is_written() {
+                    continue;
+                } else if manual || !earlier.how.is_new() && !(is_tracked && earlier.is_tracked) {
+                    node.after.push(earlier.task);
                 }
                 node.conflicts.push(earlier.task);
             }

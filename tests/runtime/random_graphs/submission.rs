@@ -121,8 +121,10 @@ impl<'run> Submitter<'_, 'run> {
             .collect::<Result<Vec<_>>>()?;
         let (cells, mut task) = (self.ledger.slice(0, node.cells.clone())?, form(node));
         let (mut reads, mut writes) = (0u32, 0u32);
+        let mut bit = 1;
         for (at, (how, _)) in node.args.iter().enumerate() {
             match how {
+                Use::Tested => continue,
                 Use::Input => task.input(&views[at]),
                 Use::InOut => task.inout(&views[at]),
                 Use::Overwrite => task.output_existing(&views[at]),
@@ -130,8 +132,9 @@ impl<'run> Submitter<'_, 'run> {
                 Use::Fresh => task.output(DataType::Uint32, &SHAPES[0].1),
                 Use::Filled(value) => task.output_filled(*value, &SHAPES[0].1),
             };
-            reads |= u32::from(how.is_read()) << at;
-            writes |= u32::from(*how != Use::Input) << at;
+            reads |= u32::from(how.is_read()) * bit;
+            writes |= u32::from(how.is_written()) * bit;
+            bit *= 2;
         }
         if let Some((comparison, target)) = node.predicate {
             task.predicate(&views[0], comparison, target);

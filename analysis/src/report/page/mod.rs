@@ -115,7 +115,11 @@ impl Page<'_> {
                 loss.title
             )?;
         }
-        f.write_str("</p>\n")
+        f.write_str("</p>\n")?;
+        self.0.reuse.iter().try_for_each(|reuse| {
+            let advice = Markup(&reuse.advice);
+            writeln!(f, "<p>{} <b>Try:</b> {advice}.</p>", Markup(reuse))
+        })
     }
 
     fn chips(&self, f: &mut Formatter<'_>) -> fmt::Result {
