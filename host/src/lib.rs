@@ -48,7 +48,7 @@ pub use config::{CallConfig, Runtime, RuntimeEnv, SimClock, WorkerConfig};
 pub use error::{Error, Resource, Result};
 pub use failure::Receipt;
 pub use outcome::{Outcome, Progress, Scheduler};
-pub use outputs::copy_changes;
+pub use outputs::{Refill, copy_changes};
 pub use worker::{RunHandle, Worker};
 
 /// Locks `mutex` even if a holder panicked; no update made under these locks can be left half done.

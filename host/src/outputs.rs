@@ -1,7 +1,7 @@
 //! Brings a run's outputs back to the caller's memory.
 //!
 //! The owner of lent memory may change it during the run. An element that it has changed, and the
-//! run has not, keeps the owner's value.
+//! run has not, keeps the owner's value. [`Refill`] settles those that both have changed.
 
 use std::fmt;
 
@@ -25,6 +25,16 @@ pub(crate) struct Output {
     pub(crate) snapshot: Option<Snapshot<Vec<u8>>>,
 }
 
+/// What becomes of an output that its owner has filled anew since the run was submitted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refill {
+    /// The run's elements replace the owner's.
+    Overwrite,
+    /// It is left as it is, since a later run may be meant to read it. If only some of the run's
+    /// elements were changed, neither version is whole, and that is an error.
+    Keep,
+}
+
 /// What a tensor held when it was staged.
 pub(crate) struct Snapshot<Bytes> {
     /// On the host.
@@ -42,14 +52,30 @@ impl<Bytes> fmt::Debug for Snapshot<Bytes> {
 }
 
 impl<Bytes: AsRef<[u8]>> Snapshot<Bytes> {
+    /// Whether `result`, from byte `start` of the tensor, is not what the device began with.
+    fn was_written(&self, start: usize, result: &[u8]) -> bool {
+        let uploaded = self.uploaded.saturating_sub(start).min(result.len());
+        let (given, blank) = result.split_at(uploaded);
+        !self.bytes.as_ref()[start..].starts_with(given)
+            || ((start + uploaded..).zip(blank)).any(|(at, byte)| *byte != self.blank[at % 2])
+    }
+
+    /// For each element that the run wrote, whether `host` has changed it too.
+    fn conflicts(&self, host: &[u8], result: &[u8], size: usize) -> impl Iterator<Item = bool> {
+        let has_written = |start: &usize, len: usize| {
+            self.was_written(*start, &result[*start..result.len().min(start + len)])
+        };
+        let blocks = (0..result.len()).step_by(BLOCK);
+        (blocks.filter(move |start| has_written(start, BLOCK)))
+            .flat_map(move |start| (start..result.len().min(start + BLOCK)).step_by(size))
+            .filter(move |start| has_written(start, size))
+            .map(move |start| !self.bytes.as_ref()[start..].starts_with(&host[start..start + size]))
+    }
+
     /// Copies `result` over `target`, both from byte `start` of the tensor, but for the elements that
     /// only the host has changed. Returns whether `target` changed.
     fn merge(&self, start: usize, target: &mut [u8], result: &[u8], element_size: usize) -> bool {
         let before = self.bytes.as_ref();
-        let staged = |at: usize| match at < self.uploaded {
-            true => before[at],
-            false => self.blank[at % 2],
-        };
         let mut has_changed = false;
         let blocks = target.chunks_mut(BLOCK).zip(result.chunks(BLOCK));
         for (start, (target, result)) in (start..).step_by(BLOCK).zip(blocks) {
@@ -64,8 +90,7 @@ impl<Bytes: AsRef<[u8]>> Snapshot<Bytes> {
             }
             let elements = (target.chunks_mut(element_size)).zip(result.chunks(element_size));
             for (start, (target, result)) in (start..).step_by(element_size).zip(elements) {
-                let was_written = (start..).zip(result).any(|(at, byte)| *byte != staged(at));
-                if was_written || before[start..].starts_with(target) {
+                if self.was_written(start, result) || before[start..].starts_with(target) {
                     has_changed |= target != result;
                     target.copy_from_slice(result);
                 }
@@ -123,14 +148,27 @@ pub(crate) struct Collected {
 }
 
 impl Collected {
-    pub(crate) fn deliver(&self, args: &mut Args<'_>) -> Result<()> {
+    pub(crate) fn deliver(&self, args: &mut Args<'_>, refill: Refill) -> Result<()> {
         let Self { output, result } = self;
-        output.write(args, |target| match &output.snapshot {
-            Some(snapshot) => Ok(snapshot.merge(0, target, result, output.element_size)),
-            None => {
+        output.write(args, |target| {
+            let Some(snapshot) = &output.snapshot else {
                 target.copy_from_slice(result);
-                Ok(true)
+                return Ok(true);
+            };
+            if refill == Refill::Keep && !snapshot.bytes.starts_with(target) {
+                let conflicts = || snapshot.conflicts(target, result, output.element_size);
+                if conflicts().any(|both| both) {
+                    return match conflicts().all(|both| both) {
+                        true => Ok(false),
+                        false => Err(Error::invalid(format_args!(
+                            "tensor argument {} was changed in part while its run was to write it; \
+                             wait for a run before changing its outputs",
+                            output.tensors[0]
+                        ))),
+                    };
+                }
             }
+            Ok(snapshot.merge(0, target, result, output.element_size))
         })
     }
 }

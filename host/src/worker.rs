@@ -8,7 +8,7 @@ use std::time::Duration;
 use simpler_abi::{DataType, Element};
 use zerocopy::IntoBytes;
 
-use crate::outputs::Collected;
+use crate::outputs::{Collected, Refill};
 use crate::run::{Finished, Prepared};
 use crate::runner::DeviceRunner;
 use crate::staging::{Arrival, Staged};
@@ -271,7 +271,7 @@ impl RunHandle<'_> {
 
     /// Waits for the run, copies the outputs back, and writes any artifacts.
     pub fn wait(mut self) -> Result<Outcome> {
-        let result = self.finalize();
+        let result = self.finalize(Refill::Overwrite);
         self.receipt.acknowledge();
         result
     }
@@ -279,8 +279,8 @@ impl RunHandle<'_> {
     /// [`wait`](Self::wait), for a binding that keeps the result until its own caller asks for it,
     /// and then acknowledges the [`receipt`](Self::receipt).
     #[doc(hidden)]
-    pub fn deliver(mut self) -> Result<Outcome> {
-        self.finalize()
+    pub fn deliver(mut self, refill: Refill) -> Result<Outcome> {
+        self.finalize(refill)
     }
 
     #[doc(hidden)]
@@ -288,7 +288,7 @@ impl RunHandle<'_> {
         self.receipt.clone()
     }
 
-    fn finalize(&mut self) -> Result<Outcome> {
+    fn finalize(&mut self, refill: Refill) -> Result<Outcome> {
         let finished = match std::mem::replace(&mut self.state, State::Finalized) {
             State::InFlight(result) => result.recv().ok(),
             State::Finished(finished) => Some(finished),
@@ -296,7 +296,8 @@ impl RunHandle<'_> {
         };
         let (finished, outputs) = *finished.ok_or_else(supervisor_died)?;
         // A run that failed has no outputs.
-        let delivered = (outputs.iter()).try_for_each(|output| output.deliver(&mut self.args));
+        let delivered =
+            (outputs.iter()).try_for_each(|output| output.deliver(&mut self.args, refill));
         finished
             .finalize()
             .and_then(|outcome| delivered.map(|()| outcome))
@@ -306,7 +307,7 @@ impl RunHandle<'_> {
 impl Drop for RunHandle<'_> {
     fn drop(&mut self) {
         if !matches!(self.state, State::Finalized)
-            && let Err(error) = self.finalize()
+            && let Err(error) = self.finalize(Refill::Overwrite)
         {
             log::error!("a run failed, and nobody waited for it: {error}");
         }

@@ -93,6 +93,13 @@ class ChipEngine:
     def _undelivered(self) -> list[RunHandle]:
         return [it for it in self._submitted if it._finish]
 
+    def _overtake(self) -> list[RunHandle]:
+        """The runs whose outputs have not arrived, now that a later run or copy follows them."""
+        runs = self._undelivered()
+        for run in runs:
+            run._overtake()
+        return runs
+
     def run(self, handle: Any, args: Any, config: CallConfig | None) -> Any:
         if not _pending.is_empty() or self._undelivered():
             return self.submit(handle, args, config).wait()
@@ -104,6 +111,7 @@ class ChipEngine:
         loaded, args = self._find(handle), task_args(args)
         tensors = _tensors(args, handle._signature.directions)
         scalars = handle._signature.scalars(args)
+        self._overtake()
         failed = None if _pending.is_empty() else _await_writers(tensors)
         earlier = self._undelivered()
         run = self.chip.submit(loaded, tensors, scalars, config, failed and (failed[0], str(failed[1])))
@@ -119,7 +127,7 @@ class ChipEngine:
         return submitted
 
     def copy(self, memory: _native.DeviceMemory, offset: int, array: object, to_device: bool) -> None:
-        _deliver(self._undelivered())
+        _deliver(self._overtake())
         if error := _pending.await_writers(array, reads=to_device):
             raise Error(f"the array is the output of an earlier run, which failed: {error}")
         self.chip.copy(memory, offset, array, to_device)

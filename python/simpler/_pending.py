@@ -60,6 +60,7 @@ def await_writers(array: object, reads: bool) -> Error | None:
     with _lock:
         found = [(run, it) for run, writes in _writes.items() for it in writes if _shared(it.addresses, addresses)]
     for run, write in found:
+        run._overtake()
         run._settle(None)
         if reads and run._error and not run._was_awaited:
             failure = failure or write.cause or run._error

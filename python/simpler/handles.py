@@ -85,6 +85,11 @@ class RunHandle:
         if isinstance(self._run, _native.ChipRun):
             self._run.acknowledge()
 
+    def _overtake(self) -> None:
+        """Records that a later run or copy follows, for which the caller may have refilled this run's arrays."""
+        if isinstance(self._run, _native.ChipRun):
+            self._run.keep_refills()
+
     def _give_up(self) -> None:
         if cancel := self._cancel:
             self._acknowledge()

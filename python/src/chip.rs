@@ -8,7 +8,7 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use simpler::{Args, CallableHandle, DataType, DeviceBuffer, Outcome, RunHandle, Worker};
-use simpler_host::{Direction, Lender, Receipt, lock};
+use simpler_host::{Direction, Lender, Receipt, Refill, lock};
 
 use crate::arrays::Array;
 use crate::code::Files;
@@ -157,6 +157,7 @@ impl Chip {
         })?;
         Ok(ChipRun {
             receipt: run.receipt(),
+            refill: Mutex::new(Refill::Overwrite),
             run: Unforked::new(Mutex::new(Some(run))),
         })
     }
@@ -212,6 +213,7 @@ impl Chip {
 pub(crate) struct ChipRun {
     run: Unforked<Mutex<Option<RunHandle<'static>>>>,
     receipt: Receipt,
+    refill: Mutex<Refill>,
 }
 
 #[pymethods]
@@ -224,13 +226,19 @@ impl ChipRun {
 
     /// Copies the outputs back, and writes any artifacts.
     fn finish(&self, py: Python<'_>) -> PyResult<Figures> {
+        let refill = *lock(&self.refill);
         let run = self.run.get()?;
         let result = py.detach(|| {
             let run = lock(run).take();
-            run.map(RunHandle::deliver)
+            run.map(|run| run.deliver(refill))
         });
         let result = result.ok_or_else(|| invalid("the run's result has been taken"))?;
         result.map(figures).map_err(convert)
+    }
+
+    /// Has `finish` leave an output alone if the caller has filled it anew.
+    fn keep_refills(&self) {
+        *lock(&self.refill) = Refill::Keep;
     }
 
     /// Records that the caller knows how the run ended.

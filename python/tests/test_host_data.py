@@ -98,6 +98,21 @@ def test_an_array_refilled_between_submits_gives_each_its_own_values(worker):
     assert [it[3] for it in (*ys, x)] == [0, 1, 2, 3, 9]
 
 
+def test_a_refill_outlasts_an_earlier_runs_output_or_fails_that_run(worker, probe):
+    x, y = full(0, 2000), full(0, 2000)
+    worker.submit(probe, [full(1, 2000), x, ADD, 0.0])
+    x[:] = 10
+    worker.run(probe, [x, y, ADD, 0.0])
+    assert (x == 10).all()
+    assert (y == 10).all()
+    first = worker.submit(probe, [full(1, 2000), x, ADD, 0.0])
+    x[:-1] = 20
+    for wait in worker.submit(probe, [x, y, ADD, 0.0]).wait, first.wait:
+        with pytest.raises(simpler.Error, match="tensor argument 1 was changed in part"):
+            wait()
+    assert (y == 10).all()
+
+
 @pytest.mark.parametrize("direction", [OUT, INOUT])
 def test_a_change_to_what_no_task_writes_outlasts_the_run(worker, meeting, direction):
     y = full(0)
