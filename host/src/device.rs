@@ -110,6 +110,7 @@ impl Device {
                 device: Arc::clone(self),
                 addr,
                 bytes,
+                used: AtomicU64::new(bytes),
             }),
             Err(Error::Device { message }) => Err(Error::OutOfMemory {
                 purpose,
@@ -131,6 +132,9 @@ pub(crate) struct Allocation {
     pub(crate) device: Arc<Device>,
     pub(crate) addr: DeviceAddr,
     pub(crate) bytes: u64,
+    /// How far from its start an earlier run's bytes may lie. At first that is anywhere, since the
+    /// memory may have been another allocation's.
+    used: AtomicU64,
 }
 
 impl Allocation {
@@ -159,6 +163,18 @@ impl Allocation {
         }
         let start = self.addr.offset(range.start);
         self.device.backend()?.wipe(start, range.end - range.start)
+    }
+
+    /// Wipes what earlier runs left beyond the first `bytes`, which are the next one's.
+    pub(crate) fn wipe_beyond(&self, bytes: u64) -> Result<()> {
+        self.wipe(bytes..self.used.load(Ordering::Relaxed))?;
+        self.set_used(bytes);
+        Ok(())
+    }
+
+    /// Records that a run may have written the first `bytes`.
+    pub(crate) fn set_used(&self, bytes: u64) {
+        self.used.store(bytes.min(self.bytes), Ordering::Relaxed);
     }
 
     /// Reads a struct that nobody is writing.

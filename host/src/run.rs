@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use simpler_abi::record_ring::Link;
-use simpler_abi::{Fault, Layout, Mode, Nanos, Status};
+use simpler_abi::{Fault, Layout, Mode, Nanos, RINGS, Status};
 use simpler_artifacts::log::span_names as spans;
 
 use crate::capture::Capture;
@@ -16,8 +16,8 @@ use crate::runner::DeviceRunner;
 use crate::staging::Staged;
 use crate::turns::{Ticket, Turn};
 use crate::{
-    Backend, CallConfig, CallableHandle, DeviceInfo, Error, Outcome, Progress, Result, Scheduler,
-    lock, waiting,
+    Backend, CallConfig, CallableHandle, DeviceInfo, Error, Outcome, Progress, Result, Runtime,
+    Scheduler, lock, waiting,
 };
 
 /// How often the host looks at a run in flight that has records to drain.
@@ -35,7 +35,7 @@ pub(crate) struct Run {
     pub(crate) staged: Staged,
     pub(crate) image: Image,
     pub(crate) arena: Arc<Allocation>,
-    pub(crate) _heaps: Vec<Arc<Allocation>>,
+    pub(crate) heaps: Vec<Arc<Allocation>>,
     pub(crate) scheduler_reason: Option<&'static str>,
     pub(crate) _open: Arc<dyn Backend>,
 }
@@ -125,6 +125,11 @@ impl Run {
         device.unless_cancelled(self.submission)?;
         device.backend()?;
         self.staged.inputs.check()?;
+        for heap in self.heaps_to_wipe() {
+            heap.wipe_beyond(0)?;
+            // Until the run has said how much.
+            heap.set_used(heap.bytes);
+        }
         capture.start(device, layout)?;
         let (start, launched_at) = (markers.open(), Instant::now());
         let launched = self.launch(turn)?;
@@ -135,6 +140,10 @@ impl Run {
         markers.close(spans::RUNNER_RUN, start, "");
         stopped?;
 
+        if !self.heaps_to_wipe().is_empty() {
+            let used: [u64; RINGS] = arena.read_struct(Layout::heap_used(0))?;
+            (self.heaps.iter().zip(used)).for_each(|(heap, used)| heap.set_used(used));
+        }
         if let Some(buffer) = layout.phases {
             let phases = DevicePhases::read(arena, buffer, layout.run.threads as usize)?;
             markers.device_spans(phases.spans(device.info.chip.counter_hz));
@@ -158,6 +167,16 @@ impl Run {
             write_time: Duration::ZERO,
             lost_records: 0,
         })
+    }
+
+    /// The rings' heaps on an NPU. The simulator's orchestrator poisons each output as it places it,
+    /// and a graph that the host builds has had its heap wiped.
+    fn heaps_to_wipe(&self) -> &[Arc<Allocation>] {
+        let is_simulated = self.runner.device.info.simulation.is_some();
+        match is_simulated || self.runner.config.runtime == Runtime::HostBuildGraph {
+            true => &[],
+            false => &self.heaps,
+        }
     }
 
     fn launch<'a>(&'a self, turn: &'a Turn) -> Result<Launched<'a>> {

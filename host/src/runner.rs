@@ -21,11 +21,7 @@ const HEAP_PURPOSE: &str = "a ring's heap, which --ring-heap sizes";
 
 /// Memory that is kept between runs. It only grows.
 #[derive(Debug, Default)]
-pub(crate) struct Kept {
-    memory: Option<Arc<Allocation>>,
-    /// The bytes that the last run used, where [`wipe_beyond`](Self::wipe_beyond) keeps count.
-    used: u64,
-}
+pub(crate) struct Kept(Option<Arc<Allocation>>);
 
 impl Kept {
     pub(crate) fn at_least(
@@ -34,23 +30,11 @@ impl Kept {
         bytes: u64,
         (usage, purpose): (Usage, &'static str),
     ) -> Result<Arc<Allocation>> {
-        let memory = match self.memory.take().filter(|memory| memory.bytes >= bytes) {
+        let memory = match self.0.take().filter(|memory| memory.bytes >= bytes) {
             Some(memory) => memory,
-            None => {
-                self.used = 0;
-                Arc::new(device.allocate(bytes, usage, purpose)?)
-            }
+            None => Arc::new(device.allocate(bytes, usage, purpose)?),
         };
-        Ok(Arc::clone(self.memory.insert(memory)))
-    }
-
-    /// Wipes what the last run left beyond the `bytes` that the next one uses.
-    pub(crate) fn wipe_beyond(&mut self, bytes: u64) -> Result<()> {
-        if let Some(memory) = &self.memory {
-            memory.wipe(bytes..self.used)?;
-        }
-        self.used = bytes;
-        Ok(())
+        Ok(Arc::clone(self.0.insert(memory)))
     }
 }
 
@@ -189,7 +173,7 @@ impl DeviceRunner {
             staged,
             image,
             arena,
-            _heaps: heaps,
+            heaps,
             scheduler_reason,
             _open: open,
         };

@@ -105,7 +105,7 @@ pub(crate) fn stage(
         |aliases: &[HostTensor<'_>]| (aliases[0].data.size() as u64).next_multiple_of(BUFFER_ALIGN);
     let end = copies.iter().map(|aliases| padded(aliases)).sum();
     let memory = staging.at_least(device, end, (Usage::Dense, "the tensor arguments"))?;
-    staging.wipe_beyond(end)?;
+    memory.wipe_beyond(end)?;
     let mut outputs = Vec::new();
     let mut offset = 0;
     let mut filled = 0;

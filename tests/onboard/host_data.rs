@@ -3,7 +3,7 @@
 use simpler::device::{Orchestration, Result};
 use simpler::{Args, CallConfig, Callable, Platform, Runtime, Worker, WorkerConfig};
 
-use crate::{Machine, assert_works, on, platform};
+use crate::{Machine, assert_works, on, platform, run_vector, vector};
 
 #[test]
 fn an_output_is_cleared_on_the_device() {
@@ -26,6 +26,37 @@ fn an_output_is_cleared_on_the_device() {
         },
     );
     ran.inspect(|ran| assert_eq!(ran.count("aclrtMemset size=12288 "), 1));
+}
+
+#[test]
+fn a_heap_is_cleared_whole_once_and_then_as_far_as_the_last_run_used_it() {
+    let ran = on(
+        || Machine::new("a2a3"),
+        || {
+            let worker = Worker::new(platform()).unwrap();
+            let vector = worker.register(vector()).unwrap();
+            let mut config = CallConfig::default();
+            config.runtime_env.ring_heap = [3 << 20; 4];
+            (0..2).for_each(|_| run_vector(&worker, &vector, &config).unwrap());
+        },
+    );
+    let Some(ran) = ran else { return };
+    // The sizes that are cleared before each launch, at the addresses of the heaps.
+    let mut heaps = Vec::new();
+    let mut cleared = [0; 2];
+    for (run, calls) in ran.calls.split("rtKernelLaunchWithHandleV2").enumerate() {
+        for line in calls
+            .lines()
+            .filter_map(|it| it.strip_prefix("aclrtMemset size="))
+        {
+            let (size, address) = line.split_once(' ').unwrap();
+            let size: u64 = size.parse().unwrap();
+            heaps.extend((size == 3 << 20).then_some(address));
+            cleared[run] += if heaps.contains(&address) { size } else { 0 };
+        }
+    }
+    // `vector` has four outputs, each of which is padded to 1 KiB.
+    assert_eq!(cleared, [4 * (3 << 20), 4 << 10]);
 }
 
 #[test]

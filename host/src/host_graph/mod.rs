@@ -107,7 +107,7 @@ impl Build<'_> {
             (Usage::Dense, "the outputs of the whole graph"),
         )?;
         heap.wipe(0..shape.heap)?;
-        slot.heap.wipe_beyond(shape.heap)?;
+        heap.wipe_beyond(shape.heap)?;
         let place = |addr: u64| {
             addr.checked_sub(HEAP)
                 .map_or(addr, |offset| heap.addr.0 + offset)

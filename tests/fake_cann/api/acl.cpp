@@ -177,7 +177,8 @@ EXPORT int aclrtMemcpy(void *to, size_t room, const void *from, size_t size, u32
 EXPORT int aclrtMemset(void *to, size_t room, int value, size_t size) {
     return call(__func__, {}, text("size=%zu address=%p", size, to), [&] {
         require(size <= room, "the fill is larger than its destination");
-        fill(to, value, size);
+        require(value == 0, "the stand-in fills only with zeros");
+        clear(to, size);
     });
 }
 

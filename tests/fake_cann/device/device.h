@@ -48,6 +48,7 @@ void prepare_memory();
 bool allocate(u64 address, u64 size);
 bool map_window(u64 address, u64 window);
 u32 *core_register(u32 cluster, u32 sub, u32 offset);
+bool clear(u64 address, u64 size);
 bool serve_write(u64 address, u64 size);
 bool serve_read(u64 address, u64 size);
 

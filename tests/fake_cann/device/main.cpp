@@ -20,6 +20,7 @@ static bool serve_one() {
         case Op::Unmap: munmap(reinterpret_cast<void *>(address), size); break;
         case Op::Write: connected = serve_write(address, size); break;
         case Op::Read: connected = serve_read(address, size); break;
+        case Op::Clear: mapped = clear(address, size); break;
         case Op::Submit:
             connected = receive_all(DEVICE_SOCKET, &work, sizeof work);
             if (connected) submit(request.task, work, reply);

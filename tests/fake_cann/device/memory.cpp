@@ -50,6 +50,16 @@ bool allocate(u64 address, u64 size) {
     return true;
 }
 
+// Whole pages are mapped afresh, so that a large range costs no memory.
+bool clear(u64 address, u64 size) {
+    u64 head = -address % CHUNK < size ? -address % CHUNK : size, pages = (size - head) / CHUNK * CHUNK;
+    char *start = reinterpret_cast<char *>(address);
+    memset(start, 0, head);
+    memset(start + head + pages, 0, size - head - pages);
+    int access = PROT_READ | PROT_WRITE | PROT_EXEC, flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    return pages == 0 || mmap(start + head, pages, access, flags | MAP_FIXED, -1, 0) != MAP_FAILED;
+}
+
 bool map_window(u64 address, u64 window) {
     return map_at(address, CLUSTER_WINDOW, PROT_READ | PROT_WRITE, MAP_SHARED, register_file,
                   window * CLUSTER_WINDOW);

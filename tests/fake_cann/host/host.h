@@ -145,7 +145,7 @@ void forget_resources(const Device &device);
 u64 reserve_addresses(u64 size);
 void *allocate(u64 size);
 void free_memory(const void *pointer);
-void fill(void *to, int value, u64 size);
+void clear(void *to, u64 size);
 void copy(void *to, const void *from, u64 size, int kind);
 
 // streams.cpp

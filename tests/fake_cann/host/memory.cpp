@@ -64,13 +64,10 @@ static void check_read_back(Device &device, u64 address) {
     violation("read-back before a launch was waited for");
 }
 
-void fill(void *to, int value, u64 size) {
+void clear(void *to, u64 size) {
     Device &device = current();
     check_side(device, to, size, true);
-    const string piece(size < MIB ? size : MIB, static_cast<char>(value));
-    for (u64 done = 0; done < size; done += MIB) {
-        ask(device, {Op::Write, bits(to) + done, size - done < MIB ? size - done : MIB}, piece.data());
-    }
+    ask(device, {Op::Clear, bits(to), size});
 }
 
 void copy(void *to, const void *from, u64 size, int kind) {

@@ -42,7 +42,7 @@ enum Code {
 
 constexpr int DEVICE_SOCKET = 3;
 
-enum class Op : u64 { Status, Allocate, MapWindow, Unmap, Write, Read, Submit };
+enum class Op : u64 { Status, Allocate, MapWindow, Unmap, Write, Read, Clear, Submit };
 
 struct Request {
     Op op;
