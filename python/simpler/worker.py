@@ -32,11 +32,6 @@ def _close_all() -> None:
         worker.close()
 
 
-def choose_platform(name: str, device: int) -> str:
-    """`name`, unless that is "auto"."""
-    return name if name != "auto" else _choose_platform(device or None)
-
-
 def _choose_platform(device: int | None) -> str:
     """The platform of NPU `device`. With none named it is that of NPU 0, or else the simulator. It says which."""
     try:
