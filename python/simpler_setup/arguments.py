@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from simpler import ArgDirection, TaskArgs, Tensor, TensorArgType, _native
 from simpler.args import TAGS
+from simpler.signature import Entry, Signature
 
 
 class TensorArg(NamedTuple):
@@ -88,11 +89,11 @@ class CallableNamespace:
 
 
 def to_task_args(
-    given: TaskArgsBuilder, signature: Sequence[ArgDirection], worker: object = None
+    given: TaskArgsBuilder, signature: Sequence[Entry], worker: object = None
 ) -> tuple[TaskArgs, list[str]]:
     """The arguments of a run, and the names of those that it writes."""
     args, outputs = TaskArgs(), []
-    directions = (it for it in signature if it != ArgDirection.SCALAR)
+    directions = iter(Signature(signature).directions)
     for spec in given.specs:
         if isinstance(spec, Scalar):
             args.add_scalar(spec.value)

@@ -133,14 +133,11 @@ class Options:
         """Raises `ValueError` if `--device` names an NPU that is not there."""
         if self.platform != "auto":
             return Choice(self.platform)
-        device = self.devices[0]
+        named = None if self.device is None else self.devices[0]
         try:
-            platform = _native.detect_platform(device)
+            return Choice(*_native.choose_platform(named))
         except Error as error:
-            if self.device is not None:
-                raise ValueError(f"--device names NPU {device}, but {error}; --platform a2a3sim simulates it") from None
-            return Choice("a2a3sim", f"running on the simulator, a2a3sim, since {error}")
-        return Choice(platform, f"running on NPU {device}, platform {platform}")
+            raise ValueError(f"NPU {named or 0} cannot be used: {error}; --platform a2a3sim simulates it") from None
 
     def _asked(self) -> dict[str, Any]:
         return {

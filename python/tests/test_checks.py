@@ -42,7 +42,7 @@ def wrong_in_round_2(self, found, golden, names, params):
     rounds.append(found.y[0])
     assert len(rounds) != 2, rounds
 
-scene("TestRebinds", "args.y = args.y * 3")
+scene("TestRebinds", "args.y = args.y * 3", signature=((D.IN, np.float32), (D.INOUT, "float32")))
 scene("TestByHand", "args.y[:] = 3", compare=by_hand)
 scene("TestUnchecked", "1 / 0", skip_golden=True)
 scene("TestInput", "args.y[:] = 3; args.x[7] += 1e-7")
@@ -67,7 +67,7 @@ def scenes(pytester, monkeypatch, cache_folder):
 def test_a_script_fails_each_check_that_could_not(pytester):
     result = pytester.run(sys.executable, "test_scenes.py", "--rounds", "3")
     assert result.ret == 1
-    result.stderr.fnmatch_lines(["note: running on the simulator, a2a3sim, since *"])
+    result.stderr.fnmatch_lines(["note: running on the simulator*"])
     result.stdout.fnmatch_lines(
         [
             "TestRebinds::case PASSED",
@@ -85,7 +85,7 @@ def test_a_script_fails_each_check_that_could_not(pytester):
 def test_pytest_says_where_it_ran_and_what_it_did_not_check(pytester):
     result = pytester.runpytest_subprocess("-q", "--rounds", "3")
     result.assert_outcomes(passed=3, failed=5)
-    result.stdout.fnmatch_lines(["running on the simulator, a2a3sim, since *", "TestUnchecked::case was not checked"])
+    result.stdout.fnmatch_lines(["running on the simulator*", "TestUnchecked::case was not checked"])
 
 
 def test_a_named_device_is_never_simulated_unasked(pytester):
@@ -95,4 +95,4 @@ def test_a_named_device_is_never_simulated_unasked(pytester):
     ]
     assert [it.ret for it in results] == [pytest.ExitCode.USAGE_ERROR, 2]
     for result in results:
-        result.stderr.fnmatch_lines(["*--device names NPU 0, but *"])
+        result.stderr.fnmatch_lines(["*NPU 0 cannot be used: *"])
