@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use simpler_host::CodeFile;
-use simpler_host::environment::{CACHE, CANN, COMPILER, PTO_ISA_ROOT};
-use simpler_toolchain::{Headers, Role, Settings, Target};
+use simpler_host::environment::{CACHE, CACHE_MAX, CANN, COMPILER, PTO_ISA_ROOT};
+use simpler_toolchain::{Compiled, Headers, Role, Settings, Target};
 
 use crate::{Callable, CompileError, CoreKind, Platform, Runtime};
 
@@ -63,6 +63,7 @@ impl Sources {
                 compiler: COMPILER.path(),
                 cann: CANN.path(),
                 cache_dir: CACHE.path(),
+                cache_max_bytes: Some(CACHE_MAX.bytes()),
                 ..Settings::default()
             },
         }
@@ -117,7 +118,7 @@ impl Sources {
     }
 
     /// Compiles, in parallel, each source that the cache does not have with the same contents,
-    /// headers, flags and compiler. The compiler's warnings go to the log.
+    /// headers, libraries, flags and compiler. The compiler's warnings go to the log.
     ///
     /// # Safety
     /// The code must be sound to load and to run, as for [`Callable::from_library`] and
@@ -131,7 +132,7 @@ impl Sources {
         sources.extend((self.kernels.iter()).map(|it| (Some(it.kind), &*it.path)));
         let files = self.build(&sources, platform, runtime)?;
         // SAFETY: the caller vouches for the sources.
-        Ok(unsafe { self.compiled_to(&files) })
+        Ok(unsafe { self.compiled_to(files) })
     }
 
     /// Compiles any files with these settings, and gives the results. One with no core kind is an
@@ -142,7 +143,7 @@ impl Sources {
         files: &[(Option<CoreKind>, &Path)],
         platform: Platform,
         runtime: Runtime,
-    ) -> Result<Vec<PathBuf>, CompileError> {
+    ) -> Result<Vec<Compiled>, CompileError> {
         let target = Target {
             chip: platform.chip(),
             is_simulated: platform.is_simulated(),
@@ -158,12 +159,14 @@ impl Sources {
     /// # Safety
     /// As for [`compile`](Self::compile).
     #[doc(hidden)]
-    pub unsafe fn compiled_to(&self, files: &[PathBuf]) -> Callable {
-        let library = CodeFile::new(files[0].clone(), Some(self.entry.clone()));
+    pub unsafe fn compiled_to(&self, mut files: Vec<Compiled>) -> Callable {
+        let Compiled { path, contents } = files.remove(0);
+        let library = CodeFile::new(path, Some(self.entry.clone())).with_contents(contents);
         let library = Arc::new(library.built_from(&self.orchestration));
         let mut callable = Callable::of(self.name.clone(), library);
-        for (kernel, file) in self.kernels.iter().zip(&files[1..]) {
-            let code = CodeFile::of_kernel(file.clone(), kernel.kind).built_from(&kernel.path);
+        for (kernel, Compiled { path, contents }) in self.kernels.iter().zip(files) {
+            let code = CodeFile::of_kernel(path, kernel.kind).with_contents(contents);
+            let code = code.built_from(&kernel.path);
             callable = callable.with(kernel.id, kernel.name.clone(), kernel.kind, Arc::new(code));
         }
         callable

@@ -35,6 +35,11 @@ pub const IMAGES: Text = Text("SIMPLER_IMAGES_PATH");
 pub const COMPILER: Text = Text("SIMPLER_CXX_PATH");
 /// The folder of compiled code.
 pub const CACHE: Text = Text("SIMPLER_CACHE_PATH");
+/// The most that it may hold.
+pub const CACHE_MAX: Mebibytes = Mebibytes {
+    name: "SIMPLER_CACHE_MAX_MIB",
+    default: 1024,
+};
 /// The folder of the PTO tile library.
 pub const PTO_ISA_ROOT: Text = Text("PTO_ISA_ROOT");
 /// The CANN install.
@@ -55,6 +60,7 @@ pub const ALL: &[&dyn Variable] = &[
     &Text("SIMPLER_LOCK_PATH"),
     &COMPILER,
     &CACHE,
+    &CACHE_MAX,
     &PTO_ISA_ROOT,
     &CANN,
     &Text("ASCEND_RT_VISIBLE_DEVICES"),
@@ -202,6 +208,32 @@ impl Variable for Timeout {
 
     fn in_use(&self) -> Option<String> {
         Some(self.spell(self.read()))
+    }
+}
+
+/// A size, in MiB.
+#[derive(Debug)]
+pub struct Mebibytes {
+    name: &'static str,
+    default: u32,
+}
+
+impl Mebibytes {
+    /// The size in bytes.
+    pub fn bytes(&self) -> u64 {
+        let fallback = || format!("a whole number of MiB; using {}", self.default);
+        let count = read(self.name, |text| text.trim().parse().ok(), fallback);
+        u64::from(count.unwrap_or(self.default)) << 20
+    }
+}
+
+impl Variable for Mebibytes {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn in_use(&self) -> Option<String> {
+        Some((self.bytes() >> 20).to_string())
     }
 }
 

@@ -3,12 +3,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias, final
 
+from .code import File
 from .config import CallConfig
 
 _Path: TypeAlias = str | PathLike[str]
 _Figures: TypeAlias = tuple[int, float, float | None, int]
-_File: TypeAlias = tuple[_Path, _Path]
-_Files: TypeAlias = tuple[str, _File, str, Sequence[tuple[int, str, str, _File]]]
+_Files: TypeAlias = tuple[str, File, str, Sequence[tuple[int, str, str, File]]]
 _Scalar: TypeAlias = tuple[int, int]
 _Tensor: TypeAlias = tuple[object, int, Sequence[int], int]
 _View: TypeAlias = tuple[SharedMemory, int, int, Sequence[int], int]
@@ -28,7 +28,7 @@ def compile(
     include_dirs: Sequence[_Path],
     flags: Sequence[str],
     pto_isa_root: _Path | None,
-) -> list[Path]: ...
+) -> list[tuple[Path, bytes]]: ...
 def validate(config: CallConfig) -> None: ...
 def ring_sizes(text: str) -> list[int]: ...
 def devices(text: str) -> list[int]: ...

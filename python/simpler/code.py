@@ -1,11 +1,7 @@
 """Callables: C and C++ sources, and what they are compiled into."""
 
-import atexit
-import functools
 import hashlib
 import os
-import shutil
-import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
@@ -22,10 +18,14 @@ _MAX_KERNELS = 1024
 
 
 class File(NamedTuple):
-    """A compiled file, and the source that errors name."""
+    """A compiled file, and the source that errors name. The cache may evict it, so its bytes come with it."""
 
     path: Path
+    contents: bytes
     source: AnyPath
+
+    def __repr__(self) -> str:
+        return f"File({str(self.path)!r})"
 
 
 class Binary(bytes):
@@ -35,31 +35,17 @@ class Binary(bytes):
     core_type: str | None
 
     @classmethod
-    def read(cls, file: File, core_type: str | None = None) -> Self:
-        binary = cls(file.path.read_bytes())
+    def of(cls, file: File, core_type: str | None = None) -> Self:
+        binary = cls(file.contents)
         binary.file, binary.core_type = file, core_type
         return binary
-
-
-@functools.cache
-def _scratch() -> Path:
-    folder, owner = tempfile.mkdtemp(prefix="simpler-"), os.getpid()
-
-    @atexit.register
-    def remove() -> None:
-        if os.getpid() == owner:
-            shutil.rmtree(folder, ignore_errors=True)
-
-    return Path(folder)
 
 
 def _file_of(binary: bytes) -> File:
     if isinstance(binary, Binary):
         return binary.file
-    path = _scratch() / f"{hashlib.sha256(binary).hexdigest()}.so"
-    if not path.exists():  # It may be loaded, and must not be rewritten then.
-        path.write_bytes(binary)
-    return File(path, path)
+    name = Path(f"{hashlib.sha256(binary).hexdigest()}.so")
+    return File(name, bytes(binary), name)
 
 
 @dataclass(frozen=True)
@@ -108,7 +94,7 @@ class ChipCallable:
 
     @property
     def binary_size(self) -> int:
-        return self.file.path.stat().st_size
+        return len(self.file.contents)
 
     def _files(self) -> tuple[str, File, str, list[tuple[int, str, str, File]]]:
         for number, _ in self.children:
@@ -157,8 +143,8 @@ class Sources:
             sources, (platform, runtime), self.include_dirs, self.flags, self.pto_isa_root
         )
         children = tuple(
-            (kernel.func_id, CoreCallable(File(file, kernel.source), kernel.core_type, kernel.name))
+            (kernel.func_id, CoreCallable(File(*file, kernel.source), kernel.core_type, kernel.name))
             for kernel, file in zip(self.kernels, files, strict=True)
         )
-        built = File(library, self.orchestration)
+        built = File(*library, self.orchestration)
         return ChipCallable(self.name or self.function, built, self.function, children, tuple(self.signature))

@@ -26,7 +26,7 @@ class KernelCompiler:
         """A kernel, for `CoreCallable.build`."""
         target = self.platform, DEFAULT_RUNTIME
         [file] = _native.compile([(core_type, source_path)], target, extra_include_dirs or (), (), pto_isa_root)
-        return Binary.read(File(file, source_path), core_type)
+        return Binary.of(File(*file, source_path), core_type)
 
     def compile_orchestration(
         self, runtime_name: str, source_path: AnyPath, extra_include_dirs: Sequence[AnyPath] | None = None
@@ -34,4 +34,4 @@ class KernelCompiler:
         """An orchestration library, for `ChipCallable.build`."""
         target = self.platform, runtime_name
         [file] = _native.compile([(None, source_path)], target, extra_include_dirs or (), (), None)
-        return Binary.read(File(file, source_path))
+        return Binary.of(File(*file, source_path))

@@ -5,10 +5,12 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use simpler::{Callable, Sources};
+use simpler_toolchain::Compiled;
 
 use crate::{config, errors};
 
-/// Compiles each source: a kernel if it has a core type, and otherwise an orchestration.
+/// Compiles each source: a kernel if it has a core type, and otherwise an orchestration. It gives
+/// the path and the bytes of each result.
 #[pyfunction]
 pub(crate) fn compile(
     py: Python<'_>,
@@ -17,7 +19,7 @@ pub(crate) fn compile(
     include_dirs: Vec<PathBuf>,
     flags: Vec<OsString>,
     pto_isa_root: Option<PathBuf>,
-) -> PyResult<Vec<PathBuf>> {
+) -> PyResult<Vec<(PathBuf, Vec<u8>)>> {
     let (platform, runtime) = (config::platform(&target.0)?, config::runtime(&target.1)?);
     let mut files = Vec::new();
     for (kind, path) in &sources {
@@ -34,11 +36,17 @@ pub(crate) fn compile(
     let built = py.detach(|| settings.build(&files, platform, runtime));
     // Ctrl-C also ends the compilers, and is the better reason to give.
     py.check_signals()?;
-    built.map_err(|error| errors::raise("CompileError", error, None))
+    let built = built.map_err(|error| errors::raise("CompileError", error, None))?;
+Ok(built.into_iter().map(|it| (it.path, it.contents)).collect())
 }
 
 /// A compiled file, and the source that errors should name.
-type File = (PathBuf, PathBuf);
+#[derive(FromPyObject)]
+struct File {
+    path: PathBuf,
+    contents: Vec<u8>,
+    source: PathBuf,
+}
 
 /// A name, an orchestration library with its function, and each kernel's id, name, core type and file.
 #[derive(FromPyObject)]
@@ -46,13 +54,15 @@ pub(crate) struct Files(String, File, String, Vec<(u16, String, String, File)>);
 
 impl Files {
     pub(crate) fn into_callable(self) -> PyResult<Callable> {
-        let Self(name, (library, source), function, kernels) = self;
-        let (mut sources, mut files) = (Sources::new(name, source, function), vec![library]);
-        for (id, name, kind, (file, source)) in kernels {
-            sources = sources.kernel(id, name, config::core_kind(&kind)?, source);
-            files.push(file);
+        let Self(name, library, function, kernels) = self;
+        let compiled = |File { path, contents, .. }| Compiled { path, contents };
+        let mut sources = Sources::new(name, &library.source, function);
+        let mut files = vec![compiled(library)];
+        for (id, name, kind, file) in kernels {
+            sources = sources.kernel(id, name, config::core_kind(&kind)?, &file.source);
+            files.push(compiled(file));
         }
         // SAFETY: whoever names native code in Python vouches for it, as with `ctypes`.
-        Ok(unsafe { sources.compiled_to(&files) })
+        Ok(unsafe { sources.compiled_to(files) })
     }
 }

@@ -43,7 +43,7 @@ fn every_variable_is_documented_with_its_default_and_named_by_the_rules() {
     for (name, default) in documented.iter().filter(|it| it.0.starts_with("SIMPLER_")) {
         let fits = match name.rsplit('_').next().unwrap() {
             "ENABLE" => default == "0" || default == "1",
-            "US" | "MS" | "LEVEL" => default.parse::<u64>().is_ok(),
+            "US" | "MS" | "MIB" | "LEVEL" => default.parse::<u64>().is_ok(),
             "TYPE" | "PATH" => default.is_empty(),
             _ => false,
         };

@@ -2,30 +2,36 @@
 //!
 //! ```text
 //! include-DIGEST/     the embedded headers
-//! RECIPE/inputs       the files that the last compile by this recipe read
-//! RECIPE/NAME-*.so    a result, named by the contents of the files that went into it
+//! RECIPE/inputs       the files and folders that the last compile by this recipe depended on
+//! RECIPE/NAME-*.so    a result, named by the contents of those
+//! RECIPE/NAME-*.sum   its digest; this file's time is that of the result's last use
 //! RECIPE/lock         held while compiling, so that processes do the work once
-//! RECIPE/partial*/    a compile in progress, or one that was interrupted
+//! partial/            compiles in progress
 //! ```
 //!
-//! Files appear by rename and results never change, so a look-up takes no lock. Code that differs
-//! has another path, which matters since `dlopen` knows a library by its path.
+//! Files appear by rename, so a look-up waits for no compile. A damaged `inputs` names no result.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::SystemTime;
-use std::{env, process};
+use std::{env, slice};
 
 use simpler_artifacts::atomic;
 
-use crate::inputs::{self, Hasher, Input, Reader};
+use crate::inputs::{Digest, Hasher, Input, Reader};
+use crate::lock::Lock;
 use crate::recipe::Recipe;
-use crate::{Error, Headers, Result, compiler};
+use crate::scratch::{PARTIAL, Scratch};
+use crate::survey::Survey;
+use crate::{Compiled, Error, Headers, Result, compiler, eviction};
 
 /// The folder that holds this layout.
 const VERSION: &str = "compiled-v1";
-const PARTIAL: &str = "partial";
+pub(crate) const INCLUDE: &str = "include-";
+pub(crate) const INPUTS: &str = "inputs";
+pub(crate) const SUM: &str = "sum";
 
 #[derive(Debug)]
 pub(crate) struct Cache {
@@ -33,6 +39,8 @@ pub(crate) struct Cache {
     include: PathBuf,
     headers: Headers,
     reader: Reader,
+    /// Set once a compile needs the headers.
+    unpacked: OnceLock<Lock>,
 }
 
 impl Cache {
@@ -46,10 +54,11 @@ impl Cache {
             hasher.field(name).field(contents);
         }
         Ok(Self {
-            include: root.join(format!("include-{:032x}", hasher.finish())),
+            include: root.join(format!("{INCLUDE}{:032x}", hasher.finish())),
             root,
             headers,
             reader: Reader::default(),
+            unpacked: OnceLock::new(),
         })
     }
 
@@ -61,7 +70,11 @@ impl Cache {
     /// Writes the headers that are absent or have been edited.
     pub(crate) fn unpack_headers(&self) -> Result<()> {
         // A header that is replaced under another process's compile keeps that from being cached.
-        let _lock = lock(&self.include)?;
+        let cannot_lock = |cause| Error::cache(&self.root, cause);
+        let _lock = Lock::exclusive(&self.root.join(PARTIAL)).map_err(cannot_lock)?;
+        _ = self
+            .unpacked
+            .set(Lock::shared(&self.include).map_err(cannot_lock)?);
         for &(name, contents) in self.headers {
             let path = self.include.join(name);
             if !fs::read(&path).is_ok_and(|found| found == contents) {
@@ -77,8 +90,16 @@ impl Cache {
     pub(crate) fn slot(&self, recipe: Recipe) -> Slot<'_> {
         Slot {
             folder: self.root.join(format!("{:032x}", recipe.digest())),
-            reader: &self.reader,
+            cache: self,
             recipe,
+        }
+    }
+
+    /// Removes what interrupted compiles have left and, if the cache has grown, what no longer fits.
+    pub(crate) fn tidy(&self, max_bytes: u64) {
+        Scratch::sweep(&self.root);
+        if self.unpacked.get().is_some() {
+            eviction::trim(&self.root, max_bytes);
         }
     }
 }
@@ -92,12 +113,21 @@ fn usual_folder() -> Result<PathBuf> {
     })
 }
 
-/// Creates `folder` and waits for its lock, which ends with the process at the latest. `None` on a
-/// file system that has no locks, where work is only repeated.
-fn lock(folder: &Path) -> Result<Option<File>> {
-    let file = fs::create_dir_all(folder).and_then(|()| File::create(folder.join("lock")));
-    let file = file.map_err(|cause| Error::cache(folder, cause))?;
-    Ok(file.lock().is_ok().then_some(file))
+/// A result that is whole, and is not evicted while this lives.
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub(crate) path: PathBuf,
+    pin: Lock,
+}
+
+impl Entry {
+    pub(crate) fn read(mut self) -> Result<Compiled> {
+        let mut contents = Vec::new();
+        let read = self.pin.0.read_to_end(&mut contents);
+        read.map_err(|cause| Error::read(&self.path, cause))?;
+        let path = self.path;
+        Ok(Compiled { path, contents })
+    }
 }
 
 /// The results of one recipe.
@@ -105,95 +135,133 @@ fn lock(folder: &Path) -> Result<Option<File>> {
 pub(crate) struct Slot<'a> {
     folder: PathBuf,
     recipe: Recipe,
-    reader: &'a Reader,
+    cache: &'a Cache,
+}
+
+fn read_list(path: &Path) -> Option<Vec<Input>> {
+    Input::parse_all(&fs::read(path).ok()?)
+}
+
+fn write_list(path: &Path, inputs: &[Input]) -> io::Result<()> {
+    atomic::write(path, |out| Input::write_all(inputs, out)).map_err(|error| error.cause)
+}
+
+/// Tells these paths, with these contents, from any others.
+fn identity(inputs: &[Input]) -> Digest {
+    let mut hasher = Hasher::default();
+    inputs.iter().for_each(|input| input.identify(&mut hasher));
+    hasher.finish()
 }
 
 impl Slot<'_> {
     /// The result for the files as they are now, if there is one.
-    pub(crate) fn find(&self) -> Option<PathBuf> {
-        let listed = Input::parse_all(&fs::read(self.folder.join("inputs")).ok()?)?;
+    ///
+    /// What this writes only speeds up later look-ups or orders evictions, so it may fail: the
+    /// cache may be read-only.
+    pub(crate) fn find(&self) -> Option<Entry> {
+        let list = self.folder.join(INPUTS);
+        let listed = read_list(&list)?;
         let current = self.refresh(&listed)?;
-        let result = self.result(&current);
-        fs::metadata(&result).ok().filter(|it| it.len() > 0)?;
-        if current != listed {
-            // This only makes the next look-up faster, and the cache may be read-only.
-            let _ = self.list(&current);
+        let path = self.result(identity(&current));
+        let pin = Lock::pin(&path).ok()?;
+
+        let sum = path.with_extension(SUM);
+        let written = read_list(&sum)?.pop()?;
+        let found = self.cache.reader.check(&path, &written).ok()?;
+        if found.digest != written.digest {
+            log::info!("{} in the compile cache is damaged", path.display());
+            return None;
         }
-        Some(result)
+        if found != written {
+            _ = write_list(&sum, &[found]);
+        }
+        if current != listed {
+            _ = write_list(&list, &current);
+        }
+        _ = File::open(sum).and_then(|sum| sum.set_modified(SystemTime::now()));
+        Some(Entry { path, pin })
+    }
+
+    /// Whether one of `folders` has a header that the last compile would have read, had they been
+    /// searched first.
+    pub(crate) fn is_shadowed_by(&self, folders: &[PathBuf]) -> bool {
+        if folders.is_empty() {
+            return false;
+        }
+        let Some(listed) = read_list(&self.folder.join(INPUTS)) else {
+            return true;
+        };
+        // Ours come first, so every name was looked for there or is one of theirs.
+        let ours = |path: &Path| Some(path.strip_prefix(&self.cache.include).ok()?.to_owned());
+        let mut names = listed
+            .iter()
+            .filter_map(|it| Some((it, ours(&it.path)?)))
+            .flat_map(|(input, below)| match input.vacancies().count() {
+                0 => vec![below],
+                _ => input.vacancies().map(|name| below.join(name)).collect(),
+            });
+        names.any(|name| folders.iter().any(|folder| folder.join(&name).exists()))
     }
 
     /// Compiles, unless another process has just done so.
-    pub(crate) fn fill(&self) -> Result<PathBuf> {
-        let lock = lock(&self.folder)?;
-        if let Some(result) = self.find() {
-            return Ok(result);
-        }
-        if lock.is_some() {
-            self.remove_partials();
-        }
+    pub(crate) fn fill(&self) -> Result<Entry> {
         let cannot_write = |cause| Error::cache(&self.folder, cause);
-        let partial = tempfile::TempDir::with_prefix_in(PARTIAL, &self.folder);
-        let (partial, start) = (partial.map_err(cannot_write)?, SystemTime::now());
-        let (built, read) = compiler::run(&self.recipe, partial.path())?;
-        let read = read.map(|files| files.into_iter().map(Input::unread).collect::<Vec<_>>());
-        let inputs = read.and_then(|read| self.refresh(&read));
-        let inputs = inputs.filter(|all| !all.iter().any(|it| it.has_changed_since(start)));
-        self.keep(&built, inputs.as_deref()).map_err(cannot_write)
+        let _lock = Lock::exclusive(&self.folder).map_err(cannot_write)?;
+        if let Some(entry) = self.find() {
+            return Ok(entry);
+        }
+        let scratch = Scratch::new(&self.cache.root).map_err(cannot_write)?;
+        let start = SystemTime::now();
+        let survey = Survey::of_compile(&self.recipe, scratch.path());
+        let before = survey.and_then(|survey| survey.read(&self.cache.reader));
+        let built = compiler::run(&self.recipe, scratch.path(), before.is_ok())?;
+        let inputs = before.and_then(|mut inputs| {
+            if let Some(report) = &built.link_report {
+                let survey = Survey::of_link(&self.recipe, report, scratch.path())?;
+                inputs.extend(survey.read(&self.cache.reader)?);
+            }
+            self.unchanged(&inputs, start)
+        });
+        if let Err(reason) = &inputs {
+            log::info!("{} is not cached: {reason}", self.recipe.source.display());
+        }
+        self.keep(&built.file, inputs.ok()).map_err(cannot_write)
     }
 
-    /// Moves `built` into the cache. If what went into it is in doubt, no look-up will find it.
-    fn keep(&self, built: &Path, inputs: Option<&[Input]>) -> io::Result<PathBuf> {
-        let result = inputs.map_or_else(|| self.unlisted(), |inputs| self.result(inputs));
-        File::open(built)?.sync_data()?;
-        fs::rename(built, &result)?;
-        inputs.map_or(Ok(()), |inputs| self.list(inputs))?;
-        Ok(result)
+    /// `inputs`, if they are still what the compile that began at `start` has read.
+    fn unchanged(&self, inputs: &[Input], start: SystemTime) -> Result<Vec<Input>, String> {
+        let check = |input: &Input| {
+            let now = self.cache.reader.refresh(input).ok();
+            now.filter(|now| now.digest == input.digest && !now.has_changed_since(start))
+                .ok_or_else(|| format!("{} changed meanwhile", input.path.display()))
+        };
+        inputs.iter().map(check).collect()
+    }
+
+    /// Moves `built` into the cache. Without `inputs`, no look-up will find it.
+    fn keep(&self, built: &Path, inputs: Option<Vec<Input>>) -> io::Result<Entry> {
+        let sum = Input::of_result(built)?;
+        let path = self.result(inputs.as_deref().map_or(sum.digest, identity));
+        let pin = Lock::pin(built)?;
+        fs::rename(built, &path)?;
+        if let Some(inputs) = inputs {
+            write_list(&path.with_extension(SUM), slice::from_ref(&sum))?;
+            write_list(&self.folder.join(INPUTS), &inputs)?;
+        }
+        Ok(Entry { path, pin })
     }
 
     fn refresh(&self, inputs: &[Input]) -> Option<Vec<Input>> {
-        let inputs = inputs.iter().map(|input| self.reader.refresh(input).ok());
+        let inputs = inputs.iter().map(|it| self.cache.reader.refresh(it).ok());
         inputs.collect()
     }
 
-    fn list(&self, inputs: &[Input]) -> io::Result<()> {
-        let path = self.folder.join("inputs");
-        atomic::write(&path, |out| Input::write_all(inputs, out)).map_err(|error| error.cause)
-    }
-
-    fn result(&self, inputs: &[Input]) -> PathBuf {
-        let mut hasher = Hasher::default();
-        for input in inputs {
-            hasher.text(&input.path).field(input.digest.to_le_bytes());
-        }
-        let folders = self.recipe.user_dirs.iter();
-        for rival in folders.flat_map(|folder| inputs::rivals(folder, inputs)) {
-            hasher.text(rival);
-        }
-        self.named(hasher)
-    }
-
-    fn unlisted(&self) -> PathBuf {
-        let mut hasher = Hasher::default();
-        hasher.field(format!("{} {:?}", process::id(), SystemTime::now()));
-        self.named(hasher)
-    }
-
     /// The source's name is kept for the sake of debuggers, profilers and errors.
-    fn named(&self, hasher: Hasher) -> PathBuf {
+    fn result(&self, digest: Digest) -> PathBuf {
         let stem = self.recipe.source.file_stem().unwrap_or_default();
         let (stem, end) = (stem.to_string_lossy(), self.recipe.extension());
         let plain = |c: &char| c.is_ascii_alphanumeric() || "_-.".contains(*c);
         let stem: String = stem.chars().filter(plain).take(64).collect();
-        self.folder
-            .join(format!("{stem}-{:032x}.{end}", hasher.finish()))
-    }
-
-    fn remove_partials(&self) {
-        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
-            if entry.file_name().to_string_lossy().starts_with(PARTIAL) {
-                // What cannot be removed does no harm, and a result is a file, so it stays.
-                let _ = fs::remove_dir_all(entry.path());
-            }
-        }
+        self.folder.join(format!("{stem}-{digest:032x}.{end}"))
     }
 }

@@ -2,11 +2,11 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::{env, fs};
 
 use crate::recipe::Recipe;
-use crate::{Error, Result, depfile};
+use crate::{Error, Result};
 
 /// The oldest g++ that builds all of the PTO library's CPU back end, with its bfloat16.
 const OLDEST_FOR_PTO: u32 = 14;
@@ -17,7 +17,7 @@ fn is_program(path: &Path) -> bool {
 }
 
 /// The first of `names` in the first folder of `PATH` that has any.
-fn on_path(names: &[impl AsRef<Path>]) -> Option<PathBuf> {
+pub(crate) fn on_path(names: &[impl AsRef<Path>]) -> Option<PathBuf> {
     let folders: Vec<_> = env::split_paths(&env::var_os("PATH")?).collect();
     let files = (folders.iter()).flat_map(|folder| names.iter().map(|name| folder.join(name)));
     files.into_iter().find(|file| is_program(file))
@@ -57,46 +57,75 @@ pub(crate) fn of_cann(cann: Option<&Path>, tool: &str) -> Result<PathBuf> {
     })
 }
 
-/// Follows `recipe` in the folder `scratch`. Gives the result, and the files that went into it if
-/// the compiler has listed them.
-pub(crate) fn run(recipe: &Recipe, scratch: &Path) -> Result<(PathBuf, Option<Vec<PathBuf>>)> {
-    log::info!("compiling {}", recipe.source.display());
-    let [mut built, linked, rule] = ["compiled", "linked", "rule"].map(|name| scratch.join(name));
-    let mut compile = Command::new(&recipe.compiler);
-    compile
-        .args(["-MD", "-MT", depfile::TARGET, "-MF"])
-        .arg(&rule);
-    compile.args(&recipe.flags).arg(&recipe.source);
-    compile.args(&recipe.last_flags).arg("-o").arg(&built);
-    step(recipe, compile, scratch)?;
-    if let Some((linker, flags)) = &recipe.linker {
-        let mut link = Command::new(linker);
-        link.args(*flags).arg(&built).arg("-o").arg(&linked);
-        step(recipe, link, scratch)?;
-        built = linked;
-    }
-    if !built.is_file() {
-        return Err(failure(recipe, "the compiler wrote no file".to_owned()));
-    }
-    let read = fs::read(rule).ok().and_then(|rule| depfile::parse(&rule));
-    let read = read.map(|files| {
-        let linker = recipe.linker.iter().map(|(linker, _)| linker);
-        let tools = [&recipe.compiler, &recipe.source].into_iter().chain(linker);
-        let all = files.iter().chain(tools);
-        all.map(|file| recipe.working_dir.join(file)).collect()
-    });
-    Ok((built, read))
+/// What a recipe has made.
+#[derive(Debug)]
+pub(crate) struct Built {
+    pub(crate) file: PathBuf,
+    /// What the linker says that it tried to open, if it was asked.
+    pub(crate) link_report: Option<Vec<u8>>,
 }
 
-fn step(recipe: &Recipe, mut command: Command, scratch: &Path) -> Result<()> {
+/// Follows `recipe` in the folder `scratch`.
+pub(crate) fn run(recipe: &Recipe, scratch: &Path, wants_link_report: bool) -> Result<Built> {
+    log::info!("compiling {}", recipe.source.display());
+    let mut file = scratch.join("compiled");
+    let mut compile = compile_command(recipe, &[], scratch);
+    compile.arg("-o").arg(&file);
+    // A second command links nothing but the first one's object file.
+    let reports = wants_link_report && recipe.extension() == "so";
+    compile.args(reports.then_some("-Wl,--verbose"));
+    let mut output = start(&mut compile)?;
+    let link_report = reports.then(|| std::mem::take(&mut output.stdout));
+    judge(recipe, &compile, output)?;
+    if let Some((linker, flags)) = &recipe.linker {
+        let mut link = command(linker, recipe, scratch);
+        link.args(*flags).arg(&file);
+        file = scratch.join("linked");
+        let output = start(link.arg("-o").arg(&file))?;
+        judge(recipe, &link, output)?;
+    }
+    if !file.is_file() {
+        return Err(failure(recipe, "the compiler wrote no file".to_owned()));
+    }
+    Ok(Built { file, link_report })
+}
+
+/// What the compiler prints if `question` precedes the recipe's flags.
+pub(crate) fn ask(recipe: &Recipe, question: &[&str], scratch: &Path) -> Result<Output, String> {
+    // Flags that the question leaves unused draw warnings, which `-Werror` would make errors.
+    let output = start(compile_command(recipe, question, scratch).arg("-w"));
+    let output = output.ok().filter(|it| it.status.success());
+    output.ok_or_else(|| format!("the compiler fails with {}", question.join(" ")))
+}
+
+fn compile_command(recipe: &Recipe, first: &[&str], scratch: &Path) -> Command {
+    let mut compile = command(&recipe.compiler, recipe, scratch);
+    compile.args(first).args(&recipe.flags);
+    compile.arg(&recipe.source).args(&recipe.last_flags);
+    compile
+}
+
+fn command(program: &Path, recipe: &Recipe, scratch: &Path) -> Command {
+    let mut command = Command::new(program);
     command
         .current_dir(&recipe.working_dir)
-        .env("TMPDIR", scratch);
+        .stdin(Stdio::null());
+    // Reports are parsed, so they must not be translated.
+    command.env("TMPDIR", scratch).env("LANGUAGE", "C");
+    command
+}
+
+fn start(command: &mut Command) -> Result<Output> {
     log::debug!("{command:?}");
-    let output = command.stdin(Stdio::null()).output();
+    command.output().map_err(|cause| {
+        let program = Path::new(command.get_program()).display();
+        Error::unavailable(format_args!("cannot start {program}: {cause}"))
+    })
+}
+
+/// Logs a step's warnings, or gives its error.
+fn judge(recipe: &Recipe, command: &Command, output: Output) -> Result<()> {
     let program = Path::new(command.get_program()).display();
-    let output = output
-        .map_err(|cause| Error::unavailable(format_args!("cannot start {program}: {cause}")))?;
     let message = [output.stdout, output.stderr].concat();
     let message = String::from_utf8_lossy(&message);
     match (output.status.success(), message.trim_end()) {

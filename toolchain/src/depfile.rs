@@ -1,4 +1,4 @@
-//! Reads the `make` rule in which a compiler lists the files that it has read.
+//! Reads the `make` rules in which a compiler lists the files that it has read.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -7,9 +7,23 @@ use std::path::PathBuf;
 /// The name that the rule is given for its target.
 pub(crate) const TARGET: &str = "result";
 
-/// The prerequisites of the first rule, or `None` if that is not for [`TARGET`].
+/// The prerequisites of the rules for [`TARGET`], of which each source has one, or `None` if there
+/// is none.
 pub(crate) fn parse(text: &[u8]) -> Option<Vec<PathBuf>> {
-    let mut rest = text.strip_prefix(TARGET.as_bytes())?.strip_prefix(b":")?;
+    let lines = (0..text.len()).filter(|&at| at == 0 || text[at - 1] == b'\n');
+    let rules = lines.filter_map(|at| {
+        text[at..]
+            .strip_prefix(TARGET.as_bytes())?
+            .strip_prefix(b":")
+    });
+    let files = rules
+        .map(prerequisites)
+        .collect::<Option<Vec<_>>>()?
+        .concat();
+    Some(files).filter(|it| !it.is_empty())
+}
+
+fn prerequisites(mut rest: &[u8]) -> Option<Vec<PathBuf>> {
     let mut words = vec![Vec::new()];
     loop {
         let slashes = rest.iter().take_while(|&&byte| byte == b'\\').count();
@@ -41,8 +55,8 @@ mod tests {
 
     #[test]
     fn escapes_are_undone() {
-        let text = b"result: /a\\ b/k.cpp \\\n /$$x/\\#1.h /c\\d:e.h /f\\\\\\ g.h\nother: /no.h\n";
-        let expected = ["/a b/k.cpp", "/$x/#1.h", "/c\\d:e.h", "/f\\ g.h"];
+        let text = b"result: /a\\ b/k.cpp \\\n /$$x/\\#1.h /c\\d:e.h /f\\\\\\ g.h\nother: /no.h\nresult: /i.c\n";
+        let expected = ["/a b/k.cpp", "/$x/#1.h", "/c\\d:e.h", "/f\\ g.h", "/i.c"];
         assert_eq!(parse(text).unwrap(), expected.map(PathBuf::from));
         assert_eq!(parse(b"other: /a.h\n"), None);
     }

@@ -1,8 +1,9 @@
 //! Compiles C and C++ kernels and orchestration, for the simulator or for an NPU.
 //!
 //! - `recipe` says how a source is compiled, and is the only place that knows a compiler's flags.
-//! - A result is named by all that made it: the recipe, the compiler, the source and each header
-//!   that the compiler read. So a file in the cache never changes, and a hit starts no process.
+//! - A result is named by all that made it: the recipe, each file that the build read, and each
+//!   place where a new file would be read instead. `survey` finds those. A hit starts no process,
+//!   and a build whose inputs cannot be known is never a hit.
 //! - No shell is involved, and every path is absolute, so that none can pass for a flag.
 //!
 //! This is an internal crate of `simpler`; only what `simpler` re-exports is stable.
@@ -11,10 +12,16 @@
 mod cache;
 mod compiler;
 mod depfile;
+mod directives;
 mod error;
+mod eviction;
+mod flags;
 mod inputs;
+mod lock;
 mod pto;
 mod recipe;
+mod scratch;
+mod survey;
 #[cfg(test)]
 mod tests;
 
@@ -27,7 +34,7 @@ use std::{fs, io, thread};
 
 use simpler_abi::{Chip, CoreKind};
 
-use cache::{Cache, Slot};
+use cache::{Cache, Entry, Slot};
 pub use error::Error;
 use recipe::Recipe;
 
@@ -74,6 +81,17 @@ pub struct Settings {
     pub cann: Option<PathBuf>,
     /// The cache. The default is `simpler` in the user's cache folder.
     pub cache_dir: Option<PathBuf>,
+    /// The most that the cache may hold. The default is no limit.
+    pub cache_max_bytes: Option<u64>,
+}
+
+/// A compiled file. Its bytes come with it, since the cache may evict the file at any time.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Compiled {
+    /// Where it was.
+    pub path: PathBuf,
+    /// What it held.
+    pub contents: Vec<u8>,
 }
 
 /// Gives the compiled file of each source, in order. A `.so` or an `.elf` is its own result.
@@ -84,24 +102,36 @@ pub fn build(
     target: Target,
     settings: &Settings,
     headers: Headers,
-) -> Result<Vec<PathBuf>> {
+) -> Result<Vec<Compiled>> {
     let cache = Cache::new(settings.cache_dir.as_deref(), headers)?;
+    let results = build_in(&cache, sources, target, settings);
+    cache.tidy(settings.cache_max_bytes.unwrap_or(u64::MAX));
+    results
+}
+
+fn build_in(
+    cache: &Cache,
+    sources: &[(Role, &Path)],
+    target: Target,
+    settings: &Settings,
+) -> Result<Vec<Compiled>> {
     let (mut results, mut missing) = (Vec::new(), Vec::new());
     let precompiled = [OnceLock::new(), OnceLock::new()];
     for (index, &(role, source)) in sources.iter().enumerate() {
-        let source = locate(source)?;
-        if is_built(&source) {
-            results.push(source);
+        let path = locate(source)?;
+        if is_built(&path) {
+            let contents = fs::read(&path).map_err(|cause| Error::read(source, cause))?;
+            results.push(Compiled { path, contents });
             continue;
         }
-        let mut recipe = Recipe::new(role, source, target, settings, cache.include())?;
+        let mut recipe = Recipe::new(role, path, target, settings, cache.include())?;
         if let Some(kind) = recipe.precompilable {
             let header =
-                precompiled[kind as usize].get_or_init(|| precompile(&cache, &recipe, kind));
-            header.iter().for_each(|header| recipe.start_from(header));
+                precompiled[kind as usize].get_or_init(|| precompile(cache, &recipe, kind));
+            header.iter().for_each(|it| recipe.start_from(&it.path));
         }
         let slot = cache.slot(recipe);
-        let found = slot.find();
+        let found = slot.find().and_then(|entry| entry.read().ok());
         missing.extend(found.is_none().then_some((index, slot)));
         results.push(found.unwrap_or_default());
     }
@@ -113,15 +143,18 @@ pub fn build(
 }
 
 /// The PTO library for kernels such as `kernel`. If it fails, the kernel's own compile says why.
-fn precompile(cache: &Cache, kernel: &Recipe, kind: CoreKind) -> Option<PathBuf> {
+fn precompile(cache: &Cache, kernel: &Recipe, kind: CoreKind) -> Option<Entry> {
     let slot = cache.slot(kernel.precompiling(kind, cache.include()).ok()?);
-    slot.find().or_else(|| {
+    let entry = slot.find().or_else(|| {
         let filled = cache.unpack_headers().and_then(|()| slot.fill());
-        let result = filled.inspect_err(|error| log::debug!("{error}")).ok()?;
-        // A compiler that cannot use the result reads this empty header, and then the library.
-        let _ = fs::File::create_new(result.with_extension(""));
-        Some(result)
-    })
+        filled.inspect_err(|error| log::debug!("{error}")).ok()
+    })?;
+    // A compiler that cannot use the result reads this empty header, and then the library.
+    let header = entry.path.with_extension("");
+    if !fs::metadata(&header).is_ok_and(|it| it.len() == 0) {
+        fs::File::create(header).ok()?;
+    }
+    (!slot.is_shadowed_by(&kernel.user_dirs)).then_some(entry)
 }
 
 fn locate(source: &Path) -> Result<PathBuf> {
@@ -138,7 +171,7 @@ fn is_built(file: &Path) -> bool {
 }
 
 /// Compiles each slot into its place in `results`. The error is that of the earliest to fail.
-fn fill(slots: &[(usize, Slot<'_>)], results: &mut [PathBuf]) -> Result<()> {
+fn fill(slots: &[(usize, Slot<'_>)], results: &mut [Compiled]) -> Result<()> {
     let (next, has_failed) = (AtomicUsize::new(0), AtomicBool::new(false));
     let outcomes: Vec<_> = slots.iter().map(|_| OnceLock::new()).collect();
     let work = || {
@@ -147,7 +180,7 @@ fn fill(slots: &[(usize, Slot<'_>)], results: &mut [PathBuf]) -> Result<()> {
             let Some((_, slot)) = slots.get(at) else {
                 break;
             };
-            let outcome = outcomes[at].get_or_init(|| slot.fill());
+            let outcome = outcomes[at].get_or_init(|| slot.fill()?.read());
             has_failed.fetch_or(outcome.is_err(), Ordering::Relaxed);
         }
     };

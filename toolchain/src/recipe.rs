@@ -28,7 +28,7 @@ const CCE: &str = "-c -O3 -g -x cce -Wall -std=c++17 --cce-aicore-only \
 const AICPU_COMPILER: &str = "tools/hcc/bin/aarch64-target-linux-gnu-g++";
 
 /// The variables that change what a compiler reads or writes.
-const ENVIRONMENT: [&str; 7] = [
+const ENVIRONMENT: [&str; 9] = [
     "CPATH",
     "C_INCLUDE_PATH",
     "CPLUS_INCLUDE_PATH",
@@ -36,7 +36,11 @@ const ENVIRONMENT: [&str; 7] = [
     "COMPILER_PATH",
     "GCC_EXEC_PREFIX",
     "LD_RUN_PATH",
+    "SOURCE_DATE_EPOCH",
+    "CCC_OVERRIDE_OPTIONS",
 ];
+/// What a compiler, or a wrapper of one, may start by its name on `PATH`.
+const TOOLS_ON_PATH: [&str; 4] = ["as", "ld", "g++", "clang++"];
 
 /// The commands that build one source. All its paths are absolute.
 #[derive(Debug, Default)]
@@ -51,11 +55,13 @@ pub(crate) struct Recipe {
     /// A second command, which makes the result of the first one's object file.
     pub(crate) linker: Option<(PathBuf, &'static [&'static str])>,
     pub(crate) working_dir: PathBuf,
-    /// The user's own folders that are searched for headers.
+    /// The user's own folders on the search path for headers.
     pub(crate) user_dirs: Vec<PathBuf>,
     pub(crate) pto_isa_root: Option<PathBuf>,
     /// The kind of a kernel that can [start from](Self::start_from) the PTO library precompiled.
     pub(crate) precompilable: Option<CoreKind>,
+    /// The precompiled header that it starts from.
+    pub(crate) precompiled: Option<PathBuf>,
 }
 
 impl Recipe {
@@ -70,13 +76,12 @@ impl Recipe {
         let folder = source.parent().unwrap_or(&source).to_owned();
         // Only flags can depend on the folder; without them, a result serves every folder.
         let working_dir = match settings.flags.is_empty() {
-            true => folder.clone(),
+            true => folder,
             false => absolute(settings.working_dir.as_deref().unwrap_or(Path::new(".")))?,
         };
         let mut recipe = Self {
             source,
             working_dir,
-            user_dirs: vec![folder],
             pto_isa_root: settings.pto_isa_root.as_deref().map(absolute).transpose()?,
             ..Self::default()
         };
@@ -115,6 +120,7 @@ impl Recipe {
     pub(crate) fn start_from(&mut self, precompiled: &Path) {
         let header = precompiled.with_extension("");
         self.flags.splice(..0, ["-include".into(), header.into()]);
+        self.precompiled = Some(precompiled.to_owned());
     }
 
     fn simulated_kernel(&mut self, kind: CoreKind, settings: &Settings) -> Result<()> {
@@ -224,10 +230,26 @@ impl Recipe {
         }
     }
 
+    /// The programs that it runs, but for those that the compiler finds among its own.
+    pub(crate) fn tools(&self) -> Vec<PathBuf> {
+        let on_path = TOOLS_ON_PATH
+            .iter()
+            .filter_map(|it| compiler::on_path(&[it]));
+        let linker = self.linker.iter().map(|(linker, _)| linker.clone());
+        let tools = [self.compiler.clone()]
+            .into_iter()
+            .chain(linker)
+            .chain(on_path);
+        tools.map(|tool| self.working_dir.join(tool)).collect()
+    }
+
     /// Tells it from any recipe that could give another result from the same files.
     pub(crate) fn digest(&self) -> Digest {
         let mut hasher = Hasher::default();
-        hasher.text(&self.compiler).text(&self.working_dir);
+        for tool in self.tools() {
+            hasher.text(tool);
+        }
+        hasher.text(&self.working_dir);
         for flag in &self.flags {
             hasher.text(flag);
         }
@@ -235,8 +257,8 @@ impl Recipe {
         for flag in &self.last_flags {
             hasher.text(flag);
         }
-        if let Some((linker, flags)) = &self.linker {
-            hasher.text(linker).text(flags.join(" "));
+        if let Some((_, flags)) = &self.linker {
+            hasher.text(flags.join(" "));
         }
         for name in ENVIRONMENT {
             hasher.text(env::var_os(name).unwrap_or_default());

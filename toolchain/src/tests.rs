@@ -13,11 +13,16 @@ const SIMULATOR: Target = Target {
 };
 const KERNEL: Role = Role::Kernel(CoreKind::Aiv);
 
-/// A folder with an awkward name, and a compiler that counts its runs. Its results are the
-/// preprocessor's, which are quick to make and can be read.
+/// A folder with an awkward name, and a compiler that counts its compiles.
 struct Project {
     folder: TempDir,
     settings: Settings,
+}
+
+/// A source whose result holds the text `n=N+1;`, with the value that `lines` give to `N`.
+fn source(lines: &str) -> String {
+    let spell = "#define Q(x) #x\n#define S(x) Q(x)";
+    format!("{lines}\n{spell}\nconst char n[] = \"n=\" S(N) \"+\" S(OURS) \";\";\n")
 }
 
 impl Project {
@@ -31,17 +36,31 @@ impl Project {
         };
         let project = Self { folder, settings };
         project.compiler("");
-        project.write("-k.c", "#include \"n.h\"\nint n = N + OURS;\n");
+        project.write("-k.c", &source("#include \"n.h\""));
         project.write("-inc/n.h", "#define N 5\n");
         project
     }
 
-    /// Sets what the compiler does afterwards.
+    /// Sets what the compiler does after a compile. It links no C++ library, to be quick.
     fn compiler(&self, then: &str) {
         self.script(&format!(
-            "[ $1 = -dumpversion ] && exec echo 9.4.0\n\
-             echo >>\"$0.runs\"\ng++ -E \"$@\" || exit\n{then}"
+            "case $1 in -dumpversion) exec echo 9.4.0;; -v|-print*) exec gcc \"$@\";; esac\n\
+             echo >>\"$0.runs\"\ngcc \"$@\" -nodefaultlibs || exit\n{then}"
         ));
+    }
+
+    /// Runs a line of the shell in the folder.
+    fn shell(&self, line: &str) {
+        let mut shell = std::process::Command::new("sh");
+        let shell = shell.args(["-ec", line]).current_dir(&self.folder);
+        assert!(shell.status().unwrap().success(), "{line}");
+    }
+
+    fn with_flags(flags: &str) -> Self {
+        let mut project = Self::new();
+        project.settings.flags = flags.split_whitespace().map(OsString::from).collect();
+        project.settings.working_dir = Some(project.folder.path().to_owned());
+        project
     }
 
     /// Makes these lines the compiler.
@@ -62,7 +81,7 @@ impl Project {
         path
     }
 
-    fn build(&self) -> Result<PathBuf> {
+    fn build(&self) -> Result<Compiled> {
         let source = self.folder.path().join("-k.c");
         Ok(build(&[(KERNEL, &source)], SIMULATOR, &self.settings, HEADERS)?.remove(0))
     }
@@ -71,10 +90,10 @@ impl Project {
     #[track_caller]
     fn gives(&self, value: u32, runs: u64) -> PathBuf {
         let result = self.build().unwrap();
-        let text = fs::read_to_string(&result).unwrap();
-        assert!(text.contains(&format!("int n = {value} + 1;")), "{text}");
+        let text = String::from_utf8_lossy(&result.contents);
+        assert!(text.contains(&format!("n={value}+1;")), "no {value}");
         assert_eq!(self.runs(), runs);
-        result
+        result.path
     }
 
     fn runs(&self) -> u64 {
@@ -114,7 +133,7 @@ fn a_stamp_stands_for_a_digest_only_while_it_is_the_same() {
     let project = Project::new();
     let reader = inputs::Reader::default();
     let old = reader
-        .refresh(&inputs::Input::unread("/bin/sh".into()))
+        .refresh(&inputs::Input::file("/bin/sh".into()))
         .unwrap();
     let mut marked = old.clone();
     marked.digest = 7;
@@ -145,20 +164,173 @@ fn builds_at_once_compile_once() {
 }
 
 #[test]
+fn a_header_that_would_now_be_found_is_compiled_in() {
+    for (flags, lines, old, new) in [
+        ("-Ihi -Ilo", "#include <v.h>", "lo/v.h", "hi/v.h"),
+        ("-Ihi -Ilo", "#include <s/v.h>", "lo/s/v.h", "hi/s/v.h"),
+        (
+            "-isystem hi -isystem lo",
+            "#include <v.h>",
+            "lo/v.h",
+            "hi/v.h",
+        ),
+        ("-iquote new -Ilo", "#include \"v.h\"", "lo/v.h", "new/v.h"),
+        ("-Ilo", "#include \"hi/s/outer.h\"", "lo/v.h", "hi/s/v.h"),
+        ("-Ilo", "#define H \"v.h\"\n#include H", "lo/v.h", "v.h"),
+        ("-Ilo -include v.h", "", "lo/v.h", "v.h"),
+        (
+            "-Ihi",
+            "#if __has_include(<s/w.h>)\n#define N 2\n#else\n#define N 1\n#endif",
+            "lo/v.h",
+            "hi/s/w.h",
+        ),
+    ] {
+        let project = Project::with_flags(flags);
+        project.write("-k.c", &source(lines));
+        project.write("hi/s/outer.h", "#include \"v.h\"\n");
+        project.write(old, "#define N 1\n");
+        project.gives(1, 1);
+        project.write("hi/s/unrelated.h", "");
+        project.gives(1, 1);
+        project.write(new, "#define N 2\n");
+        project.gives(2, 2);
+    }
+}
+
+#[test]
+fn a_precompiled_header_is_an_input() {
+    let project = Project::with_flags("-include v.h");
+    project.write("-k.c", &source(""));
+    project.write("v.h", "#define N 1\n");
+    // The compiler takes a precompiled header only as the first.
+    project.script(
+        "case $1 in -v|-print*) ;; *) echo >>\"$0.runs\";; esac\nexec gcc -include v.h \"$@\" -w",
+    );
+    project.gives(1, 1);
+    project.write("v.h.gch", "not one that it can use");
+    project.gives(1, 2);
+    project.write("v.h.gch", "nor is this");
+    project.gives(1, 3);
+}
+
+#[test]
+fn a_file_that_the_flags_bring_in_is_an_input() {
+    let object = "gcc -fPIC -c v.c -DN=$N";
+    let archive = |name| format!("{object}; rm -f {name}; ar rcs {name} v.o");
+    for (flags, make, remake) in [
+        ("v.c -Ilo", "echo \"#define N $N\" >lo/v.h".to_owned(), None),
+        ("v.c @outer", "echo -DN=$N >inner".to_owned(), None),
+        ("v.o", object.to_owned(), None),
+        ("libv.a", archive("libv.a"), None),
+        (
+            "-Lhi -Llo -lv",
+            archive("lo/libv.a"),
+            Some(archive("hi/libv.a")),
+        ),
+        ("-Llo -lscript", archive("lo/libv.a"), None),
+    ] {
+        let project = Project::with_flags(flags);
+        project.write("-k.c", "extern const char n[];\nconst char *p = n;\n");
+        let lines = "#ifndef N\n#include <v.h>\n#endif\n#define OURS 1";
+        project.write("v.c", &source(lines));
+        project.write("outer", "'@inner'");
+        project.write("lo/libscript.so", "INPUT(-lv)");
+        project.shell(&format!("mkdir hi; N=1; {make}"));
+        project.gives(1, 1);
+        project.gives(1, 1);
+        project.shell(&format!("N=2; {}", remake.unwrap_or(make)));
+        project.gives(2, 2);
+    }
+}
+
+#[test]
+fn a_build_whose_inputs_cannot_be_known_is_never_a_hit() {
+    let project = Project::new();
+    project.write("-k.c", r#"asm(".data\n.globl n\nn: .incbin \"da" "ta\"");"#);
+    for value in [1, 2] {
+        project.write("data", &format!("n={value}+1;"));
+        project.gives(value, value.into());
+    }
+
+    let project = Project::with_flags("libv.a");
+    project.write("-k.c", "extern const char n[];\nconst char *p = n;\n");
+    project.write("v.c", &source("#define OURS 1"));
+    project.shell("gcc -fPIC -c v.c -DN=1; ar rcsT libv.a v.o");
+    project.gives(1, 1);
+    project.shell("gcc -fPIC -c v.c -DN=2");
+    project.gives(2, 2);
+}
+
+#[test]
+fn a_header_removed_during_the_compile_is_not_taken_as_absent() {
+    let project = Project::new();
+    project.write("n.h", "#define N 7\n");
+    project.compiler("rm -f n.h");
+    project.gives(7, 1);
+    project.gives(5, 2);
+}
+
+#[test]
+fn the_results_used_longest_ago_are_evicted_and_nothing_else() {
+    let mut project = Project::new();
+    let build = |project: &Project, value: u32, runs| {
+        let padding = "char padding[200000] = {1};";
+        project.write("-inc/n.h", &format!("#define N {value}\n{padding}"));
+        project.gives(value, runs)
+    };
+    project.settings.cache_max_bytes = Some(600_000);
+    let [first, second] = [1, 2].map(|value| build(&project, value, value.into()));
+    let notes = first.with_file_name("notes.so");
+    fs::write(&notes, vec![0; 1 << 20]).unwrap();
+    build(&project, 1, 2);
+    let third = build(&project, 3, 3);
+    assert!(first.exists() && !second.exists() && third.exists());
+
+    // A result that is in use stays, and the caller gets one that does not.
+    project.settings.cache_max_bytes = Some(0);
+    let _pin = lock::Lock::pin(&first).unwrap();
+    let fourth = build(&project, 4, 4);
+    assert!(first.exists() && notes.exists() && !third.exists() && !fourth.exists());
+}
+
+#[test]
+fn builds_at_once_survive_each_others_evictions() {
+    let mut project = Project::new();
+    project.settings.cache_max_bytes = Some(0);
+    thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| (0..2).for_each(|_| drop(project.build().unwrap())));
+        }
+    });
+}
+
+#[test]
 fn a_damaged_cache_or_an_interrupted_compile_only_costs_a_rebuild() {
     let project = Project::new();
     let result = project.gives(5, 1);
-    let (partial, list) = (
-        result.with_file_name("partial0"),
+    let root = result.ancestors().nth(2).unwrap();
+    let in_use = scratch::Scratch::new(root).unwrap();
+    let abandoned = project.write("cache/compiled-v1/partial/partial0/lock", "");
+    project.gives(5, 1);
+    assert!(in_use.path().exists() && !abandoned.parent().unwrap().exists());
+
+    let mut runs = 1;
+    for part in [
+        result.clone(),
+        result.with_extension("sum"),
         result.with_file_name("inputs"),
-    );
-    fs::create_dir(&partial).unwrap();
-    fs::write(&result, "").unwrap();
-    project.gives(5, 2);
-    assert!(!partial.exists());
-    for (runs, damaged) in (3..).zip([&b""[..], b"text", &fs::read(&list).unwrap()[..60]]) {
-        fs::write(&list, damaged).unwrap();
-        project.gives(5, runs);
+    ] {
+        let whole = fs::read(&part).unwrap();
+        let mut flipped = whole.clone();
+        flipped[whole.len() - 1] ^= 1;
+        for damaged in [Some(&whole[..whole.len() / 2]), Some(&flipped), None] {
+            match damaged {
+                Some(bytes) => fs::write(&part, bytes).unwrap(),
+                None => fs::remove_file(&part).unwrap(),
+            }
+            runs += 1;
+            project.gives(5, runs);
+        }
     }
     project.compiler("kill -KILL $$");
     for _ in 0..2 {
@@ -198,7 +370,7 @@ fn kernels_share_one_precompiled_pto_library_until_it_changes() {
         (pto::HEADER, b"#include <pto/pto-inst.hpp>\n"),
     ];
     let project = Project::new();
-    let settings = Settings {
+    let mut settings = Settings {
         compiler: Some("g++".into()),
         pto_isa_root: Some(project.folder.path().join("pto")),
         ..project.settings.clone()
@@ -220,13 +392,13 @@ fn kernels_share_one_precompiled_pto_library_until_it_changes() {
         project.write("pto/include/pto/pto-inst.hpp", &library);
         let results = build(&sources, SIMULATOR, &settings, HEADERS).unwrap();
         for (result, word) in results.iter().zip([word, word, "own-word"]) {
-            assert!(String::from_utf8_lossy(&fs::read(result).unwrap()).contains(word));
+            assert!(String::from_utf8_lossy(&result.contents).contains(word));
         }
         assert_eq!(
             build(&sources, SIMULATOR, &settings, HEADERS).unwrap(),
             results
         );
-        let slots = fs::read_dir(results[0].ancestors().nth(2).unwrap()).unwrap();
+        let slots = fs::read_dir(results[0].path.ancestors().nth(2).unwrap()).unwrap();
         let files = slots.flat_map(|slot| fs::read_dir(slot.unwrap().path()).unwrap());
         let files = files.map(|file| file.unwrap().path());
         assert_eq!(
@@ -236,6 +408,13 @@ fn kernels_share_one_precompiled_pto_library_until_it_changes() {
             headers
         );
     }
+    project.write(
+        "own/pto/pto-inst.hpp",
+        "#ifndef PTO\n#define PTO \"user-word\"\n#endif\n",
+    );
+    settings.include_dirs = vec![project.folder.path().join("own")];
+    let results = build(&sources[..1], SIMULATOR, &settings, HEADERS).unwrap();
+    assert!(String::from_utf8_lossy(&results[0].contents).contains("user-word"));
 }
 
 #[test]
@@ -245,8 +424,7 @@ fn another_compilers_results_need_none_of_its_libraries() {
     let source = "void kernel_entry(int n) { try { throw n; } catch (...) {} }";
     let source = project.write("throws.cpp", source);
     let result = build(&[(KERNEL, &source)], SIMULATOR, &project.settings, HEADERS).unwrap();
-    let result = fs::read(&result[0]).unwrap();
-    let names = String::from_utf8_lossy(&result);
+    let names = String::from_utf8_lossy(&result[0].contents);
     assert!(names.contains("libc.so") && !names.contains(".debug_info"));
     assert!(!names.contains("libstdc++.so") && !names.contains("libgcc_s.so"));
 }
