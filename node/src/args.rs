@@ -1,12 +1,14 @@
 //! The arguments of a task.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use simpler_abi::{Element, Scalar};
 use simpler_host::{Error, Result};
 
 use crate::Tensor;
+use crate::fate::Fate;
 
 /// What a task does with a tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,6 +40,8 @@ pub struct Args {
     tensors: Vec<Tensor>,
     access: Vec<Access>,
     scalars: Vec<Scalar>,
+    /// A tensor that the caller knows to be a failed run's output, and that run's error.
+    failed_input: Option<(usize, Arc<str>)>,
 }
 
 impl Args {
@@ -51,7 +55,8 @@ impl Args {
         self.with(tensor, Access::Input)
     }
 
-    /// Adds a tensor that the task writes whole. What a chip's kernels leave out is arbitrary.
+    /// Adds a tensor that the task writes whole. What a chip's kernels leave out is poison in the
+    /// simulator, and zeros on an NPU.
     pub fn output(self, tensor: &Tensor) -> Self {
         self.with(tensor, Access::Output)
     }
@@ -64,7 +69,8 @@ impl Args {
     /// As [`inout`](Self::inout), but no dependency is inferred from it.
     ///
     /// # Safety
-    /// Other tasks may use the tensor at the same time, and must not race with this one.
+    /// Other tasks may use the tensor at the same time, and must not race with this one. A chip or
+    /// a node gives back only the bytes that it has changed.
     pub unsafe fn untracked(self, tensor: &Tensor) -> Self {
         self.with(tensor, Access::Untracked)
     }
@@ -78,6 +84,13 @@ impl Args {
     #[doc(hidden)]
     pub fn raw_scalar(mut self, scalar: Scalar) -> Self {
         self.scalars.push(scalar);
+        self
+    }
+
+    /// Makes the task fail, since tensor number `index` is the output of a run that failed with `cause`.
+    #[doc(hidden)]
+    pub fn with_failed_input(mut self, index: usize, cause: &str) -> Self {
+        self.failed_input = Some((index, cause.into()));
         self
     }
 
@@ -134,28 +147,140 @@ impl Args {
 
     /// Claims the tensors for a task of the worker with this number and process.
     pub(crate) fn hold(self, worker: (u64, u32)) -> Result<Held> {
+        let is_lost =
+            |(tensor, access): (&Tensor, Access)| access.writes() && tensor.is_read_only();
+        if let Some(index) = self.uses().position(is_lost) {
+            return Err(Error::invalid(format_args!(
+                "tensor {index} of a task is written, but it is an input of the task above, \
+                 so the write would be lost; make it an inout there"
+            )));
+        }
         for (index, tensor) in self.tensors.iter().enumerate() {
             let undo = |_: &Error| self.tensors[..index].iter().for_each(Tensor::release);
             tensor.hold(worker).inspect_err(undo)?;
         }
-        Ok(Held(self))
+        Ok(Held {
+            args: self,
+            fate: None,
+        })
     }
+}
+
+/// Refuses a task that writes bytes which it also has through another argument. No edge can order
+/// those two uses.
+pub(crate) fn check_apart<'a>(members: impl Iterator<Item = &'a Args>) -> Result<()> {
+    check_uses_apart(members, |access| access != Access::Untracked)
+}
+
+/// The same for a job of a child, which gets a copy of each argument: of an untracked one too.
+pub(crate) fn check_copies_apart(args: &Args) -> Result<()> {
+    match args.access.contains(&Access::Untracked) {
+        true => check_uses_apart([args].into_iter(), |_| true),
+        false => Ok(()),
+    }
+}
+
+fn check_uses_apart<'a>(
+    members: impl Iterator<Item = &'a Args>,
+    counts: fn(Access) -> bool,
+) -> Result<()> {
+    let mut uses = Vec::new();
+    for (member, args) in members.enumerate() {
+        let tracked = (args.uses().enumerate())
+            .filter(|(_, (tensor, access))| counts(*access) && tensor.byte_len() > 0);
+        uses.extend(
+            tracked.map(|(index, (it, access))| (it.region().bounds(), access, (member, index))),
+        );
+    }
+    uses.sort_unstable_by_key(|(region, ..)| region.start);
+    // The furthest end of any use so far, and of any write.
+    let (mut used, mut written) = (None, None);
+    for (region, access, this) in uses {
+        let rival = if access.writes() { used } else { written };
+        if let Some((_, other)) = rival.filter(|(end, _)| *end > region.start) {
+            let [a, b]: [(usize, usize); 2] = [this.min(other), this.max(other)];
+            let which = match a.0 == b.0 {
+                true => format!("tensors {} and {} of a task", a.1, b.1),
+                false => format!(
+                    "tensor {} of member {} and tensor {} of member {}",
+                    a.1, a.0, b.1, b.0
+                ),
+            };
+            return Err(Error::invalid(format_args!(
+                "{which} overlap, and one is written; pass it once as inout, or use views that are apart"
+            )));
+        }
+        used = used.max(Some((region.end, this)));
+        written = written.max(access.writes().then_some((region.end, this)));
+    }
+    Ok(())
 }
 
 /// The arguments of a task that has not ended. Only tasks of its worker can reach them.
 #[derive(Debug)]
-pub(crate) struct Held(Args);
+pub(crate) struct Held {
+    args: Args,
+    /// That of its run, from when the run has taken the task until the task has succeeded.
+    fate: Option<Arc<Fate>>,
+}
+
+/// An argument that a failed run should have written.
+#[derive(Debug)]
+pub(crate) struct FailedInput {
+    pub(crate) index: usize,
+    pub(crate) cause: String,
+    pub(crate) source: Option<Arc<Fate>>,
+}
+
+impl Held {
+    /// From now on, dropping it before [`succeed`](Self::succeed) marks its outputs with `fate`.
+    pub(crate) fn enter(&mut self, fate: &Arc<Fate>) {
+        self.fate = Some(Arc::clone(fate));
+    }
+
+    pub(crate) fn succeed(&mut self) {
+        self.fate = None;
+        // An untracked tensor may have been written only in part.
+        let is_whole = |access| matches!(access, Access::Output | Access::InOut);
+        let written = self.uses().filter(|(_, access)| is_whole(*access));
+        written.for_each(|(tensor, _)| tensor.mark(None));
+    }
+
+    /// Why it cannot run as a task of `run`, given the tasks that have ended so far.
+    pub(crate) fn failed_input(&self, run: u64) -> Option<FailedInput> {
+        if let Some((index, cause)) = &self.args.failed_input {
+            return Some(FailedInput {
+                index: *index,
+                cause: cause.to_string(),
+                source: None,
+            });
+        }
+        let mut read = self.uses().enumerate().filter(|(_, (_, it))| it.reads());
+        read.find_map(|(index, (tensor, _))| {
+            let source = tensor.failed_writer(run)?;
+            Some(FailedInput {
+                index,
+                cause: source.cause(),
+                source: Some(source),
+            })
+        })
+    }
+}
 
 impl Deref for Held {
     type Target = Args;
 
     fn deref(&self) -> &Args {
-        &self.0
+        &self.args
     }
 }
 
 impl Drop for Held {
     fn drop(&mut self) {
+        if let Some(fate) = self.fate.as_ref().filter(|it| !it.is_reported()) {
+            let written = self.uses().filter(|(_, access)| access.writes());
+            written.for_each(|(tensor, _)| tensor.mark(Some(fate)));
+        }
         self.tensors.iter().for_each(Tensor::release);
     }
 }

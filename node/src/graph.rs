@@ -7,9 +7,9 @@ use simpler_abi::{MAX_RUN_SCALARS, MAX_RUN_TENSORS, Nanos};
 use simpler_host::sink::spans::{Spans, Word};
 use simpler_host::{CallConfig, Error, Result, lock};
 
-use crate::args::Access;
+use crate::args::{Access, check_apart, check_copies_apart};
+use crate::dependencies::Tracker;
 use crate::function::Program;
-use crate::hazards::{Hazards, check_apart};
 use crate::job::{Job, JobId, Readable, Route, SubJob};
 use crate::run::{Ending, Promise};
 use crate::scheduler::{Event, Jobs};
@@ -24,33 +24,29 @@ pub struct Graph {
     run: u64,
     ending: Arc<Ending>,
     tasks: usize,
-    hazards: Hazards,
+    tracker: Tracker,
     /// Those of the run before, if that had not ended when this one began.
-    earlier: Hazards,
+    earlier: Tracker,
     is_finished: bool,
     spans: Spans,
     started: Option<Nanos>,
 }
 
 impl Graph {
-    pub(crate) fn open(
-        worker: Arc<Shared>,
-        (run, ending): (u64, Arc<Ending>),
-        earlier: Hazards,
-    ) -> Result<Self> {
+    pub(crate) fn open(worker: Arc<Shared>, ending: Arc<Ending>, earlier: Tracker) -> Result<Self> {
         let graph = Self {
             worker,
-            run,
+            run: ending.fate.run,
             ending,
             tasks: 0,
-            hazards: Hazards::default(),
+            tracker: Tracker::default(),
             earlier,
             is_finished: false,
             spans: Spans::on_this_thread(),
             started: Spans::open(),
         };
         let promise = Promise(Arc::clone(&graph.ending));
-        graph.worker.inbox.send(Event::Opened(run, promise))?;
+        graph.worker.inbox.send(Event::Opened(promise))?;
         Ok(graph)
     }
 
@@ -83,21 +79,25 @@ impl Graph {
         config.validate()?;
         self.check_members(program, &members)?;
         check_apart(members.iter().map(|(_, args)| args))?;
+        (members.iter()).try_for_each(|(_, args)| check_copies_apart(args))?;
         let (count, first) = (members.len(), members[0].0);
+        // A job that has been prepared cannot be skipped, so none is before its group is known to run.
+        let readable = members.iter().map(|(_, args)| self.readable(args));
+        let readable = readable.fold(Readable::Ahead, Readable::min);
         let job = |(member, (rank, args)): (usize, (usize, Args))| {
             Ok(Job {
                 id: self.id(member, count),
                 rank,
                 program: Arc::clone(program),
-                readable: self.readable(&args),
+                readable,
                 args: args.hold(self.worker.identity)?,
                 settings: lock(&self.worker.folders).settings(self.worker.routes[rank], config)?,
                 is_resent: false,
             })
         };
         let jobs = (members.into_iter().enumerate().map(job)).collect::<Result<Vec<_>>>()?;
-        let edges = (self.hazards).add(self.tasks, jobs.iter().map(|job| &*job.args));
-        let event = Event::Submitted(Jobs::Children(jobs), edges);
+        let dependencies = (self.tracker).add(self.tasks, jobs.iter().map(|job| &*job.args));
+        let event = Event::Submitted(Jobs::Children(jobs), dependencies);
         self.send(event, (program, start), (count, Some(first)))
     }
 
@@ -131,8 +131,8 @@ impl Graph {
             })
         };
         let jobs = (members.into_iter().enumerate().map(job)).collect::<Result<Vec<_>>>()?;
-        let edges = (self.hazards).add(self.tasks, jobs.iter().map(|job| &*job.args));
-        let event = Event::Submitted(Jobs::Subs(jobs), edges);
+        let dependencies = (self.tracker).add(self.tasks, jobs.iter().map(|job| &*job.args));
+        let event = Event::Submitted(Jobs::Subs(jobs), dependencies);
         self.send(event, (function.program(), start), (count, None))
     }
 
@@ -228,10 +228,13 @@ impl Graph {
 impl Drop for Graph {
     fn drop(&mut self) {
         let (run, is_cancelled) = (self.run, !self.is_finished);
+        if is_cancelled {
+            self.ending.fate.report();
+        }
         _ = self.worker.inbox.send(Event::Built { is_cancelled });
         let span = (self.worker.names.graph_build, self.started);
         (self.spans).close(span, (run, 0), format_args!("run_id={run} role=facade"));
         self.spans.flush();
-        self.worker.end_build(std::mem::take(&mut self.hazards));
+        self.worker.end_build(std::mem::take(&mut self.tracker));
     }
 }

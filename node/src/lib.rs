@@ -10,10 +10,11 @@
 mod args;
 mod bell;
 mod chip;
+mod dependencies;
+mod fate;
 mod folders;
 mod function;
 mod graph;
-mod hazards;
 #[cfg(feature = "mpi")]
 mod hosts;
 mod job;

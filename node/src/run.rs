@@ -8,15 +8,27 @@ use std::time::Duration;
 use simpler_host::{Error, Outcome, Result, lock};
 
 use crate::bell::Bell;
+use crate::fate::Fate;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Ending {
+    pub(crate) fate: Arc<Fate>,
     result: Mutex<Option<Result<Vec<Outcome>>>>,
     has_come: AtomicBool,
     bell: Bell,
 }
 
 impl Ending {
+    /// That of a new run.
+    pub(crate) fn new() -> Arc<Self> {
+        Arc::new(Self {
+            fate: Fate::begin(),
+            result: Mutex::default(),
+            has_come: AtomicBool::default(),
+            bell: Bell::default(),
+        })
+    }
+
     pub(crate) fn wait(&self, timeout: Duration) -> bool {
         self.bell.wait(timeout, || self.has_come.load(SeqCst))
     }
@@ -64,8 +76,25 @@ impl RunHandle {
 
     /// Waits until every task has ended or been skipped. It gives the first error, or an outcome for
     /// each run on a chip, in the order of submission.
+    ///
+    /// Until it has returned an error, a run that reads what the failed tasks should have written
+    /// fails too.
     pub fn wait(self) -> Result<Vec<Outcome>> {
+        let result = self.take_result();
+        self.acknowledge();
+        result
+    }
+
+    /// As [`wait`](Self::wait), for a binding that gives the result to its caller later. Call it once.
+    #[doc(hidden)]
+    pub fn take_result(&self) -> Result<Vec<Outcome>> {
         self.0.wait(Duration::MAX);
         lock(&self.0.result).take().unwrap_or_else(|| Err(closed()))
+    }
+
+    /// Records that the caller has been given the result.
+    #[doc(hidden)]
+    pub fn acknowledge(&self) {
+        self.0.fate.report();
     }
 }

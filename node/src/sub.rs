@@ -193,9 +193,12 @@ impl Drop for Pool {
 impl Shared {
     fn serve(&self, number: usize, names: &Names, inbox: &Inbox) {
         let mut spans = Spans::on_this_thread();
-        while let Some(job) = self.next(&mut spans) {
+        while let Some(mut job) = self.next(&mut spans) {
             let (start, dispatch) = (Spans::open(), job.dispatch());
             let result = job.execute();
+            if result.is_ok() {
+                job.args.succeed();
+            }
             let (id, name) = (job.id, Word(&job.function.program().name));
             let attributes = format_args!("{id} sub_id={number} role=sub callable={name}");
             spans.close((names.sub, start), dispatch.identity(), attributes);

@@ -11,8 +11,8 @@ use std::{mem, process};
 
 use simpler_host::{CallConfig, Error, Outcome, Result, WorkerConfig, lock};
 
+use crate::dependencies::Tracker;
 use crate::folders::Folders;
-use crate::hazards::Hazards;
 use crate::job::Route;
 use crate::run::Ending;
 use crate::scheduler::{self, Endpoint, Event, Inbox, Names, Scheduler};
@@ -86,7 +86,7 @@ struct Builds {
     /// The latest runs, oldest first.
     recent: VecDeque<Arc<Ending>>,
     /// What the latest has touched.
-    hazards: Hazards,
+    tracker: Tracker,
 }
 
 /// What a worker shares with its graphs.
@@ -104,9 +104,9 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub(crate) fn end_build(&self, hazards: Hazards) {
+    pub(crate) fn end_build(&self, tracker: Tracker) {
         let mut builds = lock(&self.builds);
-        (builds.builder, builds.hazards) = (None, hazards);
+        (builds.builder, builds.tracker) = (None, tracker);
         self.build_ended.notify_one();
     }
 }
@@ -120,7 +120,7 @@ impl Shared {
 pub struct Worker {
     shared: Arc<Shared>,
     pids: Vec<Arc<AtomicU32>>,
-    scheduler: Option<JoinHandle<()>>,
+    scheduler: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Worker {
@@ -170,7 +170,7 @@ impl Worker {
         Ok(Self {
             shared,
             pids: Vec::new(),
-            scheduler: Some(crate::spawn("simpler-sched", schedule)?),
+            scheduler: Mutex::new(Some(crate::spawn("simpler-sched", schedule)?)),
         })
     }
 
@@ -193,7 +193,6 @@ impl Worker {
 
     /// Begins a run. This waits while another graph is being built, or two runs have not ended.
     pub fn graph(&self) -> Result<Graph> {
-        static RUNS: AtomicU64 = AtomicU64::new(0);
         let ((number, pid), this) = (self.shared.identity, Some(thread::current().id()));
         if pid != process::id() || sub::current_worker() == Some(number) {
             let problem =
@@ -209,14 +208,18 @@ impl Worker {
         let mut builds = builds.unwrap_or_else(PoisonError::into_inner);
         builds.builder = this;
         builds.recent.retain(|run| !run.wait(Duration::ZERO));
-        let hazards = Some(mem::take(&mut builds.hazards)).filter(|_| !builds.recent.is_empty());
-        let (ending, is_full) = (Arc::default(), builds.recent.len() == DEPTH);
+        let tracker = Some(mem::take(&mut builds.tracker)).filter(|_| !builds.recent.is_empty());
+        let ending = Ending::new();
+        let is_full = builds.recent.len() == DEPTH;
         builds.recent.push_back(Arc::clone(&ending));
         let oldest = is_full.then(|| builds.recent.pop_front()).flatten();
         drop(builds);
         oldest.inspect(|run| _ = run.wait(Duration::MAX));
-        let run = (RUNS.fetch_add(1, Relaxed) + 1, ending);
-        Graph::open(Arc::clone(&self.shared), run, hazards.unwrap_or_default())
+        Graph::open(
+            Arc::clone(&self.shared),
+            ending,
+            tracker.unwrap_or_default(),
+        )
     }
 
     /// Builds a graph with `build`, and waits for it as [`RunHandle::wait`](crate::RunHandle::wait)
@@ -231,14 +234,14 @@ impl Worker {
         }
         graph.finish().wait()
     }
-}
 
-impl Drop for Worker {
-    fn drop(&mut self) {
-        // A forked process has none of the threads, and the children are not its own.
-        let Some(scheduler) = self.scheduler.take() else {
+    /// Does what dropping it does, for a binding that cannot tell who else refers to it.
+    #[doc(hidden)]
+    pub fn close(&self) {
+        let Some(scheduler) = lock(&self.scheduler).take() else {
             return;
         };
+        // A forked process has none of the threads, and the children are not its own.
         if self.shared.identity.1 != process::id() {
             return mem::forget(scheduler);
         }
@@ -247,5 +250,11 @@ impl Drop for Worker {
         if scheduler.thread().id() != thread::current().id() {
             _ = scheduler.join();
         }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.close();
     }
 }

@@ -5,13 +5,13 @@ from typing import Any, TypeAlias, final
 
 from .code import File
 from .config import CallConfig
+from .orchestrator import _View
 
 _Path: TypeAlias = str | PathLike[str]
 _Figures: TypeAlias = tuple[int, float, float | None, int]
 _Files: TypeAlias = tuple[str, File, str, Sequence[tuple[int, str, str, File]]]
 _Scalar: TypeAlias = tuple[int, int]
 _Tensor: TypeAlias = tuple[object, int, Sequence[int], int]
-_View: TypeAlias = tuple[SharedMemory, int, int, Sequence[int], int]
 
 VERSION: str
 
@@ -88,6 +88,9 @@ class Chip:
 @final
 class SharedMemory:
     def __new__(cls, bytes: int) -> SharedMemory: ...
+    @staticmethod
+    def find(array: object) -> SharedMemory | None: ...
+    def read_only(self) -> SharedMemory: ...
     def __buffer__(self, flags: int, /) -> memoryview: ...
 
 @final
@@ -98,9 +101,11 @@ class Routine:
 class NodeRun:
     def wait(self, millis: int) -> bool: ...
     def finish(self) -> list[_Figures]: ...
+    def acknowledge(self) -> None: ...
 
 @final
 class Graph:
+    def mirror(self, array: object, whole: object, element_size: int, reads: bool, writes: bool) -> SharedMemory: ...
     def submit(
         self,
         routine: Routine,
@@ -115,3 +120,4 @@ class Graph:
 class Node:
     def __new__(cls, platform: str, settings: dict[str, Any], devices: Sequence[int], sub_workers: int) -> Node: ...
     def graph(self) -> Graph: ...
+    def close(self) -> None: ...

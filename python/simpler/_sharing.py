@@ -1,22 +1,16 @@
 """Puts a level-3 run's tensors where the chips' processes can reach them."""
 
 import sys
-import weakref
-from dataclasses import dataclass
 from typing import Any
 
-from . import _native
-from .errors import InvalidError
+from . import _native, _pending
+from .args import TensorArgType
+from .errors import Error, InvalidError
 from .tensors import Buffer, Tensor, describe
-
-# The host buffers that may have arrays over them, by address and size.
-_buffers: weakref.WeakValueDictionary[tuple[int, int], _native.SharedMemory] = weakref.WeakValueDictionary()
 
 
 def create_buffer(nbytes: int) -> Buffer:
-    memory = _native.SharedMemory(nbytes)
-    _buffers[_native.locate(memory, False)] = memory
-    return Buffer(memory, nbytes)
+    return Buffer(_native.SharedMemory(nbytes), nbytes)
 
 
 def _whole(array: Any) -> Any:
@@ -33,60 +27,39 @@ def _whole(array: Any) -> Any:
     return array
 
 
-@dataclass
-class _Mirror:
-    """A shared copy of the memory from `start`, whose owner it keeps alive."""
+class Sharing:
+    """Shares the tensors of one run."""
 
-    start: int
-    buffer: Buffer
-    owner: object
+    def __init__(self, graph: _native.Graph) -> None:
+        self._graph = graph
+        self.outputs: list[object] = []
+        """The arrays that are written when the run has ended."""
 
-
-class Mirrors:
-    """The shared copies of one run's ordinary arrays. Views of one array share a copy, so their overlap is seen."""
-
-    def __init__(self) -> None:
-        self._mirrors: list[_Mirror] = []
-        self._written: dict[tuple[int, int], tuple[object, Tensor]] = {}
-
-    def __bool__(self) -> bool:
-        return bool(self._mirrors)
-
-    def find(self, tensor: Tensor, writes: bool) -> Tensor | None:
-        """The same tensor in a host buffer, if it lies in one or has been copied to one."""
-        array = tensor.source
-        if isinstance(array, Buffer):
-            return tensor
+    def share(self, tensor: Tensor, tag: TensorArgType) -> tuple[Tensor, Error | None]:
+        """The same tensor in a host buffer, and the error of any failed run that should have written what it reads."""
+        reads, writes = tag not in (TensorArgType.OUTPUT, TensorArgType.OUTPUT_EXISTING), tag != TensorArgType.INPUT
+        is_buffer = isinstance(tensor.source, Buffer)
+        array = tensor.buffer if is_buffer else tensor.source
         describe(array)
-        start, size = _native.locate(array, writes)
+        size = _native.locate(array, writes)[1]
         if size != tensor.nbytes:
             raise InvalidError(f"the array has {size} bytes, but {list(tensor.shapes)} needs {tensor.nbytes}")
-        if size == 0:
-            return create_buffer(1).tensor(tensor.shapes, tensor.dtype)
-        for mirror in self._mirrors:
-            if mirror.start <= start and start + size <= mirror.start + mirror.buffer.nbytes:
-                shared = mirror.buffer.tensor(tensor.shapes, tensor.dtype, start - mirror.start)
-                if writes:
-                    self._written[start, size] = array, shared
-                return shared
-        for (first, held), memory in _buffers.copy().items():
-            if first <= start and start + size <= first + held:
-                return Buffer(memory, held).tensor(tensor.shapes, tensor.dtype, start - first)
-        return None
+        failure = None
+        if not _pending.is_empty():
+            failure = _pending.await_writers(array, reads)
+            if writes:
+                _pending.overwritten(array)
+        if is_buffer:
+            return tensor, failure
+        memory = _native.SharedMemory.find(array) if size else _native.SharedMemory(0)
+        if memory is None:
+            memory = self._graph.mirror(array, _whole(array), tensor.dtype.size, reads, writes)
+            if writes:
+                self.outputs.append(array)
+        return Tensor(Buffer(memory, size), tensor.dtype, tensor.shapes), failure
 
-    def add(self, tensor: Tensor, writes: bool) -> Tensor:
-        """Copies the array that holds `tensor`."""
-        whole = _whole(tensor.source)
-        start, size = _native.locate(whole, False)
-        if any(start < it.start + it.buffer.nbytes and it.start < start + size for it in self._mirrors):
-            raise InvalidError("the array overlaps another that it is not a view of; use Worker.create_buffer")
-        buffer = Buffer(_native.SharedMemory(size), size)
-        _native.copy(buffer.buf, whole)
-        self._mirrors.append(_Mirror(start, buffer, whole))
-        shared = self.find(tensor, writes)
-        assert shared is not None
-        return shared
 
-    def copy_back(self) -> None:
-        for array, shared in self._written.values():
-            _native.copy(array, shared.buffer)
+def read_only(tensor: Tensor) -> Tensor:
+    """The same tensor of a host buffer, which arrays over it cannot write."""
+    buffer = Buffer(tensor.source._open().read_only(), tensor.source.nbytes)
+    return Tensor(buffer, tensor.dtype, tensor.shapes, tensor.offset)

@@ -31,12 +31,11 @@ class Outcome(NamedTuple):
 class CallableHandle:
     """A callable that has been registered with a worker."""
 
-    __slots__ = ("_directions", "_signature", "_target", "name")
+    __slots__ = ("_signature", "_target", "name")
 
     def __init__(self, target: ChipCallable | Callable[[TaskArgs], object]) -> None:
         self._target = target
         self._signature = Signature(target.signature if isinstance(target, ChipCallable) else ())
-        self._directions = self._signature.directions
         if isinstance(target, ChipCallable):
             self.name = target.name
         else:
@@ -82,8 +81,7 @@ class RunHandle:
     def _acknowledge(self) -> None:
         """Records that the caller knows how the run ended, so that later runs may use its outputs as they are."""
         self._was_awaited = True
-        if isinstance(self._run, _native.ChipRun):
-            self._run.acknowledge()
+        self._run.acknowledge()
 
     def _overtake(self) -> None:
         """Records that a later run or copy follows, for which the caller may have refilled this run's arrays."""

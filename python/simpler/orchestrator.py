@@ -2,11 +2,12 @@
 
 import contextlib
 import functools
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from . import _native
-from ._sharing import Mirrors, create_buffer
+from . import _native, _pending
+from ._sharing import Sharing, create_buffer, read_only
 from .args import TAGS, ArgDirection, TaskArgs, TensorArgType, task_args
 from .code import ChipCallable
 from .config import CallConfig
@@ -14,14 +15,42 @@ from .errors import InvalidError
 from .handles import CallableHandle, Outcome, RunHandle
 from .tensors import Buffer, DataType, Tensor, lengths
 
-_View = tuple[_native.SharedMemory, int, int, tuple[int, ...], int]
+
+class _View(NamedTuple):
+    """A tensor of a task, as the native module takes it."""
+
+    memory: _native.SharedMemory
+    offset: int
+    dtype: DataType
+    shape: tuple[int, ...]
+    tag: TensorArgType
+    failure: str | None
+    """The error of a failed run that should have written it."""
+
+
+class _Member(NamedTuple):
+    """The arguments of one member of a task, in host buffers."""
+
+    args: TaskArgs
+    views: list[_View]
+
+
+def _tag(given: TensorArgType | None, declared: ArgDirection | None) -> TensorArgType:
+    """How a task uses a tensor, by its tag and its place in the signature."""
+    if given is None:
+        return TAGS[ArgDirection.INOUT if declared is None else declared]
+    if given == TensorArgType.INPUT and declared in (ArgDirection.OUT, ArgDirection.INOUT):
+        raise InvalidError(f"it is tagged INPUT, but the signature declares {declared.name}, so a write would be lost")
+    if given in (TensorArgType.OUTPUT, TensorArgType.OUTPUT_EXISTING) and declared not in (None, ArgDirection.OUT):
+        return TensorArgType.INOUT  # The chip reads it too.
+    return given
 
 
 class Orchestrator:
     """What an orchestration function submits its tasks to. A task starts once those that it depends on have ended."""
 
     def __init__(self, engine: "NodeEngine", graph: _native.Graph) -> None:
-        self._engine, self._graph, self._mirrors = engine, graph, Mirrors()
+        self._engine, self._graph, self._sharing = engine, graph, Sharing(graph)
 
     def submit_next_level(
         self, callable_handle: CallableHandle, args: Any, config: CallConfig | None = None, *, worker: int
@@ -44,7 +73,7 @@ class Orchestrator:
         if len(args_list) != len(workers) or min(workers, default=0) < 0:
             raise InvalidError(f"workers is {list(workers)}, but must name a chip for each of {len(args_list)} runs")
         members = [self._share(it, callable_handle) for it in args_list]
-        ranked = [(rank, _views(it), it._scalars) for rank, it in zip(workers, members, strict=True)]
+        ranked = [(rank, it.views, it.args._scalars) for rank, it in zip(workers, members, strict=True)]
         self._graph.submit(routine, ranked, config)
 
     def submit_sub(self, callable_handle: CallableHandle, args: Any = None) -> None:
@@ -58,7 +87,12 @@ class Orchestrator:
         if isinstance(function, ChipCallable):
             raise InvalidError(f"{callable_handle} is for a chip; use submit_next_level")
         members = [self._share(it, callable_handle) for it in args_list]
-        self._graph.submit_sub(callable_handle.name, lambda at: function(members[at]), list(map(_views, members)))
+        for member in members:
+            for index, view in enumerate(member.views):
+                if view.tag == TensorArgType.INPUT:
+                    member.args._tensors[index] = read_only(member.args._tensors[index])
+        views = [it.views for it in members]
+        self._graph.submit_sub(callable_handle.name, lambda at: function(members[at].args), views)
 
     def alloc(self, shape: Sequence[int], dtype: DataType) -> Buffer:
         """A host buffer of the size of that tensor, for values that pass between tasks."""
@@ -69,38 +103,31 @@ class Orchestrator:
         """Does nothing, since a buffer is freed as soon as nothing uses it."""
         yield self
 
-    def _share(self, given: Any, handle: CallableHandle) -> TaskArgs:
-        """The same arguments in host buffers, each with a tag."""
-        args, shared = task_args(given), TaskArgs()
-        for index, tag in enumerate(args._tags):
-            if tag is None:
-                direction = handle._directions[index] if index < len(handle._directions) else ArgDirection.INOUT
-                tag = TAGS[direction]
+    def _share(self, given: Any, handle: CallableHandle) -> _Member:
+        args, shared, directions = task_args(given), TaskArgs(), handle._signature.directions
+        shared._scalars = handle._signature.scalars(args)
+        shared._numbers = args._numbers.copy()
+        views = []
+        for index, given_tag in enumerate(args._tags):
             try:
-                tensor, writes = args.tensor(index), tag != TensorArgType.INPUT
-                found = self._mirrors.find(tensor, writes)
-                if found is None:
-                    self._engine.settle_copies()
-                    found = self._mirrors.add(tensor, writes)
-                _ = found.buffer
+                tag = _tag(given_tag, directions[index] if index < len(directions) else None)
+                tensor, failure = self._sharing.share(args.tensor(index), tag)
             except (InvalidError, TypeError) as error:
                 raise type(error)(f"tensor argument {index}: {error}") from None
-            shared.add_tensor(found, tag)
-        shared._scalars = args._scalars.copy()
-        return shared
-
-
-def _views(args: TaskArgs) -> list[_View]:
-    tagged = zip(args._tensors, args._tags, strict=True)
-    return [(it.source._open(), it.offset, it.dtype, it.shapes, tag or 0) for it, tag in tagged]
+            shared.add_tensor(tensor, tag)
+            cause = None if failure is None else str(failure)
+            views.append(_View(tensor.source._open(), tensor.offset, tensor.dtype, tensor.shapes, tag, cause))
+        return _Member(shared, views)
 
 
 class NodeEngine:
     def __init__(self, platform: str, settings: dict[str, Any], devices: Sequence[int], sub_workers: int) -> None:
         self._start = functools.partial(_native.Node, platform, settings, devices, sub_workers)
         self._node: _native.Node | None = self._start()
-        # The last two runs, each with whether it has arrays to copy back.
-        self._recent: list[tuple[RunHandle, bool]] = []
+        self._is_closed = False
+        self._lock = threading.RLock()
+        # The last two runs.
+        self._recent: list[RunHandle] = []
         self.loaded: dict[CallableHandle, _native.Routine | None] = {}
 
     def load(self, handle: CallableHandle) -> None:
@@ -111,12 +138,6 @@ class NodeEngine:
         if not isinstance(handle, CallableHandle) or handle not in self.loaded:
             raise InvalidError(f"{handle!r} is not what this worker's `register` returned, or has been unregistered")
         return self.loaded[handle]
-
-    def settle_copies(self) -> None:
-        """Waits until earlier runs have written their arrays, which the next may read."""
-        for run, has_copies in self._recent:
-            if has_copies:
-                run._settle(None)
 
     def run(self, orchestrate: Any, args: Any, config: CallConfig | None) -> Any:
         try:
@@ -131,7 +152,7 @@ class NodeEngine:
         config = config or CallConfig()
         config.validate()
         # Here, where Ctrl-C is heard, rather than in `graph`.
-        for earlier, _ in self._recent[:-1]:
+        for earlier in self._recent[:-1]:
             earlier._settle(None)
         graph = self._graph()
         orchestrator = Orchestrator(self, graph)
@@ -139,32 +160,47 @@ class NodeEngine:
             orchestrate(orchestrator, args, config)
         except BaseException as error:
             graph.abandon()
-            if isinstance(error, Exception):
+            if isinstance(error, Exception) and not self._is_closed:
                 # An empty run ends once the tasks that had started have.
                 empty = self._graph().finish()
                 RunHandle(empty, empty.finish, self._stop)._settle(None)
             else:
                 self._stop()
             raise
-        run, mirrors = graph.finish(), orchestrator._mirrors
+        return self._finish(graph, orchestrator._sharing.outputs)
 
-        def finish() -> list[Outcome]:
-            outcomes = run.finish()
-            mirrors.copy_back()
-            return list(map(Outcome._make, outcomes))
+    def _finish(self, graph: _native.Graph, outputs: list[object]) -> RunHandle:
+        # Once the graph is finished, another thread may build the next run, which must find these outputs filed.
+        with self._lock:
+            run, before = graph.finish(), self._recent[-1:]
 
-        handle = RunHandle(run, finish, self._stop)
-        self._recent = [*self._recent[-1:], (handle, bool(mirrors))]
+            def finish() -> list[Outcome]:
+                for earlier in before:
+                    earlier._settle(None)
+                return list(map(Outcome._make, run.finish()))
+
+            handle = RunHandle(run, finish, self._stop)
+            _pending.add(handle, outputs)
+            self._recent = [*before, handle]
         return handle
 
     def _graph(self) -> _native.Graph:
-        node = self._node = self._node or self._start()
-        return node.graph()
+        with self._lock:
+            if self._is_closed:
+                raise InvalidError("the worker has been closed")
+            node = self._node = self._node or self._start()
+        graph = node.graph()
+        with self._lock:  # Until the run before has been filed.
+            return graph
 
     def _stop(self) -> None:
         """Ends the chips' processes, and so every run. The next run starts new ones."""
-        self._node = None
+        with self._lock:
+            node, self._node = self._node, None
+        if node:
+            node.close()
 
     def close(self) -> None:
+        self._is_closed = True
         self.loaded.clear()
         self._stop()

@@ -37,7 +37,7 @@ pub(crate) fn compile(
     // Ctrl-C also ends the compilers, and is the better reason to give.
     py.check_signals()?;
     let built = built.map_err(|error| errors::raise("CompileError", error, None))?;
-Ok(built.into_iter().map(|it| (it.path, it.contents)).collect())
+    Ok(built.into_iter().map(|it| (it.path, it.contents)).collect())
 }
 
 /// A compiled file, and the source that errors should name.

@@ -1,57 +1,50 @@
 //! Level 3: several chips, each in a process, and Python functions on threads of this one.
 
-use std::ffi::c_int;
-use std::sync::Mutex;
+mod mirrors;
+mod shared;
+
+use std::mem::take;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use pyo3::ffi;
 use pyo3::prelude::*;
+use pyo3::sync::MutexExt;
 use pyo3::types::PyDict;
-use simpler::DataType;
-use simpler::node::{self, Args, ChipFunction, SubFunction, Tensor};
+use simpler::node::{self, Args, ChipFunction, SubFunction};
 use simpler_host::lock;
 
+use crate::arrays::Array;
 use crate::chip::{Figures, Scalar, figures};
 use crate::code::Files;
 use crate::config;
 use crate::errors::{convert, invalid};
 use crate::unforked::Unforked;
+use mirrors::{Argument, Mirrors};
+pub(crate) use shared::SharedMemory;
 
-/// Zeroed bytes that this process shares with its chips' processes. It is a writable buffer.
-#[pyclass(frozen, weakref)]
-pub(crate) struct SharedMemory(Tensor);
-
-#[pymethods]
-impl SharedMemory {
-    #[new]
-    fn new(bytes: usize) -> PyResult<Self> {
-        (Tensor::zeros(DataType::Uint8, &[bytes]).map(Self)).map_err(convert)
-    }
-
-    unsafe fn __getbuffer__(
-        this: Bound<'_, Self>,
-        view: *mut ffi::Py_buffer,
-        flags: c_int,
-    ) -> PyResult<()> {
-        let tensor = &this.get().0;
-        let (start, len) = (tensor.as_ptr().cast(), tensor.byte_len().cast_signed());
-        // SAFETY: Python gives a view to fill, which then keeps this object and so its memory alive.
-        match unsafe { ffi::PyBuffer_FillInfo(view, this.as_ptr(), start, len, 0, flags) } {
-            0 => Ok(()),
-            _ => Err(PyErr::fetch(this.py())),
-        }
-    }
+/// A tensor of a task.
+#[derive(FromPyObject)]
+struct View {
+    memory: Py<SharedMemory>,
+    offset: usize,
+    dtype: u8,
+    shape: Vec<usize>,
+    /// A `TensorArgType`.
+    tag: u8,
+    /// The error of a failed run that should have written it.
+    failure: Option<String>,
 }
-
-/// Memory, an offset in it, a `DataType`, a shape and a `TensorArgType`.
-type View = (Py<SharedMemory>, usize, u8, Vec<usize>, u8);
 
 fn args(views: Vec<View>, scalars: Vec<Scalar>) -> PyResult<Args> {
     let mut args = Args::new();
-    for (memory, offset, data_type, shape, tag) in views {
-        let tensor = (memory.get().0).view(offset, config::data_type(data_type)?, &shape);
+    for (index, view) in views.into_iter().enumerate() {
+        let data_type = config::data_type(view.dtype)?;
+        let tensor = (view.memory.get().tensor).view(view.offset, data_type, &view.shape);
         let tensor = tensor.map_err(convert)?;
-        args = match tag {
+        if let Some(cause) = &view.failure {
+            args = args.with_failed_input(index, cause);
+        }
+        args = match view.tag {
             0 => args.input(&tensor),
             1 | 3 => args.output(&tensor),
             // SAFETY: no Rust reference is made to the tensor, so a race can only mix up its values.
@@ -101,16 +94,34 @@ impl Node {
     fn graph(&self, py: Python<'_>) -> PyResult<Graph> {
         let worker = self.0.get()?;
         let graph = py.detach(|| worker.graph()).map_err(convert)?;
-        Ok(Graph(Mutex::new(Some(graph))))
+        Ok(Graph {
+            graph: Mutex::new(Some(graph)),
+            mirrors: Mutex::default(),
+        })
+    }
+
+    /// Ends the chips' processes, and so every run. In a forked process it does nothing.
+    fn close(&self, py: Python<'_>) {
+        if let Ok(worker) = self.0.get() {
+            py.detach(|| worker.close());
+        }
     }
 }
 
 /// A run that is being built.
 #[pyclass(frozen)]
-pub(crate) struct Graph(Mutex<Option<node::Graph>>);
+pub(crate) struct Graph {
+    graph: Mutex<Option<node::Graph>>,
+    mirrors: Mutex<Mirrors>,
+}
 
 fn ended() -> PyErr {
     invalid("the orchestration function has returned, so its run takes no more tasks")
+}
+
+/// Locks what is used with the GIL. Its holder may let that go, and then needs it back.
+fn lock_attached<'a, T>(py: Python<'_>, mutex: &'a Mutex<T>) -> MutexGuard<'a, T> {
+    (mutex.lock_py_attached(py)).unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Graph {
@@ -119,13 +130,32 @@ impl Graph {
         py: Python<'_>,
         task: impl FnOnce(&mut node::Graph) -> simpler::Result<()> + Send,
     ) -> PyResult<()> {
-        let added = py.detach(|| lock(&self.0).as_mut().map(task));
+        let added = py.detach(|| lock(&self.graph).as_mut().map(task));
         added.ok_or_else(ended)?.map_err(convert)
     }
 }
 
 #[pymethods]
 impl Graph {
+    /// The shared copy of `array`, which is a part of `whole`, for the next task.
+    fn mirror(
+        &self,
+        array: Bound<'_, PyAny>,
+        whole: Bound<'_, PyAny>,
+        element_size: usize,
+        reads: bool,
+        writes: bool,
+    ) -> PyResult<SharedMemory> {
+        let argument = Argument {
+            array: Array::new(array, None, writes)?,
+            element_size,
+            reads,
+            writes,
+        };
+        let mut mirrors = lock_attached(whole.py(), &self.mirrors);
+        mirrors.share(argument, whole).map(SharedMemory::over)
+    }
+
     /// Submits one task, with a member for each rank.
     fn submit(
         &self,
@@ -161,31 +191,44 @@ impl Graph {
     }
 
     fn finish(&self, py: Python<'_>) -> PyResult<NodeRun> {
-        let run = py.detach(|| lock(&self.0).take().map(node::Graph::finish));
-        Ok(NodeRun(Mutex::new(Some(run.ok_or_else(ended)?))))
+        let run = py.detach(|| lock(&self.graph).take().map(node::Graph::finish));
+        Ok(NodeRun {
+            run: run.ok_or_else(ended)?,
+            mirrors: Mutex::new(take(&mut *lock_attached(py, &self.mirrors))),
+        })
     }
 
     /// Cancels the tasks that have not started.
     fn abandon(&self, py: Python<'_>) {
-        py.detach(|| drop(lock(&self.0).take()));
+        py.detach(|| drop(lock(&self.graph).take()));
+        take(&mut *lock_attached(py, &self.mirrors));
     }
 }
 
 /// A run whose graph is complete.
 #[pyclass(frozen)]
-pub(crate) struct NodeRun(Mutex<Option<node::RunHandle>>);
+pub(crate) struct NodeRun {
+    run: node::RunHandle,
+    mirrors: Mutex<Mirrors>,
+}
 
 #[pymethods]
 impl NodeRun {
     /// Whether it has ended within so many milliseconds.
     fn wait(&self, py: Python<'_>, millis: u64) -> bool {
-        let timeout = Duration::from_millis(millis);
-        py.detach(|| (lock(&self.0).as_ref()).is_none_or(|run| run.wait_timeout(timeout)))
+        py.detach(|| self.run.wait_timeout(Duration::from_millis(millis)))
     }
 
+    /// Gives its result, once, and copies back what its tasks have written if it has succeeded.
     fn finish(&self, py: Python<'_>) -> PyResult<Vec<Figures>> {
-        let result = py.detach(|| lock(&self.0).take().map(node::RunHandle::wait));
-        let result = result.ok_or_else(|| invalid("the run's result has been taken"))?;
-        Ok(result.map_err(convert)?.into_iter().map(figures).collect())
+        let mirrors = take(&mut *lock_attached(py, &self.mirrors));
+        let outcomes = py.detach(|| self.run.take_result()).map_err(convert)?;
+        mirrors.copy_back().map_err(convert)?;
+        Ok(outcomes.into_iter().map(figures).collect())
+    }
+
+    /// Records that the caller knows how it has ended.
+    fn acknowledge(&self) {
+        self.run.acknowledge();
     }
 }

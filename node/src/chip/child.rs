@@ -23,8 +23,8 @@ use crate::abort_on_panic;
 use crate::args::Access;
 use crate::bell::Bell;
 use crate::folders::copy_log;
-use crate::job::{Order, Reply, Route, data_type, garbled};
-use crate::memory::{Inherited, Place};
+use crate::job::{Order, Reply, Route, TensorOrder, data_type, garbled};
+use crate::memory::{Inherited, Place, write_changes};
 use crate::scheduler::NODE;
 
 /// Opens a chip of the platform with this name.
@@ -88,6 +88,13 @@ fn attach(address: &str, open: OpenChip) -> Result<()> {
         mailbox.bell.ring();
     });
     Ok(())
+}
+
+/// The chip's copy of an untracked tensor.
+struct Untracked {
+    shared: *mut u8,
+    before: Vec<u8>,
+    after: Vec<u8>,
 }
 
 struct Child<'a> {
@@ -187,7 +194,9 @@ impl Child<'_> {
     ) -> Result<Vec<Outcome>> {
         let (dispatch, config) = (&order.dispatch, &order.settings.config);
         self.follow_log(order)?;
-        let (callable, args) = (self.callable(worker, order)?, self.args(order)?);
+        let callable = self.callable(worker, order)?;
+        let mut copies = self.copy_untracked(order)?;
+        let args = self.args(order, &mut copies)?;
         if config.has_diagnostics() && !config.only_adds_counters {
             simpler_host::prepare_folder(config)?;
             identity(order).write(&config.output_prefix)?;
@@ -198,6 +207,10 @@ impl Child<'_> {
         spans.close(span, dispatch.identity(), attributes);
         let parent = (dispatch.job.run, dispatch.number);
         let outcome = worker.run_for(parent, (&callable, args, config), gate)?;
+        for copy in copies {
+            // SAFETY: it is a copy of those bytes, and the user keeps other tasks off what this writes.
+            unsafe { write_changes(copy.shared, &copy.before, &copy.after) };
+        }
         Ok(vec![outcome])
     }
 
@@ -227,7 +240,26 @@ impl Child<'_> {
         Ok(handle)
     }
 
-    fn args(&self, order: &Order) -> Result<Args<'_>> {
+    fn copy_untracked(&self, order: &Order) -> Result<Vec<Untracked>> {
+        let copy = |tensor: &TensorOrder| {
+            let shared = self.memory.find(tensor.place)?;
+            // SAFETY: the bytes are mapped, and the user keeps other tasks off those that this uses.
+            let before = unsafe { (*shared).to_vec() };
+            Ok(Untracked {
+                shared: shared.cast(),
+                after: before.clone(),
+                before,
+            })
+        };
+        let untracked = order
+            .tensors
+            .iter()
+            .filter(|it| it.access == Access::Untracked);
+        untracked.map(copy).collect()
+    }
+
+    fn args<'a>(&'a self, order: &Order, copies: &'a mut [Untracked]) -> Result<Args<'a>> {
+        let mut copies = copies.iter_mut();
         let mut args = Args::new();
         for scalar in order.scalars() {
             args = args.scalar_bits(data_type(scalar.data_type as u8)?, scalar.bits);
@@ -241,7 +273,11 @@ impl Child<'_> {
                 match tensor.access {
                     Access::Input => args.input_bytes(data_type, &*bytes, shape),
                     Access::Output => args.output_bytes(data_type, &mut *bytes, shape),
-                    _ => args.inout_bytes(data_type, &mut *bytes, shape),
+                    Access::InOut => args.inout_bytes(data_type, &mut *bytes, shape),
+                    Access::Untracked => {
+                        let copy = copies.next().expect("each has a copy");
+                        args.inout_bytes(data_type, &mut copy.after, shape)
+                    }
                 }
             };
         }

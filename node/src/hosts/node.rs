@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::time::Duration;
 
+use simpler_abi::POISON;
 use simpler_host::guard::panic_message;
 use simpler_host::sink::spans::Spans;
 use simpler_host::{CallConfig, Error, Outcome, Result, sink};
@@ -11,7 +12,7 @@ use simpler_host::{CallConfig, Error, Outcome, Result, sink};
 use super::NodeFunction;
 use super::wire::{Letter, Link, Message, Wire};
 use crate::args::Access;
-use crate::job::{Order, Reply, data_type};
+use crate::job::{Order, Reply, TensorOrder, data_type};
 use crate::run::closed;
 use crate::scheduler::NETWORK;
 use crate::{Args, Tensor, Worker};
@@ -124,13 +125,29 @@ fn execute(
     Ok((run.wait()?, args.those(Access::writes)))
 }
 
+/// A new output, so that what the node's tasks leave out fails comparisons.
+fn poisoned(output: &TensorOrder) -> Result<Tensor> {
+    let tensor = Tensor::zeros(data_type(output.data_type)?, &output.shape)?;
+    tensor.with_bytes(|bytes| {
+        let (pairs, odd) = bytes.as_chunks_mut();
+        pairs.fill(POISON);
+        odd.fill(POISON[0]);
+    })?;
+    Ok(tensor)
+}
+
 fn args(order: &Order, received: Vec<Tensor>) -> Result<Args> {
     let mut received = received.into_iter();
     let args = order.scalars().fold(Args::new(), Args::raw_scalar);
     order.tensors.iter().try_fold(args, |args, it| {
         let tensor = match it.access.reads().then(|| received.next()).flatten() {
             Some(tensor) => tensor,
-            None => Tensor::zeros(data_type(it.data_type)?, &it.shape)?,
+            None => poisoned(it)?,
+        };
+        let tensor = if it.access.writes() {
+            tensor
+        } else {
+            tensor.read_only()
         };
         Ok(args.with(&tensor, it.access))
     })

@@ -11,11 +11,13 @@ use std::time::Instant;
 use simpler_artifacts::nodes::{NodeClock, RoundTrip, VERSION};
 use simpler_host::{Error, Result, sink};
 
+use super::watch::end_job;
 use super::wire::{Letter, Link, Message, Wire};
-use crate::Tensor;
 use crate::args::Access;
 use crate::job::{Job, Order, Reply, Route};
+use crate::memory::write_changes;
 use crate::scheduler::{Endpoint, Inbox, News};
+use crate::{Args, Tensor};
 
 /// The round trips of a burst, of which the quickest is kept.
 const TRIPS: u32 = 16;
@@ -38,6 +40,42 @@ struct Remote {
     node: usize,
     link: Arc<Link<Command>>,
     replies: Receiver<Reply>,
+    /// Those of the job that the node has.
+    untracked: Vec<Untracked>,
+}
+
+/// A tensor of which other tasks may be writing parts, with the copies that go and come back.
+#[derive(Debug)]
+struct Untracked {
+    tensor: Tensor,
+    before: Tensor,
+    after: Tensor,
+}
+
+impl Untracked {
+    fn new(tensor: &Tensor) -> Result<Self> {
+        let copy = || Tensor::zeros(tensor.data_type(), tensor.shape());
+        let before = copy()?;
+        // SAFETY: they have one size, and the user keeps other tasks off the bytes that this uses.
+        unsafe {
+            before
+                .as_ptr()
+                .copy_from(tensor.as_ptr(), tensor.byte_len())
+        };
+        Ok(Self {
+            tensor: tensor.clone(),
+            before,
+            after: copy()?,
+        })
+    }
+
+    fn bring_back(self) -> Result<()> {
+        let target = self.tensor.as_ptr();
+        self.before.with_bytes(|before| {
+            // SAFETY: as in `new`.
+            (self.after).with_bytes(|after| unsafe { write_changes(target, before, after) })
+        })?
+    }
 }
 
 /// Waits until every node has opened its chips.
@@ -50,6 +88,7 @@ pub(super) fn meet(
         node,
         link: Arc::clone(&link),
         replies,
+        untracked: Vec::new(),
     };
     let nodes = Vec::from_iter(replies.into_iter().enumerate().map(remote));
     for Remote { node, replies, .. } in &nodes {
@@ -67,12 +106,27 @@ impl Endpoint for Remote {
     }
 
     fn post(&mut self, order: Order, job: &Job) {
-        let tensors = [Access::reads, Access::writes].map(|way| job.args.those(way));
+        let mut args = Args::clone(&job.args);
+        let mut returning = args.clone();
+        for (index, (tensor, access)) in job.args.uses().enumerate() {
+            if access == Access::Untracked {
+                let copies = Untracked::new(tensor).unwrap_or_else(|it| end_job(it));
+                args = args.replace(index, &copies.before);
+                returning = returning.replace(index, &copies.after);
+                self.untracked.push(copies);
+            }
+        }
+        let tensors = [args.those(Access::reads), returning.those(Access::writes)];
         (self.link).send(Command::Post(self.node, Box::new(order), tensors));
     }
 
     fn poll(&mut self, _: Option<usize>) -> Option<News> {
-        self.replies.try_recv().ok().map(News::Replied)
+        let reply = self.replies.try_recv().ok()?;
+        let mut untracked = self.untracked.drain(..);
+        Some(News::Replied(reply.and_then(|outcomes| {
+            untracked.try_for_each(Untracked::bring_back)?;
+            Ok(outcomes)
+        })))
     }
 
     fn dismiss(&mut self) {

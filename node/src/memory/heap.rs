@@ -1,6 +1,7 @@
 //! One anonymous file, which grows by segments that each process maps once. It has no name, so it
 //! goes with the last process that holds it.
 
+use std::collections::BTreeSet;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::File;
 use std::io;
@@ -48,26 +49,57 @@ fn map(file: &File, (start, len): (u64, usize)) -> io::Result<MmapRaw> {
 struct Segment {
     start: u64,
     memory: MmapRaw,
-    /// The length of each free range, by its offset. They hold zeros, and none touches another.
-    free: BTreeMap<usize, usize>,
 }
 
-impl Segment {
-    fn take(&mut self, len: usize) -> Option<usize> {
-        let (&offset, &room) = self.free.iter().find(|(_, room)| **room >= len)?;
-        self.free.remove(&offset);
-        self.free
-            .extend((room > len).then(|| (offset + len, room - len)));
-        Some(offset)
-    }
+/// The free ranges, each at a segment's number and an offset. They hold zeros, and none touches another.
+#[derive(Debug, Default)]
+struct FreeRanges {
+    lengths: BTreeMap<(usize, usize), usize>,
+    by_length: BTreeSet<(usize, (usize, usize))>,
+}
 
-    fn give(&mut self, offset: usize, len: usize) {
-        let len = len + self.free.remove(&(offset + len)).unwrap_or(0);
-        match self.free.range_mut(..offset).next_back() {
-            Some((before, room)) if before + *room == offset => *room += len,
-            _ => _ = self.free.insert(offset, len),
+impl FreeRanges {
+    fn insert(&mut self, at: (usize, usize), len: usize) {
+        if len > 0 {
+            self.lengths.insert(at, len);
+            self.by_length.insert((len, at));
         }
     }
+
+    /// Removes the range that starts at `at`, and gives its length, which is 0 if there is none.
+    fn remove(&mut self, at: (usize, usize)) -> usize {
+        let len = self.lengths.remove(&at).unwrap_or(0);
+        self.by_length.remove(&(len, at));
+        len
+    }
+
+    /// Takes `len` bytes from the shortest range that has them.
+    fn take(&mut self, len: usize) -> Option<(usize, usize)> {
+        let &(room, (segment, offset)) = self.by_length.range((len, (0, 0))..).next()?;
+        self.remove((segment, offset));
+        self.insert((segment, offset + len), room - len);
+        Some((segment, offset))
+    }
+
+    fn give(&mut self, segment: usize, offset: usize, len: usize) {
+        let end = offset + len + self.remove((segment, offset + len));
+        let start = match self
+            .lengths
+            .range((segment, 0)..(segment, offset))
+            .next_back()
+        {
+            Some((&(_, before), room)) if before + room == offset => before,
+            _ => offset,
+        };
+        self.remove((segment, start));
+        self.insert((segment, start), end - start);
+    }
+}
+
+#[derive(Debug, Default)]
+struct Space {
+    segments: Vec<Segment>,
+    free: FreeRanges,
 }
 
 #[derive(Debug)]
@@ -75,7 +107,7 @@ struct Heap {
     /// A forked process must leave its parent's heap alone, and makes another.
     owner: u32,
     file: File,
-    segments: Mutex<Vec<Segment>>,
+    space: Mutex<Space>,
 }
 
 impl Heap {
@@ -91,15 +123,14 @@ impl Heap {
         Ok(Arc::clone(current.insert(Arc::new(Self {
             owner,
             file,
-            segments: Mutex::default(),
+            space: Mutex::default(),
         }))))
     }
 
     fn allocate(self: Arc<Self>, len: usize) -> io::Result<Block> {
-        let mut segments = lock(&self.segments);
+        let Space { segments, free } = &mut *lock(&self.space);
         loop {
-            let mut each = segments.iter_mut().enumerate();
-            if let Some((index, offset)) = each.find_map(|(at, it)| Some((at, it.take(len)?))) {
+            if let Some((index, offset)) = free.take(len) {
                 let Segment { start, memory, .. } = &segments[index];
                 return Ok(Block {
                     heap: Arc::clone(&self),
@@ -112,14 +143,16 @@ impl Heap {
                     },
                 });
             }
-            let start = segments.iter().map(|it| it.memory.len() as u64).sum();
+            let start = segments
+                .last()
+                .map_or(0, |it| it.start + it.memory.len() as u64);
             let size = len.next_multiple_of(SEGMENT_BYTES);
             self.file.set_len(start + size as u64)?;
             segments.push(Segment {
                 start,
                 memory: map(&self.file, (start, size))?,
-                free: [(0, size)].into(),
             });
+            free.insert((segments.len() - 1, 0), size);
         }
     }
 }
@@ -175,7 +208,7 @@ impl Drop for Block {
             // SAFETY: the block is mapped, and nothing refers to it any more.
             unsafe { self.as_ptr().write_bytes(0, len) };
         }
-        lock(&self.heap.segments)[self.segment].give(offset, len);
+        lock(&self.heap.space).free.give(self.segment, offset, len);
     }
 }
 

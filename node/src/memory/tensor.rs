@@ -4,27 +4,45 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
 
+use rangemap::RangeMap;
 use simpler_abi::{DataType, Element};
 use simpler_host::{Error, Result, lock};
 use zerocopy::IntoBytes;
 
 use super::{Block, Place};
+use crate::fate::Fate;
 use crate::sub;
 
-/// Bytes of a buffer, each bound as the buffer's number and an offset. Numbers are never reused.
-pub(crate) type Region = Range<(u64, usize)>;
+/// Some bytes of a buffer.
+pub(crate) struct Region {
+    /// The buffer's number. Numbers are never reused.
+    pub(crate) buffer: u64,
+    pub(crate) buffer_len: usize,
+    pub(crate) bytes: Range<usize>,
+}
 
-/// The unfinished tasks that have a buffer among their arguments.
+impl Region {
+    /// Its ends, in one order for all buffers.
+    pub(crate) fn bounds(&self) -> Range<(u64, usize)> {
+        (self.buffer, self.bytes.start)..(self.buffer, self.bytes.end)
+    }
+}
+
+/// The unfinished tasks that have a buffer among their arguments, and what the others have left.
 #[derive(Default)]
 struct Users {
     worker: u64,
     tasks: usize,
     is_awaited: bool,
+    /// The bytes whose last writer failed or was skipped, by its run.
+    failed: RangeMap<usize, Arc<Fate>>,
 }
 
 struct Buffer {
     number: u64,
+    len: usize,
     block: Block,
     users: Mutex<Users>,
     released: Condvar,
@@ -38,6 +56,7 @@ pub struct Tensor {
     bytes: Range<usize>,
     data_type: DataType,
     shape: Arc<[usize]>,
+    is_read_only: bool,
 }
 
 fn byte_len(data_type: DataType, shape: &[usize]) -> Result<usize> {
@@ -52,6 +71,7 @@ impl Tensor {
         let len = byte_len(data_type, shape)?;
         let buffer = Buffer {
             number: BUFFERS.fetch_add(1, Relaxed),
+            len,
             block: Block::new(len)?,
             users: Mutex::default(),
             released: Condvar::new(),
@@ -59,6 +79,7 @@ impl Tensor {
         Ok(Self {
             buffer: Arc::new(buffer),
             bytes: 0..len,
+            is_read_only: false,
             data_type,
             shape: shape.into(),
         })
@@ -84,6 +105,7 @@ impl Tensor {
         Ok(Self {
             buffer: Arc::clone(&self.buffer),
             bytes: start..start + len,
+            is_read_only: self.is_read_only,
             data_type,
             shape: shape.into(),
         })
@@ -100,6 +122,20 @@ impl Tensor {
                 "rows {rows:?} are outside {self:?}"
             ))),
         }
+    }
+
+    /// The same tensor, which no task may be given to write.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn read_only(mut self) -> Self {
+        self.is_read_only = true;
+        self
+    }
+
+    /// Whether it is a view of what [`read_only`](Self::read_only) gave.
+    #[doc(hidden)]
+    pub fn is_read_only(&self) -> bool {
+        self.is_read_only
     }
 
     /// The type of its elements.
@@ -123,13 +159,17 @@ impl Tensor {
         self.buffer.block.as_ptr().wrapping_add(self.bytes.start)
     }
 
-    /// Copies it out, once every task submitted on it or on a view of it has ended.
+    /// Copies it out, once every task submitted on it or on a view of it has ended. It fails if
+    /// a failed run should have written it, until that run's `wait` has returned the error.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         let len = self.len_as::<T>()?;
         let fail = |_| Error::out_of_memory("a copy", self.byte_len() as u64, "out of host memory");
         let mut copy = T::new_vec_zeroed(len).map_err(fail)?;
         self.with_bytes(|bytes| copy.as_mut_bytes().copy_from_slice(bytes))?;
-        Ok(copy)
+        match self.find_mark(|fate| !fate.is_reported()) {
+            Some(fate) => Err(Error::failed_input(format_args!("{self:?}"), fate.cause())),
+            None => Ok(copy),
+        }
     }
 
     /// Overwrites it, once every task submitted on it or on a view of it has ended.
@@ -138,7 +178,21 @@ impl Tensor {
             let problem = format!("{} elements do not make {self:?}", data.len());
             return Err(Error::invalid(problem));
         }
-        self.with_bytes(|bytes| bytes.copy_from_slice(data.as_bytes()))
+        self.with_bytes(|bytes| bytes.copy_from_slice(data.as_bytes()))?;
+        self.mark(None);
+        Ok(())
+    }
+
+    /// Waits at most `timeout` for the tasks on it or on a view of it, and returns whether none is left.
+    #[doc(hidden)]
+    pub fn wait_for_tasks(&self, timeout: Duration) -> bool {
+        let is_busy = |users: &mut Users| {
+            users.is_awaited |= users.tasks > 0;
+            users.tasks > 0
+        };
+        let users = lock(&self.buffer.users);
+        let waited = (self.buffer.released).wait_timeout_while(users, timeout, is_busy);
+        waited.unwrap_or_else(PoisonError::into_inner).0.tasks == 0
     }
 
     /// Lends its bytes in the same way. `work` must not use the tensor.
@@ -169,7 +223,35 @@ impl Tensor {
     }
 
     pub(crate) fn region(&self) -> Region {
-        (self.buffer.number, self.bytes.start)..(self.buffer.number, self.bytes.end)
+        Region {
+            buffer: self.buffer.number,
+            buffer_len: self.buffer.len,
+            bytes: self.bytes.clone(),
+        }
+    }
+
+    /// Records the run that has failed to write it or, with none, that it has been written.
+    pub(crate) fn mark(&self, failed: Option<&Arc<Fate>>) {
+        let marks = &mut lock(&self.buffer.users).failed;
+        match failed {
+            _ if self.bytes.is_empty() => {}
+            Some(fate) => marks.insert(self.bytes.clone(), Arc::clone(fate)),
+            None if marks.is_empty() => {}
+            None => marks.remove(self.bytes.clone()),
+        }
+    }
+
+    /// The run whose failure to write it makes a task of `run` that reads it fail.
+    pub(crate) fn failed_writer(&self, run: u64) -> Option<Arc<Fate>> {
+        self.find_mark(|fate| fate.spoils(run))
+    }
+
+    fn find_mark(&self, counts: impl Fn(&Fate) -> bool) -> Option<Arc<Fate>> {
+        let marks = &lock(&self.buffer.users).failed;
+        let mut fates = marks.overlapping(&self.bytes).map(|(_, fate)| fate);
+        fates
+            .find(|it| !self.bytes.is_empty() && counts(it))
+            .cloned()
     }
 
     pub(crate) fn place(&self) -> Place {

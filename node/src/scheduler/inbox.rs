@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use simpler_host::{Error, Result, lock};
 
 use crate::bell::Bell;
-use crate::hazards::Edge;
+use crate::dependencies::Dependencies;
 use crate::job::{Dispatch, Job, SubJob};
 use crate::memory::{Block, Place};
 use crate::run::{Promise, closed};
@@ -20,9 +20,9 @@ pub(crate) enum Jobs {
 /// Runs are built one at a time, so `Submitted` and `Built` are about the newest.
 #[derive(Debug)]
 pub(crate) enum Event {
-    Opened(u64, Promise),
+    Opened(Promise),
     /// A task, and the earlier ones that it waits for.
-    Submitted(Jobs, Vec<Edge>),
+    Submitted(Jobs, Dependencies),
     Built {
         is_cancelled: bool,
     },

@@ -164,7 +164,10 @@ impl Lane {
         }
         let (dispatch, mut job) = self.active.take()?;
         let (verdict, result) = match news {
-            News::Replied(Ok(outcomes)) => (Verdict::Success, Ok(outcomes)),
+            News::Replied(Ok(outcomes)) => {
+                job.args.succeed();
+                (Verdict::Success, Ok(outcomes))
+            }
             News::Replied(Err(failure)) => {
                 let error = failure.of(&dispatch, &job.program.name);
                 (Verdict::TaskFailed, Err(error))

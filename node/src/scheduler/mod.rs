@@ -158,10 +158,10 @@ impl Scheduler {
     fn handle(&mut self, event: Event) {
         let is_alone = self.runs.len() == 1;
         match (event, self.runs.back_mut()) {
-            (Event::Opened(id, promise), _) => {
-                self.runs.push_back(Run::new(id, promise, self.lanes.len()));
+            (Event::Opened(promise), _) => {
+                self.runs.push_back(Run::new(promise, self.lanes.len()));
             }
-            (Event::Submitted(jobs, edges), Some(run)) => run.add(jobs, &edges),
+            (Event::Submitted(jobs, dependencies), Some(run)) => run.add(jobs, dependencies),
             (Event::Built { is_cancelled }, Some(run)) => {
                 run.is_built = true;
                 if is_cancelled {
@@ -210,6 +210,11 @@ impl Scheduler {
 
     /// Starts and stages all that can be, and returns how many jobs that was.
     fn dispatch(&mut self) -> usize {
+        if self.runs.front_mut().is_some_and(Run::skip_failed_readers) {
+            // Their outputs are marked before any later writer starts, and the run may have ended.
+            self.drop_skipped();
+            self.inbox.bell().ring();
+        }
         let Some(run) = self.runs.front_mut() else {
             return 0;
         };
@@ -267,6 +272,7 @@ impl Scheduler {
         let lane = &mut self.lanes[rank];
         let job = run.queues[rank].front();
         let job = job.filter(|job| run.is_built && job.readable >= soonest && lane.can_stage());
+        let job = job.filter(|job| !run.has_failed_input(job));
         job.map(|job| lane.stage(job, (&mut self.spans, self.names)))
             .is_some()
     }

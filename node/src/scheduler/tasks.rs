@@ -1,15 +1,19 @@
 //! The state of one run's tasks: who waits for whom, and what is ready.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::mem::take;
+use std::sync::Arc;
 
 use simpler_host::{Error, Outcome, Result};
 
 use super::Jobs;
-use crate::hazards::Edge;
+use crate::args::FailedInput;
+use crate::dependencies::{Dependencies, Edge, Vertex};
+use crate::fate::Fate;
 use crate::job::{Job, JobId, SubJob};
 use crate::run::Promise;
 
+/// A task, or a join: that is a task of one member, which is always skipped.
 #[derive(Debug)]
 struct Task {
     /// Its members, until it is ready.
@@ -25,11 +29,26 @@ struct Task {
     group: Box<[usize]>,
 }
 
+impl Task {
+    fn new(jobs: Option<Jobs>, members: usize, group: Box<[usize]>) -> Self {
+        Self {
+            jobs,
+            waits: 0,
+            members,
+            has_failed: false,
+            successors: Vec::new(),
+            group,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Run {
     pub(super) id: u64,
     promise: Promise,
+    fate: Arc<Fate>,
     tasks: Vec<Task>,
+    joins: Vec<Task>,
     unfinished: usize,
     pub(super) is_built: bool,
     is_cancelled: bool,
@@ -45,9 +64,11 @@ pub(super) struct Run {
 }
 
 impl Run {
-    pub(super) fn new(id: u64, promise: Promise, children: usize) -> Self {
+    pub(super) fn new(promise: Promise, children: usize) -> Self {
         Self {
-            id,
+            id: promise.0.fate.run,
+            fate: Arc::clone(&promise.0.fate),
+            joins: Vec::new(),
             promise,
             tasks: Vec::new(),
             unfinished: 0,
@@ -62,55 +83,137 @@ impl Run {
         }
     }
 
-    pub(super) fn add(&mut self, jobs: Jobs, edges: &[Edge]) {
-        let (index, mut waits, mut has_failed) = (self.tasks.len(), 0, false);
-        for &edge in edges {
-            let earlier = &mut self.tasks[edge.task];
-            if earlier.members == 0 {
-                has_failed |= edge.carries_data && earlier.has_failed;
-            } else {
-                earlier.successors.push(Edge {
-                    task: index,
-                    ..edge
-                });
-                waits += 1;
-            }
+    pub(super) fn add(&mut self, mut jobs: Jobs, dependencies: Dependencies) {
+        for joined in dependencies.joins {
+            let join = Vertex::Join(self.joins.len());
+            self.joins.push(Task::new(None, 1, Box::default()));
+            let edge = |vertex| Edge {
+                vertex,
+                carries_data: true,
+            };
+            self.link(join, joined.into_iter().map(edge));
         }
-        let (members, group) = match &jobs {
-            Jobs::Subs(jobs) => (jobs.len(), Box::default()),
+        let (members, group) = match &mut jobs {
+            Jobs::Subs(jobs) => {
+                jobs.iter_mut().for_each(|job| job.args.enter(&self.fate));
+                (jobs.len(), Box::default())
+            }
             Jobs::Children(jobs) => {
-                jobs.iter().for_each(|job| self.owed[job.rank] += 1);
+                for job in jobs.iter_mut() {
+                    job.args.enter(&self.fate);
+                    self.owed[job.rank] += 1;
+                }
                 let group = jobs.iter().filter(|_| jobs.len() > 1).map(|job| job.rank);
                 (jobs.len(), group.collect())
             }
         };
+        let task = Vertex::Task(self.tasks.len());
+        self.tasks.push(Task::new(Some(jobs), members, group));
+        self.link(task, dependencies.edges);
+    }
+
+    fn task(&mut self, vertex: Vertex) -> &mut Task {
+        match vertex {
+            Vertex::Task(index) => &mut self.tasks[index],
+            Vertex::Join(index) => &mut self.joins[index],
+        }
+    }
+
+    /// Makes a new task wait for those of `edges` that have not ended.
+    fn link(&mut self, vertex: Vertex, edges: impl IntoIterator<Item = Edge>) {
         self.unfinished += 1;
-        self.tasks.push(Task {
-            jobs: Some(jobs),
-            waits,
-            members,
-            has_failed,
-            successors: Vec::new(),
-            group,
-        });
-        if waits == 0 && !self.release(index) {
-            self.end_task(index);
+        for edge in edges {
+            let earlier = self.task(edge.vertex);
+            if earlier.members == 0 {
+                let has_failed = edge.carries_data && earlier.has_failed;
+                self.task(vertex).has_failed |= has_failed;
+            } else {
+                earlier.successors.push(Edge { vertex, ..edge });
+                self.task(vertex).waits += 1;
+            }
+        }
+        if self.task(vertex).waits == 0 && !self.release(vertex) {
+            self.end_task(vertex);
         }
     }
 
     /// Queues a task that waits for nothing more, or skips it. It returns whether it will run.
-    fn release(&mut self, index: usize) -> bool {
-        let task = &mut self.tasks[index];
-        let will_run = !task.has_failed && !self.is_cancelled;
-        match task.jobs.take() {
+    fn release(&mut self, vertex: Vertex) -> bool {
+        let will_run = !self.task(vertex).has_failed && !self.is_cancelled;
+        match self.task(vertex).jobs.take() {
             Some(jobs) if !will_run => self.skip(jobs),
             Some(Jobs::Subs(jobs)) => self.ready_subs.extend(jobs),
             Some(Jobs::Children(jobs)) => {
                 (jobs.into_iter()).for_each(|job| self.queues[job.rank].push_back(job));
             }
-            None => {}
+            None => return false,
         }
         will_run
+    }
+
+    /// Whether a member of the ready task of `job` reads what a failed run should have written.
+    pub(super) fn has_failed_input(&self, job: &Job) -> bool {
+        let member = |&rank: &usize| {
+            self.queues[rank]
+                .iter()
+                .find(|it| it.id.task == job.id.task)
+        };
+        let mut members = self.group(job).iter().filter_map(member).chain([job]);
+        members.any(|it| it.args.failed_input(self.id).is_some())
+    }
+
+    /// Fails the tasks that would start next, but read what a failed run should have written. The
+    /// runs before must have ended. It returns whether there were any.
+    pub(super) fn skip_failed_readers(&mut self) -> bool {
+        let before = self.skipped.len();
+        while self.skip_failed_subs() || self.skip_failed_job() {}
+        self.skipped.len() > before
+    }
+
+    fn skip_failed_subs(&mut self) -> bool {
+        let find = |job: &SubJob| Some((job.id.task, job.args.failed_input(self.id)?));
+        let failed = BTreeMap::from_iter(self.ready_subs.iter().filter_map(find));
+        if failed.is_empty() {
+            return false;
+        }
+        let is_failed = |job: &mut SubJob| failed.contains_key(&job.id.task);
+        let jobs = Vec::from_iter(self.ready_subs.extract_if(.., is_failed));
+        self.skip(Jobs::Subs(jobs));
+        (failed.into_iter()).for_each(|(task, input)| self.fail_unstarted(task, input));
+        true
+    }
+
+    fn skip_failed_job(&mut self) -> bool {
+        let mut next = self.queues.iter().filter_map(VecDeque::front);
+        let Some((job, input)) = next.find_map(|it| Some((it, it.args.failed_input(self.id)?)))
+        else {
+            return false;
+        };
+        let task = job.id.task;
+        let ranks = match self.group(job) {
+            [] => vec![job.rank],
+            group => group.to_vec(),
+        };
+        let jobs = Vec::from_iter(ranks.into_iter().filter_map(|rank| {
+            let queue = &mut self.queues[rank];
+            queue.remove(queue.iter().position(|it| it.id.task == task)?)
+        }));
+        self.skip(Jobs::Children(jobs));
+        self.fail_unstarted(task, input);
+        true
+    }
+
+    fn fail_unstarted(&mut self, task: usize, input: FailedInput) {
+        input.source.inspect(|source| self.fate.inherit(source));
+        let name = format_args!("tensor {} of task {task} of run {}", input.index, self.id);
+        self.fail(task, Error::failed_input(name, input.cause));
+        self.end_task(Vertex::Task(task));
+    }
+
+    fn fail(&mut self, task: usize, error: Error) {
+        self.tasks[task].has_failed = true;
+        self.fate.fail(&error);
+        self.error.get_or_insert(error);
     }
 
     fn skip(&mut self, jobs: Jobs) {
@@ -121,18 +224,19 @@ impl Run {
     }
 
     /// Ends a task, and in turn all that are skipped because of it.
-    fn end_task(&mut self, index: usize) {
-        let (mut next, mut ended) = (Some(index), Vec::new());
-        while let Some(index) = next {
-            let task = &mut self.tasks[index];
-            (task.members, self.unfinished) = (0, self.unfinished - 1);
+    fn end_task(&mut self, vertex: Vertex) {
+        let (mut next, mut ended) = (Some(vertex), Vec::new());
+        while let Some(vertex) = next {
+            self.unfinished -= 1;
+            let task = self.task(vertex);
+            task.members = 0;
             let has_failed = task.has_failed;
             for edge in take(&mut task.successors) {
-                let later = &mut self.tasks[edge.task];
+                let later = self.task(edge.vertex);
                 later.has_failed |= has_failed && edge.carries_data;
                 later.waits -= 1;
-                if later.waits == 0 && !self.release(edge.task) {
-                    ended.push(edge.task);
+                if later.waits == 0 && !self.release(edge.vertex) {
+                    ended.push(edge.vertex);
                 }
             }
             next = ended.pop();
@@ -140,18 +244,15 @@ impl Run {
     }
 
     pub(super) fn end_job(&mut self, id: JobId, result: Result<Vec<Outcome>>) {
-        let task = &mut self.tasks[id.task];
         match result {
             Ok(outcomes) if outcomes.is_empty() => {}
             Ok(outcomes) => self.outcomes.push(((id.task, id.member), outcomes)),
-            Err(error) => {
-                task.has_failed = true;
-                self.error.get_or_insert(error);
-            }
+            Err(error) => self.fail(id.task, error),
         }
+        let task = &mut self.tasks[id.task];
         task.members -= 1;
         if task.members == 0 {
-            self.end_task(id.task);
+            self.end_task(Vertex::Task(id.task));
         }
     }
 

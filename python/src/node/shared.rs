@@ -1,0 +1,90 @@
+//! Memory that this process shares with its chips' processes, as a Python buffer.
+
+use std::collections::BTreeMap;
+use std::ffi::c_int;
+use std::sync::Mutex;
+
+use pyo3::ffi;
+use pyo3::prelude::*;
+use simpler::DataType;
+use simpler::node::Tensor;
+use simpler_host::lock;
+
+use crate::arrays::locate;
+use crate::errors::convert;
+
+/// The host buffers that may have arrays over them, by address.
+static BUFFERS: Mutex<BTreeMap<usize, Tensor>> = Mutex::new(BTreeMap::new());
+
+/// Bytes that this process shares with its chips' processes. A new one holds zeros.
+#[pyclass(frozen)]
+pub(crate) struct SharedMemory {
+    pub(super) tensor: Tensor,
+    is_listed: bool,
+}
+
+pub(super) fn bytes(len: usize) -> simpler::Result<Tensor> {
+    Tensor::zeros(DataType::Uint8, &[len])
+}
+
+pub(super) fn part(whole: &Tensor, offset: usize, len: usize) -> simpler::Result<Tensor> {
+    whole.view(offset, DataType::Uint8, &[len])
+}
+
+impl SharedMemory {
+    pub(super) fn over(tensor: Tensor) -> Self {
+        let is_listed = false;
+        Self { tensor, is_listed }
+    }
+}
+
+#[pymethods]
+impl SharedMemory {
+    #[new]
+    fn new(bytes: usize) -> PyResult<Self> {
+        let tensor = self::bytes(bytes).map_err(convert)?;
+        lock(&BUFFERS).insert(tensor.as_ptr().addr(), tensor.clone());
+        let is_listed = true;
+        Ok(Self { tensor, is_listed })
+    }
+
+    /// The bytes of `array`, if they lie in a host buffer.
+    #[staticmethod]
+    fn find(array: &Bound<'_, PyAny>) -> PyResult<Option<Self>> {
+        let (address, len) = locate(array, false)?;
+        let buffers = lock(&BUFFERS);
+        let nearest = buffers.range(..=address).next_back();
+        let found = nearest.and_then(|(start, buffer)| part(buffer, address - start, len).ok());
+        Ok(found.map(Self::over))
+    }
+
+    /// The same bytes, as a buffer that cannot be written.
+    fn read_only(&self) -> Self {
+        Self::over(self.tensor.clone().read_only())
+    }
+
+    unsafe fn __getbuffer__(
+        this: Bound<'_, Self>,
+        view: *mut ffi::Py_buffer,
+        flags: c_int,
+    ) -> PyResult<()> {
+        let tensor = &this.get().tensor;
+        let (start, len) = (tensor.as_ptr().cast(), tensor.byte_len().cast_signed());
+        let is_read_only = tensor.is_read_only().into();
+        // SAFETY: Python gives a view to fill, which then keeps this object and so its memory alive.
+        match unsafe {
+            ffi::PyBuffer_FillInfo(view, this.as_ptr(), start, len, is_read_only, flags)
+        } {
+            0 => Ok(()),
+            _ => Err(PyErr::fetch(this.py())),
+        }
+    }
+}
+
+impl Drop for SharedMemory {
+    fn drop(&mut self) {
+        if self.is_listed {
+            lock(&BUFFERS).remove(&self.tensor.as_ptr().addr());
+        }
+    }
+}
