@@ -10,6 +10,7 @@ from typing import NamedTuple, Self, TypeAlias
 from . import _native
 from .args import ArgDirection
 from .errors import InvalidError
+from .log import _utf8
 from .signature import Entry
 
 AnyPath: TypeAlias = str | os.PathLike[str]
@@ -100,7 +101,7 @@ class ChipCallable:
         for number, _ in self.children:
             if not isinstance(number, int) or not 0 <= number < _MAX_KERNELS:
                 raise InvalidError(f"a function id is {number!r}, but must be from 0 to {_MAX_KERNELS - 1}")
-        kernels = [(at, it.name or Path(it.file.source).stem, it.core_type, it.file) for at, it in self.children]
+        kernels = [(at, _utf8(it.name or Path(it.file.source).stem), it.core_type, it.file) for at, it in self.children]
         return self.name, self.file, self.func_name, kernels
 
 

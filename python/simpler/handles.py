@@ -85,8 +85,7 @@ class RunHandle:
 
     def _overtake(self) -> None:
         """Records that a later run or copy follows, for which the caller may have refilled this run's arrays."""
-        if isinstance(self._run, _native.ChipRun):
-            self._run.keep_refills()
+        self._run.keep_refills()
 
     def _give_up(self) -> None:
         if cancel := self._cancel:

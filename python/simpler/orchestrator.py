@@ -15,6 +15,9 @@ from .errors import InvalidError
 from .handles import CallableHandle, Outcome, RunHandle
 from .tensors import Buffer, DataType, Tensor, lengths
 
+# Each array of a run is compared with every output that has yet to arrive, so a run with more is waited for.
+_MOST_PENDING_OUTPUTS = 64
+
 
 class _View(NamedTuple):
     """A tensor of a task, as the native module takes it."""
@@ -128,6 +131,7 @@ class NodeEngine:
         self._lock = threading.RLock()
         # The last two runs.
         self._recent: list[RunHandle] = []
+        self._latest_outputs = 0
         self.loaded: dict[CallableHandle, _native.Routine | None] = {}
 
     def load(self, handle: CallableHandle) -> None:
@@ -151,8 +155,10 @@ class NodeEngine:
             raise TypeError(f"a run at level 3 takes a function (orch, args, config), not {type(orchestrate).__name__}")
         config = config or CallConfig()
         config.validate()
+        for earlier in self._recent:
+            earlier._overtake()
         # Here, where Ctrl-C is heard, rather than in `graph`.
-        for earlier in self._recent[:-1]:
+        for earlier in self._recent if self._latest_outputs > _MOST_PENDING_OUTPUTS else self._recent[:-1]:
             earlier._settle(None)
         graph = self._graph()
         orchestrator = Orchestrator(self, graph)
@@ -182,6 +188,7 @@ class NodeEngine:
             handle = RunHandle(run, finish, self._stop)
             _pending.add(handle, outputs)
             self._recent = [*before, handle]
+            self._latest_outputs = len(outputs)
         return handle
 
     def _graph(self) -> _native.Graph:

@@ -4,6 +4,7 @@ mod mirrors;
 mod shared;
 
 use std::mem::take;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -194,6 +195,7 @@ impl Graph {
         let run = py.detach(|| lock(&self.graph).take().map(node::Graph::finish));
         Ok(NodeRun {
             run: run.ok_or_else(ended)?,
+            is_followed: AtomicBool::new(false),
             mirrors: Mutex::new(take(&mut *lock_attached(py, &self.mirrors))),
         })
     }
@@ -209,6 +211,7 @@ impl Graph {
 #[pyclass(frozen)]
 pub(crate) struct NodeRun {
     run: node::RunHandle,
+    is_followed: AtomicBool,
     mirrors: Mutex<Mirrors>,
 }
 
@@ -223,8 +226,13 @@ impl NodeRun {
     fn finish(&self, py: Python<'_>) -> PyResult<Vec<Figures>> {
         let mirrors = take(&mut *lock_attached(py, &self.mirrors));
         let outcomes = py.detach(|| self.run.take_result()).map_err(convert)?;
-        mirrors.copy_back().map_err(convert)?;
+        (mirrors.copy_back(self.is_followed.load(Relaxed))).map_err(convert)?;
         Ok(outcomes.into_iter().map(figures).collect())
+    }
+
+    /// Has `finish` fail if it cannot tell whether the caller has filled an output anew.
+    fn keep_refills(&self) {
+        self.is_followed.store(true, Relaxed);
     }
 
     /// Records that the caller knows how it has ended.

@@ -91,6 +91,14 @@ def test_a_refill_that_could_mean_two_things_is_refused(node):
     with pytest.raises(InvalidError, match=r"tensor argument 0: .*use another array"):
         node.run(orchestrate)
 
+    x[:] = range(4)
+    first = node.submit(lambda orch, *_: orch.submit_sub(incrementer, [x]))
+    x[:] = [0, 7, 8, 9]
+    second = node.submit(lambda orch, *_: orch.submit_sub(incrementer, [x]))
+    for run in second, first:
+        with pytest.raises(simpler.Error, match="use another array"):
+            run.wait()
+
 
 def test_only_what_a_task_wrote_is_copied_back(node):
     x, first = np.zeros(4, np.float32), node.register(lambda args: np.asarray(args.tensor(0))[:1].fill(1))

@@ -53,9 +53,10 @@ impl<'a> Directives<'a> {
                     found.has_computed |= !found.add_name(after) && is_directive;
                 }
                 b"__has_include" | b"__has_include_next" | b"__has_embed" => {
-                    if !found.add_query(before, after) {
-                        return Err("uses __has_include through a macro");
-                    }
+                    let is_known = found.add_query(before, after);
+                    is_known
+                        .then_some(())
+                        .ok_or("uses __has_include through a macro")?;
                 }
                 _ => {}
             }

@@ -134,11 +134,7 @@ impl Mirror {
                 let piece = piece.start.max(range.start)..piece.end.min(range.end);
                 let by_caller = &host[from(range.start, &piece)];
                 if is_ambiguous(&seen[piece.clone()], &shared[piece], by_caller, size) {
-                    return Err(Error::invalid(
-                        "the array has been changed while an earlier task of the run writes it, \
-                         and some elements still have their old values, so it is not clear whether \
-                         those are the caller's or the task's; use another array",
-                    ));
+                    return Err(ambiguous());
                 }
             }
             copy_changes(&mut shared[range.clone()], &seen[range.clone()], host, size);
@@ -147,7 +143,7 @@ impl Mirror {
         })?
     }
 
-    fn copy_back(&self) -> Result<()> {
+    fn copy_back(&self, is_followed: bool) -> Result<()> {
         for (piece, &output) in self.written.iter() {
             let (offset, argument) = &self.outputs[output];
             let mut has_changed = false;
@@ -155,16 +151,17 @@ impl Mirror {
                 let host = &mut host[from(*offset, piece)];
                 self.shared.with_bytes(|shared| {
                     let result = &mut shared[piece.clone()];
+                    let seen = &self.seen[piece.clone()];
+                    let size = argument.element_size;
+                    if is_followed && host != seen && is_ambiguous(seen, result, host, size) {
+                        return Err(ambiguous());
+                    }
                     // The caller's writes are later than the tasks'.
-                    copy_changes(
-                        result,
-                        &self.seen[piece.clone()],
-                        host,
-                        argument.element_size,
-                    );
+                    copy_changes(result, seen, host, size);
                     has_changed = host != result;
                     host.copy_from_slice(result);
-                })
+                    Ok(())
+                })?
             })?;
             if has_changed {
                 argument.array.mark_written()?;
@@ -172,6 +169,14 @@ impl Mirror {
         }
         Ok(())
     }
+}
+
+fn ambiguous() -> Error {
+    Error::invalid(
+        "the array has been changed while an earlier task writes it, and some elements still have \
+         their old values, so it is not clear whether those are the caller's or the task's; \
+         use another array",
+    )
 }
 
 /// Whether the caller has overwritten some of the elements that tasks changed, but seemingly not
@@ -219,8 +224,9 @@ impl Mirrors {
         (self.0.entry(first).or_insert(mirror)).share(py, start - first, argument)
     }
 
-    /// Gives the arrays what tasks have written. The run has ended.
-    pub(super) fn copy_back(&self) -> Result<()> {
-        self.0.values().try_for_each(Mirror::copy_back)
+    /// Gives the arrays what tasks have written. The run has ended. If it `is_followed` by another,
+    /// the caller may have refilled them for that.
+    pub(super) fn copy_back(&self, is_followed: bool) -> Result<()> {
+        self.0.values().try_for_each(|it| it.copy_back(is_followed))
     }
 }
