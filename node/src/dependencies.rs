@@ -263,8 +263,11 @@ mod tests {
         }
     }
 
+    /// The rows that the tasks of a step use, given its number and how many there are.
+    type Pattern = fn(usize, usize) -> Vec<(Range<usize>, Access)>;
+
     /// The edges, joins, nodes and noted readers after `steps` steps on a tensor of as many rows.
-    fn size_after(steps: usize, uses: fn(usize, usize) -> Vec<(Range<usize>, Access)>) -> usize {
+    fn size_after(steps: usize, uses: Pattern) -> usize {
         fn size(node: &Node) -> usize {
             let halves = node.halves.iter().flat_map(|it| it.iter());
             1 + node.readers.len() + halves.map(size).sum::<usize>()
@@ -284,7 +287,7 @@ mod tests {
     #[test]
     fn the_graph_grows_in_step_with_the_tasks() {
         use Access::{InOut, Input, Output};
-        let patterns: [fn(usize, usize) -> _; 4] = [
+        let patterns: [Pattern; 4] = [
             |step, _| vec![(step..step + 1, Output), (0..step + 1, Input)],
             |step, steps| vec![(step..steps, Input)],
             |step, steps| vec![(0..steps - step, InOut), (0..steps, Input)],
