@@ -277,3 +277,11 @@ def test_a_span_takes_text_that_is_not_utf8():
     done = without_an_npu(r"t = 'a\udcff'; simpler.span(t, t, **{t: t})(int)()")
     assert done.returncode == 0
     assert r"a\udcff=a\udcff" in done.stderr
+
+
+def test_a_declared_write_to_an_input_is_refused(worker):
+    handle, x = declared(worker, IN, IN), full(0)
+    for target in full(0), x, worker.malloc(16).tensor([4], DataType.FLOAT32):
+        with pytest.raises(simpler.Error, match=r"probe\.cpp") as caught:
+            worker.run(handle, [x, target, ADD, 1.0])
+        assert caught.value.status == 5
