@@ -180,7 +180,9 @@ impl Live {
 
     fn reply(&mut self, active: Option<usize>) -> Option<Reply> {
         let frames = &self.process.mailbox().frames;
-        if !self.is_ready && frames[0].is(State::Replied) {
+        // A child can answer before the thread that started it has recorded its pid.
+        let has_started = || self.process.pid() != 0;
+        if !self.is_ready && frames[0].is(State::Replied) && has_started() {
             self.is_ready = matches!(frames[0].receive::<Reply>(), Ok(Ok(_)));
             if self.is_ready {
                 frames[0].set(State::Idle);

@@ -95,8 +95,9 @@ impl Process {
             io::Error::other(format!("cannot start {program}: {cause}"))
         })?;
         let (id, pid) = (child.id(), Pid::from_child(&child));
-        *lock(&self.child) = Some(child);
         published.store(id, Relaxed);
+        *lock(&self.child) = Some(child);
+        self.inbox.bell().ring();
         if self.mailbox().is_dismissed.load(Relaxed) {
             self.kill();
         }
