@@ -138,13 +138,6 @@ pub(crate) fn element_size(code: u8) -> PyResult<usize> {
     data_type(code).map(DataType::size)
 }
 
-/// The platform of NPU `device`.
-#[pyfunction]
-pub(crate) fn detect_platform(py: Python<'_>, device: u32) -> PyResult<&'static str> {
-    let found = py.detach(|| Platform::detect(device));
-    found.map(Platform::name).map_err(errors::convert)
-}
-
 /// What `platform="auto"` stands for, and a sentence that says so.
 #[pyfunction]
 pub(crate) fn choose_platform(

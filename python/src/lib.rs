@@ -27,9 +27,7 @@ mod _native {
     #[pymodule_export]
     use crate::code::compile;
     #[pymodule_export]
-    use crate::config::{
-        choose_platform, detect_platform, devices, element_size, ring_sizes, validate,
-    };
+    use crate::config::{choose_platform, devices, element_size, ring_sizes, validate};
     #[pymodule_export]
     use crate::node::{Graph, Node, NodeRun, Routine, SharedMemory};
     #[pymodule_export]
