@@ -1,7 +1,6 @@
 //! Status codes, and the record in which a run's first fault travels to the host.
 
 use core::fmt::{self, Write};
-use core::panic::Location;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
@@ -163,28 +162,6 @@ impl<const N: usize> fmt::Debug for Text<N> {
     }
 }
 
-/// A place in the user's source.
-#[derive(Clone, Copy, Debug)]
-pub struct Site {
-    /// The file's path.
-    pub file: &'static str,
-    /// The line, from 1.
-    pub line: u32,
-}
-
-impl Site {
-    /// Where the nearest caller without `#[track_caller]` is.
-    #[inline]
-    #[track_caller]
-    pub const fn caller() -> Self {
-        let location = Location::caller();
-        Self {
-            file: location.file(),
-            line: location.line(),
-        }
-    }
-}
-
 /// Everything known about a fault. Which fields mean something depends on the status.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -237,13 +214,7 @@ impl Fault {
         }
     }
 
-    /// Adds a source position. Of a long path it keeps the end.
-    #[must_use]
-    pub fn at(self, site: Site) -> Self {
-        self.at_line(site.file, site.line)
-    }
-
-    /// [`at`](Self::at), for a path that does not last.
+    /// Adds the place in the user's source.
     #[must_use]
     pub fn at_line(self, file: &str, line: u32) -> Self {
         let file = &file[file.ceil_char_boundary(file.len().saturating_sub(80))..];

@@ -34,7 +34,7 @@ mod units;
 pub use chip::{Chip, CoreKind, Register, Width};
 pub use core_set::CoreSet;
 pub use data_type::{DataType, Element, Scalar};
-pub use fault::{Fault, Site, Stall, Status, Text};
+pub use fault::{Fault, Stall, Status, Text};
 pub use form::{Comparison, Queue, TaskForm, TaskOptions};
 pub use hardware::{Hardware, LINE, Memory, Plain, Step, Word, Work, words_of};
 pub use hash::Fnv;

@@ -246,6 +246,8 @@ pub struct ScopeRecord {
     pub is_end: u8,
     /// The tail and the head of the task window, the heap and the dependency pool. All only grow.
     pub cursors: [[u64; 2]; 3],
-    /// Entries in the TensorMap, of which some may be dead.
+    /// Views in the TensorMap, of which some may be out of use.
     pub tensormap: u64,
+    /// A bit for each ring of which an output has been used after its scope.
+    pub late_rings: u64,
 }

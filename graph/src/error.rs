@@ -3,7 +3,9 @@
 use alloc::boxed::Box;
 use core::fmt;
 
-use simpler_abi::{Fault, Site, Status};
+use simpler_abi::{Fault, Status};
+
+use crate::site::{At, Site};
 
 /// The result of a kernel, an orchestration function, or a call that either makes.
 pub type Result<T = ()> = core::result::Result<T, Error>;

@@ -26,6 +26,7 @@ pub mod readiness;
 mod ready_queues;
 mod region;
 mod ring;
+mod site;
 mod task;
 mod tensor;
 mod tensor_map;
@@ -37,7 +38,8 @@ pub use orchestration::{Orchestration, OrchestrationFn, Request, Runtime, ScopeK
 pub use orchestrator::{Orchestrator, OrchestratorHardware, Shape};
 pub use ready_queues::ReadyQueues;
 pub use region::Region;
-pub use simpler_abi::{Comparison, Site};
+pub use simpler_abi::Comparison;
+pub use site::Site;
 pub use task::Task;
 pub use tensor::{Tensor, descriptor_of};
 pub use tensor_map::{Cause, Found, Join, Retired, Rule, TensorMap, ViewIndex};

@@ -5,11 +5,11 @@ use core::fmt;
 use core::marker::PhantomData;
 
 use simpler_abi::{
-    Access, DeviceAddr, Element, MAX_RANK, Scalar, Site, TaskForm, TaskId, TaskOptions,
-    TensorDescriptor,
+    Access, DeviceAddr, Element, MAX_RANK, Scalar, TaskForm, TaskId, TaskOptions, TensorDescriptor,
 };
 
 use crate::arguments::missing;
+use crate::site::Site;
 use crate::task::{Arg, BAD_SHAPE};
 use crate::{Arguments, Error, Result, Task, Tensor, descriptor_of};
 

@@ -3,25 +3,26 @@
 //! Everything is decided in bytes, so views of different types compare correctly. Both tests
 //! err only towards a needless edge.
 
-use core::cmp::Ordering;
+use core::ops::Range;
 
 use arrayvec::ArrayVec;
-use simpler_abi::{DeviceAddr, MAX_RANK, TensorDescriptor};
+use simpler_abi::{MAX_RANK, TensorDescriptor};
 
 /// A non-empty set of bytes.
 #[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub struct Region {
     /// The address of its first byte.
     pub(crate) start: u64,
     /// One past its last byte.
     pub(crate) end: u64,
-    /// Its narrowest band, which tells most neighbours apart. If it is dense, that has no period.
-    pub(crate) band: Band,
-    start_offset: u64,
     shape: [u32; MAX_RANK],
     strides: [u32; MAX_RANK],
     rank: u8,
     element: u8,
+    start_offset: u64,
+    /// Its narrowest band, which tells most neighbours apart. If it is dense, that has no period.
+    pub(crate) band: Band,
 }
 
 /// The stretch of each period that a region keeps to, as a tile does within the rows of a matrix.
@@ -74,41 +75,47 @@ impl Region {
     /// The bytes of `tensor`, unless it has none.
     #[inline]
     pub fn of(tensor: &TensorDescriptor) -> Option<Self> {
-        if tensor.extent == 0 {
-            return None;
-        }
-        let element = tensor.element().size() as u64;
+        (tensor.extent != 0).then(|| Self::new(tensor))
+    }
+
+    /// The same for a tensor that has some.
+    #[inline]
+    pub(crate) fn new(tensor: &TensorDescriptor) -> Self {
+        let Range { start, end } = Self::hull(tensor);
         let mut region = Self {
-            start_offset: tensor.start_offset,
+            start,
+            end,
             shape: tensor.shape,
             strides: tensor.strides,
             rank: tensor.lengths().len() as u8,
-            element: element as u8,
-            ..Self::stretch(tensor.first_element(), tensor.extent * element)
+            element: tensor.element().size() as u8,
+            start_offset: tensor.start_offset,
+            band: Band {
+                period: 0,
+                phase: 0,
+                width: end - start,
+            },
         };
         if tensor.is_contiguous == 0 {
             region.find_band();
         }
-        Some(region)
+        region
     }
 
-    /// `len` bytes from `start`, which belong to no view.
+    /// The addresses from the first byte of `tensor` to its last.
     #[inline]
-    pub(crate) fn stretch(DeviceAddr(start): DeviceAddr, len: u64) -> Self {
-        Self {
-            start,
-            end: start + len,
-            band: Band {
-                period: 0,
-                phase: 0,
-                width: len,
-            },
-            start_offset: 0,
-            shape: [len as u32, 0, 0, 0, 0],
-            strides: [1, 0, 0, 0, 0],
-            rank: 1,
-            element: 1,
-        }
+    pub(crate) fn hull(tensor: &TensorDescriptor) -> Range<u64> {
+        let start = tensor.first_element().0;
+        start..start + tensor.extent * tensor.element().size() as u64
+    }
+
+    /// Whether it came from a view equal to `tensor`.
+    #[inline]
+    pub(crate) fn is_of(&self, tensor: &TensorDescriptor) -> bool {
+        (self.start..self.end) == Self::hull(tensor)
+            && self.shape == tensor.shape
+            && self.strides == tensor.strides
+            && u32::from(self.rank) == tensor.rank
     }
 
     fn find_band(&mut self) {
@@ -151,16 +158,6 @@ impl Region {
             }
         } else {
             Band::of(self.start, &self.axes(), period)
-        }
-    }
-
-    /// Orders regions by address. Only those of equal views are equal.
-    #[inline]
-    pub(crate) fn order(&self, other: &Self) -> Ordering {
-        let layout = |it: &Self| (it.shape, it.strides, it.rank, it.element);
-        match (self.start, self.end).cmp(&(other.start, other.end)) {
-            Ordering::Equal if layout(self) != layout(other) => layout(self).cmp(&layout(other)),
-            order => order,
         }
     }
 

@@ -100,6 +100,23 @@ impl Tensor<'_> {
     #[inline]
     #[track_caller]
     pub fn slice(&self, dim: usize, range: Range<usize>) -> Result<Self> {
+        let old = &self.descriptor;
+        let is_within = range.start < range.end && range.end <= old.shape[0] as usize;
+        if dim != 0 || !is_within || old.is_contiguous == 0 || old.extent == 0 {
+            return self.slice_any(dim, range);
+        }
+        // Whole rows, which is most slices, stay contiguous and need no measuring.
+        let rows = range.len() as u32;
+        let stride = u64::from(old.strides[0]);
+        let mut view = *self;
+        view.descriptor.start_offset += range.start as u64 * stride;
+        view.descriptor.extent -= u64::from(old.shape[0] - rows) * stride;
+        view.descriptor.shape[0] = rows;
+        Ok(view)
+    }
+
+    #[track_caller]
+    fn slice_any(&self, dim: usize, range: Range<usize>) -> Result<Self> {
         let mut view = *self;
         if !view.narrow(dim, range.start, range.end.checked_sub(range.start)) {
             return Err(self.refuse(format_args!("slice {range:?} of dimension {dim}")));

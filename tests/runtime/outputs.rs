@@ -68,6 +68,19 @@ fn a_loop_carries_each_result_into_the_next_scope() {
 }
 
 #[test]
+#[cfg(feature = "dfx")]
+fn the_rings_that_scope_stats_advise_hold_such_a_loop() {
+    let worker = Setup::Streamed.worker(SimClock::Virtual, |_| {});
+    let folder = tempfile::tempdir().unwrap();
+    let mut config = rings(0, 8192, 0);
+    config.enable_scope_stats = true;
+    config.output_prefix = folder.path().into();
+    run_on_zeros(&worker, (carried, step), &config).unwrap();
+    let report = simpler_analysis::scope_stats_plot::plot(folder.path(), None).unwrap();
+    assert_eq!(report.settings.unwrap().ring_heap, [1024, 8192, 1024, 1024]);
+}
+
+#[test]
 fn a_late_reader_holds_the_bytes_until_it_has_finished() {
     fn program(o: &mut Orchestration) -> Result {
         let data = o.tensor(0)?;
@@ -157,7 +170,7 @@ fn an_output_that_nothing_wrote_is_nan_and_not_an_earlier_runs() {
         o.submit(Task::allocation().output_filled(7u32, &[128]))
             .map(drop)
     }
-    for (setup, clock) in on_both_clocks(&[Setup::Streamed]) {
+    for (setup, clock) in on_both_clocks(&[Setup::Streamed, Setup::HostBuilt]) {
         let worker = setup.worker(clock, |_| {});
         let programs: [OrchestrationFn; 3] = [program::<0>, program::<1>, program::<2>];
         for program in programs {

@@ -30,6 +30,8 @@ pub(super) struct Sizing {
     /// Whether this runtime made the records, and so placed the blocks by the rules here.
     is_ours: bool,
     is_on_host: bool,
+    /// A bit for each ring of which an output was used after its scope.
+    late_rings: u64,
 }
 
 #[derive(Default)]
@@ -60,6 +62,7 @@ impl Sizing {
     }
 
     pub(super) fn add(&mut self, header: &Header, record: &Record) {
+        self.late_rings |= record.late_rings;
         let index = usize::from(record.ring);
         let (ring, heads) = (
             &mut self.rings[index],
@@ -92,8 +95,10 @@ impl Sizing {
                 .clamp(least.window, RingSizes::MAX.window)
                 .next_power_of_two()
         });
-        let ring_heap = std::array::from_fn(|at| {
-            within(rings[at].enough_heap, header.heap_max[at]).max(least.heap)
+        let ring_heap = std::array::from_fn(|at| match self.late_rings >> at & 1 {
+            0 => within(rings[at].enough_heap, header.heap_max[at]).max(least.heap),
+            // The records do not show how long those outputs had to stay.
+            _ => header.heap_max[at],
         });
         let ring_dep_pool = std::array::from_fn(|at| {
             let open = rings[..=at]

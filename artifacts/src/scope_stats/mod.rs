@@ -57,6 +57,8 @@ pub struct Record {
     pub dep_pool: [u64; 2],
     /// Entries in the TensorMap, which all rings share.
     pub tensormap: u64,
+    /// A bit for each ring of which an output has been used after its scope.
+    pub late_rings: u64,
 }
 
 /// Writes `records` to `path` as they come, atomically. Makes the file's folder if it is missing.
@@ -94,6 +96,9 @@ pub fn write(
                 json.raw(name).raw("_end\":").int(head);
             }
             json.raw(",\"tensormap\":").int(record.tensormap);
+            if record.late_rings != 0 {
+                json.raw(",\"late_rings\":").int(record.late_rings);
+            }
             json.end_row()?;
         }
         json.raw("}");

@@ -135,6 +135,8 @@ struct Line {
     dep_pool_start: u64,
     dep_pool_end: u64,
     tensormap: u64,
+    #[serde(default)]
+    late_rings: u64,
 }
 
 impl From<Line> for Record {
@@ -148,6 +150,7 @@ impl From<Line> for Record {
             heap: [line.heap_start, line.heap_end],
             dep_pool: [line.dep_pool_start, line.dep_pool_end],
             tensormap: line.tensormap,
+            late_rings: line.late_rings,
         }
     }
 }

@@ -24,6 +24,7 @@ fn record(heap: [u64; 2]) -> Record {
         heap,
         dep_pool: [1, 3],
         tensormap: 7,
+        late_rings: 0,
     }
 }
 

@@ -62,8 +62,8 @@ struct Caller<'a> {
 
 fn source(site: Site) -> Source {
     Source {
-        file: site.file.as_bytes().into(),
-        line: site.line,
+        file: site.file().as_bytes().into(),
+        line: site.line(),
     }
 }
 

@@ -7,8 +7,9 @@ mod server;
 mod views;
 
 use simpler_abi::table::Slice;
-use simpler_abi::{Fault, Site, Status};
+use simpler_abi::{Fault, Status};
 
+use crate::site::Site;
 use crate::{Error, Result};
 
 pub use caller::{enter, fail};

@@ -110,11 +110,8 @@ pub(super) unsafe fn serve(
 /// # Safety
 /// `source` comes from a library, which stays loaded for as long as the site is kept.
 pub(super) unsafe fn site(source: &Source) -> Site {
-    Site {
-        // SAFETY: the caller's promise.
-        file: unsafe { text(&source.file) },
-        line: source.line,
-    }
+    // SAFETY: the caller's promise.
+    Site::new(unsafe { text(&source.file) }, source.line)
 }
 
 fn check_type_and_rank(view: &TensorDescriptor, site: Site) -> Result {

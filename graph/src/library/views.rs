@@ -8,6 +8,7 @@ use simpler_abi::{DataType, DeviceAddr, Fault, MAX_RANK, TaskId, TensorDescripto
 
 use super::listed;
 use super::server::{serve, site, tensor};
+use crate::site::At;
 use crate::{Error, Orchestration, Result, Tensor, descriptor_of};
 
 /// A number for each dimension. One more is enough for too many to be refused.

@@ -3,6 +3,7 @@
 use simpler_abi::{Fault, Mode, Status};
 
 use super::{Orchestrator, OrchestratorHardware};
+use crate::site::At;
 use crate::{Error, Result, Retired};
 
 impl<H: OrchestratorHardware> Orchestrator<'_, H> {

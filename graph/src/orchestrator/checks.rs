@@ -3,11 +3,12 @@
 use core::fmt;
 
 use simpler_abi::{
-    Access, CoreKind, Fault, KernelEntry, Memory, Queue, Site, Status, TaskForm, TaskOptions,
+    Access, CoreKind, Fault, KernelEntry, Memory, Queue, Status, TaskForm, TaskOptions,
     TensorDescriptor, words_of,
 };
 
 use super::{Orchestrator, OrchestratorHardware};
+use crate::site::{At, Site};
 use crate::{Error, Request, Result};
 
 impl<H: OrchestratorHardware> Orchestrator<'_, H> {

@@ -1,12 +1,13 @@
 //! Finding the tasks that a new one must wait for.
 
 use simpler_abi::{
-    Access, JOIN_RING, Queue, RINGS, Site, Status, TaskForm, TaskId, TaskOptions, TensorDescriptor,
+    Access, JOIN_RING, Queue, RINGS, Status, TaskForm, TaskId, TaskOptions, TensorDescriptor,
 };
 
 use super::{Orchestrator, OrchestratorHardware};
 use crate::dispatch::Extras;
 use crate::readiness::Header;
+use crate::site::Site;
 use crate::{Error, Request, Result, Rule};
 
 impl<H: OrchestratorHardware> Orchestrator<'_, H> {

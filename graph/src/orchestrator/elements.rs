@@ -1,8 +1,9 @@
 //! The orchestrator's own reads and writes of tensors.
 
-use simpler_abi::{Access, Fault, Memory, RINGS, Site, Status, TaskId, TensorDescriptor};
+use simpler_abi::{Access, DataType, Fault, Memory, RINGS, Status, TaskId, TensorDescriptor};
 
 use super::{Orchestrator, OrchestratorHardware};
+use crate::site::{At, Site};
 use crate::tensor_map::Role;
 use crate::{Region, Result, Tensor, TensorMap, descriptor_of};
 
@@ -119,14 +120,13 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
                         Some(Access::Input) => Role::Reader,
                         _ => Role::Writer,
                     };
-                    if let Some(region) = Region::of(&view) {
-                        all.map.note(&region, role, is_finished)?;
-                    }
+                    all.map.note(&view, role, is_finished)?;
                 }
-                let extras = header.has_extras.then(|| slots.extras(task));
-                if let Some(extras) = extras.filter(|it| it.options.element_size != 0) {
-                    let tested =
-                        Region::stretch(extras.element, extras.options.element_size.into());
+                if let Some(extras) = header.has_extras.then(|| slots.extras(task))
+                    && let size = extras.options.element_size.into()
+                    && let Some(mut tested) = TensorDescriptor::contiguous(DataType::Uint8, &[size])
+                {
+                    tested.place(extras.element);
                     all.map.note(&tested, Role::Reader, is_finished)?;
                 }
                 all.map.commit(task);

@@ -83,6 +83,8 @@ pub struct Orchestrator<'a, H> {
     producers: Vec<TaskId>,
     /// The outputs of closed scopes that it uses, as offsets in its own ring's heap.
     held: Vec<Range<u64>>,
+    /// A bit for each ring of which an output has been used after its scope.
+    late_rings: u64,
     queues: ReadyQueues,
     allocations: u64,
     counters: Counters,
@@ -109,6 +111,7 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
             retired: Retired::default(),
             producers: Vec::new(),
             held: Vec::new(),
+            late_rings: 0,
             queues: ReadyQueues::new(layout, layout.run.schedulers()),
             allocations: 0,
             counters: Counters::new(hw, layout),
@@ -205,10 +208,10 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
         let heap = ring.heap.head();
         ScopeRecord {
             file: Text::new(
-                site.and_then(|site| site.file.rsplit('/').next())
+                site.and_then(|site| site.file().rsplit('/').next())
                     .unwrap_or_default(),
             ),
-            line: site.map_or(0, |site| site.line),
+            line: site.map_or(0, |site| site.line()),
             depth: self.scopes.len() as u16,
             ring: self.current_ring() as u8,
             is_end: is_end.into(),
@@ -218,6 +221,7 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
                 [ring.pool_tail, ring.pool_head],
             ],
             tensormap: self.users.len() as u64,
+            late_rings: self.late_rings,
         }
     }
 

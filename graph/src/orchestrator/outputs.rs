@@ -2,10 +2,11 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 use simpler_abi::{
-    BUFFER_ALIGN, DeviceAddr, Layout, Memory, RINGS, Site, Status, TaskId, TensorDescriptor,
+    BUFFER_ALIGN, DeviceAddr, Layout, Memory, RINGS, Status, TaskId, TensorDescriptor,
 };
 
 use super::{Orchestrator, OrchestratorHardware};
+use crate::site::Site;
 use crate::{Error, Request, Result};
 
 /// Bytes that a fill writes at a time.
@@ -83,13 +84,14 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
     /// Refuses an output whose bytes have been given to another. Returns whether it is one that only
     /// a hold would keep.
     #[inline]
-    pub(super) fn check_output(&self, tensor: &TensorDescriptor, site: Site) -> Result<bool> {
+    pub(super) fn check_output(&mut self, tensor: &TensorDescriptor, site: Site) -> Result<bool> {
         let creator = TaskId::from_bits(tensor.creator);
         if creator == TaskId::NONE || self.is_open(creator) || tensor.buffer_size == 0 {
             return Ok(false);
         }
         if self.creator_in(creator.ring() % RINGS, DeviceAddr(tensor.buffer_addr)) == Some(creator)
         {
+            self.late_rings |= 1 << (creator.ring() % RINGS);
             return Ok(true);
         }
         let message = format_args!(

@@ -59,22 +59,20 @@ impl Bounds {
         }
     }
 
+    /// Makes them hold for the regions of `other` too.
     #[inline]
-    pub(super) fn and(&self, other: &Self) -> Self {
-        let bytes = self.bytes.and(other.bytes);
-        let period = self.period.max(other.period);
-        if self.period.min(other.period) != 0 && self.period != other.period {
-            return Self {
-                bytes,
-                period: 0,
-                bands: Intervals::default(),
-            };
+    pub(super) fn widen(&mut self, other: &Self) {
+        if self.period == other.period {
+            self.bands = self.bands.and(other.bands);
+        } else if self.period.min(other.period) == 0 {
+            let period = self.period.max(other.period);
+            self.bands = self.bands_in(period).and(other.bands_in(period));
+            self.period = period;
+        } else {
+            self.bands = Intervals::default();
+            self.period = 0;
         }
-        Self {
-            bytes,
-            period,
-            bands: self.bands_in(period).and(other.bands_in(period)),
-        }
+        self.bytes = self.bytes.and(other.bytes);
     }
 
     #[inline]

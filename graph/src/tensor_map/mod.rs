@@ -2,18 +2,21 @@
 //!
 //! Each distinct view is a node of a [`tree`], and lists its writers and its readers. A task's
 //! arguments are first [tracked](TensorMap::track), which finds what they wait for, and then
-//! [committed](TensorMap::commit). Three things keep a look-up short:
+//! [committed](TensorMap::commit). These keep a look-up short:
 //!
+//! - A view that overlaps few others lists them as its [`neighbours`].
 //! - A write that waited for all earlier uses of its bytes hides them. A [`search`] goes from new to
 //!   old, and stops at the first such write that holds all of its view.
 //! - Finished tasks are unlinked when they are met, and swept when a table is full.
 //! - Where none finish, many tasks that wait for the same many others share a [`Join`].
 
 mod bounds;
+mod neighbours;
 mod search;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod uses;
 
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -217,50 +220,80 @@ impl TensorMap {
         }
         if tensor.manual_dep | tensor.is_read_only == 0
             && (rule.waits_as.is_some() || rule.recorded_as.is_some())
-            && let Some(region) = Region::of(tensor)
+            && tensor.extent != 0
         {
+            let node = self.intern(creator, tensor, &is_finished)?;
             if let Some(role) = rule.waits_as {
-                Search::new(self, &region, role, &is_finished).run(creator, true);
+                self.search(creator, node, role, is_finished);
                 self.joins.spend(self.found.len());
             }
             if let Some(role) = rule.recorded_as {
-                let has_waited = rule.waits_as.is_some();
-                self.add(creator, &region, role, has_waited, is_finished)?;
+                self.statistics.inserts += COUNTED;
+                self.pending.push(Pending {
+                    node,
+                    role,
+                    has_waited: rule.waits_as.is_some(),
+                });
             }
         }
         Ok(&self.found)
     }
 
-    /// Takes a use of `region` by the next task, which waits for nothing on that account.
+    #[inline]
+    fn search(
+        &mut self,
+        creator: TaskId,
+        node: u32,
+        role: Role,
+        is_finished: impl Fn(TaskId) -> bool,
+    ) {
+        let walked = self.statistics.walked;
+        if (self.forest).search_newest(node, role, &mut self.found, &is_finished) {
+            let met = COUNTED * self.forest.nodes[node as usize].neighbours.as_slice().len() as u64;
+            self.statistics.walked += met;
+            self.statistics.overlap_checks += met;
+            self.statistics.overlaps += met;
+        } else {
+            Search::new(self, role, &is_finished).for_task(creator, node);
+        }
+        if COUNTED != 0 {
+            self.statistics.lookups += 1;
+            self.statistics.longest =
+                (self.statistics.longest).max(self.statistics.walked - walked);
+        }
+    }
+
+    /// Takes a use of `view` by the next task, which waits for nothing on that account. It is filed
+    /// as if no task had made the tensor.
     pub(crate) fn note(
         &mut self,
-        region: &Region,
+        view: &TensorDescriptor,
         role: Role,
         is_finished: impl Fn(TaskId) -> bool,
     ) -> Result {
-        self.add(TaskId::NONE, region, role, false, is_finished)
+        if view.extent != 0 {
+            let node = self.intern(TaskId::NONE, view, is_finished)?;
+            self.pending.push(Pending {
+                node,
+                role,
+                has_waited: false,
+            });
+        }
+        Ok(())
     }
 
     #[inline]
-    fn add(
+    fn intern(
         &mut self,
         creator: TaskId,
-        region: &Region,
-        role: Role,
-        has_waited: bool,
+        view: &TensorDescriptor,
         is_finished: impl Fn(TaskId) -> bool,
-    ) -> Result {
+    ) -> Result<u32> {
         // A sweep would take the nodes of earlier arguments, which have no use yet.
         if self.pending.is_empty() {
             self.forest.make_room(MAX_VIEWS, is_finished)?;
         }
-        self.statistics.inserts += COUNTED;
-        self.pending.push(Pending {
-            node: self.forest.intern(creator, region),
-            role,
-            has_waited,
-        });
-        Ok(())
+        Ok(self.forest.intern(creator, view))
     }
 
     /// The unfinished tasks that `role` must wait for in `region`, for a caller that is no task.
@@ -272,7 +305,7 @@ impl TensorMap {
         is_finished: impl Fn(TaskId) -> bool,
     ) -> &[Found] {
         self.found.clear();
-        Search::new(self, region, role, &is_finished).run(creator, false);
+        Search::new(self, role, &is_finished).in_tree(creator, region);
         &self.found
     }
 

@@ -129,7 +129,7 @@ fn finished_tasks_do_not_make_the_tables_grow() {
         assert_eq!(graph.submit(false, &args), []);
     }
     let forest = &graph.map.forest;
-    assert!(forest.nodes.len() <= 128 && forest.uses.len() <= 128);
+    assert!(forest.nodes.len() <= 128 && forest.uses.entries.len() <= 1024);
 }
 
 /// Submits about `n` steps of a pattern on an `n` by `n` matrix.
@@ -211,7 +211,11 @@ fn no_pattern_costs_a_task_more_than_a_few_paths_of_the_tree() {
         let mut graph = Graph::joining(SPARE_EDGES);
         pattern(&mut graph, buffer(DataType::Float32, &[N, N]), N);
         let tasks = u64::from(graph.tasks);
-        let [steps, edges] = [graph.map.statistics.walked, graph.edges()].map(|it| it / tasks);
+        let [steps, edges] = [
+            graph.map.statistics.walked + graph.map.forest.introductions,
+            graph.edges(),
+        ]
+        .map(|it| it / tasks);
         assert!(
             steps < 150 && edges < 40,
             "{name}: {steps} steps, {edges} edges"

@@ -1,30 +1,24 @@
 //! The map's storage: a tree of views for each task's outputs, and one for all other memory.
 //!
 //! A tree is a treap by address. Each node sums up its subtree, so that a search enters only those
-//! that hold something near its view and newer than what it has found. All nodes lie in one table,
-//! and all uses in another. Only [`Forest::make_room`] allocates.
+//! that hold something near its view and newer than what it has found. A hash table finds a view that
+//! is there already. All nodes lie in one table. Only [`Forest::make_room`] allocates.
 
 use alloc::vec::Vec;
 
-use simpler_abi::{Fault, Status, TaskId};
+use simpler_abi::{Fault, Status, TaskId, TensorDescriptor};
 
 use super::bounds::Bounds;
+use super::neighbours::{Neighbour, Neighbours};
+use super::uses::{List, Table};
 use super::{Pending, Role};
 use crate::{Region, Result};
 
 /// The index of nothing.
 pub(super) const END: u32 = u32::MAX;
 const FIRST_CAPACITY: usize = 128;
-
-/// One task's use of a view.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Use {
-    pub(super) task: TaskId,
-    pub(super) time: u64,
-    /// The use before it.
-    pub(super) next: u32,
-    pub(super) is_join: bool,
-}
+/// Room for uses, at the least. A sweep visits every node, so many uses must come before the next.
+const USES_PER_NODE: usize = 8;
 
 /// A join that stands for the uses in a subtree with times in `after + 1..=until`.
 #[derive(Clone, Copy, Debug)]
@@ -35,30 +29,40 @@ pub(super) struct SubtreeJoin {
     pub(super) has_writer: bool,
 }
 
+/// What a look-up of a known view touches comes first.
 #[derive(Debug)]
-#[repr(C)]
+#[repr(C, align(64))]
 pub(super) struct Node {
-    /// For a task in each role, the time of the subtree's newest use that it could wait for, or 0.
+    /// The view's uses in each role.
+    pub(super) lists: [List; 2],
+    /// The time of the newest write that waited for all earlier uses of these bytes, or 0.
+    pub(super) hides_before: u64,
+    creator: TaskId,
+    next_in_bucket: u32,
+    /// Whether it has a use that `newest` does not show yet, here and above.
+    is_stale: bool,
+    pub(super) are_all_crowded: bool,
+    pub(super) neighbours: Neighbours,
+    pub(super) region: Region,
+    /// For a task in each role, no use in the subtree that it could wait for is newer than this.
     pub(super) newest: [u64; 2],
     pub(super) children: [u32; 2],
     parent: u32,
     priority: u32,
     pub(super) bounds: Bounds,
-    /// The view's newest use in each role, and that one's time or 0.
-    pub(super) lists: [u32; 2],
-    pub(super) latest: [u64; 2],
-    /// The time of the newest write that waited for all earlier uses of these bytes, or 0.
-    pub(super) hides_before: u64,
     /// For a task in each role, an index into [`Forest::joins`].
     pub(super) joins: [u32; 2],
-    pub(super) region: Region,
 }
 
 impl Node {
+    fn is_unused(&self) -> bool {
+        self.own_newest(Role::Writer) == 0
+    }
+
     /// The time of the view's own newest use that a task in `role` could wait for.
     #[inline]
     pub(super) fn own_newest(&self, role: Role) -> u64 {
-        let [read, written] = self.latest;
+        let [read, written] = self.lists.each_ref().map(|it| it.newest.time);
         match role {
             Role::Reader => written,
             Role::Writer => written.max(read),
@@ -72,7 +76,7 @@ struct Root {
     node: u32,
 }
 
-/// Indices of a table's free entries, linked through the entries.
+/// The free nodes, linked through their `parent`.
 #[derive(Debug, Default)]
 struct FreeList {
     first: u32,
@@ -82,23 +86,25 @@ struct FreeList {
 #[derive(Debug, Default)]
 pub(super) struct Forest {
     pub(super) nodes: Vec<Node>,
-    pub(super) uses: Vec<Use>,
+    pub(super) uses: Table,
     pub(super) joins: Vec<SubtreeJoin>,
     /// Open addressing, with two places for each node that fits.
     roots: Vec<Root>,
+    /// The first node of each hash of a view, with as many places.
+    buckets: Vec<u32>,
+    /// The nodes that are stale.
+    stale: Vec<u32>,
     free_nodes: FreeList,
-    free_uses: FreeList,
     /// How many nodes have been made, from which priorities are drawn.
     made: u64,
+    /// Nodes met in search of neighbours, if they are counted.
+    pub(super) introductions: u64,
 }
 
 #[inline]
 fn mix(value: u64) -> u64 {
-    let fold = |value: u64| {
-        let product = u128::from(value) * 0x9E37_79B9_7F4A_7C15;
-        (product >> 64) as u64 ^ product as u64
-    };
-    fold(fold(value))
+    let product = u128::from(value) * 0x9E37_79B9_7F4A_7C15;
+    (product >> 64) as u64 ^ product as u64
 }
 
 impl Forest {
@@ -125,62 +131,88 @@ impl Forest {
         }
     }
 
-    /// The node of `region`, which is made if there is none.
     #[inline]
-    pub(super) fn intern(&mut self, creator: TaskId, region: &Region) -> u32 {
-        let place = self.place_of(creator);
-        let mut index = self.roots[place].node;
-        let mut parent = END;
-        let mut side = 0;
-        while let Some(node) = self.nodes.get(index as usize) {
-            let order = region.order(&node.region);
-            if order.is_eq() {
-                return index;
-            }
-            parent = index;
-            side = usize::from(order.is_gt());
-            index = node.children[side];
-        }
-        let index = self.new_node(region, parent);
-        if let Some(parent) = self.nodes.get_mut(parent as usize) {
-            parent.children[side] = index;
-        }
-        if self.settle(index) {
-            self.roots[place] = Root {
-                creator,
-                node: index,
-            };
-        }
-        index
+    fn bucket(&self, creator: TaskId, start: u64, end: u64) -> usize {
+        let key = start ^ end.rotate_left(32) ^ creator.to_bits().rotate_left(17);
+        mix(key) as usize & (self.buckets.len() - 1)
     }
 
-    fn new_node(&mut self, region: &Region, parent: u32) -> u32 {
+    /// The node of a view that is not empty, which is made if there is none.
+    #[inline]
+    pub(super) fn intern(&mut self, creator: TaskId, view: &TensorDescriptor) -> u32 {
+        let bytes = Region::hull(view);
+        let bucket = self.bucket(creator, bytes.start, bytes.end);
+        let mut index = self.buckets[bucket];
+        while let Some(node) = self.nodes.get(index as usize) {
+            if node.creator == creator && node.region.is_of(view) {
+                return index;
+            }
+            index = node.next_in_bucket;
+        }
+        self.insert(creator, view, bucket)
+    }
+
+    #[inline(never)]
+    fn insert(&mut self, creator: TaskId, view: &TensorDescriptor, bucket: usize) -> u32 {
+        let region = &Region::new(view);
+        let new = self.new_node(creator, region, bucket);
+        let place = self.place_of(creator);
+        let mut index = self.roots[place].node;
+        self.introduce(index, new, region);
+        self.update_crowded(new);
+        let mut side = 0;
+        let mut parent = END;
+        while let Some(node) = self.nodes.get(index as usize) {
+            parent = index;
+            side = usize::from((region.start, region.end) > (node.region.start, node.region.end));
+            index = node.children[side];
+        }
+        if parent != END {
+            self.adopt(parent, side, new);
+        }
+        if self.settle(new) {
+            self.roots[place] = Root { creator, node: new };
+        }
+        new
+    }
+
+    fn new_node(&mut self, creator: TaskId, region: &Region, bucket: usize) -> u32 {
         self.made += 1;
+        let index = match self.free_nodes.count {
+            0 => self.nodes.len() as u32,
+            _ => self.free_nodes.first,
+        };
         let node = Node {
+            lists: [List::EMPTY; 2],
+            hides_before: 0,
+            creator,
+            next_in_bucket: core::mem::replace(&mut self.buckets[bucket], index),
+            is_stale: false,
+            are_all_crowded: false,
+            neighbours: Neighbours::only(index),
+            region: *region,
             newest: [0; 2],
             children: [END; 2],
-            parent,
-            priority: mix(self.made) as u32,
+            parent: END,
+            priority: mix(mix(self.made)) as u32,
             bounds: Bounds::of(region),
-            lists: [END; 2],
-            latest: [0; 2],
-            hides_before: 0,
             joins: [END; 2],
-            region: *region,
         };
-        if self.free_nodes.count == 0 {
-            self.nodes.push(node);
-            return self.nodes.len() as u32 - 1;
+        match self.nodes.get_mut(index as usize) {
+            Some(free) => {
+                self.free_nodes.first = free.parent;
+                self.free_nodes.count -= 1;
+                *free = node;
+            }
+            None => self.nodes.push(node),
         }
-        let index = self.free_nodes.first;
-        self.free_nodes.first = core::mem::replace(&mut self.nodes[index as usize], node).parent;
-        self.free_nodes.count -= 1;
         index
     }
 
     /// Lifts a new leaf to its place, and widens the bounds above it. Returns whether it is the root.
     fn settle(&mut self, index: u32) -> bool {
         let own = self.nodes[index as usize].bounds;
+        let is_crowded = self.nodes[index as usize].are_all_crowded;
         let mut above = self.nodes[index as usize].parent;
         while let Some(parent) = self.nodes.get(above as usize)
             && parent.priority < self.nodes[index as usize].priority
@@ -190,7 +222,8 @@ impl Forest {
         }
         let is_root = above == END;
         while let Some(node) = self.nodes.get_mut(above as usize) {
-            node.bounds = node.bounds.and(&own);
+            node.bounds.widen(&own);
+            node.are_all_crowded &= is_crowded;
             above = node.parent;
         }
         is_root
@@ -222,12 +255,14 @@ impl Forest {
 
     fn summarise(&mut self, index: u32) {
         let node = &self.nodes[index as usize];
-        let children = node.children.iter();
-        let children = children.filter_map(|&child| self.nodes.get(child as usize));
-        self.nodes[index as usize].bounds = children
-            .fold(Bounds::of(&node.region), |all, child| {
-                all.and(&child.bounds)
-            });
+        let mut bounds = Bounds::of(&node.region);
+        for child in node.children {
+            if let Some(child) = self.nodes.get(child as usize) {
+                bounds.widen(&child.bounds);
+            }
+        }
+        self.nodes[index as usize].bounds = bounds;
+        self.update_crowded(index);
         self.update_newest(index);
     }
 
@@ -249,80 +284,30 @@ impl Forest {
     /// Adds the newest use of all.
     #[inline]
     pub(super) fn record(&mut self, view: &Pending, task: TaskId, time: u64) {
-        let role = view.role as usize;
-        let node = &self.nodes[view.node as usize];
-        if node.latest[role] == time {
-            return;
-        }
-        let first = self.new_use(Use {
-            task,
-            time,
-            next: node.lists[role],
-            is_join: false,
-        });
         let node = &mut self.nodes[view.node as usize];
-        node.lists[role] = first;
-        node.latest[role] = time;
+        let list = &mut node.lists[view.role as usize];
+        if list.newest.time != time {
+            self.uses.push(list, task, time, false);
+        }
         if view.role == Role::Writer && view.has_waited {
             node.hides_before = time;
         }
-        let mut index = view.node;
-        while let Some(node) = self.nodes.get_mut(index as usize) {
-            node.newest[Role::Writer as usize] = time;
-            if view.role == Role::Writer {
-                node.newest[Role::Reader as usize] = time;
-            }
-            index = node.parent;
+        if !core::mem::replace(&mut node.is_stale, true) {
+            self.stale.push(view.node);
         }
     }
 
-    #[inline]
-    pub(super) fn new_use(&mut self, value: Use) -> u32 {
-        if self.free_uses.count == 0 {
-            self.uses.push(value);
-            return self.uses.len() as u32 - 1;
-        }
-        let index = self.free_uses.first;
-        self.free_uses.first = core::mem::replace(&mut self.uses[index as usize], value).next;
-        self.free_uses.count -= 1;
-        index
-    }
-
-    /// Goes through a view's uses in `role` that are newer than `floor`, and drops those that `keep`
-    /// refuses. Returns the time of the newest that it did not reach, or 0.
-    #[inline]
-    pub(super) fn retain_uses(
-        &mut self,
-        index: u32,
-        role: Role,
-        floor: u64,
-        mut keep: impl FnMut(&Use) -> bool,
-    ) -> u64 {
-        let node = &mut self.nodes[index as usize];
-        let mut previous = END;
-        let mut at = node.lists[role as usize];
-        let mut unreached = 0;
-        while let Some(entry) = self.uses.get_mut(at as usize) {
-            if entry.time <= floor {
-                unreached = entry.time;
-                break;
+    /// Brings every node's `newest` up to date, which only a search of the tree needs.
+    pub(super) fn refresh(&mut self) {
+        while let Some(mut index) = self.stale.pop() {
+            let node = &mut self.nodes[index as usize];
+            node.is_stale = false;
+            let own = [Role::Reader, Role::Writer].map(|role| node.own_newest(role));
+            while let Some(node) = self.nodes.get_mut(index as usize) {
+                node.newest = [0, 1].map(|role| node.newest[role].max(own[role]));
+                index = node.parent;
             }
-            let next = entry.next;
-            if keep(entry) {
-                previous = at;
-            } else {
-                entry.next = core::mem::replace(&mut self.free_uses.first, at);
-                self.free_uses.count += 1;
-                match self.uses.get_mut(previous as usize) {
-                    Some(previous) => previous.next = next,
-                    None => node.lists[role as usize] = next,
-                }
-            }
-            at = next;
         }
-        let first = self.uses.get(node.lists[role as usize] as usize);
-        node.latest[role as usize] = first.map_or(0, |it| it.time);
-        unreached
     }
 
     /// Sees that `count` more nodes and uses fit.
@@ -332,8 +317,9 @@ impl Forest {
         count: usize,
         is_finished: impl Fn(TaskId) -> bool,
     ) -> Result {
-        let uses = self.uses.len() - self.free_uses.count;
-        if self.len() + count > self.roots.len() / 2 || uses + count > self.uses.capacity() {
+        if self.len() + count > self.roots.len() / 2
+            || self.uses.len + count > self.uses.entries.capacity()
+        {
             return self.sweep(&is_finished);
         }
         Ok(())
@@ -348,17 +334,20 @@ impl Forest {
             root.node = self.prune(root.node, is_finished);
             root.node != END
         });
+        self.stale.clear();
+        self.buckets.clear();
         let views = self.len();
         let nodes = (2 * views).next_power_of_two().max(capacity);
-        // A sweep visits every node, so there must be as many uses to come before the next.
-        let uses = (2 * (self.uses.len() - self.free_uses.count))
+        let uses = (2 * self.uses.len)
             .next_power_of_two()
-            .max(nodes);
-        let missing_uses = uses.saturating_sub(self.uses.len());
-        if uses > END as usize
+            .max(USES_PER_NODE * nodes);
+        let missing_uses = uses.saturating_sub(self.uses.entries.len());
+        if uses > Neighbour::LIMIT as usize
             || (self.nodes.try_reserve_exact(nodes - self.nodes.len())).is_err()
-            || self.uses.try_reserve_exact(missing_uses).is_err()
+            || self.uses.entries.try_reserve_exact(missing_uses).is_err()
             || self.roots.try_reserve_exact(2 * nodes).is_err()
+            || self.buckets.try_reserve_exact(2 * nodes).is_err()
+            || self.stale.try_reserve_exact(nodes).is_err()
         {
             *self = Self::default();
             let message = format_args!("no memory to track the users of more than {views} views");
@@ -374,6 +363,18 @@ impl Forest {
             let place = self.place_of(root.creator);
             self.roots[place] = root;
         }
+        self.buckets.resize(2 * nodes, END);
+        for index in 0..self.nodes.len() {
+            let node = &self.nodes[index];
+            if !node.is_unused() {
+                let bucket = self.bucket(node.creator, node.region.start, node.region.end);
+                let mut neighbours = node.neighbours;
+                neighbours.retain(|it| !self.nodes[it as usize].is_unused());
+                let node = &mut self.nodes[index];
+                node.neighbours = neighbours;
+                node.next_in_bucket = core::mem::replace(&mut self.buckets[bucket], index as u32);
+            }
+        }
         Ok(())
     }
 
@@ -384,11 +385,13 @@ impl Forest {
         };
         let freed = self.free_nodes.count;
         let [left, right] = node.children.map(|child| self.prune(child, is_finished));
-        for role in [Role::Reader, Role::Writer] {
-            self.retain_uses(index, role, 0, |it| it.is_join || !is_finished(it.task));
-        }
         let node = &mut self.nodes[index as usize];
-        if node.latest == [0; 2] {
+        for list in &mut node.lists {
+            self.uses
+                .retain(list, 0, |it| it.is_join || !is_finished(it.task));
+        }
+        node.is_stale = false;
+        if node.is_unused() {
             node.parent = core::mem::replace(&mut self.free_nodes.first, index);
             self.free_nodes.count += 1;
             return self.merge(left, right);

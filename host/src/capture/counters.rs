@@ -71,5 +71,6 @@ fn scope(record: ScopeRecord) -> scope_stats::Record {
         heap,
         dep_pool,
         tensormap: record.tensormap,
+        late_rings: record.late_rings,
     }
 }

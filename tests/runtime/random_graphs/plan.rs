@@ -377,7 +377,7 @@ impl Generator {
                 }
                 if !earlier.how.is_written() && !how.is_written() {
                     continue;
-                } else if manual || !earlier.how.is_new() && !(is_tracked && earlier.is_tracked) {
+                } else if manual || !(earlier.how.is_new() || is_tracked && earlier.is_tracked) {
                     node.after.push(earlier.task);
                 }
                 node.conflicts.push(earlier.task);

@@ -4,7 +4,7 @@ use core::ffi::{c_char, c_void};
 use core::fmt::Display;
 use core::mem::transmute;
 
-use simpler_abi::{Site, Text};
+use simpler_abi::Text;
 
 use crate::files::symbol;
 
@@ -37,7 +37,8 @@ pub fn log(level: Level, message: impl Display) {
     // SAFETY: this is the signature of CANN's function.
     let record = unsafe { transmute::<*mut c_void, Option<Record>>(symbol(c"DlogRecord")) };
     if let Some(record) = record.filter(|_| is_shown(level)) {
-        let Site { file, line } = Site::caller();
+        let caller = core::panic::Location::caller();
+        let (file, line) = (caller.file(), caller.line());
         let file = file.rsplit('/').next().unwrap_or(file);
         let text = Text::<768>::new(format_args!("[{file}:{line}]simpler: {message}"));
         let (len, text) = (text.as_str().len() as i32, text.as_str().as_ptr());
