@@ -100,28 +100,47 @@ impl Tensor<'_> {
     #[inline]
     #[track_caller]
     pub fn slice(&self, dim: usize, range: Range<usize>) -> Result<Self> {
+        let Some((start_offset, extent, is_contiguous)) = self.measure_slice(dim, &range) else {
+            return Err(self.refuse(format_args!("slice {range:?} of dimension {dim}")));
+        };
+        // Made in one piece: copying a view just after changing its fields stalls the processor.
         let old = &self.descriptor;
-        let is_within = range.start < range.end && range.end <= old.shape[0] as usize;
-        if dim != 0 || !is_within || old.is_contiguous == 0 || old.extent == 0 {
-            return self.slice_any(dim, range);
-        }
-        // Whole rows, which is most slices, stay contiguous and need no measuring.
-        let rows = range.len() as u32;
-        let stride = u64::from(old.strides[0]);
-        let mut view = *self;
-        view.descriptor.start_offset += range.start as u64 * stride;
-        view.descriptor.extent -= u64::from(old.shape[0] - rows) * stride;
-        view.descriptor.shape[0] = rows;
-        Ok(view)
+        let length = |axis| {
+            if axis == dim {
+                range.len() as u32
+            } else {
+                old.shape[axis]
+            }
+        };
+        let descriptor = TensorDescriptor {
+            start_offset,
+            shape: core::array::from_fn(length),
+            extent,
+            is_contiguous,
+            ..*old
+        };
+        Ok(Self {
+            descriptor,
+            ..*self
+        })
     }
 
-    #[track_caller]
-    fn slice_any(&self, dim: usize, range: Range<usize>) -> Result<Self> {
-        let mut view = *self;
-        if !view.narrow(dim, range.start, range.end.checked_sub(range.start)) {
-            return Err(self.refuse(format_args!("slice {range:?} of dimension {dim}")));
+    /// The start offset, the extent and the contiguity of a slice, if it exists.
+    #[inline]
+    fn measure_slice(&self, dim: usize, range: &Range<usize>) -> Option<(u64, u64, u8)> {
+        let old = &self.descriptor;
+        let is_within = range.start < range.end && range.end <= old.shape[0] as usize;
+        if dim == 0 && is_within && old.is_contiguous != 0 && old.extent != 0 {
+            // Whole rows, which is most slices, stay contiguous.
+            let stride = u64::from(old.strides[0]);
+            let dropped = u64::from(old.shape[0]) - range.len() as u64;
+            let start_offset = old.start_offset + range.start as u64 * stride;
+            return Some((start_offset, old.extent - dropped * stride, 1));
         }
-        Ok(view.remeasured())
+        let mut view = *self;
+        let fits = view.narrow(dim, range.start, range.end.checked_sub(range.start));
+        let new = fits.then(|| view.remeasured().descriptor)?;
+        Some((new.start_offset, new.extent, new.is_contiguous))
     }
 
     /// The box of size `shape` whose first element is at `offset`.

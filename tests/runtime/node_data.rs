@@ -65,7 +65,8 @@ fn a_failure_spoils_no_run_once_it_is_reported_or_overwritten() {
         args.output::<u32>(0)?.fill(0);
         Ok(())
     });
-    let remedies: [&dyn Fn(&Tensor, RunHandle); 4] = [
+    type Remedy<'a> = &'a dyn Fn(&Tensor, RunHandle);
+    let remedies: [Remedy; 4] = [
         &|_, failed| assert!(failed.wait().is_err()),
         &|cells, _| assert!(mix_on_host(&worker, cells, (0, 2)).wait().is_err()),
         &|cells, _| row(cells, 0).write(&[0u32; ROW]).unwrap(),

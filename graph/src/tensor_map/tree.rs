@@ -31,7 +31,7 @@ pub(super) struct SubtreeJoin {
 
 /// What a look-up of a known view touches comes first.
 #[derive(Debug)]
-#[repr(C, align(64))]
+#[repr(C)]
 pub(super) struct Node {
     /// The view's uses in each role.
     pub(super) lists: [List; 2],
