@@ -45,9 +45,9 @@ def main() -> None:
             for line in subprocess.check_output([program], text=True).splitlines():
                 name, time = line.split()
                 times[name][side].append(float(time))
-    print("ns; medians, with the fastest and slowest in brackets")
+    print("ns; medians, with the fastest and slowest in brackets; then the median ratio within a round")
     for name, (old, new) in times.items():
-        ratio = statistics.median(new) / statistics.median(old)
+        ratio = statistics.median(ours / theirs for ours, theirs in zip(new, old, strict=True))
         print(f"{name}: {options.commit} {show(old)}, this tree {show(new)}: {ratio:.2f}x")
 
 

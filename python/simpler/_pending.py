@@ -4,6 +4,7 @@ A run is filed here until its outputs have arrived or, if it fails, until its `w
 its arrays waits for it first, so no two runs that are still going write the same bytes.
 """
 
+import bisect
 import os
 import threading
 import weakref
@@ -26,6 +27,7 @@ class _Write(NamedTuple):
 
 
 _writes: "weakref.WeakKeyDictionary[RunHandle, list[_Write]]" = weakref.WeakKeyDictionary()
+"""Each run's are apart from each other, and in order of address."""
 _lock = threading.RLock()
 
 
@@ -46,8 +48,21 @@ def _addresses(array: object) -> range:
     return range(start, start + size)
 
 
-def _shared(one: range, other: range) -> range:
-    return range(max(one.start, other.start), min(one.stop, other.stop))
+def _meeting(writes: list[_Write], addresses: range) -> slice:
+    """Where the writes that have any of `addresses` are, or would be."""
+    first = bisect.bisect_right(writes, addresses.start, key=lambda it: it.addresses.stop)
+    end = bisect.bisect_left(writes, addresses.stop, key=lambda it: it.addresses.start)
+    return slice(first, end if addresses else first)
+
+
+def _cut(writes: list[_Write], addresses: range) -> None:
+    met = _meeting(writes, addresses)
+    writes[met] = [
+        it._replace(addresses=part)
+        for it in writes[met]
+        for part in (range(it.addresses.start, addresses.start), range(addresses.stop, it.addresses.stop))
+        if part
+    ]
 
 
 def is_empty() -> bool:
@@ -58,7 +73,7 @@ def await_writers(array: object, reads: bool) -> Error | None:
     """Delivers the runs that write bytes of `array`. If it `reads` those of one that failed, gives that error."""
     addresses, failure = _addresses(array), None
     with _lock:
-        found = [(run, it) for run, writes in _writes.items() for it in writes if _shared(it.addresses, addresses)]
+        found = [(run, it) for run, writes in _writes.items() for it in writes[_meeting(writes, addresses)]]
     for run, write in found:
         run._overtake()
         run._settle(None)
@@ -72,25 +87,20 @@ def overwritten(array: object) -> None:
     addresses = _addresses(array)
     with _lock:
         for run, writes in list(_writes.items()):
-            rest = [it._replace(addresses=part) for it in writes for part in _outside(it.addresses, addresses) if part]
-            _writes[run] = rest
-            if not rest:
+            _cut(writes, addresses)
+            if not writes:
                 del _writes[run]
-
-
-def _outside(whole: range, removed: range) -> tuple[range, ...]:
-    if not _shared(whole, removed):
-        return (whole,)
-    return range(whole.start, removed.start), range(removed.stop, whole.stop)
 
 
 def add(run: "RunHandle", arrays: Iterable[object], cause: Error | None = None) -> None:
     """Files the arrays that `run` will write. With a `cause`, it is known to fail for that reason."""
-    writes = []
+    writes: list[_Write] = []
     for array in arrays:
         if _writes:
             overwritten(array)
-        writes.append(_Write(_addresses(array), array, cause))
+        if addresses := _addresses(array):
+            _cut(writes, addresses)
+            writes[_meeting(writes, addresses)] = [_Write(addresses, array, cause)]
     if writes:
         with _lock:
             _writes[run] = writes

@@ -15,9 +15,6 @@ from .errors import InvalidError
 from .handles import CallableHandle, Outcome, RunHandle
 from .tensors import Buffer, DataType, Tensor, lengths
 
-# Each array of a run is compared with every output that has yet to arrive, so a run with more is waited for.
-_MOST_PENDING_OUTPUTS = 64
-
 
 class _View(NamedTuple):
     """A tensor of a task, as the native module takes it."""
@@ -131,7 +128,6 @@ class NodeEngine:
         self._lock = threading.RLock()
         # The last two runs.
         self._recent: list[RunHandle] = []
-        self._latest_outputs = 0
         self.loaded: dict[CallableHandle, _native.Routine | None] = {}
 
     def load(self, handle: CallableHandle) -> None:
@@ -158,7 +154,7 @@ class NodeEngine:
         for earlier in self._recent:
             earlier._overtake()
         # Here, where Ctrl-C is heard, rather than in `graph`.
-        for earlier in self._recent if self._latest_outputs > _MOST_PENDING_OUTPUTS else self._recent[:-1]:
+        for earlier in self._recent[:-1]:
             earlier._settle(None)
         graph = self._graph()
         orchestrator = Orchestrator(self, graph)
@@ -188,7 +184,6 @@ class NodeEngine:
             handle = RunHandle(run, finish, self._stop)
             _pending.add(handle, outputs)
             self._recent = [*before, handle]
-            self._latest_outputs = len(outputs)
         return handle
 
     def _graph(self) -> _native.Graph:
