@@ -67,8 +67,10 @@ pub struct TensorDescriptor {
     pub access: u8,
     /// Non-zero for a run's argument that never comes back, so that a write to it would be lost.
     pub is_read_only: u8,
+    /// Non-zero if no other argument can write its bytes either, so that its uses need no order.
+    pub is_constant: u8,
     /// Unused.
-    pub reserved: [u8; 34],
+    pub reserved: [u8; 33],
 }
 
 impl TensorDescriptor {

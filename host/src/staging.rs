@@ -121,12 +121,24 @@ pub(crate) fn stage(
         offset += padded(aliases);
     }
     memory.wipe(filled..end)?;
+    mark_constants(&mut tensors);
     Ok(Staged {
         tensors,
         memory,
         outputs,
         inputs,
     })
+}
+
+/// Arguments that share any bytes on the device begin at one address.
+fn mark_constants(tensors: &mut [TensorDescriptor]) {
+    for index in 0..tensors.len() {
+        let own = tensors[index];
+        let is_writer =
+            |it: &TensorDescriptor| it.is_read_only == 0 && it.buffer_addr == own.buffer_addr;
+        tensors[index].is_constant =
+            (own.is_read_only != 0 && !tensors.iter().any(is_writer)).into();
+    }
 }
 
 /// The descriptor of argument `index`. That of a host tensor has no address yet.
@@ -156,8 +168,8 @@ fn check(index: usize, tensor: &Tensor<'_>, device: &Device) -> Result<TensorDes
     Ok(descriptor)
 }
 
-/// The tensors that share each copy on the device, the longest first. The runtime orders tasks by
-/// the address of a tensor's buffer, so it would not see any other overlap.
+/// The tensors that share each copy on the device, the longest first. Any other overlap with a
+/// written tensor is refused.
 fn group_aliases<'t, 'a>(tensors: &'t mut [HostTensor<'a>]) -> Result<Vec<&'t [HostTensor<'a>]>> {
     tensors.sort_by_key(|it| it.address.map(|address| (address, Reverse(it.data.size()))));
     for (place, first) in tensors.iter().enumerate() {

@@ -1,6 +1,7 @@
 import random
 
 import numpy as np
+
 from simpler import _pending
 
 

@@ -248,6 +248,32 @@ fn a_write_to_an_input_of_the_run_is_refused() {
     }
 }
 
+#[test]
+fn an_input_is_ordered_against_an_argument_with_the_same_bytes() {
+    fn program(o: &mut Orchestration) -> Result {
+        let [data, alias] = o.tensors()?;
+        let [x, seen] = [data.index(0)?, alias.index(0)?];
+        let late = delay(o)?;
+        o.submit(fill(&x, 5).after([late]))?;
+        o.submit(&copy(&seen, &data.index(1)?, 1))?;
+        let late = delay(o)?;
+        o.submit(copy(&seen, &data.index(2)?, 1).after([late]))?;
+        o.submit(&fill(&x, 9)).map(drop)
+    }
+    for setup in Setup::MAIN {
+        let worker = worker(setup, false);
+        let buffer = worker.upload(&[0u32; 128], &[128]).unwrap();
+        let args = Args::new().device(&buffer).device_input(&buffer);
+        (worker.run(
+            &register(&worker, program, set),
+            args,
+            &CallConfig::default(),
+        ))
+        .unwrap();
+        assert_eq!(buffer.to_vec::<u32>().unwrap()[..3], [9, 5, 5]);
+    }
+}
+
 #[cfg(feature = "dfx")]
 mod recorded {
     use std::path::Path;

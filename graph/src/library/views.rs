@@ -61,8 +61,9 @@ pub(super) unsafe extern "C" fn describe(
         // Whatever it is called, it is ordered and protected as the memory that it lies in.
         buffer.creator = o.runtime.creator_at(addr).unwrap_or(TaskId::NONE).to_bits();
         let holds = |it: &&TensorDescriptor| addr.0.wrapping_sub(it.buffer_addr) < it.buffer_size;
-        let whole = o.arguments.tensors.iter().find(holds);
-        buffer.is_read_only = whole.map_or(0, |it| it.is_read_only);
+        let holders = o.arguments.tensors.iter().filter(holds);
+        buffer.is_constant = holders.map(|it| it.is_constant).min().unwrap_or(0);
+        buffer.is_read_only = buffer.is_constant;
         Ok(())
     };
     // SAFETY: as above.

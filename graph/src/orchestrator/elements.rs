@@ -50,7 +50,7 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
     fn await_users(&mut self, element: &TensorDescriptor, role: Role, site: Site) -> Result {
         self.check_running()?;
         self.check_output(element, site)?;
-        let Some(region) = Region::of(element).filter(|_| element.is_read_only == 0) else {
+        let Some(region) = Region::of(element).filter(|_| element.is_constant == 0) else {
             return Ok(());
         };
         if self.every_use.is_some() {

@@ -112,7 +112,7 @@ pub enum Cause {
 pub struct ViewIndex(u32);
 
 /// A task that does nothing but wait for its members, so that one edge can stand for many. It orders
-/// no two tasks that those edges would not, unless their views interleave in three dimensions.
+/// no two tasks that those edges would not, if all views are stretches or tiles of one matrix.
 #[derive(Clone, Copy, Debug)]
 pub struct Join<'a> {
     /// Its id.
@@ -218,7 +218,7 @@ impl TensorMap {
                 time: u64::MAX,
             });
         }
-        if tensor.manual_dep | tensor.is_read_only == 0
+        if tensor.manual_dep | tensor.is_constant == 0
             && (rule.waits_as.is_some() || rule.recorded_as.is_some())
             && tensor.extent != 0
         {
