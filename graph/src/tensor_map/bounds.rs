@@ -80,19 +80,24 @@ impl Bounds {
         if period == self.period {
             return self.bands;
         }
+        // Their bytes, moved back by whole periods.
         let bytes = self.bytes;
-        let mut all = Intervals::one(
-            bytes.first_start % period,
-            bytes.last_end - bytes.first_start,
-        );
-        if self.period == 0 && self.bands.first_end >= period {
-            // Each is a period long, so every band meets it.
-            all.last_start = 0;
-            all.first_end = u64::MAX;
-        } else if bytes.first_start != bytes.last_start || bytes.first_end != bytes.last_end {
-            all.last_start = u64::MAX;
+        let shift = bytes.first_start - bytes.first_start % period;
+        let is_met_by_any = self.period == 0 && self.bands.first_end >= period;
+        Intervals {
+            first_start: bytes.first_start - shift,
+            last_start: if is_met_by_any {
+                0
+            } else {
+                bytes.last_start - shift
+            },
+            first_end: if is_met_by_any {
+                u64::MAX
+            } else {
+                bytes.first_end - shift
+            },
+            last_end: bytes.last_end - shift,
         }
-        all
     }
 
     /// False only if `region` shares no byte with any of them.
@@ -103,27 +108,36 @@ impl Bounds {
             && (self.period | region.band.period == 0 || !self.avoids(region))
     }
 
-    fn avoids(&self, region: &Region) -> bool {
-        let period = match self.period {
+    /// The period in which they are compared with `region`.
+    fn period_with(&self, region: &Region) -> u64 {
+        match self.period {
             0 => region.band.period,
             own => own,
-        };
+        }
+    }
+
+    fn avoids(&self, region: &Region) -> bool {
+        let period = self.period_with(region);
         let bands = self.bands_in(period);
-        region.band_in(period).avoids(Band {
+        let band = |period| Band {
             period,
-            phase: bands.first_start,
+            phase: bands.first_start % period,
             width: bands.last_end - bands.first_start,
-        })
+        };
+        // A band is one in every divisor of its period too.
+        let own = region.band;
+        own.period != 0
+            && own.period < period
+            && period.is_multiple_of(own.period)
+            && own.avoids(band(own.period))
+            || region.band_in(period).avoids(band(period))
     }
 
     /// Whether `region` is known to overlap each of them. It may err only where views have more than
-    /// two dimensions.
+    /// two dimensions, or rows of different lengths.
     pub(super) fn all_meet(&self, region: &Region) -> bool {
-        let period = self.period.max(region.band.period);
-        let periods = [self.period, region.band.period];
-        if !self.bytes.all_meet(region.start, region.end)
-            || periods.iter().any(|&it| it != 0 && it != period)
-        {
+        let period = self.period_with(region);
+        if !self.bytes.all_meet(region.start, region.end) {
             return false;
         } else if period == 0 {
             return true;

@@ -146,7 +146,33 @@ fn cache(graph: &mut Graph, x: Tensor<'static>, n: usize) {
     }
 }
 
-const PATTERNS: [(&str, Pattern); 12] = [
+/// A cache of shape `[batch, 2, n, 1]`, of which each step writes a row and reads those so far: of one
+/// head or of both.
+fn heads(graph: &mut Graph, n: usize, batch: usize, writes_one: bool, reads_one: bool) {
+    let cache = buffer(DataType::Float32, &[batch, 2, n, 1]);
+    for i in 0..n {
+        let [written, read] = [writes_one, reads_one].map(|is_one| match is_one {
+            true => cache.slice(1, i % 2..i % 2 + 1).unwrap(),
+            false => cache,
+        });
+        graph.add(InOut, written.slice(2, i..i + 1).unwrap());
+        graph.add(Input, read.slice(2, 0..i + 1).unwrap());
+    }
+}
+
+const PATTERNS: [(&str, Pattern); 16] = [
+    ("a head is written", |graph, _, n| {
+        heads(graph, n, 1, true, false)
+    }),
+    ("a head of a batch is written", |graph, _, n| {
+        heads(graph, n, 3, true, false)
+    }),
+    ("a head of a batch is read", |graph, _, n| {
+        heads(graph, n, 3, false, true)
+    }),
+    ("a head of a batch is written and read", |graph, _, n| {
+        heads(graph, n, 3, true, true)
+    }),
     ("column tiles", |graph, x, n| {
         (0..n).for_each(|i| _ = graph.add(InOut, part(x, 0..n, i..i + 1)));
     }),
