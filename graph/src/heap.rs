@@ -177,10 +177,14 @@ impl Heap {
 
     /// How much room to ask for before the wrap. A scope fits a tight heap only if it starts
     /// afresh. It is likely as large as the last, unless it opens with a larger block than that.
+    /// Near the heap's start that would gain little, and displace the last scope's results.
     fn expected(&self, bytes: u64) -> u64 {
+        let much = self.capacity / 8;
         match self.open {
             Some(_) => bytes,
-            None if bytes > self.last_scope_bytes.max(self.capacity / 8) => self.capacity,
+            None if bytes > self.last_scope_bytes.max(much) && self.head % self.capacity > much => {
+                self.capacity
+            }
             None => bytes.max(self.last_scope_bytes),
         }
     }
@@ -316,6 +320,15 @@ mod tests {
             [claim(&mut heap, 100 << 20), claim(&mut heap, 100 << 20)],
             [Ok(0), Ok(100 << 20)]
         );
+    }
+
+    #[test]
+    fn a_large_scope_leaves_a_small_one_at_the_start_alone() {
+        let mut heap = Heap::new(256 << 20);
+        claim(&mut heap, 1024).unwrap();
+        heap.close(|| [0; RINGS]);
+        assert_eq!(claim(&mut heap, 200 << 20), Ok(1024));
+        assert!(heap.creator_at(0).is_some());
     }
 
     #[test]
