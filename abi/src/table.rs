@@ -169,8 +169,8 @@ pub struct Table {
     /// Gives a contiguous view this shape.
     pub reshape:
         unsafe extern "C" fn(*mut c_void, &mut TensorDescriptor, Slice<u32>, &Source) -> i32,
-    /// Room for the descriptors of a task's outputs, until the current scope ends. It is null if
-    /// they are more than a task can have.
+    /// Room for the descriptors of a task's outputs, for as long as those can be used. It is null if
+    /// there is none.
     pub keep: unsafe extern "C" fn(*mut c_void, count: usize) -> *mut TensorDescriptor,
     /// Lets the tasks move on, for a function that waits for them in a loop of its own.
     pub pause: unsafe extern "C" fn(*mut c_void) -> i32,

@@ -305,6 +305,7 @@ CoreTaskArgs::submit(const MixedKernels &kernels, int64_t blocks, simpler_source
     uint32_t count = 0;
     for (int32_t index = 0; index < tensor_count(); ++index) count += task.tensors[index].access == SIMPLER_ACCESS_OUTPUT;
     simpler_tensor *outputs = count == 0 ? nullptr : simpler_runtime()->keep(simpler_current->runtime, count);
+    if (count != 0 && !outputs) simpler_fail_at(SIMPLER_STATUS_FATAL, source, "no memory is left to describe an output");
     for (uint32_t index = 0, output = 0; output < count; ++index) {
         simpler_task_tensor &added = task.tensors[index];
         if (added.access != SIMPLER_ACCESS_OUTPUT) continue;

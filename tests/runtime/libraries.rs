@@ -181,8 +181,10 @@ fn a_reference_to_an_output_lasts_as_long_as_its_bytes() {
         let args = Args::new().inout(&mut data, &[16]).scalar(uses_first);
         (worker.run(&layers, args, &crate::rings(0, 4096, 0))).map(|_| data)
     };
-    assert_eq!(run_small(0).unwrap(), expected(|_, x| x + 1000.0));
-    assert_says(&run_small(1).unwrap_err(), &["given to another output"]);
+    assert_eq!(run_small(0).unwrap(), expected(|_, x| x + 2000.0));
+    for way in [1, 2] {
+        assert_says(&run_small(way).unwrap_err(), &["given to another output"]);
+    }
 }
 
 #[test]
@@ -338,6 +340,7 @@ fn mistakes_in_cpp_are_named_with_their_line() {
             "which == 15",
         ),
         ("null pointer is given for 4 dimensions (status 5", "", ""),
+        ("data is at a null pointer (status 5", file, "which == 17"),
     ];
     assert_mistakes(&callable(&PEER_GRAPHS, "mistake", &PEER_KERNEL), &cases);
 }

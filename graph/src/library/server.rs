@@ -132,6 +132,16 @@ fn check_type_and_rank(view: &TensorDescriptor, site: Site) -> Result {
 /// # Safety
 /// If `view` is consistent, its buffer is one of the run's.
 pub(super) unsafe fn tensor(view: &TensorDescriptor, site: Site) -> Result<&Tensor<'_>> {
+    if view.rank == 0 && view.buffer_addr == 0 {
+        let message = "a tensor is blank: it was never set, or it is an output that is used after its \
+                       scope ended, and whose bytes have been given to another output";
+        return Err(Error::invalid_at(site, message));
+    } else if view.buffer_addr == 0 && view.extent != 0 {
+        return Err(Error::invalid_at(
+            site,
+            "a tensor's data is at a null pointer",
+        ));
+    }
     check_type_and_rank(view, site)?;
     if !view.is_consistent() {
         return Err(Error::invalid_at(

@@ -88,6 +88,7 @@ void mistake(const ChipTaskArgs &run) {
     if (which == 13) make_tensor_strided(all.data_as<void>(), all.shapes, nullptr, 1);
     if (which == 14) make_tensor_external(all.data_as<void>(), nullptr, 3);
     if (which == 15) get_tensor_data<float>(all, 1, nullptr);
+    if (which == 17) get_tensor_data<float>(make_tensor_external(nullptr, all.shapes, 1), 1, all.strides);
     if (which == 16) all.valid_reshape(nullptr, 4);
     args.add_input(all);
     if (which != 4 && which != 5) args.add_inout(all);
@@ -95,21 +96,22 @@ void mistake(const ChipTaskArgs &run) {
     rt_submit_aiv_task(0, args);
 }
 
-// Adds 1000 to all, a layer at a time. Each layer's result is reached through a reference that was
+// Adds 2000 to all, a layer at a time. Each layer's result is reached through a reference that was
 // taken in its scope, and every other time through its bare address.
 void layers(const ChipTaskArgs &run) {
     const ChipTensor &all = run.tensor(0).ref();
     const ChipTensor *state = &all;
+    const ChipTensor *reference = nullptr;
     TaskOutputTensors first;
-    for (int layer = 0; layer < 1000; ++layer) {
+    for (int layer = 0; layer < 2000; ++layer) {
         PTO2_SCOPE() {
             const ChipTensor bare = make_tensor_external(state->data_as<void>(), state->shapes, 1);
             const TaskOutputTensors made = add(layer % 2 ? bare : *state, nullptr, 1);
             state = &made.get_ref(0);
-            if (layer == 0) first = made;
+            if (layer == 0) first = made, reference = state;
         }
     }
-    add(run.scalar(0) ? first.get_ref(0) : *state, &all, 0);
+    add(run.scalar(0) == 2 ? *reference : run.scalar(0) ? first.get_ref(0) : *state, &all, 0);
 }
 
 // Adds 1 to all, and then 2 to its second half under another name.
