@@ -1,12 +1,15 @@
 //! Checks a library before the loader sees it, and makes its statics its own.
 
 use std::env::consts::ARCH;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 
-use object::LittleEndian as LE;
 use object::elf::{
-    EM_AARCH64, EM_X86_64, ET_DYN, FileHeader64, PT_LOAD, SHT_DYNSYM, STB_GNU_UNIQUE, STB_WEAK,
+    DT_NEEDED, EM_AARCH64, EM_X86_64, ET_DYN, FileHeader64, PT_LOAD, SHT_DYNSYM, STB_GNU_UNIQUE,
+    STB_WEAK,
 };
-use object::read::elf::{FileHeader, ProgramHeader, Sym};
+use object::read::elf::{Dyn, FileHeader, ProgramHeader, Sym};
+use object::{LittleEndian as LE, ReadRef};
 
 /// The tile memory of the PTO library's CPU back end: over a megabyte for each thread. It stands for
 /// the core's own, so all kernels share it.
@@ -38,6 +41,21 @@ pub(super) fn prepare(image: &mut [u8]) -> Result<Vec<String>, String> {
     }
     unique.into_iter().for_each(|(at, info)| image[at] = info);
     Ok(exports)
+}
+
+/// The names of the libraries that `image` links to.
+pub(super) fn needed<'a>(image: impl ReadRef<'a>) -> Result<Vec<OsString>, String> {
+    let read = || {
+        let sections = FileHeader64::<LE>::parse(image)?.sections(LE, image)?;
+        let Some((entries, strings)) = sections.dynamic(LE, image)? else {
+            return Ok(Vec::new());
+        };
+        let strings = sections.strings(LE, image, strings)?;
+        let needed = entries.iter().filter(|it| it.tag32(LE) == Some(DT_NEEDED));
+        let names = needed.filter_map(|it| strings.get(it.val32(LE)?).ok());
+        Ok(names.map(|it| OsStr::from_bytes(it).to_owned()).collect())
+    };
+    read().map_err(malformed)
 }
 
 fn check(header: &FileHeader64<LE>, image: &[u8]) -> Result<(), String> {

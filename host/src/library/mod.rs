@@ -5,6 +5,7 @@
 //! sentence that starts with the file's name.
 
 mod elf;
+mod linked;
 
 use std::error::Error as _;
 use std::ffi::c_void;
@@ -114,6 +115,8 @@ impl Library {
     pub(crate) unsafe fn load(path: &Path, contents: &[u8]) -> Result<Self, String> {
         let mut image = contents.to_vec();
         let exports = elf::prepare(&mut image)?;
+        let needed = elf::needed(&*image)?;
+        linked::check(&needed)?;
         let (_copy, name) = copy(path, &image)
             .map_err(|cause| format!("cannot be copied to a file in memory: {cause}"))?;
         // SAFETY: the caller's promise.
@@ -127,6 +130,7 @@ impl Library {
                 cause.replace(&format!("{name}: "), "")
             )
         })?;
+        linked::record(needed);
         Ok(Self { handle, exports })
     }
 

@@ -160,3 +160,32 @@ fn files_that_cannot_run_here_are_refused_by_name() {
         );
     }
 }
+
+#[test]
+fn a_library_is_refused_while_an_old_build_of_one_that_it_links_to_is_loaded() {
+    let (folder, worker) = (tempfile::tempdir().unwrap(), worker());
+    let [inner, outer, library] =
+        ["libinner.so", "libouter.so", "linking.so"].map(|it| folder.path().join(it));
+    let link = |library: &Path, to: &Path| {
+        let flags = ["-DSTEP=1", "-DGATE=\"\"", "-Wl,--no-as-needed"];
+        let flags = [&flags[..], &[to.to_str().unwrap()]].concat();
+        compile(&source("counter.cpp"), library, &flags);
+    };
+    counter(&inner, 1);
+    link(&outer, &inner);
+    link(&library, &outer);
+    let start = |callable: &Callable| run(&worker, callable.clone(), 1f32);
+    let old = callable(&GRAPHS, "views", &library);
+    start(&old).unwrap();
+    start(&callable(&GRAPHS, "views", &library)).unwrap();
+
+    let rebuilt = folder.path().join("rebuilt.so");
+    fs::copy(&inner, &rebuilt).unwrap();
+    fs::rename(&rebuilt, &inner).unwrap();
+    let error = start(&callable(&GRAPHS, "views", &library)).unwrap_err();
+    assert_says(&error, &["libinner.so, which has changed since"]);
+    start(&old).unwrap();
+    drop(old);
+    await_unloading(&inner);
+    start(&callable(&GRAPHS, "views", &library)).unwrap();
+}
