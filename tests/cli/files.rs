@@ -177,6 +177,9 @@ fn a_save_replaces_neither_an_input_nor_another_tensor() {
     tensor_file::write(&path("a.npy"), &[("a", &array)]).unwrap();
     fs::write(path("two.npy"), fs::read(path("a.npy")).unwrap().repeat(2)).unwrap();
     symlink("a.npy", path("link.npy")).unwrap();
+    tensor_file::write(&path("f.safetensors"), &[("f", &array)]).unwrap();
+    fs::copy(path("f.safetensors"), path("mine.safetensors")).unwrap();
+    fs::copy(path("a.npy"), path("golden.npy")).unwrap();
     let before = files(folder.0.path());
     for (flags, code, message) in [
         (
@@ -184,6 +187,8 @@ fn a_save_replaces_neither_an_input_nor_another_tensor() {
             1,
             "it holds \"w\", which would be lost",
         ),
+        ("f=golden.npy", 1, "data that simpler did not write"),
+        ("f=mine.safetensors", 1, "data that simpler did not write"),
         ("f=two.npy", 1, "it holds several arrays"),
         ("f=zip.npy", 1, "zip archive, which would be lost"),
         ("f=a.npy --input a=a.npy", 2, "which a is read from"),

@@ -75,25 +75,29 @@ pub fn check_write(path: &Path, names: &[&str]) -> Result<Format, Error> {
     Ok(format)
 }
 
-/// Refuses to replace a file that holds any tensor but those of `names`. The one array of an `.npy`
-/// file has no name, so any stands for it.
+/// Refuses to replace a tensor file that simpler did not write, or that holds any tensor but those
+/// of `names`. The one array of an `.npy` file has no name, so any stands for it.
 pub fn check_replaceable(path: &Path, names: &[&str]) -> Result<(), Error> {
     if !path.is_file() || crate::pending::is_stream(path) {
         return Ok(());
     }
-    let others = Input::open(path).and_then(|input| other_tensors(input, names));
+    let is_ours = crate::pending::follow_links(path).is_ok_and(|it| crate::ownership::is_ours(&it));
+    let others = Input::open(path).and_then(|input| other_tensors(input, names, is_ours));
     match others.map_err(|cause| Error::writing(path, cause))? {
         Some(others) => Err(Error::writing(path, Cause::WouldLose(others))),
         None => Ok(()),
     }
 }
 
-fn other_tensors(mut input: Input, names: &[&str]) -> Result<Option<String>, Cause> {
+fn other_tensors(mut input: Input, names: &[&str], is_ours: bool) -> Result<Option<String>, Cause> {
+    let foreign = || (!is_ours).then(|| "data that simpler did not write".to_owned());
     Ok(match sniff::format(input.head()) {
         Ok(Format::Npy) if names.is_empty() => Some("an array".to_owned()),
-        Ok(Format::Npy) => npy::has_several_arrays(&mut input).then(|| "several arrays".to_owned()),
+        Ok(Format::Npy) if npy::has_several_arrays(&mut input) => Some("several arrays".to_owned()),
+        Ok(Format::Npy) => foreign(),
         Ok(Format::Safetensors) => safetensors::other_names(&mut input, names)
-            .unwrap_or_else(|_| Some("tensors that cannot be listed".to_owned())),
+            .unwrap_or_else(|_| Some("tensors that cannot be listed".to_owned()))
+            .or_else(foreign),
         Err(_) => sniff::other_container(input.head()).map(|it| format!("the contents of {it}")),
     })
 }
@@ -109,8 +113,8 @@ fn format_of(path: &Path) -> Result<Format, Error> {
 /// Writes named tensors, whole or not at all, in the format that the extension of `path` names.
 ///
 /// An `.npy` file takes exactly one tensor, and bfloat16, which NumPy lacks, goes into it as
-/// float32. Returns a sentence for the user on each such conversion. A file that holds other tensors
-/// is not replaced.
+/// float32. Returns a sentence for the user on each such conversion. Only a file that
+/// [`check_replaceable`] accepts is replaced.
 pub fn write(path: &Path, tensors: &[(&str, &Array)]) -> Result<Vec<String>, Error> {
     let names = Vec::from_iter(tensors.iter().map(|(name, _)| *name));
     let notes = match check_write(path, &names)? {
