@@ -194,10 +194,10 @@ class SceneTestCase:
         if not isinstance(given, TaskArgsBuilder):
             raise TypeError(f"generate_args must return a TaskArgsBuilder, not {type(given).__name__}")
         first = given.clone() if options.rounds > 1 else given
-        expected = None
+        expected = returned = None
         if self._is_checked(case, options):
             expected = given.clone()
-            self.compute_golden(expected, params)
+            returned = self.compute_golden(expected, params)  # type: ignore[func-returns-value]
 
         args: Any = given
         if self._st_level == 2:
@@ -207,7 +207,7 @@ class SceneTestCase:
             code = lambda orch, args, config: orchestrate(orch, callables, args, config)  # noqa: E731
 
         has_own_comparison = type(self).compare_outputs is not SceneTestCase.compare_outputs
-        golden = None if expected is None else Golden(given, expected, outputs, has_own_comparison)
+        golden = None if expected is None else Golden(given, expected, returned, outputs, has_own_comparison)
         for number in range(options.rounds):
             for name in outputs if number else ():
                 _native.copy(getattr(given, name), getattr(first, name))
