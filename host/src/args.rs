@@ -34,6 +34,10 @@ pub trait Lender: Send + Sync {
     fn read(&self, reader: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;
     /// Lets `writer` fill it.
     fn write(&self, writer: &mut dyn FnMut(&mut [u8]) -> Result<()>) -> Result<()>;
+    /// Whether its owner is known to have written it since this was last asked, whatever the values.
+    fn take_written(&self) -> bool {
+        false
+    }
     /// Tells its owner that a run has changed it.
     fn mark_written(&self) -> Result<()> {
         Ok(())

@@ -150,23 +150,32 @@ pub(crate) struct Collected {
 impl Collected {
     pub(crate) fn deliver(&self, args: &mut Args<'_>, refill: Refill) -> Result<()> {
         let Self { output, result } = self;
+        let is_known_refill = refill == Refill::Keep
+            && matches!(&args.tensors[output.tensors[0]].place,
+                Place::Host(Data::Lent(lender, _)) if lender.take_written());
         output.write(args, |target| {
             let Some(snapshot) = &output.snapshot else {
                 target.copy_from_slice(result);
                 return Ok(true);
             };
+            let refuse = |what: &str| {
+                Err(Error::invalid(format_args!(
+                    "tensor argument {} was {what} while its run was to write it; \
+                     wait for a run before changing its outputs",
+                    output.tensors[0]
+                )))
+            };
+            let conflicts = || snapshot.conflicts(target, result, output.element_size);
             if refill == Refill::Keep && !snapshot.bytes.starts_with(target) {
-                let conflicts = || snapshot.conflicts(target, result, output.element_size);
                 if conflicts().any(|both| both) {
                     return match conflicts().all(|both| both) {
                         true => Ok(false),
-                        false => Err(Error::invalid(format_args!(
-                            "tensor argument {} was changed in part while its run was to write it; \
-                             wait for a run before changing its outputs",
-                            output.tensors[0]
-                        ))),
+                        false => refuse("changed in part"),
                     };
                 }
+            } else if is_known_refill && conflicts().next().is_some() {
+                // Nothing shows which elements the owner wrote.
+                return refuse("given values that it already had");
             }
             Ok(snapshot.merge(0, target, result, output.element_size))
         })

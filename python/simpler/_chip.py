@@ -1,16 +1,18 @@
 """The engine of a worker at level 2."""
 
+import contextlib
 import threading
 from collections.abc import Sequence
 from typing import Any
 
 from . import _native, _pending
+from ._placeholders import Placeholders
 from .args import ArgDirection, TaskArgs, TensorArgType, task_args
 from .code import ChipCallable
 from .config import CallConfig
 from .errors import Error, InvalidError
 from .handles import CallableHandle, Outcome, RunHandle
-from .tensors import Buffer, Tensor, describe
+from .tensors import Buffer, DataType, Tensor, describe
 
 _Tensor = tuple[object, int, tuple[int, ...], int]
 _DIRECTIONS: dict[TensorArgType | None, ArgDirection] = {
@@ -62,9 +64,21 @@ def _await_writers(tensors: list[_Tensor]) -> tuple[int, Error] | None:
     return failed
 
 
-def _written_arrays(tensors: list[_Tensor]) -> list[object]:
-    written = (memory for memory, _, _, direction in tensors if direction != ArgDirection.IN)
-    return [it for it in written if not isinstance(it, _native.DeviceMemory)]
+def _file_writes(tensors: list[_Tensor], writes: _pending.Writes, placeholders: Placeholders | None) -> None:
+    """Adds the arrays that the run writes to `writes`, and to any `placeholders` those that it does not read."""
+    arrays = [it for it in tensors if not isinstance(it[0], _native.DeviceMemory)]
+    read = _pending.Writes()
+    if placeholders is not None and any(it[3] == ArgDirection.OUT for it in arrays):
+        for array, _, _, direction in arrays:
+            if direction != ArgDirection.OUT:
+                read.add(array)
+    for array, dtype, _, direction in arrays:
+        placeholder = None
+        if placeholders is not None and direction == ArgDirection.OUT and not read.touches(array):
+            with contextlib.suppress(InvalidError):  # The run refuses it, and names the argument.
+                placeholder = placeholders.add(array, DataType(dtype).size)
+        if direction != ArgDirection.IN:
+            writes.add(array, placeholder)
 
 
 def _deliver(runs: list[RunHandle]) -> None:
@@ -102,26 +116,34 @@ class ChipEngine:
 
     def run(self, handle: Any, args: Any, config: CallConfig | None) -> Any:
         if not _pending.is_empty() or self._undelivered():
-            return self.submit(handle, args, config).wait()
+            return self.submit(handle, args, config, may_be_refilled=False).wait()
         loaded, args = self._find(handle), task_args(args)
         tensors = _tensors(args, handle._signature.directions)
         return Outcome._make(self.chip.run(loaded, tensors, handle._signature.scalars(args), config))
 
-    def submit(self, handle: Any, args: Any, config: CallConfig | None) -> RunHandle:
+    def submit(self, handle: Any, args: Any, config: CallConfig | None, may_be_refilled: bool = True) -> RunHandle:
         loaded, args = self._find(handle), task_args(args)
         tensors = _tensors(args, handle._signature.directions)
         scalars = handle._signature.scalars(args)
         self._overtake()
         failed = None if _pending.is_empty() else _await_writers(tensors)
         earlier = self._undelivered()
-        run = self.chip.submit(loaded, tensors, scalars, config, failed and (failed[0], str(failed[1])))
+        writes = _pending.Writes(failed[1] if failed else None)
+        placeholders = Placeholders()
+        try:
+            _file_writes(tensors, writes, placeholders if may_be_refilled else None)
+            failed_input = failed and (failed[0], _pending.explain(failed[1]))
+            run = self.chip.submit(loaded, tensors, scalars, config, failed_input)
+        except BaseException:
+            placeholders.restore()
+            raise
 
         def finish() -> Outcome:
             _deliver(earlier)
             return Outcome._make(run.finish())
 
-        submitted = RunHandle(run, finish, self.chip.cancel)
-        _pending.add(submitted, _written_arrays(tensors), failed[1] if failed else None)
+        submitted = RunHandle(run, finish, self.chip.cancel, placeholders)
+        _pending.add(submitted, writes)
         with self._lock:
             self._submitted = [*self._undelivered(), submitted]
         return submitted
@@ -129,7 +151,7 @@ class ChipEngine:
     def copy(self, memory: _native.DeviceMemory, offset: int, array: object, to_device: bool) -> None:
         _deliver(self._overtake())
         if error := _pending.await_writers(array, reads=to_device):
-            raise Error(f"the array is the output of an earlier run, which failed: {error}")
+            raise Error(f"the array is the output of an earlier run, which failed: {_pending.explain(error)}")
         self.chip.copy(memory, offset, array, to_device)
         if not to_device:
             _pending.overwritten(array)

@@ -1,12 +1,16 @@
 """Puts a level-3 run's tensors where the chips' processes can reach them."""
 
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _native, _pending
+from ._placeholders import Placeholders
 from .args import TensorArgType
 from .errors import Error, InvalidError
 from .tensors import Buffer, Tensor, describe
+
+_ALWAYS_COMPARED = 1 << 16
+"""The size in bytes up to which each submit compares all of an input."""
 
 
 def create_buffer(nbytes: int) -> Buffer:
@@ -27,13 +31,41 @@ def _whole(array: Any) -> Any:
     return array
 
 
+def _stamp(array: Any) -> int | None:
+    """What stays the same until `array` is written, unless that is done through another object."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(array, torch.Tensor):
+        # A storage that NumPy shares cannot be resized, and NumPy's writes are not counted.
+        is_counted = not array.is_inference() and array.untyped_storage().resizable()
+        return array._version if is_counted else None
+    return 0 if memoryview(array).readonly and memoryview(_whole(array)).readonly else None
+
+
+class _Input(NamedTuple):
+    """A large input that no task writes, and its copy."""
+
+    array: Any
+    stamp: int
+    copy: _native.SharedMemory
+    is_reused: bool = False
+    """Whether a task has been given the copy after only a spot check."""
+
+
 class Sharing:
     """Shares the tensors of one run."""
 
-    def __init__(self, graph: _native.Graph) -> None:
+    def __init__(self, graph: _native.Graph, engine: object) -> None:
         self._graph = graph
-        self.outputs: list[object] = []
-        """The arrays that are written when the run has ended."""
+        self._engine = engine
+        self._inputs: dict[range, _Input] = {}
+        self.writes = _pending.Writes()
+        self.placeholders = Placeholders()
+
+    def expect_write(self, tensor: Tensor) -> None:
+        """Files a tensor that the next task writes, if that is in place. It comes before `share`."""
+        array = tensor.buffer if isinstance(tensor.source, Buffer) else tensor.source
+        if found := _native.SharedMemory.find(array):
+            self.writes.add(array, in_place=_pending.InPlace(found.number, self._engine))
 
     def share(self, tensor: Tensor, tag: TensorArgType) -> tuple[Tensor, Error | None]:
         """The same tensor in a host buffer, and the error of any failed run that should have written what it reads."""
@@ -44,19 +76,58 @@ class Sharing:
         size = _native.locate(array, writes)[1]
         if size != tensor.nbytes:
             raise InvalidError(f"the array has {size} bytes, but {list(tensor.shapes)} needs {tensor.nbytes}")
-        failure = None
-        if not _pending.is_empty():
-            failure = _pending.await_writers(array, reads)
+        failure = None if _pending.is_empty() else _pending.await_writers(array, reads, self._engine)
+        if writes and not _pending.is_empty():
+            _pending.overwritten(array)
+        found = _native.SharedMemory.find(array) if size else None
+        if found and not self.writes.touches(array) and _pending.is_written(array):
+            # It is read in place, so no other worker may overwrite it before this run has ended.
+            self.expect_write(tensor)
+        if found and self.writes.touches(array):
             if writes:
-                _pending.overwritten(array)
-        if is_buffer:
-            return tensor, failure
-        memory = _native.SharedMemory.find(array) if size else _native.SharedMemory(0)
-        if memory is None:
-            memory = self._graph.mirror(array, _whole(array), tensor.dtype.size, reads, writes)
-            if writes:
-                self.outputs.append(array)
-        return Tensor(Buffer(memory, size), tensor.dtype, tensor.shapes), failure
+                _native.mark_written(array)
+            memory = None if is_buffer else found.part
+        elif is_buffer and not found:
+            memory = None
+        elif not size:
+            memory = _native.SharedMemory(0)
+        elif writes:
+            memory = self._output(array, tensor.dtype.size, reads)
+        else:
+            memory = self._input(array, found.whole if found else _whole(array), tensor.dtype.size)
+        return tensor if memory is None else Tensor(Buffer(memory, size), tensor.dtype, tensor.shapes), failure
+
+    def _output(self, array: Any, element_size: int, reads: bool) -> _native.SharedMemory:
+        memory = self._graph.mirror(array, _whole(array), element_size, reads, True)
+        placeholder = None
+        if not reads:
+            placeholder = self.placeholders.add(array, element_size)
+            self._graph.ignore_contents(array)
+        self.writes.add(array, placeholder)
+        return memory
+
+    def _input(self, array: Any, whole: Any, element_size: int) -> _native.SharedMemory:
+        addresses = _pending.addresses_of(array)
+        stamp = _stamp(array) if len(addresses) > _ALWAYS_COMPARED and not self.writes.touches(array) else None
+        known = self._inputs.pop(addresses, None)
+        if known and known.stamp == stamp and _native.is_equal(array, known.copy, True):
+            self._inputs[addresses] = known._replace(is_reused=True)
+            return known.copy
+        copy = self._graph.mirror(array, whole, element_size, True, False)
+        if stamp is not None:
+            self._inputs[addresses] = _Input(array, stamp, copy)
+        return copy
+
+    def finish(self) -> None:
+        """Compares each input that had only spot checks, once, since a stamp misses some writes."""
+        inputs, self._inputs = self._inputs, {}
+        for array, stamp, copy, is_reused in inputs.values():
+            is_trusted = is_reused and _stamp(array) == stamp and not self.writes.touches(array)
+            if is_trusted and not _native.is_equal(array, copy, False):
+                raise InvalidError(
+                    "an input was changed through another object, such as a torch tensor's `.data`, so a task may have"
+                    " got its old values; write to the array itself"
+                )
 
 
 def read_only(tensor: Tensor) -> Tensor:

@@ -33,6 +33,8 @@ class TensorArgType(IntEnum):
 
 _FLOAT, _BITS = struct.Struct("=f"), struct.Struct("=I")
 _FLOAT32, _UINT64 = DataType.FLOAT32, DataType.UINT64
+_TOO_LARGE = _FLOAT32, -1
+"""Stands for a float that is an error unless a signature declares it a double."""
 TAGS = {
     ArgDirection.IN: TensorArgType.INPUT,
     ArgDirection.OUT: TensorArgType.OUTPUT_EXISTING,
@@ -46,7 +48,15 @@ def scalar_to_uint64(value: Any) -> int:
     Integers are two's complement. A Python float has the bits of a 32-bit float, as does `numpy.float64`, which is
     one. Any other float of `ctypes` or NumPy has those of its own type.
     """
-    return _scalar(value)[1]
+    return _checked(_scalar(value), value)[1]
+
+
+def _checked(scalar: tuple[DataType, int], value: Any) -> tuple[DataType, int]:
+    if scalar is _TOO_LARGE:
+        raise InvalidError(
+            f"the scalar {value} does not fit a 32-bit float; declare it float64, or pass a ctypes.c_double"
+        )
+    return scalar
 
 
 def _scalar(value: Any) -> tuple[DataType, int]:
@@ -55,7 +65,7 @@ def _scalar(value: Any) -> tuple[DataType, int]:
         try:
             return _FLOAT32, _BITS.unpack(_FLOAT.pack(value))[0]
         except OverflowError:
-            raise InvalidError(f"the scalar {value} does not fit a 32-bit float; pass a ctypes.c_double") from None
+            return _TOO_LARGE
     if type(value) is int and 0 <= value < 1 << 64:
         return _UINT64, value
     raw = None
@@ -135,7 +145,7 @@ class TaskArgs:
         return Tensor.of(self._tensors[index])
 
     def scalar(self, index: int) -> int:
-        return self._scalars[index][1]
+        return _checked(self._scalars[index], self._numbers[index])[1]
 
     def tensor_count(self) -> int:
         return len(self._tensors)

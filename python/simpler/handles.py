@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from . import _native, _pending
+from ._placeholders import Placeholders
 from .args import TaskArgs
 from .code import ChipCallable
 from .errors import Error
@@ -49,11 +50,17 @@ class RunHandle:
     """A submitted run. Its outputs reach their arrays when it, or a later run, is first seen to have ended."""
 
     def __init__(
-        self, run: _native.ChipRun | _native.NodeRun, finish: Callable[[], Any], cancel: Callable[[], None]
+        self,
+        run: _native.ChipRun | _native.NodeRun,
+        finish: Callable[[], Any],
+        cancel: Callable[[], None],
+        placeholders: Placeholders,
     ) -> None:
         self._run = run
         self._finish: Callable[[], Any] | None = finish
         self._cancel: Callable[[], None] | None = cancel
+        self._placeholders = placeholders
+        """If the run fails, they stay until that has been reported or its arrays are used again."""
         self._lock = threading.Lock()
         self._result: Any = None
         self._error: Error | None = None
@@ -72,7 +79,7 @@ class RunHandle:
             raise TimeoutError(f"the run has not ended after {timeout} s")
         self._acknowledge()
         if self._error:
-            _pending.remove(self)
+            self._release()
             raise self._error
         return self._result
 
@@ -83,6 +90,13 @@ class RunHandle:
         self._was_awaited = True
         self._run.acknowledge()
 
+    def _release(self) -> None:
+        """Leaves the run's arrays to the caller."""
+        _pending.remove(self)
+        if self._error:
+            self._placeholders.restore()
+        self._placeholders.discard()
+
     def _overtake(self) -> None:
         """Records that a later run or copy follows, for which the caller may have refilled this run's arrays."""
         self._run.keep_refills()
@@ -92,7 +106,8 @@ class RunHandle:
             self._acknowledge()
             cancel()
             # A run that is submitted before this one has left the device could be lost with it.
-            self._run.wait(_STOP_MILLIS)
+            if self._run.wait(_STOP_MILLIS) and self._placeholders:
+                self._settle(0)
 
     def _settle(self, timeout: float | None) -> bool:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
@@ -114,5 +129,5 @@ class RunHandle:
                 except Error as error:
                     self._error = error
         if self._was_awaited or not self._error:
-            _pending.remove(self)
+            self._release()
         return True

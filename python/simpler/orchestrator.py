@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from . import _native, _pending
+from ._placeholders import Placeholders
 from ._sharing import Sharing, create_buffer, read_only
 from .args import TAGS, ArgDirection, TaskArgs, TensorArgType, task_args
 from .code import ChipCallable
@@ -35,8 +36,11 @@ class _Member(NamedTuple):
     views: list[_View]
 
 
-def _tag(given: TensorArgType | None, declared: ArgDirection | None) -> TensorArgType:
+def _tag_at(args: TaskArgs, index: int, handle: CallableHandle) -> TensorArgType:
     """How a task uses a tensor, by its tag and its place in the signature."""
+    given = args._tags[index]
+    directions = handle._signature.directions
+    declared = directions[index] if index < len(directions) else None
     if given is None:
         return TAGS[ArgDirection.INOUT if declared is None else declared]
     if given == TensorArgType.INPUT and declared in (ArgDirection.OUT, ArgDirection.INOUT):
@@ -50,7 +54,7 @@ class Orchestrator:
     """What an orchestration function submits its tasks to. A task starts once those that it depends on have ended."""
 
     def __init__(self, engine: "NodeEngine", graph: _native.Graph) -> None:
-        self._engine, self._graph, self._sharing = engine, graph, Sharing(graph)
+        self._engine, self._graph, self._sharing = engine, graph, Sharing(graph, engine)
 
     def submit_next_level(
         self, callable_handle: CallableHandle, args: Any, config: CallConfig | None = None, *, worker: int
@@ -72,7 +76,7 @@ class Orchestrator:
             raise InvalidError(f"{callable_handle} is a Python function; use submit_sub")
         if len(args_list) != len(workers) or min(workers, default=0) < 0:
             raise InvalidError(f"workers is {list(workers)}, but must name a chip for each of {len(args_list)} runs")
-        members = [self._share(it, callable_handle) for it in args_list]
+        members = self._share_all(args_list, callable_handle)
         ranked = [(rank, it.views, it.args._scalars) for rank, it in zip(workers, members, strict=True)]
         self._graph.submit(routine, ranked, config)
 
@@ -86,13 +90,22 @@ class Orchestrator:
         function = callable_handle._target
         if isinstance(function, ChipCallable):
             raise InvalidError(f"{callable_handle} is for a chip; use submit_next_level")
-        members = [self._share(it, callable_handle) for it in args_list]
+        members = self._share_all(args_list, callable_handle)
         for member in members:
             for index, view in enumerate(member.views):
                 if view.tag == TensorArgType.INPUT:
                     member.args._tensors[index] = read_only(member.args._tensors[index])
         views = [it.views for it in members]
-        self._graph.submit_sub(callable_handle.name, lambda at: function(members[at].args), views)
+        engine = self._engine
+
+        def call(at: int) -> None:
+            token = _pending.calling_engine.set(engine)
+            try:
+                function(members[at].args)
+            finally:
+                _pending.calling_engine.reset(token)
+
+        self._graph.submit_sub(callable_handle.name, call, views)
 
     def alloc(self, shape: Sequence[int], dtype: DataType) -> Buffer:
         """A host buffer of the size of that tensor, for values that pass between tasks."""
@@ -103,19 +116,29 @@ class Orchestrator:
         """Does nothing, since a buffer is freed as soon as nothing uses it."""
         yield self
 
-    def _share(self, given: Any, handle: CallableHandle) -> _Member:
-        args, shared, directions = task_args(given), TaskArgs(), handle._signature.directions
+    def _share_all(self, args_list: Sequence[Any], handle: CallableHandle) -> list[_Member]:
+        members = [task_args(it) for it in args_list]
+        # First, so that an input which the same task writes is not copied.
+        for args in members:
+            for index in range(args.tensor_count()):
+                with contextlib.suppress(InvalidError, TypeError):  # `_share` names the argument.
+                    if _tag_at(args, index, handle) != TensorArgType.INPUT:
+                        self._sharing.expect_write(args.tensor(index))
+        return [self._share(it, handle) for it in members]
+
+    def _share(self, args: TaskArgs, handle: CallableHandle) -> _Member:
+        shared = TaskArgs()
         shared._scalars = handle._signature.scalars(args)
         shared._numbers = args._numbers.copy()
         views = []
-        for index, given_tag in enumerate(args._tags):
+        for index in range(args.tensor_count()):
             try:
-                tag = _tag(given_tag, directions[index] if index < len(directions) else None)
+                tag = _tag_at(args, index, handle)
                 tensor, failure = self._sharing.share(args.tensor(index), tag)
             except (InvalidError, TypeError) as error:
                 raise type(error)(f"tensor argument {index}: {error}") from None
             shared.add_tensor(tensor, tag)
-            cause = None if failure is None else str(failure)
+            cause = None if failure is None else _pending.explain(failure)
             views.append(_View(tensor.source._open(), tensor.offset, tensor.dtype, tensor.shapes, tag, cause))
         return _Member(shared, views)
 
@@ -158,20 +181,23 @@ class NodeEngine:
             earlier._settle(None)
         graph = self._graph()
         orchestrator = Orchestrator(self, graph)
+        sharing = orchestrator._sharing
         try:
             orchestrate(orchestrator, args, config)
+            sharing.finish()
         except BaseException as error:
             graph.abandon()
+            sharing.placeholders.restore()
             if isinstance(error, Exception) and not self._is_closed:
                 # An empty run ends once the tasks that had started have.
                 empty = self._graph().finish()
-                RunHandle(empty, empty.finish, self._stop)._settle(None)
+                RunHandle(empty, empty.finish, self._stop, Placeholders())._settle(None)
             else:
                 self._stop()
             raise
-        return self._finish(graph, orchestrator._sharing.outputs)
+        return self._finish(graph, sharing)
 
-    def _finish(self, graph: _native.Graph, outputs: list[object]) -> RunHandle:
+    def _finish(self, graph: _native.Graph, sharing: Sharing) -> RunHandle:
         # Once the graph is finished, another thread may build the next run, which must find these outputs filed.
         with self._lock:
             run, before = graph.finish(), self._recent[-1:]
@@ -181,8 +207,8 @@ class NodeEngine:
                     earlier._settle(None)
                 return list(map(Outcome._make, run.finish()))
 
-            handle = RunHandle(run, finish, self._stop)
-            _pending.add(handle, outputs)
+            handle = RunHandle(run, finish, self._stop, sharing.placeholders)
+            _pending.add(handle, sharing.writes)
             self._recent = [*before, handle]
         return handle
 

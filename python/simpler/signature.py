@@ -5,7 +5,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from .args import ArgDirection, TaskArgs
+from .args import _TOO_LARGE, ArgDirection, TaskArgs, _checked
 from .errors import InvalidError
 from .tensors import DataType, Tensor, describe
 
@@ -108,7 +108,7 @@ class Signature:
                 name = kind.name if isinstance(kind, DataType) else kind
                 raise InvalidError(f"scalar argument {index} is {value!r}, which the declared {name} cannot hold")
             scalars[index] = converted
-        return scalars
+        return list(map(_checked, scalars, args._numbers)) if _TOO_LARGE in scalars else scalars
 
 
 def _argument(given: list[Any], noun: str, index: int) -> Any:

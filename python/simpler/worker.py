@@ -144,6 +144,7 @@ class Worker:
         try:
             for run in runs if self in _open else ():
                 run._settle(None)
+                run._placeholders.restore()
                 if run._error and not run._was_awaited:
                     warnings.warn(f"a run failed, and nobody waited for it: {run._error}", stacklevel=2)
         finally:
@@ -193,7 +194,7 @@ class Worker:
         return run
 
     def create_buffer(self, nbytes: int) -> Buffer:
-        """Host memory that the chips' processes share, so that level 3 need not copy it."""
+        """Host memory that the chips' processes share, so that level-3 tasks write it in place."""
         return create_buffer(_size(nbytes))
 
     def make_tensor_arg(self, array: Any, shapes: Sequence[int], dtype: DataType | int) -> Tensor:

@@ -5,6 +5,7 @@
 
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use pyo3::prelude::*;
 use pyo3::{ffi, intern};
@@ -110,6 +111,19 @@ pub(crate) struct Array {
     len: usize,
     /// Its place among a run's tensors, if it is one.
     index: Option<usize>,
+    /// What [`count_writes`] last gave, for an array that is written.
+    writes_seen: Option<AtomicU64>,
+}
+
+/// Torch's count of in-place writes, if `array` is all of its storage. Views share their count, so
+/// that of a part says nothing about its own elements.
+fn count_writes(array: &Bound<'_, PyAny>, len: usize) -> Option<u64> {
+    let py = array.py();
+    // A tensor of inference mode has no count.
+    let count = array.getattr(intern!(py, "_version")).ok()?;
+    let storage = array.call_method0(intern!(py, "untyped_storage")).ok()?;
+    let held = storage.call_method0(intern!(py, "nbytes")).ok()?;
+    (count.extract().ok()).filter(|_| held.extract::<usize>().is_ok_and(|it| it == len))
 }
 
 impl Array {
@@ -120,12 +134,20 @@ impl Array {
     ) -> PyResult<Self> {
         let memory = Memory::of(&object, writes)
             .map_err(|problem| errors::convert(refuse(index, &problem)))?;
+        let is_counted = writes && memory.export.is_none();
+        let count = is_counted.then(|| count_writes(&object, memory.len));
         Ok(Self {
+            writes_seen: count.flatten().map(AtomicU64::new),
             object: object.unbind(),
             address: memory.start.addr().get(),
             len: memory.len,
             index,
         })
+    }
+
+    /// Whether [`Lender::take_written`] can tell.
+    pub(crate) fn counts_writes(&self) -> bool {
+        self.writes_seen.is_some()
     }
 
     fn memory(&self, py: Python<'_>, writes: bool) -> simpler::Result<Memory> {
@@ -152,6 +174,13 @@ impl Lender for Array {
 
     fn address(&self) -> usize {
         self.address
+    }
+
+    fn take_written(&self) -> bool {
+        self.writes_seen.as_ref().is_some_and(|seen| {
+            let now = Python::attach(|py| count_writes(self.object.bind(py), self.len));
+            now.is_some_and(|now| seen.swap(now, Relaxed) != now)
+        })
     }
 
     fn mark_written(&self) -> simpler::Result<()> {
@@ -202,32 +231,23 @@ pub(crate) fn copy(target: &Bound<'_, PyAny>, source: &Bound<'_, PyAny>) -> PyRe
     mark_written(target)
 }
 
-/// Copies to `target` each element in which `after` differs from `before`.
+/// Whether two arrays have the same bytes. With `spot_check` it compares only 64 KiB, spread evenly.
 #[pyfunction]
-pub(crate) fn copy_changes(
-    target: &Bound<'_, PyAny>,
-    before: &Bound<'_, PyAny>,
-    after: &Bound<'_, PyAny>,
-    element_size: usize,
-) -> PyResult<()> {
-    let to = memory(target, true)?;
-    let before = memory(before, false)?;
-    let after = memory(after, false)?;
-    let fits = |other: &Memory| {
-        other.len == to.len && other.start.addr().get().abs_diff(to.start.addr().get()) >= to.len
-    };
-    if !(fits(&before) && fits(&after) && element_size.is_power_of_two()) {
-        return Err(errors::invalid(format_args!(
-            "cannot copy the changes in {} bytes to an array of {}",
-            after.len, to.len
-        )));
+pub(crate) fn is_equal(
+    one: &Bound<'_, PyAny>,
+    other: &Bound<'_, PyAny>,
+    spot_check: bool,
+) -> PyResult<bool> {
+    const SPOT: usize = 256;
+    const SPOTS: usize = 256;
+    let one = memory(one, false)?;
+    let other = memory(other, false)?;
+    if !spot_check || one.len != other.len {
+        return Ok(one.bytes() == other.bytes());
     }
-    // SAFETY: the array has just named this memory as its own; it is writable, and apart from the others.
-    let bytes = unsafe { std::slice::from_raw_parts_mut(to.start.as_ptr(), to.len) };
-    if simpler_host::copy_changes(bytes, before.bytes(), after.bytes(), element_size) {
-        mark_written(target)?;
-    }
-    Ok(())
+    let step = one.len.div_ceil(SPOT * SPOTS).max(1);
+    let spots = one.bytes().chunks(SPOT).step_by(step);
+    Ok(spots.eq(other.bytes().chunks(SPOT).step_by(step)))
 }
 
 /// Counts a write to a torch tensor, or to a NumPy view of one, so that autograd refuses to use

@@ -9,6 +9,7 @@ mod code;
 mod config;
 mod errors;
 mod node;
+mod placeholder;
 mod process;
 mod records;
 mod signals;
@@ -21,7 +22,7 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::arrays::{compare, copy, copy_changes, locate, mark_written};
+    use crate::arrays::{compare, copy, is_equal, locate, mark_written};
     #[pymodule_export]
     use crate::chip::{Chip, ChipRun, DeviceMemory, Loaded};
     #[pymodule_export]
@@ -29,7 +30,9 @@ mod _native {
     #[pymodule_export]
     use crate::config::{choose_platform, devices, element_size, ring_sizes, validate};
     #[pymodule_export]
-    use crate::node::{Graph, Node, NodeRun, Routine, SharedMemory};
+    use crate::node::{Graph, InBuffer, Node, NodeRun, Routine, SharedMemory};
+    #[pymodule_export]
+    use crate::placeholder::Placeholder;
     #[pymodule_export]
     use crate::process::{
         Span, create_folder, main, serve, set_child_command, set_log_level, start_transcript,

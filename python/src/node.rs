@@ -21,7 +21,7 @@ use crate::config;
 use crate::errors::{convert, invalid};
 use crate::unforked::Unforked;
 use mirrors::{Argument, Mirrors};
-pub(crate) use shared::SharedMemory;
+pub(crate) use shared::{InBuffer, SharedMemory};
 
 /// A tensor of a task.
 #[derive(FromPyObject)]
@@ -155,6 +155,12 @@ impl Graph {
         };
         let mut mirrors = lock_attached(whole.py(), &self.mirrors);
         mirrors.share(argument, whole).map(SharedMemory::over)
+    }
+
+    /// Records that what a mirrored `array` now holds is a placeholder, and no refill.
+    fn ignore_contents(&self, array: Bound<'_, PyAny>) -> PyResult<()> {
+        let mut mirrors = lock_attached(array.py(), &self.mirrors);
+        (mirrors.ignore_contents(&Array::new(array, None, false)?)).map_err(convert)
     }
 
     /// Submits one task, with a member for each rank.

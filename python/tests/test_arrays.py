@@ -57,7 +57,7 @@ def test_a_scalar_that_does_not_fit_is_refused():
     with pytest.raises(InvalidError, match="does not fit 64 bits"):
         TaskArgs(1 << 64)
     with pytest.raises(InvalidError, match="does not fit a 32-bit float"):
-        TaskArgs(np.float64(1e300))
+        TaskArgs(np.float64(1e300)).scalar(0)
 
 
 def read_only():

@@ -183,6 +183,7 @@ def test_a_scalar_is_converted_exactly_to_its_declared_type(worker):
         (np.float16, 1.0, 0x3C00),
         ("bfloat16", -2, 0xC000),
         (np.float64, 0.1, 0x3FB9_9999_9999_999A),
+        (np.float64, 2.0**1000, (1023 + 1000) << 52),
         (np.dtype(np.int32), -3.0, 0xFFFF_FFFD),
         (np.uint8, ctypes.c_double(200), 200),
         (np.bool_, 1, 1),
@@ -193,6 +194,7 @@ def test_a_scalar_is_converted_exactly_to_its_declared_type(worker):
 def test_what_does_not_fit_its_declared_type_is_refused(worker):
     for dtype, scalar in [
         (np.float32, 2**24 + 1),
+        (np.float32, 1e300),
         (np.float16, 0.1),
         (np.float16, 1e6),
         ("bfloat16", 257),
@@ -204,6 +206,8 @@ def test_what_does_not_fit_its_declared_type_is_refused(worker):
     ]:
         with pytest.raises(InvalidError, match=r"scalar argument 1 is .*cannot hold"):
             sent(worker, dtype, scalar)
+    with pytest.raises(InvalidError, match="does not fit a 32-bit float"):
+        sent(worker, None, 1e300)
     handle = declared(worker, (IN, np.float32), (INOUT, DataType.FLOAT32))
     worker.run(handle, [full(0), full(0), ADD, 0.0])
     with pytest.raises(InvalidError, match="tensor argument 1 is INT32, but the signature declares FLOAT32"):

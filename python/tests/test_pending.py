@@ -22,8 +22,10 @@ def test_an_array_waits_for_exactly_the_last_writers_of_its_bytes():
         _pending.await_writers(memory[parts[0]], reads=True)
         assert settled == set(owners[parts[0]]) - {None}
         runs.append(Run(settled))
-        _pending.add(runs[-1], [memory[part] for part in parts[1:]])
+        writes = _pending.Writes()
         for part in parts[1:]:
+            writes.add(memory[part])
             owners[part] = runs[-1:] * len(owners[part])
+        _pending.add(runs[-1], writes)
     for run in runs:
         _pending.remove(run)

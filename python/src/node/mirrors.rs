@@ -17,6 +17,7 @@ use simpler_host::{Lender, copy_changes};
 use super::shared::{bytes, part};
 use crate::arrays::Array;
 use crate::errors::{convert, invalid};
+use crate::placeholder::is_surely_poison;
 
 /// How long a wait may keep Python's signal handlers from running.
 const SLICE: Duration = Duration::from_millis(20);
@@ -41,6 +42,8 @@ struct Mirror {
     outputs: Vec<(usize, Argument)>,
     /// For each byte that tasks write, the last of those to have it.
     written: RangeMap<usize, usize>,
+    /// The last of those whose writes torch counts. It is the whole array.
+    counted: Option<usize>,
     /// The latest copy of each input that has been refilled since `shared` got it.
     refills: HashMap<Range<usize>, Tensor>,
     /// Keeps another array from getting its addresses.
@@ -68,6 +71,7 @@ impl Mirror {
             loaded: RangeSet::new(),
             outputs: Vec::new(),
             written: RangeMap::new(),
+            counted: None,
             refills: HashMap::new(),
             _owner: owner,
         })
@@ -76,6 +80,11 @@ impl Mirror {
     /// The tensor to give a task for `argument`, which lies at `offset`.
     fn share(&mut self, py: Python<'_>, offset: usize, argument: Argument) -> PyResult<Tensor> {
         let range = offset..offset + argument.array.size();
+        let is_overwritten = !argument.reads && range.len() == self.seen.len();
+        if self.take_hidden_refill().map_err(convert)? && !is_overwritten {
+            self.wait_for_tasks(py)?;
+            self.refuse_hidden_refill().map_err(convert)?;
+        }
         let mut is_refilled = false;
         let loaded = argument.array.read(&mut |host| {
             self.load(&range, host);
@@ -86,17 +95,49 @@ impl Mirror {
         if is_refilled && !argument.writes && !self.written.overlaps(&range) {
             return self.copy_refill(range, &argument.array).map_err(convert);
         } else if is_refilled {
-            while !py.detach(|| self.shared.wait_for_tasks(SLICE)) {
-                py.check_signals()?;
-            }
+            self.wait_for_tasks(py)?;
             let absorb = &mut |host: &[u8]| self.absorb(&range, host, &argument);
             argument.array.read(absorb).map_err(convert)?;
         }
         if argument.writes {
+            if argument.array.counts_writes() {
+                self.counted = Some(self.outputs.len());
+            }
             self.written.insert(range.clone(), self.outputs.len());
             self.outputs.push((offset, argument));
         }
         part(&self.shared, offset, range.len()).map_err(convert)
+    }
+
+    fn wait_for_tasks(&self, py: Python<'_>) -> PyResult<()> {
+        while !py.detach(|| self.shared.wait_for_tasks(SLICE)) {
+            py.check_signals()?;
+        }
+        Ok(())
+    }
+
+    fn counted(&self) -> Option<&Array> {
+        self.counted.map(|it| &self.outputs[it].1.array)
+    }
+
+    /// Whether torch has counted a write that changed no value, since this was last asked.
+    fn take_hidden_refill(&self) -> Result<bool> {
+        let mut is_hidden = false;
+        if let Some(array) = self.counted().filter(|it| it.take_written()) {
+            array.read(&mut |host| {
+                is_hidden = host == self.seen;
+                Ok(())
+            })?;
+        }
+        Ok(is_hidden)
+    }
+
+    /// Nothing shows which elements such a refill wrote, which matters if tasks have changed any.
+    fn refuse_hidden_refill(&self) -> Result<()> {
+        match self.shared.with_bytes(|shared| *shared == self.seen)? {
+            true => Ok(()),
+            false => Err(ambiguous()),
+        }
     }
 
     /// Copies the parts of `range` that no task has had yet.
@@ -144,6 +185,9 @@ impl Mirror {
     }
 
     fn copy_back(&self, is_followed: bool) -> Result<()> {
+        if is_followed && self.take_hidden_refill()? {
+            self.refuse_hidden_refill()?;
+        }
         for (piece, &output) in self.written.iter() {
             let (offset, argument) = &self.outputs[output];
             let mut has_changed = false;
@@ -186,6 +230,7 @@ fn is_ambiguous(before: &[u8], by_tasks: &[u8], by_caller: &[u8], element_size: 
         [before, by_tasks, by_caller].map(|it| it.chunks(element_size));
     let elements = before.zip(by_tasks.zip(by_caller));
     let mut is_kept = (elements.filter(|(old, (by_tasks, _))| old != by_tasks))
+        .filter(|(old, _)| !is_surely_poison(old))
         .map(|(old, (_, by_caller))| old == by_caller);
     is_kept
         .next()
@@ -222,6 +267,23 @@ impl Mirrors {
         }
         let mirror = Mirror::new(whole).map_err(convert)?;
         (self.0.entry(first).or_insert(mirror)).share(py, start - first, argument)
+    }
+
+    /// Takes what `array` holds as what was last read of it, and leaves the tasks' copy alone.
+    pub(super) fn ignore_contents(&mut self, array: &Array) -> Result<()> {
+        let Some((first, mirror)) = self.0.range_mut(..=array.address()).next_back() else {
+            return Ok(());
+        };
+        if let Some(counted) = mirror.counted() {
+            counted.take_written();
+        }
+        let offset = array.address() - first;
+        array.read(&mut |host| {
+            if let Some(seen) = mirror.seen.get_mut(offset..offset + host.len()) {
+                seen.copy_from_slice(host);
+            }
+            Ok(())
+        })
     }
 
     /// Gives the arrays what tasks have written. The run has ended. If it `is_followed` by another,

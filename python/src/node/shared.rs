@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -14,7 +15,22 @@ use crate::arrays::locate;
 use crate::errors::convert;
 
 /// The host buffers that may have arrays over them, by address.
-static BUFFERS: Mutex<BTreeMap<usize, Tensor>> = Mutex::new(BTreeMap::new());
+static BUFFERS: Mutex<BTreeMap<usize, Listed>> = Mutex::new(BTreeMap::new());
+
+struct Listed {
+    tensor: Tensor,
+    /// Tells it from an earlier buffer at its address.
+    number: u64,
+}
+
+/// Where an array lies in a host buffer.
+#[pyclass(frozen, get_all)]
+pub(crate) struct InBuffer {
+    /// No other buffer has had it.
+    number: u64,
+    whole: Py<SharedMemory>,
+    part: Py<SharedMemory>,
+}
 
 /// Bytes that this process shares with its chips' processes. A new one holds zeros.
 #[pyclass(frozen)]
@@ -43,19 +59,32 @@ impl SharedMemory {
     #[new]
     fn new(bytes: usize) -> PyResult<Self> {
         let tensor = self::bytes(bytes).map_err(convert)?;
-        lock(&BUFFERS).insert(tensor.as_ptr().addr(), tensor.clone());
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let listed = Listed {
+            tensor: tensor.clone(),
+            number: COUNT.fetch_add(1, Relaxed),
+        };
+        lock(&BUFFERS).insert(tensor.as_ptr().addr(), listed);
         let is_listed = true;
         Ok(Self { tensor, is_listed })
     }
 
-    /// The bytes of `array`, if they lie in a host buffer.
+    /// The host buffer that holds `array`, if one does.
     #[staticmethod]
-    fn find(array: &Bound<'_, PyAny>) -> PyResult<Option<Self>> {
+    fn find(array: &Bound<'_, PyAny>) -> PyResult<Option<InBuffer>> {
         let (address, len) = locate(array, false)?;
-        let buffers = lock(&BUFFERS);
-        let nearest = buffers.range(..=address).next_back();
-        let found = nearest.and_then(|(start, buffer)| part(buffer, address - start, len).ok());
-        Ok(found.map(Self::over))
+        let found = (lock(&BUFFERS).range(..=address).next_back()).and_then(|(start, it)| {
+            let part = part(&it.tensor, address - start, len).ok()?;
+            Some((it.number, it.tensor.clone(), part))
+        });
+        let Some((number, whole, part)) = found else {
+            return Ok(None);
+        };
+        Ok(Some(InBuffer {
+            number,
+            whole: Py::new(array.py(), Self::over(whole))?,
+            part: Py::new(array.py(), Self::over(part))?,
+        }))
     }
 
     /// The same bytes, as a buffer that cannot be written.
