@@ -209,6 +209,39 @@ fn a_growing_cache_is_right_with_few_edges() {
 }
 
 #[test]
+fn the_orchestration_sets_each_cell_before_a_task_reads_it() {
+    const CELLS: usize = 4000;
+    fn program<const UNTRACKED: bool>(o: &mut Orchestration) -> Result {
+        let data = o.tensor(0)?;
+        for index in 0..CELLS {
+            o.write(&data, &[index], index as u32)?;
+            let from = data.index(index)?;
+            let from = if UNTRACKED { from.manual_dep() } else { from };
+            o.submit(&copy(&from, &data.index(CELLS + index)?, 1))?;
+        }
+        // That one has a reader, which cannot run yet.
+        match o.scalar::<u8>(0)? {
+            0 => Ok(()),
+            _ => o.write(&data, &[CELLS / 2], 0u32),
+        }
+    }
+    let worker = worker(Setup::HostBuilt, false);
+    for program in [program::<false>, program::<true>] {
+        let callable = register(&worker, program, set);
+        let mut data = vec![0u32; 2 * CELLS];
+        let mut run = |writes_again: u8| {
+            let args = Args::new()
+                .inout(&mut data, &[2 * CELLS])
+                .scalar(writes_again);
+            worker.run(&callable, args, &CallConfig::default())
+        };
+        assert_says(&run(1).unwrap_err(), &["must wait for task t2000"]);
+        run(0).unwrap();
+        assert!(data[CELLS..].iter().copied().eq(0..CELLS as u32));
+    }
+}
+
+#[test]
 fn a_write_to_an_input_of_the_run_is_refused() {
     let cases: [(OrchestrationFn, KernelFn, &str); 4] = [
         (
