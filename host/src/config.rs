@@ -253,6 +253,10 @@ pub struct WorkerConfig {
     /// reader or for a task of a manual scope, and `output_existing` and predicates wait for no writer.
     /// The default is `SIMPLER_LOOSE_ORDER_ENABLE`, or false.
     pub loose_order: bool,
+    /// Whether tasks may write the device's copies of host inputs. It is for scene tests, whose
+    /// golden shows that nothing is lost.
+    #[doc(hidden)]
+    pub has_scratch_inputs: bool,
     /// With `host_build_graph`, whether each build's phases are logged at the `timing` level.
     /// The default is `SIMPLER_HBG_BIND_BREAKDOWN_ENABLE`, or false.
     pub bind_breakdown: bool,
@@ -296,6 +300,7 @@ impl Default for WorkerConfig {
             runtime: Runtime::default(),
             serial_orchestration: environment::SERIAL_ORCHESTRATION.read(),
             loose_order: environment::LOOSE_ORDER.read(),
+            has_scratch_inputs: false,
             bind_breakdown: environment::BIND_BREAKDOWN.read(),
             host_phase_records: environment::HOST_PHASE_RECORDS.read(),
             aicore_scheduler: true,

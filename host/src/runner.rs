@@ -117,7 +117,13 @@ impl DeviceRunner {
         };
         let started = markers.open();
 
-        let staged = staging::stage(args, device, &mut slot.staging, arrival)?;
+        let mut staged = staging::stage(args, device, &mut slot.staging, arrival)?;
+        if self.config.has_scratch_inputs {
+            for tensor in staged.tensors.iter_mut().filter(|it| it.address_space == 0) {
+                tensor.is_read_only = 0;
+                tensor.is_constant = 0;
+            }
+        }
         markers.close(spans::BIND_ARGS, started, "");
 
         let start = markers.open();

@@ -135,7 +135,8 @@ class SceneTestCase:
     def _worker(cls, platform: str, options: Options) -> Iterator[Worker]:
         """A worker with as many chips and threads as the cases to be run need."""
         configs = [case.get("config", {}) for case in options.cases_of(cls, platform)]
-        where: dict[str, Any] = {"device_id": options.devices[0]}
+        # A case may use an IN tensor as scratch, since it fails if its golden counts on that write.
+        where: dict[str, Any] = {"device_id": options.devices[0], "_has_scratch_inputs": True}
         if cls._st_level == 3:
             chips = max((it.get("device_count", 1) for it in configs), default=1)
             threads = max((it.get("num_sub_workers", 0) for it in configs), default=0)

@@ -58,6 +58,14 @@ def run(pytester, monkeypatch, cache_folder):
     return lambda *words: pytester.runpytest_subprocess("--platform", "a2a3sim", *words)
 
 
+def test_a_case_may_use_an_input_as_scratch_unless_its_golden_counts_on_the_write(run, pytester):
+    scratch = SCENES.replace("[D.IN, D.INOUT]", "[D.INOUT, D.IN]")
+    pytester.makepyfile(test_scenes=scratch)
+    run("-k", "TestAdd").assert_outcomes(failed=1)
+    pytester.makepyfile(test_scenes=scratch.replace("args.y[:] = 3", "args.x[:] = 1"))
+    run("-k", "TestAdd").assert_outcomes(passed=1)
+
+
 def test_each_case_gets_a_folder_with_every_diagnostic(run, pytester):
     shutil.copytree(EXAMPLE, pytester.path / "examples/my_example")
     flags = "--enable-chip-swimlane --enable-dep-gen --enable-swimlane-overhead --enable-pmu --dump-args 2"
