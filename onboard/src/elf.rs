@@ -30,7 +30,8 @@ const OTHER_FLOORS: [(&str, &[u32]); 3] = [
 ];
 /// What may be imported with no version: functions that glibc had by 2.17.
 const UNVERSIONED: &str = "__errno_location abort bcmp calloc clock_gettime close dlerror dlopen dlsym fchmod free \
-    getauxval getpid madvise malloc memcmp memcpy memmove memset open posix_memalign realloc rename sched_getcpu sched_yield \
+    getauxval getpid madvise malloc memcmp memcpy memmove memset open posix_memalign realloc rename sched_getcpu \
+    sched_getparam sched_getscheduler sched_setscheduler sched_yield \
     strlen unlink usleep write";
 
 pub(crate) struct Elf<'a>(ElfFile64<'a, LE>);
