@@ -13,6 +13,7 @@ usage: build-images.sh [--out DIR] [--features LIST]      simpler's own images
   --arch ARCH      the AICPUs' architecture; only a stand-in for CANN has another [default: aarch64]
 
 It needs CANN's set_env.sh to have been sourced, and Rust's aarch64-unknown-linux-gnu target.
+A kernel finds the PTO tile library in PTO_ISA_ROOT.
 TEXT
 }
 
@@ -72,28 +73,40 @@ build_libraries() {
 # The built-in AICore images and all that they come from, by content. File times would miss another
 # checkout, another CANN and a damaged image.
 fingerprint() {
-    sha256sum "$bin"/{ccec,ld.lld} "$root"/{scripts/build-images.sh,include/simpler/*,aicore/cce/*,workloads/cce/*/*} || :
+    sha256sum "$bin"/{ccec,ld.lld} "$root"/{scripts/build-images.sh,toolchain/src/aicore-flags.txt} \
+        "$root"/{include/simpler/*,aicore/cce/*,workloads/cce/*/*} || :
     (cd "$out" && sha256sum {a2a3,a5}/{resident,*/*}.elf) || :
 } 2>/dev/null
 
-# compile CHIP KIND SOURCE: leaves $scratch/KIND.o
+# aicore_flags WORD...: prints the flags of the build that these words describe, one to a line.
+aicore_flags() {
+    local conditions flags word
+    while read -r conditions flags; do
+        [[ -n $flags ]] || continue
+        for word in ${conditions//,/ }; do
+            [[ " any $* " == *" $word "* ]] || continue 2
+        done
+        printf '%s\n' "${flags// /$'\n'}"
+    done <"$root/toolchain/src/aicore-flags.txt"
+}
+
+# compile resident|kernel CHIP KIND SOURCE: leaves $scratch/KIND.o
 compile() {
     [[ -x $bin/ccec && -x $bin/ld.lld ]] || fail "no ccec and ld.lld in $bin; source CANN's set_env.sh first"
-    local core=c220 unit=cube defines=(-DSIMPLER_CHIP="$1")
-    [[ $1 == a2a3 ]] || core=c310 defines+=(-DSIMPLER_A5)
-    [[ $2 == aic ]] || unit=vec
-    "$bin/ccec" -c -O3 -g -x cce -Wall -std=c++17 --cce-aicore-only "--cce-aicore-arch=dav-$core-$unit" \
-        -mllvm -cce-aicore-stack-size=0x8000 -mllvm -cce-aicore-function-stack-size=0x8000 \
-        -mllvm -cce-aicore-record-overflow=false -mllvm -cce-aicore-addr-transform \
-        -mllvm -cce-aicore-dcci-insert-for-scalar=false \
-        "${defines[@]}" -I "$root/include" -o "$scratch/$2.o" "$3"
+    local flags
+    mapfile -t flags < <(aicore_flags cce "$1" "$2" "$3")
+    flags+=(-I "$root/include" -I "$root/include/peer")
+    if [[ $1 == kernel && -n ${PTO_ISA_ROOT:-} ]]; then
+        flags+=(-I "$PTO_ISA_ROOT/include" -I "$PTO_ISA_ROOT/include/pto")
+    fi
+    "$bin/ccec" "${flags[@]}" -o "$scratch/$3.o" "$4"
 }
 
 build_resident() {
     local chip source=$root/aicore/cce/resident.cpp
     for chip in a2a3 a5; do
-        compile "$chip" aic "$source"
-        compile "$chip" aiv "$source"
+        compile resident "$chip" aic "$source"
+        compile resident "$chip" aiv "$source"
         "$bin/ld.lld" -m aicorelinux -Ttext=0 -static -n "$scratch/aic.o" "$scratch/aiv.o" -o "$scratch/image"
         deliver "$chip/resident.elf"
     done
@@ -104,7 +117,7 @@ build_kernel() {
     [[ $(basename "$1") =~ ^(.+)\.(aic|aiv)\.cpp$ ]] || fail "$1 must be named NAME.aic.cpp or NAME.aiv.cpp"
     local chip image=${2:-}${BASH_REMATCH[1]}.elf kind=${BASH_REMATCH[2]}
     for chip in a2a3 a5; do
-        compile "$chip" "$kind" "$1"
+        compile kernel "$chip" "$kind" "$1"
         "$bin/ld.lld" -e kernel_entry "$scratch/$kind.o" -o "$scratch/image"
         deliver "$chip/$image"
     done

@@ -16,6 +16,7 @@ mod chips;
 mod cli;
 mod code;
 mod host_data;
+mod kernel_flags;
 mod pmu;
 mod sources;
 mod sweep;

@@ -1,4 +1,4 @@
-//! How each kind of source is compiled. Flags for an NPU are those of `scripts/build-images.sh`.
+//! How each kind of source is compiled.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -21,10 +21,8 @@ const C: &str = "-x c -std=gnu11 -Werror=implicit-function-declaration";
 const CPP: &str = "-x c++ -std=c++17";
 /// C++ with the PTO library's CPU back end.
 const CPP_FOR_PTO: &str = "-x c++ -std=c++2b -fpermissive -DPTO_CPU_MAX_THREADS=1";
-const CCE: &str = "-c -O3 -g -x cce -Wall -std=c++17 --cce-aicore-only \
-    -mllvm -cce-aicore-stack-size=0x8000 -mllvm -cce-aicore-function-stack-size=0x8000 \
-    -mllvm -cce-aicore-record-overflow=false -mllvm -cce-aicore-addr-transform \
-    -mllvm -cce-aicore-dcci-insert-for-scalar=false -DMEMORY_BASE";
+/// Shared with `scripts/build-images.sh`. Its first lines say how it is read.
+const AICORE_FLAGS: &str = include_str!("aicore-flags.txt");
 const AICPU_COMPILER: &str = "tools/hcc/bin/aarch64-target-linux-gnu-g++";
 
 /// The variables that change what a compiler reads or writes.
@@ -90,7 +88,8 @@ impl Recipe {
             Role::Kernel(kind) => recipe.npu_kernel(kind, target.chip, settings)?,
             Role::Orchestration => recipe.orchestration(target, settings)?,
         }
-        if target.chip == Chip::A5 {
+        let is_for_aicore = recipe.linker.is_some();
+        if target.chip == Chip::A5 && !is_for_aicore {
             recipe.add("-DSIMPLER_A5");
         }
         recipe.search(settings, include)?;
@@ -146,15 +145,12 @@ impl Recipe {
         self.compiler = compiler::of_cann(cann, "bin/ccec")?;
         let linker = compiler::of_cann(cann, "bin/ld.lld")?;
         self.linker = Some((linker, &["-e", "kernel_entry"]));
-        let core = if chip == Chip::A5 { "c310" } else { "c220" };
-        let unit = if kind == CoreKind::Aic { "cube" } else { "vec" };
-        self.add(CCE);
-        self.add(&format!(
-            "--cce-aicore-arch=dav-{core}-{unit} -DSIMPLER_CHIP={}",
-            chip.name
-        ));
-        if chip == Chip::A5 {
-            self.add("-mllvm -cce-vf-aa-between-iters=true");
+        let kind = if kind == CoreKind::Aic { "aic" } else { "aiv" };
+        let build = ["any", "cce", "kernel", chip.name, kind];
+        for (conditions, flags) in AICORE_FLAGS.lines().filter_map(|it| it.split_once(' ')) {
+            if conditions.split(',').all(|word| build.contains(&word)) {
+                self.add(flags);
+            }
         }
         Ok(())
     }
