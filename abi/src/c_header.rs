@@ -106,7 +106,7 @@ const STRUCTS: [(&str, usize, &[Field]); 6] = [
     ),
 ];
 
-fn constants() -> [(&'static str, u64); 14] {
+fn constants() -> [(&'static str, u64); 15] {
     [
         ("COMMAND_CLOSED", protocol::CLOSED.into()),
         ("COMMAND_IDLE", protocol::IDLE.into()),
@@ -120,6 +120,7 @@ fn constants() -> [(&'static str, u64); 14] {
             "HANDSHAKES_OFFSET",
             Word::bytes(Layout::handshake(CoreId(0))),
         ),
+        ("RELEASED_OFFSET", Layout::RELEASED.bytes()),
         (
             "BLOCK_ARG",
             (payload::LOCAL_CONTEXT_ARG - payload::ARGS) as u64,

@@ -234,7 +234,9 @@ impl Layout {
     pub const STOCKED: Word = after(Self::MUSTER, 1);
     /// For each core kind, a bit for each cluster that has such a core idle.
     pub const HUNGRY: Word = after(Self::STOCKED, 2);
-    const STREAM_CURSORS: Word = after(Self::HUNGRY, 2);
+    /// A bit for each core that may return from its entry. No core writes this line.
+    pub const RELEASED: Word = after(Self::HUNGRY, 2);
+    const STREAM_CURSORS: Word = after(Self::RELEASED, CoreSet::CAPACITY.div_ceil(64));
     /// Where each thread that CANN starts says which CPU it is on.
     pub const SEATS: Word = after(
         Self::STREAM_CURSORS,
@@ -256,6 +258,15 @@ impl Layout {
     /// Written by the orchestrator: how far from its start the heap of `ring` has been handed out.
     pub const fn heap_used(ring: usize) -> Word {
         Word(Self::SUBMITTED.0 + 1 + ring)
+    }
+
+    /// The word of [`RELEASED`](Self::RELEASED) that has the bit of `core`, and that bit.
+    #[inline]
+    pub const fn release_bit(core: CoreId) -> (Word, u64) {
+        (
+            Word(Self::RELEASED.0 + core.0 as usize / 64),
+            1 << (core.0 % 64),
+        )
     }
 
     /// Divides the arena, or returns `None` if `run` is not valid.

@@ -4,10 +4,14 @@
 //!    and answers in the same line with the address of the core's payloads.
 //! 2. To dispatch, the scheduler fills the payload that the low bit of a [`Dispatch`] number picks,
 //!    and writes that number as the command. The core reports its [`ack`](Dispatch::ack) in `COND`,
-//!    calls the kernel, and reports its [`fin`](Dispatch::fin).
+//!    calls the kernel, waits for the write-backs that it began, and reports its [`fin`](Dispatch::fin).
 //! 3. Once a task is acknowledged, a second may be posted behind it. `COND` holds only the latest
 //!    event, so any event of the second also proves that the first has finished.
 //! 4. The scheduler writes [`EXIT`], and the core reports [`COND_EXITED`].
+//! 5. The scheduler writes [`IDLE`], closes the fast path, reads back, and sets the core's bit of
+//!    [`Layout::RELEASED`](crate::Layout::RELEASED). Only then does the core return: one that returns
+//!    with its fast path open can hang a later launch. A core whose window was closed under it,
+//!    because it was given up for hung, takes [`CLOSED`] for [`EXIT`].
 //!
 //! Registers may keep their values from one launch to the next. So a core takes the handshake for
 //! answered only once the address is there too, and a scheduler holds back [`EXIT`] while `COND`

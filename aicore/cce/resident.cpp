@@ -28,14 +28,20 @@ SIMPLER_INLINE void publish(__gm__ void *line) {
     dsb(static_cast<mem_dsb_t>(0));
 }
 
+SIMPLER_INLINE uint32_t core_index() {
+#ifdef __DAV_VEC__
+    return get_block_num() + get_block_idx() * get_subblockdim() + get_subblockid();
+#else
+    return get_block_idx();
+#endif
+}
+
 // Introduces the core, and returns its payloads once the scheduler has answered.
-SIMPLER_INLINE __gm__ simpler_payload *shake_hands(__gm__ uint8_t *arena) {
+SIMPLER_INLINE __gm__ simpler_payload *shake_hands(__gm__ uint8_t *arena, uint32_t index) {
 #ifdef __DAV_VEC__
     const uint32_t kind = SIMPLER_KIND_AIV;
-    const uint32_t index = get_block_num() + get_block_idx() * get_subblockdim() + get_subblockid();
 #else
     const uint32_t kind = SIMPLER_KIND_AIC;
-    const uint32_t index = get_block_idx();
 #endif
     auto *line = reinterpret_cast<__gm__ simpler_handshake *>(arena + SIMPLER_HANDSHAKES_OFFSET) + index;
     volatile __gm__ simpler_handshake *handshake = line;
@@ -75,6 +81,8 @@ SIMPLER_INLINE void run(uint32_t number, __gm__ simpler_payload *payloads) {
     const bool counted = payload->counted != 0;
     if (counted) set_ctrl(get_ctrl() | 1);
     reinterpret_cast<KernelEntry>(payload->code)(slot->args);
+    // A kernel need not wait for its own write-backs, and FIN would overtake them.
+    dsb(static_cast<mem_dsb_t>(0));
     if (counted) set_ctrl(get_ctrl() & ~uint64_t{1});
     if (timed) {
         payload->end = get_sys_cnt();
@@ -86,17 +94,28 @@ SIMPLER_INLINE void run(uint32_t number, __gm__ simpler_payload *payloads) {
     set_cond(number | SIMPLER_COND_FIN);
 }
 
-#if defined(SIMPLER_A5) && defined(__DAV_VEC__)
-// An a5 gives a launch only the vector modes that the compiler saw its entry use, and kernels may
-// use both.
-__simt_vf__ LAUNCH_BOUND(1024) __aicore__ void use_simt(__gm__ uint8_t *bytes) {
-    bytes[threadIdx.x] = 0;
+// A core that returns before its fast path is closed can hang a later launch.
+SIMPLER_INLINE void await_release(__gm__ uint8_t *arena, uint32_t index) {
+    auto *word = reinterpret_cast<__gm__ uint64_t *>(arena + SIMPLER_RELEASED_OFFSET) + index / 64;
+    volatile __gm__ uint64_t *released = word;
+    do {
+        dcci(word, SINGLE_CACHE_LINE);
+    } while ((*released >> index % 64 & 1) == 0);
+    dsb(static_cast<mem_dsb_t>(0));
 }
 
-__simd_vf__ __aicore__ void use_simd(__ubuf__ uint8_t *bytes) { bytes[0] ^= 1; }
-#endif
-
 }  // namespace
+
+#if defined(SIMPLER_A5) && defined(__DAV_VEC__)
+// An a5 gives a launch only the vector modes that the compiler saw its entry use, and kernels may
+// use both. Linkage, types and operations are those known to get both modes on silicon. CANN would
+// register a global SIMT function as a second kernel, and clang drops a local one's constant argument.
+static __simt_vf__ LAUNCH_BOUND(1024) __aicore__ void use_simt(__gm__ uint32_t *words) {
+    words[threadIdx.x] = threadIdx.x;
+}
+
+__simd_vf__ __aicore__ void use_simd(__ubuf__ uint32_t *words) { words[0] += 1; }
+#endif
 
 extern "C" __global__ __aicore__ void ENTRY(SIMPLER_CHIP, SIMPLER_STAMP, KIND_NAME)(__gm__ uint8_t *arena) {
     // Every run has its arena at the same address, so lines of the last may be here still.
@@ -106,13 +125,18 @@ extern "C" __global__ __aicore__ void ENTRY(SIMPLER_CHIP, SIMPLER_STAMP, KIND_NA
     set_ffts_base_addr(sync_base);
 #elif defined(__DAV_VEC__)
     if (sync_base != 0) {  // Never, on this chip.
-        cce::async_invoke<use_simt>(cce::dim3{1, 1, 1}, arena);
-        use_simd(nullptr);
+        cce::async_invoke<use_simt>(cce::dim3{1, 1, 1}, reinterpret_cast<__gm__ uint32_t *>(arena));
+        use_simd((__ubuf__ uint32_t *)0);
     }
 #endif
-    __gm__ simpler_payload *payloads = shake_hands(arena);
-    for (uint32_t last = SIMPLER_COMMAND_IDLE, next; (next = command()) != SIMPLER_COMMAND_EXIT; last = next) {
+    const uint32_t index = core_index();
+    __gm__ simpler_payload *payloads = shake_hands(arena, index);
+    for (uint32_t last = SIMPLER_COMMAND_IDLE;;) {
+        const uint32_t next = command();
+        if (next == SIMPLER_COMMAND_EXIT || next == SIMPLER_COMMAND_CLOSED) break;
         if (next != last) run(next, payloads);
+        last = next;
     }
     set_cond(SIMPLER_COND_EXITED);
+    await_release(arena, index);
 }

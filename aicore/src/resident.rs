@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use simpler_abi::features::DFX;
 use simpler_abi::pmu::Counts;
-use simpler_abi::protocol::{self, Call, Dispatch, Handshake, Stamps, payload};
+use simpler_abi::protocol::{self, CLOSED, Call, Dispatch, EXIT, Handshake, Stamps, payload};
 use simpler_abi::{
     CoreId, CoreKind, DeviceAddr, Fault, Hardware, LINE, Layout, Memory, Mode, Status, Step, Word,
     Work,
@@ -31,8 +31,11 @@ pub trait CoreHardware: Hardware + GlobalMemory {
     /// Reads `DATA_MAIN_BASE`.
     fn command(&self) -> u32;
 
-    /// Writes `COND`, after all earlier writes to memory.
+    /// Writes `COND`. It may overtake a write-back that has not been awaited.
     fn report(&self, cond: u32);
+
+    /// Waits until every write-back that this core has begun has reached memory.
+    fn await_write_backs(&self);
 
     /// Lets the PMU count, or stops it.
     fn set_counting(&self, _is_on: bool) {}
@@ -57,6 +60,7 @@ enum State {
     },
     /// A kernel failed. Any event of a task posted behind it would pass for its FIN.
     Failed,
+    /// It has reported its exit, and waits to be released.
     Exited,
 }
 
@@ -102,6 +106,12 @@ impl Core {
         matches!(self.state, State::Open { .. })
     }
 
+    /// Whether all that is left for it is to be released.
+    #[inline]
+    pub fn has_exited(&self) -> bool {
+        matches!(self.state, State::Exited)
+    }
+
     /// Acts on the latest command, which may mean running a whole kernel.
     #[inline]
     pub fn step(&mut self, hw: &impl CoreHardware) -> Step {
@@ -112,12 +122,12 @@ impl Core {
                 Some(opened) => opened,
                 None => return Step::Idle,
             },
-            State::Failed if hw.command() == protocol::EXIT => return self.exit(hw),
+            State::Failed if matches!(hw.command(), EXIT | CLOSED) => return self.exit(hw),
             State::Failed => return Step::Idle,
-            State::Exited => return Step::Done,
+            State::Exited => return self.await_release(hw),
         };
         let next = match (hw.command(), self.signals) {
-            (protocol::EXIT, _) => return self.exit(hw),
+            (EXIT | CLOSED, _) => return self.exit(hw),
             (command, None) => command,
             (_, Some(signals)) if hw.uncached().load(signals.posted, Acquire) == last.into() => {
                 last
@@ -161,12 +171,21 @@ impl Core {
     fn exit(&mut self, hw: &impl CoreHardware) -> Step {
         self.state = State::Exited;
         hw.report(protocol::COND_EXITED);
+        Step::Idle
+    }
+
+    fn await_release(&self, hw: &impl CoreHardware) -> Step {
+        let (at, bit) = Layout::release_bit(self.id);
+        hw.memory().observe(at, 1);
+        if hw.memory().load(at, Acquire) & bit == 0 {
+            return Step::Idle;
+        }
         Step::Done
     }
 
     /// Takes the scheduler's answer, if it has come.
     fn open(&mut self, hw: &impl CoreHardware) -> Option<(Word, u32)> {
-        if hw.command() == protocol::CLOSED {
+        if hw.command() == CLOSED {
             return None;
         }
         let at = Layout::handshake(self.id);
@@ -199,6 +218,8 @@ impl Core {
             hw.set_counting(true);
         }
         let result = hw.call(call, payload);
+        // A kernel need not wait for its own write-backs, and FIN would overtake them.
+        hw.await_write_backs();
         if is_counted {
             hw.set_counting(false);
         }

@@ -105,6 +105,11 @@ impl CoreScheduler {
         }
     }
 
+    /// Whether all that is left for it is to be released.
+    pub fn has_exited(&self) -> bool {
+        self.own.has_exited()
+    }
+
     /// Makes one pass, or runs one kernel.
     pub fn step(&mut self, hw: &impl CoreHardware) -> Step {
         let has_own_task = self.may_run && self.lanes[OWN_LANE].load() > 0;
@@ -121,7 +126,7 @@ impl CoreScheduler {
                 Step::Busy
             }
             protocol::START => self.pass(hw),
-            protocol::EXIT => {
+            protocol::EXIT | protocol::CLOSED => {
                 self.end_idling(hw, self.now(hw));
                 self.own.step(hw)
             }

@@ -86,6 +86,8 @@ impl CoreHardware for Bench {
 
     fn report(&self, _: u32) {}
 
+    fn await_write_backs(&self) {}
+
     fn call(&self, _: Call, _: Word) -> simpler_graph::Result {
         Ok(())
     }

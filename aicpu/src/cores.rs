@@ -30,6 +30,12 @@ pub trait SchedulerHardware: Hardware + GlobalMemory {
     /// Writes a core's register, after all earlier writes to memory.
     fn write_register(&self, physical_id: u32, register: Register, value: u32);
 
+    /// Waits until the writes to a core's command and fast-path registers have landed. They are
+    /// posted, and only a read within the same 4 KB shows that: not a barrier, nor an a5's `COND`.
+    fn await_register_writes(&self, physical_id: u32) {
+        self.read_register(physical_id, Register::Command);
+    }
+
     /// The address of a core's register window, as the core itself reaches it.
     fn window(&self, _physical_id: u32) -> u64 {
         0
@@ -221,8 +227,8 @@ impl Cores {
             hw.write_register(physical_id, Register::FastPath, protocol::FAST_PATH_OPEN);
         }
         hw.write_register(physical_id, Register::Command, protocol::IDLE);
-        // The read makes sure that no command of an earlier launch is left when the address appears.
-        hw.read_register(physical_id, Register::Cond);
+        // No command of an earlier launch may be left when the address appears.
+        hw.await_register_writes(physical_id);
         memory.store(
             at + Handshake::PAYLOADS,
             layout.address(layout.payloads(core)).0,
@@ -283,35 +289,72 @@ impl Cores {
         }
     }
 
-    /// Leaves the PMU of every core that it has greeted as it was found.
-    pub(crate) fn stop_counting(&self, hw: &impl SchedulerHardware) {
-        for lane in (self.open | self.dismissed).map(|core| &self.lanes[core.0 as usize]) {
-            hw.chip().pmu.stop(lane.pmu_controls, |at, value| {
-                hw.write_pmu(lane.physical_id, at, value)
-            });
+    /// Tells each open core to exit, and retires those that have. A task that has not started
+    /// never will.
+    pub(crate) fn dismiss(&mut self, hw: &impl SchedulerHardware, layout: &Layout) {
+        let mut exited = CoreSet::default();
+        for core in self.open {
+            let physical_id = self.physical_id(core);
+            let has_exited = hw.read_register(physical_id, Register::Cond) == protocol::COND_EXITED;
+            match (self.dismissed.contains(core), has_exited) {
+                (false, false) => {
+                    hw.write_register(physical_id, Register::Command, protocol::EXIT);
+                    self.dismissed.insert(core);
+                }
+                (true, true) => {
+                    hw.write_register(physical_id, Register::Command, protocol::IDLE);
+                    self.close(hw, layout, core);
+                    exited.insert(core);
+                }
+                // It has yet to exit, or to replace the last launch's report.
+                _ => {}
+            }
         }
+        self.open = self.open - exited;
+        release(hw.memory(), exited);
     }
 
-    /// Tells an open core to exit, or closes its window if it has. A task that has not started
-    /// never will.
-    pub(crate) fn dismiss(&mut self, hw: &impl SchedulerHardware, core: CoreId) {
-        let physical_id = self.lanes[core.0 as usize].physical_id;
-        let has_exited = hw.read_register(physical_id, Register::Cond) == protocol::COND_EXITED;
-        match (self.dismissed.contains(core), has_exited) {
-            (false, false) => {
-                hw.write_register(physical_id, Register::Command, protocol::EXIT);
-                self.dismissed.insert(core);
-            }
-            (true, true) => {
-                hw.write_register(physical_id, Register::Command, protocol::IDLE);
-                if hw.chip().has_fast_path {
-                    hw.write_register(physical_id, Register::FastPath, protocol::FAST_PATH_CLOSE);
-                }
-                self.open.remove(core);
-            }
-            // It has yet to exit, or to replace the last launch's report.
-            _ => {}
+    /// Closes the windows of the cores that have not exited, and lets them return if they ever do.
+    pub(crate) fn abandon(&self, hw: &impl SchedulerHardware, layout: &Layout) {
+        for core in self.open {
+            self.close(hw, layout, core);
         }
+        release(hw.memory(), self.open);
+    }
+
+    /// Leaves the PMU and the fast path of `core` as they were found.
+    fn close(&self, hw: &impl SchedulerHardware, layout: &Layout, core: CoreId) {
+        let lane = &self.lanes[core.0 as usize];
+        if layout.run.pmu != 0 {
+            let pmu = hw.chip().pmu;
+            pmu.stop(lane.pmu_controls, |at, value| {
+                hw.write_pmu(lane.physical_id, at, value)
+            });
+            // These writes are posted too, each to a page of its own.
+            for (at, _) in pmu.controls {
+                hw.read_pmu(lane.physical_id, *at);
+            }
+        }
+        if hw.chip().has_fast_path {
+            hw.write_register(
+                lane.physical_id,
+                Register::FastPath,
+                protocol::FAST_PATH_CLOSE,
+            );
+        }
+        hw.await_register_writes(lane.physical_id);
+    }
+}
+
+/// Lets `cores`, whose windows are closed, return from their entry.
+fn release(memory: &(impl Memory + ?Sized), cores: CoreSet) {
+    let mut words = [0; CoreSet::CAPACITY.div_ceil(64)];
+    for (at, bit) in cores.map(Layout::release_bit) {
+        words[at.0 - Layout::RELEASED.0] |= bit;
+    }
+    for (index, bits) in words.into_iter().enumerate().filter(|(_, bits)| *bits != 0) {
+        memory.update(Layout::RELEASED + index, |others| others | bits);
+        memory.publish(Layout::RELEASED + index, 1);
     }
 }
 

@@ -257,4 +257,12 @@ impl Resident {
             Self::Scheduler(scheduler) => scheduler.step(hw),
         }
     }
+
+    #[inline]
+    pub(crate) fn has_exited(&self) -> bool {
+        match self {
+            Self::Core(core) => core.has_exited(),
+            Self::Scheduler(scheduler) => scheduler.has_exited(),
+        }
+    }
 }

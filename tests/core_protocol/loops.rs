@@ -97,6 +97,10 @@ impl CoreHardware for Core {
         self.report(cond);
     }
 
+    fn await_write_backs(&self) {
+        self.barrier();
+    }
+
     fn call(&self, call: Call, at: Word) -> simpler::device::Result {
         assert_eq!(call.code, kernel as *const () as u64);
         self.run_kernel(self.load(at + payload::ARGS, Ordering::Relaxed));

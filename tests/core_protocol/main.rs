@@ -7,7 +7,7 @@ use simpler_abi::protocol::payload;
 use simpler_abi::{CoreId, Layout};
 
 use loops::Loop;
-use rig::Event::{Cond, Kernel};
+use rig::Event::{Cond, Kernel, WriteBackOvertaken};
 use rig::{PHYSICAL_ID, Rig};
 
 const IDLE: u32 = 0x7FFF_FFFD;
@@ -51,6 +51,11 @@ impl Case {
     fn open(&mut self) {
         self.answer();
         assert_eq!(self.rig.command(IDLE), [READY]);
+    }
+
+    fn release(&mut self, cores: u64) {
+        self.rig.chip().memory[Layout::RELEASED.0] = cores;
+        assert_eq!(self.rig.command(IDLE), []);
     }
 
     fn slot(&self, number: u32) -> usize {
@@ -136,14 +141,44 @@ fn exit_ends_the_loop_whenever_it_comes() {
         for_each_loop(0, |case| {
             case.answer();
             (1..=tasks).for_each(|number| drop(case.post(number, 0, false)));
-            assert!(!case.rig.has_returned);
             let expected = if tasks == 0 {
                 &[READY, EXITED][..]
             } else {
                 &[EXITED]
             };
             assert_eq!(case.rig.command(EXIT), expected);
+            case.release(1 << case.core.0);
             assert!(case.rig.has_returned);
         });
     }
+}
+
+#[test]
+fn a_kernels_write_back_reaches_memory_before_fin() {
+    for_each_loop(0, |case| {
+        case.open();
+        assert!(!case.post(1, 77, false).contains(&WriteBackOvertaken));
+        assert_eq!(case.rig.chip().memory.last(), Some(&77));
+    });
+}
+
+#[test]
+fn a_core_that_has_exited_returns_only_once_it_is_released() {
+    for_each_loop(0, |case| {
+        case.open();
+        assert_eq!(case.rig.command(EXIT), [EXITED]);
+        case.release(!(1 << case.core.0));
+        assert!(!case.rig.has_returned);
+        case.release(1 << case.core.0);
+        assert!(case.rig.has_returned);
+    });
+}
+
+#[test]
+fn a_window_that_is_closed_under_a_core_is_no_task() {
+    for_each_loop(0, |case| {
+        case.open();
+        case.post(1, 9, false);
+        assert_eq!(case.rig.command(0), [EXITED]);
+    });
 }

@@ -22,6 +22,8 @@ pub(crate) enum Event {
     Cond(u32, [u64; 2]),
     /// A kernel ran, and this was its first argument.
     Kernel(u64),
+    /// The next report was made while a line was still on its way to memory.
+    WriteBackOvertaken,
 }
 
 /// What both ends can reach.
@@ -56,20 +58,26 @@ impl Core {
         self.chip.lock().unwrap()
     }
 
-    pub(crate) fn command(&self) -> u32 {
+    /// Lets the test move.
+    fn take_turn(&self) {
         // Two hand-overs a read, so that the test knows when the core is waiting here.
-        match self.turns.recv().and_then(|()| self.turns.recv()) {
-            Ok(()) => self.chip().command,
-            Err(_) => loop {
-                thread::park();
-            },
+        while self.turns.recv().and_then(|()| self.turns.recv()).is_err() {
+            thread::park();
         }
+    }
+
+    pub(crate) fn command(&self) -> u32 {
+        self.take_turn();
+        self.chip().command
     }
 
     pub(crate) fn report(&self, cond: u32) {
         let (chip, first) = (&mut *self.chip(), self.layout.payloads(self.id).0);
         let ends =
             [0, 1].map(|slot| chip.memory[first + slot * payload::WORDS + payload::STAMPS + 2]);
+        if !chip.outgoing.is_empty() {
+            chip.events.push(Event::WriteBackOvertaken);
+        }
         chip.events.push(Event::Cond(cond, ends));
     }
 
@@ -79,13 +87,21 @@ impl Core {
         chip.counter
     }
 
+    /// Writes the argument to the last word, and starts its write-back without waiting for it.
     pub(crate) fn run_kernel(&self, first_argument: u64) {
+        let output = Word(self.cache.len() - 1);
+        self.cache.store(output, first_argument, Relaxed);
+        self.flush(output, 1);
         self.counter();
         self.chip().events.push(Event::Kernel(first_argument));
     }
 
     /// Sends out the dirty lines among these words, and renews the others.
     pub(crate) fn flush(&self, at: Word, words: usize) {
+        // A core that waits to be released reads no command.
+        if at == Layout::RELEASED {
+            self.take_turn();
+        }
         let chip = &mut *self.chip();
         for start in (at.0 / LINE * LINE..at.0 + words).step_by(LINE) {
             let mut line: [u64; LINE] = self.cache.read(Word(start));

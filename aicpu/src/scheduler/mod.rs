@@ -242,9 +242,7 @@ impl Scheduler {
     }
 
     fn await_exits(&mut self, hw: &impl SchedulerHardware) -> Step {
-        for core in self.cores.open() {
-            self.cores.dismiss(hw, core);
-        }
+        self.cores.dismiss(hw, &self.layout);
         let (open, dismissed) = (self.cores.open(), self.cores.dismissed());
         self.lifecycle
             .reach(hw, Milestone::ExitSignalled, dismissed);
@@ -253,9 +251,7 @@ impl Scheduler {
         if !open.is_empty() && !self.has_given_up_on(hw, open) {
             return Step::Idle;
         }
-        if self.layout.run.pmu != 0 {
-            self.cores.stop_counting(hw);
-        }
+        self.cores.abandon(hw, &self.layout);
         self.write_lifecycle(hw);
         self.phases
             .mark(hw, &[Phase::PostOrch, Phase::DeviceWall], &[]);

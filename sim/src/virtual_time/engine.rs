@@ -201,7 +201,11 @@ impl<'a> Engine<'a> {
             Step::Done => self.live -= 1,
             Step::Idle => {}
         }
-        self.shared.elapsed.fetch_max(end - START, Relaxed);
+        let is_release =
+            matches!(actor, Actor::Core(core) if self.cores[core.0 as usize].actor.0.has_exited());
+        if !is_release {
+            self.shared.elapsed.fetch_max(end - START, Relaxed);
+        }
     }
 
     fn step_scheduler(&mut self, thread: usize) {

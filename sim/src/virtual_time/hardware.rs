@@ -10,7 +10,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use rustix::time::{ClockId, clock_gettime};
 use simpler_abi::pmu::Counts;
-use simpler_abi::protocol::{Call, payload};
+use simpler_abi::protocol::{COND_EXITED, Call, payload};
 use simpler_abi::{Chip, CoreId, Cycles, Hardware, Memory, Nanos, Register, TaskId, Word, Work};
 use simpler_aicore::{CoreHardware, KernelHardware};
 use simpler_aicpu::SchedulerHardware;
@@ -159,6 +159,14 @@ impl SchedulerHardware for Processor<'_, [AtomicU64], Scheduling> {
         self.launch.silicon.windows[physical_id as usize].read(register)
     }
 
+    fn await_register_writes(&self, physical_id: u32) {
+        // A run's time ends with its cores' exits, and leaves out their release.
+        let window = &self.launch.silicon.windows[physical_id as usize];
+        if window.read(Register::Cond) != COND_EXITED {
+            self.time.spend(costs::REGISTER_READ);
+        }
+    }
+
     fn write_register(&self, physical_id: u32, register: Register, value: u32) {
         self.time.spend(costs::REGISTER_WRITE);
         if register == Register::Command {
@@ -231,6 +239,8 @@ impl CoreHardware for Processor<'_, Cache<'_>, Computing<'_>> {
         self.time
             .send(Effect::Cond(self.role.core, cond), costs::COND_DELAY);
     }
+
+    fn await_write_backs(&self) {}
 
     fn call(&self, call: Call, at: Word) -> Result {
         let (core, task) = (

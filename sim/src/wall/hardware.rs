@@ -195,6 +195,9 @@ impl CoreHardware for Processor<'_, Computing<'_>> {
     }
 
     #[inline]
+    fn await_write_backs(&self) {}
+
+    #[inline]
     fn call(&self, call: Call, at: Word) -> Result {
         self.role.ran_kernel.set(true);
         let (core, local) = (

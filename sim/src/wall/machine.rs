@@ -114,7 +114,10 @@ impl Machine {
         self.taken.remove(id);
         self.commanded = self.commanded | signalled;
         match step {
-            Step::Done => self.live_cores.remove(id),
+            // These cores have no fast path, so no step is spent on their release.
+            Step::Idle if slot.0.as_ref().is_some_and(Resident::has_exited) => {
+                self.live_cores.remove(id)
+            }
             Step::Busy if self.are_cores_scheduling => self.commanded.insert(id),
             _ => {}
         }

@@ -47,6 +47,10 @@ void run_core(Thread &core) {
     void *argument;
     memcpy(&argument, core.task->work.args, sizeof argument);
     reinterpret_cast<void (*)(void *)>(core.task->core_entries[core.sub != 0])(argument);
+    // On silicon the run is right all the same, and a later launch on this core may hang.
+    if (!chip.a5 && read_register(FAST_PATH) == FAST_PATH_OPEN) {
+        violation("a core returned before its fast path was closed");
+    }
 }
 
 }  // namespace fake

@@ -221,6 +221,12 @@ static Group machine_cases{
         OK(aclrtGetDeviceInfo(1, 102, &clusters));
         IS(clusters, 24);
     }},
+    {"a core returns with its fast path open", "", 97, "VIOLATION a core returned before", [] {
+        Rig rig;
+        OK(rig.launch_cores(CoreAct::ServeAndReturn));
+        rig.finish_run();
+        rig.close();
+    }},
     {"no device", "FAKE_CANN_DEVICES=0", 0, "", [] {
         u32 count;
         IS(aclrtGetDeviceCount(&count), 207004);

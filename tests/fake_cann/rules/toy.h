@@ -7,10 +7,10 @@ using u64 = uint64_t;
 
 constexpr u32 GO = 7, FINISHED = 0x80000007;
 
-enum class CoreAct : u32 { Serve, Return, CrashCube, CrashVector, HangVector };
+enum class CoreAct : u32 { Serve, Return, CrashCube, CrashVector, HangVector, ServeAndReturn };
 
 struct CoreReport {
-    u64 id, block, blocks, sub, subs, first_command, kernel_result, counter, done;
+    u64 id, block, blocks, sub, subs, first_command, kernel_result, counter, done, released;
 };
 
 // The AICores' argument. AICs report first, then AIVs.

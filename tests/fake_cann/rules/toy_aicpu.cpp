@@ -24,6 +24,8 @@ static void serve(Board &board) {
     if (!board.a5) at(window + 0x18) = 0xE;
     at(window + (board.a5 ? 0xD0 : 0xA0)) = GO;
     while (at(window + (board.a5 ? 0x5108 : 0x4C8)) != FINISHED) sched_yield();
+    if (!board.a5 && board.act != CoreAct::ServeAndReturn) at(window + 0x18) = 0xF;
+    __atomic_store_n(&core.released, 1, __ATOMIC_RELEASE);
 }
 
 static void log_both_levels() {

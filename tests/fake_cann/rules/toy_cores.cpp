@@ -14,16 +14,18 @@ static void run(Board &board, bool vector) {
     if (board.installs_sync_base) standin_set_sync_base(board.sync_base);
     CoreReport &report = board.cores[vector ? blocks + 2 * block + sub : block];
     report = {standin_core_id(), block, blocks, sub, standin_subblock_count(), standin_command(),
-              0, standin_counter(), 0};
+              0, standin_counter(), 0, 0};
     standin_dcci(&report, 0, 1);
     standin_dsb();
     __atomic_store_n(&report.done, 1, __ATOMIC_RELEASE);
     if (board.act == (vector ? CoreAct::CrashVector : CoreAct::CrashCube)) __builtin_trap();
-    if (board.act == CoreAct::Serve || (vector && board.act == CoreAct::HangVector)) {
+    bool retires = board.act == CoreAct::Serve || (vector && board.act == CoreAct::HangVector);
+    if (retires || board.act == CoreAct::ServeAndReturn) {
         while (standin_command() != GO) {}
         report.kernel_result = reinterpret_cast<u32 (*)()>(board.kernel)();
     }
     standin_set_cond(FINISHED);
+    while (retires && !__atomic_load_n(&report.released, __ATOMIC_ACQUIRE)) standin_command();
 }
 
 extern "C" void toy_0_mix_aic(Board *board) { run(*board, false); }
