@@ -1,4 +1,7 @@
 //! The core's side of the [`protocol`](simpler_abi::protocol).
+//!
+//! `aicore/ir` builds it for an NPU. What a core [driven by registers](Core::driven_by_registers)
+//! can reach must therefore inline, and need no panic, stack slot or static data.
 
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -34,7 +37,7 @@ pub trait CoreHardware: Hardware + GlobalMemory {
     /// Writes `COND`. It may overtake a write-back that has not been awaited.
     fn report(&self, cond: u32);
 
-    /// Waits until every write-back that this core has begun has reached memory.
+    /// Waits until the pipes are idle, and every write-back that was begun has reached memory.
     fn await_write_backs(&self);
 
     /// Lets the PMU count, or stops it.
@@ -93,10 +96,19 @@ impl Core {
             done: layout.done(id),
         });
         Self {
-            id,
-            kind: width.kind(id),
-            arena: DeviceAddr(run.arena),
             signals,
+            ..Self::driven_by_registers(id, width.kind(id), DeviceAddr(run.arena))
+        }
+    }
+
+    /// A core that has just been launched, in a run that the AICPUs schedule.
+    #[inline]
+    pub fn driven_by_registers(id: CoreId, kind: CoreKind, arena: DeviceAddr) -> Self {
+        Self {
+            id,
+            kind,
+            arena,
+            signals: None,
             state: State::Started,
         }
     }
@@ -218,7 +230,7 @@ impl Core {
             hw.set_counting(true);
         }
         let result = hw.call(call, payload);
-        // A kernel need not wait for its own write-backs, and FIN would overtake them.
+        // A kernel need not wait for its own pipes and write-backs, and FIN would overtake them.
         hw.await_write_backs();
         if is_counted {
             hw.set_counting(false);

@@ -1,4 +1,4 @@
-//! The two resident loops, wired to a rig's core.
+//! The resident loop of the crate and that of the core images, wired to a rig's core.
 
 use std::ffi::{CStr, c_char};
 use std::process::Command;
@@ -15,14 +15,14 @@ use crate::rig::{CLUSTERS, CORE, Core, PHYSICAL_ID};
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Loop {
     Rust,
-    /// For the chip at this place of `Chip::ALL`.
-    Cpp(usize),
+    /// The core image for the chip at this place of `Chip::ALL`.
+    Image(usize),
 }
 
 impl Loop {
     pub(crate) fn run(self, core: &Core) {
         let (kind, arena) = (core.layout.run.width().kind(core.id), core.layout.run.arena);
-        let Self::Cpp(chip) = self else {
+        let Self::Image(chip) = self else {
             let mut resident = simpler_aicore::Core::new(&core.layout, core.id);
             while resident.step(core) != Step::Done {}
             return;
@@ -98,6 +98,7 @@ impl CoreHardware for Core {
     }
 
     fn await_write_backs(&self) {
+        self.drain_pipes();
         self.barrier();
     }
 
@@ -125,6 +126,7 @@ extern "C" fn hook(name: *const c_char, a: u64, b: u64) -> u64 {
             "subblock_count" => return 1 + u64::from(lane != 0),
             "set_cond" => core.report(a.try_into().unwrap()),
             "set_sync_base" => core.chip.lock().unwrap().sync_base = Some(a),
+            "drain_pipes" => core.drain_pipes(),
             "dcci" if b != 0 => core.flush(Word(0), core.cache.len()),
             "dcci" => core.flush(
                 Word::at(DeviceAddr(a), DeviceAddr(core.layout.run.arena)),
@@ -136,14 +138,19 @@ extern "C" fn hook(name: *const c_char, a: u64, b: u64) -> u64 {
     })
 }
 
-/// `aicore/cce/resident.cpp` for each chip, compiled for this machine.
+/// `aicore/cce/resident.cpp` for each chip, compiled for this machine. With `SIMPLER_TEST_IMAGES`
+/// they are instead those that `build-images.sh` has put in that folder, for the stand-in.
 static IMAGES: LazyLock<[Library; 2]> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
-    let build = r#"for unit in cube vec; do
+    let build = r#"shim=$0/tests/core_protocol/shim.cpp
+        if [ -n "$SIMPLER_TEST_IMAGES" ]; then
+            exec c++ -shared -fPIC "$shim" -Wl,--no-as-needed "$SIMPLER_TEST_IMAGES/$1/resident.elf" -o $1.so
+        fi
+        for unit in cube vec; do
             "$0/tests/fake_cann/compiler/ccec" -c -std=c++17 -Wall --cce-aicore-arch=dav-$2-$unit $3 \
                 -DSIMPLER_CHIP=$1 -I "$0/include" "$0/aicore/cce/resident.cpp" -o $unit.o
         done
-        c++ -shared -fPIC cube.o vec.o "$0/tests/core_protocol/shim.cpp" -o $1.so"#;
+        c++ -shared -fPIC cube.o vec.o "$shim" -o $1.so"#;
     [["a2a3", "c220", ""], ["a5", "c310", "-DSIMPLER_A5"]].map(|words| {
         let mut shell = Command::new("sh");
         shell

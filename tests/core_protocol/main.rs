@@ -1,13 +1,13 @@
-//! One suite for the core's side of the protocol, run against the Rust loop and the C++ one.
+//! One suite for the core's side of the protocol, run against the crate's loop and the images'.
 
 mod loops;
 mod rig;
 
 use simpler_abi::protocol::payload;
-use simpler_abi::{CoreId, Layout};
+use simpler_abi::{CoreId, LINE, Layout};
 
 use loops::Loop;
-use rig::Event::{Cond, Kernel, WriteBackOvertaken};
+use rig::Event::{Cond, Kernel, PipeOvertaken, WriteBackOvertaken};
 use rig::{PHYSICAL_ID, Rig};
 
 const IDLE: u32 = 0x7FFF_FFFD;
@@ -26,10 +26,10 @@ struct Case {
 
 /// Runs `test` on each loop, as an AIC and as both AIVs of a cluster.
 fn for_each_loop(stale_command: u32, test: impl Fn(&mut Case)) {
-    for which in [Loop::Rust, Loop::Cpp(0), Loop::Cpp(1)] {
+    for which in [Loop::Rust, Loop::Image(0), Loop::Image(1)] {
         for core in [2, 5, 6].map(CoreId) {
             println!("{which:?} on {core:?}");
-            let sync_base = if matches!(which, Loop::Cpp(0)) {
+            let sync_base = if matches!(which, Loop::Image(0)) {
                 SYNC_BASE
             } else {
                 0
@@ -82,7 +82,7 @@ fn a_core_publishes_who_it_is_and_reports_nothing_while_its_window_is_closed() {
         case.answer();
         assert_eq!(case.rig.command(0), []);
         assert_eq!(case.rig.command(IDLE), [READY]);
-        let is_a2a3 = matches!(case.which, Loop::Cpp(0));
+        let is_a2a3 = matches!(case.which, Loop::Image(0));
         assert_eq!(case.rig.chip().sync_base, is_a2a3.then_some(SYNC_BASE));
     });
 }
@@ -159,6 +159,31 @@ fn a_kernels_write_back_reaches_memory_before_fin() {
         case.open();
         assert!(!case.post(1, 77, false).contains(&WriteBackOvertaken));
         assert_eq!(case.rig.chip().memory.last(), Some(&77));
+    });
+}
+
+#[test]
+fn a_kernels_pipes_are_idle_before_fin() {
+    for_each_loop(0, |case| {
+        case.open();
+        assert!(!case.post(1, 9, false).contains(&PipeOvertaken));
+    });
+}
+
+#[test]
+fn a_kernel_on_an_npu_sees_what_others_wrote_to_its_tensors() {
+    for_each_loop(0, |case| {
+        // In the simulator that is up to whoever calls the kernel.
+        if matches!(case.which, Loop::Rust) {
+            return;
+        }
+        case.open();
+        for (number, input) in [(1, 50), (2, 60)] {
+            let at = case.rig.layout.end.0 - 2 * LINE;
+            case.rig.chip().memory[at] = input;
+            case.post(number, 9, false);
+            assert_eq!(case.rig.chip().kernel_input, input);
+        }
     });
 }
 

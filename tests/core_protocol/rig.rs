@@ -24,6 +24,8 @@ pub(crate) enum Event {
     Kernel(u64),
     /// The next report was made while a line was still on its way to memory.
     WriteBackOvertaken,
+    /// The next report was made while a pipe was still at work for a kernel.
+    PipeOvertaken,
 }
 
 /// What both ends can reach.
@@ -33,6 +35,9 @@ pub(crate) struct Chip {
     pub(crate) command: u32,
     pub(crate) events: Vec<Event>,
     pub(crate) sync_base: Option<u64>,
+    /// What the latest kernel found in the first word of the arena's last line but one.
+    pub(crate) kernel_input: u64,
+    is_pipe_busy: bool,
     counter: u64,
     /// The cache as it was last filled, to tell which lines are dirty.
     clean: Vec<u64>,
@@ -78,6 +83,9 @@ impl Core {
         if !chip.outgoing.is_empty() {
             chip.events.push(Event::WriteBackOvertaken);
         }
+        if chip.is_pipe_busy {
+            chip.events.push(Event::PipeOvertaken);
+        }
         chip.events.push(Event::Cond(cond, ends));
     }
 
@@ -87,8 +95,10 @@ impl Core {
         chip.counter
     }
 
-    /// Writes the argument to the last word, and starts its write-back without waiting for it.
+    /// Writes the argument to the last word, and waits neither for its write-back nor for a pipe.
     pub(crate) fn run_kernel(&self, first_argument: u64) {
+        self.chip().kernel_input = self.cache[self.cache.len() - 2 * LINE].load(Relaxed);
+        self.chip().is_pipe_busy = true;
         let output = Word(self.cache.len() - 1);
         self.cache.store(output, first_argument, Relaxed);
         self.flush(output, 1);
@@ -113,6 +123,10 @@ impl Core {
             }
             chip.clean[start..start + LINE].copy_from_slice(&line);
         }
+    }
+
+    pub(crate) fn drain_pipes(&self) {
+        self.chip().is_pipe_busy = false;
     }
 
     pub(crate) fn barrier(&self) {

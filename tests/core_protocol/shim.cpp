@@ -19,6 +19,7 @@ void standin_set_control(uint64_t value) { hook("set_control", value, 0); }
 int32_t standin_load_register(int32_t *base, int16_t offset) {
     return hook("load_register", reinterpret_cast<uint64_t>(base) + offset, 0);
 }
+void standin_drain_pipes() { hook("drain_pipes", 0, 0); }
 void standin_dsb() { hook("dsb", 0, 0); }
 void standin_dcci(const void *line, int entire, int) { hook("dcci", reinterpret_cast<uint64_t>(line), entire); }
 }

@@ -8,21 +8,27 @@
 #define __CCE_AICORE__ 220
 #define __aicore__
 #define __global__ __attribute__((visibility("default")))
+#ifdef __clang__
+#define __gm__ __attribute__((address_space(1)))
+#define __ubuf__ __attribute__((address_space(6)))
+#else
 #define __gm__
 #define __ubuf__
+#endif
+#define block_local gnu::section(".bl_uninit")
 #define __simd_vf__
 #define __simt_vf__
 #define LAUNCH_BOUND(threads)
 #define STANDIN_INLINE static inline __attribute__((always_inline))
 
 enum cache_extent_t { SINGLE_CACHE_LINE, ENTIRE_DATA_CACHE };
-enum cache_action_t { CACHELINE_ALL, CACHELINE_OUT };
+enum cache_action_t { CACHELINE_ALL, CACHELINE_OUT = 2 };
 enum mem_dsb_t { DSB_ALL };
 
 #ifdef STANDIN_KERNEL
 
 STANDIN_INLINE void dsb(mem_dsb_t) { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
-STANDIN_INLINE void dcci(const void *, cache_extent_t, cache_action_t = CACHELINE_ALL) { dsb(DSB_ALL); }
+STANDIN_INLINE void dcci(const __gm__ void *, cache_extent_t, cache_action_t = CACHELINE_ALL) { dsb(DSB_ALL); }
 
 STANDIN_INLINE uint64_t get_sys_cnt() {
 #ifdef __aarch64__
@@ -46,6 +52,8 @@ uint64_t standin_control();
 void standin_set_control(uint64_t);
 int32_t standin_load_register(int32_t *base, int16_t offset);
 void standin_dcci(const void *, int entire, int write_back), standin_dsb();
+// Only a loader that models the pipes has this.
+__attribute__((weak)) void standin_drain_pipes();
 }
 
 #define get_block_idx standin_block_index
@@ -60,9 +68,14 @@ void standin_dcci(const void *, int entire, int write_back), standin_dsb();
 #define set_cond standin_set_cond
 #define set_ffts_base_addr standin_set_sync_base
 
+enum pipe_t { PIPE_ALL = 6 };
+
+STANDIN_INLINE void pipe_barrier(pipe_t) {
+    if (standin_drain_pipes) standin_drain_pipes();
+}
 STANDIN_INLINE void dsb(mem_dsb_t) { standin_dsb(); }
-STANDIN_INLINE void dcci(const void *line, cache_extent_t extent, cache_action_t action = CACHELINE_ALL) {
-    standin_dcci(line, extent == ENTIRE_DATA_CACHE, action == CACHELINE_OUT);
+STANDIN_INLINE void dcci(const __gm__ void *line, cache_extent_t extent, cache_action_t action = CACHELINE_ALL) {
+    standin_dcci((const void *)line, extent == ENTIRE_DATA_CACHE, action == CACHELINE_OUT);
 }
 
 namespace cce {
@@ -72,7 +85,8 @@ struct dim3 {
 
 // The loop only mentions the vector modes, and must never enter one.
 template <auto function, typename... Arguments>
-void async_invoke(dim3, Arguments...) {
+void async_invoke(dim3, Arguments... arguments) {
+    static_assert(sizeof(decltype(function(arguments...)) *) != 0, "the function takes these arguments");
     __builtin_trap();
 }
 }  // namespace cce
