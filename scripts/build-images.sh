@@ -7,9 +7,11 @@ usage() {
 usage: build-images.sh [--out DIR] [--features LIST]      simpler's own images
        build-images.sh --out DIR --library CRATE          your orchestration library, as DIR/libNAME.so
        build-images.sh --out DIR --kernel NAME.KIND.cpp   your aic or aiv kernel, as DIR/CHIP/NAME.elf
+       build-images.sh --out DIR --kernel NAME.KIND.rs    the same, from Rust
 
   --out DIR        where to put them [default: ~/.local/share/simpler/images]
   --features LIST  the device-side Cargo features of your `simpler` build [default: dfx]
+  --core cpp|rust  the source of the cores' loop and of vector's kernels; see docs/rust-cores.md [default: cpp]
   --arch ARCH      the AICPUs' architecture; only a stand-in for CANN has another [default: aarch64]
 
 It needs CANN's set_env.sh to have been sourced, and Rust's aarch64-unknown-linux-gnu target.
@@ -23,11 +25,12 @@ fail() {
 }
 
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
-out=${XDG_DATA_HOME:-$HOME/.local/share}/simpler/images features=dfx arch=aarch64 library='' kernel=''
+out=${XDG_DATA_HOME:-$HOME/.local/share}/simpler/images features=dfx core=cpp arch=aarch64 library='' kernel=''
 while (($#)); do
     case $1:$(($# > 1)) in
     --out:1) out=$2 ;;
     --features:1) features=$2 ;;
+    --core:1) core=$2 ;;
     --arch:1) arch=$2 ;;
     --library:1) library=$2 ;;
     --kernel:1) kernel=$2 ;;
@@ -36,7 +39,9 @@ while (($#)); do
     esac
     shift 2
 done
+[[ $core == cpp || $core == rust ]] || fail "--core is cpp or rust, and not $core"
 
+triple=$arch-unknown-linux-gnu target=${CARGO_TARGET_DIR:-$root/target}
 bin=${ASCEND_HOME_PATH:-/usr/local/Ascend/cann}/bin
 mkdir -p "$out"
 exec 9>"$out/.lock"
@@ -54,17 +59,21 @@ deliver() {
     mv "$scratch/image" "$out/$1"
 }
 
+require_rust_target() {
+    [[ -d $(rustc --print target-libdir --target "$triple") ]] || fail "run: rustup target add $triple"
+}
+
 # build_libraries CRATE [FLAG...]: lists the shared libraries that it has built.
 build_libraries() {
-    local triple=$arch-unknown-linux-gnu crate=$1 settings=()
-    [[ -d $(rustc --print target-libdir --target "$triple") ]] || fail "run: rustup target add $triple"
+    local crate=$1 settings=()
+    require_rust_target
     # The images link to no C library, so Rust's own linker will do for another architecture.
     if [[ $arch != "$(uname -m)" ]]; then
         settings=(--config "target.$triple.linker='$(command -v "$arch-linux-gnu-gcc" || echo rust-lld)'")
     fi
     # The user's flags are for the host, and may name its CPU.
     RUSTFLAGS='' cargo build --release --manifest-path "$crate/Cargo.toml" --target "$triple" \
-        --target-dir "${CARGO_TARGET_DIR:-$root/target}/images" "${settings[@]}" \
+        --target-dir "$target/images" "${settings[@]}" \
         --config 'profile.release.panic="abort"' --message-format json-render-diagnostics "${@:2}" >"$scratch/messages"
     grep -F '"kind":["cdylib"]' "$scratch/messages" | grep -o '"filenames":\["[^"]*' | cut -d '"' -f 4 ||
         fail "$crate has no library with crate-type = [\"cdylib\"]"
@@ -102,24 +111,75 @@ compile() {
     "$bin/ccec" "${flags[@]}" -o "$scratch/$3.o" "$4"
 }
 
+# translate SOURCE KIND...: leaves a Rust file as $scratch/KIND.ll, for CANN's compiler.
+translate() {
+    local route=$root/aicore/ir kind
+    local cargo=(--quiet --locked --manifest-path "$route/Cargo.toml" --target-dir "$target/core-ir")
+    local libraries=$target/core-ir/$triple/release
+    require_rust_target
+    # An incremental build would keep small functions from being inlined across crates.
+    RUSTFLAGS='' CARGO_INCREMENTAL=0 cargo build "${cargo[@]}" --package simpler-npu --release --target "$triple"
+    rustc "@$route/rustc-flags.txt" --target "$triple" --extern "simpler_npu=$libraries/libsimpler_npu.rlib" \
+        -L "dependency=$libraries/deps" -L "dependency=$target/core-ir/release/deps" -o "$scratch/rustc.ll" "$1"
+    for kind in "${@:2}"; do
+        cargo run "${cargo[@]}" --package simpler-ir-rewrite -- "$kind" <"$scratch/rustc.ll" >"$scratch/$kind.ll" ||
+            fail "$1 cannot be built for an AICore"
+    done
+}
+
+# compile_ir resident|kernel CHIP KIND OBJECT: compiles $scratch/KIND.ll
+compile_ir() {
+    [[ -x $bin/bisheng ]] || fail "no bisheng in $bin; source CANN's set_env.sh first"
+    local flags
+    mapfile -t flags < <(aicore_flags ir "$1" "$2" "$3")
+    "$bin/bisheng" "${flags[@]}" -o "$4" "$scratch/$3.ll"
+}
+
 build_resident() {
-    local chip source=$root/aicore/cce/resident.cpp
+    local chip kind objects source=resident.cpp
+    if [[ $core == rust ]]; then
+        source=rust_entry.cpp
+        translate "$root/aicore/ir/resident.rs" aic aiv
+    fi
     for chip in a2a3 a5; do
-        compile resident "$chip" aic "$source"
-        compile resident "$chip" aiv "$source"
-        "$bin/ld.lld" -m aicorelinux -Ttext=0 -static -n "$scratch/aic.o" "$scratch/aiv.o" -o "$scratch/image"
+        objects=()
+        for kind in aic aiv; do
+            compile resident "$chip" "$kind" "$root/aicore/cce/$source"
+            objects+=("$scratch/$kind.o")
+            if [[ $core == rust ]]; then
+                compile_ir resident "$chip" "$kind" "$scratch/$kind-loop.o"
+                objects+=("$scratch/$kind-loop.o")
+            fi
+        done
+        "$bin/ld.lld" -m aicorelinux -Ttext=0 -static -n "${objects[@]}" -o "$scratch/image"
         deliver "$chip/resident.elf"
     done
 }
 
 # build_kernel SOURCE [FOLDER/]
 build_kernel() {
-    [[ $(basename "$1") =~ ^(.+)\.(aic|aiv)\.cpp$ ]] || fail "$1 must be named NAME.aic.cpp or NAME.aiv.cpp"
-    local chip image=${2:-}${BASH_REMATCH[1]}.elf kind=${BASH_REMATCH[2]}
+    [[ $(basename "$1") =~ ^(.+)\.(aic|aiv)\.(cpp|rs)$ ]] ||
+        fail "$1 must be named NAME.aic.cpp or NAME.aiv.cpp, or the same with .rs"
+    local chip image=${2:-}${BASH_REMATCH[1]}.elf kind=${BASH_REMATCH[2]} language=${BASH_REMATCH[3]}
+    [[ $language == cpp ]] || translate "$1" "$kind"
     for chip in a2a3 a5; do
-        compile kernel "$chip" "$kind" "$1"
+        case $language in
+        cpp) compile kernel "$chip" "$kind" "$1" ;;
+        rs) compile_ir kernel "$chip" "$kind" "$scratch/$kind.o" ;;
+        esac
         "$bin/ld.lld" -e kernel_entry "$scratch/$kind.o" -o "$scratch/image"
         deliver "$chip/$image"
+    done
+}
+
+build_own_core_images() {
+    local source workload in_rust
+    build_resident
+    for source in "$root"/workloads/cce/*/*.cpp; do
+        workload=$(basename "$(dirname "$source")")
+        in_rust=$root/workloads/rust/$workload/$(basename "$source" .cpp).rs
+        [[ $core == cpp || ! -f $in_rust ]] || source=$in_rust
+        build_kernel "$source" "$workload/"
     done
 }
 
@@ -130,11 +190,11 @@ if [[ -n $library ]]; then
         cp "$file" "$scratch/image" && deliver "$(basename "$file")"
     done <"$scratch/built"
 elif [[ -z $kernel ]]; then
-    if [[ ! -f $out/.fingerprint || $(fingerprint) != "$(<"$out/.fingerprint")" ]]; then
-        build_resident
-        for source in "$root"/workloads/cce/*/*.cpp; do
-            build_kernel "$source" "$(basename "$(dirname "$source")")/"
-        done
+    # Only the C++ build has a fingerprint. It covers the images, so one from Rust does not match it.
+    if [[ $core == rust ]]; then
+        build_own_core_images
+    elif [[ ! -f $out/.fingerprint || $(fingerprint) != "$(<"$out/.fingerprint")" ]]; then
+        build_own_core_images
         fingerprint >"$out/.fingerprint"
     fi
     build_libraries "$root/onboard/images" --locked --no-default-features --features "$features" >"$scratch/built"

@@ -70,7 +70,7 @@ build_api libunified_dlog.so dlog.cpp
 wait "$device"
 wait "$acl"
 
-for tool in ccec ld.lld; do
+for tool in bisheng ccec ld.lld; do
     link "$here/compiler/$tool" "bin/$tool"
 done
 link "$here/compiler/aicpu-g++" tools/hcc/bin/aarch64-target-linux-gnu-g++

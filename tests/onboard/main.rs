@@ -35,7 +35,8 @@ use tempfile::TempDir;
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const CHILD: &str = "ONBOARD_TEST_CHILD";
 
-/// The stand-in's home and the images, both built on first use.
+/// The stand-in's home and the images, both built on first use. `SIMPLER_TEST_IMAGES` names a folder
+/// of images to take instead.
 static BUILT: LazyLock<[PathBuf; 2]> = LazyLock::new(|| {
     let names = ["ASCEND_HOME_PATH", "SIMPLER_IMAGES_PATH"];
     if env::var_os(CHILD).is_some() {
@@ -44,7 +45,10 @@ static BUILT: LazyLock<[PathBuf; 2]> = LazyLock::new(|| {
     let mut script = Command::new(format!("{ROOT}/scripts/with-fake-cann.sh"));
     script
         .env("CARGO_TARGET_DIR", env!("CARGO_TARGET_TMPDIR"))
-        .env_remove(names[1]);
+        .env(
+            names[1],
+            env::var_os("SIMPLER_TEST_IMAGES").unwrap_or_default(),
+        );
     let found = succeed(script.arg("printenv").args(names));
     let mut lines = found.lines();
     names.map(|_| lines.next().unwrap().into())
