@@ -157,7 +157,8 @@ run_command() {
     # Job control gives CMD a process group, and keeps bash from making it ignore INT. CMD inherits
     # the locks, so the devices stay locked even if this script is killed.
     set -m
-    (ASCEND_PROCESS_LOG_PATH=$bundle/logs exec -- "$@") 1>&"$out" 2>&"$err" {out}>&- {err}>&- &
+    (ASCEND_PROCESS_LOG_PATH=$bundle/logs SIMPLER_LOCK_PATH=$lock_dir SIMPLER_HELD_LOCK_PATH=$bundle/.locks \
+        exec -- "$@") 1>&"$out" 2>&"$err" {out}>&- {err}>&- &
     local early=$signalled
     pid=$!
     set +m
@@ -223,6 +224,11 @@ for id in "${devices[@]}"; do
 done
 
 create_bundle
+# simpler locks a device itself. For those that are held here, it takes these locks instead.
+lock_dir=$(realpath -- "$lock_dir")
+for id in "${devices[@]}"; do
+    mkdir -p "$bundle/.locks/simpler-npu-$id.lock"
+done
 list_artifacts >"$bundle/.before" || say "some of $artifacts cannot be read"
 cat >"$bundle/run.txt" <<RUN
 command:$(printf ' %q' "$@")
@@ -239,7 +245,7 @@ trap '' PIPE
 printf 'ended: %s\nstatus: %s\n' "$(date -u +%FT%TZ)" "$status" >>"$bundle/run.txt"
 await_recorders
 copy_new_artifacts || say "some artifacts could not be copied from $artifacts"
-rm "$bundle/.before"
+rm -r "$bundle/.before" "$bundle/.locks"
 # The folder is private, so the logs of every process and device in it belong to this run.
 "${collect[@]}" --log-root "$bundle/logs" --output "$bundle" || say "the logs may be incomplete"
 # Closing would not do: a process that CMD left behind shares the locks.

@@ -49,5 +49,12 @@ if [[ -z ${SIMPLER_IMAGES_PATH:-} ]]; then
     fi
     export SIMPLER_IMAGES_PATH=$out/images-$arch
 fi
+# Each command has devices of its own, and so locks of its own.
+if [[ -z ${SIMPLER_LOCK_PATH:-} ]]; then
+    for locks in "$out"/locks/*; do
+        [[ -d /proc/${locks##*/} ]] || rm -rf "$locks"
+    done
+    export SIMPLER_LOCK_PATH=$out/locks/$$
+fi
 export ASCEND_HOME_PATH=$out$variant
 exec "$@"

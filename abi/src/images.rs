@@ -1,7 +1,8 @@
 //! What the host and the AICPU images of an NPU say to each other, outside the arena.
 //!
 //! 1. CANN runs the *bootstrap* image, which saves the *runtime* image among the device's kernels.
-//! 2. The host launches [`INIT_ENTRY`] once. The two compare their [`Stamp`]s.
+//! 2. The host launches [`INIT_ENTRY`] once. The two compare their [`Stamp`]s, and the image removes
+//!    its file: CANN keeps a library loaded, and finds it again by its name alone.
 //! 3. Each run is one launch of [`RUN_ENTRY`], on a thread for each CPU of the pool.
 //!
 //! An entry that can say what went wrong does so in device memory and returns 0, since any other
@@ -61,9 +62,10 @@ impl Stamp {
 
 /// The bare name of a library in [`KERNEL_FOLDER`]. The two dies of an a3 share that folder, and
 /// must not share a file.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
 pub struct FileName {
-    /// A hash of the contents.
+    /// A hash of the contents; for the runtime image, also of the host's process.
     pub hash: u64,
     /// The logical device id.
     pub device: u64,
@@ -124,7 +126,7 @@ pub struct BootstrapBlock {
     pub errno: u64,
 }
 
-/// The arguments of [`INIT_ENTRY`]. No version changes them, or the start of the reply.
+/// The arguments of [`INIT_ENTRY`]. No version moves the first two, or the start of the reply.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct InitArgs {
@@ -132,6 +134,8 @@ pub struct InitArgs {
     pub stamp: Stamp,
     /// Address of a zeroed [`InitReply`].
     pub reply: u64,
+    /// The file that the image was loaded from.
+    pub file: FileName,
 }
 
 /// The answer of [`INIT_ENTRY`].

@@ -29,6 +29,14 @@ pub const SCHEDULER_TIMEOUT: Timeout = Timeout::millis("SIMPLER_SCHEDULER_TIMEOU
 pub const OP_TIMEOUT: Timeout = Timeout::micros("SIMPLER_OP_EXECUTE_TIMEOUT_US", 45_000_000);
 /// How long the host waits for an NPU.
 pub const STREAM_TIMEOUT: Timeout = Timeout::millis("SIMPLER_STREAM_SYNC_TIMEOUT_MS", 50_000);
+/// How long opening, closing or resetting an NPU may take. CANN allows its own start 180 s.
+pub const OPEN_TIMEOUT: Timeout = Timeout::millis("SIMPLER_OPEN_TIMEOUT_MS", 200_000);
+/// Whether an NPU that has faulted is reset by force.
+pub const FORCED_RESET: Switch = Switch::on("SIMPLER_FORCED_RESET_ENABLE");
+/// The folder of the NPUs' locks.
+pub const LOCKS: Text = Text("SIMPLER_LOCK_PATH");
+/// The folder in which `scripts/onboard-run.sh` marks the locks that it holds for its command.
+pub const HELD_LOCKS: Text = Text("SIMPLER_HELD_LOCK_PATH");
 /// The folder of the device's images.
 pub const IMAGES: Text = Text("SIMPLER_IMAGES_PATH");
 /// The C++ compiler for this machine's CPUs.
@@ -56,8 +64,11 @@ pub const ALL: &[&dyn Variable] = &[
     &SCHEDULER_TIMEOUT,
     &OP_TIMEOUT,
     &STREAM_TIMEOUT,
+    &OPEN_TIMEOUT,
+    &FORCED_RESET,
     &IMAGES,
-    &Text("SIMPLER_LOCK_PATH"),
+    &LOCKS,
+    &HELD_LOCKS,
     &COMPILER,
     &CACHE,
     &CACHE_MAX,
@@ -179,7 +190,8 @@ impl Timeout {
         (self.unit)(self.default)
     }
 
-    pub(crate) fn read(&self) -> Duration {
+    /// The time that it is set to, or else its default.
+    pub fn read(&self) -> Duration {
         let fallback = || {
             format!(
                 "a whole number from 1 to {}; using {:?}",

@@ -1,8 +1,10 @@
 //! Gets the runtime image onto the AICPUs, as [`simpler_abi::images`] describes.
 
 use std::env;
+use std::hash::{BuildHasher, RandomState};
 use std::mem::offset_of;
 use std::rc::Rc;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde_json::json;
@@ -22,6 +24,13 @@ use crate::route::{self, CpuBinary, CpuFunction};
 /// CANN's preinstalled library, and its entry that saves and calls a bootstrap image.
 const LOADER_LIBRARY: &str = "libaicpu_extend_kernels.so";
 const LOADER_ENTRY: &str = "DynTileFwkKernelServerInit";
+
+/// A number of this process's own. Containers share the device's kernel folder, and can have the
+/// same process id and logical id.
+fn process_token() -> u64 {
+    static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    KEY.hash_one(std::process::id())
+}
 
 /// The one-block launches that set the AICPUs up.
 pub(crate) struct Setup<'a> {
@@ -48,7 +57,7 @@ impl Setup<'_> {
         logical_id: u32,
     ) -> Result<(CpuFunction, u64)> {
         let name = FileName {
-            hash: Fnv::EMPTY.with(&images.runtime).0,
+            hash: Fnv::EMPTY.with(&images.runtime).0 ^ process_token(),
             device: logical_id.into(),
         };
         self.bootstrap(images, name)?;
@@ -59,6 +68,7 @@ impl Setup<'_> {
         let mut args = InitArgs {
             stamp: images::STAMP,
             reply: reply.addr().0,
+            file: name,
         };
         // SAFETY: these are the entry's arguments, and the reply is kept until after the wait.
         unsafe { init.launch(self.stream, 1, args.as_mut_bytes()) }?;

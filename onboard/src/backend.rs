@@ -8,15 +8,16 @@ use std::time::{Duration, Instant};
 use simpler_abi::{Chip, DeviceAddr, RunDescription};
 use simpler_artifacts::swimlane::ClockReading;
 use simpler_cann_sys::acl::ACL_ERROR_RT_MEMORY_ALLOCATION;
+use simpler_host::environment::{FORCED_RESET, OPEN_TIMEOUT, Variable};
 use simpler_host::{Backend, Callable, Code, DeviceInfo, Error, Result, Usage, WorkerConfig, lock};
 
 use crate::calls::Api;
+use crate::claim::Claim;
 use crate::driver::Driver;
-use crate::elf::Elf;
 use crate::images::Images;
 use crate::loader::Checked;
-use crate::owned::{Claim, Runtime};
-use crate::session::Session;
+use crate::owned::Runtime;
+use crate::session::{Opening, Session};
 use crate::{recovery, route, topology};
 
 /// What CANN gets, beyond the stream timeout, to report that timeout itself.
@@ -38,43 +39,42 @@ pub struct Npu {
 #[derive(Debug)]
 struct Link {
     driver: Driver<Session>,
-    patience: Duration,
+    /// The limit on opening, closing and resetting, which take far longer than other calls.
+    open_timeout: Duration,
     held: Mutex<Option<(Runtime, Claim)>>,
 }
 
 impl Npu {
     /// Opens `config.device`, which must be a `chip`.
     pub fn open(chip: Chip, config: &WorkerConfig) -> Result<Self> {
-        let (api, number, config) = (Api::new()?, config.device, config.clone());
+        Self::open_in_steps(chip, config, || ())
+    }
+
+    /// As [`open`](Self::open). It calls `before_bootstrap` once it has the device and its
+    /// registers, and before any code runs there.
+    pub fn open_in_steps(
+        chip: Chip,
+        config: &WorkerConfig,
+        before_bootstrap: impl FnOnce() + Send + 'static,
+    ) -> Result<Self> {
+        let api = Api::new()?;
         route::check(api.cann)?;
         topology::check_driver(api.hal()?, &chip)?;
         let images = Images::find()?.load(&chip)?;
-        let core_machine = Elf::parse(&images.resident)
-            .map_err(Error::device)?
-            .machine();
-        let (claim, patience) = (
-            Claim::new(number)?,
-            config.stream_timeout.saturating_add(MARGIN),
-        );
-        let (driver, device) = (Driver::start(api, patience)?, claim.0);
-        let runtime = driver.call(|api, _| Runtime::start(api))?;
-        let link = Link {
-            driver,
-            patience,
-            held: Mutex::new(Some((runtime, claim))),
+        let core_machine = images.core_machine()?;
+        let link = Link::start(api, config)?;
+        let logical_id = link.lock_device(chip, config.device)?;
+        let opening = Opening {
+            chip,
+            logical_id,
+            images,
+            config: config.clone(),
+            timeout: link.open_timeout,
         };
-        let info = link.driver.call(move |api, session| {
-            let (found, soc) = topology::identify(api, number)?;
-            if found != chip {
-                let name = found.name;
-                return Err(Error::unavailable(format_args!(
-                    "NPU {number} is an {soc}, whose platform is {name} and not {}",
-                    chip.name
-                )));
-            }
-            Ok(session
-                .insert(Session::open(api, (chip, device), &images, &config)?)
-                .info)
+        let patience = link.open_timeout.saturating_add(MARGIN);
+        let info = link.driver.call_within(patience, move |api, session| {
+            let opened = Session::open(api, &opening, before_bootstrap)?;
+            Ok(session.insert(opened).info)
         })?;
         Ok(Self {
             info,
@@ -112,6 +112,36 @@ impl Npu {
 }
 
 impl Link {
+    fn start(api: Api, config: &WorkerConfig) -> Result<Self> {
+        let claim = Claim::new(config.device)?;
+        let open_timeout = OPEN_TIMEOUT.read();
+        let driver = Driver::start(api, config.stream_timeout.saturating_add(MARGIN))?;
+        let runtime = driver.call_within(open_timeout, |api, _| Runtime::start(api))?;
+        Ok(Self {
+            driver,
+            open_timeout,
+            held: Mutex::new(Some((runtime, claim))),
+        })
+    }
+
+    /// Keeps other processes off NPU `number`, which must be a `chip`. Returns its logical id.
+    fn lock_device(&self, chip: Chip, number: u32) -> Result<u32> {
+        let logical_id = self.driver.call_within(self.open_timeout, move |api, _| {
+            let (found, soc) = topology::identify(api, number)?;
+            if found != chip {
+                return Err(Error::unavailable(format_args!(
+                    "NPU {number} is an {soc}, whose platform is {} and not {}",
+                    found.name, chip.name
+                )));
+            }
+            api.logical_id(number.cast_signed())
+        })?;
+        if let Some((_, claim)) = &mut *lock(&self.held) {
+            claim.lock(logical_id)?;
+        }
+        Ok(logical_id)
+    }
+
     /// Closes the device in good order if it can, and by force if it must.
     fn close(&self) {
         // Held throughout, so that a second caller waits.
@@ -120,7 +150,7 @@ impl Link {
             return;
         };
         let api = &self.driver.api;
-        let closed = self.driver.call(|_, session| {
+        let closed = self.driver.call_within(self.open_timeout, |_, session| {
             if let Some(error) = session.take().and_then(|session| session.give_up()) {
                 log::error!("the run that was given up on had faulted: {error}");
             }
@@ -132,9 +162,18 @@ impl Link {
             .poison()
             .filter(|_| api.health.was_bound.load(Ordering::Acquire))
         {
-            log::info!("resetting NPU {}, since {cause}", claim.0);
-            if let Err(error) = recovery::recover(api, claim.0, self.patience) {
-                log::error!("NPU {} is lost, as resetting it failed: {error}", claim.0);
+            let device = claim.device;
+            if !FORCED_RESET.read() {
+                let switch = FORCED_RESET.name();
+                log::error!(
+                    "NPU {device} is lost until this process ends, as {switch} is 0 and {cause}"
+                );
+                // Its cores may still be running, so nobody else may have it.
+                return std::mem::forget((runtime, claim));
+            }
+            log::info!("resetting NPU {device}, since {cause}");
+            if let Err(error) = recovery::recover(api, device, self.open_timeout) {
+                log::error!("NPU {device} is lost, as resetting it failed: {error}");
                 // Finalising ACL over a dead device can hang or crash.
                 return std::mem::forget(runtime);
             }
@@ -145,7 +184,8 @@ impl Link {
                 Ok(())
             })
         };
-        let finalised = Driver::start(api.with_fresh_health(), self.patience).and_then(finalise);
+        let finalised =
+            Driver::start(api.with_fresh_health(), self.open_timeout).and_then(finalise);
         if let Err(error) = closed.and(finalised) {
             log::warn!("cannot close the device in good order: {error}");
         }
@@ -220,7 +260,7 @@ impl Backend for Npu {
     }
 
     fn load(&self, code: &Code) -> Result<DeviceAddr> {
-        let code = Checked::new(code, self.core_machine)?;
+        let code = Checked::new(code, &self.info.chip, self.core_machine)?;
         self.with(|session| session.load(code))
     }
 

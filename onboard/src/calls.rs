@@ -164,6 +164,13 @@ impl Api {
         })
     }
 
+    pub(crate) fn attribute(&self, device: u32, attribute: acl::aclrtDevAttr) -> Result<i64> {
+        // SAFETY: the pointer is to a local.
+        self.get("aclrtGetDeviceInfo", |acl, value| unsafe {
+            (acl.aclrtGetDeviceInfo)(device, attribute, value)
+        })
+    }
+
     /// The id by which the HAL knows the device with user id `device`.
     pub(crate) fn logical_id(&self, device: i32) -> Result<u32> {
         // SAFETY: the pointer is to a local.

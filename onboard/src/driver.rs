@@ -42,16 +42,25 @@ impl<State: 'static> Driver<State> {
         &self,
         work: impl FnOnce(&Api, &mut Option<State>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.call_within(self.patience, work)
+    }
+
+    /// As [`call`](Self::call), for work that may take longer or less long than the rest.
+    pub(crate) fn call_within<T: Send + 'static>(
+        &self,
+        patience: Duration,
+        work: impl FnOnce(&Api, &mut Option<State>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let (api, health, (answer, answered)) =
             (self.api.clone(), &self.api.health, mpsc::channel());
         if !health.is_closed.load(Ordering::Acquire) {
             let _ = self
                 .jobs
                 .send(Box::new(move |state| _ = answer.send(work(&api, state))));
-            if let Ok(result) = answered.recv_timeout(self.patience) {
+            if let Ok(result) = answered.recv_timeout(patience) {
                 return result;
             }
-            let (call, patience) = (self.api.latest_call(), self.patience);
+            let call = self.api.latest_call();
             health.set_poison(&format_args!(
                 "{call} did not return in {patience:?}; check the device with `npu-smi info`"
             ));

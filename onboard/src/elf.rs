@@ -1,10 +1,8 @@
 //! Checks code before it goes to the device, where a mistake shows only as a number.
 //! An error is the end of a sentence that starts with the file's name.
 
-use object::elf::{
-    EM_AARCH64, EM_X86_64, ET_DYN, SHF_ALLOC, SHT_NOBITS, SHT_PROGBITS, SHT_REL, SHT_RELA,
-};
-use object::read::elf::{ElfFile64, FileHeader, SectionHeader, Sym};
+use object::elf::{EM_AARCH64, EM_X86_64, ET_DYN};
+use object::read::elf::{ElfFile64, FileHeader, Sym};
 use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol};
 use simpler_abi::images::{STAMP_SECTION, Stamp};
 use zerocopy::FromBytes;
@@ -34,9 +32,9 @@ const UNVERSIONED: &str = "__errno_location abort bcmp calloc clock_gettime clos
     sched_getparam sched_getscheduler sched_setscheduler sched_yield \
     strlen unlink usleep write";
 
-pub(crate) struct Elf<'a>(ElfFile64<'a, LE>);
+pub(crate) struct Elf<'a>(pub(crate) ElfFile64<'a, LE>);
 
-fn malformed(cause: object::Error) -> String {
+pub(crate) fn malformed(cause: object::Error) -> String {
     format!("is not a whole 64-bit ELF file: {cause}")
 }
 
@@ -138,56 +136,6 @@ impl<'a> Elf<'a> {
             }
         }
         Ok(refused)
-    }
-
-    /// The code of a kernel, which must run wherever it is put, with nothing beside it.
-    pub(crate) fn kernel_text(&self) -> Result<&'a [u8], String> {
-        const RELINK: &str = "link it with `ld.lld -e kernel_entry`, and inline all that it calls";
-        let text = self
-            .0
-            .section_by_name(".text")
-            .filter(|text| text.size() > 0);
-        let text = text.ok_or_else(|| format!("has no code in .text; {RELINK}"))?;
-        for section in self
-            .0
-            .sections()
-            .filter(|it| it.size() > 0 && it.index() != text.index())
-        {
-            let (header, name) = (
-                section.elf_section_header(),
-                section.name().map_err(malformed)?,
-            );
-            let is_loaded = header.sh_flags(LE) & u64::from(SHF_ALLOC) != 0;
-            match header.sh_type(LE) {
-                SHT_REL | SHT_RELA if is_loaded || header.info_link(LE) == text.index() => {
-                    return Err(format!("has relocations left in {name}; {RELINK}"));
-                }
-                SHT_PROGBITS if name.starts_with(".text") => {
-                    return Err(format!("has code outside .text, in {name}; {RELINK}"));
-                }
-                SHT_PROGBITS | SHT_NOBITS
-                    if [".rodata", ".data", ".bss", ".got"]
-                        .iter()
-                        .any(|it| name.starts_with(it)) =>
-                {
-                    return Err(format!(
-                        "has data in {name}, but only .text reaches the device; pass tables as tensors"
-                    ));
-                }
-                _ => {}
-            }
-        }
-        let entry = self
-            .0
-            .symbol_by_name("kernel_entry")
-            .filter(|it| it.section_index() == Some(text.index()));
-        match entry.map(|entry| entry.address().wrapping_sub(text.address())) {
-            Some(0) => text.data().map_err(malformed),
-            Some(offset) => Err(format!(
-                "has kernel_entry {offset} bytes into .text, not first; {RELINK}"
-            )),
-            None => Err("has no symbol kernel_entry".to_owned()),
-        }
     }
 }
 

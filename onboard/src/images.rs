@@ -5,12 +5,13 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use simpler_abi::Chip;
 use simpler_abi::images::{BOOTSTRAP_ENTRY, INIT_ENTRY, RUN_ENTRY, Stamp};
 use simpler_abi::table::VERSION_SYMBOL;
-use simpler_abi::{Chip, CoreKind, c_header};
 use simpler_host::environment::{IMAGES, Variable};
 use simpler_host::{CodeFile, Error, Result};
 
+use crate::core_image;
 use crate::elf::Elf;
 
 pub(crate) const STAMP: Stamp = Stamp::CURRENT;
@@ -28,6 +29,13 @@ pub(crate) struct ChipImages {
     pub(crate) bootstrap: Arc<[u8]>,
     pub(crate) runtime: Arc<[u8]>,
     pub(crate) resident: Arc<[u8]>,
+}
+
+impl ChipImages {
+    /// The ELF machine of the AICores' own image, which kernels must share.
+    pub(crate) fn core_machine(&self) -> Result<u16> {
+        Ok(Elf::parse(&self.resident).map_err(Error::device)?.machine())
+    }
 }
 
 fn feature_list(stamp: Stamp) -> String {
@@ -128,7 +136,7 @@ impl Images {
             bootstrap: self.library("bootstrap", &[BOOTSTRAP_ENTRY], Stamp::BARE)?,
             runtime: self.library("runtime", &[INIT_ENTRY, RUN_ENTRY], STAMP)?,
             resident: read(&self.folder.join(chip.name).join("resident.elf"), |elf| {
-                check_entries(elf, chip)
+                core_image::check(elf, chip)
             })?
             .0,
         })
@@ -159,17 +167,4 @@ fn read<T>(
             ))
         });
     checked.map_err(|problem: String| Error::unavailable(format_args!("{problem}; {}", remedy())))
-}
-
-/// The entries' names hold the chip and a hash of the header that they were compiled with.
-fn check_entries(image: &Elf<'_>, chip: &Chip) -> Result<(), String> {
-    CoreKind::ALL.into_iter().try_for_each(|kind| {
-        let wanted = c_header::entry_name(chip, kind).to_string();
-        match image.exports().any(|name| name == wanted) {
-            true => Ok(()),
-            false => Err(format!(
-                "is stale, or for another chip: it has no entry {wanted}"
-            )),
-        }
-    })
 }

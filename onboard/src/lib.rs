@@ -12,13 +12,18 @@
 mod aicpu;
 mod backend;
 mod calls;
+mod claim;
 mod codes;
+mod core_image;
 mod descriptor_file;
 mod driver;
 mod elf;
 mod images;
+mod kernel_file;
 mod loader;
 mod owned;
+#[cfg(test)]
+mod real_compiler_tests;
 mod recovery;
 mod route;
 mod session;

@@ -6,11 +6,12 @@ use std::rc::Rc;
 
 use simpler_abi::images::{Blob, LibraryFunction};
 use simpler_abi::table::VERSION_SYMBOL;
-use simpler_abi::{DeviceAddr, Fnv, Text};
+use simpler_abi::{Chip, DeviceAddr, Fnv, Text};
 use simpler_host::{Code, CodeFile, Error, Result};
 use zerocopy::IntoBytes;
 
 use crate::elf::Elf;
+use crate::kernel_file;
 use crate::owned::{Context, Memory};
 
 /// Code that has passed its checks.
@@ -22,7 +23,7 @@ pub(crate) enum Checked {
 
 impl Checked {
     /// `core_machine` is the ELF machine of the AICores' own image.
-    pub(crate) fn new(code: &Code, core_machine: u16) -> Result<Self> {
+    pub(crate) fn new(code: &Code, chip: &Chip, core_machine: u16) -> Result<Self> {
         let file: &CodeFile = code.downcast_ref().ok_or_else(|| {
             Error::invalid("an NPU cannot run this program's own functions; build the callable with from_library and kernel_file")
         })?;
@@ -31,7 +32,9 @@ impl Checked {
             None if elf.machine() != core_machine => {
                 Err("was not compiled for the AICores".to_owned())
             }
-            None => elf.kernel_text().map(|text| Self::Kernel(text.to_vec())),
+            None => {
+                kernel_file::code(&elf, chip, file.kind).map(|text| Self::Kernel(text.to_vec()))
+            }
             Some(symbol) if symbol.len() > 200 => {
                 Err("is asked for a symbol of over 200 bytes".to_owned())
             }

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use simpler_abi::{BUFFER_ALIGN, DeviceAddr, Plain};
 use simpler_cann_sys::acl;
-use simpler_host::{Error, Result, lock};
+use simpler_host::{Result, lock};
 
 use crate::calls::Api;
 
@@ -294,31 +294,5 @@ impl Drop for Event {
                 (acl.aclrtDestroyEvent)(self.handle)
             })
         });
-    }
-}
-
-/// The devices that this process has open.
-static CLAIMED: Mutex<Vec<i32>> = Mutex::new(Vec::new());
-
-/// The sole right to a device within this process. A run holds all of its cores.
-#[derive(Debug)]
-pub(crate) struct Claim(pub(crate) i32);
-
-impl Claim {
-    pub(crate) fn new(device: u32) -> Result<Self> {
-        let (id, mut claimed) = (device.try_into().unwrap_or(i32::MAX), lock(&CLAIMED));
-        if claimed.contains(&id) {
-            return Err(Error::unavailable(format_args!(
-                "NPU {device} is busy: another Worker of this process has it, or a DeviceBuffer of one does"
-            )));
-        }
-        claimed.push(id);
-        Ok(Self(id))
-    }
-}
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        lock(&CLAIMED).retain(|id| *id != self.0);
     }
 }

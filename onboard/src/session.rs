@@ -57,13 +57,31 @@ pub(crate) struct Session {
     stream_timeout: Duration,
 }
 
+/// What opening a device takes.
+#[derive(Debug)]
+pub(crate) struct Opening {
+    pub(crate) chip: Chip,
+    pub(crate) logical_id: u32,
+    pub(crate) images: ChipImages,
+    pub(crate) config: WorkerConfig,
+    /// The longest wait for a launch that sets the AICPUs up.
+    pub(crate) timeout: Duration,
+}
+
 impl Session {
     pub(crate) fn open(
         api: &Api,
-        (chip, device): (Chip, i32),
-        images: &ChipImages,
-        config: &WorkerConfig,
+        opening: &Opening,
+        before_bootstrap: impl FnOnce(),
     ) -> Result<Self> {
+        let &Opening {
+            chip,
+            logical_id,
+            ref images,
+            ref config,
+            timeout,
+        } = opening;
+        let device = config.device.cast_signed();
         let context = Context::bind(api, device)?;
         set_op_timeout(&context, config)?;
         // The two programs wait for each other, so one stream would deadlock.
@@ -77,15 +95,16 @@ impl Session {
             );
             return Err(Error::unavailable(problem));
         }
-        let logical_id = api.logical_id(device)?;
+        // Before the bootstrap, so that a device that another program holds is left untouched.
+        let windows = Windows::map(&context, &chip, logical_id)?;
+        before_bootstrap();
         let setup = Setup {
             context: &context,
             stream: &aicpu_stream,
-            timeout: config.stream_timeout,
+            timeout,
         };
         let (run_entry, cpus) = setup.install(images, logical_id)?;
         let cpus = topology::pool(api, (&chip, logical_id), cpus)?;
-        let windows = Windows::map(&context, (&chip, logical_id))?;
         let window_table = Memory::holding(&context, windows.table.as_bytes())?;
         let sync_base = if chip == Chip::A5 {
             0
@@ -257,9 +276,14 @@ fn set_op_timeout(context: &Context, config: &WorkerConfig) -> Result<()> {
         (acl.aclrtSetOpExecuteTimeOutV2)(wanted, granted)
     })?;
     let granted = Duration::from_micros(granted);
-    if granted <= config.scheduler_timeout || granted >= config.stream_timeout {
+    if granted < config.op_timeout {
         log::warn!(
-            "CANN made the op timeout {granted:?}, so a stall may not be reported by the timeout that knows most"
+            "CANN grants an op timeout of only {granted:.1?} and not {:?}; a longer run will be stopped",
+            config.op_timeout
+        );
+    } else if granted >= config.stream_timeout {
+        log::warn!(
+            "CANN made the op timeout {granted:.1?}, so a stall may not be reported by the timeout that knows most"
         );
     }
     Ok(())

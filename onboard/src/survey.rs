@@ -2,11 +2,11 @@
 
 use std::fmt::Display;
 use std::fs;
-use std::time::Duration;
 
 use simpler_abi::Chip;
 use simpler_cann_sys::{Cann, acl};
 use simpler_host::Result;
+use simpler_host::environment::OPEN_TIMEOUT;
 
 use crate::calls::{self, Api};
 use crate::driver::Driver;
@@ -14,15 +14,13 @@ use crate::elf::Elf;
 use crate::owned::Runtime;
 use crate::{Images, route, topology};
 
-/// How long CANN gets to answer questions that need no device.
-const PATIENCE: Duration = Duration::from_secs(30);
 const DRIVER_VERSION: &str = "/usr/local/Ascend/driver/version.info";
 
 /// A topic, and what is there, or else what is wrong and what to do.
 pub type Finding = (String, Result<String, String>);
 
 fn ask<T: Send + 'static>(question: impl FnOnce(&Api) -> Result<T> + Send + 'static) -> Result<T> {
-    Driver::<()>::start(Api::new()?, PATIENCE)?.call(|api, _| {
+    Driver::<()>::start(Api::new()?, OPEN_TIMEOUT.read())?.call(|api, _| {
         let _runtime = Runtime::start(api)?;
         question(api)
     })
@@ -117,12 +115,11 @@ fn libraries(cann: &Cann) -> [Finding; 4] {
 fn devices(api: &Api) -> Result<(Chip, Vec<Finding>)> {
     let (chip, soc) = topology::identify(api, 0)?;
     let describe = |device: u32| -> Result<String> {
-        let get = |attribute| {
-            // SAFETY: the pointer is to a local.
-            api.get::<i64>("aclrtGetDeviceInfo", |acl, value| unsafe {
-                (acl.aclrtGetDeviceInfo)(device, attribute, value)
-            })
-        };
+        // Identifying the chip has asked about the first.
+        if device > 0 {
+            topology::refuse_virtual(api, device)?;
+        }
+        let get = |attribute| api.attribute(device, attribute);
         Ok(format!(
             "{soc} (--platform {}), logical id {}, {} AICs, {} AIVs, {} MiB",
             chip.name,

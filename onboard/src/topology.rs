@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use simpler_abi::{Chip, MAX_LAUNCHED_THREADS};
-use simpler_cann_sys::hal;
+use simpler_cann_sys::{acl, hal};
 use simpler_host::{Error, Result};
 
 use crate::calls::{Api, needed};
@@ -15,7 +15,7 @@ use crate::owned::Context;
 const CORE_STRIDE: u64 = 1 << 20;
 /// From one cluster's windows to the next, on a2a3.
 const CLUSTER_STRIDE: u64 = 8 << 20;
-/// The driver is busy for a moment while other processes start.
+/// The driver is busy for a moment while other processes start, and for good if one keeps the map.
 const BUSY_RETRIES: u32 = 3;
 const BUSY_PAUSE: Duration = Duration::from_millis(50);
 
@@ -33,7 +33,26 @@ pub(crate) fn identify(api: &Api, device: u32) -> Result<(Chip, String)> {
             "NPU {device} is an {soc:?}, and simpler runs only on Ascend 910B, 910C and 950"
         ))
     })?;
+    refuse_virtual(api, device)?;
     Ok((chip, soc))
+}
+
+/// A virtual NPU cannot map its cores' registers, and looks for AICPU libraries in another folder.
+pub(crate) fn refuse_virtual(api: &Api, device: u32) -> Result<()> {
+    // Not every driver can say, and that is no fault of the device.
+    let answer = api
+        .with_fresh_health()
+        .attribute(device, acl::ACL_DEV_ATTR_IS_VIRTUAL);
+    match answer {
+        Ok(0) => {}
+        Ok(_) => {
+            return Err(Error::unavailable(format_args!(
+                "NPU {device} is split into virtual NPUs, or is one, and simpler needs a whole NPU"
+            )));
+        }
+        Err(error) => log::warn!("going on as if NPU {device} were not virtual, since {error}"),
+    }
+    Ok(())
 }
 
 fn chip_of(soc: &str) -> Option<Chip> {
@@ -84,12 +103,10 @@ pub(crate) struct Windows {
 
 /// Fails unless the driver has the functions that map the windows of a `chip`.
 pub(crate) fn check_driver(hal: &hal::Hal, chip: &Chip) -> Result<()> {
-    let wanted: &[_] = match *chip == Chip::A5 {
-        true => &["halResMap"],
-        false => &["halGetDeviceInfoByBuff", "halMemCtl"],
-    };
-    let missing = wanted.iter().find(|name| hal.missing().contains(name));
-    missing.map_or(Ok(()), |name| needed(None, name, &hal.path))
+    match *chip == Chip::A5 {
+        true => needed(hal.halResMap, "halResMap", &hal.path).map(drop),
+        false => needed(hal.halMemCtl, "halMemCtl", &hal.path).map(drop),
+    }
 }
 
 fn cluster_resource(cluster: u32) -> hal::res_map_info {
@@ -102,7 +119,7 @@ fn cluster_resource(cluster: u32) -> hal::res_map_info {
 }
 
 impl Windows {
-    pub(crate) fn map(context: &Rc<Context>, (chip, logical_id): (&Chip, u32)) -> Result<Self> {
+    pub(crate) fn map(context: &Rc<Context>, chip: &Chip, logical_id: u32) -> Result<Self> {
         let table = vec![0; chip.physical_cores as usize];
         let mut windows = Self {
             context: Rc::clone(context),
@@ -110,9 +127,13 @@ impl Windows {
             mapped: Vec::new(),
             table,
         };
-        let block = (*chip != Chip::A5)
-            .then(|| windows.map_block(hal::ADDR_MAP_TYPE_REG_AIC_CTRL))
-            .transpose()?;
+        let block = match *chip == Chip::A5 {
+            true => None,
+            false => Some((
+                windows.map_block(hal::ADDR_MAP_TYPE_REG_AIC_CTRL)?,
+                windows.working_clusters(),
+            )),
+        };
         for cluster in 0..chip.physical_cores / 3 {
             let base = match block {
                 Some((_, working)) if working >> cluster & 1 == 0 => continue,
@@ -131,7 +152,7 @@ impl Windows {
     pub(crate) fn pmu_table(&self, chip: &Chip) -> Result<Vec<u64>> {
         let mut table = self.table.clone();
         if !chip.pmu.is_read_by_core {
-            let (base, _) = self.map_block(hal::ADDR_MAP_TYPE_REG_AIC_PMU_CTRL)?;
+            let base = self.map_block(hal::ADDR_MAP_TYPE_REG_AIC_PMU_CTRL)?;
             for (cluster, lane) in (0..chip.physical_cores).map(|core| (core / 3, core % 3)) {
                 table[chip.physical_id(cluster, lane) as usize] =
                     base + u64::from(cluster) * CLUSTER_STRIDE + u64::from(lane) * CORE_STRIDE;
@@ -140,18 +161,23 @@ impl Windows {
         Ok(table)
     }
 
-    /// Maps a block of an a2a3's windows, and returns its base and the bitmap of working clusters.
-    fn map_block(&self, addr_type: u32) -> Result<(u64, u64)> {
-        let (api, hal) = (&self.context, self.context.hal()?);
-        let query = needed(
-            hal.halGetDeviceInfoByBuff,
-            "halGetDeviceInfoByBuff",
-            &hal.path,
-        )?;
-        let control = needed(hal.halMemCtl, "halMemCtl", &hal.path)?;
-        let (mut working, mut size) = ([0u64; 2], 16);
+    /// The bitmap of an a2a3's working clusters. A window is used only once its core has shaken
+    /// hands, so where the driver does not say, all can count as working.
+    fn working_clusters(&self) -> u64 {
+        self.ask_for_working_clusters().unwrap_or_else(|error| {
+            log::warn!("going on as if every cluster worked, since {error}");
+            u64::MAX
+        })
+    }
+
+    fn ask_for_working_clusters(&self) -> Result<u64> {
+        const NAME: &str = "halGetDeviceInfoByBuff";
+        let hal = self.context.hal()?;
+        let query = needed(hal.halGetDeviceInfoByBuff, NAME, &hal.path)?;
+        let mut working = [0u64; 2];
+        let mut size = 16;
         // SAFETY: the buffer has `size` bytes.
-        api.call_hal("halGetDeviceInfoByBuff", || unsafe {
+        self.context.call_hal(NAME, || unsafe {
             query(
                 self.logical_id,
                 hal::MODULE_TYPE_AICORE,
@@ -160,6 +186,16 @@ impl Windows {
                 &mut size,
             )
         })?;
+        match working[0] {
+            0 => Err(Error::device(format_args!("{NAME} named no cluster"))),
+            working => Ok(working),
+        }
+    }
+
+    /// Maps a block of an a2a3's windows, and returns its base.
+    fn map_block(&self, addr_type: u32) -> Result<u64> {
+        let (api, hal) = (&self.context, self.context.hal()?);
+        let control = needed(hal.halMemCtl, "halMemCtl", &hal.path)?;
         let mut request = hal::AddrMapInPara {
             addr_type,
             devid: self.logical_id,
@@ -188,7 +224,7 @@ impl Windows {
                 }
             }
         })?;
-        Ok((non_null("halMemCtl", answer.ptr)?, working[0]))
+        non_null("halMemCtl", answer.ptr)
     }
 
     fn map_cluster(&mut self, cluster: u32) -> Result<u64> {

@@ -177,9 +177,7 @@ fn a_hang_while_closing_does_not_keep_the_process() {
     for call in ["aclrtDestroyStream", "aclFinalizeReference"] {
         Machine::new("a2a3")
             .with("FAKE_CANN_HANG", format!("{call}:1"))
-            .with("SIMPLER_SCHEDULER_TIMEOUT_MS", "1000")
-            .with("SIMPLER_OP_EXECUTE_TIMEOUT_US", "2000000")
-            .with("SIMPLER_STREAM_SYNC_TIMEOUT_MS", "2600")
+            .with("SIMPLER_OPEN_TIMEOUT_MS", "3600")
             .simpler("run vector --platform a2a3")
             .says(0, "correct")
             .says(0, &format!("{call} did not return"));

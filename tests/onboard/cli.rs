@@ -388,7 +388,7 @@ fn doctor_does_not_call_a_machine_ready_on_which_a_first_run_would_fail() {
     machine.run(Command::new("cc").args(old_driver)).says(0, "");
     let home = machine.path("");
     let machine = machine.with("ASCEND_HOME_PATH", home);
-    let lack = "libascend_hal.so lacks halGetDeviceInfoByBuff";
+    let lack = "libascend_hal.so lacks halMemCtl";
     machine
         .simpler("doctor")
         .says(0, lack)

@@ -268,6 +268,30 @@ fn a_library_that_the_device_could_not_use_is_refused() {
     );
 }
 
+const NOTHING: &str = "SIMPLER_KERNEL { (void)args; }";
+
+fn with_block_local(bytes: usize) -> String {
+    format!("__attribute__((section(\".bl_uninit\"))) char local[{bytes}]; {NOTHING}")
+}
+
+#[test]
+fn data_that_a_kernel_does_not_use_is_no_reason_to_refuse_it() {
+    on(
+        || Machine::new("a2a3"),
+        || {
+            let worker = Worker::new(platform()).unwrap();
+            let add = fs::read_to_string(format!("{ROOT}/workloads/cce/vector/add.aiv.cpp"));
+            let source = format!("__attribute__((weak)) long unused = 1;\n{}", add.unwrap());
+            let flags = ["--emit-relocs", "--defsym=simpler_for_a2a3_aiv=0"];
+            let add = vector_with(kernel("add", &source, Some(&flags)));
+            let add = worker.register(add).unwrap();
+            run_vector(&worker, &add, &CallConfig::default()).unwrap();
+            let local = kernel("local", &with_block_local(64), Some(&flags));
+            worker.register(vector_with(local)).unwrap();
+        },
+    );
+}
+
 #[test]
 fn a_kernel_that_would_not_run_as_bare_text_is_refused() {
     on(
@@ -290,6 +314,22 @@ fn a_kernel_that_would_not_run_as_bare_text_is_refused() {
                     "bytes into .text, not first",
                 ),
                 (kernel("table", table, Some(&[])), "has data in .rodata"),
+                (
+                    kernel("listed", table, Some(&["--emit-relocs"])),
+                    " in .rodata, but only .text reaches the device",
+                ),
+                (
+                    kernel("roomy", &with_block_local(65), Some(&[])),
+                    "has 65 bytes of block-local variables, and the cores keep 64",
+                ),
+                (
+                    kernel("a5", NOTHING, Some(&["--defsym=simpler_for_a5_aiv=0"])),
+                    "a5.elf was compiled for an a5, and this NPU is an a2a3",
+                ),
+                (
+                    kernel("aic", NOTHING, Some(&["--defsym=simpler_for_a2a3_aic=0"])),
+                    "was compiled for an aic core, but is registered for an aiv core",
+                ),
                 (
                     kernel("apart", &apart, None),
                     "has code outside .text, in .text.help",

@@ -15,8 +15,10 @@ mod capture;
 mod chips;
 mod cli;
 mod code;
+mod drivers;
 mod host_data;
 mod kernel_flags;
+mod locks;
 mod pmu;
 mod sources;
 mod sweep;
@@ -96,11 +98,13 @@ impl Machine {
             variables: Vec::new(),
         };
         let log = machine.path("calls.log");
+        let locks = machine.path("locks");
         (machine
             .with("ASCEND_HOME_PATH", &BUILT[0])
             .with("SIMPLER_IMAGES_PATH", images()))
         .with("FAKE_CANN_SOC", soc)
         .with("FAKE_CANN_LOG", log)
+        .with("SIMPLER_LOCK_PATH", locks)
     }
 
     fn by_route(soc: &str, has_rts: bool) -> Self {

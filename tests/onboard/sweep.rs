@@ -19,6 +19,9 @@ const RELEASES: [&str; 9] = [
     "rtsBinaryUnload",
 ];
 
+/// Queries that not every driver answers.
+const OPTIONAL: [&str; 2] = ["aclrtGetDeviceInfo", "halGetDeviceInfoByBuff"];
+
 /// Opens a worker if need be, and has it do one profiled run.
 fn attempt(slot: &mut Option<Worker>) -> Result<()> {
     let mut config = CallConfig::default();
@@ -96,6 +99,8 @@ fn sweep(soc: &str, has_rts: bool) {
         failed += 1;
         let lead = if RELEASES.contains(&name) {
             "cannot release a resource: "
+        } else if OPTIONAL.contains(&name) {
+            "going on as if "
         } else {
             "error: "
         };

@@ -4,7 +4,7 @@
 using namespace fake;
 
 template <class Value> static Value &out(Value *pointer) {
-    require(pointer, "a result pointer is NULL");
+    if (!pointer) refuse(ACL_INVALID_PARAM, "a result pointer is NULL");
     return *pointer;
 }
 
@@ -38,7 +38,7 @@ EXPORT int aclrtGetDeviceCount(u32 *count) {
     });
 }
 
-static int64_t attribute_value(int attribute) {
+static int64_t attribute_value(int user, int attribute) {
     const Chip &chip = settings().chip;
     switch (attribute) {
         case 1: return __builtin_popcountll(chip.cpu_pool);
@@ -46,7 +46,7 @@ static int64_t attribute_value(int attribute) {
         case 102: return settings().clusters;
         case 201: return 2 * settings().clusters;
         case 301: return DEVICE_MEMORY;
-        case 501: return 0;
+        case 501: return user == settings().virtual_device;
         case 601: return chip.a5 ? 3510 : 2201;
         default: refuse(PARAM_INVALID, "attribute %d is unknown", attribute);
     }
@@ -55,7 +55,7 @@ static int64_t attribute_value(int attribute) {
 EXPORT int aclrtGetDeviceInfo(int user, int attribute, int64_t *value) {
     return call(__func__, {user}, text("device=%d attribute=%d", user, attribute), [&] {
         device_of(user);
-        out(value) = attribute_value(attribute);
+        out(value) = attribute_value(user, attribute);
     });
 }
 
@@ -79,7 +79,10 @@ EXPORT int aclrtResetDeviceForce(int user) {
 EXPORT int aclrtSetOpExecuteTimeOutV2(u64 micros, u64 *actual) {
     return call(__func__, {}, text("us=%lu", micros), [&] {
         Device &device = current();
-        out(actual) = micros == 0 || micros > LONGEST_OP_US ? LONGEST_OP_US : micros;
+        // The hardware counts 1 to 254 whole units.
+        u64 unit = settings().op_timeout_unit_ns, units = 254;
+        if (micros > 0 && micros < units * unit / 1000) units = (micros * 1000 + unit - 1) / unit;
+        out(actual) = units * unit / 1000;
         device.op_timeout_us = *actual;
     });
 }

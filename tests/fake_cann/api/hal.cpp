@@ -56,6 +56,7 @@ EXPORT int halGetDeviceInfo(u32 logical, int module, int info, int64_t *value) {
 EXPORT int halGetDeviceInfoByBuff(u32 logical, int module, int info, void *buffer, int *size) {
     return call(__func__, {user_of(logical)}, asking(logical, module, info), [&] {
         logical_device(logical, HAL_INVALID_DEVICE);
+        if (!settings().has_cluster_query) refuse(HAL_NOT_SUPPORTED, "this driver has no such query");
         if (module != 4 || info != 8) refuse(HAL_NOT_SUPPORTED, "only the cluster bitmap is known");
         if (!buffer || !size || *size != 16) refuse(HAL_INVALID_VALUE, "the bitmap has 16 bytes");
         const Chip &chip = settings().chip;

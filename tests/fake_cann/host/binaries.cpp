@@ -67,7 +67,7 @@ void *load_descriptor(const char *path, const Options *options) {
 void *find_function(const void *handle, Kind kind, const string &name) {
     const Resource &binary = look_up(handle, kind);
     auto found = binary.kernels.find(name);
-    if (found == binary.kernels.end()) refuse(KERNEL_LOOKUP, "no kernel %s", name.c_str());
+    if (found == binary.kernels.end()) refuse(PARAM_INVALID, "no kernel %s", name.c_str());
     Resource function{Kind::Function, binary.device};
     function.owner = bits(handle);
     function.kernels.insert(*found);

@@ -15,7 +15,7 @@ struct Function {
 };
 
 static Function functions[] = {
-    {"aclInit", INTERNAL_ERROR, NEEDS_NO_ACL},
+    {"aclInit", ACL_INTERNAL_ERROR, NEEDS_NO_ACL},
     {"aclFinalize", INTERNAL_ERROR},
     {"aclFinalizeReference", INTERNAL_ERROR},
     {"aclGetRecentErrMsg", INTERNAL_ERROR, NEEDS_NO_ACL},
@@ -45,8 +45,8 @@ static Function functions[] = {
     {"aclrtDestroyEvent", DRIVER_ERROR},
     {"aclrtBinaryLoadFromFile", INTERNAL_ERROR},
     {"aclrtBinaryLoadFromData", INTERNAL_ERROR},
-    {"aclrtBinaryGetFunction", KERNEL_LOOKUP},
-    {"aclrtBinaryGetFunctionByEntry", KERNEL_LOOKUP},
+    {"aclrtBinaryGetFunction", PARAM_INVALID},
+    {"aclrtBinaryGetFunctionByEntry", PARAM_INVALID},
     {"aclrtBinaryUnLoad", INTERNAL_ERROR},
     {"aclrtLaunchKernelWithHostArgs", INTERNAL_ERROR, POISONS},
     {"rtRegisterAllKernel", INTERNAL_ERROR},
@@ -54,7 +54,7 @@ static Function functions[] = {
     {"rtKernelLaunchWithHandleV2", MEMORY_ALLOCATION, POISONS},
     {"rtAicpuKernelLaunchExWithArgs", INTERNAL_ERROR, POISONS},
     {"rtsBinaryLoadFromFile", INTERNAL_ERROR},
-    {"rtsFuncGetByName", KERNEL_LOOKUP},
+    {"rtsFuncGetByName", PARAM_INVALID},
     {"rtsLaunchCpuKernel", INTERNAL_ERROR, POISONS},
     {"rtsBinaryUnload", INTERNAL_ERROR},
     {"halGetDeviceInfo", HAL_IOCTL_FAILED},
@@ -70,6 +70,10 @@ static Function functions[] = {
 // By function and ordinal: the code to fail with, or HANG.
 static auto &injections = *new std::map<std::pair<const Function *, u64>, int>;
 constexpr int HANG = 0;
+// By function and ordinal: the milliseconds that the call takes, before it goes on as usual.
+static auto &delays = *new std::map<std::pair<const Function *, u64>, int>;
+
+enum class Effect { Fail, Hang, Delay };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int loading_pid, hung_calls;
@@ -83,22 +87,25 @@ static Function &function_named(const string &name) {
     reject_setting("there is no function named " + name);
 }
 
-static void add_injection(const char *setting, const string &item, bool hangs) {
+static void add_injection(const char *setting, const string &item, Effect effect) {
+    bool hangs = effect == Effect::Hang;
     char name[64];
     int ordinal = 0, code = 0, used = 0;
     int fields = sscanf(item.c_str(), "%63[^:]:%d%n:%i%n", name, &ordinal, &used, &code, &used);
-    if (size_t(used) != item.size() || ordinal < 1 || (fields == 3 && (hangs || code == 0))) {
+    if (size_t(used) != item.size() || ordinal < 1 || (fields == 3 && (hangs || code == 0)) ||
+        (effect == Effect::Delay && code <= 0)) {
         reject_setting(text("%s: cannot read '%s'", setting, item.c_str()));
     }
     const Function &function = function_named(name);
+    if (effect == Effect::Delay) return void(delays[{&function, ordinal}] = code);
     injections[{&function, ordinal}] = hangs ? HANG : code ? code : function.injected_code;
 }
 
-static void read_injections(const char *setting, bool hangs) {
+static void read_injections(const char *setting, Effect effect) {
     string list = variable(setting, "");
     for (size_t start = 0, end; start < list.size(); start = end + 1) {
         end = (list + ",").find(',', start);
-        add_injection(setting, list.substr(start, end - start), hangs);
+        add_injection(setting, list.substr(start, end - start), effect);
     }
 }
 
@@ -106,8 +113,9 @@ static struct AtLoad {
     AtLoad() {
         loading_pid = getpid();
         settings();
-        read_injections("FAKE_CANN_FAIL", false);
-        read_injections("FAKE_CANN_HANG", true);
+        read_injections("FAKE_CANN_FAIL", Effect::Fail);
+        read_injections("FAKE_CANN_HANG", Effect::Hang);
+        read_injections("FAKE_CANN_SLOW", Effect::Delay);
     }
 } at_load;
 
@@ -183,6 +191,8 @@ int run_call(const char *name, Subject subject, const string &details, void (*ru
     pthread_mutex_lock(&lock);
     strcpy(handed_message, "(this message died at the next call)");
     Function &function = function_named(name);
+    auto delay = delays.extract({&function, function.calls + 1});
+    if (delay) sleep_unlocked(delay.mapped() * 1000);
     bool named = subject.user >= 0 && subject.user < settings().devices;
     Device *device = named ? &device_of(subject.user) : bound_device();
     u64 serial = device ? device->serial : 0;

@@ -22,8 +22,9 @@ constexpr u64 LONGEST_OP_US = u64{UINT32_MAX} * 1000;
 struct Settings {
     Chip chip;
     string soc, device_arch, device_program;
-    int clusters, devices, busy;
-    bool quiet_queries;
+    int clusters, devices, busy, virtual_device;
+    u64 op_timeout_unit_ns;
+    bool quiet_queries, has_cluster_query;
 };
 
 // A device between its first aclrtSetDevice and its reset.

@@ -47,6 +47,10 @@ static Settings read_settings() {
     read.devices = bounded("FAKE_CANN_DEVICES", "2", 0, MOST_DEVICES);
     read.busy = bounded("FAKE_CANN_BUSY", "-1", -1, MOST_DEVICES - 1);
     read.quiet_queries = bounded("FAKE_CANN_QUIET_QUERIES", "0", 0, 1);
+    read.virtual_device = bounded("FAKE_CANN_VIRTUAL", "-1", -1, MOST_DEVICES - 1);
+    read.has_cluster_query = bounded("FAKE_CANN_CLUSTER_QUERY", "1", 0, 1);
+    u64 unit_ms = bounded("FAKE_CANN_OP_TIMEOUT_UNIT_MS", "0", 0, 10000);
+    read.op_timeout_unit_ns = unit_ms ? unit_ms * 1000000 : u64{1} << 32;
     read.device_arch = variable("FAKE_CANN_DEVICE_ARCH", HOST_ARCH);
     if (read.device_arch != HOST_ARCH && read.device_arch != "aarch64") {
         reject_setting("FAKE_CANN_DEVICE_ARCH=" + read.device_arch + " cannot run here");

@@ -40,7 +40,7 @@ static void descriptors() {
     Options options{&mode, 1};
     OK(rename("op.json", "op.txt"));
     IS(rtsBinaryLoadFromFile("op.txt", &options, &handle), 107000);
-    IS(rtsFuncGetByName(rig.descriptors[0], "toy_entry", &handle), 507027);
+    IS(rtsFuncGetByName(rig.descriptors[0], "toy_entry", &handle), 107000);
     rig.close();
 }
 
@@ -56,7 +56,7 @@ static void core_images() {
     IS(register_cores(toy("aicpu"), &handle), 507027);
     IS(register_cores(toy("cores-1"), &handle), 507027);
     IS(register_cores(toy("cores-2"), &handle), 107000);
-    IS(aclrtBinaryGetFunctionByEntry(rig.cores, 1, &handle), 507027);
+    IS(aclrtBinaryGetFunctionByEntry(rig.cores, 1, &handle), 107000);
     IS(rtDevBinaryUnRegister(rig.cores), 107017);
     rig.close();
 }

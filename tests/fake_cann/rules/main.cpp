@@ -24,6 +24,7 @@ static std::vector<string> split(const string &text, char mark) {
     setenv("TMPDIR", here.c_str(), 1);
     setenv("ASCEND_PROCESS_LOG_PATH", here.c_str(), 1);
     setenv("FAKE_CANN_LOG", "calls", 1);
+    setenv("FAKE_CANN_OP_TIMEOUT_UNIT_MS", "20", 1);
     for (const string &setting : split(each.environment, ' ')) putenv(strdup(setting.c_str()));
     rlimit no_core{0, 0};
     setrlimit(RLIMIT_CORE, &no_core);

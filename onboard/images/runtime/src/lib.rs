@@ -38,7 +38,11 @@ const FAILED: u32 = 1;
 pub unsafe extern "C" fn simpler_aicpu_init(args: *const InitArgs) -> u32 {
     // SAFETY: the caller's promise.
     let args = unsafe { args.read_unaligned() };
-    let cpus = if args.stamp == STAMP { pool() } else { 0 };
+    let mut cpus = 0;
+    if args.stamp == STAMP {
+        files::remove(args.file);
+        cpus = pool();
+    }
     // SAFETY: the host allocated the reply for this.
     unsafe { cpu::to_host(args.reply, InitReply { stamp: STAMP, cpus }) };
     0

@@ -78,6 +78,11 @@ pub unsafe fn save(name: FileName, contents: Blob) -> Result<(), c_int> {
     }
 }
 
+/// Removes what [`save`] saved. A library that was loaded from it stays loaded.
+pub fn remove(name: FileName) {
+    drop(Temporary(path(name)));
+}
+
 /// A library that stays loaded, and whose symbols are its own.
 #[derive(Clone, Copy, Debug)]
 pub struct Library(NonNull<c_void>);

@@ -1,0 +1,63 @@
+//! Two processes of simpler never have one NPU at once.
+
+use std::fs::{self, File};
+use std::process::Command;
+
+use simpler::Worker;
+
+use crate::{Machine, ROOT, on, platform};
+
+const SIMPLER: &str = env!("CARGO_BIN_EXE_simpler");
+
+#[test]
+fn another_process_is_refused_until_the_worker_has_gone() {
+    on(
+        || Machine::new("a2a3"),
+        || {
+            let other = |device| {
+                let mut command = Command::new(SIMPLER);
+                command.args(["run", "vector", "--device", device]);
+                let output = command.env("FAKE_CANN_LOG", "other.log").output().unwrap();
+                let errors = String::from_utf8(output.stderr).unwrap();
+                (output.status.success(), errors)
+            };
+            let worker = Worker::new(platform()).unwrap();
+            let (has_run, errors) = other("0");
+            assert!(
+                !has_run && errors.contains("NPU 0 is busy: another process holds "),
+                "{errors}"
+            );
+            let calls = fs::read_to_string("other.log").unwrap();
+            assert!(!calls.contains("etDevice "), "{calls}");
+            assert!(other("1").0);
+            drop(worker);
+            assert!(other("0").0);
+        },
+    );
+}
+
+#[test]
+fn the_script_hands_on_the_locks_that_it_holds_and_no_others() {
+    // The stand-in's NPUs 0 and 1 have the logical ids 2 and 3.
+    let machine = Machine::new("a2a3").with("ASCEND_RT_VISIBLE_DEVICES", "2,3");
+    let run = |device: &str| {
+        let mut script = Command::new(format!("{ROOT}/scripts/onboard-run.sh"));
+        script.args("--device 0 --log-wait 0 --lock-dir shared --".split(' '));
+        machine.run(script.args([SIMPLER, "run", "vector", "--device", device]))
+    };
+    fs::create_dir_all(machine.path("shared/simpler-npu-3.lock")).unwrap();
+    let second = File::open(machine.path("shared/simpler-npu-3.lock")).unwrap();
+    second.lock().unwrap();
+    run("0").says(0, "result    correct");
+    run("1").says(1, "shared/simpler-npu-3.lock; choose another");
+}
+
+#[test]
+fn a_lock_that_cannot_be_taken_is_named() {
+    let machine = Machine::new("a2a3");
+    fs::write(machine.path("locks"), "").unwrap();
+    machine
+        .simpler("run vector --device 0")
+        .says(1, "cannot lock ")
+        .says(1, "set SIMPLER_LOCK_PATH");
+}
