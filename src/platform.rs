@@ -53,15 +53,18 @@ impl Platform {
     /// The platform of NPU `device`. The error says why there is no such NPU.
     pub fn detect(device: u32) -> Result<Self> {
         #[cfg(feature = "onboard")]
-        return simpler_onboard::identify(device).map(|chip| {
-            if chip == Chip::A5 {
-                Self::A5
-            } else {
-                Self::A2a3
-            }
-        });
+        return simpler_onboard::identify(device).map(Self::of_npu);
         #[cfg(not(feature = "onboard"))]
         Err(left_out(format_args!("NPU {device}"), "onboard"))
+    }
+
+    #[cfg(feature = "onboard")]
+    pub(crate) fn of_npu(chip: Chip) -> Self {
+        if chip == Chip::A5 {
+            Self::A5
+        } else {
+            Self::A2a3
+        }
     }
 
     /// The platform of NPU `device`, which must be there. With none named it is that of NPU 0, or

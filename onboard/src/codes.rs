@@ -29,7 +29,7 @@ pub fn of_runtime(code: acl::aclError) -> Meaning {
         ACL_ERROR_RT_NO_DEVICE => "the driver, and that ASCEND_RT_VISIBLE_DEVICES lists ids in rising order without spaces";
         ACL_ERROR_RT_INTERNAL_ERROR => "the device log; the core image may be malformed, or the AICPU pool misread";
         ACL_ERROR_RT_AICORE_TIMEOUT, ACL_ERROR_RT_VECTOR_CORE_TIMEOUT, ACL_ERROR_RT_AICPU_TIMEOUT => "whether the run is just long; SIMPLER_OP_EXECUTE_TIMEOUT_US bounds the whole of it";
-        ACL_ERROR_RT_AICORE_EXCEPTION, ACL_ERROR_RT_VECTOR_CORE_EXCEPTION => "the kernels' addressing; PrintCoreInfo in CANN's log gives the program counter";
+        ACL_ERROR_RT_AICORE_EXCEPTION, ACL_ERROR_RT_VECTOR_CORE_EXCEPTION => "the kernels' addressing; PrintCoreInfo in CANN's log gives the program counter, and --log-level info each kernel's addresses";
         ACL_ERROR_RT_AICPU_EXCEPTION, ACL_ERROR_RT_SOCKET_CLOSE => "the device log, which scripts/onboard-run.sh collects: the AICPU program failed, crashed or never loaded, as with a driver before 25.2.0";
         ACL_ERROR_RT_KERNEL_LOOKUP => "the core image; build it again with scripts/build-images.sh";
         ACL_ERROR_RT_DEV_SETUP_ERROR => "whether the device is busy or unhealthy, with `npu-smi info`, and your right to use it";

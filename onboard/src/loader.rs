@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use simpler_abi::images::{Blob, LibraryFunction};
@@ -17,7 +18,7 @@ use crate::owned::{Context, Memory};
 /// Code that has passed its checks.
 #[derive(Debug)]
 pub(crate) enum Checked {
-    Kernel(Vec<u8>),
+    Kernel { text: Vec<u8>, path: PathBuf },
     Function { library: Vec<u8>, symbol: String },
 }
 
@@ -32,9 +33,10 @@ impl Checked {
             None if elf.machine() != core_machine => {
                 Err("was not compiled for the AICores".to_owned())
             }
-            None => {
-                kernel_file::code(&elf, chip, file.kind).map(|text| Self::Kernel(text.to_vec()))
-            }
+            None => kernel_file::code(&elf, chip, file.kind).map(|text| Self::Kernel {
+                text: text.to_vec(),
+                path: file.path.clone(),
+            }),
             Some(symbol) if symbol.len() > 200 => {
                 Err("is asked for a symbol of over 200 bytes".to_owned())
             }
@@ -61,9 +63,18 @@ pub(crate) struct Loader {
 impl Loader {
     pub(crate) fn load(&mut self, context: &Rc<Context>, code: Checked) -> Result<DeviceAddr> {
         match code {
-            Checked::Kernel(text) => {
+            Checked::Kernel { text, path } => {
                 self.has_new_kernel |= !self.loaded.contains_key(&text);
-                self.place(context, text)
+                let len = text.len() as u64;
+                let start = self.place(context, text)?;
+                // CANN names a crash only by its program counter.
+                log::info!(
+                    "kernel {} is at {:#x}..{:#x}",
+                    path.display(),
+                    start.0,
+                    start.0 + len
+                );
+                Ok(start)
             }
             Checked::Function { library, symbol } => {
                 let (hash, len) = (Fnv::EMPTY.with(&library).0, library.len() as u64);

@@ -2,17 +2,18 @@
 
 use std::fmt::Display;
 use std::fs;
+use std::path::Path;
 
-use simpler_abi::Chip;
-use simpler_cann_sys::{Cann, acl};
-use simpler_host::Result;
+use simpler_abi::{Chip, CoreKind};
+use simpler_cann_sys::{Cann, LoadError, acl};
 use simpler_host::environment::OPEN_TIMEOUT;
+use simpler_host::{CodeFile, Error, Result};
 
 use crate::calls::{self, Api};
 use crate::driver::Driver;
 use crate::elf::Elf;
 use crate::owned::Runtime;
-use crate::{Images, route, topology};
+use crate::{Images, kernel_file, route, topology};
 
 const DRIVER_VERSION: &str = "/usr/local/Ascend/driver/version.info";
 
@@ -28,10 +29,7 @@ fn ask<T: Send + 'static>(question: impl FnOnce(&Api) -> Result<T> + Send + 'sta
 
 /// Whether there is any sign of a CANN install, working or not.
 pub fn has_cann() -> bool {
-    !matches!(
-        calls::cann(),
-        Err(simpler_cann_sys::LoadError::NotFound { .. })
-    )
+    !matches!(calls::cann(), Err(LoadError::NotFound { .. }))
 }
 
 /// Fails unless CANN's libraries can be loaded.
@@ -42,6 +40,36 @@ pub fn require_cann() -> Result<()> {
 /// The chip of NPU `device`.
 pub fn identify(device: u32) -> Result<Chip> {
     ask(move |api| Ok(topology::identify(api, device)?.0))
+}
+
+/// As [`identify`], but with an inner error where the machine just has no NPU or no driver.
+pub fn identify_if_any(device: u32) -> Result<Result<Chip>> {
+    let absent = match calls::cann() {
+        Ok(cann) => (cann.hal.as_ref().err()).filter(|it| matches!(it, LoadError::NotFound { .. })),
+        // CANN's own libraries are linked against the driver's.
+        Err(error) => Some(error).filter(|it| {
+            matches!(it, LoadError::Unloadable { message, .. } if message.starts_with("libascend_hal.so: cannot open"))
+        }),
+    };
+    if let Some(cause) = absent {
+        return Ok(Err(Error::unavailable(cause)));
+    }
+    match identify(device) {
+        Err(error @ Error::Driver { code, .. })
+            if code == i64::from(acl::ACL_ERROR_RT_NO_DEVICE) =>
+        {
+            Ok(Err(error))
+        }
+        found => found.map(Ok),
+    }
+}
+
+/// Checks a kernel's file as registering it does, but for its machine.
+pub fn check_kernel(path: &Path, chip: &Chip, kind: CoreKind) -> Result<()> {
+    let file = CodeFile::of_kernel(path.to_owned(), kind);
+    let checked =
+        Elf::parse(file.contents()?).and_then(|it| kernel_file::code(&it, chip, file.kind));
+    checked.map(drop).map_err(|problem| file.refuse(&problem))
 }
 
 fn finding(topic: impl Display, state: Result<String, impl Display>) -> Finding {
@@ -77,7 +105,7 @@ pub fn findings() -> Vec<Finding> {
 }
 
 fn libraries(cann: &Cann) -> [Finding; 4] {
-    let describe = |path: &std::path::Path, missing: Vec<&str>| match &missing[..] {
+    let describe = |path: &Path, missing: Vec<&str>| match &missing[..] {
         [] => path.display().to_string(),
         _ => format!("{}, without {}", path.display(), missing.join(", ")),
     };
@@ -134,7 +162,8 @@ fn devices(api: &Api) -> Result<(Chip, Vec<Finding>)> {
     Ok((chip, devices.collect()))
 }
 
-fn images(chips: &[Chip]) -> Result<String> {
+/// Checks the images that opening these chips takes, and says where they are.
+pub fn images(chips: &[Chip]) -> Result<String> {
     let (images, mut is_real) = (Images::find()?, true);
     for chip in chips {
         is_real &= Elf::parse(&images.load(chip)?.runtime).is_ok_and(|elf| elf.is_aarch64());

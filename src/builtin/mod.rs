@@ -32,6 +32,9 @@ pub(crate) const DEMO: &Workload = &paged_attention::WORKLOAD;
 pub(crate) const NPU_DEMO: &Workload = &matmul::WORKLOAD;
 /// What shows the quickest that a platform works.
 pub(crate) const SMALLEST: &Workload = &vector::WORKLOAD;
+/// What can have any number of tasks, of any length.
+#[cfg(feature = "onboard")]
+pub(crate) const SYNTHETIC: &Workload = &synthetic::WORKLOAD;
 
 #[derive(Debug)]
 pub(crate) struct Workload {

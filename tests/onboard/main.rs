@@ -20,6 +20,7 @@ mod host_data;
 mod kernel_flags;
 mod locks;
 mod pmu;
+mod self_test;
 mod sources;
 mod sweep;
 

@@ -118,7 +118,11 @@ impl Child<'_> {
     }
 
     fn beat(&self) {
-        let limit = self.greeting.config.stream_timeout;
+        let mut limit = self.greeting.config.stream_timeout;
+        // An NPU takes longer to open, and loading code may have to open it again.
+        if !self.greeting.platform.ends_with("sim") {
+            limit = limit.max(simpler_host::environment::OPEN_TIMEOUT.read());
+        }
         loop {
             if lock(&self.loading).is_none_or(|since| since.elapsed() < limit) {
                 self.mailbox.heartbeats.fetch_add(1, Relaxed);

@@ -57,7 +57,8 @@ impl Watch {
     }
 }
 
-/// Exits without finalizing MPI, which has the launcher end the other ranks.
+/// Exits without finalizing MPI, which has the launcher end the other ranks. If it does not, their
+/// own watches do. `MPI_Abort` is not for this thread, since only the first may call MPI.
 pub(super) fn end_job(cause: impl fmt::Display) -> ! {
     _ = io::stderr().write_all(format!("error: {cause}, so the job ends\n").as_bytes());
     // SAFETY: it has no preconditions. Exit handlers are skipped, as MPI's may wait.

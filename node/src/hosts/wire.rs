@@ -82,8 +82,14 @@ pub(super) struct Wire {
 
 impl Wire {
     pub(super) fn join(timeout: Duration) -> Result<Self> {
-        let (universe, _) = mpi::initialize_with_threading(Threading::Funneled)
+        let (universe, granted) = mpi::initialize_with_threading(Threading::Funneled)
             .ok_or_else(|| Error::unavailable("this process has started MPI once already"))?;
+        // Other threads run beside the one that calls MPI.
+        if granted == Threading::Single {
+            let problem = "this MPI library allows a process only one thread; \
+                           use one that grants MPI_THREAD_FUNNELED";
+            return Err(Error::unavailable(problem));
+        }
         let world = universe.world();
         let peers = match (world.rank(), world.size().unsigned_abs() as usize) {
             (_, ..2) => {

@@ -23,6 +23,8 @@ build() {
     local includes=(-I . -I "$cann/include" -I "$cann/pkg_inc" -I "$cann/pkg_inc/profiling"
         -I "$cann/pkg_inc/runtime/runtime")
     bisheng -c -xcce -O2 -std=c++17 -fPIC "${flags[@]}" "${includes[@]}" \
+        -fenable-matrix --cce-aicore-enable-tl -Xhost-start -Xhost-end -DREGISTER_BASE \
+        -mllvm -cce-aicore-record-overflow=true \
         -mllvm -cce-aicore-stack-size=0x8000 -mllvm -cce-aicore-function-stack-size=0x8000 \
         -mllvm -cce-aicore-addr-transform -mllvm -cce-aicore-dcci-insert-for-scalar=false \
         -o replay_kernel.o replay_kernel.cpp
@@ -30,7 +32,7 @@ build() {
     # The model's runtime goes before the real one, whose place it takes.
     bisheng -xc++ -O2 -std=c++17 "${includes[@]}" -o replay_host replay_host.cpp \
         -L . -L "$model" -L "$cann/lib64" -Wl,--no-as-needed \
-        -lreplay_kernel -lruntime_camodel -lascendcl -lstdc++ -lm -ldl
+        -lreplay_kernel -lruntime_camodel -lascendcl -ltiling_api -lplatform -lc_sec -lnnopbase -lstdc++ -lm -ldl
 }
 
 collect() {

@@ -1,6 +1,12 @@
 //! `simpler doctor`.
 
+#[cfg(feature = "onboard")]
+mod bug_report;
+#[cfg(feature = "onboard")]
+mod self_test;
+
 use std::fmt;
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -12,11 +18,39 @@ use simpler_host::timeouts;
 use crate::builtin::{self, Inputs};
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Example: simpler doctor --json")]
+#[command(after_help = "Example: simpler doctor --self-test --device 1")]
 pub(crate) struct Args {
     /// Print the findings as JSON
     #[arg(long)]
     json: bool,
+    /// Try an NPU step by step, stop at the first failure, and leave a folder for a bug report
+    #[arg(long)]
+    self_test: bool,
+    /// The self-test's chip [default: that of the NPU, or with no NPU both]
+    #[arg(long, requires = "self_test")]
+    platform: Option<NpuPlatform>,
+    /// The self-test's NPU, which must be there [default: 0, if there is one]
+    #[arg(long, requires = "self_test", value_name = "N")]
+    device: Option<u32>,
+    /// The self-test's folder, new or empty [default: a new one under outputs/]
+    #[arg(long, requires = "self_test", value_name = "DIR")]
+    output_prefix: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum NpuPlatform {
+    A2a3,
+    A5,
+}
+
+#[cfg(feature = "onboard")]
+impl Args {
+    fn platform(&self) -> Option<Platform> {
+        self.platform.map(|platform| match platform {
+            NpuPlatform::A2a3 => Platform::A2a3,
+            NpuPlatform::A5 => Platform::A5,
+        })
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -44,7 +78,28 @@ struct Setting {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
+    #[cfg(feature = "onboard")]
+    if args.self_test {
+        return self_test::run(args);
+    }
+    ensure!(
+        !args.self_test,
+        "--self-test needs a build with the `onboard` feature"
+    );
     super::logger::start(LogLevel::Warn);
+    let report = examine();
+    match args.json {
+        true => super::print_json(&report)?,
+        false => super::print(&report)?,
+    }
+    ensure!(
+        report.simulator_usable || report.npu_ready,
+        "neither the simulator nor an NPU is usable"
+    );
+    Ok(())
+}
+
+fn examine() -> Report {
     let simulator = (
         "simulator".to_owned(),
         try_simulator().map_err(|error| format!("{error:#}")),
@@ -64,22 +119,13 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         ok: state.is_ok(),
         detail: state.unwrap_or_else(|problem| problem),
     };
-    let report = Report {
+    Report {
         version: env!("CARGO_PKG_VERSION"),
         simulator_usable: simulator.1.is_ok(),
         npu_ready,
         checks: [simulator].into_iter().chain(npu).map(check).collect(),
         settings: settings(npu_ready),
-    };
-    match args.json {
-        true => super::print_json(&report)?,
-        false => super::print(&report)?,
     }
-    ensure!(
-        report.simulator_usable || npu_ready,
-        "neither the simulator nor an NPU is usable"
-    );
-    Ok(())
 }
 
 fn try_simulator() -> Result<String> {
@@ -151,7 +197,7 @@ impl fmt::Display for Report {
             f,
             "\n{}",
             match (self.simulator_usable, self.npu_ready) {
-                (_, true) => "All is in place for an NPU. To try one: simpler run vector",
+                (_, true) => "All is in place for an NPU. To try one: simpler doctor --self-test",
                 (true, false) => "The simulator works. Only an NPU needs what is marked `no`.",
                 (false, false) => "Nothing can run until what is marked `no` is mended.",
             }
