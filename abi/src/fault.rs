@@ -238,6 +238,16 @@ impl Fault {
         }
     }
 
+    /// Stops the run if the host has cancelled it. The fault has no status: the host knows why.
+    pub fn latch_if_cancelled(memory: &(impl Memory + ?Sized)) {
+        memory.observe_from_host(Layout::CANCEL, 1);
+        if memory.load(Layout::CANCEL, Relaxed) != 0 {
+            Self::new_zeroed()
+                .saying("the host cancelled it")
+                .latch(memory);
+        }
+    }
+
     /// Whether the run is to stop.
     #[inline]
     pub fn is_raised(memory: &(impl Memory + ?Sized)) -> bool {

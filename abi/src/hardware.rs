@@ -89,6 +89,13 @@ pub trait Memory {
         self.publish(at, words);
     }
 
+    /// Begins [`publish_to_host`](Self::publish_to_host) and does not wait, so later writes may
+    /// overtake it.
+    #[inline]
+    fn start_publish_to_host(&self, at: Word, words: usize) {
+        self.publish_to_host(at, words);
+    }
+
     /// Makes what the host has copied into some words visible to this processor.
     #[inline]
     fn observe_from_host(&self, at: Word, words: usize) {

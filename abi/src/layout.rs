@@ -226,16 +226,23 @@ impl Layout {
     pub const LEFT: Word = Word(Self::GATE.0 + 2);
     /// Written by the orchestrator: non-zero once any task uses [`Queue::Mix`] or [`Queue::Other`].
     pub const VARIED: Word = Word(Self::GATE.0 + 3);
+    /// Written by the first scheduler: non-zero once the AICPUs can see all of the host's image.
+    pub const IMAGE_OBSERVED: Word = Word(Self::GATE.0 + 4);
+    /// Counts the AICPU threads that have written their last.
+    pub const ENDED: Word = Word(Self::GATE.0 + 5);
     /// Written by the orchestrator: the tasks submitted so far.
-    pub const SUBMITTED: Word = after(Self::GATE, 4);
+    pub const SUBMITTED: Word = after(Self::GATE, 6);
     /// The task with a synchronised start for which cores are being gathered, and how many it lacks.
     pub const MUSTER: Word = after(Self::SUBMITTED, 1 + RINGS);
     /// For each core kind, a bit for each cluster whose scheduler has such tasks to spare.
     pub const STOCKED: Word = after(Self::MUSTER, 1);
     /// For each core kind, a bit for each cluster that has such a core idle.
     pub const HUNGRY: Word = after(Self::STOCKED, 2);
+    /// Non-zero once the host has cancelled the run. Only the host writes this line, since an
+    /// AICPU's write-back would undo its copy.
+    pub const CANCEL: Word = after(Self::HUNGRY, 2);
     /// A bit for each core that may return from its entry. No core writes this line.
-    pub const RELEASED: Word = after(Self::HUNGRY, 2);
+    pub const RELEASED: Word = after(Self::CANCEL, 1);
     const STREAM_CURSORS: Word = after(Self::RELEASED, CoreSet::CAPACITY.div_ceil(64));
     /// Where each thread that CANN starts says which CPU it is on.
     pub const SEATS: Word = after(

@@ -91,7 +91,7 @@ impl<R: Plain> Producer<R> {
             self.dropped += 1;
             memory.store(self.place.dropped(), self.dropped, Relaxed);
         }
-        memory.publish_to_host(self.place.cursors, 2);
+        memory.start_publish_to_host(self.place.cursors, 2);
         has_room
     }
 }

@@ -16,6 +16,10 @@ use crate::board::{Activity, Occupancy};
 
 /// What a scheduler's thread can do beyond any processor.
 pub trait SchedulerHardware: Hardware + GlobalMemory {
+    /// Whether a pass holds its commands back, to send them all after one store barrier. That pays
+    /// where a barrier is dear.
+    const BATCHES_COMMANDS: bool = false;
+
     /// The chip that it is on.
     fn chip(&self) -> &Chip;
 
@@ -24,16 +28,32 @@ pub trait SchedulerHardware: Hardware + GlobalMemory {
         physical_id < self.chip().physical_cores
     }
 
-    /// Reads a core's register, before any later read of memory.
+    /// Reads a core's register. Later reads of memory need a [`load_barrier`](Self::load_barrier).
     fn read_register(&self, physical_id: u32, register: Register) -> u32;
 
-    /// Writes a core's register, after all earlier writes to memory.
+    /// Writes a core's register. Earlier writes to memory need a [`store_barrier`](Self::store_barrier).
     fn write_register(&self, physical_id: u32, register: Register, value: u32);
+
+    /// Completes all earlier loads, those of registers too.
+    #[inline]
+    fn load_barrier(&self) {}
+
+    /// Completes all earlier writes to memory, as the cores see them.
+    #[inline]
+    fn store_barrier(&self) {}
+
+    /// Whether this step is one of those that flush lines to hear from the host, and to tell it
+    /// of progress.
+    #[inline]
+    fn is_host_due(&self) -> bool {
+        false
+    }
 
     /// Waits until the writes to a core's command and fast-path registers have landed. They are
     /// posted, and only a read within the same 4 KB shows that: not a barrier, nor an a5's `COND`.
     fn await_register_writes(&self, physical_id: u32) {
         self.read_register(physical_id, Register::Command);
+        self.load_barrier();
     }
 
     /// The address of a core's register window, as the core itself reaches it.
@@ -86,6 +106,8 @@ pub(crate) struct Cores {
     acknowledged: CoreSet,
     /// Busy cores with a second task behind the first.
     doubled: CoreSet,
+    /// Cores whose latest task awaits [`send_commands`](Self::send_commands).
+    unsent: CoreSet,
 }
 
 impl Cores {
@@ -118,6 +140,7 @@ impl Cores {
             busy: none,
             acknowledged: none,
             doubled: none,
+            unsent: none,
         }
     }
 
@@ -229,6 +252,7 @@ impl Cores {
         hw.write_register(physical_id, Register::Command, protocol::IDLE);
         // No command of an earlier launch may be left when the address appears.
         hw.await_register_writes(physical_id);
+        hw.store_barrier();
         memory.store(
             at + Handshake::PAYLOADS,
             layout.address(layout.payloads(core)).0,
@@ -241,7 +265,13 @@ impl Cores {
 
     /// Starts `job`, whose payload is ready, on a core that is idle or half full.
     #[inline]
-    pub(crate) fn post(&mut self, hw: &impl SchedulerHardware, core: CoreId, job: Job, at: Cycles) {
+    pub(crate) fn post<H: SchedulerHardware>(
+        &mut self,
+        hw: &H,
+        core: CoreId,
+        job: Job,
+        at: Cycles,
+    ) {
         let lane = &mut self.lanes[core.0 as usize];
         let number = lane.next;
         lane.next = number.next();
@@ -252,7 +282,25 @@ impl Cores {
             self.busy.insert(core);
             lane.front = number.slot();
         }
-        hw.write_register(lane.physical_id, Register::Command, number.0);
+        if H::BATCHES_COMMANDS {
+            self.unsent.insert(core);
+        } else {
+            hw.store_barrier();
+            hw.write_register(lane.physical_id, Register::Command, number.0);
+        }
+    }
+
+    /// Writes the commands that [`post`](Self::post) has held back.
+    #[inline]
+    pub(crate) fn send_commands<H: SchedulerHardware>(&mut self, hw: &H) {
+        if H::BATCHES_COMMANDS && !self.unsent.is_empty() {
+            hw.store_barrier();
+            for core in core::mem::take(&mut self.unsent) {
+                let lane = &self.lanes[core.0 as usize];
+                let latest = lane.posted[lane.next.slot() ^ 1].number;
+                hw.write_register(lane.physical_id, Register::Command, latest.0);
+            }
+        }
     }
 
     /// Reads `COND` of a busy core, and calls `finished` for each task that it shows has finished,
@@ -279,6 +327,7 @@ impl Cores {
             if cond != front.number.fin() && !overtaken {
                 return;
             }
+            hw.load_barrier();
             finished(front, lane.physical_id);
             self.acknowledged.remove(core);
             if !doubled {
@@ -343,6 +392,25 @@ impl Cores {
             );
         }
         hw.await_register_writes(lane.physical_id);
+    }
+}
+
+/// Closes the fast path of each core that has been answered and not released, for a thread that
+/// is about to end the process under their schedulers.
+pub fn close_fast_paths(hw: &impl SchedulerHardware, layout: &Layout) {
+    let memory = hw.memory();
+    for core in layout.run.width().core_ids() {
+        let handshake: Handshake = memory.read(Layout::handshake(core));
+        let (released, bit) = Layout::release_bit(core);
+        let is_open = handshake.payloads != 0 && memory.load(released, Acquire) & bit == 0;
+        if is_open && hw.chip().has_fast_path && hw.has_core(handshake.physical_id) {
+            hw.write_register(
+                handshake.physical_id,
+                Register::FastPath,
+                protocol::FAST_PATH_CLOSE,
+            );
+            hw.await_register_writes(handshake.physical_id);
+        }
     }
 }
 

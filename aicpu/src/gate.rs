@@ -56,11 +56,31 @@ pub fn pass_gate(
     )
 }
 
+fn members(pool: u64) -> impl Iterator<Item = u64> + Clone {
+    (0..64).filter(move |cpu| pool >> cpu & 1 != 0)
+}
+
+/// The number of the CPU that bit 0 of `pool` stands for. The driver counts from the first CPU of
+/// the die, and Linux from that of the chip. This is the least that puts the most `cpus` in the pool.
+fn first_cpu(cpus: &[u64], pool: u64) -> u64 {
+    let strays = |first: u64| {
+        let is_member =
+            |cpu: u64| (first..first + 64).contains(&cpu) && pool >> (cpu - first) & 1 != 0;
+        cpus.iter().filter(|cpu| !is_member(**cpu)).count()
+    };
+    let candidates = members(pool).map(|member| cpus[0].saturating_sub(member));
+    let candidates = candidates.chain([0]);
+    candidates
+        .min_by_key(|first| (strays(*first), *first))
+        .unwrap_or(0)
+}
+
 /// The thread index of seat `own`, given the CPU of every seat. The first thread on a wanted CPU
 /// gets that CPU's index, and the indices left over go to the other threads in turn.
 fn assign(cpus: &[u64], pool: u64, threads: usize, own: usize) -> Option<usize> {
-    let members = (0..64).filter(|cpu| pool >> cpu & 1 != 0);
-    let wanted = members.skip(cpus.len().saturating_sub(threads));
+    let first = first_cpu(cpus, pool);
+    let wanted = members(pool).skip(cpus.len().saturating_sub(threads));
+    let wanted = wanted.map(|cpu| first + cpu);
     let holders = wanted.map(|cpu| cpus.iter().position(|it| *it == cpu));
     let has_role = |seat| holders.clone().any(|holder| holder == Some(seat));
     let mut spares = (0..cpus.len()).filter(|&seat| !has_role(seat));
@@ -86,6 +106,14 @@ mod tests {
     fn the_highest_cpus_get_the_roles_in_order() {
         let expected = [Some(1), None, Some(3), Some(0), None, Some(2)];
         assert_eq!(roles(&[5, 2, 7, 4, 3, 6], 0xfc, 4), expected);
+    }
+
+    #[test]
+    fn a_second_dies_cpus_get_the_roles_of_the_firsts() {
+        for cpus in [[5, 2, 7, 4, 3, 6], [7, 7, 3, 6, 5, 4]] {
+            let second = cpus.map(|cpu| cpu + 8);
+            assert_eq!(roles(&second, 0xfc, 4), roles(&cpus, 0xfc, 4));
+        }
     }
 
     #[test]

@@ -9,13 +9,15 @@ extern crate alloc;
 mod board;
 mod cores;
 mod gate;
+mod host_copies;
 mod orchestration;
 mod phases;
 mod scheduler;
 mod watchdog;
 
-pub use cores::SchedulerHardware;
+pub use cores::{SchedulerHardware, close_fast_paths};
 pub use gate::{Role, pass_gate};
+pub use host_copies::enter;
 pub use orchestration::orchestrate;
 pub use scheduler::Scheduler;
 pub use watchdog::Watchdog;

@@ -13,6 +13,7 @@ use simpler_graph::journal::{Entry, Journal};
 use simpler_graph::{Arguments, Orchestrator, OrchestratorHardware, Result, Runtime};
 
 use crate::board::Occupancy;
+use crate::host_copies;
 use crate::phases::Phases;
 
 /// Lives out the orchestrator's thread. `function` calls the user's code on the runtime and the
@@ -25,18 +26,44 @@ pub unsafe fn orchestrate<H: OrchestratorHardware>(
     layout: &Layout,
     function: impl FnOnce(&mut dyn Runtime, Arguments<'_>) -> Result,
 ) {
-    let (memory, phases) = (hw.memory(), Phases::new(layout, layout.run.schedulers()));
+    let phases = Phases::new(layout, layout.run.schedulers());
     phases.mark(hw, &[], &[Phase::DeviceWall, Phase::Preamble]);
-    while !Occupancy::all(memory, layout).all(Occupancy::is_up) {
+    let are_up = await_schedulers(hw, layout);
+    if layout.run.mode() >= Mode::HostBuilt {
+        if are_up {
+            take_graph(hw, layout, &phases);
+        }
+        hand_graph_back(hw, layout);
+    } else if are_up {
+        // SAFETY: the caller's promise.
+        unsafe { build_graph(hw, layout, &phases, function) };
+    }
+    host_copies::leave(hw.memory(), layout);
+}
+
+/// Returns whether all have greeted their cores before the run failed.
+fn await_schedulers(hw: &impl OrchestratorHardware, layout: &Layout) -> bool {
+    let memory = hw.memory();
+    while !(host_copies::is_image_observed(memory)
+        && Occupancy::all(memory, layout).all(Occupancy::is_up))
+    {
         if Fault::is_raised(memory) {
-            return;
+            return false;
         }
         hw.pause();
     }
-    if layout.run.mode() >= Mode::HostBuilt {
-        return hold_graph(hw, layout, &phases);
-    }
+    true
+}
 
+/// # Safety
+/// As for [`orchestrate`].
+unsafe fn build_graph<H: OrchestratorHardware>(
+    hw: &H,
+    layout: &Layout,
+    phases: &Phases,
+    function: impl FnOnce(&mut dyn Runtime, Arguments<'_>) -> Result,
+) {
+    let memory = hw.memory();
     phases.mark(
         hw,
         &[Phase::Preamble],
@@ -76,12 +103,17 @@ fn open_gate(hw: &impl OrchestratorHardware) {
     hw.memory().store(Layout::GATE, 1, Release);
 }
 
-/// The host copies a graph past the AICPUs' caches, and will copy the next over this one.
-fn hold_graph(hw: &impl OrchestratorHardware, layout: &Layout, phases: &Phases) {
+/// The host has copied the graph past the AICPUs' caches.
+fn take_graph(hw: &impl OrchestratorHardware, layout: &Layout, phases: &Phases) {
     let (memory, part) = (hw.memory(), layout.scheduled_part());
     memory.observe_from_host(part.start, part.end.0 - part.start.0);
     phases.mark(hw, &[Phase::Preamble, Phase::DeviceWall], &[]);
     open_gate(hw);
+}
+
+/// The host will copy the next graph over this one, so no line of it may stay dirty.
+fn hand_graph_back(hw: &impl OrchestratorHardware, layout: &Layout) {
+    let (memory, part) = (hw.memory(), layout.scheduled_part());
     while memory.load(Layout::LEFT, Acquire) < layout.run.schedulers() as u64 {
         hw.pause();
     }

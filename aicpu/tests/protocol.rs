@@ -9,9 +9,12 @@ use simpler_abi::{
     Chip, CoreId, CoreKind, Cycles, Fault, Hardware, Layout, Memory, Nanos, Register,
     RunDescription, Step, TaskForm, TaskId,
 };
-use simpler_aicpu::{Scheduler, SchedulerHardware};
+use simpler_aicpu::{Scheduler, SchedulerHardware, close_fast_paths};
 use simpler_graph::ReadyQueues;
 use simpler_graph::readiness::{Header, Slots};
+
+use Access::{LoadBarrier, Read, StoreBarrier, Write};
+use Register::{Command, Cond, FastPath};
 
 const FIN: u32 = 1 << 31;
 /// The physical id of the only AIC; the AIVs have the next two.
@@ -25,6 +28,17 @@ struct Bench {
     conds: [Cell<u32>; 3],
     /// What was written to the AIC's registers.
     writes: RefCell<Vec<(Register, u32)>>,
+    /// All that was done to any core's registers.
+    accesses: RefCell<Vec<Access>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Access {
+    Read(u32, Register),
+    Write(u32, Register, u32),
+    StoreBarrier,
+    /// With the cores that had been released by then.
+    LoadBarrier(u64),
 }
 
 impl simpler_graph::Flat for Bench {}
@@ -42,6 +56,8 @@ impl Hardware for Bench {
 }
 
 impl SchedulerHardware for Bench {
+    const BATCHES_COMMANDS: bool = true;
+
     fn chip(&self) -> &Chip {
         &self.chip
     }
@@ -54,20 +70,38 @@ impl SchedulerHardware for Bench {
         unreachable!("no run here counts")
     }
 
-    fn read_register(&self, physical_id: u32, _: Register) -> u32 {
+    fn read_register(&self, physical_id: u32, register: Register) -> u32 {
+        self.accesses.borrow_mut().push(Read(physical_id, register));
         self.conds[(physical_id - AIC) as usize].get()
     }
 
     fn write_register(&self, physical_id: u32, register: Register, value: u32) {
+        self.accesses
+            .borrow_mut()
+            .push(Write(physical_id, register, value));
         self.writes
             .borrow_mut()
             .extend((physical_id == AIC).then_some((register, value)));
+    }
+
+    fn load_barrier(&self) {
+        self.accesses
+            .borrow_mut()
+            .push(LoadBarrier(self.released()));
+    }
+
+    fn store_barrier(&self) {
+        self.accesses.borrow_mut().push(StoreBarrier);
     }
 }
 
 impl Bench {
     /// One cluster, a timeout of one second, and three independent AIC tasks.
     fn new(chip: Chip) -> (Self, Scheduler) {
+        Self::with_tasks(chip, CoreKind::Aic)
+    }
+
+    fn with_tasks(chip: Chip, kind: CoreKind) -> (Self, Scheduler) {
         let run = RunDescription {
             kernels: 1,
             scheduler_timeout: chip.counter_hz,
@@ -77,7 +111,7 @@ impl Bench {
         let arena: Vec<_> = (0..layout.end.0).map(|_| AtomicU64::new(0)).collect();
         let (memory, mut queues) = (&arena[..], ReadyQueues::new(&layout, 1));
         for task in [0, 1, 2].map(|local| TaskId::new(0, local)) {
-            let header = Header::plain(TaskForm::single(CoreKind::Aic, 0));
+            let header = Header::plain(TaskForm::single(kind, 0));
             Slots::new(memory, &layout).open(task, header, &[], 0);
             queues.push(memory, &layout, header.queue, task);
         }
@@ -95,6 +129,7 @@ impl Bench {
                 now: Cell::new(1000),
                 conds,
                 writes: RefCell::default(),
+                accesses: RefCell::default(),
             },
             scheduler,
         )
@@ -130,6 +165,10 @@ impl Bench {
             .into_iter()
             .map(|write| write.1)
             .collect()
+    }
+
+    fn released(&self) -> u64 {
+        self.memory().load(Layout::RELEASED, Relaxed)
     }
 
     fn finished(&self) -> [bool; 3] {
@@ -269,4 +308,74 @@ fn a_physical_id_beyond_the_chip_is_refused() {
         (fault.status, fault.message.as_str()),
         (201, "core 2 claims kind 1, physical id 75")
     );
+}
+
+#[test]
+fn a_pass_pays_one_store_barrier_and_a_load_barrier_only_for_a_fin() {
+    let (bench, mut scheduler) = Bench::with_tasks(Chip::A5, CoreKind::Aiv);
+    bench.shake_hands([AIC, AIC + 1, AIC + 2]);
+    while scheduler.step(&bench) == Step::Busy {}
+    let looks = [Read(AIC + 1, Cond), Read(AIC + 2, Cond)];
+    let posts = [Write(AIC + 1, Command, 1), Write(AIC + 2, Command, 1)];
+    let expected = [&[StoreBarrier][..], &posts, &looks].concat();
+    assert!(bench.accesses.take().ends_with(&expected));
+
+    bench.conds[2].set(1 | FIN);
+    scheduler.step(&bench);
+    let refill = [LoadBarrier(0), StoreBarrier, Write(AIC + 2, Command, 2)];
+    assert_eq!(bench.accesses.take(), [&looks[..], &refill].concat());
+}
+
+#[test]
+fn a_core_is_released_after_its_close_has_been_read_back() {
+    let (bench, mut scheduler) = Bench::started(Chip::A2A3);
+    for number in 1..=3 {
+        bench.report(&mut scheduler, number | FIN);
+    }
+    bench.accesses.take();
+    bench.report(&mut scheduler, 0xFFFF_FFFE);
+    let expected = [
+        Read(AIC, Cond),
+        Write(AIC, Command, 0x7FFF_FFFD),
+        Write(AIC, FastPath, 0xF),
+        Read(AIC, Command),
+        LoadBarrier(0),
+    ];
+    assert_eq!(bench.accesses.take()[..5], expected);
+    assert_eq!(bench.released(), 1);
+}
+
+#[test]
+fn a_hung_cores_fast_path_is_closed_all_the_same() {
+    let (bench, mut scheduler) = Bench::started(Chip::A2A3);
+    bench.time_out(&mut scheduler);
+    while scheduler.step(&bench) != Step::Done {
+        bench.now.update(|now| now + 100_000_000);
+    }
+    assert!(
+        bench
+            .writes
+            .take()
+            .ends_with(&[(Command, 0x7FFF_FFF0), (FastPath, 0xF)])
+    );
+    assert!(scheduler.has_live_cores());
+}
+
+#[test]
+fn a_panic_closes_the_fast_paths_that_are_open() {
+    let (bench, mut scheduler) = Bench::new(Chip::A2A3);
+    bench.shake_hands([AIC, AIC + 1, AIC + 2]);
+    bench
+        .memory()
+        .store(Layout::handshake(CoreId(2)), 0, Relaxed);
+    while scheduler.step(&bench) == Step::Busy {}
+    bench.memory().store(Layout::RELEASED, 1, Relaxed);
+    bench.accesses.take();
+    close_fast_paths(&bench, &bench.layout);
+    let expected = [
+        Write(AIC + 1, FastPath, 0xF),
+        Read(AIC + 1, Command),
+        LoadBarrier(1),
+    ];
+    assert_eq!(bench.accesses.take(), expected);
 }

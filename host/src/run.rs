@@ -198,11 +198,15 @@ impl Run {
     }
 
     fn fault(&self) -> Result<Option<Error>> {
-        if self.arena.load(Layout::FAULT_STATE)? != Fault::LATCHED {
-            return Ok(None);
-        }
-        if let Err(cancelled) = self.runner.device.unless_cancelled(self.submission) {
+        let is_latched = self.arena.load(Layout::FAULT_STATE)? == Fault::LATCHED;
+        // A run that has been told of its cancel fails, whether or not the device has looked.
+        if let Err(cancelled) = self.runner.device.unless_cancelled(self.submission)
+            && (is_latched || self.arena.load(Layout::CANCEL)? != 0)
+        {
             return Ok(Some(cancelled));
+        }
+        if !is_latched {
+            return Ok(None);
         }
         let (fault, timeout) = (
             self.arena.read_struct(Layout::FAULT)?,
@@ -283,7 +287,7 @@ impl Launched<'_> {
             let is_cancelled = runner.device.unless_cancelled(run.submission).is_err();
             if is_cancelled {
                 // The device winds down as after any fault. What it may add is never read.
-                run.arena.store(Layout::FAULT_STATE, Fault::LATCHED)?;
+                run.arena.store(Layout::CANCEL, 1)?;
             }
             if let Some(fault) = run.fault()? {
                 if failed_at.is_none() {

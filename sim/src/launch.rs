@@ -58,6 +58,9 @@ impl Launch {
                 layout.end.0 <= mapping.words().len() && layout.run.clusters <= chip.clusters
             })
             .ok_or_else(|| Error::device("the run description does not fit the device"))?;
+        if matches!(simulation, Simulation::Virtual(_)) && !chip.has_coherent_copies {
+            mapping.model_aicpu_cache();
+        }
         Ok(Self {
             clock: match simulation {
                 Simulation::Wall(_) => Clock::Wall(Box::new(wall::Shared::new(&layout))),
@@ -146,6 +149,10 @@ impl Launch {
     /// Waits on the host's thread, and returns whether the launch has ended. If the launch
     /// outlasts its head start, this calls `recruit` to bring in a second thread.
     pub(crate) fn wait(&self, timeout: Duration, recruit: impl FnOnce()) -> Result<bool> {
+        // On the wall clock the schedulers spend nothing on looking for a cancel.
+        if matches!(self.clock, Clock::Wall(_)) {
+            Fault::latch_if_cancelled(self.silicon.arena());
+        }
         while !self.is_over() && self.started.elapsed() < HEAD_START {
             thread::yield_now();
         }

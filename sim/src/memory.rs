@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use memmap2::{Advice, MmapMut, MmapOptions, MmapRaw};
 use simpler_abi::{ByteSize, DeviceAddr};
 use simpler_graph::{Flat, GlobalMemory};
 use simpler_host::{Error, Result, Usage};
+
+use crate::virtual_time::AicpuCache;
 
 /// A simulated core's own memory: far more than a real one has, so that simple kernels can load
 /// whole tensors.
@@ -29,13 +31,27 @@ pub(crate) fn local_memory() -> io::Result<MmapMut> {
 
 /// One allocation. Pages cost memory only once they are touched.
 #[derive(Debug)]
-pub(crate) struct Mapping(MmapRaw);
+pub(crate) struct Mapping {
+    pages: MmapRaw,
+    /// Only an arena has one, from its first launch on.
+    aicpu_cache: OnceLock<AicpuCache>,
+}
 
 impl Mapping {
     #[inline]
     pub(crate) fn words(&self) -> &[AtomicU64] {
         // SAFETY: the mapping is page-aligned and lives as long as `self`, and any bits are valid.
-        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() / 8) }
+        unsafe { std::slice::from_raw_parts(self.pages.as_ptr().cast(), self.pages.len() / 8) }
+    }
+
+    /// From now on the host's copies bypass the AICPUs' cache of this memory.
+    pub(crate) fn model_aicpu_cache(&self) {
+        self.aicpu_cache
+            .get_or_init(|| AicpuCache::new(self.words().len()));
+    }
+
+    pub(crate) fn aicpu_cache(&self) -> Option<&AicpuCache> {
+        self.aicpu_cache.get()
     }
 }
 
@@ -59,7 +75,13 @@ impl AddressSpace {
             Usage::Sparse => Advice::NoHugePage,
         });
         let addr = mapping.as_mut_ptr().expose_provenance() as u64;
-        self.0.insert(addr, Arc::new(Mapping(mapping)));
+        self.0.insert(
+            addr,
+            Arc::new(Mapping {
+                pages: mapping,
+                aicpu_cache: OnceLock::new(),
+            }),
+        );
         Ok(DeviceAddr(addr))
     }
 
@@ -72,7 +94,7 @@ impl AddressSpace {
         let nearest = self.0.range(..=addr.0).next_back();
         nearest
             .map(|(start, mapping)| (mapping, (addr.0 - start) as usize))
-            .filter(|(mapping, offset)| offset.saturating_add(bytes) <= mapping.0.len())
+            .filter(|(mapping, offset)| offset.saturating_add(bytes) <= mapping.pages.len())
             .ok_or_else(|| {
                 Error::device(format_args!(
                     "{bytes} bytes at {:#x} are not allocated",
@@ -82,7 +104,11 @@ impl AddressSpace {
     }
 
     pub(crate) fn write(&self, to: DeviceAddr, bytes: &[u8]) -> Result<()> {
-        self.find(to, bytes.len())?;
+        let (mapping, offset) = self.find(to, bytes.len())?;
+        if let Some(cache) = mapping.aicpu_cache() {
+            cache.copy_in(mapping.words(), offset, bytes);
+            return Ok(());
+        }
         // SAFETY: the range lies in a mapping that `self` holds.
         unsafe { self.write_global(to, bytes) };
         Ok(())
@@ -96,23 +122,33 @@ impl AddressSpace {
     }
 
     pub(crate) fn read(&self, from: DeviceAddr, bytes: &mut [u8]) -> Result<()> {
-        self.find(from, bytes.len())?;
+        let (mapping, offset) = self.find(from, bytes.len())?;
+        if let Some(cache) = mapping.aicpu_cache() {
+            cache.copy_out(mapping.words(), offset, bytes);
+            return Ok(());
+        }
         // SAFETY: as in `write`.
         unsafe { self.read_global(from, bytes) };
         Ok(())
     }
 
-    fn word(&self, addr: DeviceAddr) -> Result<&AtomicU64> {
-        let (mapping, offset) = self.find(addr, 8)?;
-        Ok(&mapping.words()[offset / 8])
-    }
-
     pub(crate) fn load_word(&self, from: DeviceAddr) -> Result<u64> {
-        Ok(self.word(from)?.load(Ordering::Acquire))
+        let (mapping, offset) = self.find(from, 8)?;
+        if mapping.aicpu_cache().is_some() {
+            let mut bytes = [0; 8];
+            return self
+                .read(from, &mut bytes)
+                .map(|()| u64::from_ne_bytes(bytes));
+        }
+        Ok(mapping.words()[offset / 8].load(Ordering::Acquire))
     }
 
     pub(crate) fn store_word(&self, to: DeviceAddr, value: u64) -> Result<()> {
-        self.word(to)
-            .map(|word| word.store(value, Ordering::Release))
+        let (mapping, offset) = self.find(to, 8)?;
+        if mapping.aicpu_cache().is_some() {
+            return self.write(to, &value.to_ne_bytes());
+        }
+        mapping.words()[offset / 8].store(value, Ordering::Release);
+        Ok(())
     }
 }

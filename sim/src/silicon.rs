@@ -22,6 +22,7 @@ use crate::gang::Membership;
 use crate::marks::{Marks, Tracer};
 use crate::memory::Mapping;
 use crate::pmu::Unit;
+use crate::virtual_time::AicpuCache;
 
 /// One core's registers.
 #[derive(Debug, Default)]
@@ -104,6 +105,10 @@ impl Silicon {
     #[inline]
     pub(crate) fn arena(&self) -> &[AtomicU64] {
         self.arena.words()
+    }
+
+    pub(crate) fn aicpu_cache(&self) -> Option<&AicpuCache> {
+        self.arena.aicpu_cache()
     }
 
     #[inline]

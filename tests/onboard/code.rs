@@ -63,7 +63,7 @@ fn c_library(name: &str, source: &str, flags: &[&str]) -> PathBuf {
 }
 
 /// A machine that has `onboard/images/faults` as `libfaults.so`.
-fn machine_with_rust_library() -> Machine {
+pub(crate) fn machine_with_rust_library() -> Machine {
     let machine = Machine::new("a2a3");
     let mut build = Command::new(format!("{ROOT}/scripts/build-images.sh"));
     build
@@ -80,7 +80,11 @@ fn machine_with_rust_library() -> Machine {
     machine
 }
 
-fn register(worker: &Worker, library: impl AsRef<Path>, symbol: &str) -> Result<CallableHandle> {
+pub(crate) fn register(
+    worker: &Worker,
+    library: impl AsRef<Path>,
+    symbol: &str,
+) -> Result<CallableHandle> {
     // SAFETY: whatever it does, it does in the stand-in's own process.
     worker.register(unsafe {
         Callable::from_library(symbol, library.as_ref(), symbol).kernel_file(

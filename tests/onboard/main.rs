@@ -10,6 +10,7 @@
     feature = "host-strace"
 ))]
 
+mod aicpu;
 mod api;
 mod capture;
 mod chips;

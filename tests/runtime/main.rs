@@ -10,6 +10,7 @@ mod faults;
 mod forms;
 #[cfg(feature = "dfx")]
 mod hazards;
+mod host_copies;
 mod host_data;
 mod host_graph;
 mod kernel_abi;

@@ -8,6 +8,7 @@ use simpler_abi::protocol::{self, Call, Dispatch, payload};
 use simpler_abi::record::{LifecycleRecord, Milestone};
 use simpler_abi::{
     CoreId, CoreSet, Fault, Hardware, Layout, Memory, Mode, Register, Status, Step, TaskId,
+    words_of,
 };
 
 use super::{Scheduler, State};
@@ -47,6 +48,7 @@ impl Scheduler {
 
     fn command_schedulers(&self, hw: &impl SchedulerHardware, command: u32) {
         let width = self.layout.run.width();
+        hw.store_barrier();
         for cluster in 0..width.clusters {
             hw.write_register(
                 self.cores.physical_id(width.cluster(cluster)[1]),
@@ -127,6 +129,8 @@ impl Scheduler {
                     ..*record
                 },
             );
+            hw.memory()
+                .start_publish_to_host(self.layout.lifecycle(core), words_of::<LifecycleRecord>());
         }
     }
 }

@@ -20,6 +20,7 @@ use simpler_graph::clerk::Clerk;
 
 use crate::board::{Occupancy, Progress};
 use crate::cores::{Cores, SchedulerHardware};
+use crate::host_copies;
 use crate::phases::Phases;
 use crate::watchdog::Watchdog;
 use counters::Counters;
@@ -90,11 +91,11 @@ impl Scheduler {
     /// Does all that can be done now.
     #[inline]
     pub fn step(&mut self, hw: &impl SchedulerHardware) -> Step {
+        if hw.is_host_due() && self.thread == 0 {
+            host_copies::exchange(hw.memory(), &self.layout);
+        }
         match self.state {
-            State::Launched => {
-                self.phases.mark(hw, &[], &[Phase::DeviceWall]);
-                self.enter(State::Greeting)
-            }
+            State::Launched => self.start(hw),
             State::Greeting => self.greet(hw),
             State::Stopping => self.await_exits(hw),
             State::Stopped => Step::Done,
@@ -129,6 +130,20 @@ impl Scheduler {
         self.state = state;
         self.watchdog = Watchdog::new(Cycles(self.layout.run.scheduler_timeout));
         Step::Busy
+    }
+
+    #[cold]
+    fn start(&mut self, hw: &impl SchedulerHardware) -> Step {
+        let memory = hw.memory();
+        // In a run that has failed, the first scheduler may never have got its role.
+        if self.thread == 0 || Fault::is_raised(memory) {
+            host_copies::observe_image(memory, &self.layout);
+        }
+        if !host_copies::is_image_observed(memory) {
+            return Step::Idle;
+        }
+        self.phases.mark(hw, &[], &[Phase::DeviceWall]);
+        self.enter(State::Greeting)
     }
 
     fn greet(&mut self, hw: &impl SchedulerHardware) -> Step {
@@ -228,6 +243,7 @@ impl Scheduler {
         self.counters
             .report(hw, &self.layout, (self.thread, self.passes, self.completed));
         if Fault::is_raised(hw.memory()) {
+            host_copies::exchange(hw.memory(), &self.layout);
             // The host reads from them which tasks were in flight.
             let mailboxes = self.layout.mailboxes();
             hw.memory()
@@ -255,6 +271,7 @@ impl Scheduler {
         self.write_lifecycle(hw);
         self.phases
             .mark(hw, &[Phase::PostOrch, Phase::DeviceWall], &[]);
+        host_copies::leave(hw.memory(), &self.layout);
         self.state = State::Stopped;
         Step::Done
     }

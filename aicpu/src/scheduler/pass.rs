@@ -72,6 +72,7 @@ impl Scheduler {
         for kind in CoreKind::ALL {
             self.dispatch(hw, (kind, held), &mut dispatched);
         }
+        self.cores.send_commands(hw);
         if is_timed {
             dispatched.first = if completed.jobs > 0 {
                 completed.last

@@ -2,9 +2,10 @@
 //!
 //! A line comes in when it is first touched, and stays until it is observed. It goes out, whole,
 //! only when it is published or observed. So a missing flush reads or leaves stale data, and a line
-//! with two writers is caught when the second writes it back.
+//! with two writers is caught when the second writes it back. A write-back is in flight until a
+//! barrier, and a core that tells another anything meanwhile is caught too.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -23,6 +24,7 @@ pub(super) struct Cache<'a> {
     memory: &'a [AtomicU64],
     core: CoreId,
     lines: RefCell<HashMap<usize, Line>>,
+    has_write_back_in_flight: Cell<bool>,
 }
 
 impl<'a> Cache<'a> {
@@ -31,6 +33,50 @@ impl<'a> Cache<'a> {
             memory,
             core,
             lines: RefCell::default(),
+            has_write_back_in_flight: Cell::new(false),
+        }
+    }
+
+    /// Any kernel may end with a write-back that it does not wait for.
+    pub(super) fn note_kernel(&self) {
+        self.has_write_back_in_flight.set(true);
+    }
+
+    pub(super) fn barrier(&self) {
+        self.has_write_back_in_flight.set(false);
+    }
+
+    /// Notes that the core has written `COND`, or signalled another.
+    pub(super) fn note_report(&self) {
+        if self.has_write_back_in_flight.get() {
+            let message = format_args!("core {} reported with a write-back in flight", self.core.0);
+            Fault::new(Status::ProtocolViolation)
+                .saying(message)
+                .latch(self.memory);
+        }
+    }
+
+    fn start_write_back(&self, at: Word, words: usize) {
+        let lines = &mut *self.lines.borrow_mut();
+        for index in lines_of(at, words) {
+            let Some(line) = lines.get_mut(&index).filter(|line| line.is_dirty) else {
+                continue;
+            };
+            let start = Word(index * LINE);
+            if self.memory.read::<[u64; LINE]>(start) != line.fetched {
+                let message = format_args!(
+                    "core {} wrote back the line at byte {} of the arena over another's writes",
+                    self.core.0,
+                    start.bytes()
+                );
+                Fault::new(Status::ProtocolViolation)
+                    .saying(message)
+                    .latch(self.memory);
+            }
+            std::sync::atomic::fence(Ordering::Release);
+            self.memory.write(start, &line.words);
+            (line.fetched, line.is_dirty) = (line.words, false);
+            self.has_write_back_in_flight.set(true);
         }
     }
 
@@ -53,7 +99,7 @@ impl<'a> Cache<'a> {
     }
 }
 
-fn lines_of(at: Word, words: usize) -> std::ops::Range<usize> {
+pub(super) fn lines_of(at: Word, words: usize) -> std::ops::Range<usize> {
     at.0 / LINE..(at.0 + words).div_ceil(LINE)
 }
 
@@ -77,30 +123,12 @@ impl Memory for Cache<'_> {
     }
 
     fn publish(&self, at: Word, words: usize) {
-        let lines = &mut *self.lines.borrow_mut();
-        for index in lines_of(at, words) {
-            let Some(line) = lines.get_mut(&index).filter(|line| line.is_dirty) else {
-                continue;
-            };
-            let start = Word(index * LINE);
-            if self.memory.read::<[u64; LINE]>(start) != line.fetched {
-                let message = format_args!(
-                    "core {} wrote back the line at byte {} of the arena over another's writes",
-                    self.core.0,
-                    start.bytes()
-                );
-                Fault::new(Status::ProtocolViolation)
-                    .saying(message)
-                    .latch(self.memory);
-            }
-            std::sync::atomic::fence(Ordering::Release);
-            self.memory.write(start, &line.words);
-            (line.fetched, line.is_dirty) = (line.words, false);
-        }
+        self.start_write_back(at, words);
+        self.barrier();
     }
 
     fn observe(&self, at: Word, words: usize) {
-        self.publish(at, words);
+        self.start_write_back(at, words);
         let lines = &mut *self.lines.borrow_mut();
         lines_of(at, words).for_each(|index| _ = lines.remove(&index));
     }
@@ -125,6 +153,21 @@ mod tests {
         reader.observe(AT + 7, 1);
         assert_eq!(reader.load(AT, Relaxed), 7);
         assert!(!Fault::is_raised(memory));
+    }
+
+    #[test]
+    fn a_report_may_not_overtake_a_write_back() {
+        for has_barrier in [true, false] {
+            let memory = &[const { AtomicU64::new(0) }; 256][..];
+            let cache = Cache::new(memory, CoreId(0));
+            cache.store(AT, 7, Relaxed);
+            cache.observe(AT, 1);
+            if has_barrier {
+                cache.barrier();
+            }
+            cache.note_report();
+            assert_eq!(Fault::is_raised(memory), !has_barrier);
+        }
     }
 
     #[test]

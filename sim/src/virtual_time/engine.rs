@@ -10,6 +10,7 @@ use fastrand::Rng;
 use simpler_abi::{CoreId, Cycles, Memory, Mode, Step};
 use simpler_aicpu::Scheduler;
 
+use super::aicpu::AicpuBus;
 use super::cache::Cache;
 use super::hardware::{Computing, Effect, Processor, Scheduling, Timeline};
 use super::{START, Shared, costs};
@@ -48,6 +49,7 @@ type CoreSeat<'a> = Seat<(Resident, Cache<'a>)>;
 pub(super) struct Engine<'a> {
     launch: &'a Launch,
     shared: &'a Shared,
+    bus: &'a AicpuBus<'a>,
     local: &'a mut [u8],
     /// By time, and then in the order they were added.
     events: BinaryHeap<Reverse<(u64, u64, Event)>>,
@@ -63,6 +65,7 @@ pub(super) struct Engine<'a> {
 impl<'a> Engine<'a> {
     pub(super) fn new(
         (launch, shared): (&'a Launch, &'a Shared),
+        bus: &'a AicpuBus<'a>,
         local: &'a mut [u8],
         random: &mut Rng,
     ) -> Self {
@@ -96,6 +99,7 @@ impl<'a> Engine<'a> {
         let mut engine = Self {
             launch,
             shared,
+            bus,
             local,
             events,
             added: 0,
@@ -217,7 +221,7 @@ impl<'a> Engine<'a> {
             launch,
             shared: self.shared,
             time: &seat.time,
-            memory: launch.silicon.arena(),
+            memory: self.bus,
             role: Scheduling,
         };
         seat.last = seat.actor.0.step(&hw);
@@ -266,6 +270,9 @@ impl<'a> Engine<'a> {
         for core in cores {
             let seat = &self.cores[core.0 as usize];
             let (step, end, effects) = (seat.last, seat.time.now.get(), seat.time.outbox.take());
+            if step == Step::Done {
+                self.bus.note_return(core);
+            }
             // What it has to tell is then in memory, which its AICPU polls.
             if step == Step::Busy
                 && (effects.is_empty() || launch.silicon.layout.run.mode() == Mode::OnCores)

@@ -16,6 +16,7 @@ use simpler_aicore::{CoreHardware, KernelHardware};
 use simpler_aicpu::SchedulerHardware;
 use simpler_graph::{Flat, Result};
 
+use super::aicpu::AicpuBus;
 use super::cache::Cache;
 use super::{Shared, costs};
 use crate::gang::Barrier;
@@ -139,7 +140,7 @@ pub(super) struct Scheduling;
 
 impl Charged for Scheduling {}
 
-impl SchedulerHardware for Processor<'_, [AtomicU64], Scheduling> {
+impl SchedulerHardware for Processor<'_, AicpuBus<'_>, Scheduling> {
     fn chip(&self) -> &Chip {
         &self.launch.silicon.chip
     }
@@ -155,25 +156,36 @@ impl SchedulerHardware for Processor<'_, [AtomicU64], Scheduling> {
     }
 
     fn read_register(&self, physical_id: u32, register: Register) -> u32 {
-        self.time.spend(costs::REGISTER_READ);
-        self.launch.silicon.windows[physical_id as usize].read(register)
-    }
-
-    fn await_register_writes(&self, physical_id: u32) {
-        // A run's time ends with its cores' exits, and leaves out their release.
         let window = &self.launch.silicon.windows[physical_id as usize];
-        if window.read(Register::Cond) != COND_EXITED {
+        // A run's time ends with its cores' exits, and leaves out the read-back that releases them.
+        if register == Register::Cond || window.read(Register::Cond) != COND_EXITED {
             self.time.spend(costs::REGISTER_READ);
         }
+        let value = window.read(register);
+        self.memory.note_read(window.core, register, value);
+        value
     }
 
     fn write_register(&self, physical_id: u32, register: Register, value: u32) {
+        let core = self.launch.silicon.windows[physical_id as usize].core;
         self.time.spend(costs::REGISTER_WRITE);
+        self.memory.note_write(core, register, value);
         if register == Register::Command {
-            let core = self.launch.silicon.windows[physical_id as usize].core;
             self.time
                 .send(Effect::Command(core, value), costs::COMMAND_DELAY);
         }
+    }
+
+    fn load_barrier(&self) {
+        self.memory.load_barrier();
+    }
+
+    fn store_barrier(&self) {
+        self.memory.store_barrier();
+    }
+
+    fn is_host_due(&self) -> bool {
+        true
     }
 }
 
@@ -198,6 +210,7 @@ impl CoreHardware for Processor<'_, Cache<'_>, Computing<'_>> {
     }
 
     fn signal(&self, at: Word, value: u32, core: CoreId) {
+        self.memory.note_report();
         let effect = Effect::Signal(core, at, value);
         if core == self.role.core {
             self.time
@@ -236,17 +249,21 @@ impl CoreHardware for Processor<'_, Cache<'_>, Computing<'_>> {
     }
 
     fn report(&self, cond: u32) {
+        self.memory.note_report();
         self.time
             .send(Effect::Cond(self.role.core, cond), costs::COND_DELAY);
     }
 
-    fn await_write_backs(&self) {}
+    fn await_write_backs(&self) {
+        self.memory.barrier();
+    }
 
     fn call(&self, call: Call, at: Word) -> Result {
         let (core, task) = (
             self.role.core,
             TaskId::from_bits(self.memory.load(at + payload::TASK, Relaxed)),
         );
+        self.memory.note_kernel();
         let _running = self.shared.running((core, task, call.kernel));
         let (start, local) = (cpu_time(), &mut *self.role.local.borrow_mut());
         let began = self.time.now.get();

@@ -3,6 +3,8 @@
 //! The orchestration function is blocking code, so that thread is the orchestrator's. Whenever the
 //! orchestrator spends time or waits, the [`Engine`] catches up with it.
 
+mod aicpu;
+mod aicpu_cache;
 mod cache;
 mod costs;
 mod engine;
@@ -14,13 +16,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use simpler_abi::{Chip, CoreId, Cycles, Fault, Layout, Memory, Stall, Status, TaskId};
+use simpler_abi::{Chip, CoreId, Cycles, Fault, Layout, Memory, Stall, Status, TaskId, Word};
 use simpler_aicpu::Watchdog;
 use simpler_graph::OrchestratorHardware;
 use simpler_host::{lock, sink};
 
 use crate::launch::Launch;
 use crate::silicon::Silicon;
+use aicpu::AicpuBus;
+pub(crate) use aicpu_cache::AicpuCache;
 use engine::Engine;
 use hardware::{Charged, Processor, Timeline};
 
@@ -98,6 +102,11 @@ impl Shared {
                 (*kernel).into(),
             );
         }
+        // The schedulers are held up with the model, and would have flushed what the host now reads.
+        if let Some(cache) = silicon.aicpu_cache() {
+            cache.start_flush(memory, Word(0), layout.mailboxes().end.0);
+            cache.barrier(memory);
+        }
         fault.latch(memory);
     }
 }
@@ -129,12 +138,12 @@ impl Charged for Orchestrating<'_> {
     }
 }
 
-impl OrchestratorHardware for Processor<'_, [AtomicU64], Orchestrating<'_>> {
+impl OrchestratorHardware for Processor<'_, AicpuBus<'_>, Orchestrating<'_>> {
     const POISONS: bool = true;
 
     fn pause(&self) {
         let engine = &mut *self.role.engine.borrow_mut();
-        self.role.announce(engine, self.memory);
+        self.role.announce(engine, self.launch.silicon.arena());
         engine.advance(u64::MAX);
         self.time.reach(engine.now);
     }
@@ -143,9 +152,11 @@ impl OrchestratorHardware for Processor<'_, [AtomicU64], Orchestrating<'_>> {
 /// Runs a whole launch.
 pub(crate) fn run((launch, shared): (&Launch, &Shared), local: &mut [u8]) {
     let mut random = Rng::with_seed(shared.seed);
+    let bus = &AicpuBus::new(&launch.silicon);
+    simpler_aicpu::enter(bus, &launch.silicon.layout);
     let (time, engine) = (
         &Timeline::new(START, random.fork()),
-        Engine::new((launch, shared), local, &mut random),
+        Engine::new((launch, shared), bus, local, &mut random),
     );
     let role = Orchestrating {
         engine: engine.into(),
@@ -156,7 +167,7 @@ pub(crate) fn run((launch, shared): (&Launch, &Shared), local: &mut [u8]) {
         launch,
         shared,
         time,
-        memory: launch.silicon.arena(),
+        memory: bus,
         role,
     };
     // SAFETY: the promise made to `Launch::new`, and the launch keeps the memory mapped.

@@ -11,7 +11,7 @@ using AicpuEntry = u32 (*)(void *);
 void place_aicpu_threads(Task &task) {
     std::vector<int> cpus;
     for (int cpu = 0; cpu < 64; cpu++) {
-        if (chip.cpu_pool >> cpu & 1) cpus.push_back(cpu);
+        if (chip.cpu_pool >> cpu & 1) cpus.push_back(first_cpu + cpu);
     }
     if (task.work.blocks > cpus.size()) {
         return fail(task, INTERNAL_ERROR, "%u blocks for %zu AICPUs", task.work.blocks,
@@ -79,6 +79,16 @@ void run_aicpu(Task &task) {
 using namespace fake;
 
 EXPORT int sched_getcpu() noexcept { return self ? self->cpu : 0; }
+
+// CANN's threads are real-time ones. These only say so, in the log.
+EXPORT int sched_setscheduler(pid_t thread, int policy, const sched_param *parameters) noexcept {
+    if (thread != 0 || policy != SCHED_OTHER || parameters->sched_priority != 0) {
+        violation("an AICPU thread asked for a scheduling change other than SCHED_OTHER for itself");
+        return -1;
+    }
+    DlogRecord(36, 1, "[aicpu.cpp:%d]CPU %d left SCHED_FIFO", __LINE__, sched_getcpu());
+    return 0;
+}
 
 // To its own driver every device is number 0, and the host's id for it means nothing.
 EXPORT int halGetDeviceInfo(u32 device, int module, int info, int64_t *value) {

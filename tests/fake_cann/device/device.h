@@ -17,6 +17,8 @@ namespace fake {
 inline Chip chip;
 inline const char *disk;
 inline u64 sync_base;
+// Linux's number for the CPU that the driver's masks start at.
+inline int first_cpu;
 inline LogFile device_log;
 
 struct Task;

@@ -54,6 +54,8 @@ int main(int count, char **words) {
     chip = strcmp(words[1], "a5") == 0 ? A5 : A2A3;
     disk = words[2];
     sync_base = strtoull(words[4], nullptr, 10);
+    // Two dies of a 910C share one Linux.
+    first_cpu = !chip.a5 && atoi(words[3]) % 2 ? 8 : 0;
     int host_pid = atoi(words[5]);
     std::string folder = std::string("device-") + words[3];
     device_log.name(folder.c_str(), "device", host_pid, "aicpu_scheduler");

@@ -16,6 +16,9 @@ use simpler_image_system::log::{Level, log};
 /// Idle turns after which a thread offers its CPU. CANN may have put two threads on one.
 const SPINS: u32 = 64;
 
+/// Steps between a scheduler's looks for a cancel, each of which costs a full barrier.
+const STEPS_PER_HOST_LOOK: u32 = 128;
+
 /// The arena. The AICPUs are coherent with the cores, so only the host's copies need flushes.
 pub(crate) struct Arena {
     words: &'static [AtomicU64],
@@ -66,9 +69,17 @@ impl Memory for Arena {
     #[inline]
     fn publish_to_host(&self, at: Word, words: usize) {
         if !self.has_coherent_copies {
+            self.start_publish_to_host(at, words);
+            cpu::await_flushes();
+        }
+    }
+
+    #[inline]
+    fn start_publish_to_host(&self, at: Word, words: usize) {
+        if !self.has_coherent_copies {
             let range = &self.words[at.0..][..words];
             // SAFETY: it is part of the arena.
-            unsafe { cpu::flush(range.as_ptr().addr() as u64, size_of_val(range)) };
+            unsafe { cpu::start_flush(range.as_ptr().addr() as u64, size_of_val(range)) };
         }
     }
 
@@ -86,6 +97,7 @@ pub(crate) struct Aicpu {
     /// The same for their PMUs, if the run counts.
     pmu_windows: &'static [u64],
     idle_turns: Cell<u32>,
+    steps: Cell<u32>,
 }
 
 impl Aicpu {
@@ -112,7 +124,7 @@ impl Aicpu {
             // SAFETY: this table is as long as the other.
             table => unsafe { cpu::from_host(table, windows.len()) },
         };
-        arena.observe_from_host(Word(0), layout.host_end.0);
+        simpler_aicpu::enter(&arena, &layout);
         Some((
             Self {
                 chip,
@@ -120,14 +132,10 @@ impl Aicpu {
                 windows,
                 pmu_windows,
                 idle_turns: Cell::new(0),
+                steps: Cell::new(0),
             },
             layout,
         ))
-    }
-
-    /// Writes back all that the host will read, or overwrite for the next run.
-    pub(crate) fn leave(&self, layout: &Layout) {
-        self.arena.publish_to_host(Word(0), layout.host_end.0);
     }
 
     /// Notes that the thread had something to do.
@@ -166,6 +174,8 @@ impl Hardware for Aicpu {
 }
 
 impl SchedulerHardware for Aicpu {
+    const BATCHES_COMMANDS: bool = true;
+
     fn chip(&self) -> &Chip {
         &self.chip
     }
@@ -193,16 +203,29 @@ impl SchedulerHardware for Aicpu {
     #[inline]
     fn read_register(&self, physical_id: u32, register: Register) -> u32 {
         // SAFETY: schedulers name only cores that `has_core` accepts, whose windows are mapped.
-        let value = unsafe { self.register(physical_id, register).read_volatile() };
-        cpu::load_barrier();
-        value
+        unsafe { self.register(physical_id, register).read_volatile() }
     }
 
     #[inline]
     fn write_register(&self, physical_id: u32, register: Register, value: u32) {
-        cpu::store_barrier();
         // SAFETY: as in `read_register`.
         unsafe { self.register(physical_id, register).write_volatile(value) };
+    }
+
+    #[inline]
+    fn load_barrier(&self) {
+        cpu::load_barrier();
+    }
+
+    #[inline]
+    fn store_barrier(&self) {
+        cpu::store_barrier();
+    }
+
+    #[inline]
+    fn is_host_due(&self) -> bool {
+        self.steps.update(|steps| steps.wrapping_add(1));
+        self.steps.get().is_multiple_of(STEPS_PER_HOST_LOOK)
     }
 }
 

@@ -8,15 +8,14 @@ mod library;
 
 use core::ffi::c_void;
 use core::sync::atomic::AtomicU64;
-use core::sync::atomic::Ordering::Relaxed;
 
 use simpler_abi::images::{InitArgs, InitReply, RunArgs, Stamp};
-use simpler_abi::{Fault, Hardware, Layout, Step};
-use simpler_aicpu::{Role, Scheduler, orchestrate, pass_gate};
+use simpler_abi::{Fault, Hardware, Layout, Memory, Step, Word, words_of};
+use simpler_aicpu::{Role, Scheduler, close_fast_paths, orchestrate, pass_gate};
 use simpler_graph::OrchestratorHardware;
 use simpler_graph::library::call_function;
 use simpler_image_system::log::{Level, log};
-use simpler_image_system::{cpu, files, on_panic};
+use simpler_image_system::{before_abort, cpu, files, on_panic};
 
 use crate::hardware::{Aicpu, Arena};
 
@@ -24,8 +23,8 @@ use crate::hardware::{Aicpu, Arena};
 #[unsafe(link_section = ".simpler.stamp")]
 static STAMP: Stamp = Stamp::CURRENT;
 
-/// The arena of the latest run, for the panic handler.
-static ARENA: AtomicU64 = AtomicU64::new(0);
+/// The [`RunArgs`] of the latest run, for the panic handler.
+static LATEST: [AtomicU64; words_of::<RunArgs>()] = [const { AtomicU64::new(0) }; _];
 
 /// The result of a launch that has left cores running, which only a reset stops.
 const FAILED: u32 = 1;
@@ -79,16 +78,24 @@ pub unsafe extern "C" fn simpler_aicpu_run(args: *const RunArgs) -> u32 {
         log(Level::Error, "the run's description makes no sense");
         return FAILED;
     };
-    ARENA.store(args.arena, Relaxed);
+    LATEST.write(Word(0), &args);
     on_panic(|fault| {
         // SAFETY: this image runs nothing between launches, so that arena is still there.
-        let start = unsafe { Arena::new(ARENA.load(Relaxed), Layout::GATE, false) };
+        let start = unsafe { Arena::new(latest_args().arena, Layout::GATE, false) };
         fault.latch(&start);
     });
+    before_abort(|| {
+        // SAFETY: as in the other hook.
+        if let Some((hw, layout)) = unsafe { Aicpu::new(&latest_args()) } {
+            close_fast_paths(&hw, &layout);
+        }
+    });
     // SAFETY: as above.
-    let result = unsafe { live(&hw, &layout, &args) };
-    hw.leave(&layout);
-    result
+    unsafe { live(&hw, &layout, &args) }
+}
+
+fn latest_args() -> RunArgs {
+    LATEST.read(Word(0))
 }
 
 /// # Safety
@@ -103,6 +110,9 @@ unsafe fn live(hw: &Aicpu, layout: &Layout, args: &RunArgs) -> u32 {
         return FAILED;
     };
     log(Level::Info, format_args!("CPU {cpu} has the role {role:?}"));
+    if role != Role::Spare {
+        cpu::leave_real_time();
+    }
     match role {
         Role::Spare => 0,
         Role::Schedule(thread) => schedule(hw, layout, thread),

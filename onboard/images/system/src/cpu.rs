@@ -3,7 +3,7 @@
 
 use core::ptr;
 
-pub use arch::{counter, load_barrier, store_barrier};
+pub use arch::{await_flushes, counter, load_barrier, store_barrier};
 
 use crate::libc;
 
@@ -17,6 +17,12 @@ pub fn yield_now() {
     libc::sched_yield();
 }
 
+/// Takes this thread out of the real-time class that CANN gives it, in which Linux stops a thread
+/// that spins for some 40 ms a second. A refusal costs only those stalls.
+pub fn leave_real_time() {
+    libc::sched_setscheduler(0, libc::SCHED_OTHER, &0);
+}
+
 /// Writes back and discards this CPU's copy of some memory. It makes the CPU's writes visible to
 /// the host's copies, and theirs to the CPU.
 ///
@@ -24,9 +30,20 @@ pub fn yield_now() {
 /// The range is mapped.
 #[inline]
 pub unsafe fn flush(addr: u64, bytes: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { start_flush(addr, bytes) };
+    await_flushes();
+}
+
+/// Begins a [`flush`], and does not wait for it.
+///
+/// # Safety
+/// The range is mapped.
+#[inline]
+pub unsafe fn start_flush(addr: u64, bytes: usize) {
     if bytes > 0 {
         // SAFETY: each of these lines holds a byte of the range.
-        unsafe { arch::flush((addr & !63..addr + bytes as u64).step_by(64)) }
+        unsafe { arch::start_flush((addr & !63..addr + bytes as u64).step_by(64)) }
     }
 }
 
@@ -59,14 +76,20 @@ mod arch {
     use core::arch::asm;
 
     #[inline]
-    pub(super) unsafe fn flush(lines: impl Iterator<Item = u64>) {
+    pub(super) unsafe fn start_flush(lines: impl Iterator<Item = u64>) {
         // SAFETY: the lines are mapped, and no value that a CPU has written is lost.
         unsafe {
             lines.for_each(
                 |line| asm!("dc civac, {}", in(reg) line, options(nostack, preserves_flags)),
             );
-            asm!("dsb sy", "isb", options(nostack, preserves_flags));
         }
+    }
+
+    /// Completes the flushes that this thread has begun.
+    #[inline]
+    pub fn await_flushes() {
+        // SAFETY: it only waits.
+        unsafe { asm!("dsb sy", "isb", options(nostack, preserves_flags)) }
     }
 
     /// Completes all earlier stores, as the AICores see them.
@@ -99,7 +122,10 @@ mod arch {
 mod arch {
     use core::sync::atomic::{Ordering, fence};
 
-    pub(super) unsafe fn flush(_: impl Iterator<Item = u64>) {
+    pub(super) unsafe fn start_flush(_: impl Iterator<Item = u64>) {}
+
+    /// Completes the flushes that this thread has begun.
+    pub fn await_flushes() {
         fence(Ordering::SeqCst);
     }
 

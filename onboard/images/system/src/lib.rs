@@ -10,4 +10,4 @@ mod libc;
 pub mod log;
 mod runtime;
 
-pub use runtime::on_panic;
+pub use runtime::{before_abort, on_panic};

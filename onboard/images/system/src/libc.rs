@@ -8,6 +8,7 @@ use core::ffi::{c_char, c_int, c_uint, c_void};
 
 pub(crate) const O_WRONLY_CREAT_TRUNC_CLOEXEC: c_int = 0o1 | 0o100 | 0o1000 | 0o2_000_000;
 pub(crate) const EINTR: c_int = 4;
+pub(crate) const SCHED_OTHER: c_int = 0;
 pub(crate) const RTLD_NOW: c_int = 2;
 
 unsafe extern "C" {
@@ -26,6 +27,7 @@ unsafe extern "C" {
     pub(crate) safe fn posix_memalign(block: &mut *mut c_void, align: usize, size: usize) -> c_int;
     pub(crate) fn rename(from: *const c_char, to: *const c_char) -> c_int;
     pub(crate) safe fn sched_getcpu() -> c_int;
+    pub(crate) safe fn sched_setscheduler(thread: c_int, policy: c_int, priority: &c_int) -> c_int;
     pub(crate) safe fn sched_yield() -> c_int;
     pub(crate) fn unlink(path: *const c_char) -> c_int;
     pub(crate) safe fn usleep(micros: c_uint) -> c_int;

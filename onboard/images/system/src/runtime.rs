@@ -44,6 +44,13 @@ pub fn on_panic(hook: fn(Fault)) {
     HOOK.store(hook as *mut (), Release);
 }
 
+static LAST_HOOK: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
+
+/// Names the function that runs last after a panic, when the other threads have had their time.
+pub fn before_abort(hook: fn()) {
+    LAST_HOOK.store(hook as *mut (), Release);
+}
+
 /// Nothing can unwind here, so a panic ends the scheduler process, and the host resets the device.
 #[panic_handler]
 fn panic(info: &PanicInfo<'_>) -> ! {
@@ -62,6 +69,11 @@ fn panic(info: &PanicInfo<'_>) -> ! {
         hook(fault);
     }
     libc::usleep(LAST_WORDS_MICROS);
+    let hook = LAST_HOOK.swap(ptr::null_mut(), AcqRel);
+    // SAFETY: only `before_abort` stores anything but null.
+    if let Some(hook) = unsafe { core::mem::transmute::<*mut (), Option<fn()>>(hook) } {
+        hook();
+    }
     libc::abort()
 }
 
