@@ -3,7 +3,6 @@
 //! `aicore/ir` builds it for an NPU. What a core [driven by registers](Core::driven_by_registers)
 //! can reach must therefore inline, and need no panic, stack slot or static data.
 
-use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use simpler_abi::features::DFX;
@@ -17,8 +16,11 @@ use simpler_graph::{GlobalMemory, Result};
 
 /// What a core can do beyond any processor.
 pub trait CoreHardware: Hardware + GlobalMemory {
+    /// A core's uncached loads can overtake each other, so one that acquires ends in a barrier.
+    type Uncached: Memory + ?Sized;
+
     /// The arena, by loads, stores and atomics that go round the core's cache.
-    fn uncached(&self) -> &[AtomicU64];
+    fn uncached(&self) -> &Self::Uncached;
 
     /// Stores `value` uncached, after all earlier writes to memory, for `core` to find.
     fn signal(&self, at: Word, value: u32, _core: CoreId) {

@@ -67,6 +67,8 @@ impl Hardware for Bench {
 }
 
 impl CoreHardware for Bench {
+    type Uncached = [AtomicU64];
+
     fn uncached(&self) -> &[AtomicU64] {
         &self.arena
     }

@@ -22,6 +22,7 @@ mod memory;
 mod run;
 mod scheduler;
 mod sub;
+mod sync;
 mod worker;
 
 pub use args::Args;

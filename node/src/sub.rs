@@ -17,7 +17,7 @@ use simpler_host::{Error, Result, lock};
 use crate::function::Program;
 use crate::job::{Cause, Dispatch, Route, SubJob};
 use crate::scheduler::{Event, Inbox, Names};
-use crate::{Args, bell};
+use crate::{Args, sync};
 
 type Body = dyn Fn(&SubArgs<'_>) -> Result<(), Cause> + Send + Sync;
 
@@ -213,7 +213,7 @@ impl Shared {
     fn next(&self, spans: &mut Spans) -> Option<SubJob> {
         if !self.has_jobs.load(Relaxed) {
             spans.flush();
-            bell::spin(|| self.has_jobs.load(Relaxed));
+            sync::spin(|| self.has_jobs.load(Relaxed));
         }
         let mut queue = lock(&self.queue);
         while queue.jobs.is_empty() && !queue.is_closed {

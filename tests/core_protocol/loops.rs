@@ -81,6 +81,8 @@ impl Hardware for Core {
 impl simpler_graph::Flat for Core {}
 
 impl CoreHardware for Core {
+    type Uncached = [AtomicU64];
+
     fn uncached(&self) -> &[AtomicU64] {
         panic!("the register protocol needs no uncached memory")
     }

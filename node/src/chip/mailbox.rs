@@ -4,9 +4,7 @@
 //! A frame goes `Idle`, `Posted` (by the parent), `Started`, `Replied` (by the child), and `Idle`
 //! again. Whoever has the next move owns its message. Frame 0 first carries the [`Greeting`].
 
-use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -16,6 +14,7 @@ use simpler_host::{Error, Result, WorkerConfig};
 use crate::bell::Bell;
 use crate::job::garbled;
 use crate::memory::Place;
+use crate::sync::{AtomicBool, AtomicU32, AtomicUsize, UnsafeCell};
 
 const MESSAGE_BYTES: usize = 120 << 10;
 
@@ -42,7 +41,7 @@ pub(super) enum State {
 }
 
 #[repr(C, align(128))]
-pub(super) struct Frame {
+pub(super) struct Frame<const BYTES: usize = MESSAGE_BYTES> {
     state: AtomicU32,
     /// Whether the job may start.
     pub(super) is_active: AtomicBool,
@@ -51,13 +50,28 @@ pub(super) struct Frame {
     /// Rung by the parent.
     pub(super) bell: Bell,
     len: AtomicUsize,
-    message: UnsafeCell<[u8; MESSAGE_BYTES]>,
+    message: UnsafeCell<[u8; BYTES]>,
 }
 
 // SAFETY: the state gives the message to one thread at a time.
-unsafe impl Sync for Frame {}
+unsafe impl<const BYTES: usize> Sync for Frame<BYTES> {}
 
-impl Frame {
+/// What zeros mean.
+#[cfg(test)]
+impl<const BYTES: usize> Default for Frame<BYTES> {
+    fn default() -> Self {
+        Self {
+            state: AtomicU32::default(),
+            is_active: AtomicBool::default(),
+            turn: AtomicU32::default(),
+            bell: Bell::default(),
+            len: AtomicUsize::default(),
+            message: UnsafeCell::new([0; BYTES]),
+        }
+    }
+}
+
+impl<const BYTES: usize> Frame<BYTES> {
     pub(super) fn is(&self, state: State) -> bool {
         self.state.load(Acquire) == state as u32
     }
@@ -68,21 +82,26 @@ impl Frame {
 
     /// Writes the message, and hands it over with `state`.
     pub(super) fn send(&self, message: &impl Serialize, state: State) -> Result<()> {
-        // SAFETY: the sender has the next move.
-        let mut room: &mut [u8] = unsafe { &mut *self.message.get() };
-        serde_json::to_writer(&mut room, message).map_err(|cause| {
+        let written = self.message.with_mut(|bytes| {
+            // SAFETY: the sender has the next move.
+            let mut room: &mut [u8] = unsafe { &mut *bytes };
+            serde_json::to_writer(&mut room, message).map(|()| BYTES - room.len())
+        });
+        let len = written.map_err(|cause| {
             Error::invalid(format_args!("it does not fit a chip's mailbox: {cause}"))
         })?;
-        self.len.store(MESSAGE_BYTES - room.len(), Relaxed);
+        self.len.store(len, Relaxed);
         self.set(state);
         Ok(())
     }
 
     pub(super) fn receive<T: DeserializeOwned>(&self) -> Result<T> {
-        // SAFETY: the receiver has the next move.
-        let message = unsafe { &*self.message.get() };
-        let len = self.len.load(Relaxed).min(MESSAGE_BYTES);
-        serde_json::from_slice(&message[..len]).map_err(garbled)
+        let len = self.len.load(Relaxed).min(BYTES);
+        self.message.with(|bytes| {
+            // SAFETY: the receiver has the next move.
+            let message: &[u8] = unsafe { &*bytes };
+            serde_json::from_slice(&message[..len]).map_err(garbled)
+        })
     }
 }
 

@@ -20,9 +20,9 @@ pub(crate) use inbox::{Event, Inbox, Jobs};
 pub(crate) use lane::{Endpoint, News};
 pub(crate) use names::*;
 
-use crate::bell;
 use crate::job::{Dispatch, Job, Readable};
 use crate::sub::Pool;
+use crate::sync;
 use lane::{Landing, Lane, Verdict};
 use tasks::Run;
 
@@ -80,7 +80,7 @@ impl Scheduler {
                 self.lanes.iter_mut().for_each(|lane| lane.endpoint.tick());
                 ticked = Instant::now();
             }
-            if !bell::spin(|| bell.rings() != seen) {
+            if !sync::spin(|| bell.rings() != seen) {
                 self.spans.flush();
                 let timeout = tick.saturating_sub(ticked.elapsed());
                 bell.sleep(seen, self.runs.front().map(|_| timeout));

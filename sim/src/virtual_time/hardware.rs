@@ -205,6 +205,8 @@ fn cpu_time() -> Duration {
 }
 
 impl CoreHardware for Processor<'_, Cache<'_>, Computing<'_>> {
+    type Uncached = [AtomicU64];
+
     fn uncached(&self) -> &[AtomicU64] {
         self.launch.silicon.arena()
     }

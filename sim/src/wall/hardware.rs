@@ -151,6 +151,8 @@ pub(crate) struct Computing<'a> {
 }
 
 impl CoreHardware for Processor<'_, Computing<'_>> {
+    type Uncached = [AtomicU64];
+
     #[inline]
     fn uncached(&self) -> &[AtomicU64] {
         self.bus.arena

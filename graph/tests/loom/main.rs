@@ -1,6 +1,9 @@
 //! Model-checks the lock-free protocols. Loom stands behind [`Memory`], so it runs the very code
 //! that ships, at the smallest capacities.
 
+mod on_cores;
+mod sync_start;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release};
@@ -14,34 +17,59 @@ use simpler_abi::{
 use simpler_graph::ReadyQueues;
 use simpler_graph::readiness::{Header, Slots};
 
-/// Only the words that a test names; touching any other is a failure.
-struct Arena(HashMap<Word, AtomicU64>);
+struct Arena {
+    /// The words that a test names, whose every access loom reorders.
+    modelled: HashMap<Word, AtomicU64>,
+    /// Others that it may touch, which are always up to date.
+    plain: Vec<std::sync::atomic::AtomicU64>,
+}
 
 impl Arena {
+    /// Only these words; touching any other is a failure.
     fn new(words: impl IntoIterator<Item = Word>) -> Arc<Self> {
-        Arc::new(Self(
-            words
-                .into_iter()
-                .map(|word| (word, AtomicU64::new(0)))
-                .collect(),
-        ))
+        Self::up_to(Word(0), words)
+    }
+
+    fn up_to(end: Word, modelled: impl IntoIterator<Item = Word>) -> Arc<Self> {
+        let modelled = modelled.into_iter().map(|word| (word, AtomicU64::new(0)));
+        Arc::new(Self {
+            modelled: modelled.collect(),
+            plain: zerocopy::FromZeros::new_vec_zeroed(end.0).unwrap(),
+        })
     }
 }
 
 impl Memory for Arena {
     fn load(&self, at: Word, order: Ordering) -> u64 {
-        self.0[&at].load(order)
+        match self.modelled.get(&at) {
+            Some(word) => word.load(order),
+            None => self.plain.load(at, order),
+        }
     }
 
     fn store(&self, at: Word, value: u64, order: Ordering) {
-        self.0[&at].store(value, order);
+        match self.modelled.get(&at) {
+            Some(word) => word.store(value, order),
+            None => self.plain.store(at, value, order),
+        }
     }
 
     fn compare_and_swap(&self, at: Word, current: u64, new: u64) -> Result<(), u64> {
-        self.0[&at]
-            .compare_exchange(current, new, AcqRel, Acquire)
-            .map(drop)
+        match self.modelled.get(&at) {
+            Some(word) => word
+                .compare_exchange(current, new, AcqRel, Acquire)
+                .map(drop),
+            None => self.plain.compare_and_swap(at, current, new),
+        }
     }
+}
+
+/// Starts a thread with room for a scheduler.
+fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> thread::JoinHandle<T> {
+    thread::Builder::new()
+        .stack_size(1 << 15)
+        .spawn(work)
+        .unwrap()
 }
 
 struct Host<'a>(&'a Arena);
