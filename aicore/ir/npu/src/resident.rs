@@ -122,6 +122,8 @@ impl Hardware for Npu {
 impl simpler_graph::Flat for Npu {}
 
 impl CoreHardware for Npu {
+    type Uncached = [AtomicU64];
+
     /// The rewrite refuses a loop that can reach this, as it does any panic.
     fn uncached(&self) -> &[AtomicU64] {
         unreachable!("the register protocol needs no uncached memory")
