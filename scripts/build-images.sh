@@ -87,23 +87,27 @@ fingerprint() {
     (cd "$out" && sha256sum {a2a3,a5}/{resident,*/*}.elf) || :
 } 2>/dev/null
 
-# aicore_flags WORD...: prints the flags of the build that these words describe, one to a line.
+# aicore_flags WORD...: prints the flags of the command that these words describe, one to a line.
 aicore_flags() {
     local conditions flags word
     while read -r conditions flags; do
         [[ -n $flags ]] || continue
         for word in ${conditions//,/ }; do
-            [[ " any $* " == *" $word "* ]] || continue 2
+            [[ " $* " == *" $word "* ]] || continue 2
         done
         printf '%s\n' "${flags// /$'\n'}"
     done <"$root/toolchain/src/aicore-flags.txt"
 }
 
+require_cann() {
+    [[ -x $bin/$1 && -x $bin/ld.lld ]] || fail "no $1 and ld.lld in $bin; source CANN's set_env.sh first"
+}
+
 # compile resident|kernel CHIP KIND SOURCE: leaves $scratch/KIND.o
 compile() {
-    [[ -x $bin/ccec && -x $bin/ld.lld ]] || fail "no ccec and ld.lld in $bin; source CANN's set_env.sh first"
+    require_cann ccec
     local flags
-    mapfile -t flags < <(aicore_flags cce "$1" "$2" "$3")
+    mapfile -t flags < <(aicore_flags compile cce "$1" "$2" "$3")
     flags+=(-I "$root/include" -I "$root/include/peer")
     if [[ $1 == kernel && -n ${PTO_ISA_ROOT:-} ]]; then
         flags+=(-I "$PTO_ISA_ROOT/include" -I "$PTO_ISA_ROOT/include/pto")
@@ -129,14 +133,14 @@ translate() {
 
 # compile_ir resident|kernel CHIP KIND OBJECT: compiles $scratch/KIND.ll
 compile_ir() {
-    [[ -x $bin/bisheng ]] || fail "no bisheng in $bin; source CANN's set_env.sh first"
+    require_cann bisheng
     local flags
-    mapfile -t flags < <(aicore_flags ir "$1" "$2" "$3")
+    mapfile -t flags < <(aicore_flags compile ir "$1" "$2" "$3")
     "$bin/bisheng" "${flags[@]}" -o "$4" "$scratch/$3.ll"
 }
 
 build_resident() {
-    local chip kind objects source=resident.cpp
+    local chip kind flags objects source=resident.cpp
     if [[ $core == rust ]]; then
         source=rust_entry.cpp
         translate "$root/aicore/ir/resident.rs" aic aiv
@@ -151,7 +155,8 @@ build_resident() {
                 objects+=("$scratch/$kind-loop.o")
             fi
         done
-        "$bin/ld.lld" -m aicorelinux -Ttext=0 -static -n "${objects[@]}" -o "$scratch/image"
+        mapfile -t flags < <(aicore_flags link resident "$chip")
+        "$bin/ld.lld" "${flags[@]}" "${objects[@]}" -o "$scratch/image"
         deliver "$chip/resident.elf"
     done
 }
@@ -160,14 +165,15 @@ build_resident() {
 build_kernel() {
     [[ $(basename "$1") =~ ^(.+)\.(aic|aiv)\.(cpp|rs)$ ]] ||
         fail "$1 must be named NAME.aic.cpp or NAME.aiv.cpp, or the same with .rs"
-    local chip image=${2:-}${BASH_REMATCH[1]}.elf kind=${BASH_REMATCH[2]} language=${BASH_REMATCH[3]}
+    local chip flags image=${2:-}${BASH_REMATCH[1]}.elf kind=${BASH_REMATCH[2]} language=${BASH_REMATCH[3]}
     [[ $language == cpp ]] || translate "$1" "$kind"
     for chip in a2a3 a5; do
         case $language in
         cpp) compile kernel "$chip" "$kind" "$1" ;;
         rs) compile_ir kernel "$chip" "$kind" "$scratch/$kind.o" ;;
         esac
-        "$bin/ld.lld" -e kernel_entry "$scratch/$kind.o" -o "$scratch/image"
+        mapfile -t flags < <(aicore_flags link kernel "$chip" "$kind")
+        "$bin/ld.lld" "${flags[@]}" "$scratch/$kind.o" -o "$scratch/image"
         deliver "$chip/$image"
     done
 }

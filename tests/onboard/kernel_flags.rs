@@ -1,4 +1,4 @@
-//! `build-images.sh --kernel` and `Sources` give CANN's compiler the same command line.
+//! `build-images.sh --kernel` and `Sources` give CANN's compiler and linker the same flags.
 
 use std::fs;
 use std::path::Path;
@@ -9,13 +9,13 @@ use simpler_toolchain::{Role, Settings, Target};
 
 use crate::{ROOT, succeed};
 
-/// Serves as compiler and linker. The "image" is the compiler's arguments, one to a line.
+/// Serves as compiler and linker. The "image" is the arguments of both, one to a line.
 const RECORDER: &str = r#"#!/bin/sh
 for word; do
     case $last in -o) out=$word ;; -MF) echo x: >"$word" ;; *) case $word in *.o | */compiled) object=$word ;; esac ;; esac
     last=$word
 done
-case $0 in *ccec) printf '%s\n' "$@" ;; *) cat "$object" ;; esac >"$out"
+{ [ -z "$object" ] || cat "$object"; printf '%s\n' "$@"; } >"$out"
 "#;
 
 /// The recorded flags, without the files of this one build, and with our headers' folder as `OURS`.
@@ -30,7 +30,9 @@ fn flags(recorded: &[u8]) -> Vec<String> {
                 let folder = words.next().unwrap();
                 flags.push(folder.replace(*ours.get_or_insert(folder), "OURS"));
             }
-            _ if word.ends_with(".cpp") => {}
+            _ if [".cpp", ".o", "/compiled"]
+                .iter()
+                .any(|end| word.ends_with(end)) => {}
             _ => flags.push(word.to_owned()),
         }
     }
@@ -55,10 +57,11 @@ fn the_script_and_the_toolchain_compile_a_kernel_alike() {
         pto_isa_root: Some(pto.clone()),
         ..Settings::default()
     };
-    for (kind, name, unit) in [
-        (CoreKind::Aic, "k.aic.cpp", "cube"),
-        (CoreKind::Aiv, "k.aiv.cpp", "vec"),
+    for (kind, word, unit) in [
+        (CoreKind::Aic, "aic", "cube"),
+        (CoreKind::Aiv, "aiv", "vec"),
     ] {
+        let name = &format!("k.{word}.cpp");
         let source = path(name);
         fs::write(&source, "").unwrap();
         succeed(
@@ -81,6 +84,8 @@ fn the_script_and_the_toolchain_compile_a_kernel_alike() {
 
             let has = |flag: &str| found.iter().any(|it| it == flag);
             assert!(has(&format!("--cce-aicore-arch=dav-{core}-{unit}")));
+            assert!(has(&format!("--defsym=simpler_for_{}_{word}=0", chip.name)));
+            assert!(has("--emit-relocs"));
             assert!(has("-DMEMORY_BASE") && has("OURS/peer"));
             assert!(has(&format!("{}/include/pto", pto.display())));
             assert_eq!(has("-cce-vf-aa-between-iters=true"), chip == Chip::A5);

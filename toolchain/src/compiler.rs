@@ -79,7 +79,7 @@ pub(crate) fn run(recipe: &Recipe, scratch: &Path, wants_link_report: bool) -> R
     judge(recipe, &compile, output)?;
     if let Some((linker, flags)) = &recipe.linker {
         let mut link = command(linker, recipe, scratch);
-        link.args(*flags).arg(&file);
+        link.args(flags).arg(&file);
         file = scratch.join("linked");
         let output = start(link.arg("-o").arg(&file))?;
         judge(recipe, &link, output)?;

@@ -51,7 +51,7 @@ pub(crate) struct Recipe {
     /// The user's flags. They follow the source, as libraries must.
     pub(crate) last_flags: Vec<OsString>,
     /// A second command, which makes the result of the first one's object file.
-    pub(crate) linker: Option<(PathBuf, &'static [&'static str])>,
+    pub(crate) linker: Option<(PathBuf, Vec<&'static str>)>,
     pub(crate) working_dir: PathBuf,
     /// The user's own folders on the search path for headers.
     pub(crate) user_dirs: Vec<PathBuf>,
@@ -144,14 +144,10 @@ impl Recipe {
         let cann = settings.cann.as_deref();
         self.compiler = compiler::of_cann(cann, "bin/ccec")?;
         let linker = compiler::of_cann(cann, "bin/ld.lld")?;
-        self.linker = Some((linker, &["-e", "kernel_entry"]));
         let kind = if kind == CoreKind::Aic { "aic" } else { "aiv" };
-        let build = ["any", "cce", "kernel", chip.name, kind];
-        for (conditions, flags) in AICORE_FLAGS.lines().filter_map(|it| it.split_once(' ')) {
-            if conditions.split(',').all(|word| build.contains(&word)) {
-                self.add(flags);
-            }
-        }
+        self.linker = Some((linker, aicore_flags(&["link", "kernel", chip.name, kind])));
+        let flags = aicore_flags(&["compile", "cce", "kernel", chip.name, kind]);
+        self.flags.extend(flags.into_iter().map(OsString::from));
         Ok(())
     }
 
@@ -261,6 +257,15 @@ impl Recipe {
         }
         hasher.finish()
     }
+}
+
+/// The flags of the command that these words describe.
+fn aicore_flags(command: &[&str]) -> Vec<&'static str> {
+    let lines = AICORE_FLAGS.lines().filter_map(|it| it.split_once(' '));
+    lines
+        .filter(|(conditions, _)| conditions.split(',').all(|word| command.contains(&word)))
+        .flat_map(|(_, flags)| flags.split_whitespace())
+        .collect()
 }
 
 fn simulated(kind: CoreKind) -> &'static str {
