@@ -1,6 +1,10 @@
 //! Several NPUs, each opened by a process of its own.
 
-use crate::Machine;
+use std::time::Duration;
+
+use simpler::node;
+
+use crate::{Machine, impatient, on, platform};
 
 #[test]
 fn two_npus_share_a_product_and_a_third_is_named() {
@@ -18,4 +22,18 @@ fn two_npus_share_a_product_and_a_third_is_named() {
     assert_ne!(opener(0), opener(1));
 
     (machine.simpler(&format!("{run} --device 1-2"))).says(1, "rank 1 (device 2");
+}
+
+#[test]
+fn a_chips_process_may_take_longer_to_open_than_the_stream_timeout() {
+    // The stream timeout is 1.6 s, after which a silent child would get one second more.
+    let machine = || Machine::new("a2a3").with("FAKE_CANN_SLOW", "aclrtSetDevice:1:3500");
+    on(machine, || {
+        let mut config = node::Config::default();
+        config.devices = vec![0];
+        config.chip = impatient(1);
+        config.child_timeout = Duration::from_secs(1);
+        let worker = node::Worker::with_config(platform(), config).unwrap();
+        assert!(worker.pids()[0].is_some());
+    });
 }
