@@ -320,8 +320,8 @@ fn check(mut graph: Graph, steps: &[Step], is_exact: bool) {
             }
             all
         });
-        for earlier in retired..task {
-            let [given, wanted] = [0, 1].map(|which| closures[which][earlier]);
+        let pairs = closures[0].iter().zip(&closures[1]).enumerate();
+        for (earlier, (&given, &wanted)) in pairs.skip(retired) {
             assert!(given || !wanted, "task {task} misses {earlier}");
             assert!(wanted || !given || !is_exact, "{task} follows {earlier}");
         }
