@@ -102,6 +102,18 @@ lock_device() {
     done
 }
 
+# unlock_device ID FD. Closing would not do: a process that CMD left behind may share the lock. If
+# such a process has the device, the lock lasts until it gives that up.
+unlock_device() {
+    local private
+    if exec {private}<"$private_locks/simpler-npu-$1.lock" && ! flock --nonblock "$private"; then
+        say "logical device $1 stays locked for a process that the command left behind"
+        (flock "$private" && flock --unlock "$2") </dev/null &>/dev/null &
+    else
+        flock --unlock "$2"
+    fi
+}
+
 create_bundle() {
     if [[ -z $bundle ]]; then
         mkdir -p outputs && bundle=$(mktemp -d "outputs/onboard_$(date -u +%Y%m%d_%H%M%S)_XXXX")
@@ -225,9 +237,11 @@ done
 
 create_bundle
 # simpler locks a device itself. For those that are held here, it takes these locks instead.
+# They are named after this boot, since CMD may start processes on hosts that share the bundle.
 lock_dir=$(realpath -- "$lock_dir")
+private_locks=$bundle/.locks/$(</proc/sys/kernel/random/boot_id)
 for id in "${devices[@]}"; do
-    mkdir -p "$bundle/.locks/simpler-npu-$id.lock"
+    mkdir -p "$private_locks/simpler-npu-$id.lock"
 done
 list_artifacts >"$bundle/.before" || say "some of $artifacts cannot be read"
 cat >"$bundle/run.txt" <<RUN
@@ -245,12 +259,12 @@ trap '' PIPE
 printf 'ended: %s\nstatus: %s\n' "$(date -u +%FT%TZ)" "$status" >>"$bundle/run.txt"
 await_recorders
 copy_new_artifacts || say "some artifacts could not be copied from $artifacts"
-rm -r "$bundle/.before" "$bundle/.locks"
+rm "$bundle/.before"
 # The folder is private, so the logs of every process and device in it belong to this run.
 "${collect[@]}" --log-root "$bundle/logs" --output "$bundle" || say "the logs may be incomplete"
-# Closing would not do: a process that CMD left behind shares the locks.
-for fd in "${locks[@]}"; do
-    flock --unlock "$fd"
+for index in "${!devices[@]}"; do
+    unlock_device "${devices[index]}" "${locks[index]}"
 done
+rm -r "$bundle/.locks"
 say "status $status; the bundle is $bundle"
 exit "$status"

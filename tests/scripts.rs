@@ -216,6 +216,19 @@ fn the_lock_lasts_as_long_as_the_run_and_no_longer() {
 }
 
 #[test]
+fn a_process_that_is_left_behind_with_the_device_keeps_it_locked() {
+    let machine = Machine::new();
+    let leave = r#"private=("$SIMPLER_HELD_LOCK_PATH"/*/*.lock); exec 9<"$private"; flock 9
+        echo ready; cat <&0 &>/dev/null &"#;
+    let mut parent = start(&mut machine.run("", leave));
+    let input = parent.stdin.take();
+    assert!(parent.wait().unwrap().success());
+    expect(&mut machine.run("--lock-timeout 0", "true"), 75);
+    drop(input);
+    expect(&mut machine.run("--lock-timeout 30", "true"), 0);
+}
+
+#[test]
 fn signals_reach_the_command_and_its_status_is_kept() {
     let machine = Machine::new();
     for name in ["INT", "TERM"] {

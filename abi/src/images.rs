@@ -1,9 +1,9 @@
 //! What the host and the AICPU images of an NPU say to each other, outside the arena.
 //!
 //! 1. CANN runs the *bootstrap* image, which saves the *runtime* image among the device's kernels.
-//! 2. The host launches [`INIT_ENTRY`] once. The two compare their [`Stamp`]s, and the image removes
-//!    its file: CANN keeps a library loaded, and finds it again by its name alone.
-//! 3. Each run is one launch of [`RUN_ENTRY`], on a thread for each CPU of the pool.
+//! 2. The host launches [`INIT_ENTRY`] once. The two compare their [`Stamp`]s.
+//! 3. Each run is one launch of [`RUN_ENTRY`], on a thread for each CPU of the pool. The first
+//!    removes the image's file: CANN keeps a library loaded, and finds it again by its name alone.
 //!
 //! An entry that can say what went wrong does so in device memory and returns 0, since any other
 //! result poisons the device and reaches the host only as 507018.
@@ -65,7 +65,7 @@ impl Stamp {
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct FileName {
-    /// A hash of the contents; for the runtime image, also of the host's process.
+    /// A hash of the contents; for the runtime image, also of the physical device id.
     pub hash: u64,
     /// The logical device id.
     pub device: u64,

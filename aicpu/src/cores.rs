@@ -51,8 +51,8 @@ pub trait SchedulerHardware: Hardware + GlobalMemory {
 
     /// Waits until the writes to a core's command and fast-path registers have landed. They are
     /// posted, and only a read within the same 4 KB shows that: not a barrier, nor an a5's `COND`.
-    fn await_register_writes(&self, physical_id: u32) {
-        self.read_register(physical_id, Register::Command);
+    fn await_register_writes(&self, physical_id: u32, read_back: Register) {
+        self.read_register(physical_id, read_back);
         self.load_barrier();
     }
 
@@ -251,7 +251,7 @@ impl Cores {
         }
         hw.write_register(physical_id, Register::Command, protocol::IDLE);
         // No command of an earlier launch may be left when the address appears.
-        hw.await_register_writes(physical_id);
+        hw.await_register_writes(physical_id, Register::Command);
         hw.store_barrier();
         memory.store(
             at + Handshake::PAYLOADS,
@@ -385,14 +385,17 @@ impl Cores {
             }
         }
         if hw.chip().has_fast_path {
-            hw.write_register(
-                lane.physical_id,
-                Register::FastPath,
-                protocol::FAST_PATH_CLOSE,
-            );
+            close_fast_path(hw, lane.physical_id);
+        } else {
+            hw.await_register_writes(lane.physical_id, Register::Command);
         }
-        hw.await_register_writes(lane.physical_id);
     }
+}
+
+fn close_fast_path(hw: &impl SchedulerHardware, physical_id: u32) {
+    hw.write_register(physical_id, Register::FastPath, protocol::FAST_PATH_CLOSE);
+    // The command register lies behind the path that has just been closed.
+    hw.await_register_writes(physical_id, Register::FastPath);
 }
 
 /// Closes the fast path of each core that has been answered and not released, for a thread that
@@ -404,12 +407,7 @@ pub fn close_fast_paths(hw: &impl SchedulerHardware, layout: &Layout) {
         let (released, bit) = Layout::release_bit(core);
         let is_open = handshake.payloads != 0 && memory.load(released, Acquire) & bit == 0;
         if is_open && hw.chip().has_fast_path && hw.has_core(handshake.physical_id) {
-            hw.write_register(
-                handshake.physical_id,
-                Register::FastPath,
-                protocol::FAST_PATH_CLOSE,
-            );
-            hw.await_register_writes(handshake.physical_id);
+            close_fast_path(hw, handshake.physical_id);
         }
     }
 }

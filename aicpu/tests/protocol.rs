@@ -338,7 +338,7 @@ fn a_core_is_released_after_its_close_has_been_read_back() {
         Read(AIC, Cond),
         Write(AIC, Command, 0x7FFF_FFFD),
         Write(AIC, FastPath, 0xF),
-        Read(AIC, Command),
+        Read(AIC, FastPath),
         LoadBarrier(0),
     ];
     assert_eq!(bench.accesses.take()[..5], expected);
@@ -374,7 +374,7 @@ fn a_panic_closes_the_fast_paths_that_are_open() {
     close_fast_paths(&bench, &bench.layout);
     let expected = [
         Write(AIC + 1, FastPath, 0xF),
-        Read(AIC + 1, Command),
+        Read(AIC + 1, FastPath),
         LoadBarrier(1),
     ];
     assert_eq!(bench.accesses.take(), expected);

@@ -37,6 +37,7 @@ table! {
             len: *mut c_uint,
         ) -> drvError_t;
         fn halResUnmap(devId: c_uint, res_info: *mut res_map_info) -> drvError_t;
+        fn drvDeviceGetPhyIdByIndex(devIndex: u32, phyId: *mut u32) -> drvError_t;
     }
 }
 

@@ -1,10 +1,8 @@
 //! Gets the runtime image onto the AICPUs, as [`simpler_abi::images`] describes.
 
 use std::env;
-use std::hash::{BuildHasher, RandomState};
 use std::mem::offset_of;
 use std::rc::Rc;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde_json::json;
@@ -24,13 +22,6 @@ use crate::route::{self, CpuBinary, CpuFunction};
 /// CANN's preinstalled library, and its entry that saves and calls a bootstrap image.
 const LOADER_LIBRARY: &str = "libaicpu_extend_kernels.so";
 const LOADER_ENTRY: &str = "DynTileFwkKernelServerInit";
-
-/// A number of this process's own. Containers share the device's kernel folder, and can have the
-/// same process id and logical id.
-fn process_token() -> u64 {
-    static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-    KEY.hash_one(std::process::id())
-}
 
 /// The one-block launches that set the AICPUs up.
 pub(crate) struct Setup<'a> {
@@ -56,8 +47,14 @@ impl Setup<'_> {
         images: &ChipImages,
         logical_id: u32,
     ) -> Result<(CpuFunction, u64)> {
+        // Containers share the kernel folder, and can give two devices one logical id. A file that
+        // no run has removed is replaced at this device's next opening.
+        let physical_id = self.context.physical_id(logical_id)?;
         let name = FileName {
-            hash: Fnv::EMPTY.with(&images.runtime).0 ^ process_token(),
+            hash: Fnv::EMPTY
+                .with(&images.runtime)
+                .with(physical_id.as_bytes())
+                .0,
             device: logical_id.into(),
         };
         self.bootstrap(images, name)?;

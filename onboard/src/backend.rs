@@ -157,12 +157,14 @@ impl Link {
             Ok(())
         });
         api.health.is_closed.store(true, Ordering::Release);
-        if let Some(cause) = api
-            .health
-            .poison()
-            .filter(|_| api.health.was_bound.load(Ordering::Acquire))
-        {
-            let device = claim.device;
+        let device = claim.device;
+        let was_bound = api.health.was_bound.load(Ordering::Acquire);
+        if closed.is_err() && !was_bound && claim.is_locked() {
+            log::error!("NPU {device} is lost until this process ends, as opening it has hung");
+            // The call that is in flight may yet take the device.
+            return std::mem::forget((runtime, claim));
+        }
+        if let Some(cause) = api.health.poison().filter(|_| was_bound) {
             if !FORCED_RESET.read() {
                 let switch = FORCED_RESET.name();
                 log::error!(
@@ -174,8 +176,8 @@ impl Link {
             log::info!("resetting NPU {device}, since {cause}");
             if let Err(error) = recovery::recover(api, device, self.open_timeout) {
                 log::error!("NPU {device} is lost, as resetting it failed: {error}");
-                // Finalising ACL over a dead device can hang or crash.
-                return std::mem::forget(runtime);
+                // Finalising ACL over a dead device can hang or crash, and a reset may be in flight.
+                return std::mem::forget((runtime, claim));
             }
         }
         let finalise = |driver: Driver<()>| {

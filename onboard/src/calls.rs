@@ -179,6 +179,17 @@ impl Api {
         })?;
         Ok(id.cast_unsigned())
     }
+
+    /// The id that a device has in every container.
+    pub(crate) fn physical_id(&self, logical_id: u32) -> Result<u32> {
+        const NAME: &str = "drvDeviceGetPhyIdByIndex";
+        let hal = self.hal()?;
+        let query = needed(hal.drvDeviceGetPhyIdByIndex, NAME, &hal.path)?;
+        let mut id = 0;
+        // SAFETY: the pointer is to a local.
+        self.call_hal(NAME, || unsafe { query(logical_id, &mut id) })?;
+        Ok(id)
+    }
 }
 
 /// An optional function that this platform turns out to need.

@@ -56,6 +56,10 @@ impl Claim {
         })?);
         Ok(())
     }
+
+    pub(crate) fn is_locked(&self) -> bool {
+        self.lock.is_some()
+    }
 }
 
 impl Drop for Claim {
@@ -69,10 +73,14 @@ impl Drop for Claim {
 }
 
 /// `scripts/onboard-run.sh` takes the same locks. For each that it holds it makes a private one,
-/// which keeps the processes of its command apart.
+/// which keeps the processes of its command apart. Those on other hosts may see that folder too, so
+/// it is named after this boot.
 fn lock_path(logical_id: u32) -> PathBuf {
     let name = format!("simpler-npu-{logical_id}.lock");
-    let held = HELD_LOCKS.path().map(|folder| folder.join(&name));
+    let held = HELD_LOCKS.path().and_then(|folder| {
+        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+        Some(folder.join(boot.trim()).join(&name))
+    });
     held.filter(|path| path.is_dir())
         .unwrap_or_else(|| LOCKS.path().unwrap_or("/tmp".into()).join(name))
 }

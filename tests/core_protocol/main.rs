@@ -207,3 +207,16 @@ fn a_window_that_is_closed_under_a_core_is_no_task() {
         assert_eq!(case.rig.command(0), [EXITED]);
     });
 }
+
+#[test]
+fn a_core_that_was_given_up_on_takes_its_closed_window_for_an_exit_and_returns() {
+    for tasks in 0..3 {
+        for_each_loop(0, |case| {
+            case.open();
+            (1..=tasks).for_each(|number| drop(case.post(number, 0, false)));
+            case.rig.chip().memory[Layout::RELEASED.0] = 1 << case.core.0;
+            assert_eq!(case.rig.command(0), [EXITED]);
+            assert!(case.rig.has_returned);
+        });
+    }
+}

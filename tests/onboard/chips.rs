@@ -37,3 +37,15 @@ fn a_chips_process_may_take_longer_to_open_than_the_stream_timeout() {
         assert!(worker.pids()[0].is_some());
     });
 }
+
+#[test]
+fn a_chips_process_may_take_longer_to_close_than_the_child_timeout() {
+    let machine = || Machine::new("a2a3").with("FAKE_CANN_SLOW", "aclrtDestroyStream:1:2500");
+    let ran = on(machine, || {
+        let mut config = node::Config::default();
+        config.devices = vec![0];
+        config.child_timeout = Duration::from_secs(1);
+        drop(node::Worker::with_config(platform(), config).unwrap());
+    });
+    ran.inspect(|ran| assert_eq!(ran.count("aclFinalize"), 1, "{}", ran.calls));
+}

@@ -104,7 +104,7 @@ fn registers_that_another_program_holds_are_found_before_any_launch() {
 }
 
 #[test]
-fn the_runtime_image_has_a_file_for_each_process_and_leaves_none() {
+fn the_runtime_image_has_one_name_in_every_process_and_its_file_lasts_until_the_first_run() {
     let names = [(); 2].map(|()| {
         let machine = || {
             let machine = Machine::new("a2a3");
@@ -117,9 +117,11 @@ fn the_runtime_image_has_a_file_for_each_process_and_leaves_none() {
             return Some(lookup.unwrap().to_owned());
         }
         let worker = Worker::new(platform()).unwrap();
-        assert_works(&worker);
         // The stand-in keeps its device's disk in TMPDIR.
-        let files = succeed(Command::new("find").args([".", "-name", "*.so*"]));
+        let list = || succeed(Command::new("find").args([".", "-name", "*.so*"]));
+        assert!(list().contains("libsimpler_"));
+        assert_works(&worker);
+        let files = list();
         assert!(
             files.contains("bootstrap.so") && !files.contains("libsimpler_"),
             "{files}"
@@ -128,7 +130,7 @@ fn the_runtime_image_has_a_file_for_each_process_and_leaves_none() {
     });
     // An operator's name holds a hash of its library's.
     if let [Some(first), Some(second)] = names {
-        assert_ne!(first, second);
+        assert_eq!(first, second);
     }
 }
 

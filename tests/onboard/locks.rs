@@ -5,7 +5,7 @@ use std::process::Command;
 
 use simpler::Worker;
 
-use crate::{Machine, ROOT, on, platform};
+use crate::{Machine, ROOT, on, platform, run_vector, vector};
 
 const SIMPLER: &str = env!("CARGO_BIN_EXE_simpler");
 
@@ -60,4 +60,50 @@ fn a_lock_that_cannot_be_taken_is_named() {
         .simpler("run vector --device 0")
         .says(1, "cannot lock ")
         .says(1, "set SIMPLER_LOCK_PATH");
+}
+
+#[test]
+fn a_lock_that_was_handed_on_by_another_host_does_not_count() {
+    let machine = Machine::new("a2a3").with("SIMPLER_HELD_LOCK_PATH", "held");
+    for folder in ["held", "held/another-boot", "locks"] {
+        fs::create_dir_all(machine.path(folder).join("simpler-npu-2.lock")).unwrap();
+    }
+    let own = File::open(machine.path("locks/simpler-npu-2.lock")).unwrap();
+    own.lock().unwrap();
+    (machine.simpler("run vector --device 0")).says(1, "NPU 0 is busy");
+}
+
+fn assert_is_locked() {
+    let lock = File::open("locks/simpler-npu-2.lock").unwrap();
+    assert!(matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)));
+}
+
+#[test]
+fn a_reset_that_fails_keeps_the_lock() {
+    let resets = [1, 2, 3].map(|nth| format!("aclrtResetDeviceForce:{nth}"));
+    let failures = format!("aclrtStreamQuery:1:507018,{}", resets.join(","));
+    on(
+        || Machine::new("a2a3").with("FAKE_CANN_FAIL", failures),
+        || {
+            let worker = Worker::new(platform()).unwrap();
+            let vector = worker.register(vector()).unwrap();
+            run_vector(&worker, &vector, &Default::default()).unwrap_err();
+            worker.close();
+            assert_is_locked();
+        },
+    );
+}
+
+#[test]
+fn an_open_that_hangs_keeps_the_lock() {
+    let machine = || {
+        Machine::new("a2a3")
+            .with("FAKE_CANN_HANG", "aclrtSetDevice:1")
+            .with("SIMPLER_OPEN_TIMEOUT_MS", "1000")
+    };
+    on(machine, || {
+        let error = Worker::new(platform()).unwrap_err().to_string();
+        assert!(error.contains("aclrtSetDevice did not return"), "{error}");
+        assert_is_locked();
+    });
 }

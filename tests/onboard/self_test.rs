@@ -115,10 +115,14 @@ fn a_wrong_result_fails_its_step() {
 fn with_no_npu_it_takes_the_steps_that_need_only_the_compiler() {
     let machine = Machine::new("a2a3").with("FAKE_CANN_DEVICES", "0");
     let ran = machine.simpler("doctor --self-test --json");
+    if fs::exists("/dev/davinci_manager").unwrap() {
+        ran.says(1, "/dev/davinci* shows an NPU");
+        return;
+    }
     let report: Value = serde_json::from_str(&ran.says(0, "").text).unwrap();
     let steps = report["steps"].as_array().unwrap().iter();
     let states = Vec::from_iter(steps.map(|step| step["state"].as_str().unwrap()));
-    assert_eq!(states, ["passed", "passed", "passed", "skipped"]);
+    assert_eq!(states, ["skipped", "passed", "passed", "skipped"]);
     let folder = machine.path(report["folder"].as_str().unwrap());
     assert!(folder.join("steps.txt").is_file());
     machine

@@ -130,7 +130,7 @@ impl Scheduler {
                 },
             );
             hw.memory()
-                .start_publish_to_host(self.layout.lifecycle(core), words_of::<LifecycleRecord>());
+                .publish_to_host(self.layout.lifecycle(core), words_of::<LifecycleRecord>());
         }
     }
 }

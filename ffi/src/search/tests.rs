@@ -104,7 +104,12 @@ fn functions_outlive_their_table_and_optional_ones_are_listed() {
     shareable(&cann);
     assert!(cann.acl.aclFinalizeReference.is_some());
     assert_eq!(cann.acl.missing().len(), 6);
-    let missing = ["halGetDeviceInfoByBuff", "halResMap", "halResUnmap"];
+    let missing = [
+        "halGetDeviceInfoByBuff",
+        "halResMap",
+        "halResUnmap",
+        "drvDeviceGetPhyIdByIndex",
+    ];
     assert_eq!(cann.hal.as_ref().unwrap().missing(), missing);
     let finalize = cann.acl.aclFinalize;
     drop(cann);

@@ -47,6 +47,8 @@ impl Hardware for Machine {
 }
 
 impl SchedulerHardware for Machine {
+    const BATCHES_COMMANDS: bool = true;
+
     fn chip(&self) -> &Chip {
         &Chip::A5
     }

@@ -5,8 +5,8 @@ use std::fs::File;
 use std::os::fd::{FromRawFd, RawFd};
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 use std::{env, process, thread};
 
@@ -81,10 +81,11 @@ fn attach(address: &str, open: OpenChip) -> Result<()> {
         turn: AtomicU32::new(0),
         turn_passed: Bell::default(),
     };
+    let is_closed = AtomicBool::new(false);
     thread::scope(|scope| {
-        scope.spawn(|| abort_on_panic(|| child.beat()));
+        scope.spawn(|| abort_on_panic(|| child.beat(&is_closed)));
         abort_on_panic(|| child.work(open));
-        mailbox.is_dismissed.store(true, SeqCst);
+        is_closed.store(true, SeqCst);
         mailbox.bell.ring();
     });
     Ok(())
@@ -117,17 +118,14 @@ impl Child<'_> {
         self.mailbox.is_dismissed.load(SeqCst)
     }
 
-    fn beat(&self) {
-        let mut limit = self.greeting.config.stream_timeout;
-        // An NPU takes longer to open, and loading code may have to open it again.
-        if !self.greeting.platform.ends_with("sim") {
-            limit = limit.max(simpler_host::environment::OPEN_TIMEOUT.read());
-        }
+    fn beat(&self, is_closed: &AtomicBool) {
+        // Loading code may have to open the device again.
+        let limit = (self.greeting).allow_for_npu(self.greeting.config.stream_timeout);
         loop {
             if lock(&self.loading).is_none_or(|since| since.elapsed() < limit) {
                 self.mailbox.heartbeats.fetch_add(1, Relaxed);
             }
-            if (self.mailbox.bell).wait(self.greeting.pulse, || self.is_dismissed()) {
+            if (self.mailbox.bell).wait(self.greeting.pulse, || is_closed.load(SeqCst)) {
                 return;
             }
         }

@@ -308,7 +308,6 @@ impl Endpoint for Chip {
         let mailbox = live.process.mailbox();
         mailbox.is_dismissed.store(true, SeqCst);
         mailbox.frames.iter().for_each(|frame| frame.bell.ring());
-        mailbox.bell.ring();
         if !live.is_ready || !mailbox.frames.iter().all(|frame| frame.is(State::Idle)) {
             live.process.kill();
         }
@@ -321,9 +320,17 @@ impl Drop for Chip {
         if let Life::Live(Live { process, .. }) = &self.life {
             let has_exited =
                 || (self.inbox.bell()).wait(self.timeout, || process.exit.get().is_some());
-            if !has_exited() {
-                process.kill();
-                has_exited();
+            let start = Instant::now();
+            let limit = self.greeting.allow_for_npu(self.timeout);
+            let heartbeats = || process.mailbox().heartbeats.load(Relaxed);
+            let mut seen = heartbeats();
+            while !has_exited() {
+                let before = std::mem::replace(&mut seen, heartbeats());
+                if seen == before || start.elapsed() >= limit {
+                    process.kill();
+                    has_exited();
+                    return;
+                }
             }
         }
     }

@@ -31,6 +31,16 @@ pub(super) struct Greeting {
     pub(super) pulse: Duration,
 }
 
+impl Greeting {
+    /// `limit`, or on an NPU what opening, closing or resetting it may take, if that is longer.
+    pub(super) fn allow_for_npu(&self, limit: Duration) -> Duration {
+        match self.platform.ends_with("sim") {
+            true => limit,
+            false => limit.max(simpler_host::environment::OPEN_TIMEOUT.read()),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
     Idle,
@@ -109,8 +119,9 @@ impl<const BYTES: usize> Frame<BYTES> {
 pub(super) struct Mailbox {
     /// Counted up by the child.
     pub(super) heartbeats: AtomicU32,
-    /// Set by the parent, which then rings all three bells.
+    /// Set by the parent, which then rings the bells of the frames.
     pub(super) is_dismissed: AtomicBool,
+    /// Rung by the child, to end its heartbeat.
     pub(super) bell: Bell,
     pub(super) frames: [Frame; 2],
 }

@@ -75,6 +75,14 @@ impl<'a> AicpuBus<'a> {
     }
 
     pub(super) fn note_read(&self, core: CoreId, register: Register, value: u32) {
+        let is_close = |write: &PostedWrite| {
+            write.core == core
+                && write.register == Register::FastPath
+                && write.value == protocol::FAST_PATH_CLOSE
+        };
+        if register != Register::FastPath && self.posted.borrow().iter().any(is_close) {
+            self.refuse("a register was read through a fast path that is being closed");
+        }
         let page = |register| self.silicon.chip.offset(register) / PAGE;
         for write in &mut *self.posted.borrow_mut() {
             write.is_read_back |= write.core == core && page(write.register) == page(register);

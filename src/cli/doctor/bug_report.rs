@@ -118,9 +118,19 @@ impl BugReport {
         name: &'static str,
         take: impl FnOnce() -> Result<String>,
     ) -> Result<()> {
+        self.step_or_skip(name, || take().map(Ok))
+    }
+
+    /// As [`step`](Self::step), for one that may instead say why it does not apply.
+    pub(super) fn step_or_skip(
+        &mut self,
+        name: &'static str,
+        take: impl FnOnce() -> Result<Result<String, String>>,
+    ) -> Result<()> {
         log::info!("self-test: step `{name}` begins");
         match take() {
-            Ok(detail) => self.add(name, State::Passed, detail),
+            Ok(Ok(detail)) => self.add(name, State::Passed, detail),
+            Ok(Err(why)) => self.skip(name, &why),
             Err(cause) => {
                 let cause = format!("{cause:#}");
                 let first_line = cause.lines().next().unwrap_or_default();

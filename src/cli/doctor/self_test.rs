@@ -52,16 +52,17 @@ pub(super) fn run(args: &Args) -> Result<()> {
 fn take_steps(args: &Args, report: &mut BugReport) -> Result<&'static str> {
     let device = args.device.unwrap_or(0);
     let mut found = None;
-    report.step("libraries", || match survey::identify_if_any(device)? {
+    report.step_or_skip("libraries", || match survey::identify_if_any(device)? {
         Ok(chip) => {
             found = Some(Platform::of_npu(chip));
-            Ok(format!(
+            Ok(Ok(format!(
                 "CANN and the driver answer; NPU {device} is an {}",
                 chip.name
-            ))
+            )))
         }
         Err(cause) if args.device.is_some() => Err(cause.into()),
-        Err(cause) => Ok(format!("there is no NPU: {cause}")),
+        Err(cause) if has_device_files() => bail!("/dev/davinci* shows an NPU, but {cause}"),
+        Err(cause) => Ok(Err(format!("there is no NPU: {cause}"))),
     })?;
     let platforms = match args.platform().or(found) {
         Some(platform) => vec![platform],
@@ -85,6 +86,11 @@ fn take_steps(args: &Args, report: &mut BugReport) -> Result<&'static str> {
     let session = Session::open(platforms[0], device, report)?;
     session.take_steps(report)?;
     Ok("Every step passed.")
+}
+
+fn has_device_files() -> bool {
+    let mut files = fs::read_dir("/dev").into_iter().flatten().flatten();
+    files.any(|file| file.file_name().as_encoded_bytes().starts_with(b"davinci"))
 }
 
 /// Compiles a kernel for each kind of core, and has the loader judge it.

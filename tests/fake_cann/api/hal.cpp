@@ -53,6 +53,14 @@ EXPORT int halGetDeviceInfo(u32 logical, int module, int info, int64_t *value) {
     });
 }
 
+EXPORT int drvDeviceGetPhyIdByIndex(u32 logical, u32 *physical) {
+    return call(__func__, {user_of(logical)}, "logical=" + std::to_string(logical), [&] {
+        logical_device(logical, HAL_INVALID_DEVICE);
+        if (!physical) refuse(HAL_INVALID_VALUE, "there is no place for the id");
+        *physical = logical + 32;
+    });
+}
+
 EXPORT int halGetDeviceInfoByBuff(u32 logical, int module, int info, void *buffer, int *size) {
     return call(__func__, {user_of(logical)}, asking(logical, module, info), [&] {
         logical_device(logical, HAL_INVALID_DEVICE);

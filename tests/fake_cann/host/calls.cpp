@@ -59,6 +59,7 @@ static Function functions[] = {
     {"rtsBinaryUnload", INTERNAL_ERROR},
     {"halGetDeviceInfo", HAL_IOCTL_FAILED},
     {"halGetDeviceInfoByBuff", HAL_IOCTL_FAILED},
+    {"drvDeviceGetPhyIdByIndex", HAL_IOCTL_FAILED},
     {"halMemCtl", HAL_IOCTL_FAILED},
     {"halResMap", HAL_IOCTL_FAILED},
     {"halResUnmap", HAL_IOCTL_FAILED},

@@ -7,9 +7,9 @@ mod hardware;
 mod library;
 
 use core::ffi::c_void;
-use core::sync::atomic::AtomicU64;
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use simpler_abi::images::{InitArgs, InitReply, RunArgs, Stamp};
+use simpler_abi::images::{FileName, InitArgs, InitReply, RunArgs, Stamp};
 use simpler_abi::{Fault, Hardware, Layout, Memory, Step, Word, words_of};
 use simpler_aicpu::{Role, Scheduler, close_fast_paths, orchestrate, pass_gate};
 use simpler_graph::OrchestratorHardware;
@@ -26,6 +26,10 @@ static STAMP: Stamp = Stamp::CURRENT;
 /// The [`RunArgs`] of the latest run, for the panic handler.
 static LATEST: [AtomicU64; words_of::<RunArgs>()] = [const { AtomicU64::new(0) }; _];
 
+/// The file that this image was loaded from. It stays until CANN has found both entries.
+static FILE: [AtomicU64; words_of::<FileName>()] = [const { AtomicU64::new(0) }; _];
+static HAS_FILE: AtomicBool = AtomicBool::new(false);
+
 /// The result of a launch that has left cores running, which only a reset stops.
 const FAILED: u32 = 1;
 
@@ -39,7 +43,8 @@ pub unsafe extern "C" fn simpler_aicpu_init(args: *const InitArgs) -> u32 {
     let args = unsafe { args.read_unaligned() };
     let mut cpus = 0;
     if args.stamp == STAMP {
-        files::remove(args.file);
+        FILE.write(Word(0), &args.file);
+        HAS_FILE.store(true, Ordering::Release);
         cpus = pool();
     }
     // SAFETY: the host allocated the reply for this.
@@ -91,7 +96,11 @@ pub unsafe extern "C" fn simpler_aicpu_run(args: *const RunArgs) -> u32 {
         }
     });
     // SAFETY: as above.
-    unsafe { live(&hw, &layout, &args) }
+    let result = unsafe { live(&hw, &layout, &args) };
+    if HAS_FILE.swap(false, Ordering::Acquire) {
+        files::remove(FILE.read::<FileName>(Word(0)));
+    }
+    result
 }
 
 fn latest_args() -> RunArgs {
