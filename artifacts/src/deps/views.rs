@@ -93,6 +93,12 @@ impl Views {
         ViewId(id)
     }
 
+    /// Forgets the views, but not the buffers.
+    pub(super) fn clear(&mut self) {
+        self.views.clear();
+        self.layouts.clear();
+    }
+
     pub(super) fn get(&self, id: ViewId) -> View<'_> {
         let stored = &self.views[id.0 as usize];
         let layout = &self.layouts[stored.layout];

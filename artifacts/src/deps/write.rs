@@ -22,7 +22,7 @@ impl Deps {
         })
     }
 
-    /// The same for a graph that `build` adds to, until it returns false. Tasks and edges are
+    /// The same for a graph that `build` adds to, until it returns false. Tasks, edges and views are
     /// forgotten as they come, so memory does not grow with them; edges wait in a file beside `path`.
     pub fn write_as_built(
         mut self,
@@ -41,6 +41,7 @@ impl Deps {
                 edges += self.edges.drain(..).len();
                 self.args.clear();
                 self.arg_ends.clear();
+                self.views.clear();
             }
             self.begin_edges(&mut json)?;
             json.paste("")?;
