@@ -83,7 +83,7 @@ build_libraries() {
 # checkout, another CANN and a damaged image.
 fingerprint() {
     sha256sum "$bin"/{ccec,ld.lld} "$root"/{scripts/build-images.sh,toolchain/src/aicore-flags.txt} \
-        "$root"/{include/simpler/*,aicore/cce/*,workloads/cce/*/*} || :
+        "$root"/{include/simpler/*,aicore/cce/*,device/workloads/cce/*/*} || :
     (cd "$out" && sha256sum {a2a3,a5}/{resident,*/*}.elf) || :
 } 2>/dev/null
 
@@ -181,9 +181,9 @@ build_kernel() {
 build_own_core_images() {
     local source workload in_rust
     build_resident
-    for source in "$root"/workloads/cce/*/*.cpp; do
+    for source in "$root"/device/workloads/cce/*/*.cpp; do
         workload=$(basename "$(dirname "$source")")
-        in_rust=$root/workloads/rust/$workload/$(basename "$source" .cpp).rs
+        in_rust=$root/device/workloads/rust/$workload/$(basename "$source" .cpp).rs
         [[ $core == cpp || ! -f $in_rust ]] || source=$in_rust
         build_kernel "$source" "$workload/"
     done

@@ -27,7 +27,7 @@ mod sources;
 
 pub use half::{bf16, f16};
 pub use simpler_abi::{CoreKind, DataType, Element, Stall, Status, TaskId};
-pub use simpler_artifacts::log::Level as LogLevel;
+pub use simpler_capture::log::Level as LogLevel;
 pub use simpler_host::sink::set_log_level;
 pub use simpler_host::sink::spans::Span;
 pub use simpler_host::{

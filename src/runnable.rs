@@ -6,7 +6,7 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 use simpler::{Args, CallConfig, Callable, DataType, Platform, Runtime};
 use simpler_abi::POISON;
-use simpler_artifacts::tensor_file::Array;
+use simpler_capture::tensor_file::Array;
 
 use crate::builtin::Verdict;
 use crate::cli::Usage;
@@ -70,7 +70,7 @@ impl Checked {
     pub(crate) fn mismatch(&self) -> Option<String> {
         let Verdict { wrong, values, .. } = self.verdict;
         let worst = self.verdict.worst.as_ref()?;
-        let index = simpler_artifacts::tensor_file::coordinates(worst.position, &self.shape);
+        let index = simpler_capture::tensor_file::coordinates(worst.position, &self.shape);
         Some(format!(
             "{wrong} of {values} values of {} are wrong; the worst, at {index:?}, is {} and should be {}",
             self.name, worst.found, worst.expected

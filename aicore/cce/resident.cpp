@@ -1,4 +1,4 @@
-// The core's side of the protocol in abi/src/protocol.rs, for an NPU.
+// The core's side of the protocol in device/abi/src/protocol.rs, for an NPU.
 #include "entry.h"
 
 namespace {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use simpler_abi::{Chip, DeviceAddr, POISON, RunDescription};
-use simpler_artifacts::swimlane::ClockReading;
+use simpler_capture::swimlane::ClockReading;
 
 use crate::{Callable, Error, Result, WorkerConfig};
 

@@ -149,7 +149,7 @@ impl CallConfig {
     /// `SIMPLER_DFX_FLAG_CHIP_SWIMLANE`.
     pub const DFX_FLAG_CHIP_SWIMLANE: u32 = 2;
     /// `SIMPLER_DFX_FLAG_PMU`.
-    pub const DFX_FLAG_PMU: u32 = simpler_artifacts::manifest::DFX_FLAG_PMU;
+    pub const DFX_FLAG_PMU: u32 = simpler_capture::manifest::DFX_FLAG_PMU;
     /// `SIMPLER_DFX_FLAG_DEP_GEN`.
     pub const DFX_FLAG_DEP_GEN: u32 = 8;
     /// `SIMPLER_DFX_FLAG_SCOPE_STATS`.

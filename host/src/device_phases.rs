@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use simpler_abi::phase::{self, Phase};
 use simpler_abi::{Cycles, Nanos, Word};
-use simpler_artifacts::log::span_names as names;
+use simpler_capture::log::span_names as names;
 use zerocopy::IntoBytes;
 
 use crate::Result;

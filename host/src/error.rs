@@ -6,7 +6,7 @@ use std::{fmt, io};
 
 use simpler_abi::record_ring::Corrupt;
 use simpler_abi::{ByteSize, Fault, Stall, Status, TaskId};
-use simpler_artifacts::atomic::WriteError;
+use simpler_capture::atomic::WriteError;
 
 use crate::callable::Callable;
 use crate::environment::{SCHEDULER_TIMEOUT, Variable};

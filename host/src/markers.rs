@@ -1,7 +1,7 @@
 //! The `[STRACE]` markers of one run.
 
 use simpler_abi::Nanos;
-use simpler_artifacts::log::{DEVICE_CLOCK, Level, Span, encode_span, span_names};
+use simpler_capture::log::{DEVICE_CLOCK, Level, Span, encode_span, span_names};
 
 use crate::{Error, sink};
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use simpler_abi::record_ring::Link;
 use simpler_abi::{Fault, Layout, Mode, Nanos, RINGS, Status};
-use simpler_artifacts::log::span_names as spans;
+use simpler_capture::log::span_names as spans;
 
 use crate::capture::Capture;
 use crate::device::{Allocation, Submission};

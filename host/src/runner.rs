@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use simpler_abi::{Layout, Mode, RINGS, RunDescription};
-use simpler_artifacts::log::span_names as spans;
+use simpler_capture::log::span_names as spans;
 
 use crate::capture::{self, Capture};
 use crate::device::{Allocation, Device};

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 
 use rustix::time::{ClockId, clock_gettime};
 use simpler_abi::Nanos;
-use simpler_artifacts::log::{ClockAnchor, Level, Prefix, encode_clock_anchor};
+use simpler_capture::log::{ClockAnchor, Level, Prefix, encode_clock_anchor};
 
 use crate::lock;
 

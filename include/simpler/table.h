@@ -1,4 +1,4 @@
-// The tables through which code in a library reaches the runtime, as abi/src/table.rs defines them.
+// The tables through which code in a library reaches the runtime, as device/abi/src/table.rs defines them.
 // kernel.h and orchestration.h are the way to use them.
 //
 // Within one version, structs only grow at their ends. A function that gives an int32_t gives 0, or

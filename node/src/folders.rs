@@ -5,9 +5,9 @@ use std::fs::File;
 use std::io;
 use std::path::{self, Path, PathBuf};
 
-use simpler_artifacts::file_names::LOG;
-use simpler_artifacts::nodes::{capture_folder, node_folder};
-use simpler_artifacts::ownership;
+use simpler_capture::file_names::LOG;
+use simpler_capture::nodes::{capture_folder, node_folder};
+use simpler_capture::ownership;
 use simpler_host::{CallConfig, Error, Result, sink};
 
 use crate::job::{Route, Settings};

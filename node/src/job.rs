@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use simpler_abi::{DataType, Scalar, Status};
-use simpler_artifacts::log::Level;
+use simpler_capture::log::Level;
 use simpler_host::{CallConfig, Error, Outcome, Result, sink};
 
 use crate::SubFunction;

@@ -6,8 +6,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use simpler_abi::{Chip, DeviceAddr, RunDescription};
-use simpler_artifacts::swimlane::ClockReading;
 use simpler_cann_sys::acl::ACL_ERROR_RT_MEMORY_ALLOCATION;
+use simpler_capture::swimlane::ClockReading;
 use simpler_host::environment::{FORCED_RESET, OPEN_TIMEOUT, Variable};
 use simpler_host::{Backend, Callable, Code, DeviceInfo, Error, Result, Usage, WorkerConfig, lock};
 

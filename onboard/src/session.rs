@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use simpler_abi::images::RunArgs;
 use simpler_abi::{Chip, DeviceAddr, Nanos, RunDescription};
-use simpler_artifacts::swimlane::ClockReading;
 use simpler_cann_sys::acl;
+use simpler_capture::swimlane::ClockReading;
 use simpler_host::{DeviceInfo, Error, Result, Usage, WorkerConfig, sink};
 use zerocopy::IntoBytes;
 

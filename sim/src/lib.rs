@@ -23,7 +23,7 @@ use std::thread;
 use std::time::Duration;
 
 use simpler_abi::{Chip, DeviceAddr, RunDescription};
-use simpler_artifacts::swimlane::ClockReading;
+use simpler_capture::swimlane::ClockReading;
 use simpler_host::{
     Backend, Callable, Code, DeviceInfo, Error, Result, SimClock, Simulation, Usage, WorkerConfig,
     lock, sink,

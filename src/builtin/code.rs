@@ -17,7 +17,7 @@ impl Workload {
         if !platform.is_simulated() {
             let images = crate::runnable::images()?;
             let add = |callable: Callable, &(id, kernel, kind, _)| {
-                // SAFETY: it is built from `workloads/cce`, to do what the kernel of its name does.
+                // SAFETY: it is built from `device/workloads/cce`, to do what the kernel of its name does.
                 unsafe {
                     callable.kernel_file(
                         id,

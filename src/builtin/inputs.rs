@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use simpler::{DataType, bf16};
-use simpler_artifacts::tensor_file::{self, Array};
+use simpler_capture::tensor_file::{self, Array};
 
 use super::{Port, Workload};
 use crate::cli::{Usage, tell};

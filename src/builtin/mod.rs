@@ -13,7 +13,7 @@ mod vector;
 use anyhow::Result;
 use indicatif::ProgressBar;
 use simpler::{Args, DataType};
-use simpler_artifacts::tensor_file::Array;
+use simpler_capture::tensor_file::Array;
 use simpler_workloads::{LINE_FLOATS, Program};
 
 pub(crate) use check::Verdict;
@@ -39,7 +39,7 @@ pub(crate) const SYNTHETIC: &Workload = &synthetic::WORKLOAD;
 #[derive(Debug)]
 pub(crate) struct Workload {
     pub(crate) program: Program,
-    /// Whether `workloads/cce` has its kernels.
+    /// Whether `device/workloads/cce` has its kernels.
     pub(crate) has_npu_kernels: bool,
     pub(crate) about: &'static str,
     pub(crate) parameters: &'static [Parameter],

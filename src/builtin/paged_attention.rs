@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use indicatif::ProgressBar;
 use simpler::DataType::{Bfloat16, Float32, Int32};
 use simpler::bf16;
-use simpler_artifacts::tensor_file::Array;
+use simpler_capture::tensor_file::Array;
 
 use super::{Inputs, Job, Output, Verdict, Workload, parameter, port, values};
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use indicatif::ProgressBar;
 use simpler::{Args, Callable, Platform, Runtime};
-use simpler_artifacts::tensor_file::Array;
+use simpler_capture::tensor_file::Array;
 
 use super::{Inputs, Verdict, Workload};
 use crate::cli::Usage;

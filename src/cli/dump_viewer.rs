@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use simpler_abi::TaskId;
 use simpler_analysis::dump_viewer::{Filter, Format, Viewer, parse_task};
-use simpler_artifacts::args_dump::{Role, Stage};
+use simpler_capture::args_dump::{Role, Stage};
 
 use super::print_report;
 

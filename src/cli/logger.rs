@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use log::LevelFilter;
 use simpler::LogLevel;
-use simpler_artifacts::log::{Message, encode_message};
+use simpler_capture::log::{Message, encode_message};
 use simpler_host::sink;
 
 /// Takes one whole record a write.

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use anyhow::{Result, ensure};
 use simpler::{DataType, Element, bf16, f16};
 use simpler_abi::Scalar;
-use simpler_artifacts::tensor_file::{self, Array};
+use simpler_capture::tensor_file::{self, Array};
 
 use crate::cli::tell;
 

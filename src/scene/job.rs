@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use simpler::Args;
 use simpler_analysis::dump_viewer::Number;
-use simpler_artifacts::tensor_file::Array;
+use simpler_capture::tensor_file::Array;
 
 use super::{Case, Contents, Direction, Scalar, Tensor, bits, compare};
 use crate::cli::{Usage, tell};

@@ -87,7 +87,7 @@ pub(crate) fn load(path: &Path, wanted: &[String]) -> Result<Vec<Case>> {
     } else {
         path
     };
-    let cases = read::cases(path, &simpler_artifacts::read_text(path)?)?;
+    let cases = read::cases(path, &simpler_capture::read_text(path)?)?;
     let names = || cases.iter().map(|it| &*it.name).filter(|it| !it.is_empty());
     for name in wanted {
         position(&path.display().to_string(), ("--case", name), names())?;

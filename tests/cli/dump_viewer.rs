@@ -77,7 +77,7 @@ fn mistakes_are_explained() {
 #[cfg(all(feature = "dfx", feature = "sim"))]
 #[test]
 fn a_diff_of_two_runs_finds_a_planted_error() {
-    use simpler_artifacts::args_dump::{Dump, Stage};
+    use simpler_capture::args_dump::{Dump, Stage};
 
     let folder = Folder::with(&[]);
     for (name, platform) in [("a", "a2a3sim"), ("b", "a5sim")] {

@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use simpler::DataType;
-use simpler_artifacts::tensor_file::{self, Array};
+use simpler_capture::tensor_file::{self, Array};
 
 use crate::{Folder, Outcome};
 

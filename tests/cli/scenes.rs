@@ -5,7 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use simpler::DataType;
-use simpler_artifacts::tensor_file::{self, Array};
+use simpler_capture::tensor_file::{self, Array};
 
 use crate::{Folder, Outcome, outcome};
 

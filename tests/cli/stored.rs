@@ -4,12 +4,12 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use simpler_artifacts::args_dump::Dump;
-use simpler_artifacts::host_phases::BindPass;
-use simpler_artifacts::manifest::Manifest;
-use simpler_artifacts::nodes::DispatchIdentity;
-use simpler_artifacts::swimlane::Swimlane;
-use simpler_artifacts::{log, pmu, scope_stats};
+use simpler_capture::args_dump::Dump;
+use simpler_capture::host_phases::BindPass;
+use simpler_capture::manifest::Manifest;
+use simpler_capture::nodes::DispatchIdentity;
+use simpler_capture::swimlane::Swimlane;
+use simpler_capture::{log, pmu, scope_stats};
 
 use crate::Folder;
 
@@ -79,7 +79,7 @@ fn copy_tree(from: &Path, to: &Path) {
 }
 
 /// A copy of the stored files, which commands may write beside.
-fn copy() -> Folder {
+pub(crate) fn copy() -> Folder {
     let folder = Folder::with(&[]);
     copy_tree(Path::new(STORED), folder.0.path());
     folder

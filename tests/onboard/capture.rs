@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use simpler_artifacts::manifest::Manifest;
+use simpler_capture::manifest::Manifest;
 
 use crate::Machine;
 

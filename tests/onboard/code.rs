@@ -284,7 +284,7 @@ fn data_that_a_kernel_does_not_use_is_no_reason_to_refuse_it() {
         || Machine::new("a2a3"),
         || {
             let worker = Worker::new(platform()).unwrap();
-            let add = fs::read_to_string(format!("{ROOT}/workloads/cce/vector/add.aiv.cpp"));
+            let add = fs::read_to_string(format!("{ROOT}/device/workloads/cce/vector/add.aiv.cpp"));
             let source = format!("__attribute__((weak)) long unused = 1;\n{}", add.unwrap());
             let flags = ["--emit-relocs", "--defsym=simpler_for_a2a3_aiv=0"];
             let add = vector_with(kernel("add", &source, Some(&flags)));

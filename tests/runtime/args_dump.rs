@@ -6,9 +6,9 @@ use half::{bf16, f16};
 use simpler::device::{Comparison, Kernel, Orchestration, OrchestrationFn, Result, Task};
 use simpler::{Args, CallConfig, Callable, CoreKind, DataType, Scheduler, SimClock, Worker};
 use simpler_analysis::dump_viewer::Viewer;
-use simpler_artifacts::args_dump::Role::{Inout, Input, Output};
-use simpler_artifacts::args_dump::Stage::{After, Before};
-use simpler_artifacts::args_dump::{Dump, Entry};
+use simpler_capture::args_dump::Role::{Inout, Input, Output};
+use simpler_capture::args_dump::Stage::{After, Before};
+use simpler_capture::args_dump::{Dump, Entry};
 
 use crate::increment;
 use crate::setups::{Setup, on_both_clocks};

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::Value;
 use simpler::device::{Kernel, Orchestration, Result, Task};
 use simpler::{Args, CallConfig, Callable, CoreKind, Platform, SimClock, Worker, WorkerConfig};
-use simpler_artifacts::manifest::Manifest;
+use simpler_capture::manifest::Manifest;
 use simpler_workloads::synthetic::Shape;
 
 use crate::diagnostics::read_swimlane;

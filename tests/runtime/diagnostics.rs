@@ -9,8 +9,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use simpler::device::{Orchestration, Result, Task};
 use simpler::{Args, CallConfig, Callable, Platform, Worker};
-use simpler_artifacts::deps::Deps;
-use simpler_artifacts::swimlane::{PhaseKind, Swimlane};
+use simpler_capture::deps::Deps;
+use simpler_capture::swimlane::{PhaseKind, Swimlane};
 
 use crate::spy::{Call, Spied};
 use crate::{assert_says, increment, run_chain, run_on_zeros, worker, worker_with};

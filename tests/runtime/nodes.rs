@@ -124,7 +124,7 @@ fn the_members_of_a_group_run_at_once() {
 #[cfg(feature = "dfx")]
 #[test]
 fn the_next_run_is_prepared_behind_this_one_unless_it_reads_what_this_one_writes() {
-    use simpler_artifacts::nodes::DispatchIdentity;
+    use simpler_capture::nodes::DispatchIdentity;
 
     let (worker, chip, cells) = (node_with(2, |_| {}), on_chip(mix_kernel), rows(4));
     let (folder, mut config) = (tempfile::tempdir().unwrap(), CallConfig::default());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use simpler::device::{Amount, Kernel, Orchestration, OrchestrationFn, Pipe, Result, Task};
 use simpler::{Args, CallConfig, Callable, CoreKind, Platform, Scheduler, SimClock, Worker};
 use simpler_analysis::pmu::{Origin, Report};
-use simpler_artifacts::pmu::{self, Row};
+use simpler_capture::pmu::{self, Row};
 
 use crate::setups::{Setup, on_both_clocks};
 use crate::worker_with;

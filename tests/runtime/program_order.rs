@@ -313,7 +313,7 @@ mod recorded {
 
     use serde_json::Value;
     use simpler_analysis::{hazards, report};
-    use simpler_artifacts::deps::{Deps, EdgeSource, Reason};
+    use simpler_capture::deps::{Deps, EdgeSource, Reason};
 
     use super::*;
     use crate::setups::swimlane_into;

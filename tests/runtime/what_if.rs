@@ -11,7 +11,7 @@ use simpler::device::{Kernel, KernelFn, Result};
 use simpler::{Args, Callable, DataType, SimClock, Worker};
 use simpler_analysis::what_if::{Change, predict};
 use simpler_analysis::{Capture, Sources};
-use simpler_artifacts::swimlane::Swimlane;
+use simpler_capture::swimlane::Swimlane;
 use simpler_workloads::synthetic::{CELL, Shape};
 use simpler_workloads::{Program, matmul, mixed, paged_attention, synthetic, vector};
 

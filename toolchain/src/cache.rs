@@ -18,7 +18,7 @@ use std::sync::OnceLock;
 use std::time::SystemTime;
 use std::{env, slice};
 
-use simpler_artifacts::atomic;
+use simpler_capture::atomic;
 
 use crate::inputs::{Digest, Hasher, Input, Reader};
 use crate::lock::Lock;

@@ -5,7 +5,7 @@ use std::path::Path;
 use simpler_abi::pmu::Group;
 use simpler_abi::record::{PmuRecord, ScopeRecord};
 use simpler_abi::{CoreId, TaskId};
-use simpler_artifacts::{pmu, scope_stats};
+use simpler_capture::{pmu, scope_stats};
 
 use super::Capture;
 use crate::{DeviceInfo, Result};

@@ -9,8 +9,8 @@ use std::path::Path;
 
 use simpler_abi::record::{AfterRecord, ArgRecord, NodeRecord};
 use simpler_abi::{Access, DeviceAddr, TaskForm, TaskId, TensorDescriptor};
-use simpler_artifacts::Provenance;
-use simpler_artifacts::deps::{
+use simpler_capture::Provenance;
+use simpler_capture::deps::{
     Arg, ArgKind, Buffer, Deps, Edge, EdgeSource, JOIN_RING, Reason, Task, View,
 };
 use simpler_graph::{Cause, Region, Rule, TensorMap};

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use simpler_abi::record::{DumpHead, DumpRecord};
 use simpler_abi::{Access, Cycles, TaskId};
-use simpler_artifacts::Provenance;
-use simpler_artifacts::args_dump::{Entry, Stage, Writer};
-use simpler_artifacts::file_names::ARGS_PAYLOADS;
+use simpler_capture::Provenance;
+use simpler_capture::args_dump::{Entry, Stage, Writer};
+use simpler_capture::file_names::ARGS_PAYLOADS;
 use zerocopy::FromBytes;
 
 use super::Capture;

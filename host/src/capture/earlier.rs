@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use simpler_artifacts::file_names::{
+use simpler_capture::file_names::{
     ARGS_DUMP, ARGS_MANIFEST, DEPS, HOST_PHASES, LOG, MANIFEST, MERGED_TRACE, PMU, REPORT,
     SCOPE_STATS, SWIMLANE, TRACE,
 };
-use simpler_artifacts::nodes::{DISPATCH_IDENTITY, NODE_CLOCK};
-use simpler_artifacts::ownership;
+use simpler_capture::nodes::{DISPATCH_IDENTITY, NODE_CLOCK};
+use simpler_capture::ownership;
 
 /// What a run, at any level, may have left at the top of its folder for a reader to find.
 const LEFTOVERS: [&str; 8] = [

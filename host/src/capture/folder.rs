@@ -5,13 +5,13 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use simpler_abi::Mode;
-use simpler_artifacts::file_names::{
+use simpler_capture::file_names::{
     ARGS_DUMP, ARGS_MANIFEST, DEPS, HOST_PHASES, MANIFEST, NAME_MAP, PMU, REPORT, SCOPE_STATS,
     SWIMLANE, TRACE,
 };
-use simpler_artifacts::manifest::Manifest;
-use simpler_artifacts::name_map::NameMap;
-use simpler_artifacts::{Provenance, ownership};
+use simpler_capture::manifest::Manifest;
+use simpler_capture::name_map::NameMap;
+use simpler_capture::{Provenance, ownership};
 
 use super::Capture;
 use crate::{CallConfig, Callable, DeviceInfo, Error, Result, Runtime};

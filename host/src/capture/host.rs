@@ -5,12 +5,10 @@ use std::fs;
 use std::path::Path;
 
 use simpler_abi::{Nanos, RunDescription, TaskId};
-use simpler_artifacts::file_names::HOST_PHASES;
-use simpler_artifacts::host_phases::{BindPass, HostPhase, HostPhaseRecord};
-use simpler_artifacts::log::{Level, Message, encode_message};
-use simpler_artifacts::swimlane::{
-    ClockAnchors, ClockReading, HostSubmit, HostTimeline, HostUpload,
-};
+use simpler_capture::file_names::HOST_PHASES;
+use simpler_capture::host_phases::{BindPass, HostPhase, HostPhaseRecord};
+use simpler_capture::log::{Level, Message, encode_message};
+use simpler_capture::swimlane::{ClockAnchors, ClockReading, HostSubmit, HostTimeline, HostUpload};
 use simpler_graph::journal::Entry;
 
 use super::{Capture, read_clock};

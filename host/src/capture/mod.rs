@@ -19,9 +19,9 @@ use simpler_abi::record::{
 };
 use simpler_abi::record_ring::Link;
 use simpler_abi::{Layout, Mode, RunDescription, Stream, TaskId};
-use simpler_artifacts::host_phases::BindPass;
-use simpler_artifacts::manifest::InFlight;
-use simpler_artifacts::swimlane::{ClockAnchors, ClockReading};
+use simpler_capture::host_phases::BindPass;
+use simpler_capture::manifest::InFlight;
+use simpler_capture::swimlane::{ClockAnchors, ClockReading};
 
 use crate::device::{Allocation, Device};
 use crate::{CallConfig, Result};

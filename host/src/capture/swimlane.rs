@@ -6,8 +6,8 @@ use std::path::Path;
 
 use simpler_abi::record::{PhaseRecord, SubmitRecord, TaskRecord};
 use simpler_abi::{CoreId, Cycles, Mode, TaskId};
-use simpler_artifacts::Provenance;
-use simpler_artifacts::swimlane::{
+use simpler_capture::Provenance;
+use simpler_capture::swimlane::{
     ClockAnchors, Extensions, Level, Lifecycle, LostRecords, Phase, PhaseKind, Producer,
     SchedulerStream, StreamCore, Submit, Swimlane, TaskRow,
 };

@@ -10,7 +10,7 @@ use simpler_abi::{
     BUFFER_ALIGN, Chip, DeviceAddr, JOIN_RING, Layout, Memory, Mode, Queue, RINGS, RingSizes,
     RunDescription, TaskId,
 };
-use simpler_artifacts::host_phases::HostPhase;
+use simpler_capture::host_phases::HostPhase;
 use simpler_graph::Shape;
 use simpler_graph::readiness::Slots;
 

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Write};
 
 use simpler_abi::Nanos;
-use simpler_artifacts::log::{self, Level, encode_span};
+use simpler_capture::log::{self, Level, encode_span};
 
 use crate::markers::thread_id;
 use crate::sink;

@@ -13,7 +13,7 @@ use std::{env, process, thread};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Signal, set_parent_process_death_signal};
 use simpler_abi::Nanos;
-use simpler_artifacts::nodes::{DispatchIdentity, VERSION};
+use simpler_capture::nodes::{DispatchIdentity, VERSION};
 use simpler_host::sink::spans::Spans;
 use simpler_host::{Args, CallableHandle, Outcome, Result, Worker, WorkerConfig, lock, sink};
 

@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
-use simpler_artifacts::nodes::{NodeClock, RoundTrip, VERSION};
+use simpler_capture::nodes::{NodeClock, RoundTrip, VERSION};
 use simpler_host::{Error, Result, sink};
 
 use super::watch::end_job;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use anyhow::{Context, Result, ensure};
 use simpler_abi::{ByteSize, TensorDescriptor};
-use simpler_artifacts::args_dump::{Dump, Entry, Stage};
+use simpler_capture::args_dump::{Dump, Entry, Stage};
 
 use crate::scene::bits;
 

@@ -16,7 +16,7 @@ use serde::Serialize;
 use simpler::{LogLevel, Worker, WorkerConfig};
 use simpler_analysis::core_swimlane::{Report, convert_msprof};
 use simpler_analysis::text::{Printable, counted};
-use simpler_artifacts::args_dump::Dump;
+use simpler_capture::args_dump::Dump;
 
 pub(crate) use options::Options;
 

@@ -11,8 +11,8 @@ use simpler::DataType;
 use simpler_abi::protocol::{Call, LocalContext, payload};
 use simpler_abi::{BUFFER_ALIGN, MAX_TASK_TENSORS, TensorDescriptor};
 use simpler_analysis::core_swimlane::convert_msprof;
-use simpler_artifacts::tensor_file::Array;
-use simpler_artifacts::{atomic, file_names, ownership};
+use simpler_capture::tensor_file::Array;
+use simpler_capture::{atomic, file_names, ownership};
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::task::Replay;

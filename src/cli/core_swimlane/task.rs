@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use simpler::{CoreKind, TaskId};
 use simpler_abi::{MAX_TASK_SCALARS, MAX_TASK_TENSORS};
 use simpler_analysis::text::counted;
-use simpler_artifacts::args_dump::{Dump, Entry, Role};
+use simpler_capture::args_dump::{Dump, Entry, Role};
 use simpler_host::Callable;
 
 use super::Options;

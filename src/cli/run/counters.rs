@@ -4,7 +4,7 @@
 //! run without it, and the counters come from one more run, of which nothing else is kept.
 
 use simpler::{CallConfig, LogLevel};
-use simpler_artifacts::{file_names, ownership};
+use simpler_capture::{file_names, ownership};
 
 use super::Options;
 use crate::cli::{logger, tell};

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
-use simpler_artifacts::file_names::{LOG, MERGED_TRACE, PMU, REPORT, TRACE};
-use simpler_artifacts::ownership;
+use simpler_capture::file_names::{LOG, MERGED_TRACE, PMU, REPORT, TRACE};
+use simpler_capture::ownership;
 
 use crate::cli::tell;
 

@@ -23,7 +23,7 @@ use simpler::{CallConfig, CallableHandle, LogLevel, Outcome, Runtime, Worker};
 use simpler_analysis::swimlane_converter::{convert_folder, merge_folder};
 use simpler_analysis::text::Printable;
 use simpler_analysis::{pmu, report};
-use simpler_artifacts::{atomic, file_names};
+use simpler_capture::{atomic, file_names};
 use simpler_host::environment::HOST_PHASE_RECORDS;
 use simpler_host::sink;
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use simpler_artifacts::{atomic, tensor_file};
+use simpler_capture::{atomic, tensor_file};
 
 use super::{Options, folder, progress};
 use crate::cli::{Usage, tell};

@@ -273,7 +273,7 @@ fn random_graphs_survive_on_a_share_of_one_cpu() {
 fn the_recorded_graph_is_the_same_whatever_the_rings() {
     use std::collections::BTreeSet;
 
-    use simpler_artifacts::deps::Deps;
+    use simpler_capture::deps::Deps;
 
     let (worker, folder) = (worker(), tempfile::tempdir().unwrap());
     for seed in 0..12 {

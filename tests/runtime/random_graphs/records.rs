@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use simpler::TaskId;
-use simpler_artifacts::deps::Deps;
-use simpler_artifacts::swimlane::{Swimlane, TaskRow};
+use simpler_capture::deps::Deps;
+use simpler_capture::swimlane::{Swimlane, TaskRow};
 
 use super::plan::Plan;
 

@@ -1,0 +1,106 @@
+//! Why an analysis could not be done.
+
+use std::path::PathBuf;
+
+use simpler_capture::ReadError;
+use simpler_capture::atomic::WriteError;
+
+/// Why an analysis could not be done. The message is complete without a source chain.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An input is unreadable or malformed.
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    /// An output could not be written.
+    #[error(transparent)]
+    Write(#[from] WriteError),
+    /// A tensor file could not be written.
+    #[error(transparent)]
+    TensorFile(#[from] simpler_capture::tensor_file::Error),
+    /// A dump holds nothing of what was asked for; the text says what it does hold.
+    #[error("{0}")]
+    NotInDump(String),
+    /// A folder lacks the file that the analysis needs.
+    #[error("{} holds no {file}; a run with {flag} writes one", folder.display())]
+    NotCaptured {
+        /// Where it was sought.
+        folder: PathBuf,
+        /// What was sought.
+        file: &'static str,
+        /// The flag of `simpler run` that records it.
+        flag: &'static str,
+    },
+    /// A folder holds several logs and none has the usual name.
+    #[error("{} holds several logs; name one of them", .0.display())]
+    SeveralLogs(PathBuf),
+    /// A folder holds the captures of several chips, and the analysis is of one.
+    #[error("{} holds the captures of several chips; name one, such as {}", .0.display(), .1.display())]
+    SeveralChips(PathBuf, PathBuf),
+    /// Files cannot be put on one timeline. The text names them and says why.
+    #[error("{0}")]
+    Unjoinable(String),
+    /// Every marker in a log is of a version that is not known.
+    #[error("{}:{line}: the [STRACE] version is not 1, the only one supported", path.display())]
+    UnknownLogVersion {
+        /// The log.
+        path: PathBuf,
+        /// The first such marker's line.
+        line: u64,
+    },
+    /// A capture lacks what the overhead counters are worked out from.
+    #[error("--overhead needs {0}")]
+    NoOverhead(&'static str),
+    /// The window holds no slice. The text is the trace's length.
+    #[error("no slice lies between --from and --to; the trace runs from 0 to {0}")]
+    EmptyWindow(String),
+    /// A swimlane lacks the records that the analysis is of.
+    #[error("{} has no {what}", path.display())]
+    Lacks {
+        /// The swimlane.
+        path: PathBuf,
+        /// What it lacks, and how to record that.
+        what: &'static str,
+    },
+    /// A change cannot be made to this run; the text says why.
+    #[error("{0}")]
+    BadChange(String),
+    /// The graph cannot be that of one run.
+    #[error("{}: the edges {tasks} form a cycle; is it edited, or are two runs mixed?", path.display())]
+    Cycle {
+        /// The graph.
+        path: PathBuf,
+        /// The first tasks of the cycle.
+        tasks: String,
+    },
+    /// No invocation of a log is among those asked for.
+    #[error("{} has no invocation {asked}; as PID:INV, it has {held}", path.display())]
+    NoInvocation {
+        /// The log.
+        path: PathBuf,
+        /// What was asked for.
+        asked: String,
+        /// Its first and last invocations.
+        held: String,
+    },
+    /// Two inputs have no figure to compare.
+    #[error(
+        "{} and {} have no figure in common; compare a log with a log, or a capture with a capture",
+        .0[0].display(), .0[1].display()
+    )]
+    NothingInCommon([PathBuf; 2]),
+    /// A graph in which hazards cannot be told.
+    #[error("{} cannot be judged: {cause}", path.display())]
+    CannotJudge {
+        /// The graph.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// The output would replace an input.
+    #[error("{} is one of the inputs; choose another output", .0.display())]
+    OutputIsInput(PathBuf),
+    /// The output would replace a file that a run recorded.
+    #[error("{} is the record of a run; choose another output", .0.display())]
+    OutputIsRecord(PathBuf),
+}

@@ -1,0 +1,28 @@
+//! Reports and traces computed from simpler's artifacts.
+//!
+//! Every analysis is load, compute, render:
+//!
+//! 1. [`Capture`] loads a swimlane with its graph and names; `Runs` and `SpanLog` load logs.
+//! 2. A module named after its command computes a serialisable report. Times in it are integers,
+//!    and a figure that was not measured is absent.
+//! 3. The report's `Display` is its text.
+//!
+//! Nothing here prints. What the user should be told comes back as warnings.
+#![forbid(unsafe_code)]
+
+mod error;
+mod locate;
+mod model;
+mod passes;
+mod render;
+mod trace;
+
+pub use error::Error;
+pub use model::capture::{Capture, Sources};
+pub use model::mean::Mean;
+pub use passes::{
+    core_swimlane, critical_path, deps_viewer, device_log, diff, dump_viewer, hazards, pmu, report,
+    sched_overhead, scope_stats_plot, strace_timing, what_if,
+};
+pub use render::text;
+pub use trace::{TraceCounts, Window, converter as swimlane_converter};

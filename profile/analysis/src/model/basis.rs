@@ -1,0 +1,96 @@
+//! What an analysis of a run's time rests on: whether the capture will do, and what it is.
+
+use std::fmt::{self, Display};
+use std::path::PathBuf;
+
+use serde::Serialize;
+use simpler_capture::swimlane::LostRecords;
+use simpler_capture::{Provenance, file_names};
+
+use crate::model::schedule::Schedule;
+use crate::render::text::Printable;
+use crate::trace::converter::SimCaveat;
+use crate::{Capture, Error, Sources, locate};
+
+impl Capture {
+    /// Like [`load`](Self::load), for an analysis that cannot do without a good graph.
+    pub fn load_with_graph(sources: Sources<'_>) -> Result<Self, Error> {
+        let swimlane = locate::swimlane(sources.input)?;
+        let beside = locate::deps(locate::folder_of(&swimlane));
+        let capture = Self::load(Sources {
+            input: Some(&swimlane),
+            deps: sources.deps.or(beside.as_deref()),
+            ..sources
+        })?;
+        capture.require_graph()?;
+        Ok(capture)
+    }
+
+    fn require_graph(&self) -> Result<(), Error> {
+        let missing = || Error::NotCaptured {
+            folder: self.folder().to_owned(),
+            file: file_names::DEPS,
+            flag: "--enable-dep-gen",
+        };
+        self.deps.as_ref().map(drop).ok_or_else(missing)
+    }
+}
+
+/// The capture behind a report. `Display` gives a line, and one more for each caveat.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Basis {
+    /// The files that were read; the swimlane is the first.
+    pub(crate) inputs: Vec<PathBuf>,
+    pub(crate) provenance: Provenance,
+    pub(crate) level: u8,
+    pub(crate) sim_caveat: Option<SimCaveat>,
+    pub(crate) lost_records: Option<LostRecords>,
+}
+
+impl Basis {
+    /// Refuses a capture with no task, no graph or a cycle. Gives its warnings too.
+    pub(crate) fn check(schedule: &Schedule<'_>) -> Result<(Self, Vec<String>), Error> {
+        let (graph, swimlane) = (schedule.graph, schedule.swimlane);
+        let capture = graph.capture();
+        if swimlane.tasks.is_empty() {
+            return Err(Error::Lacks {
+                path: capture.path.clone(),
+                what: "task on any core; --enable-chip-swimlane records each kernel that runs",
+            });
+        }
+        capture.require_graph()?;
+        if let Some(cycle) = &schedule.order.cycle {
+            return Err(graph.cycle_error(cycle));
+        }
+        let basis = Self {
+            inputs: capture.files.clone(),
+            provenance: swimlane.provenance.clone(),
+            level: swimlane.level as u8,
+            sim_caveat: SimCaveat::of(swimlane),
+            lost_records: swimlane.lost_with_host(),
+        };
+        let warnings = capture.warnings.iter().cloned();
+        Ok((basis, warnings.chain(graph.mismatch()).collect()))
+    }
+
+    /// What a reader must know before trusting the figures.
+    pub(crate) fn caveats(&self) -> impl Iterator<Item = String> {
+        let lost = self.lost_records.map(LostRecords::total);
+        let lost = lost.filter(|&lost| lost != 0);
+        let lost = lost.map(|lost| format!("Incomplete capture. Records lost: {lost}"));
+        let simulated = self.sim_caveat.map(|caveat| caveat.to_string());
+        simulated.into_iter().chain(lost)
+    }
+}
+
+impl Display for Basis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let swimlane = Printable(self.inputs[0].display());
+        write!(f, "{swimlane}: swimlane level {}", self.level)?;
+        for (key, value) in self.provenance.entries() {
+            write!(f, ", {key} {}", Printable(value))?;
+        }
+        writeln!(f)?;
+        self.caveats().try_for_each(|it| writeln!(f, "{it}"))
+    }
+}

@@ -1,0 +1,18 @@
+//! What is known of a run: loaded once, and shared by every pass.
+
+pub(crate) mod account;
+pub(crate) mod basis;
+pub(crate) mod byte_runs;
+pub(crate) mod capture;
+pub(crate) mod mean;
+pub(crate) mod names;
+pub(crate) mod order;
+pub(crate) mod overhead;
+pub(crate) mod reach;
+pub(crate) mod runs;
+#[cfg(test)]
+pub(crate) mod sample;
+pub(crate) mod schedule;
+pub(crate) mod share;
+pub(crate) mod span_log;
+pub(crate) mod task_graph;

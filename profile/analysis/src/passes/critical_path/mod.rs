@@ -1,0 +1,284 @@
+//! `critical-path`: the chain of tasks that set the makespan, and the chain that bounds it below.
+
+mod files;
+mod longest;
+mod observed;
+mod render;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use serde::{Serialize, Serializer};
+use simpler_abi::{Cycles, TaskId};
+
+use crate::model::basis::Basis;
+use crate::model::schedule::{Schedule, Times, total};
+use crate::model::share::Share;
+use crate::model::task_graph::TaskGraph;
+use crate::{Capture, Error};
+
+pub use files::{Outputs, analyse_and_write, captures};
+
+/// How many ticks a task may seem to start before its producer ends, unless told otherwise.
+pub const TOLERANCE: u64 = 2;
+
+/// The two paths of one run. `Display` gives a line that sums them up.
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    /// The name of the capture's folder.
+    pub(crate) name: String,
+    #[serde(flatten)]
+    pub(crate) basis: Basis,
+    /// Those that ran on a core.
+    pub(crate) tasks: usize,
+    #[serde(flatten)]
+    pub(crate) edges: Edges,
+    pub(crate) makespan_ns: u64,
+    pub(crate) launch: Launch,
+    pub(crate) static_path: StaticPath,
+    pub(crate) observed_path: ObservedPath,
+    /// The files that were written; the Markdown report is the first.
+    pub(crate) outputs: Vec<PathBuf>,
+    /// What the figures lack. They may quote a file: show them as
+    /// [`Printable`](crate::render::text::Printable).
+    pub warnings: Vec<String>,
+}
+
+/// The distinct edges that lead from and to a task that ran.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub(crate) struct Edges {
+    /// Straight from one to the other.
+    #[serde(rename = "edges")]
+    pub(crate) direct: usize,
+    /// Through tasks that reached no core.
+    #[serde(rename = "bridged_edges")]
+    pub(crate) bridged: usize,
+    /// Left out of both counts and both paths, as the stamps contradict them.
+    #[serde(rename = "dropped_edges")]
+    pub(crate) dropped: usize,
+}
+
+/// The time before the makespan begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub(crate) struct Launch {
+    /// The device's earliest stamp: a `submit`, a `dispatch` or a `receive`.
+    pub(crate) since: &'static str,
+    pub(crate) ns: u64,
+}
+
+/// The chain with the most kernel time: the makespan with unlimited cores and no overhead.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct StaticPath {
+    pub(crate) length: Share,
+    pub(crate) steps: Vec<PathTask>,
+}
+
+/// The chain that the last task really waited for. Compute and stall add up to the makespan.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct ObservedPath {
+    pub(crate) compute: Share,
+    pub(crate) stall: Share,
+    /// Every class, the costliest first.
+    #[serde(serialize_with = "as_object")]
+    pub(crate) stall_by_class: [(Stall, Share); 3],
+    /// By falling compute.
+    pub(crate) families: Vec<Family>,
+    pub(crate) steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct PathTask {
+    #[serde(serialize_with = "as_label")]
+    pub(crate) task: TaskId,
+    pub(crate) name: String,
+    pub(crate) duration_ns: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Step {
+    #[serde(flatten)]
+    pub(crate) task: PathTask,
+    /// The part of its duration that no earlier step covers.
+    pub(crate) compute_ns: u64,
+    /// The gap before it.
+    pub(crate) stall_ns: u64,
+    pub(crate) class: Stall,
+}
+
+/// What a step waited for. Of two that end together, the greater is blamed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Stall {
+    /// Nothing that was recorded: it is the first step.
+    FrontGap,
+    /// The task before it on its core.
+    CoreWait,
+    /// A producer.
+    DataWait,
+}
+
+/// The steps whose kernels differ only in a number or a core kind at the end of their names.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Family {
+    pub(crate) name: String,
+    pub(crate) compute: Share,
+    pub(crate) stall_ns: u64,
+    pub(crate) count: usize,
+}
+
+/// Finds both paths. A task may seem to start `tolerance` ticks before its producer ends.
+pub fn analyse(capture: &Capture, tolerance: u64) -> Result<Report, Error> {
+    Report::new(&Schedule::new(&TaskGraph::new(capture)), tolerance)
+}
+
+impl Report {
+    pub(crate) fn new(schedule: &Schedule<'_>, tolerance: u64) -> Result<Self, Error> {
+        let (basis, mut warnings) = Basis::check(schedule)?;
+        let paths = Paths {
+            schedule,
+            tolerance: Cycles(tolerance),
+        };
+        let edges = paths.edges();
+        if edges.dropped != 0 {
+            warnings.push(format!(
+                "edges left out, as the consumer starts before the producer ends: {}; deps.json \
+                 may be from another run, or the cores' clocks differ by more than --tol",
+                edges.dropped
+            ));
+        }
+        Ok(Self {
+            name: files::folder_name(schedule.graph.capture()),
+            basis,
+            tasks: schedule.tasks().count(),
+            edges,
+            makespan_ns: schedule.makespan_ns(),
+            launch: paths.launch(),
+            static_path: paths.static_path(),
+            observed_path: ObservedPath::new(paths.observed_steps(), schedule.makespan_ns()),
+            outputs: Vec::new(),
+            warnings,
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Paths<'a> {
+    schedule: &'a Schedule<'a>,
+    tolerance: Cycles,
+}
+
+impl Paths<'_> {
+    /// Whether something that ended then can be what a task waited for.
+    fn is_in_time(self, end: Cycles, task: Times) -> bool {
+        end.since(task.start) <= self.tolerance
+    }
+
+    /// Whether the stamps bear an edge out. Starts rise along such edges, so no walk comes round.
+    fn precedes(self, producer: Times, consumer: Times) -> bool {
+        self.is_in_time(producer.end, consumer) && producer.start < consumer.start
+    }
+
+    fn edges(self) -> Edges {
+        let (schedule, mut edges) = (self.schedule, Edges::default());
+        for (node, consumer) in schedule.tasks() {
+            for &producer in schedule.graph.producers(node) {
+                match schedule.stand_in(producer) {
+                    None => {}
+                    Some((_, times)) if !self.precedes(times, consumer) => edges.dropped += 1,
+                    Some((ran, _)) if ran == producer => edges.direct += 1,
+                    Some(_) => edges.bridged += 1,
+                }
+            }
+        }
+        edges
+    }
+
+    fn launch(self) -> Launch {
+        let (swimlane, first_start) = (self.schedule.swimlane, self.schedule.first_start);
+        let submits = swimlane.orchestrators.iter().flatten();
+        let rows = swimlane.tasks.iter();
+        let stamps = (submits.map(|submit| (submit.start, "submit")))
+            .chain(rows.flat_map(|row| [(row.dispatch, "dispatch"), (row.receive, "receive")]));
+        let earliest = stamps.filter(|it| it.0.0 != 0).min_by_key(|it| it.0);
+        let (stamp, since) = earliest.unwrap_or((first_start, "receive"));
+        let ns = self.schedule.nanos(first_start.since(stamp));
+        Launch { since, ns }
+    }
+
+    fn static_path(self) -> StaticPath {
+        let (schedule, chain) = (self.schedule, self.longest_chain());
+        let length = total(chain.iter().map(|(_, times)| times.duration()));
+        StaticPath {
+            length: Share::new(schedule.nanos(length), schedule.makespan_ns()),
+            steps: (chain
+                .into_iter()
+                .map(|(node, times)| self.task(node, times)))
+            .collect(),
+        }
+    }
+
+    fn task(self, node: usize, times: Times) -> PathTask {
+        let graph = self.schedule.graph;
+        PathTask {
+            task: graph.id(node),
+            name: graph.function_name(graph.function(node)).to_string(),
+            duration_ns: self.schedule.nanos(times.duration()),
+        }
+    }
+}
+
+impl ObservedPath {
+    fn new(steps: Vec<Step>, makespan_ns: u64) -> Self {
+        let share = |ns| Share::new(ns, makespan_ns);
+        let mut stall_by_class = [Stall::DataWait, Stall::CoreWait, Stall::FrontGap].map(|class| {
+            let own = steps.iter().filter(|step| step.class == class);
+            (class, share(own.map(|step| step.stall_ns).sum()))
+        });
+        stall_by_class.sort_by_key(|(_, stall)| Reverse(stall.ns));
+        let mut families = IndexMap::new();
+        for step in &steps {
+            let name = family(&step.task.name);
+            let family = families.entry(name).or_insert_with(|| Family {
+                name: name.to_owned(),
+                compute: share(0),
+                stall_ns: 0,
+                count: 0,
+            });
+            family.compute.ns += step.compute_ns;
+            family.stall_ns += step.stall_ns;
+            family.count += 1;
+        }
+        let mut families = Vec::from_iter(families.into_values());
+        families.sort_by_key(|family| Reverse(family.compute.ns));
+        Self {
+            compute: share(steps.iter().map(|step| step.compute_ns).sum()),
+            stall: share(steps.iter().map(|step| step.stall_ns).sum()),
+            stall_by_class,
+            families,
+            steps,
+        }
+    }
+}
+
+/// A name less a final `_aic` or `_aiv`, and then less a final `_<digits>`.
+fn family(name: &str) -> &str {
+    let mut stripped = ["_aic", "_aiv"]
+        .iter()
+        .filter_map(|it| name.strip_suffix(it));
+    let stem = stripped.next().unwrap_or(name);
+    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|it| it.is_ascii_digit());
+    let numbered = stem.rsplit_once('_').filter(|(_, end)| is_number(end));
+    let stem = numbered.map_or(stem, |(stem, _)| stem);
+    if stem.is_empty() { name } else { stem }
+}
+
+fn as_label<S: Serializer>(task: &TaskId, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(task)
+}
+
+fn as_object<S: Serializer>(pairs: &[(Stall, Share); 3], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(*pairs)
+}

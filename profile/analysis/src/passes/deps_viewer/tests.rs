@@ -1,0 +1,180 @@
+use simpler_abi::{DataType, DeviceAddr, TaskId};
+use simpler_capture::deps::{self, Arg, ArgKind, Buffer, Deps, Edge, EdgeSource, Task, ViewId};
+use simpler_capture::name_map::NameMap;
+
+use super::*;
+use crate::model::reach::tests::{random_edges, search};
+use crate::model::sample::id;
+use crate::model::task_graph::Groups;
+
+fn submit(deps: &mut Deps, task: u32, args: &[(ArgKind, ViewId)]) {
+    let task = Task {
+        id: id(task),
+        manual_scope: false,
+        early_dispatch: false,
+        kernels: [None, Some(0), None],
+        block_num: 1,
+    };
+    let arg = |(index, &(kind, view))| Arg {
+        index,
+        kind,
+        view: Some(view),
+        creator: TaskId::NONE,
+    };
+    deps.push_task(task, (0..).zip(args).map(arg));
+}
+
+fn join(deps: &mut Deps, from: u32, to: u32, source: EdgeSource) {
+    let (pred, succ) = (id(from), id(to));
+    deps.push_edge(Edge { pred, succ, source });
+}
+
+/// Elements of a buffer of 64.
+fn span(deps: &mut Deps, elements: std::ops::Range<u32>) -> ViewId {
+    let dtype = DataType::from_name("FLOAT32");
+    let tensor_id = deps.add_buffer(Buffer {
+        addr: DeviceAddr(4096),
+        version: 0,
+        dtype,
+        numel: 64,
+    });
+    deps.add_view(deps::View {
+        tensor_id,
+        dtype,
+        shape: &[elements.end - elements.start],
+        start_offset: elements.start.into(),
+        strides: &[1],
+    })
+}
+
+fn with_selection<T>(deps: &Deps, mode: EdgeMode, look: impl FnOnce(&Selection<'_>) -> T) -> T {
+    let names = NameMap::default();
+    look(&Selection::new(
+        &Graph::new(Path::new("deps.json"), deps, &names, None),
+        mode,
+    ))
+}
+
+/// The pairs that a mode shows, by local id.
+fn shown(deps: &Deps, mode: EdgeMode) -> Vec<(usize, usize)> {
+    with_selection(deps, mode, |selection| {
+        let local = |node: usize| selection.graph.nodes[node].id.local() as usize;
+        let links = selection.shown().map(|link| selection.graph.links[link]);
+        links.map(|(from, to)| (local(from), local(to))).collect()
+    })
+}
+
+#[test]
+fn a_reduced_graph_keeps_reachability_and_has_no_edge_to_spare() {
+    let mut dropped = 0;
+    for (seed, count) in (0..60).zip([3, 10, 25, 60, 8, 200].into_iter().cycle()) {
+        let (mut deps, edges) = (Deps::default(), random_edges(seed, count));
+        let consumer = span(&mut deps, 0..8);
+        let is_creator = |&(from, to): &(usize, usize)| (from + to) % 7 == 0;
+        for edge @ &(from, to) in &edges {
+            let (from, to) = (from as u32, to as u32);
+            join(&mut deps, from, to, EdgeSource::Explicit);
+            if is_creator(edge) {
+                join(
+                    &mut deps,
+                    from,
+                    to,
+                    EdgeSource::Creator { arg: 0, consumer },
+                );
+            }
+        }
+        let [kept, omitted] = [EdgeMode::Reduced, EdgeMode::Omitted].map(|it| shown(&deps, it));
+        let mut both = [&kept[..], &omitted].concat();
+        both.sort_unstable();
+        assert!(
+            both == edges && shown(&deps, EdgeMode::Full) == edges,
+            "seed {seed}"
+        );
+        assert!(!omitted.iter().any(is_creator), "seed {seed}");
+
+        let [before, after] = [edges, kept].map(|it| Groups::new(count, it));
+        for from in 0..count {
+            assert_eq!(
+                search(&after, count, from, 1),
+                search(&before, count, from, 1),
+                "seed {seed}"
+            );
+            let has_detour = search(&after, count, from, 2);
+            let is_needed = |&to: &usize| !has_detour[to] || is_creator(&(from, to));
+            assert!(after.get(from).iter().all(is_needed), "seed {seed}");
+        }
+        dropped += omitted.len();
+    }
+    assert!(dropped > 500, "{dropped}");
+}
+
+/// Task 0 allocates a buffer. Tasks from 1 up each use some of it, after the one before.
+fn updates(uses: &[(ArgKind, std::ops::Range<u32>)]) -> Deps {
+    let (mut deps, mut earlier) = (Deps::default(), None);
+    for (task, (kind, elements)) in (1..).zip(uses) {
+        let (arg, consumer) = (0, span(&mut deps, elements.clone()));
+        submit(&mut deps, task, &[(*kind, consumer)]);
+        join(&mut deps, 0, task, EdgeSource::Creator { arg, consumer });
+        if let Some(producer) = earlier.replace(consumer) {
+            let source = EdgeSource::TensorMap {
+                reason: Default::default(),
+                arg,
+                consumer,
+                producer,
+                covered: false,
+            };
+            join(&mut deps, task - 1, task, source);
+        }
+    }
+    deps
+}
+
+#[test]
+fn a_creators_edge_goes_only_if_every_byte_flows_through_the_task() {
+    use ArgKind::{Inout, Input, OutputExisting};
+    let whole = updates(&[(Inout, 0..8), (Inout, 0..8), (Inout, 0..8), (Inout, 0..8)]);
+    assert_eq!(shown(&whole, EdgeMode::Omitted), []);
+    assert_eq!(shown(&whole, EdgeMode::OmittedDataflow), [(0, 2), (0, 3)]);
+    assert_eq!(
+        shown(&whole, EdgeMode::ReducedDataflow),
+        [(0, 1), (0, 4), (1, 2), (2, 3), (3, 4)]
+    );
+
+    for (uses, goes) in [
+        ([(OutputExisting, 0..9), (Inout, 2..8), (Inout, 1..8)], true),
+        ([(Inout, 1..8), (Inout, 0..8), (Inout, 0..8)], false),
+        ([(Inout, 0..8), (Inout, 0..8), (Inout, 0..7)], false),
+        (
+            [(Inout, 0..8), (OutputExisting, 0..8), (Inout, 0..8)],
+            false,
+        ),
+        ([(Inout, 0..8), (Inout, 0..8), (Input, 0..8)], false),
+        ([(Inout, 0..65), (Inout, 0..65), (Inout, 0..65)], false),
+    ] {
+        let omitted = shown(&updates(&uses), EdgeMode::OmittedDataflow);
+        assert_eq!(omitted, Vec::from_iter(goes.then_some((0, 2))), "{uses:?}");
+    }
+}
+
+#[test]
+fn ids_that_differ_only_in_high_bits_stay_apart() {
+    let mut deps = Deps::default();
+    let [pred, succ] = [u64::MAX - (1 << 60), u64::MAX].map(TaskId::from_bits);
+    deps.push_edge(Edge {
+        pred,
+        succ,
+        source: EdgeSource::Explicit,
+    });
+    let (dot, labels) = with_selection(&deps, EdgeMode::Full, |it| {
+        let labels = [0, 1].map(|node| it.graph.label(node).to_string());
+        (dot::Dot(it, Drawing::default()).to_string(), labels)
+    });
+    assert!(
+        dot.contains("  17293822569102704639 -> 18446744073709551615;"),
+        "{dot}"
+    );
+    assert_eq!(
+        labels,
+        ["(4026531839, 4294967295)", "(4294967295, 4294967295)"]
+    );
+}

@@ -1,0 +1,91 @@
+//! Picks one run from a log, and gives its spans.
+
+use simpler_capture::log::span_names::{
+    BIND, BIND_ARGS, DEVICE_WALL, ORCH, RUNNER_RUN, SCHED, VALIDATE,
+};
+
+use crate::model::runs::{Invocation, Runs};
+
+/// The spans of a run that finished, in nanoseconds.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct HostRun {
+    pub(super) whole: u64,
+    pub(super) copy_in: u64,
+    pub(super) copy_out: u64,
+    /// `bind`, less the copying in it.
+    pub(super) setup: u64,
+    /// From the launch until the host saw the device end.
+    pub(super) runner: u64,
+    pub(super) device: Option<u64>,
+    pub(super) orch: Option<u64>,
+    pub(super) sched: Option<u64>,
+    /// How many runs it was picked from.
+    pub(super) among: usize,
+}
+
+impl HostRun {
+    /// The run that a swimlane is of: the one whose schedulers ran for just over its makespan.
+    pub(super) fn recorded(runs: &Runs, makespan_ns: u64) -> Option<Self> {
+        let all = Self::finished(runs, runs.invocations.iter());
+        let long_enough = all.into_iter().filter(|it| it.device >= Some(makespan_ns));
+        let miss = |it: &Self| it.sched.or(it.device).map(|ns| ns.abs_diff(makespan_ns));
+        // Of equals the last, since a warm-up comes first.
+        long_enough.rev().min_by_key(miss)
+    }
+
+    /// The run of median length, of the callable that ran most often.
+    pub(super) fn typical(runs: &Runs) -> Option<Self> {
+        let callables = runs.by_callable().into_iter().rev();
+        let finished = callables.map(|(_, own)| Self::finished(runs, own.into_iter()));
+        let mut most = finished.max_by_key(Vec::len)?;
+        most.sort_by_key(|run| run.whole);
+        most.get(most.len().saturating_sub(1) / 2).copied()
+    }
+
+    fn finished<'a>(runs: &Runs, invocations: impl Iterator<Item = &'a Invocation>) -> Vec<Self> {
+        let names = [
+            BIND,
+            BIND_ARGS,
+            VALIDATE,
+            RUNNER_RUN,
+            DEVICE_WALL,
+            ORCH,
+            SCHED,
+        ];
+        let spans = names.map(|name| runs.spans_named(name));
+        let finished = Vec::from_iter(invocations.filter_map(|it| Some((it, it.root?.dur.0))));
+        let measure = |&(run, whole): &(&Invocation, u64)| {
+            let [bind, copy_in, copy_out, runner, device, orch, sched] =
+                (spans.each_ref()).map(|span| span(run).map(|it| it.dur.0));
+            let [bind, copy_in, copy_out, runner] =
+                [bind, copy_in, copy_out, runner].map(Option::unwrap_or_default);
+            Self {
+                whole,
+                copy_in,
+                copy_out,
+                setup: bind.saturating_sub(copy_in),
+                runner,
+                device,
+                orch,
+                sched,
+                among: finished.len(),
+            }
+        };
+        finished.iter().map(measure).collect()
+    }
+
+    pub(super) fn staging(self) -> u64 {
+        self.copy_in.saturating_add(self.copy_out)
+    }
+
+    /// The device's time by its own clock, or else by the host's.
+    pub(super) fn on_device(self) -> u64 {
+        self.device.unwrap_or(self.runner)
+    }
+
+    /// What is left of the whole.
+    pub(super) fn launch(self) -> u64 {
+        let known = [self.staging(), self.setup, self.on_device()];
+        known.into_iter().fold(self.whole, u64::saturating_sub)
+    }
+}

@@ -1,0 +1,168 @@
+//! What reusing memory costs: the edges that carry no data, where they lengthen the longest chain.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display, Formatter};
+
+use serde::Serialize;
+use simpler_abi::Cycles;
+use simpler_capture::deps::{Deps, Edge, EdgeSource, Reason};
+
+use crate::model::schedule::{Schedule, total};
+use crate::model::task_graph::Groups;
+use crate::render::text::{counted, time};
+
+/// The share of the run below which the cost is not worth a line.
+const NOTICEABLE: f64 = 0.02;
+
+/// The cost, and the argument that causes most of it. `Display` gives the evidence.
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct Reuse {
+    /// The longest chain's kernel time, with those edges and without.
+    chain_ns: u64,
+    data_chain_ns: u64,
+    /// `write_after_read` or `write_after_write`.
+    reason: &'static str,
+    /// The kernel that waits, its argument, and that one's view the first time.
+    kernel: String,
+    arg: u32,
+    view: String,
+    /// The kernel that it waits for, and how often it does on the chain.
+    earlier_kernel: String,
+    waits: usize,
+    #[serde(rename = "try")]
+    pub(super) advice: String,
+}
+
+/// The longest chain that ends with a node.
+#[derive(Clone, Copy, Default)]
+struct Chain {
+    length: Cycles,
+    previous: Option<usize>,
+}
+
+/// The edges of one kind between two kernels.
+struct Waits<'a> {
+    time: Cycles,
+    count: usize,
+    first: &'a Edge,
+}
+
+fn reason_without_data(edge: &Edge) -> Option<(Reason, u32)> {
+    match edge.source {
+        EdgeSource::TensorMap { reason, arg, .. } if !reason.carries_data() => Some((reason, arg)),
+        _ => None,
+    }
+}
+
+fn duration(schedule: &Schedule<'_>, node: usize) -> Cycles {
+    (schedule.timed(node)).map_or(Cycles(0), |(_, times)| times.duration())
+}
+
+fn chains<'a>(schedule: &Schedule<'_>, producers: impl Fn(usize) -> &'a [usize]) -> Vec<Chain> {
+    let mut chains = vec![Chain::default(); schedule.graph.nodes().len()];
+    for &node in &schedule.order.nodes {
+        let previous = producers(node).iter().copied();
+        let previous = previous.max_by_key(|&it| chains[it].length);
+        let before = previous.map_or(Cycles(0), |it| chains[it].length);
+        chains[node] = Chain {
+            length: total([before, duration(schedule, node)]),
+            previous,
+        };
+    }
+    chains
+}
+
+impl Reuse {
+    /// `None` unless the cost is noticeable.
+    pub(super) fn find(schedule: &Schedule<'_>) -> Option<Self> {
+        let graph = schedule.graph;
+        let deps = graph.capture().deps.as_ref()?;
+        deps.edges().iter().find_map(reason_without_data)?;
+        let link = |edge: &Edge| graph.node(edge.succ).zip(graph.node(edge.pred));
+        let with_data = (deps.edges().iter()).filter(|edge| reason_without_data(edge).is_none());
+        let sources = Groups::new(graph.nodes().len(), with_data.filter_map(link).collect());
+
+        let all = chains(schedule, |node| graph.producers(node));
+        let end = graph.nodes().max_by_key(|&node| all[node].length)?;
+        let data = chains(schedule, |node| sources.get(node));
+        let chain_ns = schedule.nanos(all[end].length);
+        let data_chain_ns = schedule.nanos(data.iter().map(|it| it.length).max()?);
+        if (chain_ns - data_chain_ns) as f64 <= NOTICEABLE * schedule.makespan_ns() as f64 {
+            return None;
+        }
+
+        let mut is_on_chain = vec![false; all.len()];
+        std::iter::successors(Some(end), |&node| all[node].previous)
+            .for_each(|node| is_on_chain[node] = true);
+        let mut groups = BTreeMap::<_, Waits<'_>>::new();
+        for edge in deps.edges() {
+            if let Some(((reason, arg), (later, before))) =
+                reason_without_data(edge).zip(link(edge))
+                && is_on_chain[later]
+                && all[later].previous == Some(before)
+                && sources.get(later).binary_search(&before).is_err()
+            {
+                let earlier = schedule.stand_in(before).map_or(before, |it| it.0);
+                let key = (graph.function(later), arg, graph.function(earlier), reason);
+                let waits = groups.entry(key).or_insert(Waits {
+                    time: Cycles(0),
+                    count: 0,
+                    first: edge,
+                });
+                waits.time = total([waits.time, duration(schedule, earlier)]);
+                waits.count += 1;
+            }
+        }
+        let ((kernel, arg, earlier_kernel, reason), waits) =
+            groups.into_iter().max_by_key(|(_, waits)| waits.time)?;
+        let kernel = graph.function_name(kernel).to_string();
+        Some(Self {
+            chain_ns,
+            data_chain_ns,
+            reason: reason.name(),
+            view: view(deps, waits.first)?,
+            earlier_kernel: graph.function_name(earlier_kernel).to_string(),
+            waits: waits.count,
+            advice: format!(
+                "give {kernel}'s argument {arg} a new output, or a view of only the bytes that it \
+                 writes; if the two never touch the same bytes, pass it as no_dep"
+            ),
+            kernel,
+            arg,
+        })
+    }
+}
+
+/// The consumer's view, with its tensor named as `deps-viewer` does.
+fn view(deps: &Deps, edge: &Edge) -> Option<String> {
+    let EdgeSource::TensorMap { consumer, .. } = edge.source else {
+        return None;
+    };
+    let view = deps.view(consumer);
+    let tensor = deps.buffers().position(|(id, _)| id == view.tensor_id)?;
+    Some(format!(
+        "{:?} at element {} of T{tensor}",
+        view.shape, view.start_offset
+    ))
+}
+
+impl Display for Reuse {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let verb = match self.reason == Reason::WriteAfterRead.name() {
+            true => "reads",
+            false => "writes",
+        };
+        write!(
+            f,
+            "Waiting to reuse memory lengthens the longest chain from {} to {}: {}'s argument {} ({}) \
+             overwrites what {} {verb}, {} on that chain.",
+            time(self.data_chain_ns),
+            time(self.chain_ns),
+            self.kernel,
+            self.arg,
+            self.view,
+            self.earlier_kernel,
+            counted(self.waits, "time"),
+        )
+    }
+}

@@ -1,0 +1,121 @@
+//! `sched-overhead-analysis`: whether the scheduler or the graph held a run back, and where.
+
+mod cores;
+mod loops;
+mod render;
+#[cfg(test)]
+mod tests;
+mod verdict;
+
+use serde::Serialize;
+
+use crate::model::basis::Basis;
+use crate::model::overhead::states_of;
+use crate::model::schedule::{Schedule, Timed, total};
+use crate::model::share::Share;
+use crate::model::task_graph::TaskGraph;
+use crate::{Capture, Error};
+
+pub(crate) use cores::{Distribution, Switches};
+pub(crate) use loops::Schedulers;
+pub(crate) use verdict::{Overhead, Verdict};
+
+/// The six parts of the analysis. `Display` gives the command's report, without the warnings.
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub(crate) basis: Basis,
+    /// Those that ran on a core.
+    pub(crate) tasks: usize,
+    /// Their rows: a MIX or SPMD task has several.
+    pub(crate) executions: usize,
+    /// From the first kernel's start to the last one's end.
+    pub(crate) window_ns: u64,
+    /// Over every core of the chip.
+    pub(crate) overhead: Overhead,
+    /// Over the cores that ran anything.
+    pub(crate) overhead_on_used_cores: Overhead,
+    pub(crate) switches: Switches,
+    pub(crate) head: Distribution,
+    pub(crate) tail: Distribution,
+    /// `None` if no phase was recorded, as below level 3.
+    pub(crate) schedulers: Option<Schedulers>,
+    pub(crate) path: Path,
+    /// What the figures lack. They may quote a file: show them as
+    /// [`Printable`](crate::render::text::Printable).
+    pub warnings: Vec<String>,
+}
+
+/// The chain of last producers that leads to the last finish. Shares are of its span.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct Path {
+    pub(crate) tasks: usize,
+    /// From its earliest start to that finish.
+    pub(crate) span_ns: u64,
+    pub(crate) compute: Share,
+    /// From each producer's end to the next start, and from the first task's dispatch to its start.
+    pub(crate) scheduler: Share,
+    pub(crate) other: Share,
+}
+
+/// Analyses a capture of level 2 or above that has its graph.
+pub fn analyse(capture: &Capture) -> Result<Report, Error> {
+    Report::new(&Schedule::new(&TaskGraph::new(capture)))
+}
+
+impl Report {
+    pub(crate) fn new(schedule: &Schedule<'_>) -> Result<Self, Error> {
+        let (basis, warnings) = Basis::check(schedule)?;
+        let swimlane = schedule.swimlane;
+        let undispatched = || Error::Lacks {
+            path: basis.inputs[0].clone(),
+            what: "dispatch times; run with --enable-chip-swimlane 2 or above",
+        };
+        let (head, tail) = cores::head_and_tail(schedule).ok_or_else(undispatched)?;
+        let states = states_of(schedule);
+        let has_phases = swimlane.schedulers.iter().any(|it| !it.phases.is_empty());
+        let [overhead, overhead_on_used_cores] = Overhead::of_all_and_used_cores(schedule, &states);
+        Ok(Self {
+            basis,
+            tasks: schedule.tasks().count(),
+            executions: swimlane.tasks.len(),
+            window_ns: schedule.makespan_ns(),
+            overhead,
+            overhead_on_used_cores,
+            switches: Switches::new(schedule, &states),
+            schedulers: has_phases.then(|| Schedulers::new(schedule, tail.mean_ns)),
+            head,
+            tail,
+            path: Path::new(schedule),
+            warnings,
+        })
+    }
+}
+
+impl Path {
+    fn new(schedule: &Schedule<'_>) -> Self {
+        let last = schedule.tasks().max_by_key(|(_, times)| times.finish);
+        let before = |&(node, _): &Timed| schedule.last_producer(node);
+        let back = Vec::from_iter(std::iter::successors(last, before).map(|(_, times)| times));
+
+        let waits = back.windows(2).map(|it| it[0].start.since(it[1].end));
+        let first = back.last().filter(|first| first.dispatch.0 != 0);
+        let launch = first.map(|first| first.start.since(first.dispatch));
+        let scheduler = schedule.nanos(total(waits.chain(launch)));
+        let compute = schedule.nanos(total(back.iter().map(|times| times.duration())));
+        let ends = last.zip(back.iter().map(|times| times.start).min());
+        let span_ns = ends.map_or(0, |((_, it), start)| schedule.nanos(it.finish.since(start)));
+        let other = span_ns.saturating_sub(compute.saturating_add(scheduler));
+        Self {
+            tasks: back.len(),
+            span_ns,
+            compute: Share::new(compute, span_ns),
+            scheduler: Share::new(scheduler, span_ns),
+            other: Share::new(other, span_ns),
+        }
+    }
+}
+
+fn per(amount: f64, count: u64) -> Option<f64> {
+    (count != 0).then(|| amount / count as f64)
+}

@@ -1,0 +1,242 @@
+//! The work that a run did, without its times: blocks of kernels, and the pace of their submits.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use simpler_abi::{CoreKind, Cycles};
+
+use super::chip::Cores;
+use super::costs::median;
+use crate::model::schedule::Schedule;
+
+/// A submit that takes this many times the usual is taken to have waited for room in a ring.
+const STALL_FACTOR: u64 = 4;
+/// So many submits fit in a ring that fills later, and show the pace when most others stall.
+const FIRST_SUBMITS: usize = 8;
+
+/// What a task's blocks need.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Needs {
+    Aic,
+    Aiv,
+    /// A whole cluster.
+    Cluster,
+    /// Only a scheduler's attention: it is a dummy, or was skipped.
+    Scheduler,
+    /// It is an allocation.
+    Nothing,
+}
+
+/// One kernel on one core.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Execution {
+    /// An index into [`Plan::functions`].
+    pub(super) function: usize,
+    /// Its core's place in a cluster: the AIC, the first AIV or the second.
+    pub(super) lane: usize,
+    pub(super) ns: u64,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Task {
+    pub(super) needs: Needs,
+    /// Indices for [`Plan::block`].
+    pub(super) blocks: Range<usize>,
+    /// Whether it has several blocks, and none began before the last was dispatched.
+    pub(super) starts_together: bool,
+    /// If those blocks filled the chip, the longest. On another chip there is one like it on each unit.
+    pub(super) chip_wide: Option<usize>,
+}
+
+impl Task {
+    /// How many blocks it has on such a chip.
+    pub(super) fn blocks_on(&self, cores: Cores) -> usize {
+        self.chip_wide
+            .map_or(self.blocks.len(), |_| cores.width(self.needs))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Submit {
+    pub(super) node: usize,
+    /// How many of [`Plan::reclaimed`] must have finished before it can begin.
+    pub(super) awaits: usize,
+    pub(super) ns: u64,
+}
+
+pub(super) struct Plan {
+    /// By node.
+    pub(super) tasks: Vec<Task>,
+    /// Each function that ran.
+    pub(super) functions: IndexSet<Option<u32>, FxBuildHasher>,
+    /// By task, and then by block.
+    pub(super) executions: Vec<Execution>,
+    /// Where each block begins in `executions`, and where the last ends.
+    bounds: Vec<usize>,
+    /// In order. A task with none is there from the start.
+    pub(super) submits: Vec<Submit>,
+    /// The tasks that stalled submits waited for.
+    pub(super) reclaimed: Vec<usize>,
+    /// How long after the first submit began the first task was dispatched.
+    pub(super) first_dispatch_ns: u64,
+}
+
+impl Plan {
+    pub(super) fn new(schedule: &Schedule<'_>) -> Self {
+        let records = schedule.swimlane.orchestrators.iter().flatten();
+        let origin = records.map(|submit| submit.start).min();
+        let first = schedule.tasks().map(|(_, times)| times.dispatch).min();
+        let lead = origin.zip(first).map(|(origin, it)| it.since(origin));
+        let (submits, reclaimed) = submits(schedule, origin.unwrap_or_default());
+        let mut plan = Self {
+            tasks: Vec::with_capacity(schedule.graph.nodes().len()),
+            functions: IndexSet::default(),
+            executions: Vec::with_capacity(schedule.swimlane.tasks.len()),
+            bounds: vec![0],
+            submits,
+            reclaimed,
+            first_dispatch_ns: schedule.nanos(lead.unwrap_or_default()),
+        };
+        let (places, cores) = (places(&schedule.swimlane.core_kinds), Cores::of(schedule));
+        for node in schedule.graph.nodes() {
+            plan.add(schedule, node, &places, cores);
+        }
+        plan
+    }
+
+    pub(super) fn block(&self, index: usize) -> &[Execution] {
+        &self.executions[self.bounds[index]..self.bounds[index + 1]]
+    }
+
+    fn add(
+        &mut self,
+        schedule: &Schedule<'_>,
+        node: usize,
+        places: &[(usize, usize)],
+        cores: Cores,
+    ) {
+        let (rows, needs) = (&schedule.swimlane.tasks, needs(schedule, node));
+        let place = |row: usize| places[rows[row].core.0 as usize];
+        let mut own = schedule.graph.rows(node).to_vec();
+        own.sort_by_key(|&row| (rows[row].core, rows[row].start));
+        // A cluster's lanes each take their first block together, then their second, and so on.
+        let turns = own.chunk_by(|&a, &b| rows[a].core == rows[b].core);
+        let mut keyed = Vec::from_iter(turns.flat_map(|rows| rows.iter().copied().zip(0usize..)));
+        let key = |&(row, turn): &(usize, usize)| (turn, place(row).0);
+        keyed.sort_by_key(key);
+
+        let first = self.bounds.len() - 1;
+        for block in keyed.chunk_by(|a, b| needs == Needs::Cluster && key(a) == key(b)) {
+            for &(row, _) in block {
+                let function = schedule.graph.function_of_row(row);
+                self.executions.push(Execution {
+                    function: self.functions.insert_full(function).0,
+                    lane: place(row).1,
+                    ns: schedule.nanos(rows[row].end.since(rows[row].start)),
+                });
+            }
+            self.bounds.push(self.executions.len());
+        }
+        let blocks = first..self.bounds.len() - 1;
+        let start = own.iter().map(|&row| rows[row].start).min();
+        let was_given =
+            |&row: &usize| rows[row].dispatch.0 != 0 && Some(rows[row].dispatch) <= start;
+        let starts_together = blocks.len() > 1 && own.iter().all(was_given);
+        let time = |&block: &usize| self.block(block).iter().map(|it| it.ns).max();
+        let is_chip_wide = starts_together && blocks.len() == cores.width(needs);
+        let chip_wide = blocks.clone().filter(|_| is_chip_wide).max_by_key(time);
+        self.tasks.push(Task {
+            needs,
+            starts_together,
+            chip_wide,
+            blocks,
+        });
+    }
+}
+
+fn needs(schedule: &Schedule<'_>, node: usize) -> Needs {
+    let (rows, listed) = (schedule.graph.rows(node), schedule.graph.listed(node));
+    let runs_on = |kind| rows.iter().any(|&row| schedule.kind(row) == kind as usize);
+    let has_pair = listed.is_some_and(|task| matches!(task.kernels, [None, Some(_), Some(_)]));
+    match CoreKind::ALL.map(runs_on) {
+        [true, true] => Needs::Cluster,
+        [false, true] if has_pair => Needs::Cluster,
+        [true, false] => Needs::Aic,
+        [false, true] => Needs::Aiv,
+        [false, false] if listed.is_some() => Needs::Scheduler,
+        [false, false] => Needs::Nothing,
+    }
+}
+
+/// Each core's cluster and lane. The nth AIC and the nth pair of AIVs form a cluster.
+fn places(kinds: &[CoreKind]) -> Vec<(usize, usize)> {
+    let mut seen = [0; 2];
+    let place = |&kind: &CoreKind| {
+        let rank = seen[kind as usize];
+        seen[kind as usize] += 1;
+        match kind {
+            CoreKind::Aic => (rank, 0),
+            CoreKind::Aiv => (rank / 2, 1 + rank % 2),
+        }
+    };
+    kinds.iter().map(place).collect()
+}
+
+/// The nodes whose submits waited for room in a ring.
+pub(crate) fn stalled_submits(schedule: &Schedule<'_>) -> Vec<usize> {
+    let (submits, _) = submits(schedule, Cycles(0));
+    let stalled = submits.windows(2).filter(|it| it[0].awaits < it[1].awaits);
+    stalled.map(|pair| pair[1].node).collect()
+}
+
+/// Each takes the time since the one before ended, unless it stalled until the oldest tasks of
+/// its ring finished. Those are given too.
+fn submits(schedule: &Schedule<'_>, origin: Cycles) -> (Vec<Submit>, Vec<usize>) {
+    let mut records = Vec::from_iter(schedule.swimlane.orchestrators.iter().flatten());
+    records.sort_by_key(|record| record.end);
+    let lengths = || records.iter().map(|it| it.end.since(it.start).0);
+    let usual = median(lengths().collect()).min(median(lengths().take(FIRST_SUBMITS).collect()));
+    let usual = usual.unwrap_or(0);
+    let limit = usual.saturating_mul(STALL_FACTOR);
+
+    let mut is_seen = vec![false; schedule.graph.nodes().len()];
+    let mut rings = FxHashMap::<_, VecDeque<(usize, u64)>>::default();
+    let (mut submits, mut reclaimed) = (Vec::with_capacity(records.len()), Vec::new());
+    let (mut previous, mut awaits) = (origin, 0);
+    for (record, length) in records.iter().zip(lengths()) {
+        let ring = rings.entry(record.task.ring()).or_default();
+        let (mut ticks, mut has_waited) = (record.end.since(previous).0, false);
+        // The slot that it needs may be free a little before its task's finish is stamped.
+        let freed_by = |has_waited| {
+            record
+                .end
+                .0
+                .saturating_add(if has_waited { 0 } else { limit })
+        };
+        while length > limit
+            && let Some((node, finish)) = ring.pop_front_if(|it| it.1 <= freed_by(has_waited))
+        {
+            has_waited |= finish > record.start.0;
+            reclaimed.push(node);
+        }
+        if has_waited {
+            ticks = record.start.since(previous).0.saturating_add(usual);
+            awaits = reclaimed.len();
+        }
+        previous = record.end;
+        if let Some(node) = schedule.graph.node(record.task)
+            && !std::mem::replace(&mut is_seen[node], true)
+        {
+            ring.extend(
+                schedule
+                    .timed(node)
+                    .map(|(node, times)| (node, times.finish.0)),
+            );
+            let ns = schedule.nanos(Cycles(ticks));
+            submits.push(Submit { node, awaits, ns });
+        }
+    }
+    (submits, reclaimed)
+}

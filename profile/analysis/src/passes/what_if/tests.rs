@@ -1,0 +1,203 @@
+use fastrand::Rng;
+use simpler_abi::Cycles;
+use simpler_capture::swimlane::{Level, Phase, PhaseKind, Producer, SchedulerStream, Submit};
+
+use super::*;
+use crate::model::sample::{Sample, id};
+
+fn ideal(scale: &[(&str, f64)], aiv: Option<usize>) -> Change {
+    Change {
+        scale: Vec::from_iter(scale.iter().map(|&(name, by)| (name.to_owned(), by))),
+        aic: None,
+        aiv,
+        no_overhead: true,
+    }
+}
+
+fn predicted_us(sample: &Sample, change: &Change) -> u64 {
+    let report = predict(&sample.capture(), std::slice::from_ref(change)).unwrap();
+    report.scenarios[0].prediction.makespan_ns / 1000
+}
+
+fn schedulers(sample: &mut Sample, phases: &[(PhaseKind, u64, u64)]) {
+    let mut stream = SchedulerStream::default();
+    stream
+        .phases
+        .extend(phases.iter().map(|&(kind, start, end)| Phase {
+            kind,
+            start: Cycles(start),
+            end: Cycles(end),
+            loop_iter: 1,
+            tasks_processed: 1,
+            task: None,
+        }));
+    sample.swimlane.schedulers = vec![stream];
+    sample.swimlane.core_to_thread = vec![Some(0); 4];
+}
+
+fn submits(sample: &mut Sample, submits: impl IntoIterator<Item = (u32, u64)>) {
+    let submit = |(task, end): (u32, u64)| Submit {
+        index: task,
+        task: id(task),
+        start: Cycles(end - 1),
+        end: Cycles(end),
+    };
+    sample.swimlane.level = Level::OrchestratorPhases;
+    sample.swimlane.orchestrators = vec![submits.into_iter().map(submit).collect()];
+}
+
+/// Tasks of 10 on one AIV, 10 apart: a tail of 4, a completion of 2, a dispatch of 3, a head of 1.
+fn relay(tasks: u32, is_chained: bool) -> Sample {
+    let (mut sample, mut phases) = (Sample::empty(), Vec::new());
+    for task in 0..tasks {
+        let at = 100 + 20 * u64::from(task);
+        let after = Vec::from_iter(task.checked_sub(1).filter(|_| is_chained));
+        sample.task(task, 2, &after, &[(1, [at, at + 1, at + 11, at + 15])]);
+        phases.extend([
+            (PhaseKind::Dispatch, at - 3, at),
+            (PhaseKind::Complete, at + 15, at + 17),
+        ]);
+    }
+    schedulers(&mut sample, &phases);
+    sample
+}
+
+#[test]
+fn with_no_overhead_only_the_graph_and_the_cores_count() {
+    let sample = Sample::worked();
+    // t1, t3, t5 and t8. With t3, t5 and t8 at a quarter, t1, t6 and t8.
+    assert_eq!(predicted_us(&sample, &ideal(&[], None)), 20 + 8 + 12 + 8);
+    assert_eq!(
+        predicted_us(&sample, &ideal(&[("relu", 0.25)], None)),
+        20 + 17 + 2
+    );
+    let mut one_aic = ideal(&[("1", 2.0)], None);
+    one_aic.aic = Some(1);
+    assert_eq!(predicted_us(&sample, &one_aic), 20 + 17 + 2 * 28);
+}
+
+#[test]
+fn the_costs_come_from_the_capture_and_stay_when_a_kernel_shrinks() {
+    let mut change = ideal(&[("relu", 0.5)], None);
+    change.no_overhead = false;
+    let report = predict(&relay(3, true).capture(), &[change]).unwrap();
+    let costs = report.costs;
+    let found = [
+        costs.tail_ns,
+        costs.complete_ns,
+        costs.dispatch_ns,
+        costs.head_ns,
+    ];
+    assert_eq!(found, [4000, 2000, 3000, 1000]);
+    assert_eq!(
+        (report.makespan_ns, report.replayed.mean_ns),
+        (50_000, 50_000)
+    );
+    let expected = Prediction {
+        makespan_ns: 35_000,
+        gain_ns: 15_000,
+        gain_percent: Some(30.0),
+    };
+    assert_eq!(report.scenarios[0].prediction, expected);
+}
+
+#[test]
+fn a_submit_that_stalled_waits_for_a_finish_and_not_for_a_time() {
+    let mut sample = relay(2, false);
+    // Allocations set the usual pace.
+    submits(&mut sample, [(7, 94), (8, 95), (9, 96), (0, 97), (1, 117)]);
+    sample.swimlane.orchestrators[0][4].start = Cycles(97);
+    assert_eq!(predicted_us(&sample, &ideal(&[("relu", 3.0)], None)), 60);
+    submits(&mut sample, [(7, 94), (8, 95), (9, 96), (0, 97), (1, 98)]);
+    assert_eq!(predicted_us(&sample, &ideal(&[("relu", 3.0)], None)), 30);
+}
+
+#[test]
+fn blocks_that_started_together_wait_for_all_their_cores() {
+    let blocks = |second_dispatch| {
+        let mut sample = Sample::empty();
+        sample.task(0, 2, &[], &[(1, [1, 1, 11, 11])]);
+        sample.task(1, 0, &[], &[(0, [1, 1, 3, 3])]);
+        let rows = [(2, [11, 12, 32, 32]), (1, [second_dispatch, 13, 17, 17])];
+        sample.task(2, 2, &[1], &rows);
+        sample
+    };
+    // Either both wait for t0, or one block begins beside it and the other takes its place.
+    assert_eq!(predicted_us(&blocks(12), &ideal(&[], None)), 10 + 20);
+    assert_eq!(predicted_us(&blocks(13), &ideal(&[], None)), 2 + 4 + 20);
+    // They filled the chip, so one AIV gets one block, like the longest.
+    let narrow = predict(&blocks(12).capture(), &[ideal(&[], Some(1))]).unwrap();
+    assert_eq!(narrow.scenarios[0].prediction.makespan_ns, 30_000);
+    assert!(
+        narrow
+            .warnings
+            .last()
+            .unwrap()
+            .ends_with("add --scale relu=2.000")
+    );
+}
+
+#[test]
+fn the_kernel_with_the_most_time_need_not_gain_the_most() {
+    let mut sample = Sample::empty();
+    sample.task(0, 0, &[], &[(0, [1, 1, 41, 41])]);
+    sample.task(1, 2, &[], &[(1, [1, 1, 31, 31])]);
+    sample.task(2, 2, &[], &[(2, [1, 1, 31, 31])]);
+    sample.task(3, 1, &[], &[(3, [1, 1, 3, 3])]);
+    for top in 0..4 {
+        let report = rank(&sample.capture(), top).unwrap();
+        let row = |it: &Halving| (it.func_id, it.prediction.gain_ns, it.rank_by_total);
+        let expected = [(Some(0), 10_000, 2), (Some(2), 0, 1), (Some(1), 0, 3)];
+        assert_eq!(
+            Vec::from_iter(report.halvings.iter().map(row)),
+            expected[..top]
+        );
+    }
+}
+
+#[test]
+fn a_change_that_cannot_be_made_is_refused() {
+    let capture = Sample::worked().capture();
+    for (change, expected) in [
+        (ideal(&[("rel", 0.5)], None), "gemm_0_aic, relu, gemm_1_aic"),
+        (ideal(&[("relu", -1.0)], None), "is -1, and must be"),
+        (ideal(&[("relu", f64::NAN)], None), "is NaN, and must be"),
+        (ideal(&[], Some(0)), "a task needs an AIV"),
+        (ideal(&[], Some(MAX_CORES + 1)), "at most 1024"),
+    ] {
+        let error = predict(&capture, &[change]).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn every_execution_is_replayed_on_any_chip() {
+    for seed in 0..300 {
+        let random = &mut Rng::with_seed(seed);
+        let is_sensible = seed % 3 != 0;
+        let mut sample = [Sample::senseless, Sample::random][usize::from(is_sensible)](random);
+        schedulers(&mut sample, &[(PhaseKind::Complete, 1, 60)]);
+        submits(
+            &mut sample,
+            (0..9).map(|_| (random.u32(..9), random.u64(2..9).pow(2))),
+        );
+        let mut capture = sample.capture();
+        capture.swimlane.producer = [Producer::Aicpu, Producer::Aicore][seed as usize % 2];
+        assert!(!rank(&capture, TOP).unwrap().to_string().contains("NaN"));
+
+        let mut change = ideal(&[], Some(random.usize(2..7)));
+        change.aic = Some(random.usize(1..4));
+        let found = predict(&capture, &[change]).unwrap().scenarios[0].prediction;
+        let times = || {
+            sample
+                .swimlane
+                .tasks
+                .iter()
+                .map(|row| row.end.0 - row.start.0)
+        };
+        if is_sensible {
+            let bounds = times().max().unwrap()..=times().sum();
+            assert!(bounds.contains(&(found.makespan_ns / 1000)), "seed {seed}");
+        }
+    }
+}

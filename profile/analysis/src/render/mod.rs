@@ -1,0 +1,4 @@
+//! Results as text and as pages.
+
+pub(crate) mod page;
+pub mod text;

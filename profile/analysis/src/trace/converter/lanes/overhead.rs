@@ -1,0 +1,30 @@
+//! The counters of `--overhead`.
+
+use super::{SCHEDULER_PID, Timeline};
+use crate::model::overhead::{State, states};
+
+type Series = (&'static str, fn(&State) -> u64);
+
+const SERIES: [Series; 8] = [
+    ("oh_aic_idle", |it| it.idle[0]),
+    ("oh_aic_ready", |it| it.ready[0]),
+    ("oh_aic_overhead", |it| it.is_overhead(0).into()),
+    ("oh_aiv_idle", |it| it.idle[1]),
+    ("oh_aiv_ready", |it| it.ready[1]),
+    ("oh_aiv_overhead", |it| it.is_overhead(1).into()),
+    ("oh_all_overhead", |it| it.is_all_overhead().into()),
+    ("oh_has_overhead", |it| it.has_overhead().into()),
+];
+
+impl Timeline<'_> {
+    pub(in crate::trace::converter) fn draw_overhead(&mut self) {
+        let states = states(self.scene.swimlane, self.scene.graph);
+        for (name, value) in SERIES {
+            let samples = states
+                .iter()
+                .map(|state| (self.scene.time(state.since), value(state)));
+            self.trace
+                .counter(SCHEDULER_PID, (name, name), samples.collect());
+        }
+    }
+}

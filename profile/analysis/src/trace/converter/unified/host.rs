@@ -1,0 +1,185 @@
+//! One host's spans, and which of them belong to a capture.
+
+use std::path::PathBuf;
+
+use rustc_hash::FxHashMap;
+use simpler_abi::Nanos;
+use simpler_capture::log::{Span, span_names};
+use simpler_capture::nodes::{DispatchIdentity, NodeClock};
+use simpler_capture::swimlane::{HostTimeline, Swimlane};
+
+use crate::Error;
+use crate::model::span_log::SpanLog;
+use crate::trace::converter::axis::{Join, refuse_virtual};
+use crate::trace::host_lanes::node_leaf;
+
+/// The processes that share a clock.
+pub(crate) struct Host {
+    /// `None` for the root.
+    pub(crate) node: Option<u16>,
+    /// A node without one has no place on the axis.
+    pub(crate) clock: Option<NodeClock>,
+    pub(crate) log: SpanLog,
+    runs: Vec<Run>,
+    /// The spans of the submits to chips, by `run_id` and `task_slot`, in order.
+    submits: FxHashMap<[u64; 2], Vec<usize>>,
+}
+
+/// A chip's run, as the log has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Run {
+    pub(crate) pid: u32,
+    pub(crate) inv: u64,
+    /// Its `runner_run` span.
+    pub(super) runner: usize,
+    /// Its `chip.run` span.
+    root: Option<usize>,
+    /// Its `run_id` and `dispatch_id`, if it ran for a parent.
+    ids: Option<[u64; 2]>,
+}
+
+/// Why a capture has no run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum NoRun {
+    #[error("no runner_run span holds its records; is the log from another run?")]
+    None,
+    #[error("it has no clock anchors, and {0} runner_run spans could hold its records")]
+    Several(usize),
+}
+
+impl Host {
+    /// `node` is its number and its clock, unless it is the root.
+    pub(crate) fn load(
+        logs: &[PathBuf],
+        node: Option<(u16, Option<NodeClock>)>,
+    ) -> Result<Self, Error> {
+        let log = SpanLog::load(logs)?;
+        let (mut roots, mut runs) = (FxHashMap::default(), Vec::new());
+        let mut submits = FxHashMap::<_, Vec<_>>::default();
+        for index in log.host_spans() {
+            let span = log.span(index);
+            match span.name {
+                span_names::RUN => _ = roots.insert((span.pid, span.inv), index),
+                span_names::RUNNER_RUN => {
+                    let root = roots.get(&(span.pid, span.inv)).copied();
+                    let ids = root.and_then(|it| numbers(&log.span(it), ["run_id", "dispatch_id"]));
+                    runs.push(Run {
+                        pid: span.pid,
+                        inv: span.inv,
+                        runner: index,
+                        root,
+                        ids: ids.filter(|&ids| ids != [0, 0]),
+                    });
+                }
+                "node.submit" => {
+                    let task = numbers(&span, ["run_id", "task_slot"]);
+                    task.inspect(|&task| submits.entry(task).or_default().push(index));
+                }
+                _ => {}
+            }
+        }
+        let (node, clock) = node.unzip();
+        Ok(Self {
+            node,
+            clock: clock.flatten(),
+            log,
+            runs,
+            submits,
+        })
+    }
+
+    pub(crate) fn is_placed(&self) -> bool {
+        self.node.is_none() || self.clock.is_some()
+    }
+
+    pub(crate) fn has_runs(&self) -> bool {
+        !self.runs.is_empty()
+    }
+
+    /// What goes before the names of its processes.
+    pub(crate) fn prefix(&self) -> String {
+        (self.node).map_or(String::new(), |node| format!("node{node} / "))
+    }
+
+    /// Relates a capture to this host's clock, and finds its run. If the capture has no anchors and
+    /// `may_bound` is set, the run's span relates them.
+    pub(crate) fn place(
+        &self,
+        swimlane: &Swimlane,
+        identity: Option<&DispatchIdentity>,
+        may_bound: bool,
+    ) -> Result<(Join, Result<Run, NoRun>), String> {
+        refuse_virtual(swimlane)?;
+        let named = self.runs.iter().filter(|run| {
+            identity.is_none_or(|it| {
+                it.host_pid.is_none_or(|pid| pid == run.pid)
+                    && (run.ids).is_none_or(|ids| ids == [it.run_id, it.endpoint_dispatch_id])
+            })
+        });
+        match Join::recorded(swimlane) {
+            Ok(join) => {
+                let fitting =
+                    named.filter(|run| self.holds(run.runner, join.extent, join.uncertainty));
+                Ok((join, only(fitting.copied())))
+            }
+            Err(reason) if !may_bound => Err(reason),
+            Err(_) => {
+                let records = swimlane.host.as_ref().and_then(HostTimeline::extent);
+                let holds_records = |root| self.holds(root, records.map(Into::into), Nanos(0));
+                let fitting = named
+                    .filter(|run| run.root.is_none_or(holds_records))
+                    .filter_map(|run| {
+                        let join = Join::within(swimlane, self.log.interval(run.runner))?;
+                        Some((join, Ok(*run)))
+                    });
+                only(fitting).map_err(|reason| reason.to_string())
+            }
+        }
+    }
+
+    fn holds(&self, span: usize, inner: Option<[Nanos; 2]>, margin: Nanos) -> bool {
+        let [start, end] = self.log.interval(span);
+        inner.is_none_or(|[first, last]| {
+            start.0 <= first.0.saturating_add(margin.0) && last.0 <= end.0.saturating_add(margin.0)
+        })
+    }
+
+    /// The last submit of the capture's task that began no later than `time`.
+    pub(super) fn submit(&self, identity: &DispatchIdentity, time: Nanos) -> Option<usize> {
+        let submits = self.submits.get(&[identity.run_id, identity.task_slot])?;
+        let earlier = submits.partition_point(|&index| self.log.span(index).ts <= time);
+        submits[..earlier].last().copied()
+    }
+
+    /// The spans with this leaf, such as `dispatch`, each with what names its dispatch on any host.
+    pub(super) fn handovers(&self, leaf: &str) -> impl Iterator<Item = (Handover<'_>, usize)> {
+        (0..self.log.len()).filter_map(move |index| {
+            let span = self.log.span(index);
+            node_leaf(&span).filter(|&found| found == leaf)?;
+            let (level, _) = span.name.split_once('.')?;
+            let ids = numbers(&span, ["run_id", "task_slot", "worker_id", "dispatch_id"])?;
+            // Each node numbers the runs of its own chips.
+            let scope = self.node.filter(|_| level == "node");
+            Some(((level, scope, ids), index))
+        })
+    }
+}
+
+/// A level's word, the node within which its ids count, and those ids.
+type Handover<'a> = (&'a str, Option<u16>, [u64; 4]);
+
+fn numbers<const N: usize>(span: &Span<'_>, keys: [&str; N]) -> Option<[u64; N]> {
+    let mut numbers = [0; N];
+    for (number, key) in numbers.iter_mut().zip(keys) {
+        *number = span.attribute(key)?.parse().ok()?;
+    }
+    Some(numbers)
+}
+
+fn only<T>(mut found: impl Iterator<Item = T>) -> Result<T, NoRun> {
+    let first = found.next().ok_or(NoRun::None)?;
+    match found.count() {
+        0 => Ok(first),
+        more => Err(NoRun::Several(more + 1)),
+    }
+}
