@@ -20,6 +20,7 @@ mod run;
 mod runtimes;
 mod scenes;
 mod scope_stats;
+mod snapshots;
 mod stored;
 mod strace_timing;
 
