@@ -7,9 +7,9 @@ use anyhow::ensure;
 use simpler_analysis::critical_path::{Outputs, Report, TOLERANCE, analyse_and_write, captures};
 use simpler_analysis::{Capture, Error};
 
-use super::Usage;
 use super::companions::CompanionArgs;
 use super::window::WindowArgs;
+use super::{Output, Usage};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler critical-path out --stdout")]
@@ -68,7 +68,7 @@ impl Display for Reports {
     }
 }
 
-pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     let mut outputs = Outputs::default();
     (outputs.report, outputs.top) = (&args.report, args.top);
     outputs.traces = (args.traces || args.no_traces).then_some(args.traces);
@@ -88,16 +88,16 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
             Ok(report) => {
                 for warning in &report.warnings {
                     let place = (!is_alone).then(|| format!("{}: ", swimlane.display()));
-                    super::tell("warning", place.unwrap_or_default() + warning);
+                    out.warn(place.unwrap_or_default() + warning);
                 }
                 captures.push(report);
             }
             Err(error) if is_alone => return Err(error.into()),
             Err(error @ (Error::NotCaptured { .. } | Error::Lacks { .. })) => {
-                super::tell("warning", format_args!("skipped: {error}"));
+                out.warn(format_args!("skipped: {error}"));
             }
             Err(error) => {
-                super::tell("error", error);
+                out.partial_failure(error);
                 failures += 1;
             }
         }
@@ -108,7 +108,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         "none of the {found} captures could be analysed"
     );
     let top = args.stdout.then_some(args.top);
-    super::print_report(&Reports { captures, top }, &[], args.json)?;
+    out.report(&Reports { captures, top }, &[], args.json)?;
     ensure!(
         failures == 0,
         "{failures} of the {found} captures could not be analysed"

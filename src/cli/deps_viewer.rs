@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use simpler_analysis::deps_viewer::{EdgeMode, Format, Options, render};
 
-use super::Usage;
 use super::swimlane_converter::{is_stdout, reader_left};
+use super::{Output, Usage};
 
 const FORMATS: [(&str, Format); 3] = [
     ("text", Format::Text),
@@ -63,13 +63,10 @@ fn one_of<T: Copy + Send + Sync>(named: &'static [(&str, T)]) -> impl TypedValue
     })
 }
 
-pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     let options = args.options()?;
     if args.format == Format::Html && options.drawing.engine != "dot" {
-        super::tell(
-            "note",
-            "the page is always in layers; --engine takes effect with --format dot",
-        );
+        out.note("the page is always in layers; --engine takes effect with --format dot");
     }
     let takes_stdout = options.output.is_some_and(is_stdout);
     if takes_stdout && args.json {
@@ -80,17 +77,14 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         rendered => rendered?,
     };
     if args.input.is_none() {
-        super::tell("note", format_args!("read {}", report.input));
+        out.note(format_args!("read {}", report.input));
     }
     if takes_stdout {
-        report
-            .warnings
-            .iter()
-            .for_each(|it| super::tell("warning", it));
+        report.warnings.iter().for_each(|it| out.warn(it));
         super::print_aside(report);
         return Ok(());
     }
-    super::print_report(&report, &report.warnings, args.json)
+    out.report(&report, &report.warnings, args.json)
 }
 
 impl Args {

@@ -7,6 +7,8 @@ use simpler_analysis::device_log::{Options, Report};
 #[cfg(feature = "onboard")]
 use simpler_onboard::explain;
 
+use super::Output;
+
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler device-log logs/device-4312.log")]
 pub(crate) struct Args {
@@ -31,7 +33,7 @@ fn explain(_code: i32) -> (&'static str, &'static str) {
     )
 }
 
-pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     let options = Options {
         capture: args.capture.as_deref(),
         explain,
@@ -42,12 +44,10 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     };
     let reports = args.logs.iter().map(read).collect::<Result<Vec<_>, _>>()?;
     for warning in reports.iter().flat_map(|report| &report.warnings) {
-        super::tell("warning", warning);
+        out.warn(warning);
     }
-    match args.json {
-        true => super::print_json(&Logs { logs: reports }),
-        false => super::print(Vec::from_iter(reports.iter().map(Report::to_string)).join("\n")),
-    }
+    let text = Vec::from_iter(reports.iter().map(Report::to_string)).join("\n");
+    out.report_as(&Logs { logs: reports }, text, &[], args.json)
 }
 
 #[derive(serde::Serialize)]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::bail;
 use simpler_analysis::diff::{MIN_CHANGE, Options, Selection, analyse};
 
-use super::Usage;
+use super::{Output, Usage};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler diff before.log after.log --fail-above 10")]
@@ -35,7 +35,7 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     let mut options = Options::new(&args.a, args.b.as_ref().unwrap_or(&args.a));
     options.invocations = (args.invocations.as_deref()).and_then(|both| both.try_into().ok());
     (options.min_change, options.fail_above) = (args.min_change, args.fail_above);
@@ -43,7 +43,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         return Err(Usage("standard input can be only one of A and B".to_owned()).into());
     }
     let report = analyse(options)?;
-    super::print_report(&report, &report.warnings, args.json)?;
+    out.report(&report, &report.warnings, args.json)?;
     match report.failure {
         Some(failure) => bail!(failure),
         None => Ok(()),

@@ -7,7 +7,7 @@ use simpler_abi::TaskId;
 use simpler_analysis::dump_viewer::{Filter, Format, Viewer, parse_task};
 use simpler_capture::args_dump::{Role, Stage};
 
-use super::print_report;
+use super::Output;
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("exports").multiple(true).args(["index", "export", "npy"]))]
@@ -75,10 +75,10 @@ fn roles() -> impl TypedValueParser<Value = Role> {
     })
 }
 
-pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     let mut viewer = Viewer::open(args.dump.as_deref())?;
     if args.dump.is_none() {
-        super::tell("note", format_args!("read {}", viewer.manifest().display()));
+        out.note(format_args!("read {}", viewer.manifest().display()));
     }
     let filter = Filter {
         task: args.task,
@@ -91,15 +91,15 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         let mut other = Viewer::open(Some(other))?;
         viewer.warnings.append(&mut other.warnings);
         let diff = viewer.diff(&other)?;
-        print_report(&diff, &viewer.warnings, args.json)?;
+        out.report(&diff, &viewer.warnings, args.json)?;
         anyhow::ensure!(!diff.differs(), "the dumps differ");
         Ok(())
     } else if args.export || args.npy || args.index.is_some() {
         let format = if args.npy { Format::Npy } else { Format::Text };
         let exported = viewer.export(&filter, format, args.output.as_deref())?;
-        print_report(&exported, &viewer.warnings, args.json)
+        out.report(&exported, &viewer.warnings, args.json)
     } else {
         let (listing, warnings) = viewer.list(&filter)?;
-        print_report(&listing, warnings, args.json)
+        out.report(&listing, warnings, args.json)
     }
 }

@@ -6,6 +6,8 @@ use anyhow::ensure;
 use simpler_analysis::hazards::{Report, analyse};
 use simpler_analysis::text::counted;
 
+use super::Output;
+
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler hazards outputs/my_run")]
 pub(crate) struct Args {
@@ -25,16 +27,9 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     let report = analyse(args.input.as_deref(), args.func_names.as_deref())?;
-    report
-        .warnings
-        .iter()
-        .for_each(|it| super::tell("warning", it));
-    match args.json {
-        true => super::print_json(&report)?,
-        false => super::print(report.text(args.top))?,
-    }
+    out.report_as(&report, report.text(args.top), &report.warnings, args.json)?;
     let hazards = counted(report.count(), "hazard");
     ensure!(report.count() == 0, "{} has {hazards}", report.input);
     Ok(())

@@ -13,6 +13,7 @@ mod hazards;
 mod list;
 pub(crate) mod logger;
 mod new;
+mod output;
 mod pmu;
 mod report;
 mod run;
@@ -24,12 +25,12 @@ mod what_if;
 mod window;
 
 use std::ffi::OsString;
-use std::fmt::Display;
-use std::io::{self, BufWriter, Write};
 
-use anyhow::Context;
 use clap::{Parser, Subcommand};
-use simpler_analysis::text::Printable;
+
+pub use output::Reply;
+pub(crate) use output::tell;
+use output::{Output, describe, print, print_aside, tell_error};
 
 pub use logger::start as start_log;
 pub use run::devices::{Devices, parse as parse_devices};
@@ -108,99 +109,65 @@ pub(crate) struct Usage(pub(crate) String);
 /// Runs a command line, whose first word is the program's name, and gives its exit status.
 pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
     crate::node::serve();
-    let result = match Cli::parse_from(words).command {
+    let Err(error) = dispatch(Cli::parse_from(words), &mut Output::Terminal) else {
+        return 0;
+    };
+    tell_error(&error);
+    exit_status(&error)
+}
+
+/// [`main`] for a program that wants the report of `simpler COMMAND --json WORDS`. It prints nothing.
+pub fn call(command: &str, words: impl IntoIterator<Item = OsString>) -> Reply {
+    let mut reply = Reply::default();
+    let front = ["simpler", command, "--json"].map(OsString::from);
+    match Cli::try_parse_from(front.into_iter().chain(words)) {
+        Ok(cli) => {
+            if let Err(error) = dispatch(cli, &mut Output::Caller(&mut reply)) {
+                reply.error = Some(describe(&error));
+                reply.status = exit_status(&error);
+            }
+        }
+        Err(error) => {
+            // The usage that follows is that of a shell.
+            let text = error.to_string();
+            let problem = text.split("\n\n").next().unwrap_or_default();
+            reply.error = Some(problem.trim_start_matches("error: ").to_owned());
+            reply.status = 2;
+        }
+    }
+    reply
+}
+
+fn dispatch(cli: Cli, out: &mut Output) -> anyhow::Result<()> {
+    match cli.command {
         None => run::demo(),
         Some(Command::List) => list::run(),
         Some(Command::Completions(args)) => completions::run(&args),
         Some(Command::New(args)) => new::run(&args),
-        Some(Command::DeviceLog(args)) => device_log::run(&args),
-        Some(Command::CoreSwimlane(options)) => core_swimlane::run(&options),
-        Some(Command::Doctor(args)) => doctor::run(&args),
-        Some(Command::CriticalPath(args)) => critical_path::run(&args),
-        Some(Command::SchedOverheadAnalysis(args)) => sched_overhead::run(&args),
-        Some(Command::DepsViewer(args)) => deps_viewer::run(&args),
-        Some(Command::Diff(args)) => diff::run(&args),
-        Some(Command::Hazards(args)) => hazards::run(&args),
-        Some(Command::WhatIf(args)) => what_if::run(&args),
-        Some(Command::Pmu(args)) => pmu::run(&args),
-        Some(Command::ScopeStatsPlot(args)) => scope_stats_plot::run(&args),
-        Some(Command::DumpViewer(args)) => dump_viewer::run(&args),
-        Some(Command::Report(args)) => report::run(&args),
+        Some(Command::DeviceLog(args)) => device_log::run(&args, out),
+        Some(Command::CoreSwimlane(options)) => core_swimlane::run(&options, out),
+        Some(Command::Doctor(args)) => doctor::run(&args, out),
+        Some(Command::CriticalPath(args)) => critical_path::run(&args, out),
+        Some(Command::SchedOverheadAnalysis(args)) => sched_overhead::run(&args, out),
+        Some(Command::DepsViewer(args)) => deps_viewer::run(&args, out),
+        Some(Command::Diff(args)) => diff::run(&args, out),
+        Some(Command::Hazards(args)) => hazards::run(&args, out),
+        Some(Command::WhatIf(args)) => what_if::run(&args, out),
+        Some(Command::Pmu(args)) => pmu::run(&args, out),
+        Some(Command::ScopeStatsPlot(args)) => scope_stats_plot::run(&args, out),
+        Some(Command::DumpViewer(args)) => dump_viewer::run(&args, out),
+        Some(Command::Report(args)) => report::run(&args, out),
         Some(Command::Run(options)) => run::run(&options),
-        Some(Command::SwimlaneConverter(args)) => swimlane_converter::run(&args),
-        Some(Command::StraceTiming(args)) => strace_timing::run(&args),
-    };
-    match result {
-        Ok(()) => 0,
-        Err(error) => {
-            tell_error(&error);
-            let is_setting = matches!(error.downcast_ref(), Some(simpler::Error::Config { .. }));
-            if is_setting || error.is::<Usage>() {
-                2
-            } else {
-                1
-            }
-        }
+        Some(Command::SwimlaneConverter(args)) => swimlane_converter::run(&args, out),
+        Some(Command::StraceTiming(args)) => strace_timing::run(&args, out),
     }
 }
 
-/// Writes a result to stdout. A reader that has had enough, such as `head`, is no error.
-fn print(result: impl Display) -> anyhow::Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
-    match write!(out, "{result}").and_then(|()| out.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write to stdout"),
+fn exit_status(error: &anyhow::Error) -> u8 {
+    let is_setting = matches!(error.downcast_ref(), Some(simpler::Error::Config { .. }));
+    if is_setting || error.is::<Usage>() {
+        2
+    } else {
+        1
     }
-}
-
-/// Writes a report's warnings to stderr, and then the report to stdout, as text or as JSON.
-fn print_report(
-    report: &(impl Display + serde::Serialize),
-    warnings: &[String],
-    as_json: bool,
-) -> anyhow::Result<()> {
-    warnings.iter().for_each(|warning| tell("warning", warning));
-    if as_json {
-        return print_json(report);
-    }
-    print(report)
-}
-
-/// Writes a report, which must be a struct, as one JSON object that states the version of its shape.
-fn print_json(report: &impl serde::Serialize) -> anyhow::Result<()> {
-    #[derive(serde::Serialize)]
-    struct Versioned<R> {
-        schema_version: u32,
-        #[serde(flatten)]
-        report: R,
-    }
-    let schema_version = 1;
-    let versioned = Versioned {
-        schema_version,
-        report,
-    };
-    print(serde_json::to_string_pretty(&versioned)? + "\n")
-}
-
-/// Writes one line to stderr, such as a `warning` or a `note`.
-pub(crate) fn tell(kind: &str, message: impl Display) {
-    print_aside(format_args!("{kind}: {}\n", Printable(message)));
-}
-
-/// Writes an error as one line, unless it holds the lines of a compiler.
-fn tell_error(error: &anyhow::Error) {
-    let text = format!("{error:#}");
-    if !matches!(
-        error.downcast_ref(),
-        Some(simpler::CompileError::Failed { .. })
-    ) {
-        return tell("error", text);
-    }
-    let lines = text.lines().map(|line| format!("{}\n", Printable(line)));
-    print_aside(format_args!("error: {}", lines.collect::<String>()));
-}
-
-/// Writes to stderr, all at once. If that fails there is nowhere left to say so.
-fn print_aside(text: impl Display) {
-    _ = io::stderr().write_all(text.to_string().as_bytes());
 }

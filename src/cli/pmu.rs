@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use simpler_analysis::pmu::Report;
 
+use super::Output;
+
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler pmu outputs/matmul")]
 pub(crate) struct Args {
@@ -19,7 +21,7 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     let report = Report::load(&args.input, args.func_names.as_deref())?;
-    super::print_report(&report, &report.warnings, args.json)
+    out.report(&report, &report.warnings, args.json)
 }

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use simpler_analysis::report::{Options, write};
 
+use super::Output;
+
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler report outputs/my-run -o my-run.html")]
 pub(crate) struct Args {
@@ -20,11 +22,11 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     let mut options = Options::default();
     (options.input, options.output) = (args.input.as_deref(), args.output.as_deref());
     let report = write(options)?;
     // The text has them at its top.
     let warnings = if args.json { &report.warnings[..] } else { &[] };
-    super::print_report(&report, warnings, args.json)
+    out.report(&report, warnings, args.json)
 }

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use simpler_analysis::sched_overhead::analyse;
 use simpler_analysis::{Capture, Sources};
 
+use super::Output;
+
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler sched-overhead-analysis out")]
 pub(crate) struct Args {
@@ -24,10 +26,10 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     let mut sources = Sources::default();
     sources.input = (args.input.as_deref()).or(args.chip_swimlane_records_json.as_deref());
     sources.deps = args.deps_json.as_deref();
     let report = analyse(&Capture::load_with_graph(sources)?)?;
-    super::print_report(&report, &report.warnings, args.json)
+    out.report(&report, &report.warnings, args.json)
 }

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use simpler_analysis::scope_stats_plot::plot;
 
+use super::Output;
+
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler scope-stats-plot outputs/attention")]
 pub(crate) struct Args {
@@ -19,7 +21,7 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     let report = plot(&args.jsonl, args.out_dir.as_deref())?;
-    super::print_report(&report, &report.warnings, args.json)
+    out.report(&report, &report.warnings, args.json)
 }

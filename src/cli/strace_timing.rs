@@ -4,8 +4,8 @@ use std::path::{self, PathBuf};
 
 use simpler_analysis::strace_timing::{Options, View, analyse};
 
-use super::Usage;
 use super::swimlane_converter::{is_stdout, reader_left};
+use super::{Output, Usage};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler strace-timing run.log --rounds-table")]
@@ -50,7 +50,7 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     let options = args.options()?;
     let takes_stdout = (args.trace_out.iter().chain(&args.swimlane)).any(|path| is_stdout(path));
     if takes_stdout && args.json {
@@ -64,16 +64,13 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         report => report?,
     };
     if args.swimlane.is_none() && !args.host_phase_records.is_empty() {
-        super::tell(
-            "warning",
-            "--host-phase-records has no effect without --swimlane",
-        );
+        out.warn("--host-phase-records has no effect without --swimlane");
     }
     if takes_stdout {
-        (report.warnings.iter()).for_each(|warning| super::tell("warning", warning));
+        (report.warnings.iter()).for_each(|warning| out.warn(warning));
         super::print_aside(&report);
     } else {
-        super::print_report(&report, &report.warnings, args.json)?;
+        out.report(&report, &report.warnings, args.json)?;
     }
     match report.overlap.as_ref().and_then(|it| it.failures.first()) {
         // Scripts tell a failed check from a bad file by the exit status 2.

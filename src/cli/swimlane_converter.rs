@@ -12,7 +12,7 @@ use simpler_analysis::swimlane_converter::{Dispatches, Options, convert, merge, 
 use simpler_analysis::text::counted;
 use simpler_analysis::{Capture, Error, Sources, TraceCounts};
 
-use super::{Usage, tell};
+use super::{Output, Usage};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler swimlane-converter outputs/my-run -o trace.pftrace")]
@@ -82,7 +82,7 @@ fn parse_dispatch_id(text: &str) -> Result<Dispatches, &'static str> {
     task.ok_or("expected a run_id and a task_slot, such as 1:0")
 }
 
-pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     if args.json && args.trace_takes_stdout() {
         return Err(Usage("--json and the trace cannot both go to stdout".to_owned()).into());
     }
@@ -90,8 +90,8 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     (options.output, options.overhead) = (args.output.as_deref(), args.overhead);
     (options.window, options.host_logs) = (args.window.window()?, &args.host_log);
     let result = match several_chips(args.input.as_deref()) {
-        Some(folder) => several(args, &folder, options),
-        None => one(args, options),
+        Some(folder) => several(args, &folder, options, out),
+        None => one(args, options, out),
     };
     match &result {
         Err(error) if error.downcast_ref().is_some_and(reader_left) => Ok(()),
@@ -99,7 +99,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     }
 }
 
-fn one(args: &Args, options: Options<'_>) -> anyhow::Result<()> {
+fn one(args: &Args, options: Options<'_>, out: &mut Output) -> anyhow::Result<()> {
     if args.dispatch.or(args.dispatch_id).is_some() {
         let problem = "--dispatch and --dispatch-id need a folder that holds rank<R>/d<K>";
         return Err(Usage(problem.to_owned()).into());
@@ -110,11 +110,16 @@ fn one(args: &Args, options: Options<'_>) -> anyhow::Result<()> {
     sources.names = args.func_names.as_deref();
     sources.kernel_config = args.kernel_config.as_deref();
     let report = convert(&Capture::load(sources)?, options)?;
-    args.tell_details(&report.inputs[0], &report.inputs, &report.counts);
-    args.print(&report, &report.warnings)
+    args.tell_details(&report.inputs[0], &report.inputs, &report.counts, out);
+    args.print(&report, &report.warnings, out)
 }
 
-fn several(args: &Args, folder: &Path, options: Options<'_>) -> anyhow::Result<()> {
+fn several(
+    args: &Args,
+    folder: &Path,
+    options: Options<'_>,
+    out: &mut Output,
+) -> anyhow::Result<()> {
     let files = [&args.func_names, &args.kernel_config, &args.deps_json];
     if files.iter().any(|file| file.is_some()) || args.epoch.is_some() {
         let problem = "--func-names, -k, --deps-json and --epoch are for one capture; \
@@ -123,8 +128,8 @@ fn several(args: &Args, folder: &Path, options: Options<'_>) -> anyhow::Result<(
     }
     let wanted = args.dispatch.or(args.dispatch_id).unwrap_or_default();
     let merged = merge(folder, wanted, options)?;
-    args.tell_details(folder, &merged.inputs, &merged.counts);
-    args.print(&merged, &merged.warnings)
+    args.tell_details(folder, &merged.inputs, &merged.counts, out);
+    args.print(&merged, &merged.warnings, out)
 }
 
 impl Args {
@@ -136,17 +141,24 @@ impl Args {
         &self,
         report: &(impl Display + Serialize),
         warnings: &[String],
+        out: &mut Output,
     ) -> anyhow::Result<()> {
         if !self.trace_takes_stdout() {
-            return super::print_report(report, warnings, self.json);
+            return out.report(report, warnings, self.json);
         }
-        warnings.iter().for_each(|warning| tell("warning", warning));
+        warnings.iter().for_each(|warning| out.warn(warning));
         super::print_aside(report);
         Ok(())
     }
 
-    fn tell_details(&self, chosen: &Path, inputs: &[PathBuf], counts: &TraceCounts) {
-        let tell_read = |input: &Path| tell("note", format_args!("read {}", input.display()));
+    fn tell_details(
+        &self,
+        chosen: &Path,
+        inputs: &[PathBuf],
+        counts: &TraceCounts,
+        out: &mut Output,
+    ) {
+        let mut tell_read = |input: &Path| out.note(format_args!("read {}", input.display()));
         if !self.verbose {
             if self.input.is_none() {
                 tell_read(chosen);
@@ -157,22 +169,18 @@ impl Args {
         let slices = counted(counts.slices, "slice");
         let arrows = counted(counts.arrows, "arrow");
         let lanes = counted(counts.lanes, "lane");
-        tell(
-            "note",
-            format_args!("drew {slices} and {arrows} on {lanes}"),
-        );
+        out.note(format_args!("drew {slices} and {arrows} on {lanes}"));
         for (pid, count) in &counts.slices_by_pid {
-            tell("note", format_args!("slices of pid {pid}: {count}"));
+            out.note(format_args!("slices of pid {pid}: {count}"));
         }
         for (name, count) in &counts.arrows_by_name {
-            tell("note", format_args!("arrows named {name}: {count}"));
+            out.note(format_args!("arrows named {name}: {count}"));
         }
         if counts.tied_arrows != 0 {
             let arrows = counted(counts.tied_arrows, "arrow");
-            tell(
-                "note",
-                format_args!("left out {arrows} between slices that meet in one counter tick"),
-            );
+            out.note(format_args!(
+                "left out {arrows} between slices that meet in one counter tick"
+            ));
         }
     }
 }

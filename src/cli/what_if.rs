@@ -6,8 +6,8 @@ use simpler::CoreKind;
 use simpler_analysis::what_if::{Change, TOP, predict, rank};
 use simpler_analysis::{Capture, Error};
 
-use super::Usage;
 use super::companions::CompanionArgs;
+use super::{Output, Usage};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler what-if out --scale softmax=0.5 --cores aic=12,aiv=24")]
@@ -39,7 +39,7 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     let sources = args.companions.sources(args.input.as_deref());
     let capture = Capture::load_with_graph(sources)?;
 
@@ -55,7 +55,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
             report => report?,
         }
     };
-    super::print_report(&report, &report.warnings, args.json)
+    out.report(&report, &report.warnings, args.json)
 }
 
 fn scale(text: &str) -> Result<(String, f64), &'static str> {

@@ -55,6 +55,7 @@ pub(crate) fn invalid_data(problem: impl Into<String>) -> io::Error {
 
 /// The text of `raw`, unpacked and without a BOM. UTF-16 becomes UTF-8; other bytes are left alone.
 pub(crate) fn decode<'a>(raw: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    crate::cancel::check()?;
     let mut input: Box<dyn Read + 'a> = Box::new(raw);
     let mut head = read_head(&mut input)?;
     if head.starts_with(GZIP) {

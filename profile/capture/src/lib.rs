@@ -3,6 +3,7 @@
 
 pub mod args_dump;
 pub mod atomic;
+pub mod cancel;
 pub mod deps;
 pub mod device_log;
 pub mod file_names;

@@ -35,6 +35,7 @@ pub(crate) struct PendingFile {
 impl PendingFile {
     /// Starts the file for `path`, with the mode, owner and group of any that is there.
     pub(crate) fn create(path: &Path) -> io::Result<Self> {
+        crate::cancel::check()?;
         if is_stream(path) {
             let stream = File::options().append(true).open(path)?;
             return Ok(Self {
@@ -74,6 +75,7 @@ impl PendingFile {
     /// Gives the file its name.
     pub(crate) fn commit(mut self) -> io::Result<()> {
         self.out.flush()?;
+        crate::cancel::check()?;
         let (Some(target), file) = (self.target, self.out.get_ref()) else {
             return Ok(());
         };

@@ -22,7 +22,7 @@ pub(crate) use options::Options;
 
 use super::run::folder;
 use super::run::subject::Subject;
-use super::{logger, print, tell};
+use super::{Output, logger};
 use crate::runnable::Runnable;
 use options::Engine;
 use task::Replay;
@@ -52,18 +52,17 @@ struct Comparison {
     different: u64,
 }
 
-pub(crate) fn run(options: &Options) -> Result<()> {
-    logger::start(LogLevel::Warn);
+pub(crate) fn run(options: &Options, out: &mut Output) -> Result<()> {
+    if out.owns_process() {
+        logger::start(LogLevel::Warn);
+    }
     let summary = match (&options.convert, &options.workload) {
         (Some(input), _) => convert(input, options.output.as_deref())?,
-        (None, workload) => replay(workload.as_ref().context("name a workload")?, options)?,
+        (None, workload) => replay(workload.as_ref().context("name a workload")?, options, out)?,
     };
     let warnings = summary.report.iter().flat_map(|report| &report.warnings);
-    warnings.for_each(|warning| tell("warning", warning));
-    match options.json {
-        true => print(serde_json::to_string_pretty(&summary)? + "\n")?,
-        false => print(&summary)?,
-    }
+    warnings.for_each(|warning| out.warn(warning));
+    out.report(&summary, &[], options.json)?;
     if summary.outputs.is_some_and(|it| it.different != 0) {
         bail!(
             "the replay does not reproduce the dump; the task may need --sync-start, its tensors \
@@ -86,7 +85,7 @@ fn convert(input: &Path, output: Option<&Path>) -> Result<Summary> {
     })
 }
 
-fn replay(subject: &Subject, options: &Options) -> Result<Summary> {
+fn replay(subject: &Subject, options: &Options, out: &mut Output) -> Result<Summary> {
     let what = &*subject.only(options.case.as_slice(), "core-swimlane")?;
     let suits_msprof = matches!(subject, Subject::Builtin(workload) if workload.has_npu_kernels);
     let uses_msprof = match options.engine {
@@ -101,16 +100,10 @@ fn replay(subject: &Subject, options: &Options) -> Result<Summary> {
         );
         msprof::require_cann()?;
         if options.sync_start {
-            tell(
-                "note",
-                "--sync-start is not used, since msprof runs one block",
-            );
+            out.note("--sync-start is not used, since msprof runs one block");
         }
     } else if options.no_collect || options.debug_line {
-        tell(
-            "note",
-            "--no-collect and --debug-line are used only with msprof",
-        );
+        out.note("--no-collect and --debug-line are used only with msprof");
     }
     let wanted = task::Wanted::new(what, options)?;
     let make_folder = || match &options.output_prefix {
@@ -127,6 +120,9 @@ fn replay(subject: &Subject, options: &Options) -> Result<Summary> {
         }
     };
     let replay = Replay::new(&dump, &wanted, options)?;
+    if dump.level == Some(1) || dump.dropped_records != 0 {
+        out.warn("the dump is partial, so the task may lack arguments");
+    }
     let folder = folder.map_or_else(make_folder, Ok)?;
     let summary = match uses_msprof {
         true => msprof::replay(&replay, options, &folder)?,

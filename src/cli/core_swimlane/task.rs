@@ -13,7 +13,7 @@ use simpler_host::Callable;
 use super::Options;
 use super::argument::{Argument, Origin};
 use super::options::Restore;
-use crate::cli::{Usage, tell};
+use crate::cli::Usage;
 use crate::runnable::Runnable;
 
 /// What the flags say of the task.
@@ -98,12 +98,6 @@ impl Replay {
         let first = wanted.find(dump)?;
         let (id, program) = (first.task, wanted.program.clone());
         let context = || format!("cannot replay task {id} of {}", dump.manifest.display());
-        if dump.level == Some(1) || dump.dropped_records != 0 {
-            tell(
-                "warning",
-                "the dump is partial, so the task may lack arguments",
-            );
-        }
         let lanes = lanes(&program, &first.kernels).with_context(context)?;
         let mut arguments = arguments(dump, id).with_context(context)?;
         apply_flags(&mut arguments, dump, options)?;

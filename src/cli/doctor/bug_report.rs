@@ -168,7 +168,7 @@ impl BugReport {
         }
         let folder = Printable(&self.folder);
         match &outcome {
-            _ if self.is_json => cli::print_json(&self)?,
+            _ if self.is_json => cli::output::print_json(&self)?,
             Ok(summary) => cli::print(format_args!("\n{summary} The record is in {folder}\n"))?,
             Err(_) => cli::print(format_args!("\nTo report this, attach {folder}\n"))?,
         }

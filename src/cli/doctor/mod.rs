@@ -15,6 +15,7 @@ use simpler_analysis::text::Printable;
 use simpler_host::environment::{self, OP_TIMEOUT, SCHEDULER_TIMEOUT, STREAM_TIMEOUT, Variable};
 use simpler_host::timeouts;
 
+use super::Output;
 use crate::builtin::{self, Inputs};
 
 #[derive(Debug, clap::Args)]
@@ -77,7 +78,12 @@ struct Setting {
     value: String,
 }
 
-pub(crate) fn run(args: &Args) -> Result<()> {
+pub(crate) fn run(args: &Args, out: &mut Output) -> Result<()> {
+    // It sets the environment and the logger, before CANN is loaded.
+    ensure!(
+        !args.self_test || out.owns_process(),
+        "--self-test needs a process of its own"
+    );
     #[cfg(feature = "onboard")]
     if args.self_test {
         return self_test::run(args);
@@ -86,12 +92,11 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         !args.self_test,
         "--self-test needs a build with the `onboard` feature"
     );
-    super::logger::start(LogLevel::Warn);
-    let report = examine();
-    match args.json {
-        true => super::print_json(&report)?,
-        false => super::print(&report)?,
+    if out.owns_process() {
+        super::logger::start(LogLevel::Warn);
     }
+    let report = examine();
+    out.report(&report, &[], args.json)?;
     ensure!(
         report.simulator_usable || report.npu_ready,
         "neither the simulator nor an NPU is usable"

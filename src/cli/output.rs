@@ -1,0 +1,149 @@
+//! Where a command's report, warnings and notes go: to the terminal, or back to a calling program.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use simpler_analysis::text::Printable;
+
+/// All that a command said to the program that [called](super::call) it.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Reply {
+    /// The report as JSON, unless the command failed before it had one.
+    pub json: Option<String>,
+    /// The report as the command prints it without `--json`.
+    pub text: String,
+    /// What may make the report misleading.
+    pub warnings: Vec<String>,
+    /// Remarks, such as which file was read.
+    pub notes: Vec<String>,
+    /// Why `status` is not 0. Beside a report it is a finding, such as a hazard.
+    pub error: Option<String>,
+    /// The exit status. It is 2 for a mistake in the command line.
+    pub status: u8,
+}
+
+/// Takes all that a command with `--json` has to say.
+#[derive(Debug)]
+pub(crate) enum Output<'a> {
+    /// The report goes to stdout, and the rest to stderr.
+    Terminal,
+    /// Nothing is printed.
+    Caller(&'a mut Reply),
+}
+
+impl Output<'_> {
+    /// Whether the command may change what the whole process shares, such as its log's level.
+    pub(crate) fn owns_process(&self) -> bool {
+        matches!(self, Self::Terminal)
+    }
+
+    /// Gives a report's warnings, and then the report, as text or as JSON.
+    pub(crate) fn report(
+        &mut self,
+        report: &(impl Display + Serialize),
+        warnings: &[String],
+        as_json: bool,
+    ) -> Result<()> {
+        self.report_as(report, report, warnings, as_json)
+    }
+
+    /// [`report`](Self::report), for one whose text is not its `Display`.
+    pub(crate) fn report_as(
+        &mut self,
+        report: &impl Serialize,
+        text: impl Display,
+        warnings: &[String],
+        as_json: bool,
+    ) -> Result<()> {
+        warnings.iter().for_each(|warning| self.warn(warning));
+        match self {
+            Self::Terminal if as_json => print_json(report),
+            Self::Terminal => print(text),
+            Self::Caller(reply) => {
+                reply.json = Some(serde_json::to_string(&Versioned::of(report))?);
+                reply.text = text.to_string();
+                Ok(())
+            }
+        }
+    }
+
+    pub(crate) fn warn(&mut self, message: impl Display) {
+        match self {
+            Self::Terminal => tell("warning", message),
+            Self::Caller(reply) => reply.warnings.push(Printable(message).to_string()),
+        }
+    }
+
+    pub(crate) fn note(&mut self, message: impl Display) {
+        match self {
+            Self::Terminal => tell("note", message),
+            Self::Caller(reply) => reply.notes.push(Printable(message).to_string()),
+        }
+    }
+
+    /// Tells of a failure after which the command goes on. To a caller that is a warning.
+    pub(crate) fn partial_failure(&mut self, message: impl Display) {
+        match self {
+            Self::Terminal => tell("error", message),
+            Self::Caller(_) => self.warn(message),
+        }
+    }
+}
+
+/// A report, which must be a struct, as one JSON object that states the version of its shape.
+#[derive(Serialize)]
+struct Versioned<R> {
+    schema_version: u32,
+    #[serde(flatten)]
+    report: R,
+}
+
+impl<R> Versioned<R> {
+    fn of(report: R) -> Self {
+        Self {
+            schema_version: 1,
+            report,
+        }
+    }
+}
+
+/// Writes a result to stdout. A reader that has had enough, such as `head`, is no error.
+pub(crate) fn print(result: impl Display) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write!(out, "{result}").and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to stdout"),
+    }
+}
+
+pub(crate) fn print_json(report: &impl Serialize) -> Result<()> {
+    print(serde_json::to_string_pretty(&Versioned::of(report))? + "\n")
+}
+
+/// Writes one line to stderr, such as a `warning` or a `note`.
+pub(crate) fn tell(kind: &str, message: impl Display) {
+    print_aside(format_args!("{kind}: {}\n", Printable(message)));
+}
+
+/// Writes to stderr, all at once. If that fails there is nowhere left to say so.
+pub(crate) fn print_aside(text: impl Display) {
+    _ = io::stderr().write_all(text.to_string().as_bytes());
+}
+
+pub(super) fn tell_error(error: &anyhow::Error) {
+    print_aside(format_args!("error: {}\n", describe(error)));
+}
+
+/// An error as one line, unless it holds the lines of a compiler.
+pub(super) fn describe(error: &anyhow::Error) -> String {
+    let text = format!("{error:#}");
+    match error.downcast_ref() {
+        Some(simpler::CompileError::Failed { .. }) => {
+            Vec::from_iter(text.lines().map(|line| Printable(line).to_string())).join("\n")
+        }
+        _ => Printable(text).to_string(),
+    }
+}
