@@ -24,5 +24,5 @@ pub use passes::{
     core_swimlane, critical_path, deps_viewer, device_log, diff, dump_viewer, hazards, pmu, report,
     sched_overhead, scope_stats_plot, strace_timing, what_if,
 };
-pub use render::text;
+pub use render::{Bar, Document, Language, Setting, Tone, text};
 pub use trace::{TraceCounts, Window, converter as swimlane_converter};

@@ -13,6 +13,7 @@ pub(crate) mod runs;
 #[cfg(test)]
 pub(crate) mod sample;
 pub(crate) mod schedule;
+pub(crate) mod setting;
 pub(crate) mod share;
 pub(crate) mod span_log;
 pub(crate) mod task_graph;

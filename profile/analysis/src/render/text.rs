@@ -88,6 +88,33 @@ pub enum Align {
     Right,
 }
 
+/// How much attention a bar or a table's row needs. Only a page shows it, as a colour.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tone {
+    /// None.
+    #[default]
+    Calm,
+    /// Worth a look.
+    Warning,
+    /// Likely to be a problem.
+    Danger,
+}
+
+/// One row of a [`Table`].
+pub(super) struct Row<'a> {
+    table: &'a Table,
+    cells: &'a str,
+    pub(super) tone: Tone,
+}
+
+impl Row<'_> {
+    /// A cell for every column.
+    pub(super) fn cells(&self) -> impl Iterator<Item = (&str, Align)> {
+        let cells = self.cells.split('\t').chain(std::iter::repeat(""));
+        cells.zip(self.table.columns.iter().map(|&(align, _)| align))
+    }
+}
+
 /// Columns that are as wide as their contents, under a ruled heading. Cells are [`Printable`].
 ///
 /// ```
@@ -103,6 +130,8 @@ pub struct Table {
     columns: Vec<(Align, usize)>,
     /// Every cell, each ended by a tab, with a line end after each row. A blank line is a rule.
     cells: String,
+    /// Each row's tone, the heading's first.
+    tones: Vec<Tone>,
 }
 
 impl Table {
@@ -116,7 +145,7 @@ impl Table {
             .unzip();
         let mut table = Self {
             columns,
-            cells: String::new(),
+            ..Self::default()
         };
         table.row(
             &headings
@@ -137,6 +166,14 @@ impl Table {
             self.cells.push('\t');
         }
         self.cells.push('\n');
+        self.tones.extend(cells.first().map(|_| Tone::Calm));
+    }
+
+    /// Sets the tone of the last row.
+    pub fn mark(&mut self, tone: Tone) {
+        if let Some(last) = self.tones.last_mut() {
+            *last = tone;
+        }
     }
 
     /// Appends a horizontal line.
@@ -144,24 +181,19 @@ impl Table {
         self.cells.push('\n');
     }
 
-    /// The same cells for a page, without the rules.
-    pub(crate) fn html(&self) -> impl Display {
-        fmt::from_fn(|f| {
-            f.write_str("<table>")?;
-            for (index, row) in self.cells.lines().filter(|it| !it.is_empty()).enumerate() {
-                let tag = if index == 0 { "th" } else { "td" };
-                f.write_str("\n<tr>")?;
-                for (cell, (align, _)) in row.split_terminator('\t').zip(&self.columns) {
-                    let class = if *align == Align::Right {
-                        " class='right'"
-                    } else {
-                        ""
-                    };
-                    write!(f, "<{tag}{class}>{}", Markup(cell))?;
-                }
-            }
-            f.write_str("</table>\n")
+    /// The heading and then every row, without the rules.
+    pub(super) fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        let rows = self.cells.lines().filter(|row| !row.is_empty());
+        rows.zip(&self.tones).map(|(cells, &tone)| Row {
+            table: self,
+            cells,
+            tone,
         })
+    }
+
+    /// The table for a page.
+    pub(crate) fn html(&self) -> String {
+        maud::Render::render(self).into_string()
     }
 }
 

@@ -106,7 +106,7 @@ impl<'a> Findings<'a> {
     }
 
     pub(super) fn fullest_ring(&self) -> Option<&Peak> {
-        self.inputs.scopes.as_ref()?.report.peaks.first()
+        self.inputs.scopes.as_ref()?.report.pressure()
     }
 
     /// What kind of times these are, and whose.

@@ -76,9 +76,9 @@ pub fn write(options: Options<'_>) -> Result<Report, Error> {
     let schedule = graph.as_ref().map(Schedule::new);
     let findings = Findings::new(&inputs, schedule.as_ref(), dump);
     let report = Report::new(&findings, output);
-    atomic::write(&report.page, |out| {
-        write!(out, "{}", page::Page(&report, &findings))
-    })?;
+    let pane = page::Pane::new("", &report, &findings, 1, crate::Language::default());
+    let page = page::page(&report, &[pane]);
+    atomic::write(&report.page, |out| out.write_all(page.as_bytes()))?;
     Ok(report)
 }
 

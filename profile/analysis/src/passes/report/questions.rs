@@ -242,7 +242,9 @@ fn graph(findings: &Findings<'_>) -> Option<String> {
 }
 
 fn rings(findings: &Findings<'_>) -> Option<String> {
-    findings.inputs.scopes.as_ref()?;
+    if findings.inputs.scopes.as_ref()?.report.is_sized_from_graph {
+        return Some("sized from the graph, so they cannot run out".to_owned());
+    }
     let Some(peak) = findings.fullest_ring() else {
         return Some("no scope that ended took anything from a ring".to_owned());
     };

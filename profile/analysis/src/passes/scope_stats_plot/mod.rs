@@ -144,6 +144,8 @@ pub struct Report {
     pub provenance: Provenance,
     /// Whether the run failed.
     pub fatal: bool,
+    /// Whether the graph was built on the host, whose rings are sized from it and cannot run out.
+    pub is_sized_from_graph: bool,
     /// Scopes with both a begin and an end.
     pub scopes: u64,
     /// For each resource that a ring used, fullest first.
@@ -235,6 +237,8 @@ impl Scopes {
         let report = Report {
             page: folder.join(PAGE),
             fatal: header.fatal,
+            is_sized_from_graph: manifest.provenance.runtime.as_deref() == Some("host_build_graph")
+                && tally.open().is_empty(),
             scopes: tally.scopes(),
             peaks: tally.peaks(),
             tensormap_peak: tally.tensormap.most()[0],
@@ -254,6 +258,13 @@ impl Scopes {
     /// The tables and charts, for another page. That needs [`ASSETS`].
     pub(crate) fn fragment(&self) -> impl fmt::Display {
         fmt::from_fn(|f| page::Page(&self.report, &self.tally).contents(f))
+    }
+}
+
+impl Report {
+    /// The fullest resource of a ring that can run out.
+    pub fn pressure(&self) -> Option<&Peak> {
+        self.peaks.first().filter(|_| !self.is_sized_from_graph)
     }
 }
 

@@ -12,6 +12,7 @@ use super::questions::Answer;
 use super::text::LEADING;
 use crate::passes::deps_viewer;
 use crate::passes::scope_stats_plot;
+use crate::render::Language;
 use crate::render::page::{self, Assets};
 use crate::render::text::Align::{Left, Right};
 use crate::render::text::{Markup, Table, time};
@@ -21,15 +22,41 @@ const ASSETS: Assets = Assets {
     scripts: &[include_str!("timeline.js")],
 };
 
-pub(super) struct Page<'a>(pub(super) &'a Report, pub(super) &'a Findings<'a>);
+/// What the page shows of one capture.
+pub(crate) struct Pane {
+    name: String,
+    body: String,
+}
 
-impl Display for Page<'_> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let title = format!("Profile of {}", self.0.input.display());
-        let assets = [deps_viewer::ASSETS, scope_stats_plot::ASSETS, ASSETS];
-        page::document(&title, &assets, fmt::from_fn(|f| self.body(f))).fmt(f)
+impl Pane {
+    /// `report` is the capture's own, and `name` its folder among `_parts` chips or steps.
+    pub(super) fn new(
+        name: &str,
+        report: &Report,
+        findings: &Findings<'_>,
+        _parts: usize,
+        _language: Language,
+    ) -> Self {
+        Self {
+            name: name.to_owned(),
+            body: fmt::from_fn(|f| Page(report, findings).body(f)).to_string(),
+        }
     }
 }
+
+/// The whole page.
+pub(super) fn page(report: &Report, panes: &[Pane]) -> String {
+    let title = format!("Profile of {}", report.input.display());
+    let assets = [deps_viewer::ASSETS, scope_stats_plot::ASSETS, ASSETS];
+    let reported = report.chips.iter().find(|it| it.is_reported);
+    let pane = panes
+        .iter()
+        .find(|pane| reported.is_some_and(|it| it.folder == pane.name));
+    let body = pane.or(panes.first()).map_or("", |it| &it.body);
+    page::document(&title, &assets, body).to_string()
+}
+
+struct Page<'a>(&'a Report, &'a Findings<'a>);
 
 impl Page<'_> {
     fn body(&self, f: &mut Formatter<'_>) -> fmt::Result {
