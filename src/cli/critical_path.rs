@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use simpler_analysis::critical_path::{Outputs, Report, TOLERANCE, analyse_and_write, captures};
-use simpler_analysis::{Capture, Error};
+use simpler_analysis::{Error, Profile};
 
 use super::companions::CompanionArgs;
 use super::window::WindowArgs;
@@ -118,7 +118,7 @@ pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
 
 fn analyse(swimlane: &Path, args: &Args, outputs: Outputs<'_>) -> Result<Report, Error> {
     let sources = args.companions.sources(Some(swimlane));
-    analyse_and_write(&Capture::load_with_graph(sources)?, args.tol, outputs)
+    analyse_and_write(&Profile::load_with_graph(sources)?, args.tol, outputs)
 }
 
 fn bare_name(text: &str) -> Result<String, &'static str> {

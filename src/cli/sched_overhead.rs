@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use simpler_analysis::sched_overhead::analyse;
-use simpler_analysis::{Capture, Sources};
+use simpler_analysis::{Profile, Sources};
 
 use super::Output;
 
@@ -30,6 +30,6 @@ pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     let mut sources = Sources::default();
     sources.input = (args.input.as_deref()).or(args.chip_swimlane_records_json.as_deref());
     sources.deps = args.deps_json.as_deref();
-    let report = analyse(&Capture::load_with_graph(sources)?)?;
+    let report = analyse(&Profile::load_with_graph(sources)?)?;
     out.report(&report, &report.warnings, args.json)
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use simpler_analysis::swimlane_converter::{Dispatches, Options, convert, merge, several_chips};
 use simpler_analysis::text::counted;
-use simpler_analysis::{Capture, Error, Sources, TraceCounts};
+use simpler_analysis::{Error, Profile, Sources, TraceCounts};
 
 use super::{Output, Usage};
 
@@ -109,7 +109,7 @@ fn one(args: &Args, options: Options<'_>, out: &mut Output) -> anyhow::Result<()
     sources.deps = args.deps_json.as_deref();
     sources.names = args.func_names.as_deref();
     sources.kernel_config = args.kernel_config.as_deref();
-    let report = convert(&Capture::load(sources)?, options)?;
+    let report = convert(&Profile::load(sources)?, options)?;
     args.tell_details(&report.inputs[0], &report.inputs, &report.counts, out);
     args.print(&report, &report.warnings, out)
 }

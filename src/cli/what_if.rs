@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use simpler::CoreKind;
 use simpler_analysis::what_if::{Change, TOP, predict, rank};
-use simpler_analysis::{Capture, Error};
+use simpler_analysis::{Error, Profile};
 
 use super::companions::CompanionArgs;
 use super::{Output, Usage};
@@ -41,7 +41,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     let sources = args.companions.sources(args.input.as_deref());
-    let capture = Capture::load_with_graph(sources)?;
+    let capture = Profile::load_with_graph(sources)?;
 
     let mut change = Change::default();
     let count = |kind| args.cores.iter().rfind(|it| it.0 == kind).map(|it| it.1);

@@ -10,7 +10,7 @@ use std::time::Duration;
 use simpler::device::{Kernel, KernelFn, Result};
 use simpler::{Args, Callable, DataType, SimClock, Worker};
 use simpler_analysis::what_if::{Change, predict};
-use simpler_analysis::{Capture, Sources};
+use simpler_analysis::{Profile, Sources};
 use simpler_capture::swimlane::Swimlane;
 use simpler_workloads::synthetic::{CELL, Shape};
 use simpler_workloads::{Program, matmul, mixed, paged_attention, synthetic, vector};
@@ -162,7 +162,7 @@ impl Run {
     fn errors(self, seeds: u64) -> Vec<(Change, [f64; 2])> {
         let (folder, mut sources) = (self.make().0, Sources::default());
         sources.input = Some(folder.path());
-        let capture = Capture::load_with_graph(sources).unwrap();
+        let capture = Profile::load_with_graph(sources).unwrap();
         let changes = Vec::from_iter(self.changes().into_iter().map(|it| it.0));
         let report = serde_json::to_value(predict(&capture, &changes).unwrap()).unwrap();
         let mut errors = Vec::new();

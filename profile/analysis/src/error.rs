@@ -37,6 +37,14 @@ pub enum Error {
     /// A folder holds the captures of several chips, and the analysis is of one.
     #[error("{} holds the captures of several chips; name one, such as {}", .0.display(), .1.display())]
     SeveralChips(PathBuf, PathBuf),
+    /// An option names one file, and the input has several chips or steps.
+    #[error("{option} names one file, and the folder holds several captures; leave it out, or name one of them, such as {}", first.display())]
+    OneFileForSeveral {
+        /// The option.
+        option: &'static str,
+        /// The first capture.
+        first: PathBuf,
+    },
     /// Files cannot be put on one timeline. The text names them and says why.
     #[error("{0}")]
     Unjoinable(String),

@@ -2,7 +2,7 @@
 //!
 //! Every analysis is load, compute, render:
 //!
-//! 1. [`Capture`] loads a swimlane with its graph and names; `Runs` and `SpanLog` load logs.
+//! 1. [`Profile`] loads a swimlane with its graph and names; `Runs` and `SpanLog` load logs.
 //! 2. A module named after its command computes a serialisable report. Times in it are integers,
 //!    and a figure that was not measured is absent.
 //! 3. The report's `Display` is its text.
@@ -10,6 +10,7 @@
 //! Nothing here prints. What the user should be told comes back as warnings.
 #![forbid(unsafe_code)]
 
+mod commands;
 mod error;
 mod locate;
 mod model;
@@ -17,9 +18,12 @@ mod passes;
 mod render;
 mod trace;
 
+pub use commands::parts::Parts;
 pub use error::Error;
-pub use model::capture::{Capture, Sources};
+pub use model::counts::TaskCounts;
 pub use model::mean::Mean;
+pub use model::names::parse_task;
+pub use model::profile::{Profile, Sources};
 pub use passes::{
     core_swimlane, critical_path, deps_viewer, device_log, diff, dump_viewer, hazards, pmu, report,
     sched_overhead, scope_stats_plot, strace_timing, what_if,

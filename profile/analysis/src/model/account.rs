@@ -30,11 +30,3 @@ pub(crate) fn load(folder: &Path, name: &str, warnings: &mut Vec<String>) -> Man
     }
     manifest
 }
-
-/// Whether the run that was timed in `folder` had the PMU on. Without a manifest, counters show it.
-pub(crate) fn had_pmu(folder: &Path) -> bool {
-    match Manifest::read(folder) {
-        Ok(Some(manifest)) => manifest.had_pmu(),
-        _ => crate::locate::pmu(folder).is_ok(),
-    }
-}

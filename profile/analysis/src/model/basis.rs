@@ -4,37 +4,13 @@ use std::fmt::{self, Display};
 use std::path::PathBuf;
 
 use serde::Serialize;
+use simpler_capture::Provenance;
 use simpler_capture::swimlane::LostRecords;
-use simpler_capture::{Provenance, file_names};
 
+use crate::Error;
 use crate::model::schedule::Schedule;
 use crate::render::text::Printable;
 use crate::trace::converter::SimCaveat;
-use crate::{Capture, Error, Sources, locate};
-
-impl Capture {
-    /// Like [`load`](Self::load), for an analysis that cannot do without a good graph.
-    pub fn load_with_graph(sources: Sources<'_>) -> Result<Self, Error> {
-        let swimlane = locate::swimlane(sources.input)?;
-        let beside = locate::deps(locate::folder_of(&swimlane));
-        let capture = Self::load(Sources {
-            input: Some(&swimlane),
-            deps: sources.deps.or(beside.as_deref()),
-            ..sources
-        })?;
-        capture.require_graph()?;
-        Ok(capture)
-    }
-
-    fn require_graph(&self) -> Result<(), Error> {
-        let missing = || Error::NotCaptured {
-            folder: self.folder().to_owned(),
-            file: file_names::DEPS,
-            flag: "--enable-dep-gen",
-        };
-        self.deps.as_ref().map(drop).ok_or_else(missing)
-    }
-}
 
 /// The capture behind a report. `Display` gives a line, and one more for each caveat.
 #[derive(Clone, Debug, Serialize)]
@@ -51,7 +27,7 @@ impl Basis {
     /// Refuses a capture with no task, no graph or a cycle. Gives its warnings too.
     pub(crate) fn check(schedule: &Schedule<'_>) -> Result<(Self, Vec<String>), Error> {
         let (graph, swimlane) = (schedule.graph, schedule.swimlane);
-        let capture = graph.capture();
+        let capture = graph.profile();
         if swimlane.tasks.is_empty() {
             return Err(Error::Lacks {
                 path: capture.path.clone(),
@@ -59,7 +35,7 @@ impl Basis {
             });
         }
         capture.require_graph()?;
-        if let Some(cycle) = &schedule.order.cycle {
+        if let Some(cycle) = &graph.order().cycle {
             return Err(graph.cycle_error(cycle));
         }
         let basis = Self {

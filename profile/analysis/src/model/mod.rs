@@ -1,13 +1,21 @@
 //! What is known of a run: loaded once, and shared by every pass.
+#![allow(dead_code, reason = "the passes are being moved onto it")]
 
 pub(crate) mod account;
 pub(crate) mod basis;
 pub(crate) mod byte_runs;
-pub(crate) mod capture;
+pub(crate) mod chain;
+mod compute;
+pub(crate) mod counts;
+mod graph_checks;
+pub(crate) mod groups;
+pub(crate) mod host_run;
+mod links;
 pub(crate) mod mean;
 pub(crate) mod names;
 pub(crate) mod order;
 pub(crate) mod overhead;
+pub(crate) mod profile;
 pub(crate) mod reach;
 pub(crate) mod runs;
 #[cfg(test)]
@@ -16,4 +24,5 @@ pub(crate) mod schedule;
 pub(crate) mod setting;
 pub(crate) mod share;
 pub(crate) mod span_log;
+pub(crate) mod stats;
 pub(crate) mod task_graph;

@@ -1,6 +1,7 @@
 //! Sorts a graph so that producers come first, and finds a cycle where there is one.
 
 /// A graph's nodes in dependency order.
+#[derive(Debug)]
 pub(crate) struct Order {
     /// Every node, after all of its producers but those that close a cycle.
     pub(crate) nodes: Vec<usize>,

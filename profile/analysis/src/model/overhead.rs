@@ -1,10 +1,10 @@
 //! When cores stood idle although a task was ready for them. A core that waits with nothing ready
 //! is held up by the graph, which is no overhead.
 
-use simpler_abi::{CoreKind, Cycles};
+use simpler_abi::Cycles;
 use simpler_capture::swimlane::Swimlane;
 
-use crate::model::schedule::Schedule;
+use crate::model::schedule::{Schedule, core_counts};
 use crate::model::task_graph::TaskGraph;
 
 /// The chip from one instant to the next change. Arrays are by core kind.
@@ -43,7 +43,7 @@ impl State {
 
 /// [`states_of`] a graph that has no schedule yet.
 pub(crate) fn states(_: &Swimlane, graph: &TaskGraph<'_>) -> Vec<State> {
-    states_of(&Schedule::new(graph))
+    states_of(&graph.profile().schedule())
 }
 
 /// Every change from the first kernel's start to the last one's end.
@@ -70,8 +70,7 @@ pub(crate) fn states_of(schedule: &Schedule<'_>) -> Vec<State> {
 
 /// How many cores of each kind the chip has.
 pub(crate) fn cores(schedule: &Schedule<'_>) -> [u64; 2] {
-    let kinds = &schedule.swimlane.core_kinds;
-    CoreKind::ALL.map(|kind| kinds.iter().filter(|it| **it == kind).count() as u64)
+    core_counts(schedule.swimlane)
 }
 
 /// How many cores of each kind ran anything.

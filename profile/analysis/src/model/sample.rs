@@ -8,7 +8,7 @@ use simpler_capture::deps::{Deps, Edge, EdgeSource, Task};
 use simpler_capture::swimlane::{Level, Swimlane, TaskRow};
 use simpler_capture::{Provenance, file_names};
 
-use crate::{Capture, Sources};
+use crate::{Profile, Sources};
 
 /// At 1 MHz, so that a tick is a microsecond. Cores 0 and 3 are AICs, and 1 and 2 are AIVs.
 pub(crate) struct Sample {
@@ -154,13 +154,13 @@ impl Sample {
         edges.filter_map(|edge| value(edge.pred)).max()
     }
 
-    pub(crate) fn capture(&self) -> Capture {
+    pub(crate) fn capture(&self) -> Profile {
         let folder = tempfile::tempdir().unwrap();
         let path = |name| folder.path().join(name);
         self.swimlane.write(&path(file_names::SWIMLANE)).unwrap();
         self.deps.write(&path(file_names::DEPS)).unwrap();
         let input = Some(folder.path());
-        let mut capture = Capture::load(Sources {
+        let mut capture = Profile::load(Sources {
             input,
             ..Sources::default()
         })

@@ -1,9 +1,9 @@
 //! When each task ran, and which producer it waited for last: what every analysis of time needs.
 
-use simpler_abi::Cycles;
+use simpler_abi::{CoreKind, Cycles};
 use simpler_capture::swimlane::{Swimlane, TaskRow};
 
-use crate::model::order::Order;
+use crate::model::compute;
 use crate::model::task_graph::TaskGraph;
 
 /// A task's stamps, over all its executions. The scheduler's are 0 if no row has them.
@@ -51,90 +51,135 @@ pub(crate) type Timed = (usize, Times);
 ///
 /// A node that reached no core, such as a dummy or an allocation, has none. It stands for the
 /// last of its own producers, so a chain goes on through it.
+#[derive(Clone, Copy)]
 pub(crate) struct Schedule<'a> {
     pub(crate) swimlane: &'a Swimlane,
-    pub(crate) graph: &'a TaskGraph<'a>,
+    pub(crate) graph: TaskGraph<'a>,
     /// The first kernel's start; 0 if none ran.
     pub(crate) first_start: Cycles,
     /// The last kernel's end.
     pub(crate) last_end: Cycles,
-    pub(crate) order: Order,
+    tables: &'a ScheduleTables,
+}
+
+/// What a [`Schedule`] is a view of. A profile builds it once.
+#[derive(Debug)]
+pub(super) struct ScheduleTables {
+    first_start: Cycles,
+    last_end: Cycles,
     times: Vec<Option<Times>>,
+    compute: Vec<Cycles>,
     last_producers: Vec<Option<usize>>,
     /// Every row's index, by core and then by time.
     by_core: Vec<usize>,
 }
 
-impl<'a> Schedule<'a> {
-    pub(crate) fn new(graph: &'a TaskGraph<'a>) -> Self {
-        let swimlane = &graph.capture().swimlane;
+impl ScheduleTables {
+    pub(super) fn new(graph: TaskGraph<'_>) -> Self {
+        let swimlane = &graph.profile().swimlane;
         let rows = &swimlane.tasks;
-        let times = graph.nodes().map(|node| {
+        let times = Vec::from_iter(graph.nodes().map(|node| {
             let own = graph.rows(node).iter();
             own.map(|&row| Times::of(&rows[row])).reduce(Times::join)
+        }));
+        let cores = core_counts(swimlane);
+        let compute = times.iter().enumerate().map(|(node, times)| {
+            times.map_or(Cycles(0), |it| {
+                compute::of(graph, node, cores).min(it.duration())
+            })
         });
+        let mut last_producers = vec![None; times.len()];
+        for &node in &graph.order().nodes {
+            let stand_in = |&it: &usize| times[it].map(|_| it).or(last_producers[it]);
+            let producers = graph.producers(node).iter().filter_map(stand_in);
+            last_producers[node] = producers.max_by_key(|&it| times[it].map(|it| it.end));
+        }
         let mut by_core = Vec::from_iter(0..rows.len());
         by_core.sort_by_key(|&row| (rows[row].core, rows[row].start, rows[row].end));
-        let mut schedule = Self {
-            swimlane,
-            graph,
+        Self {
             first_start: rows.iter().map(|row| row.start).min().unwrap_or(Cycles(0)),
             last_end: rows.iter().map(|row| row.end).max().unwrap_or(Cycles(0)),
-            times: times.collect(),
-            order: Order::of(graph.nodes().len(), |node| graph.producers(node)),
-            last_producers: vec![None; graph.nodes().len()],
+            compute: compute.collect(),
+            times,
+            last_producers,
             by_core,
-        };
-        for &node in &schedule.order.nodes {
-            let last = schedule.producers(node).max_by_key(|(_, times)| times.end);
-            schedule.last_producers[node] = last.map(|(producer, _)| producer);
         }
-        schedule
+    }
+
+    pub(super) fn view<'a>(&'a self, graph: TaskGraph<'a>) -> Schedule<'a> {
+        Schedule {
+            swimlane: &graph.profile().swimlane,
+            graph,
+            first_start: self.first_start,
+            last_end: self.last_end,
+            tables: self,
+        }
+    }
+}
+
+/// How many cores of each kind the chip has.
+pub(crate) fn core_counts(swimlane: &Swimlane) -> [u64; 2] {
+    let kinds = &swimlane.core_kinds;
+    CoreKind::ALL.map(|kind| kinds.iter().filter(|it| **it == kind).count() as u64)
+}
+
+impl<'a> Schedule<'a> {
+    /// The least time in which the task's kernels could have run on this chip: its longest block,
+    /// or more if its blocks must take turns. Unlike its duration, this leaves out their dispatch.
+    pub(crate) fn compute(self, node: usize) -> Cycles {
+        self.tables.compute[node]
+    }
+
+    /// A stamp as nanoseconds since the first kernel's start.
+    pub(crate) fn instant(self, stamp: Cycles) -> u64 {
+        self.nanos(stamp.since(self.first_start))
     }
 
     /// The node with its times, if it ran on a core.
-    pub(crate) fn timed(&self, node: usize) -> Option<Timed> {
-        Some((node, self.times[node]?))
+    pub(crate) fn timed(self, node: usize) -> Option<Timed> {
+        Some((node, self.tables.times[node]?))
     }
 
     /// Every task that ran on a core.
-    pub(crate) fn tasks(&self) -> impl Iterator<Item = Timed> {
-        self.graph.nodes().filter_map(|node| self.timed(node))
+    pub(crate) fn tasks(self) -> impl Iterator<Item = Timed> {
+        self.graph.nodes().filter_map(move |node| self.timed(node))
     }
 
     /// The node if it ran, or else the last producer that it stands for.
-    pub(crate) fn stand_in(&self, node: usize) -> Option<Timed> {
+    pub(crate) fn stand_in(self, node: usize) -> Option<Timed> {
         self.timed(node).or_else(|| self.last_producer(node))
     }
 
     /// The tasks that a node waited for.
-    pub(crate) fn producers(&self, node: usize) -> impl Iterator<Item = Timed> {
+    pub(crate) fn producers(self, node: usize) -> impl Iterator<Item = Timed> {
         let direct = self.graph.producers(node).iter();
-        direct.filter_map(|&producer| self.stand_in(producer))
+        direct.filter_map(move |&producer| self.stand_in(producer))
     }
 
     /// The one of them whose end made the node ready.
-    pub(crate) fn last_producer(&self, node: usize) -> Option<Timed> {
-        self.timed(self.last_producers[node]?)
+    pub(crate) fn last_producer(self, node: usize) -> Option<Timed> {
+        self.timed(self.tables.last_producers[node]?)
     }
 
     /// For each core that ran anything, the indices of its rows in the order that they ran.
-    pub(crate) fn cores(&self) -> impl Iterator<Item = &[usize]> {
+    pub(crate) fn cores(self) -> impl Iterator<Item = &'a [usize]> {
         let rows = &self.swimlane.tasks;
-        self.by_core.chunk_by(|&a, &b| rows[a].core == rows[b].core)
+        self.tables
+            .by_core
+            .chunk_by(move |&a, &b| rows[a].core == rows[b].core)
     }
 
     /// The kind of core that a row ran on, as an index.
-    pub(crate) fn kind(&self, row: usize) -> usize {
-        self.swimlane.core_kinds[self.swimlane.tasks[row].core.0 as usize] as usize
+    pub(crate) fn kind(self, row: usize) -> usize {
+        self.graph.kind_of_row(row) as usize
     }
 
-    pub(crate) fn nanos(&self, duration: Cycles) -> u64 {
+    pub(crate) fn nanos(self, duration: Cycles) -> u64 {
         duration.to_nanos(self.swimlane.clock_hz.get()).0
     }
 
     /// From the first kernel's start to the last one's end.
-    pub(crate) fn makespan_ns(&self) -> u64 {
+    pub(crate) fn makespan_ns(self) -> u64 {
         self.nanos(self.last_end.since(self.first_start))
     }
 }

@@ -7,10 +7,8 @@ use rustc_hash::FxHashSet;
 use simpler_capture::atomic::{self, WriteError};
 
 use super::{PathTask, Report};
-use crate::model::schedule::Schedule;
-use crate::model::task_graph::TaskGraph;
 use crate::trace::converter::highlight;
-use crate::{Capture, Error, Window, locate};
+use crate::{Error, Profile, Window, locate};
 
 /// What to write in a capture's folder.
 #[derive(Clone, Copy, Debug)]
@@ -68,12 +66,12 @@ pub fn captures(input: Option<&Path>) -> Result<Vec<PathBuf>, Error> {
 /// Does [`analyse`](super::analyse), and writes the report and the traces beside the swimlane.
 /// A read-only folder costs a warning, unless a report's name or the traces were asked for.
 pub fn analyse_and_write(
-    capture: &Capture,
+    capture: &Profile,
     tolerance: u64,
     outputs: Outputs<'_>,
 ) -> Result<Report, Error> {
-    let graph = TaskGraph::new(capture);
-    let mut report = Report::new(&Schedule::new(&graph), tolerance)?;
+    let graph = capture.graph();
+    let mut report = Report::new(&capture.schedule(), tolerance)?;
     let path = capture.folder().join(outputs.report);
     let named = (outputs.report != Outputs::default().report).then_some(&*path);
     let written = locate::output(named, path.clone(), &capture.files, &mut report.warnings)
@@ -94,7 +92,8 @@ pub fn analyse_and_write(
     let is_converted = || locate::merged_trace(capture.folder()).is_some();
     if outputs.traces.unwrap_or_else(is_converted) {
         let id = |step: &PathTask| step.task;
-        let longest = FxHashSet::from_iter(report.static_path.steps.iter().map(id));
+        let longest =
+            FxHashSet::from_iter(report.static_path.steps.iter().map(|step| id(&step.task)));
         let observed = report.observed_path.steps.iter().map(|step| id(&step.task));
         for (name, tasks) in [
             ("CPM_static.json", longest),
@@ -116,7 +115,7 @@ pub fn analyse_and_write(
 }
 
 /// The last part of the folder's path, even if that was given as `.`.
-pub(super) fn folder_name(capture: &Capture) -> String {
+pub(super) fn folder_name(capture: &Profile) -> String {
     let folder = capture.folder();
     let whole = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
     let name = folder.file_name().or(whole.file_name());

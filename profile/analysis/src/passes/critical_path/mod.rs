@@ -1,7 +1,6 @@
 //! `critical-path`: the chain of tasks that set the makespan, and the chain that bounds it below.
 
 mod files;
-mod longest;
 mod observed;
 mod render;
 #[cfg(test)]
@@ -15,15 +14,12 @@ use serde::{Serialize, Serializer};
 use simpler_abi::{Cycles, TaskId};
 
 use crate::model::basis::Basis;
-use crate::model::schedule::{Schedule, Times, total};
+use crate::model::schedule::{Schedule, Times};
 use crate::model::share::Share;
-use crate::model::task_graph::TaskGraph;
-use crate::{Capture, Error};
+use crate::{Error, Profile};
 
+pub use crate::model::chain::TOLERANCE;
 pub use files::{Outputs, analyse_and_write, captures};
-
-/// How many ticks a task may seem to start before its producer ends, unless told otherwise.
-pub const TOLERANCE: u64 = 2;
 
 /// The two paths of one run. `Display` gives a line that sums them up.
 #[derive(Clone, Debug, Serialize)]
@@ -73,7 +69,14 @@ pub(crate) struct Launch {
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct StaticPath {
     pub(crate) length: Share,
-    pub(crate) steps: Vec<PathTask>,
+    pub(crate) steps: Vec<ChainStep>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct ChainStep {
+    #[serde(flatten)]
+    pub(crate) task: PathTask,
+    pub(crate) compute_ns: u64,
 }
 
 /// The chain that the last task really waited for. Compute and stall add up to the makespan.
@@ -83,7 +86,7 @@ pub(crate) struct ObservedPath {
     pub(crate) stall: Share,
     /// Every class, the costliest first.
     #[serde(serialize_with = "as_object")]
-    pub(crate) stall_by_class: [(Stall, Share); 3],
+    pub(crate) stall_by_class: [(Stall, Share); 4],
     /// By falling compute.
     pub(crate) families: Vec<Family>,
     pub(crate) steps: Vec<Step>,
@@ -101,10 +104,13 @@ pub(crate) struct PathTask {
 pub(crate) struct Step {
     #[serde(flatten)]
     pub(crate) task: PathTask,
-    /// The part of its duration that no earlier step covers.
+    /// Its compute, as far as no earlier step covers that.
     pub(crate) compute_ns: u64,
-    /// The gap before it.
+    /// The gap before it, and `block_wait_ns`.
     pub(crate) stall_ns: u64,
+    /// The part of its duration that is not compute.
+    pub(crate) block_wait_ns: u64,
+    /// What the gap before it waited for.
     pub(crate) class: Stall,
 }
 
@@ -118,6 +124,28 @@ pub(crate) enum Stall {
     CoreWait,
     /// A producer.
     DataWait,
+    /// Inside a wide task: its blocks' dispatch, or cores that other tasks held.
+    BlockWait,
+}
+
+impl Stall {
+    pub(crate) const ALL: [Self; 4] = [
+        Self::DataWait,
+        Self::CoreWait,
+        Self::FrontGap,
+        Self::BlockWait,
+    ];
+}
+
+impl Step {
+    /// The part of its stall that is of this class.
+    pub(crate) fn stall_of(&self, class: Stall) -> u64 {
+        match class {
+            Stall::BlockWait => self.block_wait_ns,
+            _ if class == self.class => self.stall_ns - self.block_wait_ns,
+            _ => 0,
+        }
+    }
 }
 
 /// The steps whose kernels differ only in a number or a core kind at the end of their names.
@@ -130,8 +158,8 @@ pub(crate) struct Family {
 }
 
 /// Finds both paths. A task may seem to start `tolerance` ticks before its producer ends.
-pub fn analyse(capture: &Capture, tolerance: u64) -> Result<Report, Error> {
-    Report::new(&Schedule::new(&TaskGraph::new(capture)), tolerance)
+pub fn analyse(capture: &Profile, tolerance: u64) -> Result<Report, Error> {
+    Report::new(&capture.schedule(), tolerance)
 }
 
 impl Report {
@@ -150,7 +178,7 @@ impl Report {
             ));
         }
         Ok(Self {
-            name: files::folder_name(schedule.graph.capture()),
+            name: files::folder_name(schedule.graph.profile()),
             basis,
             tasks: schedule.tasks().count(),
             edges,
@@ -176,9 +204,8 @@ impl Paths<'_> {
         end.since(task.start) <= self.tolerance
     }
 
-    /// Whether the stamps bear an edge out. Starts rise along such edges, so no walk comes round.
     fn precedes(self, producer: Times, consumer: Times) -> bool {
-        self.is_in_time(producer.end, consumer) && producer.start < consumer.start
+        producer.precedes(consumer, self.tolerance)
     }
 
     fn edges(self) -> Edges {
@@ -209,14 +236,16 @@ impl Paths<'_> {
     }
 
     fn static_path(self) -> StaticPath {
-        let (schedule, chain) = (self.schedule, self.longest_chain());
-        let length = total(chain.iter().map(|(_, times)| times.duration()));
+        let schedule = self.schedule;
+        let chain = schedule.longest_chain_within(self.tolerance);
+        let timed = chain.nodes.iter().filter_map(|&node| schedule.timed(node));
+        let steps = timed.map(|(node, times)| ChainStep {
+            task: self.task(node, times),
+            compute_ns: schedule.nanos(schedule.compute(node)),
+        });
         StaticPath {
-            length: Share::new(schedule.nanos(length), schedule.makespan_ns()),
-            steps: (chain
-                .into_iter()
-                .map(|(node, times)| self.task(node, times)))
-            .collect(),
+            length: Share::new(schedule.nanos(chain.length), schedule.makespan_ns()),
+            steps: steps.collect(),
         }
     }
 
@@ -233,9 +262,11 @@ impl Paths<'_> {
 impl ObservedPath {
     fn new(steps: Vec<Step>, makespan_ns: u64) -> Self {
         let share = |ns| Share::new(ns, makespan_ns);
-        let mut stall_by_class = [Stall::DataWait, Stall::CoreWait, Stall::FrontGap].map(|class| {
-            let own = steps.iter().filter(|step| step.class == class);
-            (class, share(own.map(|step| step.stall_ns).sum()))
+        let mut stall_by_class = Stall::ALL.map(|class| {
+            (
+                class,
+                share(steps.iter().map(|step| step.stall_of(class)).sum()),
+            )
         });
         stall_by_class.sort_by_key(|(_, stall)| Reverse(stall.ns));
         let mut families = IndexMap::new();
@@ -279,6 +310,6 @@ fn as_label<S: Serializer>(task: &TaskId, serializer: S) -> Result<S::Ok, S::Err
     serializer.collect_str(task)
 }
 
-fn as_object<S: Serializer>(pairs: &[(Stall, Share); 3], serializer: S) -> Result<S::Ok, S::Error> {
+fn as_object<S: Serializer>(pairs: &[(Stall, Share); 4], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map(*pairs)
 }

@@ -21,17 +21,21 @@ impl Paths<'_> {
     pub(super) fn observed_steps(self) -> Vec<Step> {
         let schedule = self.schedule;
         // Instants are rounded rather than lengths, so that the nanoseconds add up too.
-        let instant = |stamp: Cycles| schedule.nanos(stamp.since(schedule.first_start));
         let mut frontier = 0;
         let forward = self.walk_back().into_iter().rev();
         let steps = forward.map(|((node, times), class)| {
-            let (start, end) = (instant(times.start).max(frontier), instant(times.end));
-            let (stall_ns, compute_ns) = (start - frontier, end.saturating_sub(start));
-            frontier = start + compute_ns;
+            let start = schedule.instant(times.start).max(frontier);
+            let covered = schedule.instant(times.end).saturating_sub(start);
+            let waited = schedule.nanos(times.duration().since(schedule.compute(node)));
+            let block_wait_ns = waited.min(covered);
+            let compute_ns = covered - block_wait_ns;
+            let stall_ns = start - frontier + block_wait_ns;
+            frontier = start + covered;
             Step {
                 task: self.task(node, times),
                 compute_ns,
                 stall_ns,
+                block_wait_ns,
                 class,
             }
         });

@@ -12,6 +12,7 @@ impl Display for Stall {
             Self::FrontGap => "front-gap",
             Self::CoreWait => "core-wait",
             Self::DataWait => "data-wait",
+            Self::BlockWait => "block-wait",
         })
     }
 }
@@ -156,12 +157,16 @@ impl Report {
             "\n## Static path\n\n\
              The run cannot be shorter than this chain. More cores shorten it only where a task's \
              blocks ran in turns.\n\n\
-             | # | Task | Kernel | Duration (us) |\n\
+             | # | Task | Kernel | Compute (us) |\n\
              | ---: | --- | --- | ---: |\n",
         )?;
         for (index, step) in self.static_path.steps.iter().enumerate() {
-            let (name, duration) = (code(&step.name), micros(step.duration_ns));
-            writeln!(f, "| {index} | {} | {name} | {duration:.1} |", step.task)?;
+            let (name, duration) = (code(&step.task.name), micros(step.compute_ns));
+            writeln!(
+                f,
+                "| {index} | {} | {name} | {duration:.1} |",
+                step.task.task
+            )?;
         }
         Ok(())
     }

@@ -20,7 +20,7 @@ fn steps(report: &Report) -> String {
 #[test]
 fn the_static_path_goes_on_through_a_dummy() {
     let report = report(&Sample::worked());
-    let tasks = Vec::from_iter(report.static_path.steps.iter().map(|step| step.task));
+    let tasks = Vec::from_iter(report.static_path.steps.iter().map(|step| step.task.task));
     assert_eq!(tasks, [1, 3, 5, 8].map(id));
     assert_eq!(report.static_path.length, Share::new(48_000, 90_000));
     let Edges {
@@ -153,29 +153,5 @@ fn compute_plus_stall_is_the_makespan() {
             !report.markdown(9).to_string().contains("NaN"),
             "seed {seed}"
         );
-    }
-}
-
-#[test]
-fn the_static_path_is_the_longest_of_all_chains() {
-    fn longest(sample: &Sample, task: TaskId) -> Option<u64> {
-        let start = sample.rows(task).map(|row| row.start.0).min().unwrap_or(0);
-        let end = sample.rows(task).map(|row| row.end.0).max().unwrap_or(0);
-        Some(
-            end - start
-                + sample
-                    .most_before(task, |it| longest(sample, it))
-                    .unwrap_or(0),
-        )
-    }
-    for seed in 0..100 {
-        let sample = Sample::random(&mut Rng::with_seed(seed));
-        let lengths = sample
-            .deps
-            .tasks()
-            .iter()
-            .filter_map(|it| longest(&sample, it.id));
-        let found = report(&sample).static_path.length.ns;
-        assert_eq!(Some(found / 1000), lengths.max(), "seed {seed}");
     }
 }

@@ -12,7 +12,7 @@ use crate::model::account;
 use crate::model::names;
 use crate::{Error, locate};
 
-/// Unlike a [`Capture`](crate::Capture), it needs the graph and can do without the swimlane.
+/// Unlike a [`Profile`](crate::Profile), it needs the graph and can do without the swimlane.
 pub(crate) struct Input {
     pub(crate) path: PathBuf,
     pub(crate) deps: Deps,

@@ -11,7 +11,7 @@ use serde::Serialize;
 use simpler_capture::device_log::{DeviceLog, Mention, Role, Run, Sign, Thread};
 use simpler_capture::{Provenance, ReadError};
 
-use crate::{Capture, Error, Sources, locate};
+use crate::{Error, Profile, Sources, locate};
 
 /// What a report draws on besides its log.
 #[derive(Clone, Copy, Debug)]
@@ -129,12 +129,12 @@ impl Report {
             input: Some(input),
             ..Sources::default()
         };
-        let Capture {
+        let Profile {
             path,
             swimlane,
             deps,
             ..
-        } = Capture::load(sources)?;
+        } = Profile::load(sources)?;
         let Some((completed, run)) = self
             .runs
             .last_mut()

@@ -98,7 +98,7 @@ fn path(sides: [&[Round]; 2]) -> Vec<Figure> {
     let makespan = figure("makespan", &|round| Some(round.makespan_ns));
     let whole_ns = makespan.a.map_or(0, |a| a.median_ns);
     let mut figures = vec![makespan, figure("compute", &|it| Some(it.path_ns?.0))];
-    for class in [Stall::DataWait, Stall::CoreWait, Stall::FrontGap] {
+    for class in Stall::ALL {
         let stall = |round: &Round| Some(round.path_ns?.1.iter().find(|it| it.0 == class)?.1);
         figures.push(figure(&class.to_string(), &stall));
     }

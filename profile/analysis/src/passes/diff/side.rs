@@ -8,9 +8,8 @@ use simpler_capture::Provenance;
 
 use crate::model::runs::Runs;
 use crate::model::schedule::Schedule;
-use crate::model::task_graph::TaskGraph;
 use crate::passes::critical_path::{self, Stall};
-use crate::{Capture, Error, Sources, locate};
+use crate::{Error, Profile, Sources, locate};
 
 /// All the rounds of one version of a program.
 pub(super) struct Side {
@@ -34,7 +33,7 @@ pub(super) struct Round {
     pub(super) makespan_ns: u64,
     pub(super) kernels: BTreeMap<String, Executions>,
     /// The observed path's compute, and its stalls. It takes a graph.
-    pub(super) path_ns: Option<(u64, [(Stall, u64); 3])>,
+    pub(super) path_ns: Option<(u64, [(Stall, u64); 4])>,
 }
 
 impl Side {
@@ -46,7 +45,7 @@ impl Side {
         let mut warnings = Vec::from_iter(runs.warnings.iter().map(about_input));
         let mut captures = Vec::new();
         for swimlane in &swimlanes {
-            let capture = Capture::load(Sources {
+            let capture = Profile::load(Sources {
                 input: Some(swimlane),
                 ..Sources::default()
             })?;
@@ -98,9 +97,9 @@ fn find(input: &Path, logs_only: bool) -> Result<(Vec<PathBuf>, Vec<PathBuf>), E
 
 impl Round {
     /// Gives its warnings too.
-    pub(super) fn new(capture: &Capture) -> Result<(Self, Vec<String>), Error> {
-        let (swimlane, graph) = (&capture.swimlane, TaskGraph::new(capture));
-        let schedule = Schedule::new(&graph);
+    pub(super) fn new(capture: &Profile) -> Result<(Self, Vec<String>), Error> {
+        let (swimlane, graph) = (&capture.swimlane, capture.graph());
+        let schedule = capture.schedule();
         // The report is also what refuses a capture with no task.
         let report = (graph.has_edges_recorded() || swimlane.tasks.is_empty())
             .then(|| critical_path::Report::new(&schedule, critical_path::TOLERANCE))
@@ -114,7 +113,7 @@ impl Round {
             path: capture.path.clone(),
             provenance: swimlane.provenance.clone(),
             level: swimlane.level as u8,
-            is_partial: capture.is_partial,
+            is_partial: capture.is_partial(),
             seed: swimlane.sim_seed,
             tick_ns: schedule.nanos(Cycles(1)),
             makespan_ns: schedule.makespan_ns(),

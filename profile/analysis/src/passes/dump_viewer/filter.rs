@@ -27,23 +27,6 @@ pub struct Filter {
     pub index: Option<usize>,
 }
 
-/// Reads a task id as reports show it (`t7`, `r2t7`) or as files do (hexadecimal, decimal).
-pub fn parse_task(text: &str) -> Result<TaskId, &'static str> {
-    let text = text.trim().to_ascii_lowercase();
-    let parse = || {
-        if let Some(digits) = text.strip_prefix("0x") {
-            return u64::from_str_radix(digits, 16).ok().map(TaskId::from_bits);
-        }
-        let (ring, local): (u8, _) = match text.split_once('t') {
-            None => return text.parse().ok().map(TaskId::from_bits),
-            Some(("", local)) => (0, local),
-            Some((ring, local)) => (ring.strip_prefix('r')?.parse().ok()?, local),
-        };
-        Some(TaskId::new(ring.into(), local.parse().ok()?))
-    };
-    parse().ok_or("write a task as t7, r2t7 or 0x0000000200000007")
-}
-
 impl Filter {
     fn admits(&self, index: usize, entry: &Entry) -> bool {
         self.task.is_none_or(|it| it == entry.task)

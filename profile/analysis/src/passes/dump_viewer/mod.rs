@@ -22,9 +22,10 @@ use crate::model::account;
 use crate::render::text::counted;
 use crate::{Error, locate};
 
+pub use crate::parse_task;
 pub use diff::Diff;
 pub use export::{Exported, Format};
-pub use filter::{Filter, parse_task};
+pub use filter::Filter;
 pub use listing::Listing;
 pub use number::{Number, elements};
 

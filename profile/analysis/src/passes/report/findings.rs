@@ -9,9 +9,9 @@ use simpler_abi::{Cycles, TaskId};
 use simpler_capture::log::span_names::DEVICE_WALL;
 
 use super::blame::Blame;
-use super::host::HostRun;
 use super::inputs::Inputs;
 use crate::Error;
+use crate::model::host_run::HostRun;
 use crate::model::schedule::Schedule;
 use crate::passes::critical_path;
 use crate::passes::deps_viewer::Graph;
@@ -192,7 +192,7 @@ impl<'a> Device<'a> {
             Err(Error::NotCaptured { .. }) => {}
             Err(error) => _ = warnings.insert(error.to_string()),
         }
-        let (statistics, path) = (Statistics::new(swimlane, schedule.graph), path.ok());
+        let (statistics, path) = (Statistics::new(swimlane, &schedule.graph), path.ok());
         Self {
             schedule,
             sim_caveat,

@@ -10,13 +10,11 @@ use simpler_capture::{Provenance, ReadError, file_names};
 
 use crate::model::account;
 use crate::model::runs::Runs;
-use crate::model::schedule::Schedule;
-use crate::model::task_graph::TaskGraph;
 use crate::passes::deps_viewer;
 use crate::passes::dump_viewer::Viewer;
 use crate::passes::pmu;
 use crate::passes::scope_stats_plot::Scopes;
-use crate::{Capture, Error, Sources, locate};
+use crate::{Error, Profile, Sources, locate};
 
 /// One capture of a run on several chips.
 #[derive(Clone, Debug, Serialize)]
@@ -37,7 +35,7 @@ pub(super) struct Inputs {
     pub(super) folder: PathBuf,
     pub(super) chips: Vec<Chip>,
     pub(super) provenance: Provenance,
-    pub(super) capture: Option<Capture>,
+    pub(super) capture: Option<Profile>,
     /// The graph, if there is no `capture` to hold it.
     pub(super) lone_graph: Option<deps_viewer::Input>,
     pub(super) runs: Option<Runs>,
@@ -91,12 +89,12 @@ impl Inputs {
         None
     }
 
-    fn load_capture(&mut self, folder: &Path) -> Option<Capture> {
+    fn load_capture(&mut self, folder: &Path) -> Option<Profile> {
         let sources = Sources {
             input: Some(folder),
             ..Sources::default()
         };
-        let capture = self.keep(Capture::load(sources))?;
+        let capture = self.keep(Profile::load(sources))?;
         self.files.extend_from_slice(&capture.files);
         Some(capture)
     }
@@ -111,8 +109,7 @@ impl Inputs {
                 continue;
             };
             let name = folder.strip_prefix(&self.given).unwrap_or(&folder);
-            let graph = TaskGraph::new(&capture);
-            let schedule = Schedule::new(&graph);
+            let schedule = capture.schedule();
             let chip = Chip {
                 folder: name.display().to_string(),
                 tasks: schedule.tasks().count(),

@@ -7,7 +7,7 @@ use serde::Serialize;
 use simpler_capture::swimlane::Level;
 
 use super::findings::{Device, Findings};
-use super::host::HostRun;
+use crate::model::host_run::HostRun;
 use crate::model::overhead;
 use crate::model::share::Share;
 use crate::render::text::{counted, time};
@@ -192,7 +192,7 @@ fn on_path(cause: Cause, device: &Device<'_>, findings: &Findings<'_>) -> Option
                 time(mean),
                 scenario(0, "A runtime that took no time")
             );
-            if device.schedule.graph.capture().had_pmu {
+            if device.schedule.graph.profile().had_pmu() {
                 evidence += " With the PMU on, no task is queued behind a running one.";
             }
             if device.schedule.swimlane.level < Level::OrchestratorPhases {

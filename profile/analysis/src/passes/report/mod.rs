@@ -6,7 +6,6 @@
 
 mod blame;
 mod findings;
-mod host;
 mod inputs;
 mod losses;
 mod page;
@@ -22,8 +21,6 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use simpler_capture::{Provenance, atomic, file_names};
 
-use crate::model::schedule::Schedule;
-use crate::model::task_graph::TaskGraph;
 use crate::{Error, locate};
 use findings::Findings;
 use inputs::{Chip, Inputs};
@@ -72,8 +69,7 @@ pub fn write(options: Options<'_>) -> Result<Report, Error> {
     let usual = inputs.given.join(file_names::REPORT);
     let output = locate::output(options.output, usual, &inputs.files, &mut inputs.warnings)?;
 
-    let graph = inputs.capture.as_ref().map(TaskGraph::new);
-    let schedule = graph.as_ref().map(Schedule::new);
+    let schedule = inputs.capture.as_ref().map(crate::Profile::schedule);
     let findings = Findings::new(&inputs, schedule.as_ref(), dump);
     let report = Report::new(&findings, output);
     let pane = page::Pane::new("", &report, &findings, 1, crate::Language::default());

@@ -60,7 +60,7 @@ fn duration(schedule: &Schedule<'_>, node: usize) -> Cycles {
 
 fn chains<'a>(schedule: &Schedule<'_>, producers: impl Fn(usize) -> &'a [usize]) -> Vec<Chain> {
     let mut chains = vec![Chain::default(); schedule.graph.nodes().len()];
-    for &node in &schedule.order.nodes {
+    for &node in &schedule.graph.order().nodes {
         let previous = producers(node).iter().copied();
         let previous = previous.max_by_key(|&it| chains[it].length);
         let before = previous.map_or(Cycles(0), |it| chains[it].length);
@@ -76,7 +76,7 @@ impl Reuse {
     /// `None` unless the cost is noticeable.
     pub(super) fn find(schedule: &Schedule<'_>) -> Option<Self> {
         let graph = schedule.graph;
-        let deps = graph.capture().deps.as_ref()?;
+        let deps = graph.profile().deps.as_ref()?;
         deps.edges().iter().find_map(reason_without_data)?;
         let link = |edge: &Edge| graph.node(edge.succ).zip(graph.node(edge.pred));
         let with_data = (deps.edges().iter()).filter(|edge| reason_without_data(edge).is_none());

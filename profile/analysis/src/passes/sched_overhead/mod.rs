@@ -13,8 +13,7 @@ use crate::model::basis::Basis;
 use crate::model::overhead::states_of;
 use crate::model::schedule::{Schedule, Timed, total};
 use crate::model::share::Share;
-use crate::model::task_graph::TaskGraph;
-use crate::{Capture, Error};
+use crate::{Error, Profile};
 
 pub(crate) use cores::{Distribution, Switches};
 pub(crate) use loops::Schedulers;
@@ -59,8 +58,8 @@ pub(crate) struct Path {
 }
 
 /// Analyses a capture of level 2 or above that has its graph.
-pub fn analyse(capture: &Capture) -> Result<Report, Error> {
-    Report::new(&Schedule::new(&TaskGraph::new(capture)))
+pub fn analyse(capture: &Profile) -> Result<Report, Error> {
+    Report::new(&capture.schedule())
 }
 
 impl Report {
@@ -96,14 +95,16 @@ impl Path {
     fn new(schedule: &Schedule<'_>) -> Self {
         let last = schedule.tasks().max_by_key(|(_, times)| times.finish);
         let before = |&(node, _): &Timed| schedule.last_producer(node);
-        let back = Vec::from_iter(std::iter::successors(last, before).map(|(_, times)| times));
+        let back = Vec::from_iter(std::iter::successors(last, before));
 
-        let waits = back.windows(2).map(|it| it[0].start.since(it[1].end));
-        let first = back.last().filter(|first| first.dispatch.0 != 0);
+        let waits = back.windows(2).map(|it| it[0].1.start.since(it[1].1.end));
+        let block_waits =
+            (back.iter()).map(|&(node, it)| it.duration().since(schedule.compute(node)));
+        let first = back.last().map(|it| it.1).filter(|it| it.dispatch.0 != 0);
         let launch = first.map(|first| first.start.since(first.dispatch));
-        let scheduler = schedule.nanos(total(waits.chain(launch)));
-        let compute = schedule.nanos(total(back.iter().map(|times| times.duration())));
-        let ends = last.zip(back.iter().map(|times| times.start).min());
+        let scheduler = schedule.nanos(total(waits.chain(block_waits).chain(launch)));
+        let compute = schedule.nanos(total(back.iter().map(|it| schedule.compute(it.0))));
+        let ends = last.zip(back.iter().map(|it| it.1.start).min());
         let span_ns = ends.map_or(0, |((_, it), start)| schedule.nanos(it.finish.since(start)));
         let other = span_ns.saturating_sub(compute.saturating_add(scheduler));
         Self {

@@ -66,7 +66,7 @@ impl Chip {
         // One stream is the orchestrator's.
         let threads = driving.max(swimlane.schedulers.len().saturating_sub(1));
         // With the PMU on, a core holds one task at a time.
-        let has_pmu = schedule.graph.capture().had_pmu;
+        let has_pmu = schedule.graph.profile().had_pmu();
         let rows = &swimlane.tasks;
         let was_queued = |pair: &[usize]| rows[pair[1]].dispatch < rows[pair[0]].end;
         let has_queued = schedule.cores().any(|it| it.windows(2).any(was_queued));

@@ -19,7 +19,7 @@ use crate::model::basis::Basis;
 use crate::model::schedule::Schedule;
 use crate::model::share::Share;
 use crate::model::task_graph::TaskGraph;
-use crate::{Capture, Error};
+use crate::{Error, Profile};
 use chip::{Chip, Cores};
 use costs::{Costs, whole};
 pub(crate) use plan::stalled_submits;
@@ -98,9 +98,8 @@ pub(crate) struct Prediction {
 }
 
 /// Predicts the makespan after each change, made alone.
-pub fn predict(capture: &Capture, changes: &[Change]) -> Result<Report, Error> {
-    let graph = TaskGraph::new(capture);
-    let (model, mut report) = Model::new(&Schedule::new(&graph))?;
+pub fn predict(capture: &Profile, changes: &[Change]) -> Result<Report, Error> {
+    let (model, mut report) = Model::new(&capture.schedule())?;
     for change in changes {
         report.scenarios.push(model.scenario(change.clone())?);
         report.warnings.extend(model.resize_warning(change));
@@ -112,8 +111,8 @@ pub fn predict(capture: &Capture, changes: &[Change]) -> Result<Report, Error> {
 }
 
 /// Finds the `top` kernels whose halving gains most, and what no overhead or twice the cores gains.
-pub fn rank(capture: &Capture, top: usize) -> Result<Report, Error> {
-    Report::ranking(&Schedule::new(&TaskGraph::new(capture)), top)
+pub fn rank(capture: &Profile, top: usize) -> Result<Report, Error> {
+    Report::ranking(&capture.schedule(), top)
 }
 
 impl Report {
@@ -144,7 +143,7 @@ impl Report {
 }
 
 struct Model<'a> {
-    graph: &'a TaskGraph<'a>,
+    graph: TaskGraph<'a>,
     plan: Plan,
     chip: Chip,
     measured_ns: u64,
@@ -158,7 +157,7 @@ impl<'a> Model<'a> {
         let (graph, plan) = (schedule.graph, Plan::new(schedule));
         let (chip, has_phases) = Chip::of(schedule);
         check_cores(&plan, chip.cores)?;
-        let replayed = makespans(graph, &plan, chip, &vec![1.0; plan.functions.len()]);
+        let replayed = makespans(&graph, &plan, chip, &vec![1.0; plan.functions.len()]);
         let (measured_ns, replayed_ns) = (schedule.makespan_ns(), replayed.mean_ns);
 
         let swimlane = schedule.swimlane;
@@ -266,7 +265,7 @@ impl<'a> Model<'a> {
     /// The replay, and what it missed of the measured run. That is overhead, so it shrinks with the
     /// run but does not grow with it.
     fn corrected(&self, chip: Chip, factors: &[f64]) -> u64 {
-        let replayed = makespans(self.graph, &self.plan, chip, factors).mean_ns;
+        let replayed = makespans(&self.graph, &self.plan, chip, factors).mean_ns;
         let (measured, unchanged) = (self.measured_ns, self.replayed_ns);
         match replayed.checked_sub(unchanged) {
             Some(more) => measured.saturating_add(more),
@@ -285,7 +284,7 @@ impl<'a> Model<'a> {
         // It must stay within the replay's clock.
         let stretch = (1e18 / work.sum::<f64>()).clamp(1.0, STRETCH);
         let factors = Vec::from_iter(factors.iter().map(|factor| factor * stretch));
-        whole(makespans(self.graph, &self.plan, chip, &factors).mean_ns as f64 / stretch)
+        whole(makespans(&self.graph, &self.plan, chip, &factors).mean_ns as f64 / stretch)
     }
 
     fn prediction(&self, makespan_ns: u64) -> Prediction {

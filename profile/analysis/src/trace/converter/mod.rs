@@ -22,10 +22,9 @@ use simpler_capture::pipe_trace::Replay;
 use simpler_capture::swimlane::{Level, LostRecords, Producer};
 use simpler_capture::{Provenance, file_names};
 
-use crate::model::order::Order;
 use crate::model::task_graph::TaskGraph;
 use crate::trace::Shift;
-use crate::{Capture, Error, Sources, TraceCounts, Window, locate};
+use crate::{Error, Profile, Sources, TraceCounts, Window, locate};
 
 use axis::Axis;
 
@@ -85,7 +84,7 @@ pub fn convert_folder(folder: &Path, overhead: bool) -> Result<Report, Error> {
         ..Sources::default()
     };
     convert(
-        &Capture::load(sources)?,
+        &Profile::load(sources)?,
         Options {
             overhead,
             ..Options::default()
@@ -94,11 +93,11 @@ pub fn convert_folder(folder: &Path, overhead: bool) -> Result<Report, Error> {
 }
 
 /// Writes the capture's trace.
-pub fn convert(capture: &Capture, options: Options<'_>) -> Result<Report, Error> {
+pub fn convert(capture: &Profile, options: Options<'_>) -> Result<Report, Error> {
     if options.overhead {
         check_overhead(capture)?;
     }
-    let graph = TaskGraph::new(capture);
+    let graph = capture.graph();
     let mut inputs = capture.files.clone();
     let mut warnings = capture_warnings(capture, &graph);
     let load_host = || unified::Host::load(options.host_logs, None);
@@ -140,7 +139,7 @@ pub fn convert(capture: &Capture, options: Options<'_>) -> Result<Report, Error>
 }
 
 /// A capture, its graph, and the pipes of one of its tasks.
-type Drawing<'a> = (&'a Capture, &'a TaskGraph<'a>, Option<&'a Replay>);
+type Drawing<'a> = (&'a Profile, &'a TaskGraph<'a>, Option<&'a Replay>);
 
 fn write_alone(
     (capture, graph, replay): Drawing<'_>,
@@ -198,7 +197,7 @@ fn write_with_host(
 
 /// The timeline of a capture alone, with its metadata.
 fn titled<'a>(
-    capture: &'a Capture,
+    capture: &'a Profile,
     graph: &'a TaskGraph<'a>,
     axis: &'a Axis<'a>,
     replay: Option<&'a Replay>,
@@ -214,7 +213,7 @@ fn titled<'a>(
     timeline
 }
 
-fn check_overhead(capture: &Capture) -> Result<(), Error> {
+fn check_overhead(capture: &Profile) -> Result<(), Error> {
     if capture.swimlane.level < Level::ScheduleTiming {
         return Err(Error::NoOverhead(
             "dispatch times; run with --enable-chip-swimlane 2 or above",
@@ -228,7 +227,7 @@ fn check_overhead(capture: &Capture) -> Result<(), Error> {
 }
 
 /// The pipes that `core-swimlane` left in the capture's folder, if any.
-fn load_replay(capture: &Capture, output: &Path, warnings: &mut Vec<String>) -> Option<Replay> {
+fn load_replay(capture: &Profile, output: &Path, warnings: &mut Vec<String>) -> Option<Replay> {
     let path = locate::pipes(capture.folder()).filter(|path| path != output)?;
     let problem = match Replay::read(&path) {
         Ok(replay)
@@ -254,7 +253,7 @@ fn load_replay(capture: &Capture, output: &Path, warnings: &mut Vec<String>) -> 
 /// Writes the capture's trace with a set of tasks picked out. In the Worker View every other task
 /// is called `·(<id>)`, so that Perfetto gives them all one colour.
 pub(crate) fn highlight(
-    capture: &Capture,
+    capture: &Profile,
     graph: &TaskGraph<'_>,
     (output, window): (&Path, Window),
     is_picked: impl Fn(TaskId) -> bool + Sync,
@@ -270,11 +269,11 @@ pub(crate) fn highlight(
     })
 }
 
-fn capture_warnings(capture: &Capture, graph: &TaskGraph<'_>) -> Vec<String> {
+fn capture_warnings(capture: &Profile, graph: &TaskGraph<'_>) -> Vec<String> {
     let mut warnings = capture.warnings.clone();
     warnings.extend(graph.mismatch());
-    let order = Order::of(graph.nodes().len(), |node| graph.producers(node));
-    warnings.extend(order.cycle.map(|it| graph.cycle_error(&it).to_string()));
+    let cycle = graph.order().cycle.as_ref();
+    warnings.extend(cycle.map(|it| graph.cycle_error(it).to_string()));
     warnings
 }
 

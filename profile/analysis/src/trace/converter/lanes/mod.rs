@@ -14,7 +14,7 @@ use simpler_capture::swimlane::{Producer, Swimlane};
 
 use super::arrows;
 use super::axis::Axis;
-use crate::Capture;
+use crate::Profile;
 use crate::model::task_graph::TaskGraph;
 use crate::trace::{SliceId, Trace, TrackId};
 
@@ -111,7 +111,7 @@ pub(super) struct Timeline<'a> {
 impl<'a> Timeline<'a> {
     /// Draws every slice and arrow.
     pub(super) fn draw(
-        capture: &'a Capture,
+        capture: &'a Profile,
         graph: &'a TaskGraph<'a>,
         axis: &'a Axis<'a>,
         replay: Option<&'a Replay>,
@@ -230,7 +230,7 @@ impl<'a> Timeline<'a> {
 }
 
 /// A trace with its processes.
-fn titled_trace<K>(capture: &Capture) -> Trace<K> {
+fn titled_trace<K>(capture: &Profile) -> Trace<K> {
     let (mut trace, swimlane) = (Trace::new(), &capture.swimlane);
     let place = if swimlane.host.is_some() {
         "Host"

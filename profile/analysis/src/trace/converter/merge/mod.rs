@@ -13,9 +13,8 @@ use simpler_capture::swimlane::Level;
 
 use super::unified::{self, Host};
 use super::{Options, SimCaveat, metadata};
-use crate::model::task_graph::TaskGraph;
 use crate::trace::Trace;
-use crate::{Capture, Error, Sources, TraceCounts, locate};
+use crate::{Error, Profile, Sources, TraceCounts, locate};
 
 use placer::Placer;
 use select::Chosen;
@@ -50,7 +49,7 @@ pub fn merge(folder: &Path, wanted: Dispatches, options: Options<'_>) -> Result<
     let usual = folder.join(file_names::MERGED_TRACE);
     let output = locate::output(options.output, usual, &inputs, &mut warnings)?;
 
-    let graphs = Vec::from_iter(captures.iter().map(TaskGraph::new));
+    let graphs = Vec::from_iter(captures.iter().map(Profile::graph));
     let replay = |capture| super::load_replay(capture, &output, &mut warnings);
     let replays = Vec::from_iter(captures.iter().map(replay));
     let mut placer = Placer::new(&hosts, !options.host_logs.is_empty());
@@ -81,7 +80,7 @@ pub fn merge(folder: &Path, wanted: Dispatches, options: Options<'_>) -> Result<
         cross_rank_uncertainty_ns: widest.zip(next).map(|(a, b)| a.saturating_add(b)),
         warnings,
     };
-    let lost = |it: &Capture| it.swimlane.lost_with_host().unwrap_or_default().total();
+    let lost = |it: &Profile| it.swimlane.lost_with_host().unwrap_or_default().total();
     let is_whole = placer.parts.len() == captures.len() && captures.iter().all(|it| lost(it) == 0);
     let drawn = (&hosts[..], &placer.parts[..]);
     merged.counts = unified::write(drawn, &merged.trace, options, |trace, origin| {
@@ -96,10 +95,10 @@ pub fn merge(folder: &Path, wanted: Dispatches, options: Options<'_>) -> Result<
     Ok(merged)
 }
 
-fn load_captures(chosen: &[Chosen], overhead: bool) -> Result<Vec<Capture>, Error> {
+fn load_captures(chosen: &[Chosen], overhead: bool) -> Result<Vec<Profile>, Error> {
     let (mut captures, mut domains) = (Vec::new(), BTreeMap::new());
     for Chosen { place, folder, .. } in chosen {
-        let mut capture = Capture::load(Sources {
+        let mut capture = Profile::load(Sources {
             input: Some(folder),
             ..Sources::default()
         })?;

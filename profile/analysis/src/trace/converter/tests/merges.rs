@@ -233,7 +233,7 @@ fn a_host_log_bounds_a_capture_that_has_no_anchors() {
     let folder = one_host(|_, swimlane| swimlane.clock_anchors = None);
     let (own, logs) = (folder.path().join("rank0/d1"), [folder.path().to_owned()]);
     let with_log = || {
-        let capture = Capture::load(Sources {
+        let capture = Profile::load(Sources {
             input: Some(&own),
             ..Sources::default()
         })?;

@@ -8,24 +8,24 @@ use crate::model::runs::{Invocation, Runs};
 
 /// The spans of a run that finished, in nanoseconds.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct HostRun {
-    pub(super) whole: u64,
-    pub(super) copy_in: u64,
-    pub(super) copy_out: u64,
+pub(crate) struct HostRun {
+    pub(crate) whole: u64,
+    pub(crate) copy_in: u64,
+    pub(crate) copy_out: u64,
     /// `bind`, less the copying in it.
-    pub(super) setup: u64,
+    pub(crate) setup: u64,
     /// From the launch until the host saw the device end.
-    pub(super) runner: u64,
-    pub(super) device: Option<u64>,
-    pub(super) orch: Option<u64>,
-    pub(super) sched: Option<u64>,
+    pub(crate) runner: u64,
+    pub(crate) device: Option<u64>,
+    pub(crate) orch: Option<u64>,
+    pub(crate) sched: Option<u64>,
     /// How many runs it was picked from.
-    pub(super) among: usize,
+    pub(crate) among: usize,
 }
 
 impl HostRun {
     /// The run that a swimlane is of: the one whose schedulers ran for just over its makespan.
-    pub(super) fn recorded(runs: &Runs, makespan_ns: u64) -> Option<Self> {
+    pub(crate) fn recorded(runs: &Runs, makespan_ns: u64) -> Option<Self> {
         let all = Self::finished(runs, runs.invocations.iter());
         let long_enough = all.into_iter().filter(|it| it.device >= Some(makespan_ns));
         let miss = |it: &Self| it.sched.or(it.device).map(|ns| ns.abs_diff(makespan_ns));
@@ -34,7 +34,7 @@ impl HostRun {
     }
 
     /// The run of median length, of the callable that ran most often.
-    pub(super) fn typical(runs: &Runs) -> Option<Self> {
+    pub(crate) fn typical(runs: &Runs) -> Option<Self> {
         let callables = runs.by_callable().into_iter().rev();
         let finished = callables.map(|(_, own)| Self::finished(runs, own.into_iter()));
         let mut most = finished.max_by_key(Vec::len)?;
@@ -74,17 +74,17 @@ impl HostRun {
         finished.iter().map(measure).collect()
     }
 
-    pub(super) fn staging(self) -> u64 {
+    pub(crate) fn staging(self) -> u64 {
         self.copy_in.saturating_add(self.copy_out)
     }
 
     /// The device's time by its own clock, or else by the host's.
-    pub(super) fn on_device(self) -> u64 {
+    pub(crate) fn on_device(self) -> u64 {
         self.device.unwrap_or(self.runner)
     }
 
     /// What is left of the whole.
-    pub(super) fn launch(self) -> u64 {
+    pub(crate) fn launch(self) -> u64 {
         let known = [self.staging(), self.setup, self.on_device()];
         known.into_iter().fold(self.whole, u64::saturating_sub)
     }

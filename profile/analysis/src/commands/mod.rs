@@ -1,0 +1,3 @@
+//! Each analysis as a user calls it: load, run and write.
+
+pub(crate) mod parts;

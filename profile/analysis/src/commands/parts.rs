@@ -1,0 +1,165 @@
+//! Runs any analysis on each capture of a folder that holds several chips or steps.
+
+use std::fmt::{self, Display, Formatter};
+use std::path::{Path, PathBuf};
+
+use serde::{Serialize, Serializer};
+
+use crate::render::text::Printable;
+use crate::{Error, locate};
+
+/// An analysis's result for one capture, or for each chip and step of a run.
+///
+/// For one capture it prints and serialises as that result does. For several, the text has each
+/// result under its part's name, and the JSON is `{"captures": [{"part": "rank0/d0", ...}]}`.
+#[derive(Debug)]
+pub struct Parts<R> {
+    results: Vec<Part<R>>,
+    is_single: bool,
+    skipped: Vec<String>,
+    failures: Vec<Error>,
+}
+
+#[derive(Debug, Serialize)]
+struct Part<R> {
+    part: String,
+    #[serde(flatten)]
+    result: R,
+}
+
+/// The folder that `input` stands for and its parts, if it holds several chips or steps.
+pub(crate) fn several(input: Option<&Path>) -> Option<(PathBuf, Vec<PathBuf>)> {
+    let folder = locate::several_chips(input)?;
+    let parts = locate::chip_captures(&folder).into_iter();
+    Some((folder, parts.map(|(_, part)| part).collect()))
+}
+
+impl<R> Parts<R> {
+    /// Calls `analyse` with `input`, or with the folder of each part of it.
+    ///
+    /// A part that lacks the records is skipped, and one with a bad file is among the
+    /// [`failures`](Self::failures). It is an error only if no part could be analysed.
+    pub fn analyse(
+        input: Option<&Path>,
+        mut analyse: impl FnMut(Option<&Path>) -> Result<R, Error>,
+    ) -> Result<Self, Error> {
+        let Some((folder, parts)) = several(input) else {
+            return analyse(input).map(Self::single);
+        };
+        Self::of(&folder, &parts, |part| analyse(Some(part)))
+    }
+
+    pub(crate) fn single(result: R) -> Self {
+        Self {
+            results: vec![Part {
+                part: String::new(),
+                result,
+            }],
+            is_single: true,
+            skipped: Vec::new(),
+            failures: Vec::new(),
+        }
+    }
+
+    /// Analyses each of `parts`, which lie under `folder` and are at least one.
+    pub(crate) fn of(
+        folder: &Path,
+        parts: &[PathBuf],
+        mut analyse: impl FnMut(&Path) -> Result<R, Error>,
+    ) -> Result<Self, Error> {
+        let mut results = Vec::new();
+        let mut lacking = Vec::new();
+        let mut failures = Vec::new();
+        for path in parts {
+            let part = path
+                .strip_prefix(folder)
+                .unwrap_or(path)
+                .display()
+                .to_string();
+            match analyse(path) {
+                Ok(result) => results.push(Part { part, result }),
+                Err(error @ (Error::NotCaptured { .. } | Error::Lacks { .. })) => {
+                    lacking.push(error)
+                }
+                Err(error) => failures.push(error),
+            }
+        }
+        if results.is_empty() {
+            let first = failures.into_iter().chain(lacking).next();
+            return Err(first.unwrap_or_else(|| locate::no_swimlane(folder.to_owned())));
+        }
+        Ok(Self {
+            results,
+            is_single: false,
+            skipped: lacking.iter().map(|it| format!("skipped: {it}")).collect(),
+            failures,
+        })
+    }
+
+    /// Refuses an `option` that names one file, if `input` has several parts that would share it.
+    pub fn check_single(input: Option<&Path>, option: &'static str) -> Result<(), Error> {
+        match several(input) {
+            Some((_, parts)) if parts.len() > 1 => Err(Error::OneFileForSeveral {
+                option,
+                first: parts[0].clone(),
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    /// Each part's name, such as `rank0/d0` or `step5`, and its result. One capture has no name.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &R)> {
+        self.results.iter().map(|it| (it.part.as_str(), &it.result))
+    }
+
+    /// The result of the only capture, or of the first.
+    pub fn first(&self) -> &R {
+        &self.results[0].result
+    }
+
+    /// Why some parts could not be analysed.
+    pub fn failures(&self) -> &[Error] {
+        &self.failures
+    }
+
+    /// The parts that were skipped, and then each result's own warnings after its part's name.
+    pub fn warnings(&self, own: impl Fn(&R) -> &[String]) -> Vec<String> {
+        let mut warnings = self.skipped.clone();
+        for (part, result) in self.iter() {
+            warnings.extend(own(result).iter().map(|warning| match self.is_single {
+                true => warning.clone(),
+                false => format!("{part}: {warning}"),
+            }));
+        }
+        warnings
+    }
+
+    /// The text, with each result as `show` gives it.
+    pub fn text<'a, T: Display>(&'a self, show: impl Fn(&'a R) -> T + 'a) -> impl Display + 'a {
+        fmt::from_fn(move |f| {
+            for (index, (part, result)) in self.iter().enumerate() {
+                if !self.is_single {
+                    let gap = if index == 0 { "" } else { "\n" };
+                    writeln!(f, "{gap}== {} ==", Printable(part))?;
+                }
+                write!(f, "{}", show(result))?;
+            }
+            Ok(())
+        })
+    }
+}
+
+impl<R: Display> Display for Parts<R> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.text(|result| result).fmt(f)
+    }
+}
+
+impl<R: Serialize> Serialize for Parts<R> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.is_single {
+            true => self.first().serialize(serializer),
+            false => serializer.collect_map([("captures", &self.results)]),
+        }
+    }
+}

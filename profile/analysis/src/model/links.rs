@@ -1,0 +1,91 @@
+//! What `deps.json` says about the graph's nodes: arguments, buffers and the reasons for edges.
+
+use rustc_hash::FxHashMap;
+use simpler_capture::deps::{Arg, ArgKind, Buffer, EdgeSource};
+
+use crate::model::groups::Groups;
+use crate::model::task_graph::TaskGraph;
+
+/// Built on first use, since only the analyses of the graph itself need it.
+#[derive(Debug)]
+pub(super) struct LinkTables {
+    /// Producer and consumer, sorted. Unlike the graph's lists, it keeps an edge from a task to itself.
+    links: Vec<(usize, usize)>,
+    /// For each link, its indices among the file's edges.
+    edges: Groups,
+    /// For each `tensor_id`, its place in the file and its buffer.
+    buffers: FxHashMap<u64, (usize, Buffer)>,
+}
+
+impl LinkTables {
+    fn new(graph: TaskGraph<'_>) -> Self {
+        let deps = graph.deps();
+        let ends = (deps.edges().iter().enumerate()).filter_map(|(index, edge)| {
+            Some((graph.node(edge.pred).zip(graph.node(edge.succ))?, index))
+        });
+        let mut ends = Vec::from_iter(ends);
+        ends.sort_unstable();
+        let by_link = || ends.chunk_by(|a, b| a.0 == b.0);
+        let links = Vec::from_iter(by_link().map(|same| same[0].0));
+        let edges = (by_link().enumerate())
+            .flat_map(|(link, same)| same.iter().map(move |&(_, edge)| (link, edge)));
+        let buffers = deps.buffers().enumerate();
+        Self {
+            edges: Groups::new(links.len(), edges.collect()),
+            links,
+            buffers: (buffers.map(|(place, (id, buffer))| (id, (place, *buffer)))).collect(),
+        }
+    }
+}
+
+impl<'a> TaskGraph<'a> {
+    fn link_tables(self) -> &'a LinkTables {
+        self.tables.links.get_or_init(|| LinkTables::new(self))
+    }
+
+    /// Each pair of producer and consumer once, sorted.
+    pub(crate) fn links(self) -> &'a [(usize, usize)] {
+        &self.link_tables().links
+    }
+
+    /// Why a link's consumer waits for its producer.
+    pub(crate) fn sources(self, link: usize) -> impl ExactSizeIterator<Item = EdgeSource> + 'a {
+        let edges = self.link_tables().edges.get(link).iter();
+        edges.map(move |&edge| self.deps().edges()[edge].source)
+    }
+
+    /// The same for two nodes, which need not be joined.
+    pub(crate) fn sources_between(
+        self,
+        from: usize,
+        to: usize,
+    ) -> impl Iterator<Item = EdgeSource> + 'a {
+        let link = self.links().binary_search(&(from, to));
+        link.into_iter().flat_map(move |link| self.sources(link))
+    }
+
+    /// A tensor's place among the file's tensors, and its buffer.
+    pub(crate) fn buffer(self, tensor_id: u64) -> Option<(usize, &'a Buffer)> {
+        let (place, buffer) = self.link_tables().buffers.get(&tensor_id)?;
+        Some((*place, buffer))
+    }
+
+    pub(crate) fn args(self, node: usize) -> &'a [Arg] {
+        self.entry(node)
+            .map_or(&[], |entry| self.deps().args(entry))
+    }
+
+    /// The place among [`args`](Self::args) of the argument with this index.
+    pub(crate) fn arg_place(self, node: usize, index: u32) -> Option<usize> {
+        self.args(node).iter().position(|arg| arg.index == index)
+    }
+
+    pub(crate) fn arg_kind(self, node: usize, index: u32) -> Option<ArgKind> {
+        Some(self.args(node)[self.arg_place(node, index)?].kind)
+    }
+
+    /// Whether the node is an allocation, or has fresh outputs.
+    pub(crate) fn allocates(self, node: usize) -> bool {
+        self.entry(node).is_none() || self.args(node).iter().any(|it| it.kind == ArgKind::Output)
+    }
+}
