@@ -2,7 +2,7 @@
 //!
 //! You write *kernels*, and an *orchestration* function that submits them as tasks, both with the
 //! types in [`device`]. The runtime infers the dependencies from the tensors that tasks touch.
-//! A [`Worker`] runs the pair as a [`Callable`]; a [`CallConfig`] says what to record.
+//! A [`Worker`] runs the pair as a [`Callable`]; a [`Session`] records its runs, and reports on them.
 //!
 //! ```
 #![doc = include_str!("../examples/saxpy.rs")]
@@ -14,29 +14,39 @@ compile_error!("simpler needs a backend: turn on the `sim` or the `onboard` feat
 // The command line and the workloads name this crate as a user's program would.
 extern crate self as simpler;
 
+pub mod binding;
 mod builtin;
 mod callable;
 #[doc(hidden)]
 pub mod cli;
+mod compare;
+mod devices;
+mod logger;
 pub mod node;
 mod platform;
 mod runnable;
-#[doc(hidden)]
-pub mod scene;
+mod scene;
+mod session;
 mod sources;
 
 pub use half::{bf16, f16};
 pub use simpler_abi::{CoreKind, DataType, Element, Stall, Status, TaskId};
+pub use simpler_analysis::Language;
 pub use simpler_capture::log::Level as LogLevel;
+pub use simpler_host::recording::Record;
 pub use simpler_host::sink::set_log_level;
 pub use simpler_host::sink::spans::Span;
 pub use simpler_host::{
-    Args, CallConfig, CallableHandle, DeviceBuffer, Error, Outcome, Progress, Resource, Result,
-    RunHandle, Runtime, RuntimeEnv, Scheduler, SimClock, Worker, WorkerConfig,
+    Args, CallConfig, CallableHandle, DeviceBuffer, Diagnostic, Diagnostics, Error, Outcome,
+    Progress, Resource, Result, RunHandle, Runtime, RuntimeEnv, Scheduler, SimClock, Worker,
+    WorkerConfig,
 };
 
 pub use callable::Callable;
+pub use compare::{Tolerance, compare};
+pub use logger::start_log;
 pub use platform::{Platform, PlatformChoice};
+pub use session::{Recorded, Session, SessionConfig};
 pub use simpler_toolchain::Error as CompileError;
 pub use sources::Sources;
 

@@ -14,6 +14,7 @@ pub use simpler_node::{
     Args, ChipFunction, Config, Graph, Routine, RunHandle, SubArgs, SubFunction, Tensor, Worker,
 };
 
+pub use crate::devices::parse_devices;
 use crate::{Error, Platform, Result, WorkerConfig};
 
 /// As many as the largest server has.
@@ -28,10 +29,8 @@ pub fn serve() {
 
 fn open(name: &str, config: WorkerConfig) -> Result<crate::Worker> {
     // The sink has the parent's level, and this process has no `main` to set up a logger.
-    crate::cli::logger::start(simpler_host::sink::log_level());
-    let platform = Platform::ALL.into_iter().find(|it| it.name() == name);
-    let unknown = || Error::invalid(format_args!("there is no platform {name:?}"));
-    crate::Worker::with_config(platform.ok_or_else(unknown)?, config)
+    crate::start_log(simpler_host::sink::log_level());
+    crate::Worker::with_config(name.parse::<Platform>()?, config)
 }
 
 /// Takes over a chip's process before `main`, so that any program can be its own child: a test

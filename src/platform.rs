@@ -47,7 +47,7 @@ impl fmt::Display for PlatformChoice {
 }
 
 impl Platform {
-    #[doc(hidden)]
+    /// Every platform.
     pub const ALL: [Self; 4] = [Self::A2a3Sim, Self::A5Sim, Self::A2a3, Self::A5];
 
     /// The platform of NPU `device`. The error says why there is no such NPU.
@@ -115,6 +115,21 @@ fn left_out(what: impl fmt::Display, feature: &str) -> Error {
 impl fmt::Display for Platform {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
+    }
+}
+
+impl std::str::FromStr for Platform {
+    type Err = Error;
+
+    /// Reads a [`name`](Platform::name).
+    fn from_str(name: &str) -> Result<Self> {
+        let found = Self::ALL.into_iter().find(|it| it.name() == name);
+        found.ok_or_else(|| {
+            let names = Self::ALL.map(Self::name).join(", ");
+            Error::invalid(format_args!(
+                "platform is {name:?}, but must be one of {names}"
+            ))
+        })
     }
 }
 

@@ -137,7 +137,6 @@ impl Sources {
 
     /// Compiles any files with these settings, and gives the results. One with no core kind is an
     /// orchestration.
-    #[doc(hidden)]
     pub fn build(
         &self,
         files: &[(Option<CoreKind>, &Path)],
@@ -158,7 +157,6 @@ impl Sources {
     ///
     /// # Safety
     /// As for [`compile`](Self::compile).
-    #[doc(hidden)]
     pub unsafe fn compiled_to(&self, mut files: Vec<Compiled>) -> Callable {
         let Compiled { path, contents } = files.remove(0);
         let library = CodeFile::new(path, Some(self.entry.clone())).with_contents(contents);

@@ -4,9 +4,9 @@
 mod spy;
 
 use std::sync::{Arc, Mutex};
+use std::{fs, io};
 
 use simpler::{Args, CallConfig, Callable, LogLevel, Worker, WorkerConfig};
-use simpler_host::sink;
 
 use spy::{Call, Spied};
 
@@ -23,13 +23,16 @@ fn observe(level: LogLevel, device_strace: bool) -> (Vec<Call>, String) {
     let worker = Worker::with_config(spied, config).unwrap();
     let callable = worker.register(Callable::new("empty", |_| Ok(()))).unwrap();
     simpler::set_log_level(level);
-    sink::start_transcript(LogLevel::Null);
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let stderr = rustix::io::dup(io::stderr()).unwrap();
+    rustix::stdio::dup2_stderr(&log).unwrap();
     worker
         .run(&callable, Args::new(), &CallConfig::default())
         .unwrap();
+    rustix::stdio::dup2_stderr(stderr).unwrap();
     (
         calls.lock().unwrap().clone(),
-        String::from_utf8(sink::take_transcript()).unwrap(),
+        fs::read_to_string(log).unwrap(),
     )
 }
 

@@ -180,7 +180,6 @@ impl<'a> Args<'a> {
     }
 
     /// Adds the front of `buffer`, as a tensor of any type and shape.
-    #[doc(hidden)]
     pub fn device_as(
         mut self,
         buffer: &DeviceBuffer,
@@ -198,7 +197,6 @@ impl<'a> Args<'a> {
 
     /// Adds a host tensor that is not borrowed. Those that begin at the same byte share one copy on
     /// the device. Any other overlap is refused, unless both tensors are inputs.
-    #[doc(hidden)]
     pub fn lent(
         self,
         lender: Box<dyn Lender>,
@@ -210,7 +208,6 @@ impl<'a> Args<'a> {
     }
 
     /// Makes the run fail, since tensor `index` is the output of a run that failed with `cause`.
-    #[doc(hidden)]
     pub fn failed_input(mut self, index: usize, cause: String) -> Self {
         self.failed_input = Some(FailedInput { index, cause });
         self

@@ -5,18 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use simpler_abi::features::DFX;
-use simpler_abi::pmu::Group;
 use simpler_abi::{RINGS, RingSizes};
 
-use crate::{Error, Resource, Result, environment};
+use crate::{Diagnostic, Diagnostics, Error, Resource, Result, environment};
 
 pub(crate) const THREADS_SETTING: &str = "--aicpu-thread-num (aicpu_thread_num)";
-const SWIMLANE_SETTING: &str = "--enable-chip-swimlane (enable_chip_swimlane)";
-const DUMP_SETTING: &str = "--dump-args (enable_dump_args)";
-const PMU_SETTING: &str = "--enable-pmu (enable_pmu)";
-const SCOPE_STATS_SETTING: &str = "--enable-scope-stats (enable_scope_stats)";
-const DEP_GEN_SETTING: &str = "--enable-dep-gen (enable_dep_gen)";
 
 /// Where a run's graph is built.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -30,7 +23,7 @@ pub enum Runtime {
 }
 
 impl Runtime {
-    #[doc(hidden)]
+    /// Every runtime.
     pub const ALL: [Self; 2] = [Self::TensormapAndRingbuffer, Self::HostBuildGraph];
 
     /// Its name in `--runtime` and in artifacts.
@@ -59,6 +52,19 @@ pub enum SimClock {
     Virtual,
 }
 
+impl SimClock {
+    /// Every clock.
+    pub const ALL: [Self; 2] = [Self::Wall, Self::Virtual];
+
+    /// Its name in `--sim-clock`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Wall => "wall",
+            Self::Virtual => "virtual",
+        }
+    }
+}
+
 /// The sizes of the four rings, by scope depth. 0 takes the default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -72,6 +78,18 @@ pub struct RuntimeEnv {
 }
 
 impl RuntimeEnv {
+    /// Reads one size for all rings, or four with commas, such as `4096` or `64KiB`.
+    pub fn parse_sizes(text: &str) -> Result<[u64; RINGS]> {
+        let sizes = text.split(',').map(parse_size);
+        let sizes = sizes.collect::<Result<Vec<_>>>()?;
+        match sizes[..] {
+            [all] => Ok([all; RINGS]),
+            _ => sizes.try_into().map_err(|_| {
+                Error::invalid(format_args!("expected one value, or {RINGS} with commas"))
+            }),
+        }
+    }
+
     pub(crate) fn sizes(&self) -> Result<[RingSizes; RINGS]> {
         let (min, max) = (RingSizes::MIN, RingSizes::MAX);
         let mut rings = [RingSizes::DEFAULT; RINGS];
@@ -112,6 +130,27 @@ impl RuntimeEnv {
     }
 }
 
+/// Reads a whole number with an optional binary unit.
+fn parse_size(text: &str) -> Result<u64> {
+    let text = text.trim();
+    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    let digits = &text[..text.len() - unit.len()];
+    let shift = match unit.trim().to_ascii_lowercase().as_str() {
+        "" | "b" => Some(0),
+        "k" | "kib" => Some(10),
+        "m" | "mib" => Some(20),
+        "g" | "gib" => Some(30),
+        "t" | "tib" => Some(40),
+        _ => None,
+    };
+    let size = shift.and_then(|shift| digits.parse::<u64>().ok()?.checked_mul(1 << shift));
+    size.ok_or_else(|| {
+        Error::invalid(format_args!(
+            "{text:?} is not a whole number, with KiB, MiB or GiB if need be"
+        ))
+    })
+}
+
 /// The settings of one run. The default records nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -145,15 +184,15 @@ pub struct CallConfig {
 
 impl CallConfig {
     /// `SIMPLER_DFX_FLAG_DUMP_ARGS`, a bit of [`dfx_flags`](Self::dfx_flags).
-    pub const DFX_FLAG_DUMP_ARGS: u32 = 1;
+    pub const DFX_FLAG_DUMP_ARGS: u32 = Diagnostic::DumpArgs.dfx_flag();
     /// `SIMPLER_DFX_FLAG_CHIP_SWIMLANE`.
-    pub const DFX_FLAG_CHIP_SWIMLANE: u32 = 2;
+    pub const DFX_FLAG_CHIP_SWIMLANE: u32 = Diagnostic::ChipSwimlane.dfx_flag();
     /// `SIMPLER_DFX_FLAG_PMU`.
-    pub const DFX_FLAG_PMU: u32 = simpler_capture::manifest::DFX_FLAG_PMU;
+    pub const DFX_FLAG_PMU: u32 = Diagnostic::Pmu.dfx_flag();
     /// `SIMPLER_DFX_FLAG_DEP_GEN`.
-    pub const DFX_FLAG_DEP_GEN: u32 = 8;
+    pub const DFX_FLAG_DEP_GEN: u32 = Diagnostic::DepGen.dfx_flag();
     /// `SIMPLER_DFX_FLAG_SCOPE_STATS`.
-    pub const DFX_FLAG_SCOPE_STATS: u32 = 16;
+    pub const DFX_FLAG_SCOPE_STATS: u32 = Diagnostic::ScopeStats.dfx_flag();
 
     /// Checks all that can be checked without a device. Every run does this first.
     pub fn validate(&self) -> Result<()> {
@@ -161,36 +200,15 @@ impl CallConfig {
             let problem = "is 1, but a run needs one thread to orchestrate and one to schedule";
             return Err(Error::config(THREADS_SETTING, problem));
         }
-        for (setting, level, most) in [
-            (SWIMLANE_SETTING, self.enable_chip_swimlane, 4),
-            (DUMP_SETTING, self.enable_dump_args, 3),
-        ] {
-            if level > most {
-                return Err(Error::config(
-                    setting,
-                    format!("is {level}, but the levels go up to {most}"),
-                ));
-            }
-        }
-        if self.enable_pmu != 0 && Group::of(self.enable_pmu).is_none() {
+        let diagnostics = self.diagnostics();
+        diagnostics.validate()?;
+        if self.output_prefix.as_os_str().is_empty()
+            && let Some(first) = diagnostics.recorded().next()
+        {
             return Err(Error::config(
-                PMU_SETTING,
-                format!(
-                    "is {}, but the event types are 1, 2, and 4 to 8",
-                    self.enable_pmu
-                ),
+                first.setting(),
+                "needs a folder in output_prefix",
             ));
-        }
-        if let Some((setting, _)) = self.diagnostics().next() {
-            if !DFX {
-                return Err(Error::config(
-                    setting,
-                    "needs a build with the `dfx` feature",
-                ));
-            }
-            if self.output_prefix.as_os_str().is_empty() {
-                return Err(Error::config(setting, "needs a folder in output_prefix"));
-            }
         }
         self.runtime_env.sizes().map(drop)
     }
@@ -211,32 +229,48 @@ impl CallConfig {
 
     /// A bit for each diagnostic that is on.
     pub fn dfx_flags(&self) -> u32 {
-        self.diagnostics().map(|(_, flag)| flag).sum()
+        let on = (Diagnostic::ALL.into_iter()).filter(|&it| self.diagnostic(it) != 0);
+        on.map(Diagnostic::dfx_flag).sum()
     }
 
-    /// The setting and the flag of each.
-    fn diagnostics(&self) -> impl Iterator<Item = (&'static str, u32)> {
-        let all = [
-            (
-                self.enable_chip_swimlane != 0,
-                SWIMLANE_SETTING,
-                Self::DFX_FLAG_CHIP_SWIMLANE,
-            ),
-            (self.enable_dep_gen, DEP_GEN_SETTING, Self::DFX_FLAG_DEP_GEN),
-            (self.enable_pmu != 0, PMU_SETTING, Self::DFX_FLAG_PMU),
-            (
-                self.enable_dump_args != 0,
-                DUMP_SETTING,
-                Self::DFX_FLAG_DUMP_ARGS,
-            ),
-            (
-                self.enable_scope_stats,
-                SCOPE_STATS_SETTING,
-                Self::DFX_FLAG_SCOPE_STATS,
-            ),
-        ];
-        all.into_iter()
-            .filter_map(|(is_on, setting, flag)| is_on.then_some((setting, flag)))
+    /// The level in the field of `diagnostic`, or 0 if it has no field.
+    pub fn diagnostic(&self, diagnostic: Diagnostic) -> u8 {
+        match diagnostic {
+            Diagnostic::ChipSwimlane => self.enable_chip_swimlane,
+            Diagnostic::DepGen => self.enable_dep_gen.into(),
+            Diagnostic::Pmu => self.enable_pmu,
+            Diagnostic::DumpArgs => self.enable_dump_args,
+            Diagnostic::ScopeStats => self.enable_scope_stats.into(),
+            Diagnostic::Profile | Diagnostic::SwimlaneOverhead => 0,
+        }
+    }
+
+    /// Sets the field of `diagnostic`, if it has one.
+    pub fn set_diagnostic(&mut self, diagnostic: Diagnostic, level: u8) {
+        match diagnostic {
+            Diagnostic::ChipSwimlane => self.enable_chip_swimlane = level,
+            Diagnostic::DepGen => self.enable_dep_gen = level != 0,
+            Diagnostic::Pmu => self.enable_pmu = level,
+            Diagnostic::DumpArgs => self.enable_dump_args = level,
+            Diagnostic::ScopeStats => self.enable_scope_stats = level != 0,
+            Diagnostic::Profile | Diagnostic::SwimlaneOverhead => {}
+        }
+    }
+
+    /// The diagnostics that are on.
+    pub fn diagnostics(&self) -> Diagnostics {
+        let on = (Diagnostic::ALL.into_iter()).filter(|&it| self.diagnostic(it) != 0);
+        on.fold(Diagnostics::default(), |all, it| {
+            all.with(it, self.diagnostic(it))
+        })
+    }
+
+    /// These settings, recording into `folder` itself under any launcher.
+    #[must_use]
+    pub fn in_folder(mut self, folder: PathBuf) -> Self {
+        self.output_prefix = folder;
+        self.exact_output_prefix = true;
+        self
     }
 }
 
@@ -253,9 +287,8 @@ pub struct WorkerConfig {
     /// reader or for a task of a manual scope, and `output_existing` and predicates wait for no writer.
     /// The default is `SIMPLER_LOOSE_ORDER_ENABLE`, or false.
     pub loose_order: bool,
-    /// Whether tasks may write the device's copies of host inputs. It is for scene tests, whose
-    /// golden shows that nothing is lost.
-    #[doc(hidden)]
+    /// Whether tasks may write the device's copies of host inputs, which never come back. It is for
+    /// tests that check their outputs. The default is false.
     pub has_scratch_inputs: bool,
     /// With `host_build_graph`, whether each build's phases are logged at the `timing` level.
     /// The default is `SIMPLER_HBG_BIND_BREAKDOWN_ENABLE`, or false.
@@ -331,7 +364,6 @@ impl WorkerConfig {
     }
 
     /// Checks all that can be checked without a device.
-    #[doc(hidden)]
     pub fn validate(&self) -> Result<()> {
         if self.scheduler_timeout < Duration::from_millis(1) {
             return Err(Error::config("scheduler_timeout", "must be at least 1 ms"));
@@ -350,6 +382,16 @@ impl WorkerConfig {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn ring_sizes_take_units_and_lists() {
+        let parse = |text| RuntimeEnv::parse_sizes(text).ok();
+        assert_eq!(parse("64KiB"), Some([65_536; 4]));
+        assert_eq!(parse("4, 8,1 m,2G"), Some([4, 8, 1 << 20, 2 << 30]));
+        for text in ["", "-4", "1.5M", "4,8", "1,024", "64KB", "99999999999G"] {
+            assert_eq!(parse(text), None, "{text:?}");
+        }
+    }
 
     #[test]
     fn a_bad_ring_size_is_named_with_its_ring() {

@@ -327,8 +327,7 @@ impl Error {
         }
     }
 
-    /// Malformed code or arguments, for backends too.
-    #[doc(hidden)]
+    /// An [`Error::Invalid`], for code of yours that simpler calls, such as a graph's builder.
     pub fn invalid(problem: impl fmt::Display) -> Self {
         Self::Invalid {
             problem: problem.to_string(),
@@ -336,7 +335,6 @@ impl Error {
     }
 
     /// A read of a failed run's output.
-    #[doc(hidden)]
     pub fn failed_input(input: impl fmt::Display, cause: impl fmt::Display) -> Self {
         Self::FailedInput {
             input: input.to_string(),

@@ -1,8 +1,11 @@
 //! The `[STRACE]` markers of one run.
 
+use std::sync::Arc;
+
 use simpler_abi::Nanos;
 use simpler_capture::log::{DEVICE_CLOCK, Level, Span, encode_span, span_names};
 
+use crate::sink::LogFile;
 use crate::{Error, sink};
 
 pub(crate) fn thread_id() -> u32 {
@@ -16,12 +19,16 @@ pub(crate) struct Markers {
     identity: Option<Span<'static>>,
     device: bool,
     records: Vec<u8>,
+    /// The files that get them, besides stderr.
+    logs: Vec<Arc<LogFile>>,
 }
 
 impl Markers {
     /// Starts the markers of run `inv`. `device_strace` is the worker's setting.
-    pub(crate) fn new((inv, hid): (u64, u64), device_strace: bool) -> Self {
-        let on = cfg!(feature = "host-strace") && sink::is_visible(Level::Timing);
+    pub(crate) fn new(inv: u64, hid: u64, device_strace: bool, logs: &[Arc<LogFile>]) -> Self {
+        let is_wanted =
+            sink::is_visible(Level::Timing) || logs.iter().any(|it| it.always_has_spans());
+        let on = cfg!(feature = "host-strace") && is_wanted;
         let identity = on.then(|| Span {
             pid: std::process::id(),
             tid: thread_id(),
@@ -38,6 +45,7 @@ impl Markers {
             identity,
             device: on && device_strace,
             records,
+            logs: logs.to_vec(),
         }
     }
 
@@ -106,7 +114,7 @@ impl Markers {
 
     pub(crate) fn flush(&mut self) {
         if !self.records.is_empty() {
-            sink::write(Level::Timing, &self.records);
+            sink::write_markers(&self.logs, &self.records);
             self.records.clear();
         }
     }

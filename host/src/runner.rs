@@ -12,12 +12,24 @@ use crate::host_graph::{Build, Mirror};
 use crate::image::{self, Image};
 use crate::markers::Markers;
 use crate::run::{Prepared, Run};
+use crate::sink::LogFile;
 use crate::staging::{self, Arrival};
 use crate::turns::DEPTH;
 use crate::{Args, CallConfig, CallableHandle, Open, Result, Usage, WorkerConfig, lock};
 
 const ARENA_PURPOSE: &str = "the rings, which --ring-task-window and --ring-dep-pool size";
 const HEAP_PURPOSE: &str = "a ring's heap, which --ring-heap sizes";
+
+/// Whom a run is for, as its markers say.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Origin<'a> {
+    /// The run of the worker of several chips that sent it, or 0.
+    pub run_id: u64,
+    /// That worker's dispatch, or 0.
+    pub dispatch_id: u64,
+    /// The log files that get its markers.
+    pub logs: &'a [Arc<LogFile>],
+}
 
 /// Memory that is kept between runs. It only grows.
 #[derive(Debug, Default)]
@@ -84,15 +96,14 @@ impl DeviceRunner {
         image::describe(&self.device.info, &self.config, config)
     }
 
-    /// Takes a place in the device's line, and gets the run ready for its turn. A run for a worker of
-    /// several chips has that one's ids in its markers, and any other has zeros.
+    /// Takes a place in the device's line, and gets the run ready for its turn.
     pub(crate) fn prepare(
         self: Arc<Self>,
         callable: &CallableHandle,
         args: &Args<'_>,
         arrival: Arrival,
         config: &CallConfig,
-        (run_id, dispatch_id): (u64, u64),
+        origin: Origin<'_>,
     ) -> Result<Prepared> {
         static RUNS: AtomicU64 = AtomicU64::new(0);
         let description = self.describe(config)?;
@@ -107,11 +118,15 @@ impl DeviceRunner {
             lock(&self.slots[ticket.slot]),
         );
         slot.generation += 1;
-        let mut markers = Markers::new((inv, callable.hid()), self.config.device_strace);
+        let mut markers = match config.only_adds_counters {
+            // No reader of a log may count it as a round.
+            true => Markers::default(),
+            false => Markers::new(inv, callable.hid(), self.config.device_strace, origin.logs),
+        };
         let identity = match markers.is_on() {
             true => format!(
-                "run_id={run_id} dispatch_id={dispatch_id} slot_id={} generation={} run_epoch={inv}",
-                ticket.slot, slot.generation
+                "run_id={} dispatch_id={} slot_id={} generation={} run_epoch={inv}",
+                origin.run_id, origin.dispatch_id, ticket.slot, slot.generation
             ),
             false => String::new(),
         };

@@ -1,7 +1,7 @@
 //! The `Worker`: the user's handle on a device.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -9,9 +9,11 @@ use simpler_abi::{DataType, Element};
 use zerocopy::IntoBytes;
 
 use crate::outputs::{Collected, Refill};
-use crate::run::{Finished, Prepared};
-use crate::runner::DeviceRunner;
+use crate::recording::{Plan, Record, Recorder};
+use crate::run::Prepared;
+use crate::runner::{DeviceRunner, Origin};
 use crate::staging::{Arrival, Staged};
+use crate::steps::{Ended, OwnCopy, Step, Steps};
 use crate::{
     Args, CallConfig, Callable, CallableHandle, DeviceBuffer, Error, Open, Outcome, Progress,
     Receipt, Result, WorkerConfig, lock,
@@ -22,18 +24,23 @@ struct Job {
     run: Prepared,
     progress: Arc<Mutex<Progress>>,
     finished: Sender<Delivery>,
+    step: Option<Step>,
 }
 
 /// A finished run with its outputs, which wait on the host until the caller asks.
-type Delivery = Box<(Finished, Vec<Collected>)>;
+type Delivery = (Arc<Ended>, Vec<Collected>);
 
 impl Job {
     fn execute(self) {
         let mut outputs = Vec::new();
         let collect = |staged: &mut Staged| staged.collect().map(|copies| outputs = copies);
         let finished = self.run.execute(Some(&self.progress), collect);
+        let ended = Ended::new(finished, self.step.as_ref().and_then(|it| it.copy.clone()));
+        if let Some(step) = self.step {
+            step.hand_over(&ended);
+        }
         // Fails only if the handle was leaked, and then nobody wants the result.
-        let _ = self.finished.send(Box::new((finished, outputs)));
+        let _ = self.finished.send((ended, outputs));
     }
 }
 
@@ -68,6 +75,8 @@ pub struct Worker {
     config: WorkerConfig,
     runner: Mutex<Arc<DeviceRunner>>,
     supervisor: Mutex<Option<Supervisor>>,
+    /// The latest session's side of it.
+    steps: Mutex<Weak<Steps>>,
 }
 
 impl Worker {
@@ -86,6 +95,7 @@ impl Worker {
             config,
             runner,
             supervisor: Mutex::new(None),
+            steps: Mutex::default(),
         })
     }
 
@@ -130,24 +140,48 @@ impl Worker {
         mut args: Args<'_>,
         config: &CallConfig,
     ) -> Result<Outcome> {
-        let run = self
-            .runner()?
-            .prepare(callable, &args, Arrival::InTheCall, config, (0, 0))?;
+        let (run, step) = self.prepare(callable, &args, Arrival::InTheCall, config)?;
         let receipt = run.run.staged.inputs.receipt.clone();
         let finished = run.execute(None, |staged| staged.copy_back(&mut args));
         receipt.acknowledge();
-        finished.finalize()
+        let copy = step.as_ref().and_then(|it| it.copy.as_ref());
+        OwnCopy::after(copy, finished.finalize())
     }
 
-    /// [`run`](Self::run), for a worker of several chips whose run and dispatch have the ids in `parent`.
+    /// Prepares a run, as the next step of the session if one is recording.
+    fn prepare(
+        &self,
+        callable: &CallableHandle,
+        args: &Args<'_>,
+        arrival: Arrival,
+        config: &CallConfig,
+    ) -> Result<(Prepared, Option<Step>)> {
+        let steps = lock(&self.steps).upgrade();
+        let step = steps.and_then(|steps| steps.begin(config));
+        let config = step.as_ref().map_or(config, |it| &it.config);
+        let origin = Origin {
+            logs: step.as_ref().map_or(&[], |it| it.log.as_slice()),
+            ..Origin::default()
+        };
+        match (self.runner()?).prepare(callable, args, arrival, config, origin) {
+            Ok(run) => Ok((run, step)),
+            // A graph that the host fails to build leaves a capture too.
+            Err(error) => OwnCopy::after(step.as_ref().and_then(|it| it.copy.as_ref()), Err(error)),
+        }
+    }
+
+    /// [`run`](Self::run), for a worker of several chips.
     /// It prepares at once, calls `wait`, which returns when the run before has ended, and then
     /// calls `begin`, when its place in the line is final.
     #[doc(hidden)]
     pub fn run_for(
         &self,
-        parent: (u64, u64),
-        (callable, mut args, config): (&CallableHandle, Args<'_>, &CallConfig),
-        (wait, begin): (impl FnOnce(), impl FnOnce()),
+        parent: Origin<'_>,
+        callable: &CallableHandle,
+        mut args: Args<'_>,
+        config: &CallConfig,
+        wait: impl FnOnce(),
+        begin: impl FnOnce(),
     ) -> Result<Outcome> {
         let runner = self.runner()?;
         let device = Arc::clone(&runner.device);
@@ -180,15 +214,14 @@ impl Worker {
         let (progress, (finished, result)) = (Arc::default(), mpsc::channel());
         // Held until the job is sent, so that jobs arrive in the order of their tickets.
         let mut slot = lock(&self.supervisor);
-        let run = self
-            .runner()?
-            .prepare(callable, &args, Arrival::Later, config, (0, 0))?;
+        let (run, step) = self.prepare(callable, &args, Arrival::Later, config)?;
         let receipt = run.run.staged.inputs.receipt.clone();
         let supervisor = slot.take().map_or_else(Supervisor::start, Ok)?;
         let job = Job {
             run,
             progress: Arc::clone(&progress),
             finished,
+            step,
         };
         supervisor.jobs.send(job).map_err(|_| supervisor_died())?;
         *slot = Some(supervisor);
@@ -208,9 +241,18 @@ impl Worker {
 
     /// Makes every run that has been submitted so far, and has not ended, fail soon. A device that
     /// does not stop is abandoned.
-    #[doc(hidden)]
     pub fn cancel(&self) {
         lock(&self.runner).device.cancel_runs();
+    }
+}
+
+impl Record for Worker {
+    fn record(&self, plan: Plan) -> Result<Arc<dyn Recorder>> {
+        let mut latest = lock(&self.steps);
+        latest.upgrade().map_or(Ok(()), |it| it.check_ended())?;
+        let steps = Steps::start(plan)?;
+        *latest = Arc::downgrade(&steps);
+        Ok(steps)
     }
 }
 
@@ -278,12 +320,11 @@ impl RunHandle<'_> {
 
     /// [`wait`](Self::wait), for a binding that keeps the result until its own caller asks for it,
     /// and then acknowledges the [`receipt`](Self::receipt).
-    #[doc(hidden)]
     pub fn deliver(mut self, refill: Refill) -> Result<Outcome> {
         self.finalize(refill)
     }
 
-    #[doc(hidden)]
+    /// The record of whether the caller has been told how the run ended.
     pub fn receipt(&self) -> Receipt {
         self.receipt.clone()
     }
@@ -294,12 +335,11 @@ impl RunHandle<'_> {
             State::Finished(finished) => Some(finished),
             State::Finalized => None,
         };
-        let (finished, outputs) = *finished.ok_or_else(supervisor_died)?;
+        let (finished, outputs) = finished.ok_or_else(supervisor_died)?;
         // A run that failed has no outputs.
         let delivered =
             (outputs.iter()).try_for_each(|output| output.deliver(&mut self.args, refill));
-        finished
-            .finalize()
+        (finished.take_result().ok_or_else(supervisor_died)?)
             .and_then(|outcome| delivered.map(|()| outcome))
     }
 }

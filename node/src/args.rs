@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use simpler_abi::{Element, Scalar};
+use simpler_abi::{DataType, Element, Scalar};
 use simpler_host::{Error, Result};
 
 use crate::Tensor;
@@ -81,14 +81,20 @@ impl Args {
     }
 
     /// Adds a scalar whose type is known only at run time.
-    #[doc(hidden)]
     pub fn raw_scalar(mut self, scalar: Scalar) -> Self {
         self.scalars.push(scalar);
         self
     }
 
+    /// [`raw_scalar`](Self::raw_scalar), from a type and the bits of a value.
+    pub fn scalar_bits(self, data_type: DataType, bits: u64) -> Self {
+        self.raw_scalar(Scalar {
+            bits: bits & (u64::MAX >> (64 - 8 * data_type.size())),
+            data_type: data_type as u64,
+        })
+    }
+
     /// Makes the task fail, since tensor number `index` is the output of a run that failed with `cause`.
-    #[doc(hidden)]
     pub fn with_failed_input(mut self, index: usize, cause: &str) -> Self {
         self.failed_input = Some((index, cause.into()));
         self
@@ -112,7 +118,6 @@ impl Args {
     }
 
     /// The scalars.
-    #[doc(hidden)]
     pub fn scalars(&self) -> &[Scalar] {
         &self.scalars
     }

@@ -76,7 +76,7 @@ impl Graph {
     ) -> Result<()> {
         let (start, program) = (Spans::open(), function.program());
         let members = Vec::from_iter(members);
-        config.validate()?;
+        lock(&self.worker.folders).validate(config)?;
         self.check_members(program, &members)?;
         check_apart(members.iter().map(|(_, args)| args))?;
         (members.iter()).try_for_each(|(_, args)| check_copies_apart(args))?;

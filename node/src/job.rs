@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use simpler_abi::{DataType, Scalar, Status};
 use simpler_capture::log::Level;
+use simpler_host::recording::Plan;
 use simpler_host::{CallConfig, Error, Outcome, Result, sink};
 
 use crate::SubFunction;
@@ -37,8 +38,12 @@ pub(crate) struct Settings {
     pub(crate) config: CallConfig,
     /// The number of that folder among the child's captures.
     pub(crate) capture: u64,
+    /// The folder and number that the task's own settings gave it, if a session has replaced them.
+    pub(crate) copy: Option<(PathBuf, u64)>,
     /// The folder whose `run.log` gets a copy of the child's log.
     pub(crate) log_folder: Option<PathBuf>,
+    /// The session that is recording, with the child's own folder.
+    pub(crate) session: Option<Plan>,
 }
 
 /// How early a job's inputs may be copied to its chip.

@@ -86,14 +86,12 @@ impl RunHandle {
     }
 
     /// As [`wait`](Self::wait), for a binding that gives the result to its caller later. Call it once.
-    #[doc(hidden)]
     pub fn take_result(&self) -> Result<Vec<Outcome>> {
         self.0.wait(Duration::MAX);
         lock(&self.0.result).take().unwrap_or_else(|| Err(closed()))
     }
 
     /// Records that the caller has been given the result.
-    #[doc(hidden)]
     pub fn acknowledge(&self) {
         self.0.fate.report();
     }

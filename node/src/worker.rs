@@ -9,6 +9,7 @@ use std::thread::{self, JoinHandle, ThreadId};
 use std::time::Duration;
 use std::{mem, process};
 
+use simpler_host::recording::{Phase, Plan, Record, Recorder};
 use simpler_host::{CallConfig, Error, Outcome, Result, WorkerConfig, lock};
 
 use crate::dependencies::Tracker;
@@ -109,6 +110,22 @@ impl Shared {
         (builds.builder, builds.tracker) = (None, tracker);
         self.build_ended.notify_one();
     }
+
+    /// Waits until every run that has begun has ended.
+    fn wait_for_runs(&self) -> Result<()> {
+        let builds = lock(&self.builds);
+        if builds.builder == Some(thread::current().id())
+            || sub::current_worker() == Some(self.identity.0)
+        {
+            return Err(Error::invalid(
+                "a session cannot start or finish within a graph of its worker; finish the graph first",
+            ));
+        }
+        let latest = builds.recent.back().cloned();
+        drop(builds);
+        latest.inspect(|run| _ = run.wait(Duration::MAX));
+        Ok(())
+    }
 }
 
 /// Runs graphs of tasks on several chips, each in a process of its own, and on host threads. It may
@@ -118,7 +135,7 @@ impl Shared {
 /// Dropping the worker cancels its runs and ends those processes, as the parent's death does.
 #[derive(Debug)]
 pub struct Worker {
-    shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
     pids: Vec<Arc<AtomicU32>>,
     scheduler: Mutex<Option<JoinHandle<()>>>,
 }
@@ -236,7 +253,6 @@ impl Worker {
     }
 
     /// Does what dropping it does, for a binding that cannot tell who else refers to it.
-    #[doc(hidden)]
     pub fn close(&self) {
         let Some(scheduler) = lock(&self.scheduler).take() else {
             return;
@@ -250,6 +266,36 @@ impl Worker {
         if scheduler.thread().id() != thread::current().id() {
             _ = scheduler.join();
         }
+    }
+}
+
+impl Record for Worker {
+    fn record(&self, plan: Plan) -> Result<Arc<dyn Recorder>> {
+        // So that the session's log has no part of an earlier run.
+        self.shared.wait_for_runs()?;
+        let id = plan.id;
+        lock(&self.shared.folders).begin_session(plan)?;
+        let worker = Arc::clone(&self.shared);
+        Ok(Arc::new(Recording { worker, id }))
+    }
+}
+
+/// A worker's side of the session with this id.
+#[derive(Debug)]
+struct Recording {
+    worker: Arc<Shared>,
+    id: u64,
+}
+
+impl Recorder for Recording {
+    fn set_phase(&self, phase: Phase) {
+        lock(&self.worker.folders).set_phase(self.id, phase);
+    }
+
+    fn settle(&self) -> Result<u64> {
+        let waited = self.worker.wait_for_runs();
+        let captures = lock(&self.worker.folders).close_log(self.id);
+        waited.and(captures)
     }
 }
 

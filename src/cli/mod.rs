@@ -11,7 +11,6 @@ mod doctor;
 mod dump_viewer;
 mod hazards;
 mod list;
-pub(crate) mod logger;
 mod new;
 mod output;
 mod pmu;
@@ -31,11 +30,6 @@ use clap::{Parser, Subcommand};
 pub use output::Reply;
 pub(crate) use output::tell;
 use output::{Output, describe, print, print_aside, tell_error};
-
-pub use logger::start as start_log;
-pub use run::devices::{Devices, parse as parse_devices};
-pub use run::folder::create as create_folder;
-pub use run::options::per_ring;
 
 /// Run task graphs on an Ascend NPU or its simulator, and see where the time went.
 #[derive(Debug, Parser)]

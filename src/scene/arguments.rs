@@ -103,10 +103,10 @@ fn tensor(table: &Table<'_>) -> Result<Tensor> {
         name: name(&table.need("name")?)?.to_owned(),
         place: table.whole.place.to_string(),
         direction: direction(table, contents.is_some(), expected.is_some())?,
-        tolerance: (
-            table.read("rtol", tolerance)?.unwrap_or(rtol),
-            table.read("atol", tolerance)?.unwrap_or(atol),
-        ),
+        tolerance: simpler::Tolerance {
+            rtol: table.read("rtol", tolerance)?.unwrap_or(rtol),
+            atol: table.read("atol", tolerance)?.unwrap_or(atol),
+        },
         data_type,
         shape,
         contents,

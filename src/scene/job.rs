@@ -8,8 +8,9 @@ use simpler::Args;
 use simpler_analysis::dump_viewer::Number;
 use simpler_capture::tensor_file::Array;
 
-use super::{Case, Contents, Direction, Scalar, Tensor, bits, compare};
+use super::{Case, Contents, Direction, Scalar, Tensor, bits};
 use crate::cli::{Usage, tell};
+use crate::compare;
 use crate::runnable::{Checked, Job, poison, position};
 
 pub(super) struct Arguments {

@@ -1,7 +1,6 @@
 //! Scene files: a user's sources, arguments, expected results and cases, in TOML.
 
 mod arguments;
-mod compare;
 mod contents;
 mod job;
 mod read;
@@ -14,7 +13,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use simpler::{CallConfig, Callable, DataType, Platform, Runtime, Sources};
 
-pub use compare::compare;
 use contents::Contents;
 pub(crate) use contents::bits;
 
@@ -68,8 +66,7 @@ struct Tensor {
     direction: Direction,
     contents: Option<Contents>,
     expected: Option<Contents>,
-    /// Relative, then absolute.
-    tolerance: (f64, f64),
+    tolerance: simpler::Tolerance,
 }
 
 #[derive(Clone, Debug)]

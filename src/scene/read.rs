@@ -9,7 +9,6 @@ use simpler_abi::MAX_KERNELS;
 
 use super::table::{Document, Table, Value};
 use super::{Case, FILE_NAME, arguments};
-use crate::cli::per_ring;
 
 const VERSION: u64 = 1;
 /// The keys that both the scene and a case have.
@@ -196,6 +195,6 @@ fn ring_sizes(value: &Value<'_>) -> Result<[u64; simpler_abi::RINGS]> {
     let spell = |it: &Value<'_>| it.as_text().map(str::to_owned).or(it.number());
     let items = value.as_list().unwrap_or(vec![*value]);
     let words: Option<Vec<_>> = items.iter().map(spell).collect();
-    let sizes = words.and_then(|words| per_ring(&words.join(",")).ok());
+    let sizes = words.and_then(|words| simpler::RuntimeEnv::parse_sizes(&words.join(",")).ok());
     sizes.ok_or_else(|| value.must_be("a size such as 4096 or \"64KiB\", or a list of four"))
 }

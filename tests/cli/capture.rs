@@ -23,11 +23,11 @@ fn flags_that_lack_another_name_it() {
     for (flags, expected) in [
         (
             "--enable-swimlane-overhead --enable-dep-gen",
-            "add --enable-chip-swimlane",
+            "requires --enable-chip-swimlane",
         ),
         (
-            "--enable-swimlane-overhead --enable-chip-swimlane",
-            "add --enable-dep-gen",
+            "--enable-swimlane-overhead --enable-chip-swimlane 1",
+            "at level 2 or above",
         ),
         (
             "--capture-round 3 --rounds 2 --enable-pmu",

@@ -177,10 +177,10 @@ fn runs_on_one_chip_and_on_several_never_mix_in_a_folder() {
 
 #[cfg(feature = "dfx")]
 #[test]
-fn a_run_with_nothing_to_merge_still_gives_its_result() {
+fn a_run_whose_chips_cannot_be_drawn_still_gives_its_result() {
     let flags = "--level 3 --enable-chip-swimlane --sim-clock virtual --log-level warn";
     let run = Folder::with(&[]).run(&words(&format!("run matmul {SMALL} {flags}")));
-    run.tells(0, "warning: nothing in");
+    run.tells(0, "warning: rank0/d0: not drawn");
     assert!(run.stdout.contains("correct: c"), "{}", run.stdout);
 }
 
@@ -217,20 +217,21 @@ fn children_die_with_their_parent() {
 #[test]
 fn a_callers_own_span_is_drawn_within_the_task_that_it_ran_in() {
     use simpler::node::{Args, SubFunction, Worker};
-    use simpler::{CallConfig, LogLevel, Platform, Span};
+    use simpler::{Diagnostics, LogLevel, Platform, Session, SessionConfig, Span};
 
-    let (folder, mut config) = (Folder::with(&[]), CallConfig::default());
-    (config.output_prefix, config.exact_output_prefix) = (folder.0.path().into(), true);
-    // This keeps the markers off the test's stderr.
-    simpler_host::sink::start_transcript(LogLevel::Warn);
+    let folder = Folder::with(&[]);
+    let mut config = SessionConfig::new(folder.0.path());
+    config.diagnostics = Diagnostics::default();
+    // A session's log has the spans at any level.
+    simpler::set_log_level(LogLevel::Warn);
     let worker = Worker::new(Platform::A2a3Sim, &[]).unwrap();
-    worker.log_to(&config).unwrap();
+    let session = Session::with_config(&worker, config).unwrap();
     let function = SubFunction::new("own", |_| {
         drop(Span::new("my.app", "parse").with("file name", "a=b"));
         Ok(())
     });
     (worker.run(|graph| graph.submit_sub(&function, Args::new()))).unwrap();
-    drop(worker);
+    assert_eq!(session.finish().unwrap().captures, 0);
 
     (folder.run(&words("strace-timing . --swimlane host.json"))).tells(0, "");
     let trace = fs::read(folder.0.path().join("host.json")).unwrap();

@@ -26,6 +26,8 @@ mod program_order;
 mod random_graphs;
 mod rings;
 mod scope_stats;
+#[cfg(all(feature = "dfx", feature = "host-strace"))]
+mod session;
 mod setups;
 #[cfg(feature = "dfx")]
 #[path = "../spy/mod.rs"]

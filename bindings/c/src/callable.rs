@@ -2,8 +2,8 @@
 
 use std::ffi::c_char;
 
+use simpler::binding::MAX_KERNELS;
 use simpler::{CallableHandle, CoreKind, Sources};
-use simpler_abi::MAX_KERNELS;
 
 use crate::errors::{Failure, Result, call, simpler_result};
 use crate::handles::{self, Object};

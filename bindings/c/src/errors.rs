@@ -6,8 +6,8 @@ use std::fmt::{self, Display};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Once;
 
+use simpler::binding::panic_message;
 use simpler::{CompileError, Error, LogLevel, Status};
-use simpler_host::guard::panic_message;
 
 /// SIMPLER_OK, or one of SIMPLER_E_*. Later versions may add codes.
 pub type simpler_result = i32;
@@ -100,7 +100,7 @@ thread_local! {
 pub(crate) fn call(work: impl FnOnce() -> Result) -> simpler_result {
     static LOG: Once = Once::new();
     let result = catch_unwind(AssertUnwindSafe(|| {
-        LOG.call_once(|| simpler::cli::start_log(LogLevel::default()));
+        LOG.call_once(|| simpler::start_log(LogLevel::default()));
         work()
     }));
     let failure = match result {

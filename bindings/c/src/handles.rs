@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use simpler_host::lock;
+use simpler::binding::lock;
 
 use crate::errors::{Failure, Result, SIMPLER_E_HANDLE};
 

@@ -5,7 +5,7 @@ use std::ffi::c_char;
 use std::sync::Mutex;
 
 use simpler::Span;
-use simpler_host::lock;
+use simpler::binding::lock;
 
 use crate::errors::{Failure, Result, call, simpler_result};
 use crate::handles::{self, Object};
@@ -36,7 +36,7 @@ pub unsafe extern "C" fn simpler_set_log_level(level: *const c_char) -> simpler_
     call(|| {
         // SAFETY: the header's contract.
         let level = unsafe { text(level, "level") }?;
-        simpler::cli::start_log(level.parse().map_err(Failure::invalid)?);
+        simpler::start_log(level.parse().map_err(Failure::invalid)?);
         Ok(())
     })
 }

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::slice;
 
 use simpler::DataType;
-use simpler_abi::MAX_RANK;
+use simpler::binding::MAX_RANK;
 
 use crate::errors::{Failure, Result};
 

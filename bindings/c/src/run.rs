@@ -3,8 +3,8 @@
 use std::ffi::{c_char, c_void};
 use std::time::Duration;
 
+use simpler::binding::{Direction, Lender};
 use simpler::{Args, CallConfig, CallableHandle, DeviceBuffer, Error};
-use simpler_host::{Direction, Lender};
 
 use crate::buffer::simpler_buffer;
 use crate::callable::simpler_callable;
@@ -157,7 +157,7 @@ impl simpler_arg {
     }
 }
 
-const _: () = assert!(simpler_abi::MAX_RANK == 5);
+const _: () = assert!(simpler::binding::MAX_RANK == 5);
 
 /// Requires `given`, and the pointer in it, to be null or valid.
 unsafe fn settings(given: *const simpler_call_config) -> Result<CallConfig> {

@@ -66,7 +66,7 @@ pub unsafe extern "C" fn simpler_worker_open(
             config.runtime = choice(given.runtime, "config.runtime", &runtimes)?;
         }
         if !given.sim_clock.is_null() {
-            let clocks = [("wall", SimClock::Wall), ("virtual", SimClock::Virtual)];
+            let clocks = SimClock::ALL.map(|it| (it.name(), it));
             config.sim_clock = choice(given.sim_clock, "config.sim_clock", &clocks)?;
         }
         if given.scheduler_timeout_ms != 0 {

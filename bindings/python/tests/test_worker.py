@@ -178,7 +178,7 @@ def test_a_handle_serves_only_its_worker_while_it_is_registered(worker, probe):
     ("settings", "problem"),
     [
         ({"enable_pmu": 1}, "needs a folder in output_prefix"),
-        ({"enable_chip_swimlane": 5, "output_prefix": "x"}, "is 5, but the levels go up to 4"),
+        ({"enable_chip_swimlane": 5, "output_prefix": "x"}, "is 5, but the level is from 1 to 4"),
         ({"enable_dump_args": -1}, "enable_dump_args cannot be -1"),
         ({"enable_dep_gen": "no"}, "enable_dep_gen cannot be 'no'"),
         ({"runtime_env": {"ring_task_window": [4, 4, 100, 4]}}, "is 100 for ring 2"),

@@ -36,7 +36,7 @@ impl HostRecords {
         inv: u64,
     ) -> Result<Self> {
         let mut clock = Vec::new();
-        let is_logged = config.bind_breakdown && sink::is_visible(Level::Timing);
+        let is_logged = config.bind_breakdown && sink::wants_spans();
         let is_kept = config.host_phase_records || run.swimlane_level >= 4;
         let pass = (is_logged || is_kept).then(|| BindPass {
             pid: std::process::id(),

@@ -105,7 +105,8 @@ impl<T: Display> Display for Word<T> {
 /// A stretch of the caller's own work, for the host swimlane. It ends when it is dropped, and is
 /// logged as `ext.<producer>.<name>` on the lane of the thread that opened it.
 ///
-/// It does nothing above the `timing` log level, or without the `host-strace` feature.
+/// It does nothing without the `host-strace` feature, or above the `timing` log level unless a
+/// session is recording.
 #[derive(Debug)]
 #[must_use = "a span ends when it is dropped"]
 pub struct Span(Option<Open>);
@@ -140,7 +141,7 @@ impl Span {
     /// Whether spans are being recorded.
     #[inline]
     pub fn is_enabled() -> bool {
-        cfg!(feature = "host-strace") && sink::is_visible(Level::Timing)
+        cfg!(feature = "host-strace") && sink::wants_spans()
     }
 
     /// The clock of all host spans: `CLOCK_MONOTONIC`, in nanoseconds.

@@ -4,25 +4,29 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::os::fd::{FromRawFd, RawFd};
 use std::path::PathBuf;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{env, process, thread};
 
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Signal, set_parent_process_death_signal};
 use simpler_abi::Nanos;
+use simpler_capture::file_names::LOG;
 use simpler_capture::nodes::{DispatchIdentity, VERSION};
+use simpler_host::recording::copy_capture;
 use simpler_host::sink::spans::Spans;
-use simpler_host::{Args, CallableHandle, Outcome, Result, Worker, WorkerConfig, lock, sink};
+use simpler_host::sink::{LogFile, WithSpans};
+use simpler_host::{
+    Args, CallableHandle, Origin, Outcome, Result, Worker, WorkerConfig, lock, sink,
+};
 
 use super::mailbox::{Frame, Greeting, Mailbox, State};
 use super::{CHILD_FLAG, MAILBOX_VARIABLE, parcel};
 use crate::abort_on_panic;
 use crate::args::Access;
 use crate::bell::Bell;
-use crate::folders::copy_log;
 use crate::job::{Order, Reply, Route, TensorOrder, data_type, garbled};
 use crate::memory::{Inherited, Place, write_changes};
 use crate::scheduler::NODE;
@@ -77,7 +81,7 @@ fn attach(address: &str, open: OpenChip) -> Result<()> {
         greeting,
         loading: Mutex::new(None),
         callables: Mutex::default(),
-        log_folder: Mutex::new(None),
+        logs: Mutex::default(),
         turn: AtomicU32::new(0),
         turn_passed: Bell::default(),
     };
@@ -98,6 +102,9 @@ struct Untracked {
     after: Vec<u8>,
 }
 
+/// A log's folder, and the id of its session if it has one.
+type LogName = (PathBuf, Option<u64>);
+
 struct Child<'a> {
     memory: &'a Inherited,
     mailbox: &'a Mailbox,
@@ -107,7 +114,8 @@ struct Child<'a> {
     loading: Mutex<Option<Instant>>,
     /// By digest.
     callables: Mutex<HashMap<String, CallableHandle>>,
-    log_folder: Mutex<Option<PathBuf>>,
+    /// Those that the latest order named.
+    logs: Mutex<Vec<(LogName, Arc<LogFile>)>>,
     /// That of the first job which has not taken its place in the chip's line.
     turn: AtomicU32,
     turn_passed: Bell,
@@ -180,7 +188,7 @@ impl Child<'_> {
                     frame.set(State::Started);
                     pass_turn();
                 };
-                self.execute((worker, &order), (&mut spans, seen), (wait, begin))
+                self.execute(worker, &order, &mut spans, seen, wait, begin)
             });
             pass_turn();
             spans.flush();
@@ -190,25 +198,38 @@ impl Child<'_> {
 
     fn execute(
         &self,
-        (worker, order): (&Worker, &Order),
-        (spans, seen): (&mut Spans, Nanos),
-        gate: (impl FnOnce(), impl FnOnce()),
+        worker: &Worker,
+        order: &Order,
+        spans: &mut Spans,
+        seen: Nanos,
+        wait: impl FnOnce(),
+        begin: impl FnOnce(),
     ) -> Result<Vec<Outcome>> {
         let (dispatch, config) = (&order.dispatch, &order.settings.config);
-        self.follow_log(order)?;
+        let logs = self.follow_log(order)?;
         let callable = self.callable(worker, order)?;
         let mut copies = self.copy_untracked(order)?;
         let args = self.args(order, &mut copies)?;
         if config.has_diagnostics() && !config.only_adds_counters {
             simpler_host::prepare_folder(config)?;
-            identity(order).write(&config.output_prefix)?;
+            identity(order, order.settings.capture).write(&config.output_prefix)?;
         }
         let device = self.greeting.config.device;
         let attributes = format_args!("{dispatch} role=child device={device}");
         let span = (NODE.accept, Spans::open().map(|_| seen));
         spans.close(span, dispatch.identity(), attributes);
-        let parent = (dispatch.job.run, dispatch.number);
-        let outcome = worker.run_for(parent, (&callable, args, config), gate)?;
+        let parent = Origin {
+            run_id: dispatch.job.run,
+            dispatch_id: dispatch.number,
+            logs: &logs,
+        };
+        let outcome = worker.run_for(parent, &callable, args, config, wait, begin);
+        let copied = (order.settings.copy.iter()).try_for_each(|(folder, index)| {
+            copy_capture(&config.output_prefix, folder)?;
+            Result::<()>::Ok(identity(order, *index).write(folder)?)
+        });
+        let outcome = outcome?;
+        copied?;
         for copy in copies {
             // SAFETY: it is a copy of those bytes, and the user keeps other tasks off what this writes.
             unsafe { write_changes(copy.shared, &copy.before, &copy.after) };
@@ -216,17 +237,29 @@ impl Child<'_> {
         Ok(vec![outcome])
     }
 
-    fn follow_log(&self, order: &Order) -> Result<()> {
+    /// Takes on the order's log level, and opens the log files that it names in place of any others.
+    fn follow_log(&self, order: &Order) -> Result<Vec<Arc<LogFile>>> {
         sink::set_log_level(order.log_level());
-        let (mut current, wanted) = (lock(&self.log_folder), &order.settings.log_folder);
-        if let Some(folder) = wanted.as_ref().filter(|_| *current != *wanted) {
-            // The folder may have been deleted since the last capture.
-            match copy_log(folder) {
-                Err(error) if order.settings.config.has_diagnostics() => return Err(error),
-                _ => current.clone_from(wanted),
+        let settings = &order.settings;
+        let own = settings.log_folder.iter().map(|it| (it.clone(), None));
+        let session = settings.session.iter().filter(|it| it.logs_runs());
+        let wanted =
+            Vec::from_iter(own.chain(session.map(|it| (it.absolute.clone(), Some(it.id)))));
+        let mut logs = lock(&self.logs);
+        logs.retain(|(name, _)| wanted.contains(name));
+        for name in wanted {
+            if logs.iter().any(|(open, _)| *open == name) {
+                continue;
+            }
+            let spans = name.1.map_or(WithSpans::ByLevel, |_| WithSpans::Always);
+            match LogFile::append_to(&name.0.join(LOG), spans) {
+                Ok(log) => logs.push((name, log)),
+                Err(error) if settings.config.has_diagnostics() => return Err(error),
+                // The folder may have been deleted since the last capture.
+                Err(_) => {}
             }
         }
-        Ok(())
+        Ok(logs.iter().map(|(_, log)| Arc::clone(log)).collect())
     }
 
     fn callable(&self, worker: &Worker, order: &Order) -> Result<CallableHandle> {
@@ -287,7 +320,7 @@ impl Child<'_> {
     }
 }
 
-fn identity(order: &Order) -> DispatchIdentity {
+fn identity(order: &Order, index: u64) -> DispatchIdentity {
     let (dispatch, job) = (&order.dispatch, order.dispatch.job);
     DispatchIdentity {
         schema_version: VERSION,
@@ -299,7 +332,7 @@ fn identity(order: &Order) -> DispatchIdentity {
             Route::Chip(rank) => rank as u32,
             _ => 0,
         },
-        local_capture_index: order.settings.capture,
+        local_capture_index: index,
         endpoint_dispatch_id: dispatch.number,
         pipeline_slot: dispatch.slot as u32,
         pipeline_generation: dispatch.generation,

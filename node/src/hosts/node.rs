@@ -7,7 +7,7 @@ use std::time::Duration;
 use simpler_abi::POISON;
 use simpler_host::guard::panic_message;
 use simpler_host::sink::spans::Spans;
-use simpler_host::{CallConfig, Error, Outcome, Result, sink};
+use simpler_host::{CallConfig, Error, Outcome, Result, lock, sink};
 
 use super::NodeFunction;
 use super::wire::{Letter, Link, Message, Wire};
@@ -101,10 +101,9 @@ fn execute(
     };
     sink::set_log_level(order.log_level());
     if let Some(folder) = &order.settings.log_folder {
-        let mut config = CallConfig::default();
-        (config.output_prefix, config.exact_output_prefix) = (folder.clone(), true);
-        worker.log_to(&config)?;
+        worker.log_to(&CallConfig::default().in_folder(folder.clone()))?;
     }
+    lock(&worker.shared.folders).follow(order.settings.session.as_ref())?;
     let function = (functions.iter().find(|it| it.0.name == order.name))
         .ok_or_else(|| Error::invalid("the node was not given a function of that name"))?;
     let args = args(&order, letter.tensors)?;

@@ -220,7 +220,9 @@ impl Peer {
     }
 
     fn post(&mut self, wire: &mut Wire, order: Box<Order>, [read, written]: [Vec<Tensor>; 2]) {
-        (self.written, self.folder) = (written, order.settings.log_folder.clone());
+        let session = order.settings.session.as_ref().filter(|it| it.logs_runs());
+        self.folder = (session.map(|it| it.absolute.clone())).or(order.settings.log_folder.clone());
+        self.written = written;
         self.keep_anchor();
         wire.send(self.node + 1, &Message::Order(order), read);
     }

@@ -125,7 +125,6 @@ impl Tensor {
     }
 
     /// The same tensor, which no task may be given to write.
-    #[doc(hidden)]
     #[must_use]
     pub fn read_only(mut self) -> Self {
         self.is_read_only = true;
@@ -133,7 +132,6 @@ impl Tensor {
     }
 
     /// Whether it is a view of what [`read_only`](Self::read_only) gave.
-    #[doc(hidden)]
     pub fn is_read_only(&self) -> bool {
         self.is_read_only
     }
@@ -184,7 +182,6 @@ impl Tensor {
     }
 
     /// Waits at most `timeout` for the tasks on it or on a view of it, and returns whether none is left.
-    #[doc(hidden)]
     pub fn wait_for_tasks(&self, timeout: Duration) -> bool {
         let is_busy = |users: &mut Users| {
             users.is_awaited |= users.tasks > 0;
@@ -196,7 +193,6 @@ impl Tensor {
     }
 
     /// Lends its bytes in the same way. `work` must not use the tensor.
-    #[doc(hidden)]
     pub fn with_bytes<R>(&self, work: impl FnOnce(&mut [u8]) -> R) -> Result<R> {
         let mut users = lock(&self.buffer.users);
         while users.tasks > 0 {

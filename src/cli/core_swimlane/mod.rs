@@ -20,9 +20,9 @@ use simpler_capture::args_dump::Dump;
 
 pub(crate) use options::Options;
 
+use super::Output;
 use super::run::folder;
 use super::run::subject::Subject;
-use super::{Output, logger};
 use crate::runnable::Runnable;
 use options::Engine;
 use task::Replay;
@@ -54,7 +54,7 @@ struct Comparison {
 
 pub(crate) fn run(options: &Options, out: &mut Output) -> Result<()> {
     if out.owns_process() {
-        logger::start(LogLevel::Warn);
+        simpler::start_log(LogLevel::Warn);
     }
     let summary = match (&options.convert, &options.workload) {
         (Some(input), _) => convert(input, options.output.as_deref())?,
@@ -110,7 +110,10 @@ fn replay(subject: &Subject, options: &Options, out: &mut Output) -> Result<Summ
         Some(given) => fs::create_dir_all(given)
             .map(|()| given.clone())
             .with_context(|| format!("cannot create {}", given.display())),
-        None => folder::create(&format!("core_swimlane_{}", what.name())),
+        None => Ok(simpler::binding::create_folder(&format!(
+            "core_swimlane_{}",
+            what.name()
+        ))?),
     };
     let (dump, folder) = match &options.dump_json {
         Some(path) => (Dump::read(path)?, None),

@@ -12,7 +12,7 @@ use serde::Serialize;
 use simpler_analysis::text::Printable;
 use simpler_host::lock;
 
-use crate::cli::{self, Usage, run::folder, tell};
+use crate::cli::{self, Usage, tell};
 
 const STEPS: &str = "steps.txt";
 
@@ -77,7 +77,10 @@ pub(super) struct BugReport {
 impl BugReport {
     /// Makes the folder, and sends CANN's logs and ours there. CANN must not have been loaded.
     pub(super) fn start(named: Option<&Path>, is_json: bool) -> Result<Self> {
-        let path = named.map_or_else(|| folder::create("self_test"), |it| Ok(it.to_owned()))?;
+        let path = named.map_or_else(
+            || simpler::binding::create_folder("self_test"),
+            |it| Ok(it.to_owned()),
+        )?;
         let folder = path.display().to_string();
         ensure!(
             !fs::read_dir(&path).is_ok_and(|mut entries| entries.next().is_some()),

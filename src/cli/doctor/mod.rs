@@ -93,7 +93,7 @@ pub(crate) fn run(args: &Args, out: &mut Output) -> Result<()> {
         "--self-test needs a build with the `onboard` feature"
     );
     if out.owns_process() {
-        super::logger::start(LogLevel::Warn);
+        simpler::start_log(LogLevel::Warn);
     }
     let report = examine();
     out.report(&report, &[], args.json)?;

@@ -2,8 +2,7 @@
 
 mod cases;
 mod checker;
-mod counters;
-pub(super) mod devices;
+mod diagnostics;
 pub(super) mod folder;
 pub(super) mod options;
 mod progress;
@@ -13,27 +12,20 @@ pub(super) mod subject;
 mod summary;
 mod target;
 
-use std::io::Write;
-use std::path::PathBuf;
-
 use anyhow::{Result, ensure};
 use clap::Parser;
 use indicatif::ProgressBar;
 use simpler::{CallConfig, CallableHandle, LogLevel, Outcome, Runtime, Worker};
-use simpler_analysis::swimlane_converter::{convert_folder, merge_folder};
-use simpler_analysis::text::Printable;
-use simpler_analysis::{pmu, report};
-use simpler_capture::{atomic, file_names};
+use simpler::{Diagnostic, Diagnostics, Record, Session, SessionConfig};
 use simpler_host::environment::HOST_PHASE_RECORDS;
 use simpler_host::sink;
 
 pub(crate) use options::Options;
 
-use super::{logger, print, tell};
+use super::{print, tell};
 use crate::builtin::{self, Workload};
 use crate::runnable::{Checked, Job, Runnable};
 use checker::Checker;
-use counters::CounterRun;
 use folder::KeptModes;
 use save::Saves;
 use several::Several;
@@ -44,11 +36,11 @@ use target::Target;
 /// Profiles the demonstration workload. A plain run goes first, since page faults would outweigh
 /// kernels this small. The simulator's clock is virtual, or the report would be of this machine's CPUs.
 pub(crate) fn demo() -> Result<()> {
-    logger::start(LogLevel::Timing);
+    simpler::start_log(LogLevel::Timing);
     let options = |workload: &Workload, own: Option<&str>| {
         let profile = cfg!(feature = "dfx").then_some("--profile");
         let flags = profile.into_iter().chain(own);
-        Options::parse_from(["run", workload.program.name].into_iter().chain(flags)).spelled_out()
+        Options::parse_from(["run", workload.program.name].into_iter().chain(flags))
     };
     let on_npu = options(builtin::NPU_DEMO, None);
     let simulated = options(builtin::DEMO, Some("--sim-clock=virtual"));
@@ -62,10 +54,10 @@ pub(crate) fn demo() -> Result<()> {
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
-    let options = options.spelled_out();
+    options.diagnostics.0.validate()?;
     options.check()?;
     let options = &options.for_this_process();
-    logger::start(options.log_level);
+    simpler::start_log(options.log_level);
     if let Subject::Scene(path) = &options.subject {
         return cases::run(path, options);
     }
@@ -104,45 +96,46 @@ fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool
             None => return Ok(()),
         }
     };
-    let mut config = settle_config(options);
+    let (config, diagnostics) = settle_config(options);
     let saves = Saves::plan(what, options)?;
     let mut job = progress::show("making inputs", |_| what.job(&options.set, &options.input))?;
 
     let _modes = (options.output_prefix.as_deref())
-        .filter(|_| config.has_diagnostics())
+        .filter(|_| diagnostics.any())
         .map(KeptModes::of);
-    if config.has_diagnostics() {
-        let given = options.output_prefix.clone();
-        config.output_prefix = given.map_or_else(|| folder::create(what.name()), Ok)?;
-        simpler_host::prepare_folder(&config)?;
-        // The processes of several chips each append to the log as they go.
-        if let Engine::Chip(..) = engine {
-            // A profile's markers go to `run.log` alone, to keep it to one screen.
-            let is_brief = options.profile && options.log_level == LogLevel::Timing;
-            sink::start_transcript(if is_brief {
-                LogLevel::Warn
-            } else {
-                LogLevel::Debug
-            });
-        }
+    let mut recording = SessionConfig::new(options.output_prefix.clone().unwrap_or_default());
+    recording.name = what.name().to_owned();
+    recording.exact_output_prefix = true;
+    recording.diagnostics = diagnostics;
+    recording.first_step = None;
+    recording.language = simpler::Language::CommandLine;
+    let worker: &dyn Record = match &engine {
+        Engine::Chip(worker, _) => worker,
+        Engine::Several(several) => &several.worker,
+    };
+    let start = || Session::with_config(worker, recording);
+    let session = diagnostics.any().then(start).transpose()?;
+    // A profile's markers go to `run.log` alone, to keep it to one screen.
+    if diagnostics.is_on(Diagnostic::Profile) && options.log_level == LogLevel::Timing {
+        simpler::start_log(LogLevel::Warn);
     }
-    let counter_run = CounterRun::split_from(&mut config, options);
     if let Some(notice) = target.notice {
         tell("note", notice);
     }
     log::info!("running {} {} on {platform}", what.name(), job.describe());
-    let (ran, logged, devices, chip) = match engine {
+    let (ran, devices, chip) = match engine {
         Engine::Chip(worker, callable) => {
             if is_demo {
-                worker.run(&callable, job.args(), &options.plain_config())?;
+                session.iter().for_each(|it| it.set_capturing(false));
+                worker.run(&callable, job.args(), &config)?;
             }
-            let ran = run_rounds(&worker, &callable, job, &config, options);
-            (ran, write_log(&config), None, Some((worker, callable)))
+            let ran = run_rounds(&worker, &callable, job, &config, session.as_ref(), options);
+            (ran, None, Some((worker, callable)))
         }
         Engine::Several(several) => {
             let devices = several.describe(options);
-            let ran = several.run(job, &config, counter_run.as_ref(), options)?;
-            (ran, Ok(()), Some(devices), None)
+            let ran = several.run(job, &config, session.as_ref(), options)?;
+            (ran, Some(devices), None)
         }
     };
     let Ran {
@@ -150,22 +143,25 @@ fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool
         mut checker,
         ..
     } = ran;
+    let finish = |session: Session| progress::show("writing the trace", |_| session.finish());
     let outcomes = match ran.outcomes {
         Err(error) if ran.has_result => return saves.write(&*job).and(Err(error.into())),
         Err(error) => {
-            if let Ok(Some((trace, _))) = convert(&config, options) {
-                let trace = trace.display();
-                tell(
-                    "note",
-                    format_args!("the timeline up to the failure is {trace}"),
-                );
-            }
-            if let Ok(Some(report)) = profile(&config, options) {
-                let page = report.page.display();
-                tell(
-                    "note",
-                    format_args!("the report up to the failure is {page}"),
-                );
+            if let Some(Ok(recorded)) = session.map(finish) {
+                if let Some(trace) = recorded.trace {
+                    let trace = trace.display();
+                    tell(
+                        "note",
+                        format_args!("the timeline up to the failure is {trace}"),
+                    );
+                }
+                if let Some(report) = recorded.report {
+                    let page = report.page.display();
+                    tell(
+                        "note",
+                        format_args!("the report up to the failure is {page}"),
+                    );
+                }
             }
             return Err(error.into());
         }
@@ -173,33 +169,17 @@ fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool
     };
 
     saves.write(&*job)?;
-    logged?;
     if let Some((worker, callable)) = chip {
         progress::show("checking the result", |bar| {
             checker.check(&mut *job, options.rounds - 1, None, bar);
         });
         // This overwrites the result, so it comes after all that needs that.
-        if let Some(counter_run) = counter_run {
-            counter_run
-                .run(|config| progress::run(&worker, &callable, job.args(), config).map(drop));
-        }
+        let repeat = || progress::run(&worker, &callable, job.args(), &config).map(drop);
+        take_counters(session.as_ref(), repeat)?;
     }
     let checked = checker.finish();
-    let (converted, profile) = (convert(&config, options)?, profile(&config, options)?);
-    let report = match (&profile, converted) {
-        (Some(profile), Some((trace, _))) => {
-            let trace = Printable(trace.display());
-            Some(format!(
-                "{profile}Trace:  {trace} (open it in https://ui.perfetto.dev)\n"
-            ))
-        }
-        (Some(profile), None) => Some(profile.to_string()),
-        (None, converted) => converted.map(|(_, statistics)| statistics),
-    };
-    let counters = (config.enable_pmu != 0 && devices.is_none() && profile.is_none())
-        .then(|| pmu::Report::load(&config.output_prefix, None))
-        .transpose()?;
-    for warning in counters.iter().flat_map(|it| &it.warnings) {
+    let recorded = session.map(finish).transpose()?;
+    for warning in recorded.iter().flat_map(|it| &it.warnings) {
         tell("warning", warning);
     }
     print(Summary {
@@ -211,30 +191,43 @@ fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool
         outcomes: &outcomes,
         checked: &checked,
         saved: saves.paths(),
-        folder: config.has_diagnostics().then_some(&config.output_prefix),
-        counters: counters.as_ref(),
-        report: report.as_deref(),
+        recorded: recorded.as_ref(),
     })?;
     let mismatches: Vec<_> = checked.iter().filter_map(Checked::mismatch).collect();
     ensure!(mismatches.is_empty(), mismatches.join(". Also, "));
     Ok(())
 }
 
+/// The rounds stand whatever becomes of the run that `repeat` makes.
+fn take_counters(
+    session: Option<&Session>,
+    repeat: impl FnOnce() -> simpler::Result<()>,
+) -> Result<()> {
+    if let Some(session) = session
+        && let Some(Err(error)) = session.take_counters(repeat)?
+    {
+        let problem = format_args!("the further run that takes the counters failed: {error}");
+        tell("warning", problem);
+    }
+    Ok(())
+}
+
 /// Says which settings will have no effect, and leaves them out.
-fn settle_config(options: &Options) -> CallConfig {
-    let mut wanted = options.config();
+fn settle_config(options: &Options) -> (CallConfig, Diagnostics) {
+    let mut wanted = options.plain_config();
+    let diagnostics = options.diagnostics.0;
     options.unused_flags().for_each(|note| tell("note", note));
-    if wanted.has_diagnostics() && options.rounds > 1 && options.capture_round.is_none() {
+    if diagnostics.any() && options.rounds > 1 && options.capture_round.is_none() {
         tell(
             "note",
             "diagnostics are off, since --rounds is above 1; choose one to profile with --capture-round",
         );
-        return options.plain_config();
+        return (wanted, Diagnostics::default());
     }
     if let Some(folder) = options
         .output_prefix
         .as_ref()
-        .filter(|_| !wanted.has_diagnostics())
+        .filter(|_| !diagnostics.any())
     {
         let is_built_here = options.runtime() == Runtime::HostBuildGraph && options.level() == 2;
         if is_built_here && HOST_PHASE_RECORDS.read() {
@@ -246,7 +239,7 @@ fn settle_config(options: &Options) -> CallConfig {
             );
         }
     }
-    wanted
+    (wanted, diagnostics)
 }
 
 /// Checks each round but the last, whose result is saved first.
@@ -255,14 +248,15 @@ fn run_rounds(
     callable: &CallableHandle,
     mut job: Box<dyn Job>,
     config: &CallConfig,
+    session: Option<&Session>,
     options: &Options,
 ) -> Ran {
-    let (rounds, plain) = (options.rounds, options.plain_config());
+    let rounds = options.rounds;
     let mut checker = Checker::new(options);
     // Where markers are written they show the rounds going by, and would break up a bar.
     let has_bar = rounds > 1 && !sink::is_visible(LogLevel::Timing);
     let run = |round| {
-        let config = options.config_of_round(round, (config, &plain));
+        session.inspect(|it| it.set_capturing(options.captures(round)));
         let outcome = match has_bar {
             true => worker.run(callable, job.args(), config)?,
             false => progress::run(worker, callable, job.args(), config)?,
@@ -286,55 +280,4 @@ fn run_rounds(
         outcomes,
         checker,
     }
-}
-
-fn write_log(config: &CallConfig) -> Result<()> {
-    if config.has_diagnostics() {
-        let (path, log) = (
-            config.output_prefix.join(file_names::LOG),
-            sink::take_transcript(),
-        );
-        folder::make_room(&path)?;
-        atomic::write(&path, |out| out.write_all(&log))?;
-    }
-    Ok(())
-}
-
-/// Writes the trace, if the run has one, and gives its path and the report on it.
-fn convert(config: &CallConfig, options: &Options) -> Result<Option<(PathBuf, String)>> {
-    let (folder, overhead) = (&config.output_prefix, options.enable_swimlane_overhead);
-    let write = || match options.level() {
-        2 => convert_folder(folder, overhead).map(|it| (it.to_string(), it.trace, it.warnings)),
-        _ => merge_folder(folder, overhead).map(|it| (it.to_string(), it.trace, it.warnings)),
-    };
-    match (config.enable_chip_swimlane, options.level()) {
-        (0, _) => return Ok(None),
-        (..4, 3..) => {
-            let note = "one trace of all chips needs --enable-chip-swimlane 4; \
-                        swimlane-converter can draw each rank's d0 folder alone";
-            tell("note", note);
-            return Ok(None);
-        }
-        _ => {}
-    }
-    let (report, trace, warnings) = match progress::show("writing the trace", |_| write()) {
-        // The run is sound, and so is each of its captures.
-        Err(simpler_analysis::Error::Unjoinable(problem)) if options.level() > 2 => {
-            tell("warning", problem);
-            return Ok(None);
-        }
-        written => written?,
-    };
-    warnings.iter().for_each(|warning| tell("warning", warning));
-    Ok(Some((trace, report)))
-}
-
-/// Writes the report, if `--profile` asks for one and the run recorded anything.
-fn profile(config: &CallConfig, options: &Options) -> Result<Option<report::Report>> {
-    let mut wanted = report::Options::default();
-    wanted.input = Some(&config.output_prefix);
-    let write = || progress::show("writing the report", |_| report::write(wanted));
-    Ok((options.profile && config.has_diagnostics())
-        .then(write)
-        .transpose()?)
 }

@@ -4,17 +4,15 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ValueEnum, value_parser};
-use simpler::{CallConfig, LogLevel, Platform, Runtime, SimClock, WorkerConfig};
+use simpler::{CallConfig, LogLevel, Platform, Runtime, RuntimeEnv, SimClock, WorkerConfig};
 use simpler_abi::RINGS;
-use simpler_abi::pmu::{GROUPS, Group};
 use simpler_host::launcher;
 
-use super::devices::{self, Devices};
+use super::diagnostics::{DIAGNOSTICS, DiagnosticFlags};
 use super::subject::{self, Subject};
 use crate::builtin::{self, Workload};
 use crate::cli::Usage;
 
-const DIAGNOSTICS: &str = "Diagnostics";
 const DEVICE: &str = "Device";
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -73,36 +71,8 @@ pub(crate) struct Options {
     #[arg(long, value_name = "LEVEL", default_value_t = LogLevel::Timing)]
     pub(super) log_level: LogLevel,
 
-    /// Record the timeline, graph, counters and scopes, and report what held the run back
-    #[arg(long, help_heading = DIAGNOSTICS)]
-    pub(super) profile: bool,
-
-    /// Record a timeline: 1 kernels, 2 also dispatches, 3 also schedulers, 4 also submits
-    #[arg(long, value_name = "1-4", num_args = 0..=1, default_missing_value = "4")]
-    #[arg(value_parser = level(4), help_heading = DIAGNOSTICS)]
-    enable_chip_swimlane: Option<u8>,
-
-    /// Record the task graph, which gives the timeline its arrows
-    #[arg(long, help_heading = DIAGNOSTICS)]
-    enable_dep_gen: bool,
-
-    /// Show on the timeline where cores were idle while tasks were ready
-    #[arg(long, help_heading = DIAGNOSTICS)]
-    pub(super) enable_swimlane_overhead: bool,
-
-    /// Record the cores' counters, of an event type given by number or name [default: 2, PIPE_UTILIZATION]
-    #[arg(long, value_name = "TYPE", num_args = 0..=1, default_missing_value = "2")]
-    #[arg(value_parser = event_type, help_heading = DIAGNOSTICS)]
-    enable_pmu: Option<u8>,
-
-    /// Record tasks' arguments: 1 those that are marked, 2 all, 3 all but only the marked ones' bytes
-    #[arg(long, value_name = "1-3", num_args = 0..=1, default_missing_value = "1")]
-    #[arg(value_parser = level(3), help_heading = DIAGNOSTICS)]
-    dump_args: Option<u8>,
-
-    /// Record how full the rings are at each scope
-    #[arg(long, help_heading = DIAGNOSTICS)]
-    enable_scope_stats: bool,
+    #[command(flatten)]
+    pub(super) diagnostics: DiagnosticFlags,
 
     /// Record this one of the --rounds, counted from 1, and leave the others clean
     #[arg(long, value_name = "K", value_parser = value_parser!(u32).range(1..), help_heading = DIAGNOSTICS)]
@@ -116,8 +86,8 @@ pub(crate) struct Options {
     #[arg(long, default_value = "auto", help_heading = DEVICE)]
     pub(super) platform: PlatformName,
     /// Which NPUs, as CANN numbers those that it shows: 0, or 0-3, or 0,2 [default: 0]
-    #[arg(long, value_name = "LIST", value_parser = devices::parse, help_heading = DEVICE)]
-    pub(super) device: Option<Devices>,
+    #[arg(long, value_name = "LIST", value_parser = simpler::node::parse_devices, help_heading = DEVICE)]
+    pub(super) device: Option<std::vec::Vec<u32>>,
     /// 2 is one chip, 3 a process for each chip, 4 such a host for each MPI rank but the first [default: 2, or 3 for several devices]
     #[arg(long, value_name = "2-4", value_parser = value_parser!(u8).range(2..=4), help_heading = DEVICE)]
     level: Option<u8>,
@@ -143,15 +113,15 @@ pub(crate) struct Options {
     sim_seed: Option<u64>,
 
     /// Task slots in a ring, a power of two; one value, or four with commas [default: 16384]
-    #[arg(long, value_name = "N", value_parser = per_ring, help_heading = DEVICE)]
+    #[arg(long, value_name = "N", value_parser = RuntimeEnv::parse_sizes, help_heading = DEVICE)]
     ring_task_window: Option<[u64; RINGS]>,
 
     /// Heap of a ring, such as 4096, 64KiB or 1GiB; one value or four [default: 256MiB]
-    #[arg(long, value_name = "BYTES", value_parser = per_ring, help_heading = DEVICE)]
+    #[arg(long, value_name = "BYTES", value_parser = RuntimeEnv::parse_sizes, help_heading = DEVICE)]
     ring_heap: Option<[u64; RINGS]>,
 
     /// Dependency entries in a ring; one value or four [default: 16384]
-    #[arg(long, value_name = "N", value_parser = per_ring, help_heading = DEVICE)]
+    #[arg(long, value_name = "N", value_parser = RuntimeEnv::parse_sizes, help_heading = DEVICE)]
     ring_dep_pool: Option<[u64; RINGS]>,
 }
 
@@ -161,22 +131,11 @@ impl Options {
     }
 
     pub(super) fn devices(&self) -> &[u32] {
-        self.device.as_ref().map_or(&[0], |devices| &devices.0)
+        self.device.as_deref().unwrap_or(&[0])
     }
 
     pub(super) fn level(&self) -> u8 {
         (self.level).unwrap_or(if self.devices().len() > 1 { 3 } else { 2 })
-    }
-
-    /// These flags, with those that `--profile` stands for, unless they are given.
-    pub(super) fn spelled_out(&self) -> Self {
-        let mut all = self.clone();
-        if self.profile {
-            all.enable_chip_swimlane.get_or_insert(4);
-            all.enable_pmu.get_or_insert(2);
-            (all.enable_dep_gen, all.enable_scope_stats) = (true, true);
-        }
-        all
     }
 
     /// These flags, with paths that no other process of the same launch writes.
@@ -218,17 +177,6 @@ impl Options {
 
     /// Refuses flags that contradict each other.
     pub(super) fn check(&self) -> Result<(), Usage> {
-        let lacking = [
-            (
-                self.enable_chip_swimlane < Some(2),
-                "--enable-chip-swimlane (level 2 or above)",
-            ),
-            (!self.enable_dep_gen, "--enable-dep-gen"),
-        ];
-        let lacking: Vec<_> = lacking
-            .into_iter()
-            .filter_map(|(lacks, flag)| lacks.then_some(flag))
-            .collect();
         let problem = match self.capture_round {
             _ if self.level() == 2 && self.devices().len() > 1 => {
                 "--level 2 is one chip, but --device names several".to_owned()
@@ -236,14 +184,10 @@ impl Options {
             _ if self.level() == 4 && !cfg!(feature = "mpi") => {
                 "--level 4 needs a build with the `mpi` feature".to_owned()
             }
-            _ if self.enable_swimlane_overhead && !lacking.is_empty() => format!(
-                "--enable-swimlane-overhead needs more records; add {}",
-                lacking.join(" and ")
-            ),
             Some(round) if round > self.rounds => {
                 format!("--capture-round {round} needs --rounds {round} or more")
             }
-            Some(_) if !self.config().has_diagnostics() => {
+            Some(_) if !self.diagnostics.0.any() => {
                 "--capture-round needs something to record; add --enable-chip-swimlane".to_owned()
             }
             _ => return Ok(()),
@@ -297,27 +241,9 @@ impl Options {
         config
     }
 
-    /// The settings of `round`, counted from 0: only one is recorded.
-    pub(super) fn config_of_round<'a>(
-        &self,
-        round: u32,
-        (full, plain): (&'a CallConfig, &'a CallConfig),
-    ) -> &'a CallConfig {
-        match !full.has_diagnostics() || round + 1 == self.capture_round.unwrap_or(1) {
-            true => full,
-            false => plain,
-        }
-    }
-
-    /// The run's settings, with the diagnostics asked for but no folder yet.
-    pub(super) fn config(&self) -> CallConfig {
-        let mut config = self.plain_config();
-        config.enable_chip_swimlane = self.enable_chip_swimlane.unwrap_or(0);
-        (config.enable_dep_gen, config.enable_scope_stats) =
-            (self.enable_dep_gen, self.enable_scope_stats);
-        (config.enable_pmu, config.enable_dump_args) =
-            (self.enable_pmu.unwrap_or(0), self.dump_args.unwrap_or(0));
-        config
+    /// Whether `round`, counted from 0, is the one that is captured.
+    pub(super) fn captures(&self, round: u32) -> bool {
+        round + 1 == self.capture_round.unwrap_or(1)
     }
 }
 
@@ -344,75 +270,10 @@ fn runtime() -> impl TypedValueParser<Value = Runtime> {
     PossibleValuesParser::new(ALL.map(Runtime::name)).map(find)
 }
 
-fn level(most: u8) -> impl Fn(&str) -> Result<u8, String> + Clone {
-    move |text| {
-        let level = text.parse().ok().filter(|level| *level <= most);
-        level.ok_or_else(|| {
-            format!("the level is from 1 to {most}, or 0 for off; a workload goes before this flag")
-        })
-    }
-}
-
-fn event_type(text: &str) -> Result<u8, String> {
-    let number = Group::parse(text)
-        .map(|group| group.number)
-        .or((text == "0").then_some(0));
-    number.ok_or_else(|| {
-        let types = GROUPS.map(|group| format!("{} {}", group.number, group.name));
-        format!(
-            "the types are {}, or 0 for off; a workload goes before this flag",
-            types.join(", ")
-        )
-    })
-}
-
 pub(crate) fn pair<T: From<String>>(text: &str) -> Result<(String, T), &'static str> {
     let pair = text
         .split_once('=')
         .filter(|(name, value)| !name.is_empty() && !value.is_empty());
     let (name, value) = pair.ok_or("expected a name, then =, then a value")?;
     Ok((name.to_owned(), value.to_owned().into()))
-}
-
-pub fn per_ring(text: &str) -> Result<[u64; RINGS], String> {
-    let sizes = text.split(',').map(size).collect::<Result<Vec<_>, _>>()?;
-    match sizes[..] {
-        [all] => Ok([all; RINGS]),
-        _ => sizes
-            .try_into()
-            .map_err(|_| format!("expected one value, or {RINGS} with commas")),
-    }
-}
-
-/// A whole number with an optional binary unit.
-fn size(text: &str) -> Result<u64, String> {
-    let text = text.trim();
-    let (digits, unit) = text.split_at(
-        text.find(|c: char| !c.is_ascii_digit())
-            .unwrap_or(text.len()),
-    );
-    let shift = match unit.trim().to_ascii_lowercase().as_str() {
-        "" | "b" => Some(0),
-        "k" | "kib" => Some(10),
-        "m" | "mib" => Some(20),
-        "g" | "gib" => Some(30),
-        "t" | "tib" => Some(40),
-        _ => None,
-    };
-    let size = shift.and_then(|shift| digits.parse::<u64>().ok()?.checked_mul(1 << shift));
-    size.ok_or_else(|| format!("{text:?} is not a whole number, with KiB, MiB or GiB if need be"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn ring_sizes_take_units_and_lists() {
-        assert_eq!(per_ring("64KiB"), Ok([65_536; 4]));
-        assert_eq!(per_ring("4, 8,1 m,2G"), Ok([4, 8, 1 << 20, 2 << 30]));
-        for text in ["", "-4", "1.5M", "4,8", "1,024", "64KB", "99999999999G"] {
-            assert!(per_ring(text).is_err(), "{text:?}");
-        }
-    }
 }

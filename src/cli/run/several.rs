@@ -9,15 +9,15 @@ use anyhow::{Result, anyhow};
 use indicatif::ProgressBar;
 use simpler::node::{Args, ChipFunction, Config, Graph, Routine, RunHandle};
 use simpler::node::{SubArgs, SubFunction, Tensor, Worker};
-use simpler::{CallConfig, Callable, DataType, Outcome, Platform};
+use simpler::{CallConfig, Callable, DataType, Outcome, Platform, Session};
 use simpler_host::{Direction, lock};
 
-use super::{Checker, CounterRun, Options, Ran, progress};
+use super::{Checker, Options, Ran, progress, take_counters};
 use crate::runnable::{Job, Runnable};
 
 /// A worker, and the function that its children run.
 pub(super) struct Several {
-    worker: Worker,
+    pub(super) worker: Worker,
     function: Box<dyn Routine>,
     cut: Cut,
     chips: usize,
@@ -106,7 +106,7 @@ impl Several {
         self,
         mut job: Box<dyn Job>,
         config: &CallConfig,
-        counter_run: Option<&CounterRun>,
+        session: Option<&Session>,
         options: &Options,
     ) -> Result<Ran> {
         let copies = self.cut.makes_copies().then_some(self.chips);
@@ -114,20 +114,17 @@ impl Several {
         let checks = checker.wants_more();
         let (args, resets) = share(&mut *job, copies, checks)?;
         let state = Arc::new(Mutex::new(Some((job, checker))));
-        let (plain, reset) = (options.plain_config(), SubFunction::new("reset", reset));
+        let reset = SubFunction::new("reset", reset);
         let members = (self.cut).members(&args, self.worker.children(), options.level() == 3)?;
-        let submit = |graph: &mut Graph, round: u32, config: &CallConfig| {
+        let submit = |graph: &mut Graph, round: u32| {
             for args in resets.iter().filter(|_| round > 0) {
                 graph.submit_sub(&reset, args.clone())?;
             }
             graph.submit_group(&*self.function, members.iter().cloned().enumerate(), config)
         };
         let build = |graph: &mut Graph, round: u32| {
-            submit(
-                graph,
-                round,
-                options.config_of_round(round, (config, &plain)),
-            )?;
+            session.inspect(|it| it.set_capturing(options.captures(round)));
+            submit(graph, round)?;
             if checks || round + 1 == options.rounds {
                 let name = if checks { "check" } else { "gather" };
                 let gather = gather(name, Arc::clone(&state), round, copies.unwrap_or(1));
@@ -135,16 +132,11 @@ impl Several {
             }
             Ok(())
         };
-        if config.has_diagnostics() {
-            self.worker.log_to(config)?;
-        }
         let outcomes = progress::show("running", |_| self.rounds(options.rounds, build));
-        if let Some(counter_run) = counter_run.filter(|_| outcomes.is_ok()) {
-            counter_run.run(|config| {
-                let build = |graph: &mut Graph, _| submit(graph, options.rounds, config);
-                progress::show("taking the counters", |_| self.rounds(1, build)).map(drop)
-            });
-        }
+        take_counters(session.filter(|_| outcomes.is_ok()), || {
+            let build = |graph: &mut Graph, _| submit(graph, options.rounds);
+            progress::show("taking the counters", |_| self.rounds(1, build)).map(drop)
+        })?;
         drop(self.worker);
         let (job, checker) = (lock(&state).take()).ok_or_else(|| anyhow!("the job is lost"))?;
         Ok(Ran {

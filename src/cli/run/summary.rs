@@ -5,7 +5,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use simpler::{Outcome, Platform, Runtime, Scheduler};
-use simpler_analysis::pmu;
 use simpler_analysis::text::{Printable, counted};
 
 use crate::runnable::Checked;
@@ -21,10 +20,7 @@ pub(super) struct Summary<'a> {
     pub(super) outcomes: &'a [Outcome],
     pub(super) checked: &'a [Checked],
     pub(super) saved: Vec<&'a Path>,
-    pub(super) folder: Option<&'a Path>,
-    pub(super) counters: Option<&'a pmu::Report>,
-    /// The profile, or else what the trace's converter found.
-    pub(super) report: Option<&'a str>,
+    pub(super) recorded: Option<&'a simpler::Recorded>,
 }
 
 impl fmt::Display for Summary<'_> {
@@ -40,20 +36,16 @@ impl fmt::Display for Summary<'_> {
         for path in &self.saved {
             writeln!(f, "saved     {}", Printable(path.display()))?;
         }
-        if let Some(folder) = self.folder {
-            let (folder, time) = (
-                Printable(folder.display()),
-                self.outcomes
-                    .iter()
-                    .map(|it| it.write_time)
-                    .sum::<Duration>(),
-            );
-            writeln!(f, "records   {folder} (written in {time:.1?})")?;
+        let Some(recorded) = self.recorded else {
+            return Ok(());
+        };
+        let folder = Printable(recorded.folder.display());
+        let time: Duration = self.outcomes.iter().map(|it| it.write_time).sum();
+        writeln!(f, "records   {folder} (written in {time:.1?})")?;
+        match recorded.to_string() {
+            text if text.is_empty() => Ok(()),
+            text => write!(f, "\n{text}"),
         }
-        if let Some(counters) = self.counters {
-            write!(f, "\n{counters}")?;
-        }
-        self.report.map_or(Ok(()), |report| write!(f, "\n{report}"))
     }
 }
 

@@ -10,8 +10,17 @@ use crate::runnable::{Checked, poisoned_element};
 /// Elements that one thread judges at a time.
 const PART: usize = 1 << 18;
 
-/// Says how `found` differs from `expected`, if any element is off by more than
-/// `atol + rtol * |expected|`. An infinity matches only itself, and a NaN any NaN; but poison,
+/// How far an element may be from the one expected: `atol + rtol * |expected|`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tolerance {
+    /// The relative part.
+    pub rtol: f64,
+    /// The absolute part.
+    pub atol: f64,
+}
+
+/// Says how `found` differs from `expected`, if any element is off by more than the
+/// tolerance. An infinity matches only itself, and a NaN any NaN; but poison,
 /// which shows that nothing was written, matches nothing.
 pub fn compare(
     name: &str,
@@ -19,7 +28,7 @@ pub fn compare(
     shape: &[usize],
     found: &[u8],
     expected: &[u8],
-    (rtol, atol): (f64, f64),
+    tolerance: Tolerance,
 ) -> Option<String> {
     if found.len() != expected.len() {
         let (found, expected) = (found.len(), expected.len());
@@ -33,7 +42,7 @@ pub fn compare(
         verdict: judge(
             data_type,
             [found, expected],
-            (rtol, atol),
+            tolerance,
             &ProgressBar::hidden(),
         ),
     };
@@ -41,10 +50,10 @@ pub fn compare(
 }
 
 /// Judges the elements that were found against as many that were expected.
-pub(super) fn judge(
+pub(crate) fn judge(
     data_type: DataType,
     [found, expected]: [&[u8]; 2],
-    tolerance: (f64, f64),
+    tolerance: Tolerance,
     bar: &ProgressBar,
 ) -> Verdict {
     let poison = poisoned_element(data_type);
@@ -72,7 +81,11 @@ pub(super) fn judge(
 }
 
 /// How far `found` is off: as an `Err` if that is too far.
-fn excess(found: Number, expected: Number, (rtol, atol): (f64, f64)) -> Result<f64, f64> {
+fn excess(
+    found: Number,
+    expected: Number,
+    Tolerance { rtol, atol }: Tolerance,
+) -> Result<f64, f64> {
     let size = match expected {
         Number::Integer(value) => value.unsigned_abs() as f64,
         Number::Float(value) => f64::from(value).abs(),
@@ -95,7 +108,7 @@ mod tests {
     fn of<T: simpler::Element>(
         found: &[T],
         expected: &[T],
-        tolerance: (f64, f64),
+        (rtol, atol): (f64, f64),
     ) -> Option<String> {
         let shape = [2, found.len() / 2];
         compare(
@@ -104,7 +117,7 @@ mod tests {
             &shape,
             found.as_bytes(),
             expected.as_bytes(),
-            tolerance,
+            Tolerance { rtol, atol },
         )
     }
 

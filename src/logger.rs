@@ -22,8 +22,9 @@ impl Write for Sink {
     }
 }
 
-/// Sets the level of markers and messages alike.
-pub fn start(level: LogLevel) {
+/// Sets the level of markers and messages alike, and has the `log` crate's messages written beside
+/// the markers, to stderr and to each session's log. A logger that is installed already stays.
+pub fn start_log(level: LogLevel) {
     simpler::set_log_level(level);
     let filter = match level {
         LogLevel::Debug => LevelFilter::Debug,
@@ -32,7 +33,6 @@ pub fn start(level: LogLevel) {
         LogLevel::Null => LevelFilter::Off,
         _ => LevelFilter::Warn,
     };
-    // A program that embeds the command line may have a logger already.
     _ = env_logger::Builder::new()
         .filter_level(LevelFilter::Debug)
         .target(env_logger::Target::Pipe(Box::new(Sink)))

@@ -1,0 +1,258 @@
+//! Records the runs of one chip for a session: a folder for each step, and one log.
+
+use std::fs::{self, File};
+use std::io::{self, Seek};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
+use std::time::SystemTime;
+
+use simpler_capture::file_names::{LOG, MANIFEST, PMU};
+use simpler_capture::{atomic, ownership};
+
+use crate::recording::{Phase, Plan, Recorder, already_recording, copy_capture};
+use crate::run::Finished;
+use crate::sink::{LogFile, WithSpans};
+use crate::{CallConfig, Diagnostic, Error, Outcome, Result, lock, waiting};
+
+/// The [`Recorder`] of a worker of one chip.
+#[derive(Debug)]
+pub(crate) struct Steps {
+    state: Mutex<State>,
+    step_ended: Condvar,
+}
+
+#[derive(Debug)]
+struct State {
+    plan: Plan,
+    /// How many runs have been given a folder.
+    steps: u64,
+    /// How many [`Step`]s are alive.
+    in_flight: usize,
+    /// Submitted runs that have left the device. Their handles may not have been waited for.
+    ended: Vec<Weak<Ended>>,
+    log: Option<Arc<LogFile>>,
+    /// The log of a single capture. It has no name until that has replaced an earlier one.
+    unnamed_log: Option<File>,
+    /// The manifest that a single capture is to replace.
+    earlier: Option<FileIdentity>,
+}
+
+/// An inode and its modification time.
+type FileIdentity = (u64, SystemTime);
+
+fn manifest_in(folder: &Path) -> Option<FileIdentity> {
+    let found = fs::metadata(folder.join(MANIFEST)).ok()?;
+    Some((found.ino(), found.modified().ok()?))
+}
+
+impl Steps {
+    pub(crate) fn start(plan: Plan) -> Result<Arc<Self>> {
+        let folder = plan.folder();
+        let unwritable = |cause| Error::write(folder, cause);
+        let mut unnamed_log = None;
+        let log = if plan.first_step.is_some() {
+            crate::set_aside_earlier(folder).map_err(unwritable)?;
+            LogFile::append_to(&folder.join(LOG), WithSpans::Always)?
+        } else {
+            if plan.diagnostics.is_on(Diagnostic::Profile)
+                && plan.diagnostics.is_on(Diagnostic::Pmu)
+            {
+                // Otherwise the timed run would set aside the file that the counters replace.
+                ownership::remove_if_ours(&folder.join(PMU));
+            }
+            let file = tempfile::tempfile_in(folder).map_err(unwritable)?;
+            unnamed_log = Some(file.try_clone().map_err(unwritable)?);
+            LogFile::new(file, WithSpans::Always)
+        };
+        let state = State {
+            earlier: manifest_in(folder),
+            plan,
+            steps: 0,
+            in_flight: 0,
+            ended: Vec::new(),
+            log: Some(log),
+            unnamed_log,
+        };
+        Ok(Arc::new(Self {
+            state: Mutex::new(state),
+            step_ended: Condvar::new(),
+        }))
+    }
+
+    /// Fails unless the session has ended.
+    pub(crate) fn check_ended(&self) -> Result<()> {
+        match &lock(&self.state).plan {
+            plan if plan.phase == Phase::Ended => Ok(()),
+            plan => Err(already_recording(plan)),
+        }
+    }
+
+    /// Begins a run that was given `own`. It takes a number even if it is then refused, so that
+    /// steps stay in line with the caller's loop.
+    pub(crate) fn begin(self: Arc<Self>, own: &CallConfig) -> Option<Step> {
+        let mut state = lock(&self.state);
+        if state.plan.phase == Phase::Ended {
+            return None;
+        }
+        state.in_flight += 1;
+        state.steps += u64::from(state.plan.phase == Phase::Capture);
+        let folder = state.folder_of(state.steps.saturating_sub(1));
+        let plan = &state.plan;
+        let copy = plan.owes_copy(own).then(|| OwnCopy {
+            from: folder.clone(),
+            to: own.output_folder(),
+        });
+        let config = (plan.configure(own)).map_or_else(|| own.clone(), |it| it.in_folder(folder));
+        let log = state.log.clone().filter(|_| plan.logs_runs());
+        drop(state);
+        Some(Step {
+            steps: self,
+            config,
+            copy,
+            log,
+        })
+    }
+}
+
+impl State {
+    /// The folder of the run that comes after `earlier` others.
+    fn folder_of(&self, earlier: u64) -> PathBuf {
+        let folder = self.plan.folder();
+        match self.plan.first_step {
+            Some(first) => folder.join(format!("step{}", first.saturating_add(earlier))),
+            None => folder.to_owned(),
+        }
+    }
+
+    fn count_captures(&self) -> u64 {
+        if self.plan.first_step.is_none() {
+            return manifest_in(self.plan.folder())
+                .is_some_and(|it| Some(it) != self.earlier)
+                .into();
+        }
+        let folders = (0..self.steps).map(|earlier| self.folder_of(earlier));
+        // A run that was refused may have left an empty one.
+        let kept = folders.filter(|folder| fs::remove_dir(folder).is_err());
+        kept.filter(|folder| manifest_in(folder).is_some()).count() as u64
+    }
+
+    fn close_log(&mut self, has_captures: bool) -> Result<()> {
+        let path = self.plan.folder().join(LOG);
+        let Some(log) = self.log.take() else {
+            return Ok(());
+        };
+        (log.close()).map_err(|cause| Error::write(&path, cause))?;
+        match self.unnamed_log.take() {
+            None => ownership::mark(&path),
+            // The earlier capture is still there, and keeps its own log.
+            Some(_) if !has_captures && self.earlier.is_some() => {}
+            Some(mut file) => {
+                (ownership::make_room(&path)?.iter()).for_each(|moved| log::warn!("{moved}"));
+                atomic::write(&path, |out| {
+                    file.rewind()?;
+                    io::copy(&mut file, out).map(drop)
+                })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Recorder for Steps {
+    fn set_phase(&self, phase: Phase) {
+        lock(&self.state).plan.phase = phase;
+    }
+
+    fn settle(&self) -> Result<u64> {
+        let ended = loop {
+            let is_busy = |state: &mut State| state.in_flight > 0;
+            let waited =
+                (self.step_ended).wait_timeout_while(lock(&self.state), waiting::INTERVAL, is_busy);
+            let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+            if state.in_flight == 0 {
+                break std::mem::take(&mut state.ended);
+            }
+            drop(state);
+            waiting::look_up();
+        };
+        (ended.iter().filter_map(Weak::upgrade)).for_each(|run| run.write());
+        let mut state = lock(&self.state);
+        let captures = state.count_captures();
+        state.close_log(captures > 0)?;
+        Ok(captures)
+    }
+}
+
+/// One run of a session. The session waits until it is dropped.
+#[derive(Debug)]
+pub(crate) struct Step {
+    steps: Arc<Steps>,
+    pub(crate) config: CallConfig,
+    pub(crate) copy: Option<OwnCopy>,
+    pub(crate) log: Option<Arc<LogFile>>,
+}
+
+impl Step {
+    /// Lets the session write the capture of a submitted run, should it end before the run's `wait`.
+    pub(crate) fn hand_over(self, run: &Arc<Ended>) {
+        let ended = &mut lock(&self.steps.state).ended;
+        ended.retain(|it| it.strong_count() > 0);
+        ended.push(Arc::downgrade(run));
+    }
+}
+
+impl Drop for Step {
+    fn drop(&mut self) {
+        lock(&self.steps.state).in_flight -= 1;
+        self.steps.step_ended.notify_all();
+    }
+}
+
+/// A step's capture, and the folder where the run's own settings asked for it.
+#[derive(Clone, Debug)]
+pub(crate) struct OwnCopy {
+    from: PathBuf,
+    to: PathBuf,
+}
+
+impl OwnCopy {
+    /// Makes `copy`, if there is one. The run's own error matters more than one here.
+    pub(crate) fn after<T>(copy: Option<&Self>, result: Result<T>) -> Result<T> {
+        let copied = copy.map_or(Ok(()), |it| copy_capture(&it.from, &it.to));
+        result.and_then(|value| copied.map(|()| value))
+    }
+}
+
+/// A submitted run that has left the device. Its handle or its session writes its capture,
+/// whichever asks first.
+#[derive(Debug)]
+pub(crate) struct Ended {
+    unwritten: Mutex<Option<Finished>>,
+    copy: Option<OwnCopy>,
+    result: Mutex<Option<Result<Outcome>>>,
+}
+
+impl Ended {
+    pub(crate) fn new(run: Finished, copy: Option<OwnCopy>) -> Arc<Self> {
+        Arc::new(Self {
+            unwritten: Mutex::new(Some(run)),
+            copy,
+            result: Mutex::new(None),
+        })
+    }
+
+    /// Returns once the capture has been written, by this thread or another.
+    fn write(&self) {
+        let mut unwritten = lock(&self.unwritten);
+        if let Some(run) = unwritten.take() {
+            *lock(&self.result) = Some(OwnCopy::after(self.copy.as_ref(), run.finalize()));
+        }
+    }
+
+    /// The run's result. Only the first call gets it.
+    pub(crate) fn take_result(&self) -> Option<Result<Outcome>> {
+        self.write();
+        lock(&self.result).take()
+    }
+}

@@ -1,0 +1,18 @@
+//! What a binding to another language needs beyond the rest of this crate. The C and Python
+//! bindings use nothing else.
+
+use std::ffi::OsString;
+
+pub use simpler_abi::{MAX_KERNELS, MAX_RANK, POISON, Scalar};
+pub use simpler_host::guard::panic_message;
+pub use simpler_host::waiting::set_hook as set_wait_hook;
+pub use simpler_host::{Direction, Lender, Receipt, Refill, copy_changes, lock};
+pub use simpler_toolchain::Compiled;
+
+pub use crate::session::create_folder;
+
+/// Sets the default [`child_command`](crate::node::Config::child_command), for an interpreter that
+/// cannot be its own child. Only the first call counts.
+pub fn set_child_command(words: Vec<OsString>) {
+    _ = simpler_node::CHILD_COMMAND.set(words);
+}

@@ -1,0 +1,106 @@
+//! What a session writes and says at its end.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use simpler_analysis::swimlane_converter::{convert_folder, merge_folder};
+use simpler_analysis::text::Printable;
+use simpler_analysis::{pmu, report};
+use simpler_capture::file_names::{MANIFEST, PMU};
+use simpler_host::recording::Plan;
+
+use crate::{Diagnostic, Error, Language, Result};
+
+/// What a [`Session`](crate::Session) has recorded. It displays as the report, or without one as
+/// the counters and times of each kernel.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Recorded {
+    /// The folder of it all.
+    pub folder: PathBuf,
+    /// How many runs on a chip were captured.
+    pub captures: u64,
+    /// The trace for Perfetto, if a timeline was recorded.
+    pub trace: Option<PathBuf>,
+    /// What held the runs back, if [`Diagnostic::Profile`] was on and a run was captured.
+    pub report: Option<report::Report>,
+    /// What the trace or the counters lack. The report has warnings of its own.
+    pub warnings: Vec<String>,
+    /// The tables that are shown in place of a report.
+    tables: Vec<String>,
+    /// Whose names for settings the advice uses.
+    pub language: Language,
+}
+
+impl Recorded {
+    /// Writes the trace and the report that `plan` asks for.
+    pub(super) fn write(plan: &Plan, captures: u64, language: Language) -> Result<Self> {
+        let mut recorded = Self {
+            folder: plan.folder().to_owned(),
+            captures,
+            language,
+            ..Self::default()
+        };
+        if captures > 0 {
+            recorded.analyse(plan).map_err(Error::invalid)?;
+        }
+        Ok(recorded)
+    }
+
+    fn analyse(&mut self, plan: &Plan) -> Result<(), simpler_analysis::Error> {
+        let folder = plan.folder();
+        let is_on = |diagnostic| plan.diagnostics.is_on(diagnostic);
+        let is_single = folder.join(MANIFEST).exists();
+        if is_single && !is_on(Diagnostic::Profile) && folder.join(PMU).exists() {
+            let counters = pmu::Report::load(folder, None)?;
+            self.tables.push(counters.to_string());
+            self.warnings.extend(counters.warnings);
+        }
+        let overhead = is_on(Diagnostic::SwimlaneOverhead);
+        let converted = match plan.diagnostics.level(Diagnostic::ChipSwimlane) {
+            0 => None,
+            _ if is_single => Some(
+                convert_folder(folder, overhead).map(|it| (it.to_string(), it.trace, it.warnings)),
+            ),
+            1..4 => {
+                let problem = "one trace of all chips needs --enable-chip-swimlane 4; \
+                               swimlane-converter can draw each rank's d0 folder alone";
+                self.warnings.push(problem.to_owned());
+                None
+            }
+            _ => Some(
+                merge_folder(folder, overhead).map(|it| (it.to_string(), it.trace, it.warnings)),
+            ),
+        };
+        match converted.transpose() {
+            Ok(None) => {}
+            Ok(Some((table, trace, warnings))) => {
+                self.tables.push(table);
+                self.trace = Some(trace);
+                self.warnings.extend(warnings);
+            }
+            // The runs are sound, and so is each of their captures.
+            Err(problem) if !is_single => self.warnings.push(problem.to_string()),
+            Err(error) => return Err(error),
+        }
+        if is_on(Diagnostic::Profile) {
+            let mut options = report::Options::default();
+            options.input = Some(folder);
+            self.report = Some(report::write(options)?);
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Recorded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(report) = &self.report else {
+            return f.write_str(&self.tables.join("\n"));
+        };
+        write!(f, "{report}")?;
+        self.trace.iter().try_for_each(|trace| {
+            let trace = Printable(trace.display());
+            writeln!(f, "Trace:  {trace} (open it in https://ui.perfetto.dev)")
+        })
+    }
+}

@@ -1,0 +1,164 @@
+//! A session records a loop's steps with their log. The log level is `Null` in all of these.
+
+use std::fs;
+use std::path::Path;
+
+use simpler::device::{Orchestration, Result, Task};
+use simpler::{Args, CallConfig, CallableHandle, Session, SessionConfig, Worker, node};
+use simpler_capture::manifest::Manifest;
+
+use crate::nodes::{heads, mix, mix_kernel, node_with, on_chip, rows};
+use crate::{assert_says, increment, register, worker};
+
+/// Submits as many tasks as its scalar says, and fails if that is 13.
+fn chain(o: &mut Orchestration) -> Result {
+    let data = o.tensor(0)?;
+    let count = o.scalar::<u32>(0)?;
+    (0..count).try_for_each(|_| o.submit(Task::aiv(0).inout(&data)).map(drop))?;
+    match count {
+        13 => Err(simpler::device::Error::new("unlucky")),
+        _ => Ok(()),
+    }
+}
+
+fn args(data: &mut [u32; 16], count: u32) -> Args<'_> {
+    Args::new().inout(data, &[16]).scalar(count)
+}
+
+fn run(worker: &Worker, callable: &CallableHandle, count: u32, config: &CallConfig) -> bool {
+    (worker.run(callable, args(&mut [0; 16], count), config)).is_ok()
+}
+
+fn from_step(folder: &Path, first: Option<u64>) -> SessionConfig {
+    let mut config = SessionConfig::new(folder);
+    config.first_step = first;
+    config
+}
+
+/// How many tasks the capture in `folder` has, and whether its run failed.
+fn captured(folder: &Path) -> Option<(u64, bool)> {
+    let manifest = Manifest::read(folder).unwrap();
+    manifest.map(|it| (it.tasks, it.partial))
+}
+
+fn logged_runs(folder: &Path) -> usize {
+    let log = fs::read_to_string(folder.join("run.log")).unwrap();
+    log.matches(" name=chip.run ").count()
+}
+
+#[test]
+fn each_run_between_start_and_finish_is_a_step_with_its_spans() {
+    let folder = tempfile::tempdir().unwrap();
+    let dir = folder.path();
+    let plain = CallConfig::default();
+    let [worker, other] = [worker(), worker()];
+    let callable = register(&worker, chain, increment);
+    assert!(run(&worker, &callable, 1, &plain));
+
+    let session = Session::with_config(&worker, from_step(dir, Some(5))).unwrap();
+    assert_says(&Session::start(&worker, dir).unwrap_err(), &["already"]);
+    assert!(run(&worker, &callable, 2, &plain));
+    assert!(!run(&worker, &callable, 13, &plain));
+    assert!(run(&other, &register(&other, chain, increment), 9, &plain));
+    assert!(!run(&worker, &callable, 1, &crate::rings(3, 0, 0)));
+    let mut data = [0; 16];
+    let unawaited = worker.submit(&callable, args(&mut data, 3), &plain);
+    drop(session);
+
+    let steps = [4, 5, 6, 7, 8, 9].map(|step| captured(&dir.join(format!("step{step}"))));
+    let expected = [
+        None,
+        Some((2, false)),
+        Some((13, true)),
+        None,
+        Some((3, false)),
+        None,
+    ];
+    assert_eq!(steps, expected);
+    assert_eq!(unawaited.unwrap().wait().unwrap().tasks, 3);
+    assert_eq!(data, [3; 16]);
+    assert!(run(&worker, &callable, 1, &plain));
+    assert_eq!((logged_runs(dir), dir.join("step9").exists()), (3, false));
+}
+
+#[test]
+fn a_runs_own_diagnostics_reach_its_own_folder_and_its_step() {
+    let folder = tempfile::tempdir().unwrap();
+    let [dir, own] = ["steps", "own"].map(|it| folder.path().join(it));
+    let worker = worker();
+    let callable = register(&worker, chain, increment);
+    let mut config = CallConfig::default().in_folder(own.clone());
+    config.enable_dump_args = 2;
+    let session = Session::start(&worker, &dir).unwrap();
+    assert!(run(&worker, &callable, 2, &config));
+    drop(session);
+    let [in_step, in_own] =
+        [dir.join("step0"), own.clone()].map(|it| fs::read(it.join("args_dump/args.bin")).unwrap());
+    // Two tasks' tensor, before and after each.
+    assert_eq!((in_step.len(), captured(&own)), (4 * 64, Some((2, false))));
+    assert_eq!(in_step, in_own);
+}
+
+#[test]
+fn a_single_run_is_timed_without_the_counters_and_reported() {
+    let folder = tempfile::tempdir().unwrap();
+    let dir = folder.path();
+    let worker = worker();
+    let callable = register(&worker, chain, increment);
+    let repeat = || run(&worker, &callable, 4, &CallConfig::default());
+    let session = Session::with_config(&worker, from_step(dir, None)).unwrap();
+    assert!(repeat() && !dir.join("pmu.csv").exists());
+    assert_eq!(session.take_counters(repeat).unwrap(), Some(true));
+    let recorded = session.finish().unwrap();
+    assert_eq!((recorded.captures, logged_runs(dir)), (1, 1));
+    let flags = Manifest::read(dir).unwrap().unwrap().dfx_flags;
+    assert_eq!(flags & CallConfig::DFX_FLAG_PMU, 0);
+    assert_eq!(
+        fs::read_to_string(dir.join("pmu.csv"))
+            .unwrap()
+            .lines()
+            .count(),
+        5
+    );
+    assert!(recorded.trace.unwrap().is_file() && recorded.report.unwrap().page.is_file());
+
+    // A run that is refused leaves that capture whole, and is not reported in its name.
+    let session = Session::with_config(&worker, from_step(dir, None)).unwrap();
+    assert!(!run(&worker, &callable, 1, &crate::rings(3, 0, 0)));
+    let recorded = session.finish().unwrap();
+    assert!(recorded.captures == 0 && recorded.report.is_none());
+    assert_eq!((captured(dir), logged_runs(dir)), (Some((4, false)), 1));
+}
+
+#[test]
+fn each_chip_of_several_numbers_its_steps() {
+    let folder = tempfile::tempdir().unwrap();
+    let dir = folder.path();
+    let worker = node_with(2, |_| {});
+    let function = on_chip(mix_kernel);
+    let [from, to] = [rows(1), rows(2)];
+    let step = || {
+        let mut graph = worker.graph().unwrap();
+        for rank in 0..2 {
+            let args = node::Args::new()
+                .input(&from)
+                .inout(&to.rows(rank..rank + 1).unwrap());
+            (graph.submit(&function, rank, args.scalar(1u32), &CallConfig::default())).unwrap();
+        }
+        graph.finish()
+    };
+    let before = step();
+    let session = Session::with_config(&worker, from_step(dir, Some(5))).unwrap();
+    let during = [step(), step()];
+    let recorded = session.finish().unwrap();
+    for run in during.into_iter().chain([before, step()]) {
+        run.wait().unwrap();
+    }
+    assert_eq!(heads(&to), [(0..4).fold(0, |old, _| mix(old, 0, 1)); 2]);
+    for rank in 0..2 {
+        let steps = [4, 5, 6, 7].map(|step| dir.join(format!("rank{rank}/d{step}")).exists());
+        assert_eq!(steps, [false, true, true, false]);
+    }
+    assert_eq!((recorded.captures, logged_runs(dir)), (4, 4));
+    assert!(recorded.report.unwrap().page.is_file());
+}
