@@ -45,7 +45,7 @@ pub use args::{Args, Direction, Lender};
 pub use backend::{Backend, Code, DeviceInfo, Open, Simulation, Usage};
 pub use buffer::DeviceBuffer;
 pub use callable::{Callable, CallableHandle, KernelCode};
-pub use capture::{prepare_folder, set_aside_earlier};
+pub use capture::prepare_folder;
 pub use code_file::CodeFile;
 pub use config::{CallConfig, Runtime, RuntimeEnv, SimClock, WorkerConfig};
 pub use diagnostics::{Diagnostic, Diagnostics};

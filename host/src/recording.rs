@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
-use simpler_capture::file_names::MANIFEST;
+use simpler_capture::CaptureDir;
 
 use crate::{CallConfig, Diagnostic, Diagnostics, Error, Result};
 
@@ -133,26 +133,9 @@ pub fn already_recording(plan: &Plan) -> Error {
 
 /// Copies the capture in `from`, if the run left one, to the folder that its own settings named.
 pub fn copy_capture(from: &Path, to: &Path) -> Result<()> {
-    if !from.join(MANIFEST).exists() {
-        return Ok(());
-    }
-    crate::prepare_folder(&CallConfig::default().in_folder(to.to_owned()))?;
-    let copied = crate::set_aside_earlier(to).and_then(|()| copy_folder(from, to));
-    copied.map_err(|cause| Error::write(to, cause))
-}
-
-fn copy_folder(from: &Path, to: &Path) -> std::io::Result<()> {
-    fs::create_dir_all(to)?;
-    for entry in fs::read_dir(from)? {
-        let entry = entry?;
-        let copy = to.join(entry.file_name());
-        if entry.file_type()?.is_dir() {
-            copy_folder(&entry.path(), &copy)?;
-        } else {
-            simpler_capture::ownership::make_room(&copy).map_err(std::io::Error::other)?;
-            fs::copy(entry.path(), &copy)?;
-            simpler_capture::ownership::mark(&copy);
-        }
+    let from = CaptureDir::at(from);
+    if from.manifest().is_some() {
+        from.copy_to(&CaptureDir::at(to))?;
     }
     Ok(())
 }

@@ -148,7 +148,7 @@ impl DeviceRunner {
         };
         let code = callable.load(device, self.config.runtime)?;
         let lay_out = |run| Image::new(run, &code, &staged, &args.scalars);
-        let mut capture = Capture::new(description, config);
+        let mut capture = Capture::new(description, config, inv);
         let (image, arena, heaps, scheduler_reason) = if description.mode() == Mode::HostBuilt {
             let build = Build {
                 runner: &self,

@@ -1,19 +1,16 @@
 //! Records the runs of one chip for a session: a folder for each step, and one log.
 
 use std::fs::{self, File};
-use std::io::{self, Seek};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::io::Seek;
+use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
-use std::time::SystemTime;
 
-use simpler_capture::file_names::{LOG, MANIFEST, PMU};
-use simpler_capture::{atomic, ownership};
+use simpler_capture::{CaptureDir, CaptureFile, EarlierRun, Parts, PartsRecording, Place};
 
 use crate::recording::{Phase, Plan, Recorder, already_recording, copy_capture};
 use crate::run::Finished;
 use crate::sink::{LogFile, WithSpans};
-use crate::{CallConfig, Diagnostic, Error, Outcome, Result, lock, waiting};
+use crate::{CallConfig, Error, Outcome, Result, lock, waiting};
 
 /// The [`Recorder`] of a worker of one chip.
 #[derive(Debug)]
@@ -34,39 +31,30 @@ struct State {
     log: Option<Arc<LogFile>>,
     /// The log of a single capture. It has no name until that has replaced an earlier one.
     unnamed_log: Option<File>,
-    /// The manifest that a single capture is to replace.
-    earlier: Option<FileIdentity>,
-}
-
-/// An inode and its modification time.
-type FileIdentity = (u64, SystemTime);
-
-fn manifest_in(folder: &Path) -> Option<FileIdentity> {
-    let found = fs::metadata(folder.join(MANIFEST)).ok()?;
-    Some((found.ino(), found.modified().ok()?))
+    /// What a single capture is to replace.
+    earlier: EarlierRun,
+    /// Keeps a folder of steps marked until the log is complete.
+    recording: Option<PartsRecording>,
 }
 
 impl Steps {
     pub(crate) fn start(plan: Plan) -> Result<Arc<Self>> {
         let folder = plan.folder();
+        let dir = CaptureDir::at(folder);
         let unwritable = |cause| Error::write(folder, cause);
         let mut unnamed_log = None;
+        let mut recording = None;
         let log = if plan.first_step.is_some() {
-            crate::set_aside_earlier(folder).map_err(unwritable)?;
-            LogFile::append_to(&folder.join(LOG), WithSpans::Always)?
+            recording = Some(dir.begin_parts(Parts::Steps)?);
+            LogFile::append_to(&dir.path_of(CaptureFile::Log), WithSpans::Always)?
         } else {
-            if plan.diagnostics.is_on(Diagnostic::Profile)
-                && plan.diagnostics.is_on(Diagnostic::Pmu)
-            {
-                // Otherwise the timed run would set aside the file that the counters replace.
-                ownership::remove_if_ours(&folder.join(PMU));
-            }
             let file = tempfile::tempfile_in(folder).map_err(unwritable)?;
             unnamed_log = Some(file.try_clone().map_err(unwritable)?);
             LogFile::new(file, WithSpans::Always)
         };
         let state = State {
-            earlier: manifest_in(folder),
+            earlier: EarlierRun::note(folder),
+            recording,
             plan,
             steps: 0,
             in_flight: 0,
@@ -120,40 +108,38 @@ impl State {
     fn folder_of(&self, earlier: u64) -> PathBuf {
         let folder = self.plan.folder();
         match self.plan.first_step {
-            Some(first) => folder.join(format!("step{}", first.saturating_add(earlier))),
+            Some(first) => folder.join(Place::of_step(first.saturating_add(earlier)).to_string()),
             None => folder.to_owned(),
         }
     }
 
     fn count_captures(&self) -> u64 {
         if self.plan.first_step.is_none() {
-            return manifest_in(self.plan.folder())
-                .is_some_and(|it| Some(it) != self.earlier)
-                .into();
+            return self.earlier.is_replaced().into();
         }
         let folders = (0..self.steps).map(|earlier| self.folder_of(earlier));
         // A run that was refused may have left an empty one.
         let kept = folders.filter(|folder| fs::remove_dir(folder).is_err());
-        kept.filter(|folder| manifest_in(folder).is_some()).count() as u64
+        kept.filter(|folder| CaptureDir::at(folder).manifest().is_some())
+            .count() as u64
     }
 
     fn close_log(&mut self, has_captures: bool) -> Result<()> {
-        let path = self.plan.folder().join(LOG);
+        let dir = CaptureDir::at(self.plan.folder());
+        let unwritable = |cause| Error::write(&dir.path_of(CaptureFile::Log), cause);
         let Some(log) = self.log.take() else {
             return Ok(());
         };
-        (log.close()).map_err(|cause| Error::write(&path, cause))?;
-        match self.unnamed_log.take() {
-            None => ownership::mark(&path),
-            // The earlier capture is still there, and keeps its own log.
-            Some(_) if !has_captures && self.earlier.is_some() => {}
-            Some(mut file) => {
-                (ownership::make_room(&path)?.iter()).for_each(|moved| log::warn!("{moved}"));
-                atomic::write(&path, |out| {
-                    file.rewind()?;
-                    io::copy(&mut file, out).map(drop)
-                })?;
-            }
+        log.close().map_err(unwritable)?;
+        if let Some(mut recording) = self.recording.take() {
+            recording.commit()?;
+        }
+        // Another run's capture keeps its own log.
+        if let Some(mut file) = self.unnamed_log.take()
+            && (has_captures || !dir.has_records())
+        {
+            file.rewind().map_err(unwritable)?;
+            dir.write_log(file)?;
         }
         Ok(())
     }

@@ -1,27 +1,22 @@
 //! Shares out an output folder among a worker's children.
 
 use std::collections::HashMap;
-use std::io;
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
-use simpler_capture::file_names::LOG;
-use simpler_capture::nodes::{capture_folder, node_folder};
-use simpler_capture::ownership;
+use simpler_capture::{CaptureDir, CaptureFile, Place};
 use simpler_host::recording::{Phase, Plan, already_recording};
 use simpler_host::sink::{LogFile, WithSpans};
 use simpler_host::{CallConfig, Error, Result};
 
 use crate::job::{Route, Settings};
-
-/// How many captures each chip has in one folder, by rank.
-type Counts = HashMap<usize, u64>;
+use crate::open_folder::{OpenFolder, Writer};
 
 /// The folders that a worker has recorded into.
 #[derive(Debug)]
 pub(crate) struct Folders {
     /// Those that tasks' own settings have named.
-    captures: HashMap<PathBuf, Counts>,
+    named: HashMap<PathBuf, Arc<OpenFolder>>,
     /// The latest of those, which gets the log.
     current: Option<(PathBuf, Arc<LogFile>)>,
     session: Option<Session>,
@@ -33,14 +28,16 @@ pub(crate) struct Folders {
 #[derive(Debug)]
 struct Session {
     plan: Plan,
-    captures: Counts,
+    folder: Arc<OpenFolder>,
+    /// Keeps the folder marked until the log is complete.
+    writer: Writer,
     log: Option<Arc<LogFile>>,
 }
 
 impl Folders {
     pub(crate) fn new(routes: &[Route]) -> Self {
         Self {
-            captures: HashMap::new(),
+            named: HashMap::new(),
             current: None,
             session: None,
             owns_job: matches!(routes, [Route::Node(_), ..]),
@@ -53,15 +50,20 @@ impl Folders {
         config.exact_output_prefix |= self.owns_job;
         let given = &config.output_folder();
         let folder = path::absolute(given).map_err(|cause| Error::write(given, cause))?;
+        if self.named.get(&folder).is_none_or(|it| !it.is_current()) {
+            self.forget(&folder);
+            (self.named).insert(folder.clone(), OpenFolder::begin(given, &folder)?);
+        }
         if self.current.as_ref().is_none_or(|it| it.0 != folder) {
-            if !self.captures.contains_key(&folder) {
-                clear(given, &folder)?;
-                self.captures.insert(folder.clone(), Counts::new());
-            }
-            let log = LogFile::append_to(&folder.join(LOG), WithSpans::ByLevel)?;
+            let log = LogFile::append_to(&log_in(&folder), WithSpans::ByLevel)?;
             self.current = Some((folder.clone(), log));
         }
         Ok(folder)
+    }
+
+    fn forget(&mut self, folder: &Path) {
+        self.current.take_if(|it| it.0 == folder);
+        self.named.remove(folder);
     }
 
     fn plan(&self) -> Option<&Plan> {
@@ -74,16 +76,16 @@ impl Folders {
         if let Some(earlier) = self.plan() {
             return Err(already_recording(earlier));
         }
-        let folder = &plan.absolute;
-        if self.captures.remove(folder).is_some() {
-            self.current.take_if(|it| it.0 == *folder);
-            ownership::mark(&folder.join(LOG));
-        }
-        clear(plan.folder(), folder)?;
+        self.forget(&plan.absolute);
+        let folder = OpenFolder::begin(plan.folder(), &plan.absolute)?;
+        let log = LogFile::append_to(&log_in(&plan.absolute), WithSpans::Always)?;
+        let writer = Writer::default();
+        writer.add(&folder)?;
         self.session = Some(Session {
-            log: Some(LogFile::append_to(&folder.join(LOG), WithSpans::Always)?),
-            captures: Counts::new(),
             plan,
+            folder,
+            writer,
+            log: Some(log),
         });
         Ok(())
     }
@@ -105,11 +107,11 @@ impl Folders {
             return Ok(0);
         };
         if let Some(log) = session.log.take() {
-            let path = session.plan.folder().join(LOG);
+            let path = log_in(session.plan.folder());
             log.close().map_err(|cause| Error::write(&path, cause))?;
-            ownership::mark(&path);
+            session.writer.end(None);
         }
-        Ok(session.captures.values().sum())
+        Ok(session.folder.captures())
     }
 
     /// Has a node's worker do as the root's session does. No task is running.
@@ -124,10 +126,12 @@ impl Folders {
                 self.close_log(id)?;
             }
         }
-        match root {
-            Some(plan) if self.plan().is_none() => self.begin_session(plan.clone()),
-            _ => Ok(()),
+        if let Some(plan) = root.filter(|_| self.plan().is_none()) {
+            self.begin_session(plan.clone())?;
+            // A node hears of the session's end only with its next task, so the root keeps the mark.
+            self.session.iter().for_each(|it| it.writer.end(None));
         }
+        Ok(())
     }
 
     /// Checks a task's settings. In a session, its diagnostics need no folder of their own.
@@ -138,8 +142,13 @@ impl Folders {
         }
     }
 
-    /// The settings of one more job for the child at `route`.
-    pub(crate) fn settings(&mut self, route: Route, own: &CallConfig) -> Result<Settings> {
+    /// The settings of one more job of `run`, for the child at `route`.
+    pub(crate) fn settings(
+        &mut self,
+        route: Route,
+        own: &CallConfig,
+        run: &Writer,
+    ) -> Result<Settings> {
         let plan = self.plan().cloned();
         let captured = plan.as_ref().and_then(|plan| plan.configure(own));
         let has_own_folder = match plan.as_ref().filter(|_| captured.is_some()) {
@@ -155,13 +164,14 @@ impl Folders {
         };
         if has_own_folder {
             let folder = self.enter(own)?;
-            let counts = self.captures.entry(folder.clone()).or_default();
-            settings.capture = route.count(counts, true);
+            run.add(&self.named[&folder])?;
+            settings.capture = route.count(&self.named[&folder], true);
             settings.config.output_prefix = route.capture_folder(&folder, settings.capture);
         }
         settings.log_folder = self.current.as_ref().map(|it| route.log_folder(&it.0));
-        if let (Some(config), Some(session)) = (captured, &mut self.session) {
-            let earlier = route.count(&mut session.captures, !config.only_adds_counters);
+        if let (Some(config), Some(session)) = (captured, &self.session) {
+            run.add(&session.folder)?;
+            let earlier = route.count(&session.folder, !config.only_adds_counters);
             // A node's own worker numbers its chips' steps.
             if let Route::Chip(_) = route {
                 let step = earlier.saturating_add(session.plan.first_step.unwrap_or(0));
@@ -178,16 +188,8 @@ impl Folders {
     }
 }
 
-/// Makes a folder ready for captures. `given` is how the user named it.
-fn clear(given: &Path, absolute: &Path) -> Result<()> {
-    if absolute.to_str().is_none() {
-        return Err(Error::write(
-            given,
-            io::Error::other("its path is not UTF-8"),
-        ));
-    }
-    simpler_host::prepare_folder(&CallConfig::default().in_folder(given.to_owned()))?;
-    simpler_host::set_aside_earlier(absolute).map_err(|cause| Error::write(given, cause))
+fn log_in(folder: &Path) -> PathBuf {
+    CaptureDir::at(folder).path_of(CaptureFile::Log)
 }
 
 impl Drop for Folders {
@@ -197,35 +199,29 @@ impl Drop for Folders {
             // Only a node's session is still open here, and nobody could be told of a failure.
             _ = self.close_log(id);
         }
-        // Only now has every process stopped adding to the logs.
-        for folder in self.captures.keys() {
-            ownership::mark(&folder.join(LOG));
-        }
     }
 }
 
 impl Route {
-    /// The index of this child's latest capture in `counts`, after adding one if `is_new`.
-    fn count(self, counts: &mut Counts, is_new: bool) -> u64 {
-        let (Self::Chip(child) | Self::Node(child)) = self else {
-            return 0;
-        };
-        let count = counts.entry(child).or_default();
-        *count += u64::from(is_new);
-        count.saturating_sub(1)
+    /// The index of this child's latest capture in `folder`, after adding one if `is_new`.
+    fn count(self, folder: &OpenFolder, is_new: bool) -> u64 {
+        match self {
+            Self::Chip(child) | Self::Node(child) => folder.count(child, is_new),
+            _ => 0,
+        }
     }
 
-    fn capture_folder(self, parent: &Path, index: u64) -> PathBuf {
-        match self {
-            Self::Chip(rank) => capture_folder(parent, rank, index),
-            _ => self.log_folder(parent),
-        }
+    fn capture_folder(self, parent: &Path, step: u64) -> PathBuf {
+        let Self::Chip(rank) = self else {
+            return self.log_folder(parent);
+        };
+        parent.join(Place::of_chip(rank as u16, step).to_string())
     }
 
     /// A node has a log of its own, since it has a clock of its own.
     fn log_folder(self, parent: &Path) -> PathBuf {
         match self {
-            Self::Node(node) => node_folder(parent, node),
+            Self::Node(node) => CaptureDir::at(parent).node(node).path().to_owned(),
             _ => parent.to_owned(),
         }
     }

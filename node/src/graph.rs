@@ -91,7 +91,11 @@ impl Graph {
                 program: Arc::clone(program),
                 readable,
                 args: args.hold(self.worker.identity)?,
-                settings: lock(&self.worker.folders).settings(self.worker.routes[rank], config)?,
+                settings: lock(&self.worker.folders).settings(
+                    self.worker.routes[rank],
+                    config,
+                    &self.ending.folders,
+                )?,
                 is_resent: false,
             })
         };

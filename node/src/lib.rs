@@ -19,6 +19,7 @@ mod graph;
 mod hosts;
 mod job;
 mod memory;
+mod open_folder;
 mod run;
 mod scheduler;
 mod sub;

@@ -9,10 +9,12 @@ use simpler_host::{Error, Outcome, Result, lock};
 
 use crate::bell::Bell;
 use crate::fate::Fate;
+use crate::open_folder::Writer;
 
 #[derive(Debug)]
 pub(crate) struct Ending {
     pub(crate) fate: Arc<Fate>,
+    pub(crate) folders: Writer,
     result: Mutex<Option<Result<Vec<Outcome>>>>,
     has_come: AtomicBool,
     bell: Bell,
@@ -23,6 +25,7 @@ impl Ending {
     pub(crate) fn new() -> Arc<Self> {
         Arc::new(Self {
             fate: Fate::begin(),
+            folders: Writer::default(),
             result: Mutex::default(),
             has_come: AtomicBool::default(),
             bell: Bell::default(),
@@ -54,6 +57,10 @@ impl Promise {
 
 impl Drop for Promise {
     fn drop(&mut self) {
+        match &*lock(&self.0.result) {
+            Some(result) => self.0.folders.end(result.as_ref().err()),
+            None => self.0.folders.end(Some(&closed())),
+        }
         self.0.has_come.store(true, SeqCst);
         self.0.bell.ring();
     }

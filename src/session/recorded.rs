@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use simpler_analysis::swimlane_converter::{convert_folder, merge_folder};
 use simpler_analysis::text::Printable;
 use simpler_analysis::{pmu, report};
-use simpler_capture::file_names::{MANIFEST, PMU};
+use simpler_capture::{CaptureDir, CaptureFile};
 use simpler_host::recording::Plan;
 
 use crate::{Diagnostic, Error, Language, Result};
@@ -50,8 +50,9 @@ impl Recorded {
     fn analyse(&mut self, plan: &Plan) -> Result<(), simpler_analysis::Error> {
         let folder = plan.folder();
         let is_on = |diagnostic| plan.diagnostics.is_on(diagnostic);
-        let is_single = folder.join(MANIFEST).exists();
-        if is_single && !is_on(Diagnostic::Profile) && folder.join(PMU).exists() {
+        let dir = CaptureDir::at(folder);
+        let is_single = dir.parts().is_empty();
+        if is_single && !is_on(Diagnostic::Profile) && dir.find(CaptureFile::Pmu).is_some() {
             let counters = pmu::Report::load(folder, None)?;
             self.tables.push(counters.to_string());
             self.warnings.extend(counters.warnings);

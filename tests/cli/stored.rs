@@ -4,9 +4,9 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
+use simpler_capture::CaptureDir;
 use simpler_capture::args_dump::Dump;
 use simpler_capture::host_phases::BindPass;
-use simpler_capture::manifest::Manifest;
 use simpler_capture::nodes::DispatchIdentity;
 use simpler_capture::swimlane::Swimlane;
 use simpler_capture::{log, pmu, scope_stats};
@@ -97,7 +97,7 @@ fn the_readers_get_every_record() {
     let stored = Path::new(STORED);
     for capture in VECTORS.into_iter().chain([PROFILE]) {
         let folder = stored.join(capture.folder);
-        assert!(!Manifest::read(&folder).unwrap().unwrap().partial);
+        assert!(!CaptureDir::at(&folder).manifest().unwrap().partial);
         let (swimlane, _) = Swimlane::read(&folder.join("chip_swimlane_records.json")).unwrap();
         let phases = swimlane.schedulers.iter().map(|it| it.phases.len());
         assert_eq!(swimlane.tasks.len(), capture.executions);

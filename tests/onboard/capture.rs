@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use simpler_capture::manifest::Manifest;
+use simpler_capture::CaptureDir;
 
 use crate::Machine;
 
@@ -69,7 +69,10 @@ fn a_failed_run_is_written_and_marked() {
                 "run vector --platform {soc} --ring-heap 64KiB --output-prefix out {EVERYTHING}"
             ))
             .says(1, "marked partial");
-        let manifest = Manifest::read(&machine.path("out")).unwrap().unwrap();
+        let manifest = CaptureDir::at(machine.path("out"))
+            .manifest()
+            .unwrap()
+            .clone();
         assert_eq!((manifest.partial, manifest.tasks), (true, 2));
         assert!(
             manifest

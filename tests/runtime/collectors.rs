@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde_json::Value;
 use simpler::device::{Kernel, Orchestration, Result, Task};
 use simpler::{Args, CallConfig, Callable, CoreKind, Platform, SimClock, Worker, WorkerConfig};
+use simpler_capture::CaptureDir;
 use simpler_capture::manifest::Manifest;
 use simpler_workloads::synthetic::Shape;
 
@@ -33,7 +34,7 @@ pub(crate) fn with_everything(mut config: CallConfig, folder: &Path) -> CallConf
 }
 
 fn manifest(folder: &Path) -> Manifest {
-    Manifest::read(folder).unwrap().unwrap()
+    CaptureDir::at(folder).manifest().unwrap().clone()
 }
 
 /// The records in a file; for the swimlane, its tasks.

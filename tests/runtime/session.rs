@@ -5,7 +5,7 @@ use std::path::Path;
 
 use simpler::device::{Orchestration, Result, Task};
 use simpler::{Args, CallConfig, CallableHandle, Session, SessionConfig, Worker, node};
-use simpler_capture::manifest::Manifest;
+use simpler_capture::CaptureDir;
 
 use crate::nodes::{heads, mix, mix_kernel, node_with, on_chip, rows};
 use crate::{assert_says, increment, register, worker};
@@ -37,7 +37,7 @@ fn from_step(folder: &Path, first: Option<u64>) -> SessionConfig {
 
 /// How many tasks the capture in `folder` has, and whether its run failed.
 fn captured(folder: &Path) -> Option<(u64, bool)> {
-    let manifest = Manifest::read(folder).unwrap();
+    let manifest = CaptureDir::at(folder).manifest().cloned();
     manifest.map(|it| (it.tasks, it.partial))
 }
 
@@ -111,7 +111,7 @@ fn a_single_run_is_timed_without_the_counters_and_reported() {
     assert_eq!(session.take_counters(repeat).unwrap(), Some(true));
     let recorded = session.finish().unwrap();
     assert_eq!((recorded.captures, logged_runs(dir)), (1, 1));
-    let flags = Manifest::read(dir).unwrap().unwrap().dfx_flags;
+    let flags = CaptureDir::at(dir).manifest().unwrap().dfx_flags;
     assert_eq!(flags & CallConfig::DFX_FLAG_PMU, 0);
     assert_eq!(
         fs::read_to_string(dir.join("pmu.csv"))

@@ -6,17 +6,15 @@ use simpler_abi::record::{DumpHead, DumpRecord};
 use simpler_abi::{Access, Cycles, TaskId};
 use simpler_capture::Provenance;
 use simpler_capture::args_dump::{Entry, Stage, Writer};
-use simpler_capture::file_names::ARGS_PAYLOADS;
 use zerocopy::FromBytes;
 
 use super::Capture;
-use super::folder::{make_room, unwritable};
+use super::folder::unwritable;
 use crate::{Error, Result};
 
 impl Capture {
     /// Writes the dump, which is at `path`, and returns how many arguments it lacks or has cut short.
     pub(super) fn write_dump(&mut self, path: &Path, provenance: Provenance) -> Result<u64> {
-        make_room(&path.with_file_name(ARGS_PAYLOADS))?;
         let mut writer = Writer::create(&self.folder, self.run.dump_level, provenance)?;
         let (dropped, mut cut_short) = (self.dispatchers.iter().map(|it| it.dump.lost()).sum(), 0);
         for dispatcher in &mut self.dispatchers {

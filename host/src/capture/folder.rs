@@ -1,82 +1,24 @@
-//! The folder that a run's artifacts go into.
+//! Writes a run's records into its capture folder.
 
-use std::fs;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::Path;
 
 use simpler_abi::Mode;
-use simpler_capture::file_names::{
-    ARGS_DUMP, ARGS_MANIFEST, DEPS, HOST_PHASES, MANIFEST, NAME_MAP, PMU, REPORT, SCOPE_STATS,
-    SWIMLANE, TRACE,
-};
 use simpler_capture::manifest::Manifest;
 use simpler_capture::name_map::NameMap;
-use simpler_capture::{Provenance, ownership};
+use simpler_capture::{CaptureDir, CaptureFile, Provenance, Recording};
 
 use super::Capture;
 use crate::{CallConfig, Callable, DeviceInfo, Error, Result, Runtime};
 
-/// Makes sure that the artifacts can be written, before the device does any work.
+/// Makes sure that the capture can be written, before the device does any work.
 pub fn prepare_folder(config: &CallConfig) -> Result<()> {
-    let path = config.output_folder();
-    let probe = fs::create_dir_all(&path).and_then(|()| tempfile::tempfile_in(&path));
-    probe.map(drop).map_err(|cause| match cause.kind() {
-        ErrorKind::AlreadyExists => Error::Write {
-            path,
-            cause: ErrorKind::NotADirectory.into(),
-        },
-        _ => Error::Write { path, cause },
-    })
+    Ok(CaptureDir::at(config.output_folder()).create()?)
 }
 
 /// Blames the file at `path` for what happened to its records.
 pub(super) fn unwritable(path: &Path) -> impl Fn(io::Error) -> Error {
-    |cause| Error::Write {
-        path: path.to_owned(),
-        cause,
-    }
-}
-
-/// A folder that is being filled.
-struct Filling<'a> {
-    folder: &'a Path,
-    manifest: Manifest,
-    failure: Option<Error>,
-}
-
-impl Filling<'_> {
-    /// Has `write` make the file `name`, if the run `produced` its records, and return how many it lacks.
-    /// A file that cannot be written loses them all, and does not stop the others.
-    fn add(&mut self, name: &str, produced: Option<u64>, write: impl FnOnce(&Path) -> Result<u64>) {
-        let path = self.folder.join(name);
-        let Some(produced) = produced else {
-            return set_aside(&path);
-        };
-        let lost = match make_room(&path).and_then(|()| write(&path)) {
-            Ok(0) => return,
-            Ok(lost) => {
-                log::warn!(
-                    "{lost} records of {name} were lost: the host did not read them in time"
-                );
-                lost
-            }
-            Err(error) => {
-                log::warn!("all {produced} records of {name} were lost: {error}");
-                self.failure.get_or_insert(error);
-                set_aside(&path);
-                produced
-            }
-        };
-        self.manifest.lost.insert(name.to_owned(), lost);
-    }
-
-    /// Writes the manifest, and returns how many records the files lack.
-    fn finish(self) -> Result<u64> {
-        let written = make_room(&self.folder.join(MANIFEST))
-            .and_then(|()| Ok(self.manifest.write(self.folder)?));
-        self.failure.map_or(written, Err)?;
-        Ok(self.manifest.lost.values().sum())
-    }
+    move |cause| Error::write(path, cause)
 }
 
 impl Capture {
@@ -95,121 +37,119 @@ impl Capture {
         }
     }
 
-    /// Writes the artifacts of a run that may have ended in `error`, and returns how many records they lack.
+    /// Writes the capture of a run that may have ended in `error`, and returns how many records it
+    /// lacks. A file that cannot be written loses all of its own, and does not stop the others.
     pub(crate) fn write(
         mut self,
         info: &DeviceInfo,
         callable: &Callable,
         error: Option<&Error>,
     ) -> Result<u64> {
+        let mut files = self.files(callable);
+        let mut recording = self.begin(&mut files, info, error)?;
+        let mut failure = None;
+        for (file, produced) in files {
+            let path = recording.path_of(file);
+            let written = match file {
+                CaptureFile::NameMap => write_names(&path, callable),
+                CaptureFile::Swimlane => self.write_swimlane(&path, self.provenance(info), info),
+                CaptureFile::HostPhases => self.write_host_phases(&path),
+                CaptureFile::Deps => self.write_deps(&path, self.provenance(info)),
+                CaptureFile::Pmu => self.write_pmu(&path, info),
+                CaptureFile::ScopeStats => self.write_scopes(&path, error.is_some()),
+                CaptureFile::ArgsDump => self.write_dump(&path, self.provenance(info)),
+                other => unreachable!("no run records {other:?}"),
+            };
+            let name = file.name();
+            match written {
+                Ok(0) => {}
+                Ok(lost) => {
+                    log::warn!(
+                        "{lost} records of {name} were lost: the host did not read them in time"
+                    );
+                    recording.lose(file, lost);
+                }
+                Err(error) => {
+                    log::warn!("all {produced} records of {name} were lost: {error}");
+                    recording.lose(file, produced);
+                    failure.get_or_insert(error);
+                }
+            }
+        }
+        let lost = recording.lost();
+        let committed = recording.commit();
+        failure.map_or(Ok(()), Err)?;
+        Ok(committed.map(|()| lost)?)
+    }
+
+    /// The files that the run has records for, and how many it made for each.
+    fn files(&self, callable: &Callable) -> Vec<(CaptureFile, u64)> {
+        let run = &self.run;
+        let pmu = self.dispatchers.iter().map(|it| it.pmu.produced()).sum();
+        let dump = self.dispatchers.iter().map(|it| it.dump.produced()).sum();
+        let scopes = self.orchestration.scopes.produced();
+        let phases = self.bind.as_ref().map(|it| it.records.len() as u64);
+        let swimlane = (run.swimlane_level != 0).then(|| self.swimlane_records());
+        let files = [
+            (CaptureFile::NameMap, Some(callable.kernels.len() as u64)),
+            (CaptureFile::Swimlane, swimlane),
+            (CaptureFile::HostPhases, phases),
+            (
+                CaptureFile::Deps,
+                (run.dep_gen != 0).then_some(self.submitted),
+            ),
+            (CaptureFile::Pmu, (run.pmu != 0).then_some(pmu)),
+            (
+                CaptureFile::ScopeStats,
+                (run.scope_stats != 0).then_some(scopes),
+            ),
+            (CaptureFile::ArgsDump, (run.dump_level != 0).then_some(dump)),
+        ];
+        let recorded = |(file, produced)| Option::map(produced, |produced| (file, produced));
+        files.into_iter().filter_map(recorded).collect()
+    }
+
+    fn begin(
+        &mut self,
+        files: &mut Vec<(CaptureFile, u64)>,
+        info: &DeviceInfo,
+        error: Option<&Error>,
+    ) -> Result<Recording> {
+        let dir = CaptureDir::at(&self.folder);
         if self.only_adds_counters {
-            return self.add_counters(info);
+            // The manifest keeps its own run's flags, which tell readers that the PMU was off then.
+            files.retain(|(file, _)| *file == CaptureFile::Pmu);
+            return Ok(dir.reopen(CaptureFile::Pmu)?);
         }
-        let runtime = if self.run.mode() < Mode::HostBuilt {
-            Runtime::TensormapAndRingbuffer
-        } else {
-            Runtime::HostBuildGraph
-        };
-        let (run, folder, provenance) = (
-            self.run,
-            self.folder.clone(),
-            Provenance::new(runtime.name(), info.platform, info.clock),
-        );
-        let mut manifest = Manifest::new(provenance.clone());
-        (manifest.dfx_flags, manifest.tasks, manifest.in_flight) = (
-            self.dfx_flags,
-            self.submitted,
-            std::mem::take(&mut self.in_flight),
-        );
-        (manifest.partial, manifest.error) = (error.is_some(), error.map(Error::to_string));
-        manifest.serial_orchestration = run.mode() == Mode::Serial;
-        let mut files = Filling {
-            folder: &folder,
-            manifest,
-            failure: None,
-        };
-
-        let names = NameMap::new(
-            Some(&callable.name),
-            callable
-                .kernels
-                .iter()
-                .map(|kernel| (kernel.id.into(), &kernel.name)),
-        );
-        files.add(NAME_MAP, Some(callable.kernels.len() as u64), |path| {
-            Ok(names.write(path).map(|()| 0)?)
-        });
-        for drawn in [TRACE, REPORT].map(|name| folder.join(name)) {
-            if run.swimlane_level != 0 {
-                // It was drawn from the records that are about to go.
-                ownership::remove_if_ours(&drawn);
-            }
-            set_aside(&drawn);
-        }
-        super::earlier::set_aside_chips(&folder);
-        let produced = (run.swimlane_level != 0).then(|| self.swimlane_records());
-        files.add(SWIMLANE, produced, |path| {
-            self.write_swimlane(path, provenance.clone(), info)
-        });
-        let pass = self.bind.take();
-        files.add(
-            HOST_PHASES,
-            pass.as_ref().map(|it| it.records.len() as u64),
-            |path| Ok(pass.iter().try_for_each(|it| it.write(path)).map(|()| 0)?),
-        );
-        files.add(DEPS, (run.dep_gen != 0).then_some(self.submitted), |path| {
-            self.write_deps(path, provenance.clone())
-        });
-        files.add(PMU, self.pmu_records(), |path| self.write_pmu(path, info));
-        let produced = (run.scope_stats != 0).then(|| self.orchestration.scopes.produced());
-        files.add(SCOPE_STATS, produced, |path| {
-            self.write_scopes(path, error.is_some())
-        });
-        let produced = (run.dump_level != 0)
-            .then(|| self.dispatchers.iter().map(|it| it.dump.produced()).sum());
-        files.add(&format!("{ARGS_DUMP}/{ARGS_MANIFEST}"), produced, |path| {
-            self.write_dump(path, provenance)
-        });
-
-        files.finish()
+        let mut manifest = Manifest::new(self.provenance(info));
+        manifest.pid = Some(std::process::id());
+        manifest.inv = Some(self.inv);
+        manifest.dfx_flags = self.dfx_flags;
+        manifest.serial_orchestration = self.run.mode() == Mode::Serial;
+        manifest.tasks = self.submitted;
+        manifest.partial = error.is_some();
+        manifest.error = error.map(Error::to_string);
+        manifest.in_flight = std::mem::take(&mut self.in_flight);
+        Ok(dir.begin(manifest, &Vec::from_iter(files.iter().map(|it| it.0)))?)
     }
 
-    /// The manifest keeps the flags of its own run, which tells readers that the PMU was off then.
-    fn add_counters(mut self, info: &DeviceInfo) -> Result<u64> {
-        let folder = self.folder.clone();
-        let manifest = Manifest::read(&folder).ok().flatten();
-        let missing = || unwritable(&folder.join(PMU))(io::Error::other("its capture is gone"));
-        let mut files = Filling {
-            folder: &folder,
-            manifest: manifest.ok_or_else(missing)?,
-            failure: None,
+    fn provenance(&self, info: &DeviceInfo) -> Provenance {
+        let runtime = match self.run.mode() < Mode::HostBuilt {
+            true => Runtime::TensormapAndRingbuffer,
+            false => Runtime::HostBuildGraph,
         };
-        files.add(PMU, self.pmu_records(), |path| self.write_pmu(path, info));
-        files.finish()
+        Provenance::new(runtime.name(), info.platform, info.clock)
     }
 
-    fn pmu_records(&self) -> Option<u64> {
-        (self.run.pmu != 0).then(|| self.dispatchers.iter().map(|it| it.pmu.produced()).sum())
+    fn write_host_phases(&self, path: &Path) -> Result<u64> {
+        self.bind.iter().try_for_each(|pass| pass.write(path))?;
+        Ok(0)
     }
 }
 
-/// Keeps a file that no run wrote from being replaced.
-pub(super) fn make_room(path: &Path) -> Result<()> {
-    if let Some(moved) = ownership::make_room(path)? {
-        log::warn!("{moved}");
-    }
-    Ok(())
-}
-
-/// Renames a file that this run does not replace, so that no reader takes it for this run's.
-pub(super) fn set_aside(path: &Path) {
-    if path.is_file() {
-        match ownership::set_aside(path) {
-            Ok(moved) => log::warn!("{moved}"),
-            Err(cause) => {
-                let path = path.display();
-                log::warn!("{path} is not of this run, and cannot be moved: {cause}");
-            }
-        }
-    }
+fn write_names(path: &Path, callable: &Callable) -> Result<u64> {
+    let kernels = callable.kernels.iter();
+    let names = kernels.map(|kernel| (kernel.id.into(), &kernel.name));
+    NameMap::new(Some(&callable.name), names).write(path)?;
+    Ok(0)
 }

@@ -4,7 +4,6 @@ mod collector;
 mod counters;
 mod deps;
 mod dump;
-mod earlier;
 mod folder;
 mod host;
 mod swimlane;
@@ -27,7 +26,6 @@ use crate::device::{Allocation, Device};
 use crate::{CallConfig, Result};
 use collector::{Collect, Collector};
 
-pub use earlier::set_aside_earlier;
 pub use folder::prepare_folder;
 pub(crate) use host::HostRecords;
 
@@ -55,6 +53,8 @@ struct Orchestration {
 pub(crate) struct Capture {
     run: RunDescription,
     folder: PathBuf,
+    /// The run's number in its process, as its spans have it.
+    inv: u64,
     dfx_flags: u32,
     only_adds_counters: bool,
     submitted: u64,
@@ -69,10 +69,11 @@ pub(crate) struct Capture {
 }
 
 impl Capture {
-    pub(crate) fn new(run: RunDescription, config: &CallConfig) -> Self {
+    pub(crate) fn new(run: RunDescription, config: &CallConfig, inv: u64) -> Self {
         Self {
             run,
             folder: config.output_folder(),
+            inv,
             dfx_flags: config.dfx_flags(),
             only_adds_counters: config.only_adds_counters,
             submitted: 0,

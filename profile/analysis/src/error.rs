@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use simpler_capture::ReadError;
 use simpler_capture::atomic::WriteError;
+use simpler_capture::{FindError, OutputError, ReadError};
 
 /// Why an analysis could not be done. The message is complete without a source chain.
 #[derive(Debug, thiserror::Error)]
@@ -31,6 +31,12 @@ pub enum Error {
         /// The flag of `simpler run` that records it.
         flag: &'static str,
     },
+    /// A folder does not give the file for another reason.
+    #[error(transparent)]
+    Find(FindError),
+    /// An output would destroy something.
+    #[error(transparent)]
+    Output(OutputError),
     /// A folder holds several logs and none has the usual name.
     #[error("{} holds several logs; name one of them", .0.display())]
     SeveralLogs(PathBuf),
@@ -111,4 +117,26 @@ pub enum Error {
     /// The output would replace a file that a run recorded.
     #[error("{} is the record of a run; choose another output", .0.display())]
     OutputIsRecord(PathBuf),
+}
+
+impl From<FindError> for Error {
+    fn from(error: FindError) -> Self {
+        match error {
+            FindError::NotCaptured { folder, file } => Self::NotCaptured {
+                folder,
+                file: file.name(),
+                flag: file.flag(),
+            },
+            other => Self::Find(other),
+        }
+    }
+}
+
+impl From<OutputError> for Error {
+    fn from(error: OutputError) -> Self {
+        match error {
+            OutputError::Write(error) => Self::Write(error),
+            other => Self::Output(other),
+        }
+    }
 }

@@ -1,18 +1,24 @@
-//! Readers and writers for simpler's files and logs.
+//! A capture folder, and the readers and writers of its files.
+//!
+//! [`CaptureDir`] alone knows which files a folder holds. The other modules each have one format.
 #![forbid(unsafe_code)]
 
 pub mod args_dump;
 pub mod atomic;
 pub mod cancel;
+mod compat;
 pub mod deps;
 pub mod device_log;
+mod dir;
 pub mod file_names;
+mod file_path;
 pub mod host_phases;
 mod input;
 pub mod json;
 pub mod kernel_config;
 pub mod log;
 pub mod manifest;
+mod modes;
 pub mod name_map;
 pub mod nodes;
 pub mod ownership;
@@ -20,12 +26,18 @@ mod parse;
 mod pending;
 pub mod pipe_trace;
 pub mod pmu;
-mod provenance;
+pub mod provenance;
 pub mod scope_stats;
 pub mod swimlane;
 pub mod tensor_file;
 #[cfg(test)]
 mod trials;
 
+pub use dir::output::{self, OutputError};
+pub use dir::{
+    CaptureDir, CaptureFile, EarlierRun, FindError, OUTPUTS, Part, Parts, PartsRecording, Place,
+    Recording,
+};
+pub use file_path::{FilePath, folder_of};
 pub use input::{ReadError, read_text};
 pub use provenance::Provenance;

@@ -1,18 +1,20 @@
 //! `capture.json`: what a capture folder holds, and what it lacks.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use crate::atomic::{self, WriteError};
-use crate::{Provenance, ReadError, file_names, parse};
+use crate::{Provenance, ReadError, parse};
 
 const VERSION: u32 = 1;
+const UNFINISHED: &str = "its run was interrupted, or is still being recorded";
 /// The bit of [`Manifest::dfx_flags`] for the PMU.
 pub const DFX_FLAG_PMU: u32 = 4;
 
-/// The account of one run's capture.
+/// What a folder's run was, and whether its capture is whole.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Manifest {
@@ -20,6 +22,12 @@ pub struct Manifest {
     /// What made it.
     #[serde(flatten)]
     pub provenance: Provenance,
+    /// The process that made the run, as its spans in the log have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pid: Option<u32>,
+    /// Which of that process's runs it was, as they have it too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inv: Option<u64>,
     /// The diagnostics that were on, as `SIMPLER_DFX_FLAG_*` bits.
     pub dfx_flags: u32,
     /// Whether no task ran until the device's orchestration had returned.
@@ -27,8 +35,11 @@ pub struct Manifest {
     pub serial_orchestration: bool,
     /// Tasks that were submitted.
     pub tasks: u64,
-    /// Whether the run failed, so that the files end early.
+    /// Whether the run failed or the capture is unfinished, so that the files end early.
     pub partial: bool,
+    /// Whether the files were still being written, so that any of them may be missing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unfinished: bool,
     /// Why it failed.
     pub error: Option<String>,
     /// The tasks that cores had been given, and had not been seen to finish.
@@ -58,17 +69,19 @@ impl Manifest {
         }
     }
 
-    /// Reads the manifest of `folder`. Captures from other writers have none.
-    pub fn read(folder: &Path) -> Result<Option<Self>, ReadError> {
-        let path = folder.join(file_names::MANIFEST);
-        let manifest: Option<Self> = path.exists().then(|| parse::file(&path)).transpose()?;
-        match manifest {
-            Some(Self { version, .. }) if version != VERSION => Err(ReadError::invalid(
-                &path,
-                format!("its version is {version}, and this build reads {VERSION}"),
+    pub(crate) fn read(path: &Path) -> Result<Self, ReadError> {
+        let manifest: Self = parse::file(path)?;
+        match manifest.version {
+            VERSION => Ok(manifest),
+            other => Err(ReadError::invalid(
+                path,
+                format!("its version is {other}, and this build reads {VERSION}"),
             )),
-            manifest => Ok(manifest),
         }
+    }
+
+    pub(crate) fn write(&self, path: &Path) -> Result<(), WriteError> {
+        atomic::write(path, |out| Ok(serde_json::to_writer_pretty(out, self)?))
     }
 
     /// Whether its run had the PMU on. If not, any `pmu.csv` beside it is from a further run.
@@ -76,10 +89,41 @@ impl Manifest {
         self.dfx_flags & DFX_FLAG_PMU != 0
     }
 
-    /// Writes it into `folder`, atomically.
-    pub fn write(&self, folder: &Path) -> Result<(), WriteError> {
-        atomic::write(&folder.join(file_names::MANIFEST), |out| {
-            Ok(serde_json::to_writer_pretty(out, self)?)
-        })
+    /// What stands in its place while the files are being written.
+    pub(crate) fn marked_unfinished(&self) -> Self {
+        Self {
+            partial: true,
+            unfinished: true,
+            error: self.error.clone().or_else(|| Some(UNFINISHED.to_owned())),
+            ..self.clone()
+        }
+    }
+
+    /// A colon and why the run failed, if that is known.
+    pub(crate) fn cause(&self) -> String {
+        (self.error.as_ref()).map_or_else(String::new, |error| format!(": {error}"))
+    }
+
+    /// The warning that a partial capture needs.
+    pub(crate) fn mark(&self) -> Option<String> {
+        const SHOWN: usize = 8;
+        if self.unfinished {
+            return Some(format!("the capture is unfinished: {UNFINISHED}"));
+        }
+        let mut mark = format!("the capture is partial, as its run failed{}", self.cause());
+        let mut tasks = Vec::from_iter(self.in_flight.iter().take(SHOWN).map(InFlight::to_string));
+        if let Some(more @ 1..) = self.in_flight.len().checked_sub(SHOWN) {
+            tasks.push(format!("and {more} more in capture.json"));
+        }
+        if !tasks.is_empty() {
+            mark = format!("{mark}; in flight: {}", tasks.join(", "));
+        }
+        self.partial.then_some(mark)
+    }
+}
+
+impl fmt::Display for InFlight {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} on core {}", self.task, self.core_id)
     }
 }

@@ -67,13 +67,6 @@ pub fn is_ours(path: &Path) -> bool {
     }
 }
 
-/// Removes `path` if it is a file of [ours](is_ours).
-pub fn remove_if_ours(path: &Path) {
-    if is_ours(path) {
-        _ = fs::remove_file(path);
-    }
-}
-
 /// A file or folder that was moved out of the way. `Display` tells the user so.
 #[derive(Debug)]
 pub struct SetAside {

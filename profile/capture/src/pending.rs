@@ -8,13 +8,13 @@ use std::cell::RefCell;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use tempfile::{NamedTempFile, TempPath};
 
-use crate::ownership;
+use crate::file_path::name_of;
+use crate::{modes, ownership};
 
 const BUFFER_BYTES: usize = 64 << 10;
 const HIDDEN_PREFIX: &str = ".simpler-";
@@ -51,12 +51,7 @@ impl PendingFile {
             Ok(file) => (file, None),
             Err(_) => create_hidden(folder).map(|(file, name)| (file, Some(name)))?,
         };
-        if let Ok(old) = fs::metadata(&target) {
-            // Only root may give a file away, and some file systems have neither owners nor modes.
-            _ = fchown(&file, None, Some(old.gid()));
-            _ = fchown(&file, Some(old.uid()), None);
-            _ = file.set_permissions(old.permissions());
-        }
+        modes::inherit(&file, &target);
         Ok(Self {
             hidden,
             out: BufWriter::with_capacity(BUFFER_BYTES, file),
@@ -160,13 +155,16 @@ fn sweep_once(folder: &Path) {
     }
 }
 
+/// Whether `path` has the hidden name of a file that is not whole yet.
+pub(crate) fn is_pending(path: &Path) -> bool {
+    let name = name_of(path);
+    name.starts_with(HIDDEN_PREFIX) && name.ends_with(HIDDEN_SUFFIX)
+}
+
 /// Removes the hidden files in `folder` whose writers have died.
 fn sweep(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let name = entry.file_name();
-        let name = name.to_string_lossy();
-        if name.starts_with(HIDDEN_PREFIX)
-            && name.ends_with(HIDDEN_SUFFIX)
+        if is_pending(&entry.path())
             && entry.file_type().is_ok_and(|it| it.is_file())
             && let Ok(file) = File::open(entry.path())
             && file.try_lock_shared().is_ok()

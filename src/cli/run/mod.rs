@@ -26,7 +26,6 @@ use super::{print, tell};
 use crate::builtin::{self, Workload};
 use crate::runnable::{Checked, Job, Runnable};
 use checker::Checker;
-use folder::KeptModes;
 use save::Saves;
 use several::Several;
 use subject::Subject;
@@ -100,9 +99,6 @@ fn execute(what: &dyn Runnable, options: &Options, target: Target, is_demo: bool
     let saves = Saves::plan(what, options)?;
     let mut job = progress::show("making inputs", |_| what.job(&options.set, &options.input))?;
 
-    let _modes = (options.output_prefix.as_deref())
-        .filter(|_| diagnostics.any())
-        .map(KeptModes::of);
     let mut recording = SessionConfig::new(options.output_prefix.clone().unwrap_or_default());
     recording.name = what.name().to_owned();
     recording.exact_output_prefix = true;

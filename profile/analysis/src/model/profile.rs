@@ -88,7 +88,6 @@ impl Profile {
         profile.take_deps(deps, sources.deps.is_some())?;
         profile.load_names(sources)?;
         profile.warn_of_other_runs(skipped.other_runs);
-        profile.warn_of_failure();
         profile.warn_of_gaps(skipped);
         Ok(profile)
     }
@@ -124,7 +123,6 @@ impl Profile {
             .copied()
             .filter(|&lost| lost != 0)
             .or(deps.lost_records);
-        profile.warn_of_failure();
         if let Some(lost @ 1..) = deps.lost_records {
             let warning = format!("the graph is incomplete; dependency records lost: {lost}");
             profile.warnings.push(warning);
@@ -161,22 +159,17 @@ impl Profile {
                 Err(error) => failures.push(error),
             }
         }
-        let mut profile = Self::new(folder.join(file_names::MANIFEST));
-        profile.warn_of_failure();
+        let profile = Self::new(folder.join(file_names::MANIFEST));
         (profile, failures)
     }
 
     /// A profile with only the manifest that lies beside `path`.
     fn new(path: PathBuf) -> Self {
         let folder = locate::folder_of(&path);
-        let mut warnings = Vec::new();
-        let manifest = Manifest::read(folder).unwrap_or_else(|error| {
-            warnings.push(format!("{error}; so the capture may be partial"));
-            None
-        });
-        // Without a manifest, the counters' file shows that the PMU was on.
-        let had_pmu =
-            (manifest.as_ref()).map_or_else(|| locate::pmu(folder).is_ok(), Manifest::had_pmu);
+        let dir = simpler_capture::CaptureDir::at(folder);
+        let warnings = dir.marks();
+        let manifest = dir.manifest().cloned();
+        let had_pmu = dir.had_pmu();
         let provenance = Provenance::default();
         Self {
             path,
@@ -346,25 +339,6 @@ impl Profile {
                 graph.display()
             ));
         }
-    }
-
-    fn warn_of_failure(&mut self) {
-        const SHOWN: usize = 8;
-        let Some(manifest) = self.manifest.as_ref().filter(|it| it.partial) else {
-            return;
-        };
-        let in_flight = &manifest.in_flight;
-        let shown =
-            (in_flight.iter().take(SHOWN)).map(|it| format!("{} on core {}", it.task, it.core_id));
-        let rest = (in_flight.len() > SHOWN)
-            .then(|| format!("and {} more in capture.json", in_flight.len() - SHOWN));
-        let tasks = shown
-            .chain(rest)
-            .reduce(|all, next| format!("{all}, {next}"));
-        self.warnings.push(format!(
-            "the capture is partial, as its run failed; in flight: {}",
-            tasks.as_deref().unwrap_or("none")
-        ));
     }
 
     fn warn_of_gaps(&mut self, skipped: Skipped) {

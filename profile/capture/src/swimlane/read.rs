@@ -131,9 +131,10 @@ fn provenance(file: &Sections) -> Provenance {
     let stream = records.and_then(|records| records.streams.first());
     let metadata = &file.metadata;
     Provenance {
-        runtime: (metadata.runtime.clone()).or_else(|| stream?.runtime.clone()),
-        platform: (metadata.platform.clone()).or_else(|| stream?.platform.clone()),
-        clock: metadata.clock.clone(),
+        runtime: ((metadata.runtime.clone()).or_else(|| stream?.runtime.clone())).map(Into::into),
+        platform: ((metadata.platform.clone()).or_else(|| stream?.platform.clone()))
+            .map(Into::into),
+        clock: metadata.clock.clone().map(Into::into),
     }
 }
 

@@ -195,9 +195,15 @@ pub(super) fn warnings(sides: [&[Round]; 2]) -> Vec<String> {
             ));
         }
     };
-    check("platform", &|round| round.provenance.platform.clone());
-    check("runtime", &|round| round.provenance.runtime.clone());
-    check("clock", &|round| round.provenance.clock.clone());
+    check("platform", &|round| {
+        Some(round.provenance.platform.as_ref()?.to_string())
+    });
+    check("runtime", &|round| {
+        Some(round.provenance.runtime.as_ref()?.to_string())
+    });
+    check("clock", &|round| {
+        Some(round.provenance.clock.as_ref()?.to_string())
+    });
     check("swimlane level", &|round| Some(round.level.to_string()));
     check("kernel executions", &|round| {
         Some(round.kernels.values().flatten().count().to_string())

@@ -131,7 +131,7 @@ fn a_stall_measured_once_is_judged_only_if_the_run_repeats() {
     ] {
         let [a, b] = [(10, seeds[0]), (50, seeds[1])].map(|(gap, seed)| {
             let mut round = round(&chain(gap));
-            (round.provenance.clock, round.seed) = (Some(clock.to_owned()), Some(seed));
+            (round.provenance.clock, round.seed) = (Some(clock.into()), Some(seed));
             side([round])
         });
         assert_eq!(names(&compare(&a, &b), verdict), ["makespan", "data-wait"]);
@@ -281,7 +281,7 @@ fn spans_of_one_simulating_process_a_side_must_move_by_a_millisecond() {
             let file = tempfile::NamedTempFile::new().unwrap();
             fs::write(&file, log("a", 1, &BINDS.map(|bind| bind + extra), 0)).unwrap();
             let mut round = round(&chain(10));
-            round.provenance.clock = Some(clock.to_owned());
+            round.provenance.clock = Some(clock.into());
             Side {
                 runs: Runs::load(&[file.path().to_owned()], |_| ()).unwrap(),
                 ..side([round])

@@ -1,0 +1,218 @@
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use super::table::{Origin, TABLE};
+use super::*;
+use crate::atomic;
+use CaptureFile::{ArgsDump, Deps, DumpExport, Log, NameMap, Pmu, ScopeStats, Swimlane};
+
+fn write(path: &Path, text: &str) {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    atomic::write(path, |out| out.write_all(text.as_bytes())).unwrap();
+}
+
+fn begin(folder: &Path, files: &[CaptureFile]) -> Recording {
+    let mut manifest = Manifest::new(Provenance::default());
+    manifest.pid = Some(std::process::id());
+    CaptureDir::at(folder).begin(manifest, files).unwrap()
+}
+
+fn record(folder: &Path, files: &[CaptureFile], text: &str) {
+    let recording = begin(folder, files);
+    (files.iter()).for_each(|&file| write(&recording.path_of(file), text));
+    recording.commit().unwrap();
+}
+
+/// Every file under `folder` but manifests, by its path there.
+fn contents(folder: &Path) -> BTreeMap<String, String> {
+    let mut found = BTreeMap::new();
+    let mut paths = vec![folder.to_owned()];
+    while let Some(path) = paths.pop() {
+        paths.extend(entries(&path));
+        if path.is_file() && !path.ends_with("capture.json") {
+            let name = path.strip_prefix(folder).unwrap().display().to_string();
+            found.insert(name, fs::read_to_string(path).unwrap());
+        }
+    }
+    found
+}
+
+fn places(folder: &Path) -> Vec<String> {
+    let parts = CaptureDir::at(folder).parts();
+    parts.iter().map(|part| part.place.to_string()).collect()
+}
+
+/// A folder with all that a run and every command can leave there.
+fn crowded(write: impl Fn(&Path, &str)) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    record(folder.path(), &[], "");
+    let rows = TABLE.iter().filter(|it| it.origin != Origin::Describes);
+    let usual = rows
+        .filter(|it| it.file != DumpExport)
+        .map(|it| it.file.name());
+    let others = "merged_swimlane.pftrace CPM_observed.pftrace deps_viewer_reduced.html deps.json.gz \
+                  args_dump/npy/task_0.npy args_dump/txt/task_0.txt l2_perf_records.json host.7.log \
+                  name_map_x.json rank1/d0/dispatch_identity.json node0/run.log";
+    for name in usual.chain(others.split_whitespace()) {
+        write(&folder.path().join(name), &format!("earlier {name}"));
+    }
+    record(&folder.path().join("step3"), &[Deps], "earlier");
+    folder
+}
+
+#[test]
+fn a_folder_is_marked_and_holds_nothing_earlier_until_the_commit() {
+    for parts in [None, Some(Parts::Steps), Some(Parts::Chips)] {
+        let folder = crowded(write);
+        let dir = || CaptureDir::at(folder.path());
+        assert_eq!(dir().marks(), [""; 0]);
+        match parts {
+            None => drop(begin(folder.path(), &[Swimlane, NameMap])),
+            Some(parts) => drop(dir().begin_parts(parts).unwrap()),
+        }
+        assert!(dir().marks()[0].contains("unfinished") && dir().manifest().unwrap().partial);
+        assert!(matches!(dir().require(Deps), Err(FindError::Marked { .. })));
+        let left = contents(folder.path());
+        assert!(
+            (left.iter()).all(|(name, text)| name.contains(".old") || text.is_empty()),
+            "{left:?}"
+        );
+        assert_eq!(left["deps.json.old"], "earlier deps.json");
+        assert!(!left.contains_key("report.html.old"));
+        assert_eq!(places(folder.path()), [""; 0]);
+        assert!(CaptureDir::all_under(folder.path(), Deps).is_empty());
+
+        record(folder.path(), &[Deps], "new");
+        assert_eq!(dir().marks(), [""; 0]);
+    }
+}
+
+#[test]
+fn no_file_of_another_writer_is_destroyed() {
+    let folder = crowded(|path, text| {
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    });
+    let before = contents(folder.path());
+    record(folder.path(), &[Swimlane, Deps, Pmu, ArgsDump], "new");
+    let after = Vec::from_iter(contents(folder.path()).into_values());
+    assert!(before.values().all(|text| after.contains(text)));
+    assert_eq!(CaptureDir::at(folder.path()).find(ScopeStats), None);
+}
+
+#[test]
+fn a_manifest_that_cannot_be_written_leaves_the_earlier_run_whole() {
+    let folder = crowded(write);
+    let manifest = folder.path().join("capture.json");
+    fs::remove_file(&manifest).unwrap();
+    symlink("/dev/full", &manifest).unwrap();
+    let before = contents(folder.path());
+    let earlier = EarlierRun::note(folder.path());
+    let dir = CaptureDir::at(folder.path());
+    assert!(dir.begin(Manifest::default(), &[Deps]).is_err());
+    assert!(dir.begin_parts(Parts::Steps).is_err());
+    assert_eq!(contents(folder.path()), before);
+    assert!(!earlier.is_replaced());
+    fs::remove_file(&manifest).unwrap();
+    record(folder.path(), &[Deps], "new");
+    assert!(earlier.is_replaced());
+}
+
+#[test]
+fn a_log_that_this_process_is_writing_stays() {
+    let folder = tempfile::tempdir().unwrap();
+    for (pid, stays) in [(std::process::id(), true), (0, false)] {
+        let line = format!("[STRACE] v=1 pid={pid} tid=1\n");
+        fs::write(folder.path().join("run.log"), line).unwrap();
+        record(folder.path(), &[Deps], "new");
+        assert_eq!(CaptureDir::at(folder.path()).find(Log).is_some(), stays);
+    }
+}
+
+#[test]
+fn files_that_are_written_long_after_the_clearing_keep_their_modes() {
+    let folder = crowded(write);
+    let names = ["report.html", "run.log", "step3", "step3/deps.json"];
+    let paths = names.map(|name| folder.path().join(name));
+    for path in &paths {
+        fs::set_permissions(path, fs::Permissions::from_mode(0o710)).unwrap();
+    }
+    let mut steps = CaptureDir::at(folder.path())
+        .begin_parts(Parts::Steps)
+        .unwrap();
+    record(&paths[2], &[Deps], "new");
+    steps.commit().unwrap();
+    write(&paths[0], "new");
+    let modes = paths.map(|path| path.metadata().unwrap().permissions().mode() & 0o777);
+    assert_eq!(modes, [0o710; 4]);
+}
+
+#[test]
+fn steps_are_listed_in_order_and_share_their_runs_log_and_mark() {
+    let folder = tempfile::tempdir().unwrap();
+    let begin = || CaptureDir::at(folder.path()).begin_parts(Parts::Steps);
+    write(&folder.path().join("step7/weights.bin"), "theirs");
+    assert!(begin().unwrap_err().to_string().contains("in the way"));
+    fs::remove_file(folder.path().join("step7/weights.bin")).unwrap();
+    let mut steps = begin().unwrap();
+    for step in [10, 9] {
+        record(
+            &folder.path().join(format!("step{step}")),
+            &[Swimlane],
+            "new",
+        );
+    }
+    assert_eq!(places(folder.path()), ["step9", "step10"]);
+    let found = CaptureDir::all_under(folder.path(), Swimlane);
+    assert!(found[0].path().ends_with("step9"));
+    let newest = CaptureDir::newest_under(folder.path(), Swimlane).unwrap();
+    assert_eq!(newest.path(), folder.path());
+
+    let step = || CaptureDir::at(folder.path().join("step9"));
+    assert_eq!(step().logs().unwrap(), [folder.path().join("run.log")]);
+    assert!(step().marks()[0].contains("unfinished"));
+    steps.commit().unwrap();
+    assert_eq!(step().marks(), [""; 0]);
+    steps.resume().unwrap();
+    steps.fail("no luck".into());
+    steps.commit().unwrap();
+    assert_eq!(step().marks(), ["it is part of a run that failed: no luck"]);
+
+    record(folder.path(), &[Deps], "another run");
+    assert!(!steps.is_current());
+}
+
+#[test]
+fn an_input_is_a_folder_a_companion_or_the_file_itself() {
+    let folder = tempfile::tempdir().unwrap();
+    record(folder.path(), &[Swimlane, Deps, ScopeStats], "x");
+    let path = |name| folder.path().join(name);
+    write(&path("mine.json"), "x");
+    write(&path("mine.json.old"), "x");
+    for (input, wanted, expected, has_graph) in [
+        ("", Swimlane, Swimlane.name(), true),
+        ("deps.json", Swimlane, Swimlane.name(), true),
+        ("mine.json", Swimlane, "mine.json", true),
+        ("mine.json.old", Swimlane, "mine.json.old", false),
+        ("scope_stats", ScopeStats, ScopeStats.name(), true),
+        (ScopeStats.name(), ScopeStats, ScopeStats.name(), true),
+    ] {
+        let dir = CaptureDir::open(Some(&path(input)), wanted).unwrap();
+        assert_eq!(dir.require(wanted).unwrap(), path(expected));
+        assert_eq!(dir.find(Deps).is_some(), has_graph, "{input}");
+    }
+}
+
+#[test]
+fn a_copy_replaces_what_its_folder_held() {
+    let (from, to) = (tempfile::tempdir().unwrap(), crowded(write));
+    record(from.path(), &[Deps, ScopeStats], "new");
+    for source in [&from, &to] {
+        (CaptureDir::at(source.path()).copy_to(&CaptureDir::at(to.path()))).unwrap();
+        let mut copied = contents(to.path());
+        copied.retain(|name, _| !name.contains(".old"));
+        assert_eq!(copied, contents(from.path()));
+    }
+}
