@@ -126,7 +126,7 @@ impl State {
 
     fn close_log(&mut self, has_captures: bool) -> Result<()> {
         let dir = CaptureDir::at(self.plan.folder());
-        let unwritable = |cause| Error::write(&dir.path_of(CaptureFile::Log), cause);
+        let unwritable = |cause| Error::write(dir.path_of(CaptureFile::Log), cause);
         let Some(log) = self.log.take() else {
             return Ok(());
         };
