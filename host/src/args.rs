@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use simpler_abi::{DataType, Element, Scalar};
+use simpler_abi::{DataType, Element, Scalar, TensorLabel};
 use zerocopy::IntoBytes;
 
 use crate::failure::{Contents, FailedInput};
@@ -112,6 +112,7 @@ pub(crate) struct Tensor<'a> {
     pub(crate) place: Place<'a>,
     pub(crate) data_type: DataType,
     pub(crate) shape: Vec<usize>,
+    pub(crate) label: TensorLabel,
 }
 
 /// What an orchestration function receives: tensors and scalars, each numbered from 0 in the
@@ -125,6 +126,8 @@ pub struct Args<'a> {
     pub(crate) tensors: Vec<Tensor<'a>>,
     pub(crate) scalars: Vec<Scalar>,
     pub(crate) failed_input: Option<FailedInput>,
+    /// A label that was given before any tensor, which fails the run.
+    pub(crate) stray_label: Option<TensorLabel>,
 }
 
 impl<'a> Args<'a> {
@@ -191,6 +194,7 @@ impl<'a> Args<'a> {
             place: Place::Device(Arc::clone(&buffer.contents), direction),
             data_type,
             shape,
+            label: TensorLabel::EMPTY,
         });
         self
     }
@@ -213,6 +217,24 @@ impl<'a> Args<'a> {
         self
     }
 
+    /// Names the tensor that was added last, in errors and in `deps.json`. Views of it keep the label.
+    ///
+    /// A label of up to 32 bytes is kept whole. A longer one is cut, and ends in `~` and a hash of the
+    /// whole.
+    pub fn label(mut self, label: impl fmt::Display) -> Self {
+        let label = TensorLabel::label(label);
+        match self.tensors.last_mut() {
+            Some(tensor) => tensor.label = label,
+            None => self.stray_label = Some(label),
+        }
+        self
+    }
+
+    /// Tensor `index` as errors name it: `2 ("weights")`.
+    pub(crate) fn name(&self, index: usize) -> String {
+        format!("{index}{}", self.tensors[index].label.suffix())
+    }
+
     /// Adds a scalar. The orchestration must ask for it by the same type.
     pub fn scalar(mut self, value: impl Element) -> Self {
         self.scalars.push(Scalar::of(value));
@@ -233,6 +255,7 @@ impl<'a> Args<'a> {
             place: Place::Host(data),
             data_type,
             shape: shape.to_vec(),
+            label: TensorLabel::EMPTY,
         });
         self
     }

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Once, OnceLock, Weak};
 
 use simpler_abi::record_ring::Link;
-use simpler_abi::{DeviceAddr, Plain, Word};
+use simpler_abi::{DeviceAddr, Layout, Plain, TaskId, Word};
+use simpler_graph::readiness::read_label;
 
 use crate::turns::Turns;
 use crate::{Backend, DeviceInfo, Error, Result, Usage, lock};
@@ -175,6 +176,12 @@ impl Allocation {
     /// Records that a run may have written the first `bytes`.
     pub(crate) fn set_used(&self, bytes: u64) {
         self.used.store(bytes.min(self.bytes), Ordering::Relaxed);
+    }
+
+    /// The label of an unfinished task of the run whose arena this is.
+    pub(crate) fn task_label(&self, layout: &Layout, task: TaskId) -> Result<Option<String>> {
+        let label = read_label(layout, task, |at| self.read_struct(at))?;
+        Ok(label.and_then(|label| label.get().map(str::to_owned)))
     }
 
     /// Reads a struct that nobody is writing.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use simpler_abi::record_ring::Corrupt;
-use simpler_abi::{ByteSize, Fault, Stall, Status, TaskId};
+use simpler_abi::{ByteSize, Fault, Stall, Status, TaskId, label_suffix};
 use simpler_capture::atomic::WriteError;
 
 use crate::callable::Callable;
@@ -107,8 +107,9 @@ pub enum Error {
     },
     /// Open scopes need more than a ring holds.
     #[error(
-        "{} ({status})",
-        too_small(&resource.shortage(*ring, *needed, *capacity), site, whole_graph)
+        "{}{} ({status})",
+        too_small(&resource.shortage(*ring, *needed, *capacity), site, whole_graph),
+        label.as_ref().map_or(String::new(), |label| format!("; it ran out at task {label:?}"))
     )]
     #[non_exhaustive]
     RingTooSmall {
@@ -126,6 +127,8 @@ pub enum Error {
         site: Option<String>,
         /// Why the ring must hold the whole graph and not just its open scopes, if it must.
         whole_graph: Option<String>,
+        /// The label of the task that did not fit.
+        label: Option<String>,
     },
     /// The orchestration function returned an error, misused the runtime, or panicked.
     #[error(
@@ -145,8 +148,9 @@ pub enum Error {
     },
     /// A kernel returned an error or panicked.
     #[error(
-        "kernel {kernel:?} failed{} in task {task} on core {core}: {message} ({})",
+        "kernel {kernel:?} failed{} in task {task}{} on core {core}: {message} ({})",
         at(site),
+        label_suffix(label.as_deref()),
         Status::KernelFault
     )]
     #[non_exhaustive]
@@ -155,6 +159,8 @@ pub enum Error {
         kernel: String,
         /// The task that ran it.
         task: TaskId,
+        /// That task's label.
+        label: Option<String>,
         /// The core that it was on.
         core: u32,
         /// What went wrong.
@@ -405,8 +411,8 @@ impl Error {
     /// Decodes what the device latched during a run of `callable`.
     pub(crate) fn from_fault(fault: &Fault, callable: &Callable, timeout: Duration) -> Self {
         let message = fault.message.as_str().to_owned();
-        let site = Some(fault.site.as_str().to_owned()).filter(|site| !site.is_empty());
-        let (task, core) = (TaskId::from_bits(fault.task), fault.core);
+        let site = fault.site.get().map(str::to_owned);
+        let label = fault.label.get().map(str::to_owned);
         let Some(status) = Status::from_code(fault.status) else {
             return Self::device(format_args!("unknown status {}: {message}", fault.status));
         };
@@ -418,8 +424,9 @@ impl Error {
                 let kernel = callable.kernel_name(fault.kernel);
                 return Self::Kernel {
                     kernel,
-                    task,
-                    core,
+                    task: TaskId::from_bits(fault.task),
+                    label,
+                    core: fault.core,
                     message,
                     site,
                 };
@@ -431,7 +438,7 @@ impl Error {
                 return Self::Orchestration {
                     status,
                     callable,
-                    message,
+                    message: fault.reason().to_string(),
                     site,
                 };
             }
@@ -445,6 +452,7 @@ impl Error {
             capacity,
             site,
             whole_graph: Some(message).filter(|cause| !cause.is_empty()),
+            label,
         }
     }
 
@@ -453,9 +461,10 @@ impl Error {
         let counts = format!("{} of {} tasks have finished", fault.capacity, fault.needed);
         let detail = match stall {
             Stall::Kernel => format!(
-                "kernel {:?} has not returned in task {} on core {}, and {counts}",
+                "kernel {:?} has not returned in task {}{} on core {}, and {counts}",
                 callable.kernel_name(fault.kernel),
                 TaskId::from_bits(fault.task),
+                fault.label.suffix(),
                 fault.core
             ),
             Stall::Ready => format!("a task is ready but no core took it, and {counts}"),

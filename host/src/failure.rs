@@ -6,6 +6,8 @@
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
+use simpler_abi::{TensorDescriptor, label_suffix};
+
 use crate::device::Allocation;
 use crate::{Direction, Error, Result, lock};
 
@@ -93,7 +95,7 @@ impl Inputs {
     }
 
     /// Fails if the run reads a failed run's output. All earlier runs must have ended.
-    pub(crate) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self, tensors: &[TensorDescriptor]) -> Result<()> {
         let read = (self.buffers.iter()).filter(|it| it.direction != Direction::Out);
         let on_device = read.filter_map(|it| {
             Some(FailedInput {
@@ -102,10 +104,11 @@ impl Inputs {
             })
         });
         match self.failed.iter().cloned().chain(on_device).next() {
-            Some(FailedInput { index, cause }) => Err(Error::failed_input(
-                format_args!("tensor argument {index}"),
-                cause,
-            )),
+            Some(FailedInput { index, cause }) => {
+                let label = label_suffix(tensors.get(index).and_then(|it| it.label.get()));
+                let input = format_args!("tensor argument {index}{label}");
+                Err(Error::failed_input(input, cause))
+            }
             None => Ok(()),
         }
     }

@@ -153,6 +153,7 @@ impl Collected {
         let is_known_refill = refill == Refill::Keep
             && matches!(&args.tensors[output.tensors[0]].place,
                 Place::Host(Data::Lent(lender, _)) if lender.take_written());
+        let label = args.tensors[output.tensors[0]].label;
         output.write(args, |target| {
             let Some(snapshot) = &output.snapshot else {
                 target.copy_from_slice(result);
@@ -160,9 +161,10 @@ impl Collected {
             };
             let refuse = |what: &str| {
                 Err(Error::invalid(format_args!(
-                    "tensor argument {} was {what} while its run was to write it; \
+                    "tensor argument {}{} was {what} while its run was to write it; \
                      wait for a run before changing its outputs",
-                    output.tensors[0]
+                    output.tensors[0],
+                    label.suffix()
                 )))
             };
             let conflicts = || snapshot.conflicts(target, result, output.element_size);

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use simpler_abi::record_ring::Link;
-use simpler_abi::{Fault, Layout, Mode, Nanos, RINGS, Status};
+use simpler_abi::{Fault, Layout, Mode, Nanos, RINGS, Status, TaskId, TaskLabel};
 use simpler_capture::log::span_names as spans;
 
 use crate::capture::Capture;
@@ -124,7 +124,7 @@ impl Run {
         let (layout, arena, device) = (&self.image.layout, &*self.arena, &self.runner.device);
         device.unless_cancelled(self.submission)?;
         device.backend()?;
-        self.staged.inputs.check()?;
+        self.staged.inputs.check(&self.staged.tensors)?;
         for heap in self.heaps_to_wipe() {
             heap.wipe_beyond(0)?;
             // Until the run has said how much.
@@ -208,10 +208,14 @@ impl Run {
         if !is_latched {
             return Ok(None);
         }
-        let (fault, timeout) = (
-            self.arena.read_struct(Layout::FAULT)?,
-            self.runner.config.scheduler_timeout,
-        );
+        let mut fault: Fault = self.arena.read_struct(Layout::FAULT)?;
+        let task = TaskId::from_bits(fault.task);
+        if task != TaskId::NONE
+            && let Some(label) = self.arena.task_label(&self.image.layout, task)?
+        {
+            fault.label = TaskLabel::label(label);
+        }
+        let timeout = self.runner.config.scheduler_timeout;
         Ok(Some(Error::from_fault(
             &fault,
             self.callable.callable(),

@@ -73,6 +73,11 @@ pub(crate) fn stage(
              not {tensors} and {scalars}"
         )));
     }
+    if let Some(label) = args.stray_label {
+        return Err(Error::invalid(format_args!(
+            "the label {label:?} comes before any tensor argument; add the tensor first"
+        )));
+    }
     let mut tensors = Vec::with_capacity(tensors);
     let mut on_host = Vec::with_capacity(tensors.capacity());
     let mut inputs = Inputs::new(args.failed_input.clone());
@@ -99,7 +104,7 @@ pub(crate) fn stage(
         }
         tensors.push(descriptor);
     }
-    let copies = group_aliases(&mut on_host)?;
+    let copies = group_aliases(args, &mut on_host)?;
 
     let padded =
         |aliases: &[HostTensor<'_>]| (aliases[0].data.size() as u64).next_multiple_of(BUFFER_ALIGN);
@@ -143,7 +148,8 @@ fn mark_constants(tensors: &mut [TensorDescriptor]) {
 
 /// The descriptor of argument `index`. That of a host tensor has no address yet.
 fn check(index: usize, tensor: &Tensor<'_>, device: &Device) -> Result<TensorDescriptor> {
-    let refuse = |problem| Error::invalid(format_args!("tensor argument {index} {problem}"));
+    let label = tensor.label.suffix();
+    let refuse = |problem| Error::invalid(format_args!("tensor argument {index}{label} {problem}"));
     let mut descriptor = describe(device, tensor.data_type, &tensor.shape).map_err(refuse)?;
     let direction = match &tensor.place {
         Place::Host(data) => {
@@ -164,13 +170,17 @@ fn check(index: usize, tensor: &Tensor<'_>, device: &Device) -> Result<TensorDes
             *direction
         }
     };
+    descriptor.label = tensor.label;
     descriptor.is_read_only = (direction == Direction::In).into();
     Ok(descriptor)
 }
 
 /// The tensors that share each copy on the device, the longest first. Any other overlap with a
 /// written tensor is refused.
-fn group_aliases<'t, 'a>(tensors: &'t mut [HostTensor<'a>]) -> Result<Vec<&'t [HostTensor<'a>]>> {
+fn group_aliases<'t, 'a>(
+    args: &Args<'_>,
+    tensors: &'t mut [HostTensor<'a>],
+) -> Result<Vec<&'t [HostTensor<'a>]>> {
     tensors.sort_by_key(|it| it.address.map(|address| (address, Reverse(it.data.size()))));
     for (place, first) in tensors.iter().enumerate() {
         let Some(start) = first.address else { continue };
@@ -179,7 +189,7 @@ fn group_aliases<'t, 'a>(tensors: &'t mut [HostTensor<'a>]) -> Result<Vec<&'t [H
         if let Some(second) =
             overlapping.find(|it| !it.is_alias_of(first) && (it.is_written() || first.is_written()))
         {
-            return Err(overlap(first, second));
+            return Err(overlap(args, first, second));
         }
     }
     let mut copies = Vec::from_iter(tensors.chunk_by(HostTensor::is_alias_of));
@@ -188,13 +198,13 @@ fn group_aliases<'t, 'a>(tensors: &'t mut [HostTensor<'a>]) -> Result<Vec<&'t [H
     Ok(copies)
 }
 
-fn overlap(first: &HostTensor<'_>, second: &HostTensor<'_>) -> Error {
+fn overlap(args: &Args<'_>, first: &HostTensor<'_>, second: &HostTensor<'_>) -> Error {
     let written = if first.is_written() { first } else { second };
     Error::invalid(format_args!(
         "tensor arguments {} and {} overlap, and argument {} may be written; pass the array that \
          holds both and take views in the orchestration, pass a copy, or make both inputs",
-        first.index.min(second.index),
-        first.index.max(second.index),
+        args.name(first.index.min(second.index)),
+        args.name(first.index.max(second.index)),
         written.index
     ))
 }

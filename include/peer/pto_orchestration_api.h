@@ -79,6 +79,10 @@ inline ChipTensor ChipTensor::reshape(const uint32_t *shape, uint32_t rank, bool
     return simpler::peer::flagged(simpler_reshape_at(simpler::peer::descriptor(*this), rank, shape, source), manual);
 }
 
+inline ChipTensor ChipTensor::with_label(const char *label) const {
+    return simpler::peer::chip_tensor(simpler_with_label(simpler::peer::descriptor(*this), label));
+}
+
 // A row-major tensor at a device address.
 inline ChipTensor make_tensor_external(
     const void *address, const uint32_t *shape, uint32_t rank, DataType type = DataType::FLOAT32, bool manual = false,

@@ -254,6 +254,8 @@ public:
     void set_predicate(const CoreTaskPredicate &predicate) { predicate_ = predicate; }
     void set_allow_early_resolve(bool value = true) { task_.call.early_resolve = value; }
     void set_task_timing_slot(int32_t slot) { simpler_timing_slot(&task_, slot); }
+    // Our addition, as simpler_label.
+    void set_label(const char *label) { simpler_label(&task_, label); }
 
     // Marks arguments for the args dump: the objects that were added, or with none named all so far.
     template <typename... Arguments>

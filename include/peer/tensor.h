@@ -119,6 +119,8 @@ struct __attribute__((may_alias)) ChipTensor {
     ChipTensor transpose(uint32_t a, uint32_t b, bool manual = false, simpler_source = SIMPLER_CALLER) const;
     ChipTensor permute(const uint32_t *order, bool manual = false, simpler_source = SIMPLER_CALLER) const;
     ChipTensor reshape(const uint32_t *shape, uint32_t rank, bool manual = false, simpler_source = SIMPLER_CALLER) const;
+    // Our addition, as simpler_with_label.
+    ChipTensor with_label(const char *label) const;
 #endif
 };
 

@@ -131,6 +131,17 @@ simpler_reshape_at(const simpler_tensor *tensor, uint32_t rank, const uint32_t *
     return view;
 }
 
+// The same view under a name for errors and deps.json, which views made from it keep. The text is copied.
+// Beyond 32 bytes it is cut, and ends in a hash.
+#define simpler_with_label(...) simpler_with_label_at(__VA_ARGS__, SIMPLER_HERE)
+static inline simpler_tensor
+simpler_with_label_at(const simpler_tensor *tensor, const char *label, simpler_source source) {
+    simpler_need_at(tensor, 1, "tensor", source);
+    simpler_tensor view = *tensor;
+    simpler_runtime()->label_tensor(simpler_text_of(label ? label : ""), &view);
+    return view;
+}
+
 static inline simpler_tensor
 simpler_element_at(const simpler_tensor *tensor, const uint32_t *index, simpler_source source) {
     const uint32_t ones[SIMPLER_MAX_RANK] = {1, 1, 1, 1, 1};

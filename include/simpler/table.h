@@ -13,6 +13,7 @@
 #define SIMPLER_MAX_RANK 5
 #define SIMPLER_MAX_TASK_TENSORS 32
 #define SIMPLER_MAX_TASK_SCALARS 16
+#define SIMPLER_TASK_LABEL_BYTES 64
 // Marks a lane without a kernel.
 #define SIMPLER_NO_KERNEL 0xFFFF
 // The id of no task.
@@ -81,11 +82,12 @@ typedef struct simpler_task_call {
     SIMPLER_SLICE(simpler_scalar) scalars;
     SIMPLER_SLICE(uint64_t) after;
     simpler_source source;
+    const char *label;  // What make_task_label has made, or null.
 } simpler_task_call;
 
 typedef void simpler_fail_function(void *, uint32_t status, simpler_text message, simpler_text site);
 
-// For an orchestration function. Each function takes `runtime` first.
+// For an orchestration function. Those that act on the run take `runtime` first.
 typedef struct simpler_table {
     uint32_t size;
     uint32_t version;
@@ -110,6 +112,8 @@ typedef struct simpler_table {
     int32_t (*pause)(void *);
     void (*log)(void *, uint32_t level, simpler_text line);
     uint32_t log_level;
+    void (*make_task_label)(simpler_text, char label[SIMPLER_TASK_LABEL_BYTES]);
+    void (*label_tensor)(simpler_text, simpler_tensor *);
 } simpler_table;
 
 // For a kernel in the simulator. Each function takes `core` first.

@@ -9,6 +9,7 @@ typedef struct simpler_task {
     simpler_task_call call;
     simpler_task_tensor tensors[SIMPLER_MAX_TASK_TENSORS + 1];
     simpler_scalar scalars[SIMPLER_MAX_TASK_SCALARS + 1];
+    char label[SIMPLER_TASK_LABEL_BYTES];
 } simpler_task;
 
 // A number that the runtime refuses stands for any that does not fit.
@@ -111,6 +112,13 @@ static inline void simpler_add_scalar(simpler_task *task, simpler_scalar scalar)
     task->scalars[*count - 1] = scalar;
 }
 
+// Names it, and its new outputs, in errors and in deps.json. The text is copied. Beyond 64 bytes it is cut,
+// and ends in a hash.
+static inline void simpler_label(simpler_task *task, const char *label) {
+    simpler_runtime()->make_task_label(simpler_text_of(label ? label : ""), task->label);
+    task->call.label = task->label;
+}
+
 // Makes it wait for earlier tasks, whatever tensors they use. A second list replaces the first.
 static inline void simpler_after(simpler_task *task, const uint64_t *ids, size_t count) {
     task->call.after.start = ids, task->call.after.len = count;
@@ -150,6 +158,7 @@ static inline uint64_t simpler_submit_at(simpler_task *task, simpler_source sour
     simpler_need_at(task, 1, "task", source);
     task->call.size = sizeof task->call, task->call.source = source;
     task->call.tensors.start = task->tensors, task->call.scalars.start = task->scalars;
+    if (task->call.label) task->call.label = task->label;  // The task may be a copy.
     SIMPLER_CALL(submit, &task->call, &id);
     return id;
 }

@@ -4,9 +4,11 @@
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
 use std::{fmt, mem, ptr};
 
 use simpler_abi::{CoreId, TaskId, TensorDescriptor, Text};
+use simpler_graph::readiness::Slots;
 use simpler_host::Callable;
 
 const SIGNALS: [(c_int, &str); 6] = [
@@ -24,6 +26,7 @@ static PREVIOUS: OnceLock<[libc::sigaction; SIGNALS.len()]> = OnceLock::new();
 /// A kernel at work.
 pub(crate) struct Suspect<'a> {
     pub(crate) callable: &'a Callable,
+    pub(crate) slots: &'a Slots<'a, [AtomicU64]>,
     pub(crate) kernel: u16,
     pub(crate) task: TaskId,
     pub(crate) core: CoreId,
@@ -96,9 +99,10 @@ impl fmt::Display for Suspect<'_> {
         let kernel = self.callable.kernels.iter().find(|it| it.id == self.kernel);
         write!(
             f,
-            "kernel {:?} in task {} on core {}",
+            "kernel {:?} in task {}{} on core {}",
             kernel.map_or("?", |it| &it.name),
             self.task,
+            self.slots.label(self.task).suffix(),
             self.core.0
         )
     }
@@ -118,7 +122,7 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: 
                 rescue.attempt((*info).si_addr().addr() as u64);
             }
             let line =
-                Text::<256>::new(format_args!("error: {} from {suspect}\n", SIGNALS[index].1));
+                Text::<768>::new(format_args!("error: {} from {suspect}\n", SIGNALS[index].1));
             libc::write(
                 libc::STDERR_FILENO,
                 line.as_str().as_ptr().cast(),

@@ -11,6 +11,7 @@ use simpler_abi::{Chip, CoreId, DeviceAddr, Layout, Memory, Mode, Register, Step
 use simpler_aicore::{
     Core, CoreHardware, CoreScheduler, KernelHardware, Probe, call_kernel_from_payload,
 };
+use simpler_graph::readiness::Slots;
 use simpler_graph::{Error, OrchestratorHardware, Result};
 use simpler_host::Callable;
 use simpler_host::guard::guarded;
@@ -200,6 +201,7 @@ impl Silicon {
         let task = TaskId::from_bits(memory.load(at + payload::TASK, Relaxed));
         let suspect = Suspect {
             callable: &self.callable,
+            slots: &Slots::new(self.arena(), &self.layout),
             kernel: call.kernel,
             task,
             core,

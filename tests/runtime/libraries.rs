@@ -117,6 +117,33 @@ fn c_makes_views_on_both_runtimes_and_clocks() {
     }
 }
 
+#[cfg(feature = "dfx")]
+#[test]
+fn c_and_cpp_label_their_tasks_and_tensors() {
+    for runtime in RUNTIMES {
+        let worker = setup(runtime, SimClock::Wall);
+        for (library, name) in [(&GRAPHS, "graphs.c"), (&PEER_GRAPHS, "peer_graphs.cpp")] {
+            let folder = tempfile::tempdir().unwrap();
+            let mut config = CallConfig::default();
+            config.enable_dep_gen = true;
+            config.output_prefix = folder.path().into();
+            let callable = worker.register(callable(library, "labels", &SCALE));
+            let mut data = [0f32];
+            let args = Args::new().inout(&mut data, &[1]).scalar(0);
+            let error = worker.run(&callable.unwrap(), args, &config).unwrap_err();
+            assert_says(&error, &["task \"Xm_head\u{fffd}\": "]);
+
+            let deps = fs::read(folder.path().join("deps.json")).unwrap();
+            let tasks = &serde_json::from_slice::<serde_json::Value>(&deps).unwrap()["tasks"];
+            assert_eq!(tasks[0]["label"], "lm_head\u{fffd}");
+            assert_eq!(tasks[0]["args"][0]["label"], "state");
+            let site = line_of(name, "// labelled");
+            assert_eq!(tasks[0]["site"], format!("tests/runtime/libraries/{site}"));
+            assert!(tasks[1].is_object() && tasks[1]["label"].is_null());
+        }
+    }
+}
+
 #[test]
 fn c_reads_writes_fills_and_gates() {
     let (data, _) = run(&worker(), callable(&GRAPHS, "elements", &SCALE), 0).unwrap();

@@ -14,6 +14,7 @@ mod host_copies;
 mod host_data;
 mod host_graph;
 mod kernel_abi;
+mod labels;
 mod libraries;
 mod node_data;
 mod node_faults;

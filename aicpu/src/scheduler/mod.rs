@@ -12,11 +12,12 @@ use simpler_abi::phase::Phase;
 use simpler_abi::record::{Milestone, PhaseRecord, PmuRecord, TaskRecord};
 use simpler_abi::recorder::{Active, Recorder};
 use simpler_abi::{
-    CoreId, CoreSet, Cycles, Fault, Layout, Memory, Mode, Queue, Stall, Status, Step, Stream,
+    CoreId, CoreSet, Cycles, Fault, LINE, Layout, Memory, Mode, Queue, Stall, Status, Step, Stream,
     TaskId,
 };
 use simpler_graph::ReadyQueues;
 use simpler_graph::clerk::Clerk;
+use simpler_graph::readiness::Slots;
 
 use crate::board::{Occupancy, Progress};
 use crate::cores::{Cores, SchedulerHardware};
@@ -248,6 +249,9 @@ impl Scheduler {
             let mailboxes = self.layout.mailboxes();
             hw.memory()
                 .publish_to_host(mailboxes.start, mailboxes.end.0 - mailboxes.start.0);
+            for line in Slots::new(hw.memory(), &self.layout).label_lines_in_flight() {
+                hw.memory().publish_to_host(line, LINE);
+            }
         }
         let left = hw.memory().update(Layout::LEFT, |left| left + 1) + 1;
         if left == self.layout.run.schedulers() as u64 {

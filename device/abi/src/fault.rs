@@ -1,11 +1,11 @@
 //! Status codes, and the record in which a run's first fault travels to the host.
 
-use core::fmt::{self, Write};
+use core::fmt;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
-use crate::{Layout, Memory, TaskId, words_of};
+use crate::{Layout, Memory, TaskId, TaskLabel, Text, words_of};
 
 /// Why a run failed on the device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,57 +111,6 @@ impl Stall {
     }
 }
 
-/// Up to `N` bytes of UTF-8, padded with zeros.
-#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
-#[repr(transparent)]
-pub struct Text<const N: usize>([u8; N]);
-
-impl<const N: usize> Text<N> {
-    /// Formats `value`. Text that does not fit is cut, and ends in `...`.
-    pub fn new(value: impl fmt::Display) -> Self {
-        struct Rest<'a>(&'a mut [u8], usize);
-        impl Write for Rest<'_> {
-            fn write_char(&mut self, c: char) -> fmt::Result {
-                let c = if c == '\0' {
-                    char::REPLACEMENT_CHARACTER
-                } else {
-                    c
-                };
-                let room = self
-                    .0
-                    .get_mut(self.1..self.1 + c.len_utf8())
-                    .ok_or(fmt::Error)?;
-                self.1 += c.encode_utf8(room).len();
-                Ok(())
-            }
-
-            fn write_str(&mut self, text: &str) -> fmt::Result {
-                text.chars().try_for_each(|c| self.write_char(c))
-            }
-        }
-
-        let mut bytes = [0; N];
-        let mut rest = Rest(&mut bytes[..N - 3], 0);
-        let (cut, end) = (write!(rest, "{value}").is_err(), rest.1);
-        if cut {
-            bytes[end..end + 3].copy_from_slice(b"...");
-        }
-        Self(bytes)
-    }
-
-    /// The text, up to its first invalid byte.
-    pub fn as_str(&self) -> &str {
-        let used = self.0.split(|byte| *byte == 0).next().unwrap_or_default();
-        used.utf8_chunks().next().map_or("", |chunk| chunk.valid())
-    }
-}
-
-impl<const N: usize> fmt::Debug for Text<N> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.as_str().fmt(f)
-    }
-}
-
 /// Everything known about a fault. Which fields mean something depends on the status.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -182,6 +131,8 @@ pub struct Fault {
     pub needed: u64,
     /// What the ring holds; for a timeout, the tasks finished.
     pub capacity: u64,
+    /// The label of the task that was being submitted. That of a running task is in the arena.
+    pub label: TaskLabel,
     /// `file:line` in the user's source, if known.
     pub site: Text<96>,
     /// What went wrong, where the numbers do not say.
@@ -222,6 +173,16 @@ impl Fault {
             site: Text::new(format_args!("{file}:{line}")),
             ..self
         }
+    }
+
+    /// The message, after the label of the task that it is about.
+    pub fn reason(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| {
+            if let Some(label) = self.label.get() {
+                write!(f, "task {label:?}: ")?;
+            }
+            f.write_str(self.message.as_str())
+        })
     }
 
     /// Stops the run with this fault, unless another came first.
@@ -266,13 +227,6 @@ mod tests {
     use core::sync::atomic::AtomicU64;
 
     use super::*;
-
-    #[test]
-    fn long_text_is_cut_between_characters() {
-        assert_eq!(Text::<8>::new("short").as_str(), "short");
-        assert_eq!(Text::<8>::new("ééééé").as_str(), "éé...");
-        assert_eq!(Text::<16>::new("a\0b").as_str(), "a\u{fffd}b");
-    }
 
     #[test]
     fn the_first_fault_wins() {

@@ -109,6 +109,7 @@ impl Stream {
 pub struct RingPlace {
     slots: Word,
     extras: Word,
+    labels: Word,
     planes: Word,
     plane_words: usize,
     slot_mask: u32,
@@ -131,6 +132,12 @@ impl RingPlace {
     #[inline]
     pub fn extras(&self, local: u32) -> Word {
         self.extras + (local & self.slot_mask) as usize * LINE
+    }
+
+    /// That task's line for its label. Only a labelled task touches it.
+    #[inline]
+    pub fn label(&self, local: u32) -> Word {
+        self.labels + (local & self.slot_mask) as usize * LINE
     }
 
     /// The descriptor of that task's tensor `index`.
@@ -307,6 +314,7 @@ impl Layout {
             RingPlace {
                 slots: lines.take(window * RingPlace::SLOT),
                 extras: lines.take(window * LINE),
+                labels: lines.take(window * LINE),
                 planes: Word(0),
                 // The extra descriptor keeps a task's tensors out of one cache set.
                 plane_words: (window + 1) * DESCRIPTOR,

@@ -29,18 +29,20 @@ pub mod recorder;
 mod run;
 pub mod table;
 mod tensor;
+mod text;
 mod units;
 
 pub use chip::{Chip, CoreKind, Register, Width};
 pub use core_set::CoreSet;
 pub use data_type::{DataType, Element, Scalar};
-pub use fault::{Fault, Stall, Status, Text};
+pub use fault::{Fault, Stall, Status};
 pub use form::{Comparison, Queue, TaskForm, TaskOptions};
 pub use hardware::{Hardware, LINE, Memory, Plain, Step, Word, Work, words_of};
 pub use hash::Fnv;
 pub use layout::{Layout, QueuePlace, RingPlace, Stream};
 pub use run::{KernelEntry, Mode, RingSizes, RunDescription};
 pub use tensor::{Access, TensorDescriptor};
+pub use text::{TaskLabel, TensorLabel, Text, label_suffix};
 pub use units::{ByteSize, CoreId, Cycles, DeviceAddr, Nanos, TaskId};
 
 /// Most dimensions of a tensor.

@@ -4,7 +4,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::pmu::Counts;
 use crate::protocol::Stamps;
-use crate::{Cycles, Scalar, TaskForm, TaskId, TaskOptions, TensorDescriptor, Text};
+use crate::{Cycles, Scalar, TaskForm, TaskId, TaskLabel, TaskOptions, TensorDescriptor, Text};
 
 /// One task on one core, from swimlane level 1.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
@@ -157,6 +157,12 @@ pub struct NodeRecord {
     pub tensors: u32,
     /// How many [`AfterRecord`]s it has.
     pub after: u32,
+    /// Its label.
+    pub label: TaskLabel,
+    /// The line of its submit; 0 if that is not known.
+    pub line: u32,
+    /// The file of its submit.
+    pub file: Text<124>,
 }
 
 /// One tensor argument of a submitted task.

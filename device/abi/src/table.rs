@@ -9,7 +9,7 @@
 
 use core::ffi::c_void;
 
-use crate::{Scalar, TaskForm, TaskOptions, TensorDescriptor};
+use crate::{Scalar, TaskForm, TaskLabel, TaskOptions, TensorDescriptor};
 
 /// The version that this file describes.
 pub const VERSION: u32 = 1;
@@ -112,9 +112,11 @@ pub struct TaskCall {
     pub after: Slice<u64>,
     /// Where it is submitted.
     pub source: Source,
+    /// Its label, or null. A library from before labels gives a `size` that ends here.
+    pub label: *const TaskLabel,
 }
 
-/// The run's arguments, and the runtime's functions. Each takes `runtime` first.
+/// The run's arguments, and the runtime's functions. Those that act on the run take `runtime` first.
 #[derive(Debug)]
 #[repr(C)]
 pub struct Table {
@@ -131,7 +133,7 @@ pub struct Table {
     /// The run's scalars.
     pub scalars: Slice<Scalar>,
     /// Adds a task, and gives its id.
-    pub submit: unsafe extern "C" fn(*mut c_void, task: &TaskCall, id: &mut u64) -> i32,
+    pub submit: unsafe extern "C" fn(*mut c_void, task: *const TaskCall, id: &mut u64) -> i32,
     /// Opens a scope, which is a manual one if `is_manual` is non-zero.
     pub begin_scope: unsafe extern "C" fn(*mut c_void, is_manual: u32, source: &Source) -> i32,
     /// Closes the innermost scope.
@@ -178,6 +180,10 @@ pub struct Table {
     pub log: unsafe extern "C" fn(*mut c_void, level: u32, line: Slice<u8>),
     /// The highest level that is shown.
     pub log_level: u32,
+    /// Makes any bytes into a task's label.
+    pub make_task_label: unsafe extern "C" fn(text: Slice<u8>, label: *mut TaskLabel),
+    /// Makes any bytes into a tensor's label.
+    pub label_tensor: unsafe extern "C" fn(text: Slice<u8>, &mut TensorDescriptor),
 }
 
 /// What the simulator offers one call of a kernel. Each function takes `core` first.

@@ -2,7 +2,7 @@
 
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
-use crate::{DataType, DeviceAddr, MAX_RANK, TaskId};
+use crate::{DataType, DeviceAddr, MAX_RANK, TaskId, TensorLabel};
 
 /// The largest buffer. It leaves room to add up the sizes of all of a run's tensors.
 const MAX_BYTES: u64 = 1 << 54;
@@ -21,15 +21,35 @@ pub enum Access {
     OutputExisting,
     /// Used after the creator, and not tracked otherwise.
     NoDep,
+    /// Tested by the task's predicate, after the creator and earlier writers. The kernel does not
+    /// receive it.
+    Predicate,
 }
 
 impl Access {
     /// The access with this code, if there is one.
     pub fn from_code(code: u8) -> Option<Self> {
-        use Access::{InOut, Input, NoDep, Output, OutputExisting};
-        [Input, Output, InOut, OutputExisting, NoDep]
+        use Access::{InOut, Input, NoDep, Output, OutputExisting, Predicate};
+        [Input, Output, InOut, OutputExisting, NoDep, Predicate]
             .get(usize::from(code))
             .copied()
+    }
+
+    /// The name that files use.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Input => "INPUT",
+            Self::Output => "OUTPUT",
+            Self::InOut => "INOUT",
+            Self::OutputExisting => "OUTPUT_EXISTING",
+            Self::NoDep => "NO_DEP",
+            Self::Predicate => "PREDICATE",
+        }
+    }
+
+    /// Whether the task is sure not to write the tensor.
+    pub const fn only_reads(self) -> bool {
+        matches!(self, Self::Input | Self::Predicate)
     }
 }
 
@@ -70,7 +90,9 @@ pub struct TensorDescriptor {
     /// Non-zero if no other argument can write its bytes either, so that its uses need no order.
     pub is_constant: u8,
     /// Unused.
-    pub reserved: [u8; 33],
+    pub reserved: u8,
+    /// What the user calls the tensor. Views keep it.
+    pub label: TensorLabel,
 }
 
 impl TensorDescriptor {
@@ -167,10 +189,11 @@ mod tests {
             offset_of!(T, extent),
             offset_of!(T, strides),
             offset_of!(T, access),
+            offset_of!(T, label),
         ];
         assert_eq!(
             offsets,
-            [0, 8, 16, 24, 32, 36, 40, 41, 42, 43, 44, 64, 72, 92]
+            [0, 8, 16, 24, 32, 36, 40, 41, 42, 43, 44, 64, 72, 92, 96]
         );
         assert_eq!(size_of::<T>(), 128);
     }

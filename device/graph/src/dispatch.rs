@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use simpler_abi::features::DFX;
 use simpler_abi::pmu::Counts;
-use simpler_abi::protocol::{Call, Part, Stamps, payload};
+use simpler_abi::protocol::{Call, Dispatch, Part, Stamps, payload};
 use simpler_abi::record::{PmuRecord, TaskRecord};
 use simpler_abi::{
     CoreId, Cycles, DeviceAddr, Hardware, KernelEntry, LINE, Layout, Memory, TaskId, TaskOptions,
@@ -171,6 +171,19 @@ impl<M: Memory + ?Sized> Slots<'_, M> {
         };
         self.header(task).form.lanes().next().is_some()
             && options.admits(u64::from_le_bytes(bits), target)
+    }
+
+    /// The lines from which the host reads the labels of the tasks that the cores hold.
+    pub fn label_lines_in_flight(&self) -> impl Iterator<Item = Word> {
+        let payloads = |core| [0, 1].map(|number| self.layout.payload(core, Dispatch(number)));
+        (self.layout.run.width().core_ids())
+            .flat_map(payloads)
+            .map(|at| TaskId::from_bits(self.memory.load(at + payload::TASK, Relaxed)))
+            .filter(|task| *task != TaskId::NONE)
+            .flat_map(|task| {
+                let ring = self.layout.ring(task);
+                [ring.slot(task.local()), ring.label(task.local())]
+            })
     }
 
     /// Takes the next blocks of a task, `most` at most. If more are left, it must be queued again.

@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 use core::fmt;
 
-use simpler_abi::{Fault, Status};
+use simpler_abi::{Fault, Status, TaskLabel};
 
 use crate::site::{At, Site};
 
@@ -36,6 +36,13 @@ impl Error {
         Self::with_status(Status::InvalidArgs, site, message)
     }
 
+    /// Names the task that was being submitted, if it has a label.
+    #[cold]
+    pub(crate) fn in_task(mut self, label: Option<&TaskLabel>) -> Self {
+        self.0.label = label.copied().unwrap_or(TaskLabel::EMPTY);
+        self
+    }
+
     fn with_status(status: Status, site: Site, message: impl fmt::Display) -> Self {
         Fault::new(status).saying(message).at(site).into()
     }
@@ -58,7 +65,7 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.0.message.as_str(), Status::from_code(self.0.status)) {
             ("", Some(status)) => status.fmt(f),
-            (message, _) => f.write_str(message),
+            _ => self.0.reason().fmt(f),
         }
     }
 }

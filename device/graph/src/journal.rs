@@ -1,7 +1,9 @@
 //! Records an orchestration's submits, for the swimlane and for `deps.json`, and its scopes.
 
 use simpler_abi::record::{AfterRecord, ArgRecord, NodeRecord, ScopeRecord, SubmitRecord};
-use simpler_abi::{Access, DeviceAddr, Fault, TaskId, TaskOptions, TensorDescriptor};
+use simpler_abi::{
+    Access, DeviceAddr, Fault, TaskId, TaskLabel, TaskOptions, TensorDescriptor, Text,
+};
 
 use crate::{
     Error, Orchestrator, OrchestratorHardware, Request, Result, Runtime, ScopeKind, Shape, Site,
@@ -70,7 +72,7 @@ impl<'a, H: OrchestratorHardware, W: FnMut(Entry)> Journal<'a, H, W> {
 
     fn write_node(&mut self, task: TaskId, request: &Request<'_>) {
         let (node, mut tensors) = (self.count, 0);
-        let element = request.predicate().map(|(it, _)| (Access::Input, it));
+        let element = request.predicate().map(|(it, _)| (Access::Predicate, it));
         for (access, tensor) in request.tensors().chain(element) {
             let tensor = TensorDescriptor {
                 access: access as u8,
@@ -95,6 +97,9 @@ impl<'a, H: OrchestratorHardware, W: FnMut(Entry)> Journal<'a, H, W> {
             },
             tensors,
             after: request.after().len() as u32,
+            label: request.label().copied().unwrap_or(TaskLabel::EMPTY),
+            line: request.site().line(),
+            file: Text::path(request.site().file()),
         }));
     }
 }

@@ -5,7 +5,8 @@ use core::fmt;
 use core::marker::PhantomData;
 
 use simpler_abi::{
-    Access, DeviceAddr, Element, MAX_RANK, Scalar, TaskForm, TaskId, TaskOptions, TensorDescriptor,
+    Access, DeviceAddr, Element, MAX_RANK, Scalar, TaskForm, TaskId, TaskLabel, TaskOptions,
+    TensorDescriptor,
 };
 
 use crate::arguments::missing;
@@ -86,6 +87,12 @@ impl Request<'_> {
     #[inline]
     pub fn after(&self) -> &[TaskId] {
         &self.task.after
+    }
+
+    /// Its label.
+    #[inline]
+    pub fn label(&self) -> Option<&TaskLabel> {
+        self.task.label.as_ref()
     }
 
     /// Where it was submitted.
@@ -215,7 +222,8 @@ impl<'run> Orchestration<'run> {
             }
         }
         if let Some(problem) = problem {
-            return Err(self.runtime.fail(Error::invalid_at(site, problem)));
+            let error = Error::invalid_at(site, problem).in_task(task.label.as_ref());
+            return Err(self.runtime.fail(error));
         }
         let mut request = Request {
             task,

@@ -9,9 +9,13 @@
 //! carries its task's position as a tag: another tag means "finished", and makes a late
 //! compare-and-swap fail.
 
+use core::convert::Infallible;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use simpler_abi::{Layout, Memory, Queue, RingPlace, RingSizes, TaskForm, TaskId, Word};
+use simpler_abi::{
+    LINE, Layout, Memory, Queue, RingPlace, RingSizes, TaskForm, TaskId, TaskLabel, Word,
+};
+use zerocopy::transmute;
 
 /// Tag, and the first waiter or [`EMPTY`] or [`CLOSED`].
 const WAKE: usize = 0;
@@ -24,6 +28,8 @@ const POOL: usize = 3;
 const FORM: usize = 4;
 const SCALAR_TYPES: usize = 5;
 const POSITION_BITS: u32 = 48;
+/// The bit of those fields that says that the task's label line has been written.
+const LABEL_BIT: u32 = 7;
 
 /// A task id has 34 bits. No task reaches the last two positions of a ring.
 const LINK_BITS: u32 = 34;
@@ -60,6 +66,8 @@ pub struct Header {
     /// Whether it is anything but one kernel on one core, and so has
     /// [`Extras`](crate::dispatch::Extras).
     pub has_extras: bool,
+    /// Whether it has a label.
+    pub has_label: bool,
 }
 
 impl Header {
@@ -73,8 +81,24 @@ impl Header {
             scalar_types: 0,
             queue: form.queue(),
             has_extras: false,
+            has_label: false,
         }
     }
+}
+
+/// The label of `task`, if it has one and still has its slot. `read_line` reads a line of the arena.
+pub fn read_label<E>(
+    layout: &Layout,
+    task: TaskId,
+    read_line: impl Fn(Word) -> Result<[u64; LINE], E>,
+) -> Result<Option<TaskLabel>, E> {
+    let ring = layout.ring(task);
+    let slot = read_line(ring.slot(task.local()))?;
+    if slot[WAKE] & !LINK != tag(task) || slot[POOL] >> (POSITION_BITS + LABEL_BIT) & 1 == 0 {
+        return Ok(None);
+    }
+    let line = read_line(ring.label(task.local()))?;
+    Ok(Some(transmute!(line)))
 }
 
 /// What one completion walked.
@@ -130,6 +154,7 @@ impl<'a, M: Memory + ?Sized> Slots<'a, M> {
         let counts = ((header.queue as usize) << 14
             | usize::from(header.has_extras) << 13
             | header.scalars << 8
+            | usize::from(header.has_label) << LABEL_BIT
             | header.tensors) as u64;
         memory.store(slot + POOL, counts << POSITION_BITS | position, Relaxed);
         memory.write(slot + FORM, &header.form);
@@ -145,12 +170,27 @@ impl<'a, M: Memory + ?Sized> Slots<'a, M> {
         let counts = self.memory.load(self.slot(task) + POOL, Relaxed) >> POSITION_BITS;
         Header {
             form: self.memory.read(self.slot(task) + FORM),
-            tensors: counts as u8 as usize,
+            tensors: counts as usize % (1 << LABEL_BIT),
             scalars: (counts >> 8) as usize % 32,
             has_extras: counts >> 13 & 1 != 0,
+            has_label: counts >> LABEL_BIT & 1 != 0,
             queue: Queue::ALL[(counts >> 14) as usize],
             scalar_types: self.memory.load(self.slot(task) + SCALAR_TYPES, Relaxed),
         }
+    }
+
+    /// Writes the label of `task`, before it is opened with [`Header::has_label`].
+    pub(crate) fn set_label(&self, task: TaskId, label: TaskLabel) {
+        let line: [u64; LINE] = transmute!(label);
+        let at = self.layout.ring(task).label(task.local());
+        self.memory.write(at, &line);
+    }
+
+    /// The label of an unfinished task; empty if it has none.
+    pub fn label(&self, task: TaskId) -> TaskLabel {
+        let read_line = |at| Ok::<_, Infallible>(self.memory.read(at));
+        let Ok(label) = read_label(self.layout, task, read_line);
+        label.unwrap_or(TaskLabel::EMPTY)
     }
 
     /// Where the pool entries of a task that still has its slot begin.

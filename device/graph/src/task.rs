@@ -1,12 +1,13 @@
 //! The description of one task.
 
 use alloc::vec::Vec;
+use core::fmt;
 use core::mem::ManuallyDrop;
 
 use arrayvec::ArrayVec;
 use simpler_abi::{
     Access, Comparison, DataType, Element, MAX_RANK, MAX_TASK_SCALARS, MAX_TASK_TENSORS, Scalar,
-    TaskForm, TaskId, TaskOptions, phase,
+    TaskForm, TaskId, TaskLabel, TaskOptions, phase,
 };
 
 use crate::Tensor;
@@ -61,6 +62,7 @@ pub struct Task<'a> {
     pub(crate) fills: Vec<Fill>,
     /// For the args dump: a bit for each tensor, and above those one for each scalar.
     pub(crate) marks: u64,
+    pub(crate) label: Option<TaskLabel>,
     /// The first misuse, which `submit` reports.
     pub(crate) problem: Option<&'static str>,
 }
@@ -77,6 +79,7 @@ impl<'a> Task<'a> {
             predicate: None,
             fills: Vec::new(),
             marks: 0,
+            label: None,
             problem: None,
         }
     }
@@ -214,6 +217,20 @@ impl<'a> Task<'a> {
             Ok(()) => self,
             Err(_) => self.refuse(TOO_MANY_SCALARS),
         }
+    }
+
+    /// Names the task in errors and in `deps.json`, and so in reports and traces. Any number of tasks
+    /// may share a label, and its new outputs start with it too.
+    ///
+    /// A label of up to 64 bytes is kept whole. A longer one is cut, and ends in `~` and a hash of the
+    /// whole. `format_args!("layer{i}")` makes a label without allocating.
+    pub fn label(&mut self, label: impl fmt::Display) -> &mut Self {
+        self.set_label(TaskLabel::label(label))
+    }
+
+    pub(crate) fn set_label(&mut self, label: TaskLabel) -> &mut Self {
+        self.label = Some(label).filter(|label| *label != TaskLabel::EMPTY);
+        self
     }
 
     /// Makes the task wait for earlier tasks, whatever tensors they use.

@@ -4,7 +4,7 @@ use core::fmt;
 use core::marker::PhantomData;
 use core::ops::Range;
 
-use simpler_abi::{DataType, MAX_RANK, TensorDescriptor};
+use simpler_abi::{DataType, MAX_RANK, TensorDescriptor, TensorLabel};
 
 use crate::{Error, Result};
 
@@ -93,6 +93,17 @@ impl Tensor<'_> {
     pub fn manual_dep(&self) -> Self {
         let mut view = *self;
         view.descriptor.manual_dep = 1;
+        view
+    }
+
+    /// The same view under a name for errors and `deps.json`. Views made from it keep the label.
+    ///
+    /// A label of up to 32 bytes is kept whole. A longer one is cut, and ends in `~` and a hash of the
+    /// whole.
+    #[must_use]
+    pub fn with_label(&self, label: impl fmt::Display) -> Self {
+        let mut view = *self;
+        view.descriptor.label = TensorLabel::label(label);
         view
     }
 
@@ -298,7 +309,8 @@ impl Tensor<'_> {
 
 impl fmt::Debug for Tensor<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {:?}", self.data_type(), self.descriptor.lengths())
+        write!(f, "{} {:?}", self.data_type(), self.descriptor.lengths())?;
+        write!(f, "{}", self.descriptor.label.suffix())
     }
 }
 

@@ -40,7 +40,7 @@ fn a_table_that_cannot_grow_fails_the_run_and_not_the_process() {
     LARGEST.set(1 << 20);
     let failure = (0..100_000).find_map(|index| {
         view.buffer_addr += 64;
-        let rule = Rule::new(Some(Access::InOut), false, false);
+        let rule = Rule::new(Access::InOut, false, false);
         let result = map.track(rule, &view, |_| false).map(drop);
         map.commit(TaskId::new(0, index));
         Some((index, Fault::from(result.err()?)))

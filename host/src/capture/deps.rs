@@ -3,131 +3,165 @@
 //! The device forgets finished producers, so its edges depend on timing. The host replays the
 //! submits through the same TensorMap with nothing retired, and gets the same edges every time.
 
-use std::io;
+use std::fmt::Write;
 use std::iter::Peekable;
 use std::path::Path;
+use std::{io, iter, mem};
 
 use simpler_abi::record::{AfterRecord, ArgRecord, NodeRecord};
 use simpler_abi::{Access, DeviceAddr, TaskForm, TaskId, TensorDescriptor};
 use simpler_capture::Provenance;
 use simpler_capture::deps::{
-    Arg, ArgKind, Buffer, Deps, Edge, EdgeSource, JOIN_RING, Reason, Task, View,
+    Arg, Buffer, Deps, Edge, EdgeSource, JOIN_RING, Reason, Task, TextId, View,
 };
-use simpler_graph::{Cause, Region, Rule, TensorMap};
+use simpler_graph::{Cause, Found, Region, Rule, TensorMap};
 
-use super::{Capture, Orchestration};
+use super::Capture;
 use crate::{Error, Result};
+
+/// Tasks and edges that go to the writer at a time.
+const PART_ROWS: usize = 2048;
 
 impl Capture {
     /// Writes the graph. A task that lost any of its records is left out and counted.
     pub(super) fn write_deps(&mut self, path: &Path, provenance: Provenance) -> Result<u64> {
-        let Orchestration {
-            nodes, args, after, ..
-        } = &mut self.orchestration;
-        let (mut all_args, mut all_after) = (args.take().peekable(), after.take().peekable());
-        let (mut args, mut after, mut whole) = (Vec::new(), Vec::new(), 0);
-        let mut nodes = nodes.take();
-        let mut users = TensorMap::with_joins(JOIN_RING, u32::MAX);
-        let is_loose = self.run.loose_order != 0;
-        Deps::new(provenance).write_as_built(path, |deps| {
-            let Some(node) = nodes.next().transpose()? else {
-                deps.lost_records = Some(self.submitted.saturating_sub(whole));
-                return Ok(false);
-            };
-            take_own(&node, (&mut all_args, &mut args), |arg| arg.node)?;
-            take_own(&node, (&mut all_after, &mut after), |edge| edge.node)?;
-            if (args.len(), after.len()) == (node.tensors as usize, node.after as usize) {
-                Replay {
-                    deps,
-                    users: &mut users,
-                    is_loose,
+        let records = &mut self.orchestration;
+        let mut nodes = records.nodes.take();
+        let mut args = PerNode::new(records.args.take(), |arg| arg.node);
+        let mut after = PerNode::new(records.after.take(), |edge| edge.node);
+        let mut replay = Replay::new(self.run.loose_order != 0);
+        let mut lost = self.submitted;
+        let mut has_ended = false;
+        let mut next_part = || {
+            while !has_ended {
+                let Some(node) = nodes.next().transpose()? else {
+                    has_ended = true;
+                    return Ok(Some(replay.take_part(lost)));
+                };
+                let args = args.of(&node)?;
+                let after = after.of(&node)?;
+                if args.len() == node.tensors as usize && after.len() == node.after as usize {
+                    replay.add(&node, args, after).map_err(io::Error::other)?;
+                    lost = lost.saturating_sub(1);
                 }
-                .add(&node, &args, &after)
-                .map_err(io::Error::other)?;
-                whole += 1;
+                if replay.part.tasks().len() + replay.part.edges().len() >= PART_ROWS {
+                    return Ok(Some(replay.take_part(0)));
+                }
             }
-            Ok(true)
-        })?;
-        Ok(self.submitted.saturating_sub(whole))
+            Ok(None)
+        };
+        Deps::write_parts(path, &provenance, iter::from_fn(|| next_part().transpose()))?;
+        Ok(lost)
     }
 }
 
-/// Moves the records of `node` from the front of `rest` into `own`, and skips those of lost nodes.
-fn take_own<R>(
-    node: &NodeRecord,
-    (rest, own): (
-        &mut Peekable<impl Iterator<Item = io::Result<R>>>,
-        &mut Vec<R>,
-    ),
-    owner: impl Fn(&R) -> u64,
-) -> io::Result<()> {
-    own.clear();
-    while let Some(record) = rest.next_if(|it| !it.as_ref().is_ok_and(|it| owner(it) > node.index))
-    {
-        own.extend(Some(record?).filter(|it| owner(it) == node.index));
-    }
-    Ok(())
+/// A stream of records that belong to nodes, read one node at a time.
+struct PerNode<R, I: Iterator> {
+    rest: Peekable<I>,
+    node_of: fn(&R) -> u64,
+    own: Vec<R>,
 }
 
-struct Replay<'a> {
-    deps: &'a mut Deps,
-    users: &'a mut TensorMap,
+impl<R, I: Iterator<Item = io::Result<R>>> PerNode<R, I> {
+    fn new(records: I, node_of: fn(&R) -> u64) -> Self {
+        Self {
+            rest: records.peekable(),
+            node_of,
+            own: Vec::new(),
+        }
+    }
+
+    /// The records of `node`. Those of earlier nodes, which were lost, are skipped.
+    fn of(&mut self, node: &NodeRecord) -> io::Result<&[R]> {
+        self.own.clear();
+        let is_later = |it: &R| (self.node_of)(it) > node.index;
+        while let Some(record) = self.rest.next_if(|it| !it.as_ref().is_ok_and(is_later)) {
+            let record = record?;
+            if (self.node_of)(&record) == node.index {
+                self.own.push(record);
+            }
+        }
+        Ok(&self.own)
+    }
+}
+
+struct Replay {
+    /// The tasks and edges that the writer has yet to get.
+    part: Deps,
+    users: TensorMap,
     is_loose: bool,
+    /// Scratch space, which is kept from task to task.
+    args: Vec<Arg>,
+    found: Vec<Found>,
+    site: String,
 }
 
-impl Replay<'_> {
+impl Replay {
+    fn new(is_loose: bool) -> Self {
+        Self {
+            part: Deps::default(),
+            users: TensorMap::with_joins(JOIN_RING, u32::MAX),
+            is_loose,
+            args: Vec::new(),
+            found: Vec::new(),
+            site: String::new(),
+        }
+    }
+
+    fn take_part(&mut self, lost_records: u64) -> Deps {
+        self.part.lost_records = Some(lost_records);
+        mem::take(&mut self.part)
+    }
+
     fn add(&mut self, node: &NodeRecord, args: &[ArgRecord], after: &[AfterRecord]) -> Result<()> {
         if node.form == TaskForm::ALLOCATION {
             return Ok(());
         }
-        let (id, is_manual) = (TaskId::from_bits(node.task), node.options.manual_scope != 0);
+        let id = TaskId::from_bits(node.task);
         for edge in after {
-            let pred = TaskId::from_bits(edge.producer);
-            self.deps.push_edge(Edge {
-                pred,
+            self.part.push_edge(Edge {
+                pred: TaskId::from_bits(edge.producer),
                 succ: id,
                 source: EdgeSource::Explicit,
             });
         }
-        let args = (0..)
-            .zip(args)
-            .map(|(index, arg)| self.add_arg(node, index, &arg.tensor));
-        let args = args.collect::<Result<Vec<_>>>()?;
+        for (index, arg) in (0..).zip(args) {
+            let arg = self.add_arg(node, index, &arg.tensor)?;
+            self.args.push(arg);
+        }
         self.add_joins();
         self.users.commit(id);
-        let kernels = node
-            .form
-            .kernels
-            .map(|id| (id != TaskForm::UNUSED).then_some(id.into()));
-        let block_num = node.form.blocks.into();
+        let kernel = |id: u16| (id != TaskForm::UNUSED).then_some(id.into());
         let task = Task {
-            id,
-            manual_scope: is_manual,
+            manual_scope: node.options.manual_scope != 0,
             early_dispatch: node.options.early_resolve != 0,
-            kernels,
-            block_num,
+            block_num: node.form.blocks.into(),
+            sync_start: node.options.sync_start != 0,
+            label: node.label.get().map(|label| self.part.add_text(label)),
+            site: self.add_site(node),
+            ..Task::new(id, node.form.kernels.map(kernel))
         };
-        self.deps.push_task(task, args);
+        self.part.push_task(task, self.args.drain(..));
         Ok(())
+    }
+
+    fn add_site(&mut self, node: &NodeRecord) -> Option<TextId> {
+        let file = node.file.get().filter(|_| node.line != 0)?;
+        self.site.clear();
+        write!(self.site, "{file}:{}", node.line).ok()?;
+        Some(self.part.add_text(&self.site))
     }
 
     fn add_joins(&mut self) {
         for join in self.users.joins() {
             for &pred in join.members {
-                self.deps.push_edge(Edge {
+                self.part.push_edge(Edge {
                     pred,
                     succ: join.task,
                     source: EdgeSource::Explicit,
                 });
             }
-            let task = Task {
-                id: join.task,
-                manual_scope: false,
-                early_dispatch: false,
-                kernels: [None; 3],
-                block_num: 1,
-            };
-            self.deps.push_task(task, []);
+            self.part.push_task(Task::new(join.task, [None; 3]), []);
         }
     }
 
@@ -136,48 +170,40 @@ impl Replay<'_> {
         let access = Access::from_code(tensor.access).filter(|_| tensor.is_consistent());
         let access = access
             .ok_or_else(|| Error::device(format_args!("task {task} has a corrupt record")))?;
-        let is_predicate = node.options.comparison != 0 && index + 1 == node.tensors;
         let mut arg = Arg {
-            index,
-            kind: match access {
-                _ if is_predicate => ArgKind::Predicate,
-                Access::Output => ArgKind::Output,
-                Access::Input => ArgKind::Input,
-                Access::InOut => ArgKind::Inout,
-                Access::OutputExisting => ArgKind::OutputExisting,
-                Access::NoDep => ArgKind::NoDep,
-            },
-            view: None,
-            creator: TaskId::NONE,
+            label: tensor.label.get().map(|label| self.part.add_text(label)),
+            ..Arg::new(index, access, None)
         };
         if access == Access::Output {
             return Ok(arg);
         }
         let dtype = Some(tensor.element());
         let view = View {
-            tensor_id: self.deps.add_buffer(Buffer {
+            tensor_id: self.part.add_buffer(Buffer {
                 addr: DeviceAddr(tensor.buffer_addr),
                 version: tensor.version,
                 dtype,
                 numel: tensor.buffer_size / tensor.element().size() as u64,
+                label: arg.label,
             }),
             dtype,
             shape: tensor.lengths(),
             start_offset: tensor.start_offset,
             strides: tensor.steps(),
         };
-        let consumer = self.deps.add_view(view);
+        let consumer = self.part.add_view(view);
         arg.view = Some(consumer);
         arg.creator = TaskId::from_bits(tensor.creator);
 
-        let access = Some(access).filter(|_| !is_predicate);
         let rule = Rule::new(access, node.options.manual_scope != 0, self.is_loose);
         let found = self.users.track(rule, tensor, |_| false);
-        for found in found.map_err(Error::device)?.to_vec() {
+        self.found.extend(found.map_err(Error::device)?);
+        let own = Region::of(tensor);
+        for found in self.found.drain(..) {
             let (was_written, used) = match found.cause {
                 Cause::Creator => {
                     arg.creator = TaskId::NONE;
-                    self.deps.push_edge(Edge {
+                    self.part.push_edge(Edge {
                         pred: found.task,
                         succ: task,
                         source: EdgeSource::Creator {
@@ -192,28 +218,27 @@ impl Replay<'_> {
                 Cause::Join { has_writer } => (has_writer, None),
             };
             let producer = used.map_or(consumer, |used| {
-                self.deps.add_view(View {
+                self.part.add_view(View {
                     shape: used.shape(),
                     start_offset: used.start_offset(),
                     strides: used.strides(),
                     ..view
                 })
             });
-            let covers = |used| Region::of(tensor).is_some_and(|own| own.covers(used));
-            self.deps.push_edge(Edge {
+            self.part.push_edge(Edge {
                 pred: found.task,
                 succ: task,
                 source: EdgeSource::TensorMap {
-                    reason: match arg.kind {
+                    reason: match access {
                         _ if !was_written => Reason::WriteAfterRead,
-                        ArgKind::OutputExisting => Reason::WriteAfterWrite,
-                        ArgKind::Predicate => Reason::Predicate,
+                        Access::OutputExisting => Reason::WriteAfterWrite,
+                        Access::Predicate => Reason::Predicate,
                         _ => Reason::ReadAfterWrite,
                     },
                     arg: index,
                     consumer,
                     producer,
-                    covered: used.is_some_and(covers),
+                    covered: (own.as_ref().zip(used)).is_some_and(|(own, used)| own.covers(used)),
                 },
             });
         }

@@ -191,6 +191,7 @@ impl Capture {
                 {
                     in_flight.push(InFlight {
                         task: task.to_string(),
+                        label: arena.task_label(layout, task)?,
                         func_id: call.kernel.into(),
                         core_id: core.0,
                     });

@@ -102,6 +102,10 @@ fn parts(layout: &Layout, (shape, roots, planes): (Shape, [u64; 4], usize)) -> V
             &|local| ring.extras(local),
             usize::from(shape.has_extras) * tasks,
         ),
+        each(
+            &|local| ring.label(local),
+            usize::from(shape.has_labels) * tasks,
+        ),
     ];
     let joins = layout.ring(TaskId::new(JOIN_RING, 0));
     parts.extend([

@@ -53,6 +53,9 @@ pub struct Manifest {
 pub struct InFlight {
     /// The task, as traces name it.
     pub task: String,
+    /// The task's label.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
     /// The kernel's function id.
     pub func_id: u32,
     /// The core's index.

@@ -16,9 +16,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use simpler_abi::{Chip, CoreId, Cycles, Fault, Layout, Memory, Stall, Status, TaskId, Word};
+use simpler_abi::{Chip, CoreId, Cycles, Fault, LINE, Layout, Memory, Stall, Status, TaskId, Word};
 use simpler_aicpu::Watchdog;
 use simpler_graph::OrchestratorHardware;
+use simpler_graph::readiness::Slots;
 use simpler_host::{lock, sink};
 
 use crate::launch::Launch;
@@ -105,6 +106,9 @@ impl Shared {
         // The schedulers are held up with the model, and would have flushed what the host now reads.
         if let Some(cache) = silicon.aicpu_cache() {
             cache.start_flush(memory, Word(0), layout.mailboxes().end.0);
+            for line in Slots::new(memory, layout).label_lines_in_flight() {
+                cache.start_flush(memory, line, LINE);
+            }
             cache.barrier(memory);
         }
         fault.latch(memory);

@@ -46,6 +46,27 @@ SIMPLER_ORCHESTRATION(mix) {
     simpler_submit(&task);
 }
 
+// Three tasks: a labelled copy of a task, one whose call ends before the label as in an older library,
+// and one that is refused.
+SIMPLER_ORCHESTRATION(labels) {
+    const simpler_tensor all = simpler_with_label(&simpler_run_tensor(0), "state");
+    char text[] = "lm_head\xff";
+    simpler_task task = simpler_dummy();
+    simpler_inout(&task, &all);
+    simpler_label(&task, text);
+    simpler_task copy = task;
+    text[0] = 'X';
+    simpler_label(&task, text);
+    simpler_submit(&copy);  // labelled
+
+    uint64_t id;
+    copy.call.size = offsetof(simpler_task_call, label);
+    SIMPLER_CALL(submit, &copy.call, &id);
+
+    simpler_input(&task, NULL);
+    simpler_submit(&task);
+}
+
 // Makes the mistake that the run's scalar names.
 SIMPLER_ORCHESTRATION(mistake) {
     const simpler_tensor all = simpler_run_tensor(0);

@@ -26,6 +26,19 @@ extern "C" {
 
 PTO2OrchestrationConfig aicpu_orchestration_config(const ChipTaskArgs &) { return {2}; }
 
+// A labelled task, and one that is refused.
+void labels(const ChipTaskArgs &run) {
+    const ChipTensor all = run.tensor(0).ref().with_label("state");
+    CoreTaskArgs args;
+    args.add_inout(all);
+    args.set_label(std::string("lm_head\xff").c_str());
+    rt_submit_dummy_task(args);  // labelled
+    args.reset();
+    rt_submit_dummy_task(args);
+    args.set_label("Xm_head\xff");
+    rt_submit_aiv_task(77, args);
+}
+
 // Adds 600 to row 0 of the 4 by 4 matrix, 6 to row 1 and 5 to row 2. Row 3 becomes 0.5 + row 3's first.
 void aicpu_orchestration_entry(const ChipTaskArgs &run) {
     const uint32_t square[] = {4, 4}, row[] = {1, 4}, starts[4][2] = {{0, 0}, {1, 0}, {2, 0}, {3, 0}};

@@ -5,7 +5,7 @@ use core::ptr;
 
 use arrayvec::ArrayVec;
 use simpler_abi::table::{FAILED, Source, Table, TaskCall, TaskTensor, VERSION};
-use simpler_abi::{Access, Fault, MAX_TASK_TENSORS, TaskId};
+use simpler_abi::{Access, Fault, MAX_TASK_TENSORS, TaskId, Text};
 
 use super::values;
 use crate::{
@@ -49,7 +49,8 @@ pub unsafe fn enter(table: *const Table, function: OrchestrationFn) -> i32 {
 /// # Safety
 /// As for [`enter`], which has accepted `table`.
 pub unsafe fn fail(table: &Table, fault: &Fault) {
-    let [message, site] = [fault.message.as_str(), fault.site.as_str()].map(str::as_bytes);
+    let reason = Text::<512>::new(fault.reason());
+    let [message, site] = [reason.as_str(), fault.site.as_str()].map(str::as_bytes);
     // SAFETY: the caller vouches for the table.
     unsafe { (table.fail)(table.runtime, fault.status, message.into(), site.into()) }
 }
@@ -112,6 +113,7 @@ unsafe impl Runtime for Caller<'_> {
             scalars: request.scalars().into(),
             after: self.after[..].into(),
             source: source(request.site()),
+            label: request.label().map_or(ptr::null(), ptr::from_ref),
         };
         let mut id = 0;
         // SAFETY: all that `call` points to outlives the call, and only outputs are written.

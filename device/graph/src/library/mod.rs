@@ -3,6 +3,7 @@
 mod caller;
 mod function;
 mod kept;
+mod labels;
 mod server;
 mod views;
 

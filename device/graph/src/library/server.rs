@@ -2,6 +2,7 @@
 //! but for whether its addresses are mapped.
 
 use core::ffi::c_void;
+use core::mem::{MaybeUninit, offset_of};
 use core::ptr;
 
 use simpler_abi::table::{FAILED, Slice, Source, Table, TaskCall, VERSION};
@@ -10,7 +11,7 @@ use simpler_abi::{
 };
 
 use super::kept::Kept;
-use super::{Function, listed, reported, text, values, views};
+use super::{Function, labels, listed, reported, text, values, views};
 use crate::task::Arg;
 use crate::{Arguments, Error, Orchestration, Result, Runtime, ScopeKind, Site, Task, Tensor};
 
@@ -68,6 +69,8 @@ pub unsafe fn call_function(
         pause,
         log,
         log_level: logger.level,
+        make_task_label: labels::make_task_label,
+        label_tensor: labels::label_tensor,
     };
     // SAFETY: the caller vouches for the function, and the table outlives the call.
     match unsafe { function.call(&table) } {
@@ -144,10 +147,9 @@ pub(super) unsafe fn tensor(view: &TensorDescriptor, site: Site) -> Result<&Tens
     }
     check_type_and_rank(view, site)?;
     if !view.is_consistent() {
-        return Err(Error::invalid_at(
-            site,
-            "a view does not lie within its buffer",
-        ));
+        let label = view.label.suffix();
+        let message = format_args!("a view{label} does not lie within its buffer");
+        return Err(Error::invalid_at(site, message));
     }
     // SAFETY: a `Tensor` is a transparent wrapper of a descriptor such as this.
     Ok(unsafe { &*ptr::from_ref(view).cast() })
@@ -161,6 +163,10 @@ unsafe fn fill<'a>(task: &mut Task<'a>, call: &'a TaskCall, site: Site) -> Resul
         let [aic, aiv0, aiv1] = kernels.map(|id| Some(id).filter(|id| *id != TaskForm::UNUSED));
         *task = Task::mix(aic, aiv0, aiv1);
         task.blocks(blocks.into());
+    }
+    // SAFETY: the caller's promise.
+    if let Some(label) = unsafe { call.label.as_ref() } {
+        task.set_label(*label);
     }
     task.marks = call.marks;
     task.options.sync_start = u8::from(options.sync_start != 0);
@@ -199,9 +205,11 @@ unsafe fn fill<'a>(task: &mut Task<'a>, call: &'a TaskCall, site: Site) -> Resul
                     task.fill_last(argument.first_value);
                 }
             }
+            None | Some(Access::Predicate) => {
+                return Err(Error::invalid_at(site, "a tensor's access is unknown"));
+            }
             // SAFETY: as above.
             Some(access) => _ = task.push(Arg::Existing(access, unsafe { tensor(view, site) }?)),
-            None => return Err(Error::invalid_at(site, "a tensor's access is unknown")),
         }
     }
     scalars
@@ -211,19 +219,37 @@ unsafe fn fill<'a>(task: &mut Task<'a>, call: &'a TaskCall, site: Site) -> Resul
     Ok(())
 }
 
-unsafe extern "C" fn submit(runtime: *mut c_void, call: &TaskCall, id: &mut u64) -> i32 {
-    let work = |o: &mut Orchestration<'_>| {
-        if call.size != size_of::<TaskCall>() {
-            let fault = Fault::new(Status::InvalidArgs);
-            return Err(fault
+/// The library's `call`, or a copy of it in `room` if the library's struct ends before the label.
+///
+/// # Safety
+/// `call` points to as many bytes as its first field says, which last as long as `room`.
+unsafe fn whole_call(call: *const TaskCall, room: &mut MaybeUninit<TaskCall>) -> Result<&TaskCall> {
+    // SAFETY: the caller's promise. Zeros are a valid call, with a null label.
+    unsafe {
+        match call.cast::<usize>().read() {
+            size if size == size_of::<TaskCall>() => Ok(&*call),
+            size if size == offset_of!(TaskCall, label) => {
+                *room = MaybeUninit::zeroed();
+                ptr::copy_nonoverlapping(call.cast::<u8>(), room.as_mut_ptr().cast(), size);
+                Ok(room.assume_init_ref())
+            }
+            _ => Err(Fault::new(Status::InvalidArgs)
                 .saying("the library was built for a later runtime")
-                .into());
+                .into()),
         }
+    }
+}
+
+unsafe extern "C" fn submit(runtime: *mut c_void, call: *const TaskCall, id: &mut u64) -> i32 {
+    let work = |o: &mut Orchestration<'_>| {
+        let mut room = MaybeUninit::uninit();
         // SAFETY: the library keeps the rules of the table, here and below.
+        let call = unsafe { whole_call(call, &mut room) }?;
+        // SAFETY: as above.
         let site = unsafe { site(&call.source) };
         let mut task = Task::new(call.form);
         // SAFETY: as above.
-        unsafe { fill(&mut task, call, site) }?;
+        unsafe { fill(&mut task, call, site) }.map_err(|it| it.in_task(task.label.as_ref()))?;
         let submitted = o.submit_at(&task, site)?;
         // SAFETY: as above.
         let new = unsafe { values(&call.tensors) }

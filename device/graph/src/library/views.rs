@@ -62,6 +62,7 @@ pub(super) unsafe extern "C" fn describe(
         buffer.creator = o.runtime.creator_at(addr).unwrap_or(TaskId::NONE).to_bits();
         let holds = |it: &&TensorDescriptor| addr.0.wrapping_sub(it.buffer_addr) < it.buffer_size;
         let holders = o.arguments.tensors.iter().filter(holds);
+        buffer.label = holders.clone().next().map_or(buffer.label, |it| it.label);
         buffer.is_constant = holders.map(|it| it.is_constant).min().unwrap_or(0);
         buffer.is_read_only = buffer.is_constant;
         Ok(())

@@ -4,7 +4,7 @@ use core::fmt;
 
 use simpler_abi::{
     Access, CoreKind, Fault, KernelEntry, Memory, Queue, Status, TaskForm, TaskOptions,
-    TensorDescriptor, words_of,
+    TensorDescriptor, label_suffix, words_of,
 };
 
 use super::{Orchestrator, OrchestratorHardware};
@@ -87,16 +87,21 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
         tensor: &TensorDescriptor,
         site: Site,
     ) -> Error {
-        let holds = |index: &usize| {
+        let argument = |index: usize| -> TensorDescriptor {
             let at = self.layout.tensors + index * words_of::<TensorDescriptor>();
-            let whole: TensorDescriptor = self.hw.memory().read(at);
+            self.hw.memory().read(at)
+        };
+        let holds = |whole: TensorDescriptor| {
             tensor.buffer_addr.wrapping_sub(whole.buffer_addr) < whole.buffer_size.max(1)
         };
-        let index = (0..self.layout.run.tensors as usize).find(holds);
+        let mut arguments = (0..self.layout.run.tensors as usize).map(argument);
+        let index = arguments.position(holds).unwrap_or_default();
+        let label = argument(index).label;
         let message = format_args!(
-            "{what}, but that is the run's tensor {}, which is an input (IN) and never comes back; \
-             pass it as INOUT",
-            index.unwrap_or_default()
+            "{what}{}, but that is the run's tensor {index}{}, which is an input (IN) and never \
+             comes back; pass it as INOUT",
+            label_suffix(tensor.label.get().filter(|_| tensor.label != label)),
+            label.suffix()
         );
         Error::invalid_at(site, message)
     }

@@ -25,11 +25,11 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
                 let what = format_args!("the task declares a write to its tensor {index}");
                 return Err(self.read_only(what, tensor, request.site()));
             } else if access != Access::Output {
-                self.track(task, Some(access), tensor, request.site())?;
+                self.track(task, access, tensor, request.site())?;
             }
         }
         if let Some((element, _)) = request.predicate() {
-            self.track(task, None, element, request.site())?;
+            self.track(task, Access::Predicate, element, request.site())?;
         }
         if self.users.joins().len() != 0 {
             self.release_joins()?;
@@ -69,12 +69,12 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
     fn track(
         &mut self,
         task: TaskId,
-        access: Option<Access>,
+        access: Access,
         tensor: &TensorDescriptor,
         site: Site,
     ) -> Result {
         self.hold(task, tensor, site)?;
-        if tensor.manual_dep != 0 || access == Some(Access::NoDep) {
+        if tensor.manual_dep != 0 || access == Access::NoDep {
             self.every_use.get_or_insert_default();
         }
         let rule = Rule::new(access, self.is_manual(), self.layout.run.loose_order != 0);

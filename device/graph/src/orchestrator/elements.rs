@@ -74,12 +74,15 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
             },
             |this| {
                 let task = this.first_behind(this.producers[this.producers.len() - 1]);
+                let label = this.slots().label(task);
                 let verb = match role {
                     Role::Reader => "read",
                     Role::Writer => "write",
                 };
                 let message = format_args!(
-                    "to {verb} an element it must wait for task {task}, but {}",
+                    "to {verb} an element{} it must wait for task {task}{}, but {}",
+                    element.label.suffix(),
+                    label.suffix(),
                     this.why_held_back()
                 );
                 Fault::new(Status::TensorWaitTimeout)

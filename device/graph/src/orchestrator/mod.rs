@@ -60,6 +60,8 @@ pub struct Shape {
     pub join_pool: u64,
     /// Whether any task has [`Extras`].
     pub has_extras: bool,
+    /// Whether any task has a label.
+    pub has_labels: bool,
 }
 
 /// The [`Runtime`] that streams tasks through the four rings of an arena.
@@ -179,6 +181,11 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
         };
         if !is_plain || DFX && self.layout.run.dump_level != 0 && self.is_dumped(request) {
             self.add_extras(task, &mut header, request);
+        }
+        if let Some(label) = request.label() {
+            self.slots().set_label(task, *label);
+            header.has_label = true;
+            self.shape.has_labels = true;
         }
         self.release(task, header);
         self.prefetch(task, tensors);
@@ -351,7 +358,8 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
 unsafe impl<H: OrchestratorHardware> Runtime for Orchestrator<'_, H> {
     #[inline]
     fn submit(&mut self, request: &mut Request<'_>) -> Result<TaskId> {
-        self.add(request).map_err(|error| self.fail(error))
+        self.add(request)
+            .map_err(|error| self.fail(error.in_task(request.label())))
     }
 
     #[inline]

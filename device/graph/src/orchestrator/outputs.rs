@@ -2,7 +2,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 use simpler_abi::{
-    BUFFER_ALIGN, DeviceAddr, Layout, Memory, RINGS, Status, TaskId, TensorDescriptor,
+    BUFFER_ALIGN, DeviceAddr, Layout, Memory, RINGS, Status, TaskId, TensorDescriptor, TensorLabel,
 };
 
 use super::{Orchestrator, OrchestratorHardware};
@@ -41,6 +41,10 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
             output.creator = task.to_bits();
             output.address_space = 1;
             addr = addr.offset(padded_size(output));
+        }
+        if let Some(label) = request.label() {
+            let label = TensorLabel::label(label.as_str());
+            (request.outputs().iter_mut()).for_each(|output| output.label = label);
         }
         if H::POISONS {
             // SAFETY: the block has just been claimed, and lies in the heap.
@@ -95,8 +99,9 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
             return Ok(true);
         }
         let message = format_args!(
-            "an output of task {creator} is used after its scope ended, and its bytes have been given \
-             to another output; allocate it in an enclosing scope, or raise --ring-heap"
+            "an output{} of task {creator} is used after its scope ended, and its bytes have been \
+             given to another output; allocate it in an enclosing scope, or raise --ring-heap",
+            tensor.label.suffix()
         );
         Err(Error::invalid_at(site, message))
     }

@@ -53,27 +53,27 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// The rule for `access`, in a manual scope or not. A predicate's element has no access.
+    /// The rule for `access`, in a manual scope or not.
     ///
     /// The *loose* order is that of `hw-native-sys/simpler`: nothing waits for a reader or for a task
     /// of a manual scope, and `output_existing` and predicates wait for no writer.
     #[inline]
-    pub fn new(access: Option<Access>, is_manual: bool, is_loose: bool) -> Self {
+    pub fn new(access: Access, is_manual: bool, is_loose: bool) -> Self {
         let role = match access {
-            None | Some(Access::Input) => Some(Role::Reader),
-            Some(Access::InOut | Access::OutputExisting) => Some(Role::Writer),
-            Some(Access::Output | Access::NoDep) => None,
+            Access::Input | Access::Predicate => Some(Role::Reader),
+            Access::InOut | Access::OutputExisting => Some(Role::Writer),
+            Access::Output | Access::NoDep => None,
         };
         if !is_loose {
             return Self {
-                awaits_creator: !is_manual && access != Some(Access::Output),
+                awaits_creator: !is_manual && access != Access::Output,
                 waits_as: role.filter(|_| !is_manual),
                 recorded_as: role,
             };
         }
-        let reads = matches!(access, Some(Access::Input | Access::InOut));
+        let reads = matches!(access, Access::Input | Access::InOut);
         Self {
-            awaits_creator: !is_manual && access.is_some_and(|it| it != Access::Output),
+            awaits_creator: !is_manual && !matches!(access, Access::Output | Access::Predicate),
             waits_as: role.filter(|_| reads && !is_manual),
             recorded_as: role.filter(|&role| role == Role::Writer && !is_manual),
         }

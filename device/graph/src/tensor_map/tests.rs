@@ -40,7 +40,7 @@ impl Graph {
         let retired = Retired([self.retired(), 0, 0, 0]);
         let mut producers = Vec::new();
         for (access, view) in args {
-            let rule = Rule::new(Some(*access), is_manual, self.is_loose);
+            let rule = Rule::new(*access, is_manual, self.is_loose);
             let found = (self.map).track(rule, descriptor_of(view), |it| retired.includes(it));
             producers.extend(found.unwrap().iter().map(|it| it.task));
         }
@@ -292,7 +292,7 @@ fn check(mut graph: Graph, steps: &[Step], is_exact: bool) {
     let is_loose = graph.is_loose;
     let uses = Vec::from_iter(steps.iter().map(|(is_manual, args)| {
         Vec::from_iter(args.iter().filter_map(|(access, view)| {
-            let rule = Rule::new(Some(*access), *is_manual, is_loose);
+            let rule = Rule::new(*access, *is_manual, is_loose);
             Some((rule, Region::of(descriptor_of(view))?))
         }))
     }));

@@ -121,6 +121,7 @@ mod tests {
             version: 0,
             dtype,
             numel: 40_000,
+            label: None,
         };
         ByteRuns::of(
             View {

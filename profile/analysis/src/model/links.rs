@@ -1,7 +1,7 @@
 //! What `deps.json` says about the graph's nodes: arguments, buffers and the reasons for edges.
 
 use rustc_hash::FxHashMap;
-use simpler_capture::deps::{Arg, ArgKind, Buffer, EdgeSource};
+use simpler_capture::deps::{Access, Arg, Buffer, EdgeSource};
 
 use crate::model::groups::Groups;
 use crate::model::task_graph::TaskGraph;
@@ -80,12 +80,12 @@ impl<'a> TaskGraph<'a> {
         self.args(node).iter().position(|arg| arg.index == index)
     }
 
-    pub(crate) fn arg_kind(self, node: usize, index: u32) -> Option<ArgKind> {
+    pub(crate) fn arg_kind(self, node: usize, index: u32) -> Option<Access> {
         Some(self.args(node)[self.arg_place(node, index)?].kind)
     }
 
     /// Whether the node is an allocation, or has fresh outputs.
     pub(crate) fn allocates(self, node: usize) -> bool {
-        self.entry(node).is_none() || self.args(node).iter().any(|it| it.kind == ArgKind::Output)
+        self.entry(node).is_none() || self.args(node).iter().any(|it| it.kind == Access::Output)
     }
 }

@@ -113,6 +113,9 @@ impl Sample {
             early_dispatch: false,
             kernels: [(!rows.is_empty()).then_some(function); 3],
             block_num: 1,
+            label: None,
+            site: None,
+            sync_start: false,
         };
         self.deps.push_task(entry, []);
         after.iter().for_each(|&producer| self.edge(producer, task));

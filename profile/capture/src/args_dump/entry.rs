@@ -53,7 +53,7 @@ impl Role {
 impl From<Access> for Role {
     fn from(access: Access) -> Self {
         match access {
-            Access::Input => Self::Input,
+            Access::Input | Access::Predicate => Self::Input,
             Access::Output | Access::OutputExisting => Self::Output,
             Access::InOut | Access::NoDep => Self::Inout,
         }

@@ -1,22 +1,27 @@
 //! `deps.json`: a run's tasks, the tensors they touch and the edges between them.
 //!
 //! Rows are small `Copy` values in flat tables. Arguments and edges refer to a tensor view by a
-//! [`ViewId`], and equal shapes are stored once.
+//! [`ViewId`] and to labels by a [`TextId`]. Equal shapes and equal texts are stored once.
 
 mod read;
+mod rows;
 #[cfg(test)]
 mod tests;
 mod views;
 mod window;
 mod write;
 
+use std::num::NonZeroU32;
 use std::ops::Range;
 
-use serde::Deserialize;
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+use serde::{Deserialize, Serialize};
 use simpler_abi::{RINGS, TaskId};
 
 use crate::Provenance;
 
+pub use simpler_abi::Access;
 use views::Views;
 pub use views::{Buffer, View, ViewId};
 
@@ -39,7 +44,12 @@ pub struct Deps {
     args: Vec<Arg>,
     edges: Vec<Edge>,
     views: Views,
+    texts: IndexSet<Box<str>, FxBuildHasher>,
 }
+
+/// Names a label or a site within one [`Deps`]. Equal texts have equal ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TextId(NonZeroU32);
 
 /// A submitted task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +64,28 @@ pub struct Task {
     pub kernels: [Option<u32>; 3],
     /// How many blocks run it; above 1 it is SPMD.
     pub block_num: u32,
+    /// What the user calls it.
+    pub label: Option<TextId>,
+    /// The `file:line` of its submit.
+    pub site: Option<TextId>,
+    /// Whether no block starts until all have their cores. Older files and other writers do not say.
+    pub sync_start: bool,
+}
+
+impl Task {
+    /// An unlabelled task of one block, in a scope that infers dependencies.
+    pub const fn new(id: TaskId, kernels: [Option<u32>; 3]) -> Self {
+        Self {
+            id,
+            manual_scope: false,
+            early_dispatch: false,
+            kernels,
+            block_num: 1,
+            label: None,
+            site: None,
+            sync_start: false,
+        }
+    }
 }
 
 /// A tensor argument.
@@ -62,48 +94,26 @@ pub struct Arg {
     /// Its position among the task's arguments.
     pub index: u32,
     /// How the task uses it.
-    pub kind: ArgKind,
-    /// What it touches; `None` for an [`ArgKind::Output`].
+    pub kind: Access,
+    /// What it touches; `None` for an [`Access::Output`].
     pub view: Option<ViewId>,
     /// The task that allocated it. This is stated only where no edge says so, as in a manual scope,
     /// and is otherwise `TaskId::NONE`.
     pub creator: TaskId,
+    /// What the user calls the tensor at this use.
+    pub label: Option<TextId>,
 }
 
-/// How a task uses a tensor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ArgKind {
-    /// Reads it.
-    Input,
-    /// Writes a tensor that the runtime allocates for it.
-    Output,
-    /// Reads and writes it.
-    Inout,
-    /// Overwrites a tensor that exists already.
-    OutputExisting,
-    /// Uses it without being ordered against its other users.
-    NoDep,
-    /// Tests its one element before it runs. The kernel does not receive it.
-    Predicate,
-}
-
-impl ArgKind {
-    /// The name that files use.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Input => "INPUT",
-            Self::Output => "OUTPUT",
-            Self::Inout => "INOUT",
-            Self::OutputExisting => "OUTPUT_EXISTING",
-            Self::NoDep => "NO_DEP",
-            Self::Predicate => "PREDICATE",
+impl Arg {
+    /// An unlabelled argument whose creator, if it has one, an edge names.
+    pub const fn new(index: u32, kind: Access, view: Option<ViewId>) -> Self {
+        Self {
+            index,
+            kind,
+            view,
+            creator: TaskId::NONE,
+            label: None,
         }
-    }
-
-    /// Whether the task is sure not to write it.
-    pub const fn only_reads(self) -> bool {
-        matches!(self, Self::Input | Self::Predicate)
     }
 }
 
@@ -146,7 +156,7 @@ pub enum EdgeSource {
 }
 
 /// Why two uses of the same bytes are ordered.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     /// The consumer reads what the producer wrote.
@@ -188,6 +198,7 @@ impl Deps {
     }
 
     /// Lists a buffer under `tensors` unless it is there already, and returns its `tensor_id`.
+    /// It keeps its label only if it is given the same one each time.
     pub fn add_buffer(&mut self, buffer: Buffer) -> u64 {
         let tensor_id = buffer.tensor_id();
         self.views.add_buffer(tensor_id, buffer);
@@ -200,6 +211,19 @@ impl Deps {
     /// If the shape or the strides are longer than [`MAX_RANK`](simpler_abi::MAX_RANK).
     pub fn add_view(&mut self, view: View<'_>) -> ViewId {
         self.views.add(view)
+    }
+
+    /// Stores a label or a site, unless it is there already.
+    pub fn add_text(&mut self, text: &str) -> TextId {
+        let index = self.texts.get_index_of(text);
+        let index = index.unwrap_or_else(|| self.texts.insert_full(text.into()).0);
+        let id = u32::try_from(index + 1).ok().and_then(NonZeroU32::new);
+        TextId(id.expect("fewer than 2^32 texts fit in memory"))
+    }
+
+    /// The text that this graph gave `id` to. It is the user's, and may hold any character.
+    pub fn text(&self, id: TextId) -> &str {
+        &self.texts[id.0.get() as usize - 1]
     }
 
     /// Appends a task and its tensor arguments.
@@ -220,7 +244,7 @@ impl Deps {
         self.lost_records.is_some()
     }
 
-    /// Whether a task is one of its [joins](JOIN_RING).
+    /// Whether a task is one of its [joins](JOIN_RING). Other writers' graphs have none.
     pub fn is_join(&self, task: TaskId) -> bool {
         self.is_ours() && task.ring() == JOIN_RING
     }

@@ -4,17 +4,14 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use serde::Deserialize;
-use serde::de::{Deserializer, IgnoredAny};
-use simpler_abi::{DataType, DeviceAddr, TaskId};
+use serde::de::IgnoredAny;
+use simpler_abi::{DeviceAddr, TaskId};
 
+use super::rows::{BufferRow, EdgeRow, Id, Overlap, Scope, Source, TaskRow, TypeName};
 use super::views::Dims;
 use super::window::Window;
-use super::{
-    Arg, ArgKind, Buffer, Deps, Edge, EdgeSource, Reason, SCHEMA_VERSION, Task, View, ViewId,
-};
+use super::{Arg, Buffer, Deps, Edge, EdgeSource, SCHEMA_VERSION, Task, TextId, View};
 use crate::input::{self, ReadError};
-use crate::parse::{self, Wide};
 
 /// Small enough to stay in the cache between being read and being parsed.
 const WINDOW_BYTES: usize = 128 << 10;
@@ -27,7 +24,8 @@ impl Deps {
     }
 
     fn parse(text: impl Read) -> io::Result<Self> {
-        let (mut deps, mut seen) = (Self::default(), Vec::new());
+        let mut deps = Self::default();
+        let mut seen = Vec::new();
         Window::new(text, WINDOW_BYTES).object(|window, key| {
             if let Some(table) = ["tasks", "tensors", "edges"]
                 .into_iter()
@@ -50,19 +48,19 @@ impl Deps {
 
     fn take_member(&mut self, window: &mut Window<impl Read>, key: &str) -> io::Result<()> {
         match key {
-            "tasks" => window.rows(key, |record| self.take_task(record))?,
-            "tensors" => window.rows(key, |record| {
-                self.take_buffer(record);
+            "tasks" => window.rows(key, |row| self.take_task(row))?,
+            "tensors" => window.rows(key, |row| {
+                self.take_buffer(row);
                 Ok(())
             })?,
-            "edges" => window.rows(key, |record| self.take_edge(record))?,
+            "edges" => window.rows(key, |row| self.take_edge(row))?,
             "runtime" => self.provenance.runtime = window.value()?,
             "platform" => self.provenance.platform = window.value()?,
             "clock" => self.provenance.clock = window.value()?,
             "lost_records" => self.lost_records = window.value()?,
             "schema_version" => match window.value()? {
-                Wide(SCHEMA_VERSION) => {}
-                Wide(other) => {
+                Id(SCHEMA_VERSION) => {}
+                Id(other) => {
                     return Err(window.blame(format_args!(
                         "only schema_version {SCHEMA_VERSION} is supported, and it is {other}"
                     )));
@@ -73,186 +71,109 @@ impl Deps {
         Ok(())
     }
 
-    fn take_task(&mut self, record: &TaskRecord) -> Result<(), &'static str> {
-        for arg in &record.args {
-            let geometry = (&arg.shape, arg.start_offset, &arg.strides);
-            let view = match arg.tensor_id {
-                Some(id) => Some(self.take_view(id, arg.dtype, geometry)?),
-                None => None,
-            };
-            self.args.push(Arg {
+    fn take_text(&mut self, text: Option<&str>) -> Option<TextId> {
+        Some(self.add_text(text.filter(|text| !text.is_empty())?))
+    }
+
+    fn take_task(&mut self, row: &TaskRow<'_>) -> Result<(), &'static str> {
+        for arg in &row.args {
+            let view = |id| view(id, arg.dtype, &arg.shape, arg.start_offset, &arg.strides);
+            let arg = Arg {
                 index: arg.idx,
                 kind: arg.kind,
+                view: (arg.tensor_id.map(view).transpose()?).map(|view| self.add_view(view)),
                 creator: arg.creator.map_or(TaskId::NONE, Into::into),
-                view,
-            });
+                label: self.take_text(arg.label.as_deref()),
+            };
+            self.args.push(arg);
         }
         let task = Task {
-            id: record.task_id.into(),
-            manual_scope: record.scope == Some(Scope::Manual),
-            early_dispatch: record.early_dispatch.unwrap_or(false),
-            kernels: record.kernel_ids.map(|id| id.try_into().ok()),
-            block_num: record.block_num.unwrap_or(1),
+            id: row.task_id.into(),
+            manual_scope: row.scope == Some(Scope::Manual),
+            early_dispatch: row.early_dispatch.unwrap_or(false),
+            kernels: row.kernel_ids.map(|id| id.try_into().ok()),
+            block_num: row.block_num.unwrap_or(1),
+            label: self.take_text(row.label.as_deref()),
+            site: self.take_text(row.site.as_deref()),
+            sync_start: row.sync_start,
         };
         self.push_task(task, []);
         Ok(())
     }
 
-    fn take_buffer(&mut self, record: &BufferRecord) {
+    fn take_buffer(&mut self, row: &BufferRow<'_>) {
         let buffer = Buffer {
-            addr: DeviceAddr(record.buffer_addr.0),
-            version: record.version,
-            dtype: record.dtype,
-            numel: record.buffer_numel.0,
+            addr: DeviceAddr(row.buffer_addr.0),
+            version: row.version,
+            dtype: row.dtype.0,
+            numel: row.buffer_numel.0,
+            label: self.take_text(row.label.as_deref()),
         };
-        self.views.add_buffer(record.tensor_id.0, buffer);
+        self.views.add_buffer(row.tensor_id.0, buffer);
     }
 
-    fn take_edge(&mut self, record: &EdgeRecord) -> Result<(), &'static str> {
-        let source = match record.source {
+    fn take_edge(&mut self, row: &EdgeRow) -> Result<(), &'static str> {
+        let source = match row.source {
             Source::Explicit => EdgeSource::Explicit,
-            Source::Creator | Source::Tensormap => self.take_tensor_source(record)?,
+            Source::Creator | Source::Tensormap => self.take_tensor_source(row)?,
         };
         self.push_edge(Edge {
-            pred: record.pred.into(),
-            succ: record.succ.into(),
+            pred: row.pred.into(),
+            succ: row.succ.into(),
             source,
         });
         Ok(())
     }
 
-    fn take_tensor_source(&mut self, record: &EdgeRecord) -> Result<EdgeSource, &'static str> {
-        let arg = record.arg.and_then(|arg| arg.try_into().ok());
+    fn take_tensor_source(&mut self, row: &EdgeRow) -> Result<EdgeSource, &'static str> {
+        let arg = row.arg.and_then(|arg| arg.try_into().ok());
         let arg = arg.ok_or("has no arg")?;
-        let id = record.tensor_id.ok_or("has no tensor_id")?;
-        let dtype = record.consumer_dtype;
-        let (shape, strides) = (&record.consumer_shape, &record.consumer_strides);
-        let consumer = self.take_view(id, dtype, (shape, record.consumer_start_offset, strides))?;
-        if record.source == Source::Creator {
+        let id = row.tensor_id.ok_or("has no tensor_id")?;
+        let consumer = self.add_view(view(
+            id,
+            row.consumer_dtype,
+            &row.consumer_shape,
+            row.consumer_start_offset,
+            &row.consumer_strides,
+        )?);
+        if row.source == Source::Creator {
             return Ok(EdgeSource::Creator { arg, consumer });
         }
-        let (shape, strides) = (&record.producer_shape, &record.producer_strides);
+        let producer = self.add_view(view(
+            id,
+            row.consumer_dtype,
+            &row.producer_shape,
+            row.producer_start_offset,
+            &row.producer_strides,
+        )?);
         Ok(EdgeSource::TensorMap {
-            reason: record.reason,
+            reason: row.reason.unwrap_or_default(),
             arg,
             consumer,
-            producer: self.take_view(id, dtype, (shape, record.producer_start_offset, strides))?,
-            covered: record.overlap.ok_or("has no overlap")? == Overlap::Covered,
+            producer,
+            covered: row.overlap.ok_or("has no overlap")? == Overlap::Covered,
         })
     }
+}
 
-    fn take_view(
-        &mut self,
-        tensor_id: Wide,
-        dtype: Option<DataType>,
-        geometry: (&Option<Dims>, Option<Wide>, &Option<Dims>),
-    ) -> Result<ViewId, &'static str> {
-        let (Some(shape), Some(start_offset), Some(strides)) = geometry else {
-            return Err("has a view without its shape, start_offset or strides");
-        };
-        if shape.len() != strides.len() {
-            return Err("has a view whose shape and strides differ in length");
-        }
-        Ok(self.add_view(View {
-            tensor_id: tensor_id.0,
-            dtype,
-            shape,
-            start_offset: start_offset.0,
-            strides,
-        }))
+fn view<'a>(
+    tensor_id: Id,
+    dtype: Option<TypeName>,
+    shape: &'a Option<Dims>,
+    start_offset: Option<Id>,
+    strides: &'a Option<Dims>,
+) -> Result<View<'a>, &'static str> {
+    let (Some(shape), Some(start_offset), Some(strides)) = (shape, start_offset, strides) else {
+        return Err("has a view without its shape, start_offset or strides");
+    };
+    if shape.len() != strides.len() {
+        return Err("has a view whose shape and strides differ in length");
     }
-}
-
-#[derive(Deserialize)]
-struct TaskRecord {
-    task_id: Wide,
-    scope: Option<Scope>,
-    early_dispatch: Option<bool>,
-    kernel_ids: [i64; 3],
-    block_num: Option<u32>,
-    #[serde(default)]
-    args: Vec<ArgRecord>,
-}
-
-#[derive(Deserialize, PartialEq)]
-#[serde(rename_all = "lowercase")]
-enum Scope {
-    Auto,
-    Manual,
-}
-
-#[derive(Deserialize)]
-struct ArgRecord {
-    idx: u32,
-    #[serde(rename = "type", with = "ArgKindName")]
-    kind: ArgKind,
-    tensor_id: Option<Wide>,
-    #[serde(default, deserialize_with = "data_type")]
-    dtype: Option<DataType>,
-    shape: Option<Dims>,
-    start_offset: Option<Wide>,
-    strides: Option<Dims>,
-    creator: Option<Wide>,
-}
-
-#[derive(Deserialize)]
-#[serde(remote = "ArgKind", rename_all = "SCREAMING_SNAKE_CASE")]
-enum ArgKindName {
-    Input,
-    Output,
-    Inout,
-    OutputExisting,
-    /// It is the only kind that some writers have no name for.
-    #[serde(alias = "UNKNOWN")]
-    NoDep,
-    Predicate,
-}
-
-#[derive(Deserialize)]
-struct BufferRecord {
-    tensor_id: Wide,
-    buffer_addr: Wide,
-    version: i32,
-    #[serde(deserialize_with = "data_type")]
-    dtype: Option<DataType>,
-    buffer_numel: Wide,
-}
-
-#[derive(Deserialize)]
-struct EdgeRecord {
-    pred: Wide,
-    succ: Wide,
-    source: Source,
-    #[serde(default)]
-    reason: Reason,
-    arg: Option<i64>,
-    overlap: Option<Overlap>,
-    tensor_id: Option<Wide>,
-    #[serde(default, deserialize_with = "data_type")]
-    consumer_dtype: Option<DataType>,
-    consumer_shape: Option<Dims>,
-    consumer_start_offset: Option<Wide>,
-    consumer_strides: Option<Dims>,
-    producer_shape: Option<Dims>,
-    producer_start_offset: Option<Wide>,
-    producer_strides: Option<Dims>,
-}
-
-#[derive(Deserialize, PartialEq)]
-#[serde(rename_all = "lowercase")]
-enum Source {
-    Explicit,
-    Creator,
-    Tensormap,
-}
-
-#[derive(Clone, Copy, Deserialize, PartialEq)]
-#[serde(rename_all = "lowercase")]
-enum Overlap {
-    Covered,
-    Other,
-}
-
-fn data_type<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<DataType>, D::Error> {
-    parse::word(deserializer, DataType::from_name)
+    Ok(View {
+        tensor_id: tensor_id.0,
+        dtype: dtype.and_then(|name| name.0),
+        shape,
+        start_offset: start_offset.0,
+        strides,
+    })
 }

@@ -12,6 +12,7 @@ const BUFFER: Buffer = Buffer {
     version: 2,
     dtype: Some(DataType::Float32),
     numel: 64,
+    label: None,
 };
 /// FNV-1a of `00 10 00 00 00 00 00 00 02 00 00 00`, worked out in Python.
 const BUFFER_ID: &str = "9855821470500371719";
@@ -36,25 +37,19 @@ fn add_task(deps: &mut Deps, id: u64, buffer: Buffer, shape: &[u32], start_offse
         early_dispatch: id.is_multiple_of(3),
         kernels: [None, Some(4), None],
         block_num: 1,
+        label: Some(deps.add_text("lm_head \"\n")),
+        site: Some(deps.add_text("model.rs:7")),
+        sync_start: id % 2 == 1,
     };
-    let creator = if task.manual_scope {
-        TaskId::new(1, 7)
-    } else {
-        TaskId::NONE
+    let input = Arg {
+        creator: match task.manual_scope {
+            true => TaskId::new(1, 7),
+            false => TaskId::NONE,
+        },
+        label: Some(deps.add_text("weights")),
+        ..Arg::new(1, Access::Input, Some(consumer))
     };
-    let args = [
-        (0, ArgKind::Output, None, TaskId::NONE),
-        (1, ArgKind::Input, Some(consumer), creator),
-    ];
-    deps.push_task(
-        task,
-        args.map(|(index, kind, view, creator)| Arg {
-            index,
-            kind,
-            view,
-            creator,
-        }),
-    );
+    deps.push_task(task, [Arg::new(0, Access::Output, None), input]);
     let written_before = EdgeSource::TensorMap {
         reason: Reason::ReadAfterWrite,
         arg,
@@ -84,10 +79,12 @@ fn the_file_has_the_documented_keys() {
         "tasks": [{
             "task_id": "4294967297", "scope": "manual", "early_dispatch": false,
             "kernel_ids": [-1, 4, -1], "block_num": 1,
+            "label": "lm_head \"\n", "site": "model.rs:7", "sync_start": true,
             "args": [
                 {"idx": 0, "type": "OUTPUT"},
                 {"idx": 1, "type": "INPUT", "tensor_id": BUFFER_ID, "dtype": "FLOAT32",
-                 "shape": [4, 2], "start_offset": "6", "strides": [2, 1], "creator": "4294967303"},
+                 "shape": [4, 2], "start_offset": "6", "strides": [2, 1], "creator": "4294967303",
+                 "label": "weights"},
             ],
         }],
         "tensors": [{"tensor_id": BUFFER_ID, "buffer_addr": "4096", "version": 2,
@@ -112,14 +109,48 @@ fn the_file_has_the_documented_keys() {
 fn absent_keys_take_their_defaults() {
     let text = r#"{"edges": [], "tasks": [{"task_id": 5, "kernel_ids": [3, -1, -1]}]}"#;
     let deps = read_bytes(text.as_bytes(), Deps::read).unwrap();
-    let expected = Task {
-        id: TaskId::new(0, 5),
-        manual_scope: false,
-        early_dispatch: false,
-        kernels: [Some(3), None, None],
-        block_num: 1,
-    };
+    let expected = Task::new(TaskId::new(0, 5), [Some(3), None, None]);
     assert_eq!((deps.tasks(), deps.lost_records), (&[expected][..], None));
+}
+
+#[test]
+fn parts_make_one_graph_in_which_a_buffer_keeps_a_label_that_all_agree_on() {
+    let part = |id: u64, labels: [&str; 2]| {
+        let mut deps = Deps::new(Provenance::default());
+        deps.lost_records = Some(id);
+        for (label, addr) in labels.into_iter().zip([DeviceAddr(8), DeviceAddr(16)]) {
+            let label = Some(deps.add_text(label));
+            let buffer = Buffer {
+                addr,
+                label,
+                ..BUFFER
+            };
+            add_task(&mut deps, id + addr.0, buffer, &[4], 0);
+        }
+        Ok(deps)
+    };
+    let parts = [
+        part(1, ["a", "b"]),
+        Ok(Deps::default()),
+        part(2, ["c", "b"]),
+    ];
+    let text = written(|path| Deps::write_parts(path, &Provenance::default(), parts));
+    let deps = read_bytes(text.as_bytes(), Deps::read).unwrap();
+    let ids = Vec::from_iter(deps.tasks().iter().map(|it| it.id.to_bits()));
+    assert_eq!(ids, [9, 17, 10, 18]);
+    assert_eq!((deps.edges().len(), deps.lost_records), (12, Some(3)));
+    let labels = deps.buffers().map(|(_, it)| Some(deps.text(it.label?)));
+    assert_eq!(Vec::from_iter(labels), [None, Some("b")]);
+}
+
+#[test]
+fn a_part_that_fails_leaves_no_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("deps.json");
+    let parts = [Ok(Deps::default()), Err(std::io::Error::other("corrupt"))];
+    let error = Deps::write_parts(&path, &Provenance::default(), parts).unwrap_err();
+    assert_eq!(error.cause.to_string(), "corrupt");
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }
 
 #[test]

@@ -5,6 +5,8 @@ use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxBuildHasher;
 use simpler_abi::{DataType, DeviceAddr, MAX_RANK};
 
+use super::TextId;
+
 /// One version of a device buffer: an entry of `tensors`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Buffer {
@@ -16,6 +18,8 @@ pub struct Buffer {
     pub dtype: Option<DataType>,
     /// The elements in the whole buffer.
     pub numel: u64,
+    /// The label that all of its uses have. Tensors that reuse an address of the heap may differ.
+    pub label: Option<TextId>,
 }
 
 impl Buffer {
@@ -71,7 +75,8 @@ pub(super) struct Views {
 
 impl Views {
     pub(super) fn add_buffer(&mut self, tensor_id: u64, buffer: Buffer) {
-        self.buffers.entry(tensor_id).or_insert(buffer);
+        let listed = self.buffers.entry(tensor_id).or_insert(buffer);
+        listed.label.take_if(|label| Some(*label) != buffer.label);
     }
 
     pub(super) fn buffers(&self) -> impl ExactSizeIterator<Item = (u64, &Buffer)> {
@@ -91,12 +96,6 @@ impl Views {
             layout,
         });
         ViewId(id)
-    }
-
-    /// Forgets the views, but not the buffers.
-    pub(super) fn clear(&mut self) {
-        self.views.clear();
-        self.layouts.clear();
     }
 
     pub(super) fn get(&self, id: ViewId) -> View<'_> {

@@ -2,6 +2,7 @@
 //!
 //! `serde_json` reads a string several times faster than a stream. So only the punctuation of the
 //! outer object and its arrays is read here, and each value is parsed from the window as a string.
+//! Holding the whole text instead would take several times the memory of the graph's tables.
 
 use std::fmt::Display;
 use std::io::{self, Read};

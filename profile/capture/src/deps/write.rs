@@ -1,185 +1,239 @@
-//! Writes `deps.json`.
+//! Writes `deps.json`, one row a line.
+//!
+//! A graph may come in parts, so that memory does not grow with it. While the caller makes the next
+//! part, one thread writes the tasks of the last, and another writes its edges to a scratch file.
 
-use std::io::{self, Seek, Write};
+use std::borrow::{Borrow, Cow};
+use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
+use std::sync::{Arc, mpsc};
+use std::{panic, thread};
 
-use simpler_abi::{DataType, TaskId};
+use serde::Serialize;
+use simpler_abi::TaskId;
 
-use super::{Arg, Buffer, Deps, Edge, EdgeSource, Reason, SCHEMA_VERSION, Task, View};
+use super::rows::{ArgRow, BufferRow, EdgeRow, Id, Overlap, Scope, Source, TaskRow, TypeName};
+use super::views::Dims;
+use super::{Arg, Buffer, Deps, Edge, EdgeSource, Reason, SCHEMA_VERSION, TextId};
+use crate::Provenance;
 use crate::atomic::{self, WriteError};
-use crate::json::Emitter;
+
+/// Parts that may wait for each writing thread.
+const WAITING_PARTS: usize = 2;
+const SCRATCH_BUFFER_BYTES: usize = 256 << 10;
+
+#[derive(Serialize)]
+struct Header<'a> {
+    schema_version: u64,
+    #[serde(flatten)]
+    provenance: &'a Provenance,
+}
+
+/// Writes the items of one array.
+struct Rows<W> {
+    out: W,
+    separator: &'static [u8],
+}
+
+impl<W: Write> Rows<W> {
+    fn new(out: W) -> Self {
+        Self {
+            out,
+            separator: b"\n",
+        }
+    }
+
+    fn push(&mut self, row: &impl Serialize) -> io::Result<()> {
+        self.out.write_all(self.separator)?;
+        self.separator = b",\n";
+        Ok(serde_json::to_writer(&mut self.out, row)?)
+    }
+}
 
 impl Deps {
     /// Writes the graph to `path`, atomically.
     pub fn write(&self, path: &Path) -> Result<(), WriteError> {
-        atomic::write(path, |out| {
-            let mut json = self.begin(out);
-            self.emit_tasks(&mut json, 0)?;
-            self.begin_edges(&mut json)?;
-            self.emit_edges(&mut json, 0)?;
-            json.raw("]}");
-            json.finish()
-        })
+        Self::write_parts(path, &self.provenance, [Ok(self)])
     }
 
-    /// The same for a graph that `build` adds to, until it returns false. Tasks, edges and views are
-    /// forgotten as they come, so memory does not grow with them; edges wait in a file beside `path`.
-    pub fn write_as_built(
-        mut self,
+    /// The same for the graph that `parts` make up, in order. Its lost records are the sum of theirs.
+    pub fn write_parts<P: Borrow<Self> + Send + Sync>(
         path: &Path,
-        mut build: impl FnMut(&mut Self) -> io::Result<bool>,
+        provenance: &Provenance,
+        parts: impl IntoIterator<Item = io::Result<P>>,
     ) -> Result<(), WriteError> {
         atomic::write(path, |out| {
-            let mut waiting = tempfile::tempfile_in(path.parent().unwrap_or(path).join("."))?;
-            let (mut json, mut later) = (self.begin(&mut *out), Emitter::new(&mut waiting));
-            let (mut tasks, mut edges, mut has_more) = (0, 0, true);
-            while has_more {
-                has_more = build(&mut self)?;
-                self.emit_tasks(&mut json, tasks)?;
-                self.emit_edges(&mut later, edges)?;
-                tasks += self.tasks.drain(..).len();
-                edges += self.edges.drain(..).len();
-                self.args.clear();
-                self.arg_ends.clear();
-                self.views.clear();
-            }
-            self.begin_edges(&mut json)?;
-            json.paste("")?;
-            later.raw("]}");
-            later.finish()?;
-            waiting.rewind()?;
-            io::copy(&mut waiting, out).map(drop)
-        })
-    }
-
-    fn begin<W: Write>(&self, out: W) -> Emitter<W> {
-        let mut json = Emitter::new(out);
-        json.raw("{\"schema_version\":")
-            .int(SCHEMA_VERSION)
-            .raw(",");
-        self.provenance.emit(&mut json);
-        json.raw("\"tasks\":[");
-        json
-    }
-
-    fn emit_tasks(&self, json: &mut Emitter<impl Write>, earlier: usize) -> io::Result<()> {
-        self.tasks.iter().enumerate().try_for_each(|(index, task)| {
-            json.raw(if earlier + index == 0 { "\n" } else { ",\n" });
-            self.emit_task(json, task, self.args(index));
-            json.end_row()
-        })
-    }
-
-    /// Ends the tasks, and writes all that lies between them and the first edge.
-    fn begin_edges(&self, json: &mut Emitter<impl Write>) -> io::Result<()> {
-        json.raw("]");
-        if let Some(lost) = self.lost_records {
-            json.raw(",\n\"lost_records\":").int(lost);
-        }
-        json.raw(",\n\"tensors\":");
-        json.rows(self.buffers(), |json, (tensor_id, buffer)| {
-            emit_buffer(json, tensor_id, buffer);
-            Ok(())
-        })?;
-        json.raw(",\n\"edges\":[");
-        Ok(())
-    }
-
-    fn emit_edges(&self, json: &mut Emitter<impl Write>, earlier: usize) -> io::Result<()> {
-        (earlier..).zip(&self.edges).try_for_each(|(index, edge)| {
-            json.raw(if index == 0 { "\n" } else { ",\n" });
-            self.emit_edge(json, edge);
-            json.end_row()
-        })
-    }
-
-    fn emit_task(&self, json: &mut Emitter<impl Write>, task: &Task, args: &[Arg]) {
-        let scope = if task.manual_scope { "manual" } else { "auto" };
-        let early = if task.early_dispatch { "true" } else { "false" };
-        json.raw("{\"task_id\":").quoted_int(task.id.to_bits());
-        json.raw(",\"scope\":\"").raw(scope);
-        json.raw("\",\"early_dispatch\":").raw(early);
-        json.raw(",\"kernel_ids\":");
-        json.ints(task.kernels.map(|id| id.map_or(-1, i64::from)));
-        json.raw(",\"block_num\":").int(task.block_num);
-        if self.is_join(task.id) {
-            json.raw(",\"join\":true");
-        }
-        json.raw(",\"args\":[");
-        for (position, arg) in args.iter().enumerate() {
-            json.raw(if position == 0 { "" } else { "," });
-            json.raw("{\"idx\":").int(arg.index);
-            json.raw(",\"type\":\"").raw(arg.kind.name()).raw("\"");
-            if let Some(view) = arg.view {
-                emit_view(json, "", self.view(view));
-            }
-            if arg.creator != TaskId::NONE {
-                json.raw(",\"creator\":").quoted_int(arg.creator.to_bits());
-            }
-            json.raw("}");
-        }
-        json.raw("]}");
-    }
-
-    fn emit_edge(&self, json: &mut Emitter<impl Write>, edge: &Edge) {
-        json.raw("{\"pred\":").quoted_int(edge.pred.to_bits());
-        json.raw(",\"succ\":").quoted_int(edge.succ.to_bits());
-        json.raw(",\"arg\":");
-        match edge.source {
-            EdgeSource::Explicit => {
-                json.raw(r#"-1,"source":"explicit","flags":["wait","retain"]"#);
-            }
-            EdgeSource::Creator { arg, consumer } => {
-                json.int(arg);
-                json.raw(r#","source":"creator","flags":["wait","retain"]"#);
-                emit_view(json, "consumer_", self.view(consumer));
-            }
-            EdgeSource::TensorMap {
-                reason,
-                arg,
-                consumer,
-                producer,
-                covered,
-            } => {
-                json.int(arg);
-                json.raw(r#","source":"tensormap","flags":["wait"],"overlap":"#);
-                json.raw(if covered { "\"covered\"" } else { "\"other\"" });
-                if reason != Reason::ReadAfterWrite {
-                    json.raw(",\"reason\":\"").raw(reason.name()).raw("\"");
+            let mut scratch = tempfile::tempfile_in(path.parent().unwrap_or(path).join("."))?;
+            thread::scope(|scope| {
+                let (to_tasks, for_tasks) = mpsc::sync_channel::<Arc<P>>(WAITING_PARTS);
+                let (to_edges, for_edges) = mpsc::sync_channel::<Arc<P>>(WAITING_PARTS);
+                let thread = || thread::Builder::new().name("simpler-deps".into());
+                let tasks =
+                    thread().spawn_scoped(scope, || write_tasks(out, provenance, for_tasks))?;
+                let edges = thread().spawn_scoped(scope, || write_edges(&scratch, for_edges))?;
+                for part in parts {
+                    let part = Arc::new(part?);
+                    // A thread that has gone has an error to tell.
+                    if to_tasks.send(Arc::clone(&part)).is_err() || to_edges.send(part).is_err() {
+                        break;
+                    }
                 }
-                emit_view(json, "consumer_", self.view(consumer));
-                emit_geometry(json, "producer_", self.view(producer));
-            }
+                drop((to_tasks, to_edges));
+                let results = [tasks, edges].map(|thread| thread.join());
+                (results.into_iter())
+                    .try_for_each(|it| it.unwrap_or_else(|it| panic::resume_unwind(it)))
+            })?;
+            out.write_all(b",\n\"edges\":[")?;
+            scratch.rewind()?;
+            io::copy(&mut scratch, out)?;
+            out.write_all(b"]}\n")
+        })
+    }
+
+    fn text_row(&self, id: Option<TextId>) -> Option<Cow<'_, str>> {
+        id.map(|id| self.text(id).into())
+    }
+
+    fn task_row(&self, index: usize) -> TaskRow<'_> {
+        let task = &self.tasks[index];
+        TaskRow {
+            task_id: Id(task.id.to_bits()),
+            scope: Some(match task.manual_scope {
+                true => Scope::Manual,
+                false => Scope::Auto,
+            }),
+            early_dispatch: Some(task.early_dispatch),
+            kernel_ids: task.kernels.map(|id| id.map_or(-1, i64::from)),
+            block_num: Some(task.block_num),
+            sync_start: task.sync_start,
+            join: self.is_join(task.id),
+            label: self.text_row(task.label),
+            site: self.text_row(task.site),
+            args: self.args(index).iter().map(|it| self.arg_row(it)).collect(),
         }
-        json.raw("}");
+    }
+
+    fn arg_row(&self, arg: &Arg) -> ArgRow<'_> {
+        let view = arg.view.map(|id| self.view(id));
+        ArgRow {
+            idx: arg.index,
+            kind: arg.kind,
+            label: self.text_row(arg.label),
+            tensor_id: view.map(|it| Id(it.tensor_id)),
+            dtype: view.map(|it| TypeName(it.dtype)),
+            shape: view.map(|it| dims(it.shape)),
+            start_offset: view.map(|it| Id(it.start_offset)),
+            strides: view.map(|it| dims(it.strides)),
+            creator: (arg.creator != TaskId::NONE).then_some(Id(arg.creator.to_bits())),
+        }
+    }
+
+    fn buffer_row(&self, tensor_id: u64, buffer: &Buffer) -> BufferRow<'_> {
+        BufferRow {
+            tensor_id: Id(tensor_id),
+            buffer_addr: Id(buffer.addr.0),
+            version: buffer.version,
+            dtype: TypeName(buffer.dtype),
+            buffer_numel: Id(buffer.numel),
+            label: self.text_row(buffer.label),
+        }
+    }
+
+    fn edge_row(&self, edge: &Edge) -> EdgeRow {
+        let (source, used) = match edge.source {
+            EdgeSource::Explicit => (Source::Explicit, None),
+            EdgeSource::Creator { arg, consumer } => (Source::Creator, Some((arg, consumer))),
+            EdgeSource::TensorMap { arg, consumer, .. } => {
+                (Source::Tensormap, Some((arg, consumer)))
+            }
+        };
+        let consumer = used.map(|(_, view)| self.view(view));
+        let mut row = EdgeRow {
+            pred: Id(edge.pred.to_bits()),
+            succ: Id(edge.succ.to_bits()),
+            arg: Some(used.map_or(-1, |(arg, _)| arg.into())),
+            source,
+            flags: &["wait", "retain"],
+            overlap: None,
+            reason: None,
+            tensor_id: consumer.map(|it| Id(it.tensor_id)),
+            consumer_dtype: consumer.map(|it| TypeName(it.dtype)),
+            consumer_shape: consumer.map(|it| dims(it.shape)),
+            consumer_start_offset: consumer.map(|it| Id(it.start_offset)),
+            consumer_strides: consumer.map(|it| dims(it.strides)),
+            producer_shape: None,
+            producer_start_offset: None,
+            producer_strides: None,
+        };
+        if let EdgeSource::TensorMap {
+            reason,
+            producer,
+            covered,
+            ..
+        } = edge.source
+        {
+            let producer = self.view(producer);
+            row.flags = &["wait"];
+            row.overlap = Some(match covered {
+                true => Overlap::Covered,
+                false => Overlap::Other,
+            });
+            row.reason = Some(reason).filter(|it| *it != Reason::ReadAfterWrite);
+            row.producer_shape = Some(dims(producer.shape));
+            row.producer_start_offset = Some(Id(producer.start_offset));
+            row.producer_strides = Some(dims(producer.strides));
+        }
+        row
     }
 }
 
-fn emit_buffer(json: &mut Emitter<impl Write>, tensor_id: u64, buffer: &Buffer) {
-    json.raw("{\"tensor_id\":").quoted_int(tensor_id);
-    json.raw(",\"buffer_addr\":").quoted_int(buffer.addr.0);
-    json.raw(",\"version\":").int(buffer.version);
-    json.raw(",\"dtype\":\"").raw(dtype_name(buffer.dtype));
-    json.raw("\",\"buffer_numel\":").quoted_int(buffer.numel);
-    json.raw("}");
+fn dims(numbers: &[u32]) -> Dims {
+    numbers.iter().copied().collect()
 }
 
-fn emit_view(json: &mut Emitter<impl Write>, prefix: &str, view: View<'_>) {
-    json.raw(",\"tensor_id\":").quoted_int(view.tensor_id);
-    json.raw(",\"").raw(prefix).raw("dtype\":\"");
-    json.raw(dtype_name(view.dtype)).raw("\"");
-    emit_geometry(json, prefix, view);
+/// Writes all of the file that comes before the edges.
+fn write_tasks(
+    out: &mut impl Write,
+    provenance: &Provenance,
+    parts: mpsc::Receiver<Arc<impl Borrow<Deps>>>,
+) -> io::Result<()> {
+    let header = serde_json::to_vec(&Header {
+        schema_version: SCHEMA_VERSION,
+        provenance,
+    })?;
+    out.write_all(header.strip_suffix(b"}").unwrap_or_default())?;
+    out.write_all(b",\"tasks\":[")?;
+    let mut rows = Rows::new(&mut *out);
+    // The buffers and the lost records of all parts.
+    let mut whole = Deps::default();
+    for part in parts {
+        let part: &Deps = (*part).borrow();
+        (0..part.tasks.len()).try_for_each(|index| rows.push(&part.task_row(index)))?;
+        for (tensor_id, buffer) in part.buffers() {
+            let label = buffer.label.map(|id| whole.add_text(part.text(id)));
+            whole
+                .views
+                .add_buffer(tensor_id, Buffer { label, ..*buffer });
+        }
+        if let Some(lost) = part.lost_records {
+            *whole.lost_records.get_or_insert(0) += lost;
+        }
+    }
+    out.write_all(b"]")?;
+    if let Some(lost) = whole.lost_records {
+        write!(out, ",\n\"lost_records\":{lost}")?;
+    }
+    out.write_all(b",\n\"tensors\":[")?;
+    let mut rows = Rows::new(&mut *out);
+    (whole.buffers()).try_for_each(|(id, buffer)| rows.push(&whole.buffer_row(id, buffer)))?;
+    out.write_all(b"]")
 }
 
-fn emit_geometry(json: &mut Emitter<impl Write>, prefix: &str, view: View<'_>) {
-    json.raw(",\"").raw(prefix).raw("shape\":");
-    json.ints(view.shape.iter().copied());
-    json.raw(",\"").raw(prefix).raw("start_offset\":");
-    json.quoted_int(view.start_offset);
-    json.raw(",\"").raw(prefix).raw("strides\":");
-    json.ints(view.strides.iter().copied());
-}
-
-fn dtype_name(dtype: Option<DataType>) -> &'static str {
-    dtype.map_or("UNKNOWN", DataType::name)
+fn write_edges(out: impl Write, parts: mpsc::Receiver<Arc<impl Borrow<Deps>>>) -> io::Result<()> {
+    let mut rows = Rows::new(BufWriter::with_capacity(SCRATCH_BUFFER_BYTES, out));
+    for part in parts {
+        let part: &Deps = (*part).borrow();
+        (part.edges.iter()).try_for_each(|edge| rows.push(&part.edge_row(edge)))?;
+    }
+    rows.out.flush()
 }

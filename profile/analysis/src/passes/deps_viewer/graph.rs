@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 use simpler_abi::{CoreKind, TaskId};
-use simpler_capture::deps::{Arg, ArgKind, Buffer, Deps, EdgeSource, Task};
+use simpler_capture::deps::{Access, Arg, Buffer, Deps, EdgeSource, Task};
 use simpler_capture::name_map::NameMap;
 use simpler_capture::swimlane::Swimlane;
 
@@ -138,11 +138,7 @@ impl<'a> Graph<'a> {
 
     /// Whether it is an allocation, or has fresh outputs.
     pub(crate) fn allocates(&self, node: usize) -> bool {
-        self.entry(node).is_none()
-            || self
-                .args(node)
-                .iter()
-                .any(|arg| arg.kind == ArgKind::Output)
+        self.entry(node).is_none() || self.args(node).iter().any(|arg| arg.kind == Access::Output)
     }
 
     /// The tasks that the swimlane timed and the file does not list.
@@ -182,7 +178,7 @@ impl<'a> Graph<'a> {
         self.args(node).iter().position(|arg| arg.index == index)
     }
 
-    pub(super) fn arg_kind(&self, node: usize, index: u32) -> Option<ArgKind> {
+    pub(super) fn arg_kind(&self, node: usize, index: u32) -> Option<Access> {
         Some(self.args(node)[self.arg_place(node, index)?].kind)
     }
 

@@ -1,7 +1,7 @@
 //! Which edges are redundant, and which a mode shows.
 
 use serde::Serialize;
-use simpler_capture::deps::{ArgKind, EdgeSource, Reason, ViewId};
+use simpler_capture::deps::{Access, EdgeSource, Reason, ViewId};
 
 use super::graph::Graph;
 use crate::model::byte_runs::ByteRuns;
@@ -116,7 +116,7 @@ impl<'a> Lifetime<'a> {
         view: ViewId,
     ) -> bool {
         let buffer = graph.buffer(graph.deps.view(view).tensor_id);
-        let is_update = graph.arg_kind(task, arg) == Some(ArgKind::Inout);
+        let is_update = graph.arg_kind(task, arg) == Some(Access::InOut);
         let Some((_, buffer)) = buffer.filter(|_| is_update) else {
             return false;
         };
@@ -165,7 +165,7 @@ impl<'a> Lifetime<'a> {
                     consumer,
                     producer,
                     ..
-                } if self.graph.arg_kind(to, arg) == Some(ArgKind::Inout) => {
+                } if self.graph.arg_kind(to, arg) == Some(Access::InOut) => {
                     Some((arg, self.bytes(consumer)?.shared(&self.bytes(producer)?)))
                 }
                 _ => None,
@@ -181,7 +181,7 @@ impl<'a> Lifetime<'a> {
                     return None;
                 };
                 match self.graph.arg_kind(task, arg)? {
-                    ArgKind::Inout | ArgKind::OutputExisting => Some((arg, self.bytes(consumer)?)),
+                    Access::InOut | Access::OutputExisting => Some((arg, self.bytes(consumer)?)),
                     _ => None,
                 }
             })

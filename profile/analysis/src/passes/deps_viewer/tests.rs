@@ -1,5 +1,5 @@
 use simpler_abi::{DataType, DeviceAddr, TaskId};
-use simpler_capture::deps::{self, Arg, ArgKind, Buffer, Deps, Edge, EdgeSource, Task, ViewId};
+use simpler_capture::deps::{self, Access, Arg, Buffer, Deps, Edge, EdgeSource, Task, ViewId};
 use simpler_capture::name_map::NameMap;
 
 use super::*;
@@ -7,19 +7,23 @@ use crate::model::reach::tests::{random_edges, search};
 use crate::model::sample::id;
 use crate::model::task_graph::Groups;
 
-fn submit(deps: &mut Deps, task: u32, args: &[(ArgKind, ViewId)]) {
+fn submit(deps: &mut Deps, task: u32, args: &[(Access, ViewId)]) {
     let task = Task {
         id: id(task),
         manual_scope: false,
         early_dispatch: false,
         kernels: [None, Some(0), None],
         block_num: 1,
+        label: None,
+        site: None,
+        sync_start: false,
     };
     let arg = |(index, &(kind, view))| Arg {
         index,
         kind,
         view: Some(view),
         creator: TaskId::NONE,
+        label: None,
     };
     deps.push_task(task, (0..).zip(args).map(arg));
 }
@@ -37,6 +41,7 @@ fn span(deps: &mut Deps, elements: std::ops::Range<u32>) -> ViewId {
         version: 0,
         dtype,
         numel: 64,
+        label: None,
     });
     deps.add_view(deps::View {
         tensor_id,
@@ -109,7 +114,7 @@ fn a_reduced_graph_keeps_reachability_and_has_no_edge_to_spare() {
 }
 
 /// Task 0 allocates a buffer. Tasks from 1 up each use some of it, after the one before.
-fn updates(uses: &[(ArgKind, std::ops::Range<u32>)]) -> Deps {
+fn updates(uses: &[(Access, std::ops::Range<u32>)]) -> Deps {
     let (mut deps, mut earlier) = (Deps::default(), None);
     for (task, (kind, elements)) in (1..).zip(uses) {
         let (arg, consumer) = (0, span(&mut deps, elements.clone()));
@@ -131,8 +136,8 @@ fn updates(uses: &[(ArgKind, std::ops::Range<u32>)]) -> Deps {
 
 #[test]
 fn a_creators_edge_goes_only_if_every_byte_flows_through_the_task() {
-    use ArgKind::{Inout, Input, OutputExisting};
-    let whole = updates(&[(Inout, 0..8), (Inout, 0..8), (Inout, 0..8), (Inout, 0..8)]);
+    use Access::{InOut, Input, OutputExisting};
+    let whole = updates(&[(InOut, 0..8), (InOut, 0..8), (InOut, 0..8), (InOut, 0..8)]);
     assert_eq!(shown(&whole, EdgeMode::Omitted), []);
     assert_eq!(shown(&whole, EdgeMode::OmittedDataflow), [(0, 2), (0, 3)]);
     assert_eq!(
@@ -141,15 +146,15 @@ fn a_creators_edge_goes_only_if_every_byte_flows_through_the_task() {
     );
 
     for (uses, goes) in [
-        ([(OutputExisting, 0..9), (Inout, 2..8), (Inout, 1..8)], true),
-        ([(Inout, 1..8), (Inout, 0..8), (Inout, 0..8)], false),
-        ([(Inout, 0..8), (Inout, 0..8), (Inout, 0..7)], false),
+        ([(OutputExisting, 0..9), (InOut, 2..8), (InOut, 1..8)], true),
+        ([(InOut, 1..8), (InOut, 0..8), (InOut, 0..8)], false),
+        ([(InOut, 0..8), (InOut, 0..8), (InOut, 0..7)], false),
         (
-            [(Inout, 0..8), (OutputExisting, 0..8), (Inout, 0..8)],
+            [(InOut, 0..8), (OutputExisting, 0..8), (InOut, 0..8)],
             false,
         ),
-        ([(Inout, 0..8), (Inout, 0..8), (Input, 0..8)], false),
-        ([(Inout, 0..65), (Inout, 0..65), (Inout, 0..65)], false),
+        ([(InOut, 0..8), (InOut, 0..8), (Input, 0..8)], false),
+        ([(InOut, 0..65), (InOut, 0..65), (InOut, 0..65)], false),
     ] {
         let omitted = shown(&updates(&uses), EdgeMode::OmittedDataflow);
         assert_eq!(omitted, Vec::from_iter(goes.then_some((0, 2))), "{uses:?}");

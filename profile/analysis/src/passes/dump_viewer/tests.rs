@@ -208,6 +208,9 @@ fn a_graph_beside_either_dump_gives_the_order() {
             early_dispatch: false,
             kernels: [None; 3],
             block_num: 1,
+            label: None,
+            site: None,
+            sync_start: false,
         };
         deps.push_task(task, []);
     }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use simpler_capture::Provenance;
-use simpler_capture::deps::ArgKind;
+use simpler_capture::deps::Access;
 
 use super::uses::Use;
 use crate::passes::deps_viewer::{Graph, Id};
@@ -130,9 +130,7 @@ impl Hazard {
         Self {
             kind: match (writes, later.kind) {
                 (false, _) => Kind::WriteAfterRead,
-                (true, ArgKind::Input | ArgKind::NoDep | ArgKind::Predicate) => {
-                    Kind::ReadAfterWrite
-                }
+                (true, Access::Input | Access::NoDep | Access::Predicate) => Kind::ReadAfterWrite,
                 (true, _) => Kind::WriteAfterWrite,
             },
             fix: Fix {
@@ -162,7 +160,7 @@ impl Argument {
             label: graph.label(node).to_string(),
             name: graph.title(node),
             arg: arg.map(|it| it.index),
-            kind: arg.map_or(ArgKind::Output, |it| it.kind).name(),
+            kind: arg.map_or(Access::Output, |it| it.kind).name(),
         }
     }
 }

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use simpler_abi::{DataType, DeviceAddr, TaskId};
-use simpler_capture::deps::{Arg, ArgKind, Buffer, Deps, Edge, EdgeSource, Task, View};
+use simpler_capture::deps::{Access, Arg, Buffer, Deps, Edge, EdgeSource, Task, View};
 use simpler_capture::name_map::NameMap;
 
 use super::*;
@@ -15,7 +15,7 @@ const OUTSIDE: u64 = 4096;
 /// An argument, with the truth about it.
 #[derive(Clone, Debug)]
 struct Touch {
-    kind: ArgKind,
+    kind: Access,
     creator: Option<usize>,
     base: u64,
     dtype: &'static str,
@@ -25,7 +25,7 @@ struct Touch {
 }
 
 impl Touch {
-    fn of(kind: ArgKind, creator: Option<usize>, base: u64) -> Self {
+    fn of(kind: Access, creator: Option<usize>, base: u64) -> Self {
         Self {
             kind,
             creator,
@@ -86,10 +86,10 @@ impl Program {
                 let slot = random.usize(..2);
                 let creator = slots[slot].filter(|_| random.bool());
                 let kinds = [
-                    ArgKind::Input,
-                    ArgKind::Input,
-                    ArgKind::Inout,
-                    ArgKind::OutputExisting,
+                    Access::Input,
+                    Access::Input,
+                    Access::InOut,
+                    Access::OutputExisting,
                 ];
                 let rank = random.usize(1..3);
                 step.touches.push(Touch {
@@ -131,7 +131,7 @@ impl Program {
                     .map(|from| (from, *to)),
             );
             for (from, earlier, others) in touches.iter().take_while(|it| it.0 < *to) {
-                let writes = [earlier.kind, later.kind] != [ArgKind::Input; 2];
+                let writes = [earlier.kind, later.kind] != [Access::Input; 2];
                 if writes && earlier.creator == later.creator && !bytes.is_disjoint(others) {
                     found.insert((*from, *to));
                 }
@@ -181,6 +181,7 @@ impl Program {
                     version: 0,
                     dtype,
                     numel: 64,
+                    label: None,
                 });
                 let (shape, start_offset, strides) =
                     (&touch.shape, touch.offset.into(), &touch.strides);
@@ -212,14 +213,16 @@ impl Program {
                     kind: touch.kind,
                     view: Some(consumer),
                     creator,
+                    label: None,
                 });
             }
-            let (index, kind) = (args.len() as u32, ArgKind::Output);
+            let (index, kind) = (args.len() as u32, Access::Output);
             args.extend(step.creates.then_some(Arg {
                 index,
                 kind,
                 view: None,
                 creator: TaskId::NONE,
+                label: None,
             }));
             let task = Task {
                 id: id(task),
@@ -227,6 +230,9 @@ impl Program {
                 early_dispatch: false,
                 kernels: [(!step.is_dummy).then_some(0), None, None],
                 block_num: 1,
+                label: None,
+                site: None,
+                sync_start: false,
             };
             deps.push_task(task, args);
         }
@@ -343,7 +349,7 @@ fn recycled_memory_is_no_hazard() {
     };
     for (second_creator, expected) in [(2, Pairs::new()), (0, [(1, 3)].into())] {
         let mut program =
-            Program::of([0, second_creator].map(|it| Touch::of(ArgKind::Inout, Some(it), HEAP)));
+            Program::of([0, second_creator].map(|it| Touch::of(Access::InOut, Some(it), HEAP)));
         program.steps.insert(0, creator.clone());
         program.steps.insert(2, creator.clone());
         for is_ours in [true, false] {
@@ -362,14 +368,14 @@ fn an_argument_is_in_doubt_only_where_that_matters() {
     let sparse = Touch {
         shape: vec![10_001],
         strides: vec![2],
-        ..plain(ArgKind::Input)
+        ..plain(Access::Input)
     };
     for (touch, is_dummy, doubt) in [
-        (plain(ArgKind::NoDep), false, Doubt::NoDep),
+        (plain(Access::NoDep), false, Doubt::NoDep),
         (sparse, false, Doubt::UnknownBytes),
-        (plain(ArgKind::Input), true, Doubt::NoKernel),
+        (plain(Access::Input), true, Doubt::NoKernel),
     ] {
-        let mut program = Program::of([plain(ArgKind::Inout), touch]);
+        let mut program = Program::of([plain(Access::InOut), touch]);
         program.steps[1].is_dummy = is_dummy;
         let report = program.report(false);
         assert_eq!((report.count(), doubts(&report)), (0, vec![(1, doubt)]));
@@ -380,9 +386,9 @@ fn an_argument_is_in_doubt_only_where_that_matters() {
     for lost in [
         Touch {
             dtype: "UNKNOWN",
-            ..plain(ArgKind::Input)
+            ..plain(Access::Input)
         },
-        Touch::of(ArgKind::Input, None, u64::MAX),
+        Touch::of(Access::Input, None, u64::MAX),
     ] {
         assert_eq!(
             doubts(&Program::of([lost]).report(true)),
@@ -395,7 +401,7 @@ fn an_argument_is_in_doubt_only_where_that_matters() {
 fn a_crowd_of_writers_is_paired_only_with_its_neighbours() {
     let writers = |count| {
         Program::of(vec![
-            Touch::of(ArgKind::OutputExisting, None, OUTSIDE);
+            Touch::of(Access::OutputExisting, None, OUTSIDE);
             count
         ])
     };
@@ -409,7 +415,7 @@ fn a_crowd_of_writers_is_paired_only_with_its_neighbours() {
 fn views_that_overlap_without_bound_are_refused() {
     let prefix = |length| Touch {
         shape: vec![length],
-        ..Touch::of(ArgKind::Inout, None, OUTSIDE)
+        ..Touch::of(Access::InOut, None, OUTSIDE)
     };
     let error = judge(&Program::of((1..7000).map(prefix)).deps(true)).unwrap_err();
     assert!(

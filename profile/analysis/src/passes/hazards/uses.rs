@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use simpler_capture::deps::{ArgKind, ViewId};
+use simpler_capture::deps::{Access, ViewId};
 
 use super::report::Doubt;
 use crate::model::byte_runs::ByteRuns;
@@ -18,7 +18,7 @@ pub(super) struct Use {
     pub(super) entry: usize,
     /// The argument's place in the task.
     pub(super) place: usize,
-    pub(super) kind: ArgKind,
+    pub(super) kind: Access,
     pub(super) view: ViewId,
     /// Its buffer's address.
     pub(super) base: u64,
@@ -58,7 +58,7 @@ impl Uses {
             };
             for (place, arg) in deps.args(entry).iter().enumerate() {
                 let is_empty = arg.view.is_some_and(|it| deps.view(it).shape.contains(&0));
-                if arg.kind == ArgKind::Output || is_empty {
+                if arg.kind == Access::Output || is_empty {
                     continue;
                 }
                 let placed = arg.view.and_then(|view| {
@@ -69,7 +69,7 @@ impl Uses {
                     unplaced.insert((entry, place), (node, Doubt::UnknownBytes));
                     continue;
                 };
-                let doubt = (arg.kind == ArgKind::NoDep).then_some(Doubt::NoDep);
+                let doubt = (arg.kind == Access::NoDep).then_some(Doubt::NoDep);
                 let doubt = is_dummy.then_some(Doubt::NoKernel).or(doubt);
                 let (number, kind) = (all.len(), arg.kind);
                 all.push(Use {

@@ -226,6 +226,9 @@ fn a_senseless_capture_still_gets_every_slice() {
                 early_dispatch: false,
                 kernels: [(); 3].map(|()| random.bool().then(|| random.u32(0..1 << 31))),
                 block_num: random.u32(0..3),
+                label: None,
+                site: None,
+                sync_start: false,
             };
             deps.push_task(task, []);
             let source = EdgeSource::Explicit;

@@ -16,6 +16,9 @@ fn a_ready_task_beside_an_idle_core_is_overhead_even_behind_a_dummy() {
                 early_dispatch: false,
                 kernels: [None; 3],
                 block_num: 1,
+                label: None,
+                site: None,
+                sync_start: false,
             },
             [],
         );

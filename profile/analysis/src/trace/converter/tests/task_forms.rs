@@ -13,6 +13,9 @@ fn graph(tasks: &[([Option<u32>; 3], u32)], edges: &[(u32, u32)]) -> Deps {
             early_dispatch: false,
             kernels,
             block_num,
+            label: None,
+            site: None,
+            sync_start: false,
         };
         deps.push_task(task, []);
     }
