@@ -50,7 +50,7 @@ if [[ $# == 0 || " $* " == *" instructions "* ]]; then
         as_root apt-get update -qq >&2
         as_root apt-get install --yes -qq valgrind >&2
     fi
-    BENCH_WITHOUT_DFX=$(cargo bench --bench speed --no-run --no-default-features --features sim,host-strace 2>&1 |
+    BENCH_WITHOUT_DFX=$(cargo bench --bench speed --no-run --no-default-features --features cli,sim,host-strace 2>&1 |
         tee >(cat >&2) | sed -n 's/.*Executable.*(\(.*\))$/\1/p')
     export BENCH_WITHOUT_DFX
 fi

@@ -11,21 +11,24 @@
 #[cfg(not(any(feature = "sim", feature = "onboard")))]
 compile_error!("simpler needs a backend: turn on the `sim` or the `onboard` feature");
 
-// The command line and the workloads name this crate as a user's program would.
-extern crate self as simpler;
-
 pub mod binding;
-mod builtin;
 mod callable;
-#[doc(hidden)]
+#[cfg(feature = "cli")]
+mod case;
+#[cfg(feature = "cli")]
 pub mod cli;
 mod compare;
 mod devices;
+#[cfg(feature = "cli")]
+mod doctor;
 mod logger;
+mod meter;
 pub mod node;
+#[cfg(feature = "cli")]
+mod observer;
 mod platform;
-mod runnable;
-mod scene;
+#[cfg(feature = "cli")]
+mod replay;
 mod session;
 mod sources;
 

@@ -3,9 +3,10 @@
 use std::io::{self, Write};
 
 use log::LevelFilter;
-use simpler::LogLevel;
 use simpler_capture::log::{Message, encode_message};
 use simpler_host::sink;
+
+use crate::LogLevel;
 
 /// Takes one whole record a write.
 struct Sink;
@@ -25,7 +26,7 @@ impl Write for Sink {
 /// Sets the level of markers and messages alike, and has the `log` crate's messages written beside
 /// the markers, to stderr and to each session's log. A logger that is installed already stays.
 pub fn start_log(level: LogLevel) {
-    simpler::set_log_level(level);
+    crate::set_log_level(level);
     let filter = match level {
         LogLevel::Debug => LevelFilter::Debug,
         LogLevel::Info => LevelFilter::Info,

@@ -5,7 +5,7 @@ use std::fmt;
 use simpler_abi::Chip;
 use simpler_host::{Backend, Open, timeouts};
 
-use crate::{Error, Result, WorkerConfig};
+use crate::{Error, Language, Result, WorkerConfig};
 
 /// Where a [`Worker`](crate::Worker) runs its tasks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -80,6 +80,25 @@ impl Platform {
             platform,
             device,
             fallback_cause,
+        })
+    }
+
+    /// [`choose`](Self::choose), with an error that says in `language` how to ask for the simulator.
+    pub fn choose_for(device: Option<u32>, language: Language) -> Result<PlatformChoice> {
+        Self::choose(device).map_err(|cause| {
+            if !cfg!(feature = "sim") {
+                return cause;
+            }
+            let simulator = language.pick([
+                "--platform a2a3sim",
+                "Platform::A2a3Sim",
+                "platform=\"a2a3sim\"",
+                ".platform = \"a2a3sim\"",
+            ]);
+            Error::unavailable(format_args!(
+                "NPU {} cannot be used: {cause}; {simulator} simulates it",
+                device.unwrap_or(0)
+            ))
         })
     }
 

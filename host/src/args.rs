@@ -20,9 +20,6 @@ pub enum Direction {
     InOut,
 }
 
-/// A host tensor's direction, type, shape and bytes.
-type Part<'a> = (Direction, DataType, &'a [usize], &'a [u8]);
-
 /// Host memory that cannot be borrowed for a whole run, since its owner may move or free it. It is
 /// asked for at each copy, and must have [`size`](Self::size) bytes then or give an error.
 pub trait Lender: Send + Sync {
@@ -268,34 +265,8 @@ impl<'a> Args<'a> {
         }
     }
 
-    /// The scalars, and each tensor that is a borrowed slice.
-    #[doc(hidden)]
-    pub fn parts(&self) -> (&[Scalar], impl Iterator<Item = Part<'_>>) {
-        let tensors = self.tensors.iter().filter_map(|it| match &it.place {
-            Place::Host(data) => {
-                Some((data.direction(), it.data_type, &*it.shape, data.borrowed()?))
-            }
-            Place::Device(..) => None,
-        });
-        (&self.scalars, tensors)
-    }
-
     pub(crate) fn is_on_device(&self, index: usize) -> bool {
         matches!(self.tensors[index].place, Place::Device(..))
-    }
-
-    /// Lets `fill` write each tensor that comes back, given the next of `sources`.
-    #[doc(hidden)]
-    pub fn fill_outputs<S: Copy>(
-        &mut self,
-        sources: impl Iterator<Item = S>,
-        fill: impl Fn(S, &mut [u8]) -> Result<()>,
-    ) -> Result<()> {
-        let outputs = (self.tensors.iter_mut()).filter_map(|it| match &mut it.place {
-            Place::Host(data) if data.direction() != Direction::In => Some(data),
-            _ => None,
-        });
-        (outputs.zip(sources)).try_for_each(|(data, source)| data.write(|to| fill(source, to)))
     }
 }
 

@@ -40,6 +40,8 @@ pub struct Plan {
     pub diagnostics: Diagnostics,
     /// The number of the first step. With none, one chip's capture goes in the folder itself.
     pub first_step: Option<u64>,
+    /// Whether the PMU is kept for [`Phase::Counters`].
+    pub defers_counters: bool,
     /// What is done with a run.
     pub phase: Phase,
 }
@@ -56,6 +58,7 @@ impl Plan {
             absolute: path::absolute(folder).map_err(|cause| Error::write(folder, cause))?,
             diagnostics,
             first_step,
+            defers_counters: false,
             phase: Phase::Capture,
         })
     }
@@ -72,8 +75,6 @@ impl Plan {
     pub fn configure(&self, own: &CallConfig) -> Option<CallConfig> {
         let mut config = own.clone();
         config.only_adds_counters = self.phase == Phase::Counters;
-        // A core that counts is given one task at a time, which would lengthen a profiled run.
-        let defers_counters = self.diagnostics.is_on(Diagnostic::Profile);
         for diagnostic in Diagnostic::ALL {
             let asked = own.diagnostic(diagnostic);
             let planned = self.diagnostics.level(diagnostic);
@@ -81,7 +82,7 @@ impl Plan {
                 (Phase::Log | Phase::Ended, _) => return None,
                 (Phase::Counters, Diagnostic::Pmu) => planned,
                 (Phase::Counters, _) => 0,
-                (_, Diagnostic::Pmu) if defers_counters => asked,
+                (_, Diagnostic::Pmu) if self.defers_counters => asked,
                 (_, Diagnostic::ChipSwimlane) => asked.max(planned),
                 _ if asked != 0 => asked,
                 _ => planned,

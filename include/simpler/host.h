@@ -146,6 +146,24 @@ typedef struct {
     uint64_t lost_records;
 } simpler_outcome;
 
+// A session's settings.
+typedef struct {
+    // The sizeof this struct.
+    size_t size;
+    // The folder. With NULL, a new one is made under outputs/.
+    const char *output_prefix;
+    // The number of the first run, which goes in the folder `step<N>`.
+    uint64_t first_step;
+    // Whether the capture lies in the folder itself, where each run replaces the one before.
+    uint8_t is_single;
+} simpler_session_config;
+
+// A recording of a worker's runs.
+typedef struct {
+    // 0 for none.
+    uint64_t id;
+} simpler_session;
+
 // A worker's settings. Zero or NULL takes the default, except in the first two.
 typedef struct {
     // The sizeof this struct.
@@ -226,7 +244,7 @@ const char *simpler_last_error(void);
 uint32_t simpler_last_status(void);
 
 // Sets what this process writes to stderr: "debug", "info", "timing", "warn", "error" or "null".
-// Spans and markers are written at the default, "timing", and below.
+// Spans and markers are written at the default, "timing", and below. A session's log gets them at any level.
 simpler_result simpler_set_log_level(const char *level);
 
 // Begins the span `ext.<producer>.<name>`, on this thread's lane. `producer` names your program.
@@ -247,10 +265,21 @@ simpler_result simpler_worker_run(simpler_worker worker,
                                   const simpler_call_config *config,
                                   simpler_outcome *outcome);
 
+// Profiles each run of `worker` from now on, with its spans whatever the log level. A run's own
+// diagnostics are recorded too. A worker has one session at a time.
+simpler_result simpler_session_start(simpler_worker worker,
+                                     const simpler_session_config *config,
+                                     simpler_session *session);
+
+// Waits for other threads' runs, writes the log, the trace and the report's page, and frees the
+// session, even on failure. Unless `report` is NULL it gets the report as text, which lasts until
+// this thread's next call of this function.
+simpler_result simpler_session_finish(simpler_session session, const char **report);
+
 // Opens a device.
 simpler_result simpler_worker_open(const simpler_worker_config *config, simpler_worker *worker);
 
-// Closes a worker, and frees its buffers and callables. Other threads' calls that have begun still finish.
+// Closes a worker, and frees its buffers, callables and session. Other threads' calls that have begun still finish.
 simpler_result simpler_worker_close(simpler_worker worker);
 
 #ifdef __cplusplus

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::builtin::{self, Port};
+use crate::case::builtin::{self, Port};
 
 pub(crate) fn run() -> anyhow::Result<()> {
     super::print(fmt::from_fn(|f| {

@@ -14,12 +14,14 @@ mod list;
 mod new;
 mod output;
 mod pmu;
+mod progress;
 mod report;
 mod run;
 mod sched_overhead;
 mod scope_stats_plot;
 mod strace_timing;
 mod swimlane_converter;
+mod values;
 mod what_if;
 mod window;
 
@@ -27,8 +29,8 @@ use std::ffi::OsString;
 
 use clap::{Parser, Subcommand};
 
+use crate::observer::Usage;
 pub use output::Reply;
-pub(crate) use output::tell;
 use output::{Output, describe, print, print_aside, tell_error};
 
 /// Run task graphs on an Ascend NPU or its simulator, and see where the time went.
@@ -95,11 +97,6 @@ enum Command {
     Completions(completions::Args),
 }
 
-/// A mistake in the command line that clap cannot see. Like those that it can, it exits with 2.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct Usage(pub(crate) String);
-
 /// Runs a command line, whose first word is the program's name, and gives its exit status.
 pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
     crate::node::serve();
@@ -134,7 +131,7 @@ pub fn call(command: &str, words: impl IntoIterator<Item = OsString>) -> Reply {
 
 fn dispatch(cli: Cli, out: &mut Output) -> anyhow::Result<()> {
     match cli.command {
-        None => run::demo(),
+        None => run::demo(out),
         Some(Command::List) => list::run(),
         Some(Command::Completions(args)) => completions::run(&args),
         Some(Command::New(args)) => new::run(&args),
@@ -151,14 +148,14 @@ fn dispatch(cli: Cli, out: &mut Output) -> anyhow::Result<()> {
         Some(Command::ScopeStatsPlot(args)) => scope_stats_plot::run(&args, out),
         Some(Command::DumpViewer(args)) => dump_viewer::run(&args, out),
         Some(Command::Report(args)) => report::run(&args, out),
-        Some(Command::Run(options)) => run::run(&options),
+        Some(Command::Run(options)) => run::run(&options, out),
         Some(Command::SwimlaneConverter(args)) => swimlane_converter::run(&args, out),
         Some(Command::StraceTiming(args)) => strace_timing::run(&args, out),
     }
 }
 
 fn exit_status(error: &anyhow::Error) -> u8 {
-    let is_setting = matches!(error.downcast_ref(), Some(simpler::Error::Config { .. }));
+    let is_setting = matches!(error.downcast_ref(), Some(crate::Error::Config { .. }));
     if is_setting || error.is::<Usage>() {
         2
     } else {

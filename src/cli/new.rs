@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use simpler_analysis::text::Printable;
 
-use crate::scene::{FILE_NAME, TEMPLATE};
+use crate::case::scene::{FILE_NAME, TEMPLATE};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler new mine && simpler run mine/scene.toml")]

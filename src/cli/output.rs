@@ -7,6 +7,8 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use simpler_analysis::text::Printable;
 
+use crate::session::cases::RecordedFailure;
+
 /// All that a command said to the program that [called](super::call) it.
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -133,15 +135,36 @@ pub(crate) fn print_aside(text: impl Display) {
     _ = io::stderr().write_all(text.to_string().as_bytes());
 }
 
+/// Writes an error, and after it where the records of a failed run are.
 pub(super) fn tell_error(error: &anyhow::Error) {
     print_aside(format_args!("error: {}\n", describe(error)));
+    let Some(RecordedFailure { recorded, .. }) = error.downcast_ref() else {
+        return;
+    };
+    let folder = recorded.folder.display();
+    tell(
+        "note",
+        format_args!("what the failed run recorded is in {folder}, marked partial"),
+    );
+    if let Some(trace) = &recorded.trace {
+        tell(
+            "note",
+            format_args!("the timeline up to the failure is {}", trace.display()),
+        );
+    }
+    if let Some(report) = &recorded.report {
+        tell(
+            "note",
+            format_args!("the report up to the failure is {}", report.page.display()),
+        );
+    }
 }
 
 /// An error as one line, unless it holds the lines of a compiler.
 pub(super) fn describe(error: &anyhow::Error) -> String {
     let text = format!("{error:#}");
     match error.downcast_ref() {
-        Some(simpler::CompileError::Failed { .. }) => {
+        Some(crate::CompileError::Failed { .. }) => {
             Vec::from_iter(text.lines().map(|line| Printable(line).to_string())).join("\n")
         }
         _ => Printable(text).to_string(),

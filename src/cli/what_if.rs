@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use simpler::CoreKind;
 use simpler_analysis::what_if::{Change, TOP, predict, rank};
 use simpler_analysis::{Error, Profile};
 
 use super::companions::CompanionArgs;
 use super::{Output, Usage};
+use crate::CoreKind;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler what-if out --scale softmax=0.5 --cores aic=12,aiv=24")]

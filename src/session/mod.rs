@@ -1,5 +1,7 @@
 //! Records runs, and reports on them: the one driver of the command line, Python, pytest and C.
 
+#[cfg(feature = "cli")]
+pub(crate) mod cases;
 mod folder;
 mod recorded;
 
@@ -31,6 +33,9 @@ pub struct SessionConfig {
     /// The number of the first run. The default is 0. With `None`, one chip's capture lies in the
     /// folder itself, and each run replaces the one before.
     pub first_step: Option<u64>,
+    /// Keeps the PMU for [`Session::take_counters`] even if `diagnostics` sets its level. The default
+    /// is false: it then counts in every run, and is kept only where a profile merely implies it.
+    pub defers_counters: bool,
     /// Whose names for settings the report's advice uses. The default is Rust's.
     pub language: Language,
 }
@@ -44,6 +49,7 @@ impl SessionConfig {
             exact_output_prefix: false,
             diagnostics: Diagnostics::profile(),
             first_step: Some(0),
+            defers_counters: false,
             language: Language::Rust,
         }
     }
@@ -94,7 +100,9 @@ impl Session {
             named if config.exact_output_prefix => named,
             named => launcher::own_folder(&named),
         };
-        let plan = Plan::new(&folder, config.diagnostics, config.first_step)?;
+        let mut plan = Plan::new(&folder, config.diagnostics, config.first_step)?;
+        plan.defers_counters = config.diagnostics.is_on(Diagnostic::Pmu)
+            && (config.defers_counters || config.diagnostics.given(Diagnostic::Pmu).is_none());
         Ok(Self {
             recorder: worker.record(plan.clone())?,
             plan,
@@ -108,19 +116,19 @@ impl Session {
     }
 
     /// Says whether the runs that begin from now on are captured, or only logged.
-    pub(crate) fn set_capturing(&self, is_on: bool) {
+    #[cfg(feature = "cli")]
+    fn set_capturing(&self, is_on: bool) {
         (self.recorder).set_phase(if is_on { Phase::Capture } else { Phase::Log });
     }
 
     /// Adds the cores' counters to the latest capture, from a repeat of its run that `run` makes.
     ///
     /// A profile keeps the PMU off in the runs that it times, since a core that counts is given one
-    /// task at a time. If the session wants no counters or has no capture, `run` is not called.
+    /// task at a time. If the session has deferred no counters or has no capture, `run` is not called.
     /// No later run is recorded.
     pub fn take_counters<T>(&self, run: impl FnOnce() -> T) -> Result<Option<T>> {
         let captures = self.stop()?;
-        let needed = [Diagnostic::Profile, Diagnostic::Pmu];
-        if captures == 0 || !needed.iter().all(|&it| self.plan.diagnostics.is_on(it)) {
+        if captures == 0 || !self.plan.defers_counters {
             return Ok(None);
         }
         self.recorder.set_phase(Phase::Counters);

@@ -103,11 +103,18 @@ fn one_round_of_several_is_recorded() {
 
 #[test]
 #[cfg(feature = "dfx")]
-fn a_failed_run_leaves_a_timeline() {
+fn a_failed_run_says_so_first_and_leaves_a_timeline() {
     let folder = Folder::with(&[]);
-    run(&folder, &format!("vector --ring-heap 64KiB {EVERYTHING}")).tells(
+    let flags = "vector --platform a2a3sim --ring-heap 64KiB --profile";
+    let outcome = run(&folder, &format!("{flags} {EVERYTHING}"));
+    outcome.tells(
         1,
         "the timeline up to the failure is out/merged_swimlane.json",
+    );
+    let first = outcome.stderr.lines().next().unwrap();
+    assert!(
+        first.starts_with("error: ") && first.contains("--ring-heap"),
+        "{first}"
     );
     assert!(read(&folder, "out/capture.json").contains("\"partial\": true"));
 }

@@ -470,7 +470,7 @@ mod markers {
         );
         folder
             .simpler("run vector --log-level info")
-            .tells(0, "[INFO] simpler::cli::run: ");
+            .tells(0, "[INFO] simpler::session::cases: ");
         let mut command = folder.command(&["run", "vector"]);
         let log = crate::outcome(command.env("SIMPLER_DEVICE_STRACE_ENABLE", "0")).stderr;
         assert!(log.contains("name=chip.run.runner_run ") && !log.contains("clk=dev"));

@@ -4,7 +4,9 @@ use std::fs;
 use std::path::Path;
 
 use simpler::device::{Orchestration, Result, Task};
-use simpler::{Args, CallConfig, CallableHandle, Session, SessionConfig, Worker, node};
+use simpler::{
+    Args, CallConfig, CallableHandle, Diagnostic, Diagnostics, Session, SessionConfig, Worker, node,
+};
 use simpler_capture::CaptureDir;
 
 use crate::nodes::{heads, mix, mix_kernel, node_with, on_chip, rows};
@@ -89,7 +91,9 @@ fn a_runs_own_diagnostics_reach_its_own_folder_and_its_step() {
     let callable = register(&worker, chain, increment);
     let mut config = CallConfig::default().in_folder(own.clone());
     config.enable_dump_args = 2;
-    let session = Session::start(&worker, &dir).unwrap();
+    let mut counting = SessionConfig::new(&dir);
+    counting.diagnostics = Diagnostics::profile().with(Diagnostic::Pmu, 2);
+    let session = Session::with_config(&worker, counting).unwrap();
     assert!(run(&worker, &callable, 2, &config));
     drop(session);
     let [in_step, in_own] =
@@ -97,6 +101,7 @@ fn a_runs_own_diagnostics_reach_its_own_folder_and_its_step() {
     // Two tasks' tensor, before and after each.
     assert_eq!((in_step.len(), captured(&own)), (4 * 64, Some((2, false))));
     assert_eq!(in_step, in_own);
+    assert!(dir.join("step0/pmu.csv").is_file());
 }
 
 #[test]

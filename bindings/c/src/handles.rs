@@ -33,7 +33,8 @@ fn refusal(problem: String) -> Failure {
 /// Gives `object` a number. It is freed with the worker `owner`, if that is not 0.
 pub(crate) fn add(object: impl Object, owner: u64) -> Result<u64> {
     static NEXT: AtomicU64 = AtomicU64::new(1);
-    let (id, object) = (NEXT.fetch_add(1, Relaxed), Arc::new(object));
+    let id = NEXT.fetch_add(1, Relaxed);
+    let object = Arc::new(object);
     let mut table = lock(&TABLE);
     if owner != 0 && !table.contains_key(&owner) {
         return Err(refusal("the worker was closed during the call".to_owned()));

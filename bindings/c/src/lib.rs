@@ -14,4 +14,5 @@ mod handles;
 pub mod logging;
 mod pointers;
 pub mod run;
+pub mod session;
 pub mod worker;

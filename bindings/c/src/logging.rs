@@ -30,7 +30,7 @@ unsafe fn label<'a>(start: *const c_char, what: &str) -> Result<Cow<'a, str>> {
 }
 
 /// Sets what this process writes to stderr: "debug", "info", "timing", "warn", "error" or "null".
-/// Spans and markers are written at the default, "timing", and below.
+/// Spans and markers are written at the default, "timing", and below. A session's log gets them at any level.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn simpler_set_log_level(level: *const c_char) -> simpler_result {
     call(|| {

@@ -57,7 +57,8 @@ pub unsafe extern "C" fn simpler_worker_open(
 ) -> simpler_result {
     // SAFETY: the header's contract.
     call(|| unsafe {
-        let (handle, given) = (fresh(worker, "worker")?, sized(config, "config")?);
+        let handle = fresh(worker, "worker")?;
+        let given = sized(config, "config")?;
         let platforms = Platform::ALL.map(|it| (it.name(), it));
         let platform = choice(given.platform, "config.platform", &platforms)?;
         let mut config = WorkerConfig::default();
@@ -72,7 +73,8 @@ pub unsafe extern "C" fn simpler_worker_open(
         if given.scheduler_timeout_ms != 0 {
             config.scheduler_timeout = Duration::from_millis(given.scheduler_timeout_ms);
         }
-        (config.sim_seed, config.device) = (given.sim_seed, given.device);
+        config.sim_seed = given.sim_seed;
+        config.device = given.device;
         config.clusters = (given.clusters != 0).then_some(given.clusters);
         let opened = Opened {
             platform,
@@ -84,7 +86,7 @@ pub unsafe extern "C" fn simpler_worker_open(
     })
 }
 
-/// Closes a worker, and frees its buffers and callables. Other threads' calls that have begun still finish.
+/// Closes a worker, and frees its buffers, callables and session. Other threads' calls that have begun still finish.
 #[unsafe(no_mangle)]
 pub extern "C" fn simpler_worker_close(worker: simpler_worker) -> simpler_result {
     call(|| handles::remove::<Opened>(worker.id))

@@ -241,6 +241,29 @@ static void null_and_stale_handles_are_refused(rig other) {
     FAILS(simpler_span_end(span), HANDLE, "is no span");
 }
 
+static void a_session_records_steps(void) {
+    const rig it = open_rig((simpler_worker_config){0});
+    const simpler_session_config config = {sizeof config, "steps", .first_step = 5};
+    simpler_session session, second;
+    const char *report;
+    IS_NULL(simpler_session_start(it.worker, NULL, &session), "config");
+    OK(simpler_session_start(it.worker, &config, &session));
+    FAILS(simpler_session_start(it.worker, &config, &second), INVALID, "already");
+    for (int step = 5; step <= 6; ++step) OK(run_in_place(it, NULL, NULL));
+    OK(simpler_session_finish(session, &report));
+    CHECK(strstr(report, "steps/report.html") && !access("steps/report.html", F_OK) && !access("steps/run.log", F_OK));
+    CHECK(!access("steps/step5/deps.json", F_OK) && !access("steps/step6/deps.json", F_OK) && access("steps/step7", F_OK));
+    FAILS(simpler_session_finish(session, &report), HANDLE, "is no session");
+    CHECK(!*report);
+
+    // Closing the worker completes the log, and frees the session.
+    OK(simpler_session_start(it.worker, &(simpler_session_config){sizeof config, "one", .is_single = 1}, &session));
+    OK(run_in_place(it, NULL, NULL));
+    OK(simpler_worker_close(it.worker));
+    CHECK(!access("one/deps.json", F_OK) && !access("one/run.log", F_OK) && access("one/report.html", F_OK));
+    FAILS(simpler_session_finish(session, NULL), HANDLE, "is no session");
+}
+
 static pthread_barrier_t all_have_run;
 
 static void *run_until_closed(void *shared) {
@@ -275,6 +298,7 @@ int main(int argc, char **argv) {
     atexit(fail_at_exit);
     OK(simpler_set_log_level("warn"));
     settings_take_effect();
+    a_session_records_steps();
     a_bad_worker_is_refused();
     bad_code_is_named();
     const rig it = open_rig((simpler_worker_config){0});

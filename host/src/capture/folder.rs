@@ -29,7 +29,8 @@ impl Capture {
         }
         let folder = self.folder.clone();
         match self.write(info, callable, Some(error)) {
-            Ok(_) => log::warn!(
+            // No warning, which would be read before the error itself.
+            Ok(_) => log::info!(
                 "what the failed run recorded is in {}, marked partial",
                 folder.display()
             ),

@@ -1,7 +1,8 @@
 //! A flag for each row of the table of diagnostics.
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use simpler::{Diagnostic, Diagnostics};
+
+use crate::{Diagnostic, Diagnostics};
 
 /// Their heading in the help.
 pub(super) const DIAGNOSTICS: &str = "Diagnostics";

@@ -1,46 +1,38 @@
 //! What `simpler run` prints when it has finished.
 
 use std::fmt;
-use std::path::Path;
 use std::time::Duration;
 
-use simpler::{Outcome, Platform, Runtime, Scheduler};
 use simpler_analysis::text::{Printable, counted};
 
-use crate::runnable::Checked;
+use crate::compare::Checked;
+use crate::session::cases::Completed;
+use crate::{Runtime, Scheduler};
 
 pub(super) struct Summary<'a> {
     pub(super) name: &'a str,
-    pub(super) parameters: &'a str,
-    pub(super) platform: Platform,
     pub(super) runtime: Runtime,
-    /// How several chips shared the work.
-    pub(super) devices: Option<&'a str>,
-    /// One for each round; never empty.
-    pub(super) outcomes: &'a [Outcome],
-    pub(super) checked: &'a [Checked],
-    pub(super) saved: Vec<&'a Path>,
-    pub(super) recorded: Option<&'a simpler::Recorded>,
+    pub(super) run: &'a Completed,
 }
 
 impl fmt::Display for Summary<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let workload = format!("{} {}", self.name, Printable(self.parameters));
+        let workload = format!("{} {}", self.name, Printable(&self.run.parameters));
         writeln!(f, "workload  {}", workload.trim_end())?;
         self.write_platform(f)?;
-        if let Some(devices) = self.devices {
+        if let Some(devices) = &self.run.devices {
             writeln!(f, "devices   {devices}")?;
         }
         self.write_time(f)?;
         self.write_results(f)?;
-        for path in &self.saved {
+        for path in &self.run.saved {
             writeln!(f, "saved     {}", Printable(path.display()))?;
         }
-        let Some(recorded) = self.recorded else {
+        let Some(recorded) = &self.run.recorded else {
             return Ok(());
         };
         let folder = Printable(recorded.folder.display());
-        let time: Duration = self.outcomes.iter().map(|it| it.write_time).sum();
+        let time: Duration = self.run.outcomes.iter().map(|it| it.write_time).sum();
         writeln!(f, "records   {folder} (written in {time:.1?})")?;
         match recorded.to_string() {
             text if text.is_empty() => Ok(()),
@@ -51,10 +43,10 @@ impl fmt::Display for Summary<'_> {
 
 impl Summary<'_> {
     fn write_results(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.checked.is_empty() {
+        if self.run.checked.is_empty() {
             return writeln!(f, "result    not checked");
         }
-        for Checked { name, verdict, .. } in self.checked {
+        for Checked { name, verdict, .. } in &self.run.checked {
             if verdict.wrong > 0 {
                 writeln!(f, "result    WRONG: {name} does not match the reference")?;
                 continue;
@@ -73,13 +65,13 @@ impl Summary<'_> {
     }
 
     fn write_platform(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let outcome = &self.outcomes[0];
-        let caveat = match (self.platform.is_simulated(), outcome.virtual_time) {
+        let outcome = &self.run.outcomes[0];
+        let caveat = match (self.run.platform.is_simulated(), outcome.virtual_time) {
             (false, _) => "",
             (true, None) => ": simulated, so times are this CPU's and not an NPU's",
             (true, Some(_)) => ": simulated, so times are a model's and not an NPU's",
         };
-        writeln!(f, "platform  {}{caveat}", self.platform)?;
+        writeln!(f, "platform  {}{caveat}", self.run.platform)?;
         let scheduler = if outcome.scheduler == Scheduler::Aicore {
             "AICores"
         } else {
@@ -98,17 +90,17 @@ impl Summary<'_> {
 
     fn write_time(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut times: Vec<Duration> = self
+            .run
             .outcomes
             .iter()
             .map(|it| it.virtual_time.unwrap_or(it.run_time))
             .collect();
         times.sort_unstable();
-        let (tasks, median) = (
-            counted(self.outcomes[0].tasks as usize, "task"),
-            times[times.len() / 2],
-        );
+        let tasks = counted(self.run.outcomes[0].tasks as usize, "task");
+        // As the analyses take it: of an even count, the mean of the middle two.
+        let median = (times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2;
         write!(f, "time      {tasks} in {median:.2?}")?;
-        if self.outcomes[0].virtual_time.is_some() {
+        if self.run.outcomes[0].virtual_time.is_some() {
             write!(f, " of virtual time")?;
         }
         if let [fastest, .., slowest] = times[..] {

@@ -1,0 +1,179 @@
+//! Replays a task on the built-in simulator, whose lanes are the sections that kernels mark.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use simpler_abi::{Chip, Nanos, Width};
+use simpler_analysis::core_swimlane::draw;
+use simpler_capture::args_dump::{Dump, Role, Stage};
+use simpler_capture::file_names;
+use simpler_capture::pipe_trace::{self, PipeTrace, Slice};
+use simpler_capture::tensor_file::Array;
+use simpler_host::{Backend, Callable, Open};
+use simpler_sim::{Marks, Section, Simulator};
+
+use super::argument::{Argument, Origin};
+use super::plan;
+use super::request::Request;
+use super::summary::{Comparison, Summary};
+use super::task::Replay;
+use crate::device::{Amount, OrchestrationFn};
+use crate::observer::Observer;
+use crate::{Args, CallConfig, DataType, Platform, Worker, WorkerConfig};
+
+const SOURCE: &str = "the kernels' marks, on this machine's CPUs; they are not a chip's";
+/// What the rehearsal's outputs start as, where those of the traced run start as zeros.
+const UNWRITTEN: u8 = 0xFF;
+
+/// A simulator that keeps its kernels' marks.
+#[derive(Debug)]
+struct Marked(Platform, Chip, Marks);
+
+impl Open for Marked {
+    fn open(&self, config: &WorkerConfig) -> crate::Result<Box<dyn Backend>> {
+        let simulator = Simulator::new(self.0.name(), self.1, config)?;
+        Ok(Box::new(simulator.with_marks(self.2.clone())))
+    }
+}
+
+pub(super) fn replay(
+    replay: &Replay,
+    dump: &Dump,
+    request: &Request,
+    folder: &Path,
+    observer: &mut dyn Observer,
+) -> Result<Summary> {
+    let plan = plan::encode(replay, request.sync_start);
+    let platform = request.simulator();
+    let chip = platform.chip();
+    let marks = Marks::default();
+    let worker = Worker::new(Marked(platform, chip, marks.clone()))?;
+    let callable = worker.register(Callable {
+        orchestration: Arc::new(plan::orchestrate as OrchestrationFn),
+        ..replay.program.clone()
+    })?;
+    let run = |blank| {
+        let buffers = replay.tensors().map(|tensor| buffer(tensor, blank));
+        let mut buffers = buffers.collect::<Result<Vec<_>>>()?;
+        let args = buffers.iter_mut().fold(Args::new(), |args, buffer| {
+            let shape = buffer.shape().to_vec();
+            args.inout_bytes(DataType::Uint8, buffer.bytes_mut(), &shape)
+        });
+        let args = args.input(&plan, &[plan.len()]);
+        let ran = worker.run(&callable, args, &CallConfig::default());
+        ran.context("the replay failed; a task may need --restore-arg all, or --sync-start")?;
+        anyhow::Ok((buffers, marks.take()))
+    };
+    // The rehearsal takes the page faults, and shows which elements the task leaves alone.
+    let (rehearsed, _) = run(UNWRITTEN)?;
+    let (buffers, sections) = run(0)?;
+
+    let pipes = pipes(&sections, &replay.program, chip);
+    let output = folder.join(file_names::CORE_TRACE);
+    observer.make_room(&output)?;
+    Ok(Summary {
+        source: Some(SOURCE),
+        outputs: compare(replay, dump, &rehearsed, &buffers)?,
+        report: Some(draw(&pipes, (Some(replay.id), SOURCE), &output)?),
+        ..Summary::default()
+    })
+}
+
+/// A tensor's buffer, in rows, since one dimension has only 32 bits.
+fn buffer(tensor: &Argument, blank: u8) -> Result<Array> {
+    const ROW: usize = 64;
+    let rows = tensor.size().div_ceil(ROW).max(1);
+    let mut buffer = Array::zeros(DataType::Uint8, vec![rows, ROW])?;
+    if tensor.entry.role == Role::Output && tensor.origin == Origin::Zeros {
+        buffer.bytes_mut().fill(blank);
+    }
+    tensor.fill(&mut buffer.bytes_mut()[..tensor.size()]);
+    Ok(buffer)
+}
+
+/// Compares what the task wrote with the dump, if it was given all that the dumped task had and
+/// the dump has all that it left.
+fn compare(
+    replay: &Replay,
+    dump: &Dump,
+    rehearsed: &[Array],
+    buffers: &[Array],
+) -> Result<Option<Comparison>> {
+    let is_as_dumped = |argument: &Argument| match argument.origin {
+        Origin::Dumped | Origin::Restored(_) => true,
+        Origin::Zeros => argument.entry.role == Role::Output,
+        Origin::Set(_) => false,
+    };
+    let has_dumped_blocks = |it: &Argument| it.entry.block_num == replay.blocks;
+    if !replay
+        .arguments
+        .iter()
+        .all(|it| is_as_dumped(it) && has_dumped_blocks(it))
+    {
+        return Ok(None);
+    }
+    let mut comparison = Comparison::default();
+    for (tensor, (rehearsed, buffer)) in replay.tensors().zip(rehearsed.iter().zip(buffers)) {
+        let slot = tensor.entry.index;
+        let size = tensor.entry.dtype.size();
+        if tensor.entry.role == Role::Input {
+            continue;
+        }
+        let mut entries = dump.entries.iter();
+        let after =
+            entries.find(|it| (it.task, it.index, it.stage) == (replay.id, slot, Stage::After));
+        let Some(after) =
+            after.filter(|it| it.is_whole() && it.bin_size == tensor.entry.whole_size())
+        else {
+            return Ok(None);
+        };
+        for (expected, at) in dump.payload(after)?.chunks(size).zip(tensor.places()) {
+            let [first, found] = [rehearsed, buffer].map(|it| &it.bytes()[at..][..size]);
+            if first != &[UNWRITTEN; 8][..size] || found != &[0; 8][..size] {
+                comparison.compared += 1;
+                comparison.different += u64::from(found != expected);
+            }
+        }
+    }
+    Ok(Some(comparison).filter(|it| it.compared != 0))
+}
+
+/// The sections on a time axis from 0, with cores named as msprof names them.
+fn pipes(sections: &[Section], program: &Callable, chip: Chip) -> PipeTrace {
+    let origin = sections.iter().map(|it| it.start.0).min().unwrap_or(0);
+    let mut trace = PipeTrace::default();
+    let mut tracks = BTreeMap::new();
+    for section in sections {
+        let Section { core, pipe, .. } = *section;
+        let track = *tracks.entry((core, pipe)).or_insert_with(|| {
+            let (cluster, lane) = Width {
+                clusters: chip.clusters,
+            }
+            .place(core);
+            let lane = ["cubecore0", "veccore0", "veccore1"][lane as usize];
+            trace.tracks.push(pipe_trace::Track {
+                core: format!("core{cluster}.{lane}"),
+                pipe: pipe.name().to_owned(),
+                sort_index: Some(pipe as i64),
+            });
+            trace.tracks.len() - 1
+        });
+        let kernel = program.kernel_name(section.kernel.into());
+        let amount = match section.amount {
+            Amount::Bytes(count) => Some(("bytes", count)),
+            Amount::Operations(count) => Some(("operations", count)),
+            _ => None,
+        };
+        let args = amount.map(|(unit, count)| (unit.to_owned(), count.to_string()));
+        trace.slices.push(Slice {
+            track,
+            name: format!("{kernel} {}", pipe.name()),
+            start: Nanos(section.start.0 - origin),
+            end: Nanos(section.end.0.max(section.start.0) - origin),
+            args: args.into_iter().collect(),
+        });
+    }
+    trace
+}
