@@ -11,6 +11,7 @@
 #[cfg(not(any(feature = "sim", feature = "onboard")))]
 compile_error!("simpler needs a backend: turn on the `sim` or the `onboard` feature");
 
+pub mod analysis;
 pub mod binding;
 mod callable;
 #[cfg(feature = "cli")]

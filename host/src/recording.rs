@@ -119,6 +119,9 @@ pub trait Recorder: Debug + Send + Sync {
     /// Changes what is done with the runs that begin from now on.
     fn set_phase(&self, phase: Phase);
 
+    /// Gives the next run at least the number `step`, where steps are numbered by run.
+    fn skip_to(&self, _step: u64) {}
+
     /// Waits for the runs that have begun, writes their captures, and completes the log.
     /// Returns how many captures there are.
     fn settle(&self) -> Result<u64>;

@@ -150,6 +150,13 @@ impl Recorder for Steps {
         lock(&self.state).plan.phase = phase;
     }
 
+    fn skip_to(&self, step: u64) {
+        let mut state = lock(&self.state);
+        if let Some(first) = state.plan.first_step {
+            state.steps = state.steps.max(step.saturating_sub(first));
+        }
+    }
+
     fn settle(&self) -> Result<u64> {
         let ended = loop {
             let is_busy = |state: &mut State| state.in_flight > 0;

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use simpler_analysis::text::Printable;
 
+use crate::analysis::to_json;
 use crate::session::cases::RecordedFailure;
 
 /// All that a command said to the program that [called](super::call) it.
@@ -65,7 +66,7 @@ impl Output<'_> {
             Self::Terminal if as_json => print_json(report),
             Self::Terminal => print(text),
             Self::Caller(reply) => {
-                reply.json = Some(serde_json::to_string(&Versioned::of(report))?);
+                reply.json = Some(to_json(report)?);
                 reply.text = text.to_string();
                 Ok(())
             }
@@ -95,23 +96,6 @@ impl Output<'_> {
     }
 }
 
-/// A report, which must be a struct, as one JSON object that states the version of its shape.
-#[derive(Serialize)]
-struct Versioned<R> {
-    schema_version: u32,
-    #[serde(flatten)]
-    report: R,
-}
-
-impl<R> Versioned<R> {
-    fn of(report: R) -> Self {
-        Self {
-            schema_version: 1,
-            report,
-        }
-    }
-}
-
 /// Writes a result to stdout. A reader that has had enough, such as `head`, is no error.
 pub(crate) fn print(result: impl Display) -> Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
@@ -122,7 +106,7 @@ pub(crate) fn print(result: impl Display) -> Result<()> {
 }
 
 pub(crate) fn print_json(report: &impl Serialize) -> Result<()> {
-    print(serde_json::to_string_pretty(&Versioned::of(report))? + "\n")
+    print(to_json(report)? + "\n")
 }
 
 /// Writes one line to stderr, such as a `warning` or a `note`.

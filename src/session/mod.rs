@@ -121,6 +121,12 @@ impl Session {
         (self.recorder).set_phase(if is_on { Phase::Capture } else { Phase::Log });
     }
 
+    /// Gives the next run the number `step`, unless it would have a later one. A loop whose step
+    /// has made no run calls it to keep the numbers its own. On several chips it does nothing.
+    pub fn skip_to(&self, step: u64) {
+        self.recorder.skip_to(step);
+    }
+
     /// Adds the cores' counters to the latest capture, from a repeat of its run that `run` makes.
     ///
     /// A profile keeps the PMU off in the runs that it times, since a core that counts is given one

@@ -8,8 +8,9 @@ from .errors import CompileError, Error, InvalidError
 from .handles import CallableHandle, Outcome, RunHandle
 from .log import Span, set_log_level, span
 from .orchestrator import Orchestrator
+from .profiling import Profile
 from .signature import Parameter
-from .tensors import Buffer, DataType, Tensor
+from .tensors import Buffer, DataType, DeviceTensor, Tensor
 from .worker import Worker
 
 __version__ = _native.VERSION
@@ -21,12 +22,14 @@ __all__ = [
     "ChipCallable",
     "CompileError",
     "DataType",
+    "DeviceTensor",
     "Error",
     "InvalidError",
     "Kernel",
     "Orchestrator",
     "Outcome",
     "Parameter",
+    "Profile",
     "RunHandle",
     "RuntimeEnv",
     "Sources",

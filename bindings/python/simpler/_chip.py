@@ -3,23 +3,36 @@
 import contextlib
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _native, _pending
 from ._placeholders import Placeholders
-from .args import ArgDirection, TaskArgs, TensorArgType, task_args
+from .args import ArgDirection, TaskArgs, TensorArgType, name_argument, task_args
 from .code import ChipCallable
 from .config import CallConfig
 from .errors import Error, InvalidError
 from .handles import CallableHandle, Outcome, RunHandle
 from .tensors import Buffer, DataType, Tensor, describe
 
-_Tensor = tuple[object, int, tuple[int, ...], int]
 _DIRECTIONS: dict[TensorArgType | None, ArgDirection] = {
     TensorArgType.INPUT: ArgDirection.IN,
     TensorArgType.OUTPUT: ArgDirection.OUT,
     TensorArgType.OUTPUT_EXISTING: ArgDirection.OUT,
 }
+
+
+class _Tensor(NamedTuple):
+    """A tensor of a run, as the native module takes it."""
+
+    memory: object
+    dtype: DataType
+    shape: tuple[int, ...]
+    direction: ArgDirection
+    label: str
+
+    @property
+    def is_array(self) -> bool:
+        return not isinstance(self.memory, _native.DeviceMemory)
 
 
 def _memory(tensor: Tensor) -> object:
@@ -40,25 +53,26 @@ def _tensors(args: TaskArgs, signature: Sequence[ArgDirection]) -> list[_Tensor]
             direction = signature[index]
         else:
             direction = _DIRECTIONS.get(args._tags[index], ArgDirection.INOUT)
+        label = args._label(index)
         try:
             if isinstance(given, Tensor):
                 if not isinstance(given.source, Buffer):
                     describe(given.source)  # Refuses an array of objects, whatever it is passed off as.
-                tensors.append((_memory(given), given.dtype, given.shapes, direction))
+                tensors.append(_Tensor(_memory(given), given.dtype, given.shapes, direction, label))
             else:
                 dtype, shape = describe(given)
-                tensors.append((given, dtype, shape, direction))
+                tensors.append(_Tensor(given, dtype, shape, direction, label))
         except (InvalidError, TypeError) as error:
-            raise type(error)(f"tensor argument {index}: {error}") from None
+            raise name_argument(error, index, label) from None
     return tensors
 
 
 def _await_writers(tensors: list[_Tensor]) -> tuple[int, Error] | None:
     """Delivers the runs that write any of the arrays. Gives an input that a failed one should have written."""
     failed = None
-    for index, (memory, _, _, direction) in enumerate(tensors):
-        if not isinstance(memory, _native.DeviceMemory):
-            error = _pending.await_writers(memory, reads=direction != ArgDirection.OUT)
+    for index, tensor in enumerate(tensors):
+        if tensor.is_array:
+            error = _pending.await_writers(tensor.memory, reads=tensor.direction != ArgDirection.OUT)
             if error and not failed:
                 failed = index, error
     return failed
@@ -66,13 +80,13 @@ def _await_writers(tensors: list[_Tensor]) -> tuple[int, Error] | None:
 
 def _file_writes(tensors: list[_Tensor], writes: _pending.Writes, placeholders: Placeholders | None) -> None:
     """Adds the arrays that the run writes to `writes`, and to any `placeholders` those that it does not read."""
-    arrays = [it for it in tensors if not isinstance(it[0], _native.DeviceMemory)]
+    arrays = [it for it in tensors if it.is_array]
     read = _pending.Writes()
-    if placeholders is not None and any(it[3] == ArgDirection.OUT for it in arrays):
-        for array, _, _, direction in arrays:
-            if direction != ArgDirection.OUT:
-                read.add(array)
-    for array, dtype, _, direction in arrays:
+    if placeholders is not None and any(it.direction == ArgDirection.OUT for it in arrays):
+        for tensor in arrays:
+            if tensor.direction != ArgDirection.OUT:
+                read.add(tensor.memory)
+    for array, dtype, _, direction, _ in arrays:
         placeholder = None
         if placeholders is not None and direction == ArgDirection.OUT and not read.touches(array):
             with contextlib.suppress(InvalidError):  # The run refuses it, and names the argument.
@@ -92,6 +106,9 @@ class ChipEngine:
         self.loaded: dict[CallableHandle, _native.Loaded] = {}
         self._submitted: list[RunHandle] = []
         self._lock = threading.RLock()
+
+    def native(self) -> _native.Chip:
+        return self.chip
 
     def load(self, handle: CallableHandle) -> None:
         assert isinstance(handle._target, ChipCallable)
@@ -117,12 +134,14 @@ class ChipEngine:
     def run(self, handle: Any, args: Any, config: CallConfig | None) -> Any:
         if not _pending.is_empty() or self._undelivered():
             return self.submit(handle, args, config, may_be_refilled=False).wait()
-        loaded, args = self._find(handle), task_args(args)
+        loaded = self._find(handle)
+        args = task_args(args)
         tensors = _tensors(args, handle._signature.directions)
         return Outcome._make(self.chip.run(loaded, tensors, handle._signature.scalars(args), config))
 
     def submit(self, handle: Any, args: Any, config: CallConfig | None, may_be_refilled: bool = True) -> RunHandle:
-        loaded, args = self._find(handle), task_args(args)
+        loaded = self._find(handle)
+        args = task_args(args)
         tensors = _tensors(args, handle._signature.directions)
         scalars = handle._signature.scalars(args)
         self._overtake()

@@ -9,7 +9,8 @@ from enum import IntEnum
 from typing import Any
 
 from .errors import InvalidError
-from .tensors import DataType, Tensor
+from .log import _utf8
+from .tensors import DataType, DeviceTensor, Tensor
 
 
 class ArgDirection(IntEnum):
@@ -106,19 +107,27 @@ def _number(scalar: Any) -> int | float:
 def _is_scalar(kind: type) -> bool:
     # A NumPy scalar has a dtype too, but unlike an array it has no items.
     return issubclass(kind, int | float | ctypes._SimpleCData) or (
-        hasattr(kind, "dtype") and not hasattr(kind, "__len__") and kind is not Tensor
+        hasattr(kind, "dtype") and not hasattr(kind, "__len__") and not issubclass(kind, Tensor)
     )
+
+
+def checked_label(label: object) -> str:
+    if not isinstance(label, str):
+        raise TypeError(f"a label must be a str, not {type(label).__name__}")
+    return _utf8(label)
 
 
 class TaskArgs:
     """Tensors and scalars, each numbered from 0 in the order they were added.
 
-    It refers to its arrays and copies nothing, so it can serve many runs.
+    It refers to its arrays and copies nothing, so it can serve many runs. Keywords follow the positional values in the
+    order written, and label their tensors in traces, graphs and errors.
     """
 
-    __slots__ = ("_numbers", "_scalars", "_tags", "_tensors")
+    __slots__ = ("_labels", "_numbers", "_scalars", "_tags", "_tensors")
 
-    def __init__(self, *values: Any) -> None:
+    def __init__(self, /, *values: Any, **labelled: Any) -> None:
+        self._labels: dict[int, str] = {}
         self._tensors: list[Any] = []
         self._tags: list[TensorArgType | None] = []
         self._scalars: list[tuple[DataType, int]] = []
@@ -130,11 +139,24 @@ class TaskArgs:
             else:
                 self._tensors.append(value)
                 self._tags.append(None)
+        for label, value in labelled.items():
+            keyword_kind: type = type(value)
+            if _is_scalar(keyword_kind):
+                self.add_scalar(value)
+            else:
+                self.add_tensor(value, label=label)
 
-    def add_tensor(self, tensor: Any, tag: TensorArgType | None = None) -> None:
+    def add_tensor(self, tensor: Any, tag: TensorArgType | None = None, *, label: str = "") -> None:
         """Adds an array or a `Tensor`. With neither a tag nor a place in a signature, it is read and written."""
-        self._tags.append(tag if tag is None else TensorArgType(tag))
+        tag = tag if tag is None else TensorArgType(tag)
+        if label != "":
+            self._labels[len(self._tensors)] = checked_label(label)
+        self._tags.append(tag)
         self._tensors.append(tensor)
+
+    def _label(self, index: int) -> str:
+        tensor = self._tensors[index]
+        return self._labels.get(index) or (tensor.label if isinstance(tensor, DeviceTensor) else "")
 
     def add_scalar(self, value: Any) -> None:
         """Adds a scalar, as `scalar_to_uint64` has it unless the callable's signature declares its type."""
@@ -161,3 +183,8 @@ def task_args(given: Any) -> TaskArgs:
     if given is None or isinstance(given, (list, tuple)):
         return TaskArgs(*given or ())
     raise TypeError(f"the arguments must be a TaskArgs, a list or a tuple, not {type(given).__name__}")
+
+
+def name_argument(error: Exception, index: int, label: str) -> Exception:
+    """The same error, with the tensor that it is about."""
+    return type(error)(f"tensor argument {index}{f' ({label})' if label else ''}: {error}")

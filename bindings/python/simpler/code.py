@@ -140,9 +140,7 @@ class Sources:
     def compile(self, platform: str, runtime: str = DEFAULT_RUNTIME) -> ChipCallable:
         """Compiles, in parallel, each source that the cache lacks."""
         sources = [(None, self.orchestration), *((it.core_type, it.source) for it in self.kernels)]
-        library, *files = _native.compile(
-            sources, (platform, runtime), self.include_dirs, self.flags, self.pto_isa_root
-        )
+        library, *files = _native.compile(sources, platform, runtime, self.include_dirs, self.flags, self.pto_isa_root)
         children = tuple(
             (kernel.func_id, CoreCallable(File(*file, kernel.source), kernel.core_type, kernel.name))
             for kernel, file in zip(self.kernels, files, strict=True)

@@ -109,7 +109,8 @@ class RunHandle:
             if self._run.wait(_STOP_MILLIS) and self._placeholders:
                 self._settle(0)
 
-    def _settle(self, timeout: float | None) -> bool:
+    def _await_end(self, timeout: float | None) -> bool:
+        """Whether the run has ended in time. It delivers nothing."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         try:
             # In slices, between which Python runs its signal handlers.
@@ -119,6 +120,12 @@ class RunHandle:
         except BaseException:
             self._give_up()
             raise
+        return True
+
+    def _settle(self, timeout: float | None) -> bool:
+        """The same, and then it delivers the outputs or keeps the error."""
+        if not self._await_end(timeout):
+            return False
         with self._lock:
             finish, self._finish, self._cancel = self._finish, None, None
             if finish:

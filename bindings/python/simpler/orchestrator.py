@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from . import _native, _pending
 from ._placeholders import Placeholders
 from ._sharing import Sharing, create_buffer, read_only
-from .args import TAGS, ArgDirection, TaskArgs, TensorArgType, task_args
+from .args import TAGS, ArgDirection, TaskArgs, TensorArgType, checked_label, name_argument, task_args
 from .code import ChipCallable
 from .config import CallConfig
 from .errors import InvalidError
@@ -27,6 +27,7 @@ class _View(NamedTuple):
     tag: TensorArgType
     failure: str | None
     """The error of a failed run that should have written it."""
+    label: str
 
 
 class _Member(NamedTuple):
@@ -34,6 +35,19 @@ class _Member(NamedTuple):
 
     args: TaskArgs
     views: list[_View]
+
+
+class _Label(NamedTuple):
+    addresses: range
+    text: str
+    array: object
+    """Keeps another array from getting those addresses."""
+
+
+def _addresses(array: Any) -> range:
+    if isinstance(array, Tensor):
+        array = array.buffer if isinstance(array.source, Buffer) else array.source
+    return _pending.addresses_of(array)
 
 
 def _tag_at(args: TaskArgs, index: int, handle: CallableHandle) -> TensorArgType:
@@ -54,7 +68,21 @@ class Orchestrator:
     """What an orchestration function submits its tasks to. A task starts once those that it depends on have ended."""
 
     def __init__(self, engine: "NodeEngine", graph: _native.Graph) -> None:
-        self._engine, self._graph, self._sharing = engine, graph, Sharing(graph, engine)
+        self._engine = engine
+        self._graph = graph
+        self._sharing = Sharing(graph, engine)
+        self._labels: list[_Label] = []
+
+    def label(self, array: Any, label: str) -> None:
+        """Labels `array`, and each part of it, in the tasks that follow. A label in a task's `TaskArgs` comes first."""
+        self._labels.append(_Label(_addresses(array), checked_label(label), array))
+
+    def _label_of(self, args: TaskArgs, index: int) -> str:
+        if (label := args._label(index)) or not self._labels:
+            return label
+        part = _addresses(args._tensors[index])
+        wholes = (it for it in reversed(self._labels) if part.start in it.addresses and part.stop <= it.addresses.stop)
+        return next((it.text for it in wholes), "")
 
     def submit_next_level(
         self, callable_handle: CallableHandle, args: Any, config: CallConfig | None = None, *, worker: int
@@ -132,14 +160,16 @@ class Orchestrator:
         shared._numbers = args._numbers.copy()
         views = []
         for index in range(args.tensor_count()):
+            label = ""
             try:
+                label = self._label_of(args, index)
                 tag = _tag_at(args, index, handle)
                 tensor, failure = self._sharing.share(args.tensor(index), tag)
             except (InvalidError, TypeError) as error:
-                raise type(error)(f"tensor argument {index}: {error}") from None
+                raise name_argument(error, index, label) from None
             shared.add_tensor(tensor, tag)
             cause = None if failure is None else _pending.explain(failure)
-            views.append(_View(tensor.source._open(), tensor.offset, tensor.dtype, tensor.shapes, tag, cause))
+            views.append(_View(tensor.source._open(), tensor.offset, tensor.dtype, tensor.shapes, tag, cause, label))
         return _Member(shared, views)
 
 
@@ -200,7 +230,8 @@ class NodeEngine:
     def _finish(self, graph: _native.Graph, sharing: Sharing) -> RunHandle:
         # Once the graph is finished, another thread may build the next run, which must find these outputs filed.
         with self._lock:
-            run, before = graph.finish(), self._recent[-1:]
+            run = graph.finish()
+            before = self._recent[-1:]
 
             def finish() -> list[Outcome]:
                 for earlier in before:
@@ -212,12 +243,16 @@ class NodeEngine:
             self._recent = [*before, handle]
         return handle
 
-    def _graph(self) -> _native.Graph:
+    def native(self) -> _native.Node:
+        """The chips' processes, which are started anew if they have been stopped."""
         with self._lock:
             if self._is_closed:
                 raise InvalidError("the worker has been closed")
-            node = self._node = self._node or self._start()
-        graph = node.graph()
+            self._node = self._node or self._start()
+            return self._node
+
+    def _graph(self) -> _native.Graph:
+        graph = self.native().graph()
         with self._lock:  # Until the run before has been filed.
             return graph
 

@@ -1,10 +1,11 @@
 """Element types, buffers, and the tensors that lie in them or in arrays."""
 
+import functools
 import math
 import operator
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Self
 
@@ -101,6 +102,28 @@ class Tensor:
         return numpy.array(array, dtype) if copy else numpy.asarray(array, dtype)
 
 
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class DeviceTensor(Tensor):
+    """The copy of an array that `Worker.upload` has made. Runs use it in place."""
+
+    label: str
+    """Its name in traces, graphs and errors. It may be empty."""
+    _new_array: Callable[[], Any] = field(repr=False)
+
+    def __repr__(self) -> str:
+        label = f", label={self.label!r}" if self.label else ""
+        return f"DeviceTensor({self.dtype.name} {list(self.shapes)}{label})"
+
+
+def maker_of_like(array: Any, nbytes: int) -> Callable[[], Any]:
+    """A function that makes an array of the same library, type and shape. It does not keep `array` alive."""
+    if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
+        return functools.partial(torch.empty, array.shape, dtype=array.dtype, device="cpu")
+    if (numpy := sys.modules.get("numpy")) and isinstance(array, numpy.ndarray):
+        return functools.partial(numpy.empty, array.shape, array.dtype)
+    return functools.partial(bytearray, nbytes)
+
+
 def lengths(shape: Sequence[int]) -> tuple[int, ...]:
     """A shape that a caller gave, checked."""
     checked = tuple(map(operator.index, shape))
@@ -134,8 +157,12 @@ class Buffer:
     The memory is freed once the buffer is closed or dropped, and no run and no array uses it.
     """
 
-    def __init__(self, memory: _native.DeviceMemory | _native.SharedMemory, nbytes: int) -> None:
+    def __init__(
+        self, memory: _native.DeviceMemory | _native.SharedMemory, nbytes: int, owner: Callable[[], Any] | None = None
+    ) -> None:
         self._memory: _native.DeviceMemory | _native.SharedMemory | None = memory
+        self._owner = owner
+        """A weak reference to the worker whose device holds it."""
         self.nbytes = nbytes
 
     def _open(self) -> _native.DeviceMemory | _native.SharedMemory:
@@ -148,7 +175,10 @@ class Buffer:
         """The bytes of a buffer on the host, for `numpy.frombuffer` or `torch.frombuffer`."""
         memory = self._open()
         if isinstance(memory, _native.DeviceMemory):
-            raise InvalidError("the buffer is on a device; use Worker.copy_to and Worker.copy_from")
+            raise InvalidError(
+                "the buffer is on a device, where only its own worker's runs reach it;"
+                " read it with Worker.download or Worker.copy_from"
+            )
         return memoryview(memory)
 
     @property

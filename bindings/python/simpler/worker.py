@@ -12,13 +12,14 @@ from typing import Any, Self
 from . import _native
 from ._chip import ChipEngine
 from ._sharing import create_buffer
-from .args import TaskArgs
+from .args import TaskArgs, checked_label
 from .code import DEFAULT_RUNTIME, ChipCallable, Sources
 from .config import CallConfig
-from .errors import Error, InvalidError
+from .errors import InvalidError
 from .handles import CallableHandle, RunHandle
 from .orchestrator import NodeEngine
-from .tensors import Buffer, DataType, Tensor, describe, lengths
+from .profiling import Observer, Profile, levels_of
+from .tensors import Buffer, DataType, DeviceTensor, Tensor, describe, lengths, maker_of_like
 
 __all__ = ["CallableHandle", "RunHandle", "Worker"]
 
@@ -34,11 +35,8 @@ def _close_all() -> None:
 
 def _choose_platform(device: int | None) -> str:
     """The platform of NPU `device`. With none named it is that of NPU 0, or else the simulator. It says which."""
-    try:
-        platform, notice = _native.choose_platform(device)
-    except Error as error:
-        raise Error(f'device {device or 0} cannot be used: {error}; to simulate it, give platform="a2a3sim"') from None
-    if platform.endswith("sim"):
+    platform, notice = _native.choose_platform(device, as_flag=False)
+    if _native.is_simulated(platform):
         warnings.warn(f'{notice}; give platform="{platform}" to ask for that', stacklevel=3)
     else:
         print(f"simpler: {notice}", file=sys.stderr)
@@ -87,7 +85,8 @@ class Worker:
             raise InvalidError("enable_sdma is not supported")
         if isinstance(device_ids, str):
             device_ids = _native.devices(device_ids)
-        self.level, self.runtime = int(level), runtime
+        self.level = int(level)
+        self.runtime = runtime
         self.device_ids = [device_id or 0] if level == 2 else list(device_ids)
         if min(*self.device_ids, num_sub_workers, 0) < 0:
             raise InvalidError("a device id or num_sub_workers is negative")
@@ -99,6 +98,7 @@ class Worker:
         self._is_closed = False
         self._handles: list[CallableHandle] = []
         self._runs: list[RunHandle] = []
+        self._observer: Observer | None = None
         self._lock = threading.RLock()
 
     def __enter__(self) -> Self:
@@ -139,8 +139,9 @@ class Worker:
     def close(self) -> None:
         """Waits for the runs that were submitted, and gives up the devices and their buffers for good."""
         with self._lock:
-            engine, runs = self._engine, self._runs
-            self._engine, self._runs, self._is_closed = None, [], True
+            engine, self._engine = self._engine, None
+            runs, self._runs = self._runs, []
+            self._is_closed = True
         try:
             for run in runs if self in _open else ():
                 run._settle(None)
@@ -179,6 +180,8 @@ class Worker:
         At level 2 it takes a handle with a `TaskArgs` or a list of arrays and scalars, and gives an `Outcome`.
         At level 3 it calls `callable(orchestrator, args, config)`, and gives an `Outcome` for each run on a chip.
         """
+        if observer := self._observer:
+            observer._before_run()
         return (self._engine or self._ready()).run(callable, args, _checked(config))
 
     def submit(self, callable: Any, args: Any = None, config: CallConfig | None = None) -> RunHandle:
@@ -186,12 +189,40 @@ class Worker:
 
         It first waits for any submitted run that writes one of its arrays, and while two others have not ended.
         """
+        if observer := self._observer:
+            observer._before_run()
         run = self._ready().submit(callable, args, _checked(config))
         for earlier in self._runs:
             earlier.done()
         with self._lock:
             self._runs = [it for it in self._runs if it._finish or (it._error and not it._was_awaited)] + [run]
         return run
+
+    def profile(
+        self,
+        folder: str | os.PathLike[str] | None = None,
+        *,
+        steps: range | None = None,
+        first_step: int = 0,
+        **diagnostics: int,
+    ) -> Profile:
+        """Records the runs of a `with` block with their log, and then writes a trace and a report that compare them.
+
+        Each `run` or `submit` is a step, and they are numbered from `first_step`. `steps` records only those.
+        With no `folder` it makes one under `outputs/`. `diagnostics` are fields of `CallConfig`, such as
+        `enable_pmu=2`, and change what is recorded: by default the timeline, the graph and the scopes.
+        """
+        return Profile(self, folder, levels_of(diagnostics), first_step=first_step, steps=steps)
+
+    def _native_worker(self) -> _native.Chip | _native.Node:
+        return self._ready().native()
+
+    def _await_runs(self, cancel: bool) -> None:
+        """Waits, where Ctrl-C is heard, until the submitted runs have ended."""
+        for run in self._runs:
+            if cancel and not run._await_end(0):
+                run._give_up()
+            run._await_end(None)
 
     def create_buffer(self, nbytes: int) -> Buffer:
         """Host memory that the chips' processes share, so that level-3 tasks write it in place."""
@@ -209,27 +240,59 @@ class Worker:
 
     def malloc(self, size: int) -> Buffer:
         """Device memory. Runs use it in place, so it keeps its contents between them."""
-        return Buffer(self._chip().chip.allocate(_size(size)), size)
+        return Buffer(self._chip().chip.allocate(_size(size)), size, weakref.ref(self))
 
-    def free(self, buffer: Buffer) -> None:
-        """Closes a buffer that is open."""
-        buffer._open()
-        buffer.close()
+    def upload(self, array: Any, label: str = "") -> DeviceTensor:
+        """Copies an array to the device, after the runs submitted so far. Runs take the result and copy nothing."""
+        if isinstance(array, DeviceTensor):
+            raise InvalidError(f"{array} is on a device already")
+        label = checked_label(label)
+        dtype, shape = describe(array)
+        size = _native.locate(array, False)[1]
+        buffer = self.malloc(size)
+        self.copy_to(buffer, array)
+        return DeviceTensor(buffer, dtype, shape, label=label, _new_array=maker_of_like(array, size))
 
-    def copy_to(self, dst: Buffer, src: Any, offset: int = 0) -> None:
+    def download(self, tensor: DeviceTensor) -> Any:
+        """What `tensor` holds after the runs submitted so far, in a new array like the one that was uploaded."""
+        if not isinstance(tensor, DeviceTensor):
+            raise TypeError(f"download takes what upload returned, not {type(tensor).__name__}; see copy_from")
+        array = tensor._new_array()
+        self.copy_from(array, tensor.source)
+        return array
+
+    def free(self, buffer: Buffer | DeviceTensor) -> None:
+        """Gives up a buffer or an uploaded tensor. Runs that have been submitted can still use it."""
+        self._own(buffer).close()
+
+    def copy_to(self, dst: Buffer | DeviceTensor, src: Any, offset: int = 0) -> None:
         """Copies all of an array or a host buffer to the device, after the runs submitted so far."""
         self._copy(dst, offset, src, to_device=True)
 
-    def copy_from(self, dst: Any, src: Buffer, offset: int = 0) -> None:
+    def copy_from(self, dst: Any, src: Buffer | DeviceTensor, offset: int = 0) -> None:
         """Fills an array or a host buffer from the device, after the runs submitted so far."""
         self._copy(src, offset, dst, to_device=False)
 
-    def _copy(self, buffer: Buffer, offset: int, array: Any, to_device: bool) -> None:
-        memory = buffer._open() if isinstance(buffer, Buffer) else None
-        if not isinstance(memory, _native.DeviceMemory):
-            raise InvalidError("copy_to and copy_from take the target first, and one side must be from malloc")
-        array = array.buf if isinstance(array, Buffer) else array
-        describe(array)
+    def _own(self, given: Buffer | DeviceTensor) -> Buffer:
+        """The buffer, which must be open, and not on another worker's device."""
+        buffer: Buffer = given.source if isinstance(given, DeviceTensor) else given
+        buffer._open()
+        if buffer._owner and (owner := buffer._owner()) is not self:
+            ending = "" if owner and not owner._is_closed else ", which has been closed"
+            raise InvalidError(f"the buffer is on the device of another worker{ending}")
+        return buffer
+
+    def _copy(self, device_side: Buffer | DeviceTensor, offset: int, array: Any, to_device: bool) -> None:
+        buffer = self._own(device_side) if isinstance(device_side, Buffer | DeviceTensor) else None
+        memory = buffer._open() if buffer else None
+        if not buffer or not isinstance(memory, _native.DeviceMemory) or isinstance(array, DeviceTensor):
+            raise InvalidError(
+                "copy_to and copy_from take the target first, and just one side must be from malloc or upload"
+            )
+        if isinstance(array, Buffer):
+            array = array.buf
+        elif (dtype := describe(array)[0]) != getattr(device_side, "dtype", dtype):
+            raise InvalidError(f"the array is {dtype.name}, but the other side is {device_side}")
         size = _native.locate(array, not to_device)[1]
         if offset < 0 or offset + size > buffer.nbytes:
             raise InvalidError(f"cannot copy {size} bytes at {offset} of a device buffer of {buffer.nbytes} bytes")

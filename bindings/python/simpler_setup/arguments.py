@@ -92,14 +92,15 @@ def to_task_args(
     given: TaskArgsBuilder, signature: Sequence[Entry], worker: object = None
 ) -> tuple[TaskArgs, list[str]]:
     """The arguments of a run, and the names of those that it writes."""
-    args, outputs = TaskArgs(), []
+    args = TaskArgs()
+    outputs = []
     directions = iter(Signature(signature).directions)
     for spec in given.specs:
         if isinstance(spec, Scalar):
             args.add_scalar(spec.value)
             continue
         tag = TAGS[next(directions, ArgDirection.INOUT)]
-        args.add_tensor(spec.value, tag)
+        args.add_tensor(spec.value, tag, label=spec.name)
         if tag != TensorArgType.INPUT:
             outputs.append(spec.name)
     return args, outputs
@@ -115,7 +116,7 @@ def compare(found: TaskArgsBuilder, expected: TaskArgsBuilder, names: Sequence[s
         if (ours.dtype, ours.shapes) != (theirs.dtype, theirs.shapes):
             kinds = (f"{it.dtype.name} {list(it.shapes)}" for it in (ours, theirs))
             problems.append("{} is {}, and should be {}".format(name, *kinds))
-        elif problem := _native.compare(name, ours.dtype, ours.shapes, arrays, (rtol, atol)):
+        elif problem := _native.compare(name, ours.dtype, ours.shapes, *arrays, rtol, atol):
             problems.append(problem)
     if problems:
         raise AssertionError(f"{'. Also, '.join(problems)} (rtol={rtol}, atol={atol})")

@@ -1,17 +1,17 @@
-"""A case's own output folder, with its log and what the tools make of its records."""
+"""Records a test's runs in a new folder under `outputs/`."""
 
 import contextlib
-import subprocess
-import sys
+import functools
+import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from simpler import _children, _native
+from simpler import Error, Worker, _native, analysis
+from simpler.profiling import Profile
 
-from .options import Options
-
-_LONGEST_LABEL = 160
+Tell = Callable[[Path], None]
+"""Takes each folder as it is made."""
 
 
 def outputs_dir() -> Path:
@@ -24,27 +24,54 @@ def file_name(text: str) -> str:
 
 
 @contextlib.contextmanager
-def capture(label: str, options: Options, level: int) -> Iterator[Path]:
-    """Gives a new folder under `outputs/`, and completes it whether or not the case passes."""
-    folder = _native.create_folder(file_name(label).encode()[:_LONGEST_LABEL].decode(errors="ignore")).absolute()
-    if level == 2:  # At level 3 the worker writes the log, as it has its children's too.
-        _native.start_transcript()
+def capture(worker: Worker, label: str, levels: Mapping[str, int], tell: Tell, *, in_steps: bool) -> Iterator[Profile]:
+    """Records the block's runs, whether or not it fails: each as a step, or else its one run in the folder itself."""
+    profile = Profile(worker, None, levels, name=file_name(label), first_step=0 if in_steps else None)
     try:
-        yield folder
+        with profile:
+            tell(profile.folder.absolute())
+            yield profile
     finally:
-        if level == 2:
-            (folder / "run.log").write_bytes(_native.take_transcript())
-        if any(folder.rglob("chip_swimlane_records.json")):
-            _tool("swimlane-converter", folder, *["--overhead"] * options.enable_swimlane_overhead)
-        for graph in folder.rglob("deps.json"):
-            _tool("deps-viewer", graph, "--format=text")
-        for statistics in folder.rglob("scope_stats.jsonl"):
-            _tool("scope-stats-plot", statistics)
+        if profile._recorded and profile._recorded.captures:
+            print(profile)
+            _draw(profile)
 
 
-def _tool(*words: str | Path) -> None:
-    done = subprocess.run([*_children.cli(), *words], capture_output=True, text=True, errors="replace", check=False)
-    sys.stdout.write(done.stdout)
-    sys.stderr.write(done.stderr)
-    if done.returncode:
-        warnings.warn(f"{words[0]} ended with status {done.returncode}: {done.stderr.strip()}", stacklevel=1)
+def _draw(profile: Profile) -> None:
+    """Adds the graph as text, and the scope chart."""
+    levels = _native.settle_diagnostics(profile._levels)
+    for name, draw in ("enable_dep_gen", analysis.deps_viewer), ("enable_scope_stats", analysis.scope_stats_plot):
+        # The profile has given the capture's warnings.
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                if levels[name]:
+                    print(draw(profile))
+            except Error as error:
+                print(f"{draw.command}: {error}")
+
+
+class EveryRun:
+    """Records the runs of a worker that no scene and no `profile` block records. It starts with the first of them."""
+
+    def __init__(self, worker: Worker, label: str, levels: Mapping[str, int], tell: Tell) -> None:
+        self._begin = functools.partial(capture, worker, label, levels, tell, in_steps=True)
+        self._worker = worker
+        self._open = contextlib.ExitStack()
+        self._profile: Profile | None = None
+        self._lock = threading.Lock()
+        worker._observer = self
+
+    def _before_run(self) -> None:
+        with self._lock:
+            if self._profile is None:
+                self._profile = self._open.enter_context(self._begin())
+                self._worker._observer = self
+            self._profile._before_run()
+
+    def _step_aside(self) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Completes the folder. A later run starts another."""
+        self._profile = None
+        self._open.close()

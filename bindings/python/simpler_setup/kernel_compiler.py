@@ -24,14 +24,13 @@ class KernelCompiler:
         extra_include_dirs: Sequence[AnyPath] | None = None,
     ) -> bytes:
         """A kernel, for `CoreCallable.build`."""
-        target = self.platform, DEFAULT_RUNTIME
-        [file] = _native.compile([(core_type, source_path)], target, extra_include_dirs or (), (), pto_isa_root)
+        sources = [(core_type, source_path)]
+        [file] = _native.compile(sources, self.platform, DEFAULT_RUNTIME, extra_include_dirs or (), (), pto_isa_root)
         return Binary.of(File(*file, source_path), core_type)
 
     def compile_orchestration(
         self, runtime_name: str, source_path: AnyPath, extra_include_dirs: Sequence[AnyPath] | None = None
     ) -> bytes:
         """An orchestration library, for `ChipCallable.build`."""
-        target = self.platform, runtime_name
-        [file] = _native.compile([(None, source_path)], target, extra_include_dirs or (), (), None)
+        [file] = _native.compile([(None, source_path)], self.platform, runtime_name, extra_include_dirs or (), (), None)
         return Binary.of(File(*file, source_path))

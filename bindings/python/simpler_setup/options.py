@@ -1,12 +1,12 @@
 """The flags that scene tests take, under pytest and as scripts."""
 
 import argparse
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
-from simpler import CallConfig, Error, InvalidError, _native
+from simpler import Error, InvalidError, _native
 
 
 def _device_list(text: str) -> str:
@@ -17,31 +17,45 @@ def _device_list(text: str) -> str:
     return text
 
 
-def _level(bare: int, metavar: str, about: str) -> dict[str, Any]:
+def _level_of(name: str) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        try:
+            return _native.parse_level(name, text)
+        except InvalidError as error:
+            raise argparse.ArgumentTypeError(f"it is {text}, but {error}") from None
+
+    return read
+
+
+def _diagnostic_flag(row: _native.Diagnostic) -> dict[str, Any]:
+    if row.value_name is None:
+        return {"action": "store_true", "help": row.help}
     return {
         "nargs": "?",
-        "type": int,
-        "const": bare,
+        "type": _level_of(row.name),
+        "const": row.bare,
         "default": 0,
-        "metavar": metavar,
-        "help": f"{about} (bare: {bare})",
+        "metavar": row.value_name,
+        "help": f"{row.help} (bare: {row.bare})",
     }
 
 
-def _switch(about: str) -> dict[str, Any]:
-    return {"action": "store_true", "help": about}
-
-
+# pytest loads this plugin everywhere, and other plugins have a `--profile`.
+_DIAGNOSTICS = {"--st-profile" if it.name == "profile" else it.flag: it for it in _native.diagnostics()}
 FLAGS: dict[str, dict[str, Any]] = {
     "--platform": {
         "default": "auto",
-        "choices": ["auto", "a2a3", "a5", "a2a3sim", "a5sim"],
+        "choices": ["auto", *_native.PLATFORMS],
         "help": "where scenes run (default: the NPU, or a2a3sim if there is none and no --device is given)",
     },
     "--device": {
         "type": _device_list,
         "metavar": "LIST",
         "help": "the devices that scenes may use, such as 0, 4-7 or 0,2 (default: 0)",
+    },
+    "--sim-clock": {
+        "choices": _native.SIM_CLOCKS,
+        "help": "the simulator's clock: real time, or modelled time in which all cores run at once (default: wall)",
     },
     "--case": {"action": "append", "metavar": "[CLASS::]NAME", "help": "run only this case; may be repeated"},
     "--manual": {
@@ -50,7 +64,7 @@ FLAGS: dict[str, dict[str, Any]] = {
         "help": "what to do with cases that are marked manual",
     },
     "--runtime": {
-        "choices": ["tensormap_and_ringbuffer", "host_build_graph"],
+        "choices": _native.RUNTIMES,
         "help": "run only this runtime's scenes",
     },
     "--level": {"type": int, "choices": [2, 3], "help": "run only this level's scenes"},
@@ -60,13 +74,8 @@ FLAGS: dict[str, dict[str, Any]] = {
         "metavar": "N",
         "help": "run each case N times; above 1, nothing is recorded",
     },
-    "--skip-golden": _switch("do not check the outputs"),
-    "--enable-chip-swimlane": _level(4, "1-4", "record when each task ran, and write a Perfetto trace"),
-    "--enable-dep-gen": _switch("record the task graph"),
-    "--enable-swimlane-overhead": _switch("add the overhead counters to the trace"),
-    "--enable-pmu": _level(2, "TYPE", "record the cores' performance counters"),
-    "--dump-args": _level(1, "1-3", "record the tasks' arguments"),
-    "--enable-scope-stats": _switch("record how full the rings are at each scope"),
+    "--skip-golden": {"action": "store_true", "help": "do not check the outputs"},
+    **{flag: _diagnostic_flag(row) for flag, row in _DIAGNOSTICS.items()},
 }
 
 
@@ -91,28 +100,25 @@ class Options:
 
     platform: str
     device: str | None
+    sim_clock: str | None
     case: list[str] | None
     manual: str
     runtime: str | None
     level: int | None
     rounds: int
     skip_golden: bool
-    enable_chip_swimlane: int
-    enable_dep_gen: bool
-    enable_swimlane_overhead: bool
-    enable_pmu: int
-    dump_args: int
-    enable_scope_stats: bool
+    levels: Mapping[str, int]
+    """The diagnostics that were asked for, by name."""
 
     @classmethod
     def read(cls, parsed: argparse.Namespace) -> Self:
         """Raises `ValueError` if the flags cannot work."""
-        options = cls(**{it.name: getattr(parsed, it.name) for it in fields(cls)})
+        given = {row.name: int(getattr(parsed, flag[2:].replace("-", "_"))) for flag, row in _DIAGNOSTICS.items()}
+        others = {it.name: getattr(parsed, it.name) for it in fields(cls) if it.name != "levels"}
+        options = cls(levels={name: level for name, level in given.items() if level}, **others)
         if options.rounds < 1:
             raise ValueError(f"--rounds is {options.rounds}, but must be at least 1")
-        if options.enable_swimlane_overhead and not options.enable_chip_swimlane:
-            raise ValueError("--enable-swimlane-overhead requires --enable-chip-swimlane")
-        CallConfig(**options._asked(), output_prefix="outputs").validate()
+        _native.settle_diagnostics(options.levels)
         return options
 
     @property
@@ -122,7 +128,7 @@ class Options:
     def take_devices(self, count: int, platform: str) -> list[int]:
         """The first of `--device`. A simulator makes up any that are lacking."""
         devices = self.devices
-        if platform.endswith("sim"):
+        if _native.is_simulated(platform):
             devices += [it for it in range(count) if it not in devices]
         if len(devices) < count:
             raise InvalidError(f"the test needs {count} devices, but --device names {len(devices)}")
@@ -135,29 +141,24 @@ class Options:
             return Choice(self.platform)
         named = None if self.device is None else self.devices[0]
         try:
-            return Choice(*_native.choose_platform(named))
+            return Choice(*_native.choose_platform(named, as_flag=True))
         except Error as error:
-            raise ValueError(f"NPU {named or 0} cannot be used: {error}; --platform a2a3sim simulates it") from None
-
-    def _asked(self) -> dict[str, Any]:
-        return {
-            "enable_chip_swimlane": self.enable_chip_swimlane,
-            "enable_dump_args": self.dump_args,
-            "enable_pmu": self.enable_pmu,
-            "enable_dep_gen": self.enable_dep_gen,
-            "enable_scope_stats": self.enable_scope_stats,
-        }
+            raise ValueError(str(error)) from None
 
     @property
-    def diagnostics(self) -> dict[str, Any]:
-        """The fields of `CallConfig` that are on."""
-        return {name: value for name, value in self._asked().items() if value and self.rounds == 1}
+    def worker_settings(self) -> dict[str, Any]:
+        """The keywords of `Worker` that these flags set."""
+        return {"sim_clock": self.sim_clock} if self.sim_clock else {}
+
+    @property
+    def diagnostics(self) -> Mapping[str, int]:
+        """The diagnostics to record."""
+        return self.levels if self.rounds == 1 else {}
 
     @property
     def notice(self) -> str | None:
         """What was asked for and will not be done."""
-        is_dropped = any(self._asked().values()) and not self.diagnostics
-        return "diagnostics are off, since --rounds is above 1" if is_dropped else None
+        return "diagnostics are off, since --rounds is above 1" if self.levels and not self.diagnostics else None
 
     def takes_manual(self, manual: bool) -> bool:
         return self.manual != ("exclude" if manual else "only")

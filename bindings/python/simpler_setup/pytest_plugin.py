@@ -2,13 +2,16 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 import simpler
+from simpler import _native
 from simpler.code import DEFAULT_RUNTIME
 
+from .capture import EveryRun
 from .options import FLAGS, Options, is_manual
 from .scene_test import SceneTestCase
 
@@ -74,7 +77,7 @@ def _reason_to_skip(item: pytest.Item, options: Options, platform: Callable[[], 
         return "left out by --runtime or --level"
     if (platforms := _argument(item, "platforms")) and platform() not in platforms:
         return f"not for {platform()}"
-    if _argument(item, "requires_hardware") and platform().endswith("sim"):
+    if _argument(item, "requires_hardware") and _native.is_simulated(platform()):
         return "needs an NPU"
     mark = _argument(item, "manual")
     if scene and getattr(item, "originalname", None) == "test_run":
@@ -116,14 +119,29 @@ def st_device_ids(request: pytest.FixtureRequest, st_platform: str) -> list[int]
 
 @pytest.fixture
 def st_worker(request: pytest.FixtureRequest, st_platform: str) -> Iterator[simpler.Worker]:
-    """A new worker: that of the test's scene, or else one of level 2 for the runtime of its `runtime` mark."""
-    options, scene = request.config.stash[_OPTIONS], _scene(request.node)
+    """A new worker: that of the test's scene, or else one of level 2 for the runtime of its `runtime` mark.
+
+    The diagnostic flags record its runs.
+    """
+    options = request.config.stash[_OPTIONS]
+    scene = _scene(request.node)
     if scene and not hasattr(scene, "_st_runtime"):
         pytest.fail(f"{scene.__name__} needs the decorator @scene_test(level=..., runtime=...)", pytrace=False)
     runtime = _argument(request.node, "runtime", DEFAULT_RUNTIME)
     with (
         scene._worker(st_platform, options)
         if scene
-        else simpler.Worker(platform=st_platform, runtime=runtime, device_id=options.devices[0])
+        else simpler.Worker(
+            platform=st_platform, runtime=runtime, device_id=options.devices[0], **options.worker_settings
+        )
     ) as worker:
-        yield worker
+        if not options.diagnostics:
+            yield worker
+            return
+
+        def tell(folder: Path) -> None:
+            request.node.user_properties.append(("simpler_output", str(folder)))
+
+        label = "_".join(request.node.nodeid.split("::")[1:])
+        with contextlib.closing(EveryRun(worker, label, options.diagnostics, tell)):
+            yield worker

@@ -1,6 +1,7 @@
 """Tests that declare their sources and cases, make their inputs, and compute what the outputs must be."""
 
 import contextlib
+import functools
 import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,7 +9,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from simpler import CallConfig, ChipCallable, CompileError, Tensor, Worker, _native
+from simpler import CallConfig, ChipCallable, CompileError, Orchestrator, Tensor, Worker, _native
 
 from . import arguments, capture, declaration, script
 from .arguments import CallableNamespace, Scalar, TaskArgsBuilder, TensorArg
@@ -141,6 +142,7 @@ class SceneTestCase:
             chips = max((it.get("device_count", 1) for it in configs), default=1)
             threads = max((it.get("num_sub_workers", 0) for it in configs), default=0)
             where = {"device_ids": options.take_devices(chips, platform), "num_sub_workers": threads}
+        where |= options.worker_settings
         with cls._environment(), Worker(cls._st_level, platform=platform, runtime=cls._st_runtime, **where) as worker:
             yield worker
 
@@ -170,17 +172,14 @@ class SceneTestCase:
         for handle in handles.values():
             worker.unregister(handle)
 
-    def _run_case(self, worker: Worker, code: Any, case: Case, options: Options, tell: Callable[[Path], None]) -> None:
+    def _run_case(self, worker: Worker, code: Any, case: Case, options: Options, tell: capture.Tell) -> None:
         __tracebackhide__ = True
         with contextlib.ExitStack() as stack:
-            switches = options.diagnostics
-            if switches:
+            if options.diagnostics:
                 label = f"{type(self).__name__}_{case['name']}"
-                folder = stack.enter_context(capture.capture(label, options, self._st_level))
-                switches |= {"output_prefix": str(folder), "exact_output_prefix": True}
-                tell(folder)
+                stack.enter_context(capture.capture(worker, label, options.diagnostics, tell, in_steps=False))
             try:
-                self._run_rounds(worker, code, case, options, self._build_config(case.get("config", {}), **switches))
+                self._run_rounds(worker, code, case, options, self._build_config(case.get("config", {})))
             except Exception as error:
                 error.add_note(f"in case {type(self).__name__}::{case['name']}")
                 raise
@@ -204,8 +203,8 @@ class SceneTestCase:
         if self._st_level == 2:
             args, outputs = arguments.to_task_args(given, self.CALLABLE["orchestration"].get("signature", ()))
         else:
-            outputs, callables, orchestrate = given.tensor_names(), code, self.CALLABLE["orchestration"]
-            code = lambda orch, args, config: orchestrate(orch, callables, args, config)  # noqa: E731
+            outputs = given.tensor_names()
+            code = functools.partial(self._orchestrate, code)
 
         has_own_comparison = type(self).compare_outputs is not SceneTestCase.compare_outputs
         golden = None if expected is None else Golden(given, expected, returned, outputs, has_own_comparison)
@@ -215,6 +214,13 @@ class SceneTestCase:
             worker.run(code, args, config)
             if golden is not None:
                 golden.check(lambda found, wanted: self.compare_outputs(found, wanted, outputs, params))
+
+    def _orchestrate(
+        self, callables: CallableNamespace, orch: Orchestrator, args: TaskArgsBuilder, config: CallConfig
+    ) -> None:
+        for name in args.tensor_names():
+            orch.label(getattr(args, name), name)
+        self.CALLABLE["orchestration"](orch, callables, args, config)
 
     # Scenes written for `hw-native-sys/simpler` call or override the rest, though the names are private.
 
@@ -227,7 +233,7 @@ class SceneTestCase:
 
     @staticmethod
     def _effective_enable_dep_gen(request: Any) -> bool:
-        return "enable_dep_gen" in Options.read(request.config.option).diagnostics
+        return bool(_native.settle_diagnostics(Options.read(request.config.option).diagnostics)["enable_dep_gen"])
 
 
 # And they import these.

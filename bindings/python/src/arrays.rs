@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use pyo3::prelude::*;
 use pyo3::{ffi, intern};
-use simpler::Error;
-use simpler_host::Lender;
+use simpler::binding::Lender;
+use simpler::{Error, Tolerance};
 
 use crate::{config, errors};
 
@@ -219,11 +219,12 @@ pub(crate) fn locate(array: &Bound<'_, PyAny>, writes: bool) -> PyResult<(usize,
 /// Copies the bytes of one array over those of another of the same size.
 #[pyfunction]
 pub(crate) fn copy(target: &Bound<'_, PyAny>, source: &Bound<'_, PyAny>) -> PyResult<()> {
-    let (to, from) = (memory(target, true)?, memory(source, false)?);
+    let to = memory(target, true)?;
+    let from = memory(source, false)?;
     if to.len != from.len {
-        let (to, from) = (to.len, from.len);
         return Err(errors::invalid(format_args!(
-            "cannot copy {from} bytes to an array of {to}"
+            "cannot copy {} bytes to an array of {}",
+            from.len, to.len
         )));
     }
     // SAFETY: both arrays have just named this memory as theirs, and `to` is writable.
@@ -279,13 +280,21 @@ pub(crate) fn compare(
     name: &str,
     data_type: u8,
     shape: Vec<usize>,
-    arrays: (Bound<'_, PyAny>, Bound<'_, PyAny>),
-    tolerance: (f64, f64),
+    found: &Bound<'_, PyAny>,
+    expected: &Bound<'_, PyAny>,
+    rtol: f64,
+    atol: f64,
 ) -> PyResult<Option<String>> {
     let data_type = config::data_type(data_type)?;
-    let (found, expected) = (memory(&arrays.0, false)?, memory(&arrays.1, false)?);
-    let (found, expected) = (found.bytes(), expected.bytes());
-    Ok(simpler::scene::compare(
-        name, data_type, &shape, found, expected, tolerance,
+    let found = memory(found, false)?;
+    let expected = memory(expected, false)?;
+    let tolerance = Tolerance { rtol, atol };
+    Ok(simpler::compare(
+        name,
+        data_type,
+        &shape,
+        found.bytes(),
+        expected.bytes(),
+        tolerance,
     ))
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use simpler::binding::{Direction, Lender, Receipt, Refill, lock};
 use simpler::{Args, CallableHandle, DataType, DeviceBuffer, Outcome, RunHandle, Worker};
-use simpler_host::{Direction, Lender, Receipt, Refill, lock};
 
 use crate::arrays::Array;
 use crate::code::Files;
@@ -29,15 +29,16 @@ pub(crate) fn figures(outcome: Outcome) -> Figures {
     )
 }
 
-/// Memory, with the codes of its `DataType` and `ArgDirection` around its shape.
-type Tensor<'py> = (Bound<'py, PyAny>, u8, Vec<usize>, u8);
+/// A `_Tensor` of `_chip.py`: its memory, `DataType`, shape, `ArgDirection` and label.
+type Tensor<'py> = (Bound<'py, PyAny>, u8, Vec<usize>, u8, String);
 
 /// The code of a `DataType`, and the bits.
 pub(crate) type Scalar = (u8, u64);
 
 fn args(tensors: Vec<Tensor<'_>>, scalars: Vec<Scalar>) -> PyResult<Args<'static>> {
     let mut args = Args::new();
-    for (index, (memory, data_type, shape, direction)) in tensors.into_iter().enumerate() {
+    for (index, tensor) in tensors.into_iter().enumerate() {
+        let (memory, data_type, shape, direction, label) = tensor;
         let data_type = config::data_type(data_type)?;
         let direction = match direction {
             1 => Direction::In,
@@ -46,10 +47,11 @@ fn args(tensors: Vec<Tensor<'_>>, scalars: Vec<Scalar>) -> PyResult<Args<'static
         };
         if let Ok(memory) = memory.cast::<DeviceMemory>() {
             args = args.device_as(memory.get().0.get()?, direction, data_type, shape);
-            continue;
+        } else {
+            let array = Array::new(memory, Some(index), direction != Direction::In)?;
+            args = args.lent(Box::new(array), direction, data_type, &shape);
         }
-        let array = Array::new(memory, Some(index), direction != Direction::In)?;
-        args = args.lent(Box::new(array), direction, data_type, &shape);
+        args = args.label(label);
     }
     for (data_type, bits) in scalars {
         args = args.scalar_bits(config::data_type(data_type)?, bits);
@@ -96,7 +98,7 @@ impl Drop for OpenWorker {
 pub(crate) struct Chip(Unforked<Mutex<Option<Arc<OpenWorker>>>>);
 
 impl Chip {
-    fn worker(&self) -> PyResult<Arc<OpenWorker>> {
+    pub(crate) fn worker(&self) -> PyResult<Arc<OpenWorker>> {
         let worker = lock(self.0.get()?).clone();
         worker.ok_or_else(|| invalid("the worker has been closed"))
     }
@@ -106,10 +108,8 @@ impl Chip {
 impl Chip {
     #[new]
     fn new(py: Python<'_>, platform: &str, settings: &Bound<'_, PyDict>) -> PyResult<Self> {
-        let (platform, config) = (
-            config::platform(platform)?,
-            config::worker_config(settings)?,
-        );
+        let platform = config::platform(platform)?;
+        let config = config::worker_config(settings)?;
         let worker = py.detach(|| Worker::with_config(platform, config));
         let worker = OpenWorker(ManuallyDrop::new(worker.map_err(convert)?));
         Ok(Self(Unforked::new(Mutex::new(Some(Arc::new(worker))))))
@@ -122,7 +122,8 @@ impl Chip {
     }
 
     fn register(&self, py: Python<'_>, files: Files) -> PyResult<Loaded> {
-        let (worker, callable) = (self.worker()?, files.into_callable()?);
+        let worker = self.worker()?;
+        let callable = files.into_callable()?;
         watch(py, worker, |worker| worker.register(callable)).map(Loaded)
     }
 
@@ -133,8 +134,10 @@ impl Chip {
         scalars: Vec<Scalar>,
         config: &Bound<'_, PyAny>,
     ) -> PyResult<Figures> {
-        let (py, worker) = (config.py(), self.worker()?);
-        let (config, args) = (config::call_config(config)?, args(tensors, scalars)?);
+        let py = config.py();
+        let worker = self.worker()?;
+        let config = config::call_config(config)?;
+        let args = args(tensors, scalars)?;
         watch(py, worker, |worker| worker.run(&callable.0, args, &config)).map(figures)
     }
 
@@ -146,7 +149,8 @@ impl Chip {
         config: &Bound<'_, PyAny>,
         failed_input: Option<(usize, String)>,
     ) -> PyResult<ChipRun> {
-        let (py, worker) = (config.py(), self.worker()?);
+        let py = config.py();
+        let worker = self.worker()?;
         let config = config::call_config(config)?;
         let mut args = args(tensors, scalars)?;
         if let Some((index, cause)) = failed_input {
@@ -184,7 +188,9 @@ impl Chip {
         array: Bound<'_, PyAny>,
         to_device: bool,
     ) -> PyResult<()> {
-        let (py, worker, buffer) = (array.py(), self.worker()?, memory.0.get()?);
+        let py = array.py();
+        let worker = self.worker()?;
+        let buffer = memory.0.get()?;
         let array = Array::new(array, None, !to_device)?;
         // The device's turn must not be awaited with the GIL, so the bytes rest here in between.
         let mut bytes = Vec::new();
@@ -220,7 +226,8 @@ pub(crate) struct ChipRun {
 impl ChipRun {
     /// Whether it has ended within so many milliseconds.
     fn wait(&self, py: Python<'_>, millis: u64) -> PyResult<bool> {
-        let (run, timeout) = (self.run.get()?, Duration::from_millis(millis));
+        let run = self.run.get()?;
+        let timeout = Duration::from_millis(millis);
         Ok(py.detach(|| (lock(run).as_mut()).is_none_or(|run| run.wait_timeout(timeout))))
     }
 

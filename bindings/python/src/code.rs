@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
+use simpler::binding::Compiled;
 use simpler::{Callable, Sources};
-use simpler_toolchain::Compiled;
 
 use crate::{config, errors};
 
@@ -15,12 +15,14 @@ use crate::{config, errors};
 pub(crate) fn compile(
     py: Python<'_>,
     sources: Vec<(Option<String>, PathBuf)>,
-    target: (String, String),
+    platform: &str,
+    runtime: &str,
     include_dirs: Vec<PathBuf>,
     flags: Vec<OsString>,
     pto_isa_root: Option<PathBuf>,
 ) -> PyResult<Vec<(PathBuf, Vec<u8>)>> {
-    let (platform, runtime) = (config::platform(&target.0)?, config::runtime(&target.1)?);
+    let platform = config::platform(platform)?;
+    let runtime = config::runtime(runtime)?;
     let mut files = Vec::new();
     for (kind, path) in &sources {
         files.push((kind.as_deref().map(config::core_kind).transpose()?, &**path));

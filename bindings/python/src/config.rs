@@ -6,7 +6,9 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
-use simpler::{CallConfig, CoreKind, DataType, Platform, Runtime, SimClock, WorkerConfig};
+use simpler::{
+    CallConfig, CoreKind, DataType, Language, Platform, Runtime, RuntimeEnv, SimClock, WorkerConfig,
+};
 
 use crate::errors::{self, invalid};
 
@@ -22,7 +24,7 @@ fn named<T: Copy>(what: &str, name: &str, known: &[(&str, T)]) -> PyResult<T> {
 }
 
 pub(crate) fn platform(name: &str) -> PyResult<Platform> {
-    named("platform", name, &Platform::ALL.map(|it| (it.name(), it)))
+    name.parse().map_err(errors::convert)
 }
 
 pub(crate) fn runtime(name: &str) -> PyResult<Runtime> {
@@ -39,7 +41,10 @@ pub(crate) fn data_type(code: u8) -> PyResult<DataType> {
 }
 
 /// The value of the setting `name`.
-fn value<'py, T: FromPyObjectOwned<'py>>(name: &str, given: &Bound<'py, PyAny>) -> PyResult<T> {
+pub(crate) fn value<'py, T: FromPyObjectOwned<'py>>(
+    name: &str,
+    given: &Bound<'py, PyAny>,
+) -> PyResult<T> {
     given.extract().map_err(|cause: T::Error| {
         let cause: PyErr = cause.into();
         let cause = cause.value(given.py());
@@ -56,7 +61,8 @@ fn field<'py, T: FromPyObjectOwned<'py>>(
 
 /// Reads a `simpler.CallConfig`. `None` is the default.
 pub(crate) fn call_config(given: &Bound<'_, PyAny>) -> PyResult<CallConfig> {
-    let (py, mut config) = (given.py(), CallConfig::default());
+    let py = given.py();
+    let mut config = CallConfig::default();
     if given.is_none() {
         return Ok(config);
     }
@@ -68,10 +74,8 @@ pub(crate) fn call_config(given: &Bound<'_, PyAny>) -> PyResult<CallConfig> {
     config.enable_scope_stats = field::<u8>(given, intern!(py, "enable_scope_stats"))? != 0;
     config.output_prefix = field(given, intern!(py, "output_prefix"))?;
     config.exact_output_prefix = field(given, intern!(py, "exact_output_prefix"))?;
-    let (rings, sizes) = (
-        given.getattr(intern!(py, "runtime_env"))?,
-        &mut config.runtime_env,
-    );
+    let rings = given.getattr(intern!(py, "runtime_env"))?;
+    let sizes = &mut config.runtime_env;
     for (name, sizes) in [
         (intern!(py, "ring_task_window"), &mut sizes.ring_task_window),
         (intern!(py, "ring_heap"), &mut sizes.ring_heap),
@@ -95,7 +99,7 @@ pub(crate) fn worker_config(settings: &Bound<'_, PyDict>) -> PyResult<WorkerConf
             "runtime" => config.runtime = runtime(&value::<String>(&name, &given)?)?,
             "device_id" => config.device = value(&name, &given)?,
             "sim_clock" => {
-                let known = [("wall", SimClock::Wall), ("virtual", SimClock::Virtual)];
+                let known = SimClock::ALL.map(|it| (it.name(), it));
                 config.sim_clock = named(&name, &value::<String>(&name, &given)?, &known)?;
             }
             "sim_seed" => config.sim_seed = value(&name, &given)?,
@@ -124,13 +128,13 @@ pub(crate) fn validate(config: &Bound<'_, PyAny>) -> PyResult<()> {
 /// Reads one size or four, written as on the command line.
 #[pyfunction]
 pub(crate) fn ring_sizes(text: &str) -> PyResult<[u64; 4]> {
-    simpler::cli::per_ring(text).map_err(invalid)
+    RuntimeEnv::parse_sizes(text).map_err(invalid)
 }
 
 /// Reads a list of devices, written as on the command line.
 #[pyfunction]
 pub(crate) fn devices(text: &str) -> PyResult<Vec<u32>> {
-    Ok(simpler::cli::parse_devices(text).map_err(invalid)?.0)
+    simpler::node::parse_devices(text).map_err(invalid)
 }
 
 /// Bytes per element.
@@ -139,14 +143,27 @@ pub(crate) fn element_size(code: u8) -> PyResult<usize> {
     data_type(code).map(DataType::size)
 }
 
-/// What `platform="auto"` stands for, and a sentence that says so.
+/// Whether a platform runs on this machine's CPUs.
+#[pyfunction]
+pub(crate) fn is_simulated(platform: &str) -> PyResult<bool> {
+    self::platform(platform).map(Platform::is_simulated)
+}
+
+/// What `platform="auto"` stands for, and a sentence that says so. An error gives its advice as a
+/// keyword, or with `as_flag` as pytest's flag.
 #[pyfunction]
 pub(crate) fn choose_platform(
     py: Python<'_>,
     device: Option<u32>,
+    as_flag: bool,
 ) -> PyResult<(&'static str, String)> {
+    let language = if as_flag {
+        Language::CommandLine
+    } else {
+        Language::Python
+    };
     let choice = py
-        .detach(|| Platform::choose(device))
+        .detach(|| Platform::choose_for(device, language))
         .map_err(errors::convert)?;
     Ok((choice.platform.name(), choice.to_string()))
 }

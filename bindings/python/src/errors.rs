@@ -13,6 +13,10 @@ pub(crate) fn raise(class: &str, message: impl Display, status: Option<u32>) -> 
     })
 }
 
+pub(crate) fn failure(message: impl Display) -> PyErr {
+    raise("Error", message, None)
+}
+
 pub(crate) fn invalid(message: impl Display) -> PyErr {
     raise("InvalidError", message, None)
 }

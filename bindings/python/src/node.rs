@@ -11,8 +11,8 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 use pyo3::types::PyDict;
+use simpler::binding::lock;
 use simpler::node::{self, Args, ChipFunction, SubFunction};
-use simpler_host::lock;
 
 use crate::arrays::Array;
 use crate::chip::{Figures, Scalar, figures};
@@ -34,6 +34,7 @@ struct View {
     tag: u8,
     /// The error of a failed run that should have written it.
     failure: Option<String>,
+    label: String,
 }
 
 fn args(views: Vec<View>, scalars: Vec<Scalar>) -> PyResult<Args> {
@@ -52,10 +53,10 @@ fn args(views: Vec<View>, scalars: Vec<Scalar>) -> PyResult<Args> {
             4 => unsafe { args.untracked(&tensor) },
             _ => args.inout(&tensor),
         };
+        drop(view.label);
     }
     for (data_type, bits) in scalars {
-        let data_type = config::data_type(data_type)? as u64;
-        args = args.raw_scalar(simpler_abi::Scalar { bits, data_type });
+        args = args.scalar_bits(config::data_type(data_type)?, bits);
     }
     Ok(args)
 }
@@ -76,6 +77,12 @@ impl Routine {
 #[pyclass(frozen)]
 pub(crate) struct Node(Unforked<node::Worker>);
 
+impl Node {
+    pub(crate) fn worker(&self) -> PyResult<&node::Worker> {
+        self.0.get()
+    }
+}
+
 #[pymethods]
 impl Node {
     #[new]
@@ -85,9 +92,11 @@ impl Node {
         devices: Vec<u32>,
         sub_workers: usize,
     ) -> PyResult<Self> {
-        let (platform, mut config) = (config::platform(platform)?, node::Config::default());
+        let platform = config::platform(platform)?;
+        let mut config = node::Config::default();
         config.chip = config::worker_config(settings)?;
-        (config.devices, config.sub_workers) = (devices, sub_workers);
+        config.devices = devices;
+        config.sub_workers = sub_workers;
         let worker = (settings.py()).detach(|| node::Worker::with_config(platform, config));
         Ok(Self(Unforked::new(worker.map_err(convert)?)))
     }
@@ -170,7 +179,8 @@ impl Graph {
         members: Vec<(usize, Vec<View>, Vec<Scalar>)>,
         config: &Bound<'_, PyAny>,
     ) -> PyResult<()> {
-        let (py, config) = (config.py(), config::call_config(config)?);
+        let py = config.py();
+        let config = config::call_config(config)?;
         let members = (members.into_iter())
             .map(|(rank, views, scalars)| Ok((rank, args(views, scalars)?)))
             .collect::<PyResult<Vec<_>>>()?;

@@ -4,8 +4,7 @@
 //! Against poison, every refill shows.
 
 use pyo3::prelude::*;
-use simpler_abi::POISON;
-use simpler_host::{Lender, copy_changes};
+use simpler::binding::{Lender, POISON, copy_changes};
 
 use crate::arrays::Array;
 use crate::errors::{convert, invalid};

@@ -20,7 +20,7 @@ thread_local! {
 }
 
 pub(crate) fn install() {
-    simpler_host::waiting::set_hook(|| {
+    simpler::binding::set_wait_hook(|| {
         // It is off while the handlers run, as they may call anything.
         WATCH.set(match WATCH.replace(Watch::Off) {
             Watch::On(worker) => match Python::attach(|py| py.check_signals()) {

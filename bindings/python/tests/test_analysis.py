@@ -1,9 +1,13 @@
 """Captures from Python, the analyses as functions and as `python -m`, and spans."""
 
+import contextlib
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +39,83 @@ def capture(worker, probe, tmp_path, monkeypatch):
 def test_an_analysis_returns_what_its_command_prints(capture):
     report = analysis.pmu(capture)
     assert report == json.loads(python("-m", "simpler", "pmu", "--json", "--", capture).stdout)
+    assert report.text == f"{report}\n" == python("-m", "simpler", "pmu", "--", capture).stdout
     assert [it["name"] for it in report["kernels"]] == ["add"]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_no_analysis_prints_or_starts_a_process(capture, capfd, monkeypatch):
+    monkeypatch.setattr(subprocess, "Popen", None)
+    capfd.readouterr()
+    for name in "critical_path", "deps_viewer", "hazards", "report", "sched_overhead_analysis", "what_if":
+        assert getattr(analysis, name)(capture).text
+    assert analysis.swimlane_converter(capture, verbose=True).notes
+    assert analysis.diff(capture, capture).exit_status == 0
+    assert capfd.readouterr() == ("", "")
+
+
+def test_the_doctor_leaves_the_log_level_alone(capfd):
+    assert analysis.doctor()["simulator_usable"]
+    with simpler.span("after"):
+        pass
+    printed = capfd.readouterr()
+    assert (printed.out, "ext.python.after" in printed.err) == ("", True)
+
+
+def test_a_warning_is_pythons_and_points_at_the_caller(capture):
+    (capture / "deps.json").unlink()
+    with pytest.warns(UserWarning, match="enable_dep_gen") as caught:
+        report = analysis.swimlane_converter(capture)
+    assert [str(it.message) for it in caught] == report.warnings
+    assert {it.filename for it in caught} == {__file__}
+
+
+def test_advice_in_an_error_is_for_python(capture):
+    with pytest.raises(simpler.Error, match="enable_scope_stats") as caught:
+        analysis.scope_stats_plot(capture)
+    assert "--enable" not in str(caught.value)
+
+
+def test_a_finding_is_data(worker, probe, tmp_path):
+    for value in 1.0, 2.0:
+        config = CallConfig(enable_dump_args=2, output_prefix=tmp_path / str(value))
+        worker.run(probe, [np.ones(8, np.float32), np.zeros(8, np.float32), ADD, value], config)
+    report = analysis.dump_viewer(tmp_path / "1.0", diff=tmp_path / "2.0")
+    assert (report.exit_status, report.finding) == (1, "the dumps differ")
+
+
+def test_ctrl_c_ends_the_wait_and_the_analysis_then_writes_nothing(tmp_path, worker, probe, capfd):
+    worker.run(probe, [np.ones(8, np.float32), np.zeros(8, np.float32), ADD, 1.0])
+    markers = capfd.readouterr().err
+    log, trace = tmp_path / "run.log", tmp_path / "trace.json"
+    os.mkfifo(log)
+    pipes = []
+
+    def interrupt_once_it_reads():
+        # This thread runs only because the analysis has let go of the GIL.
+        pipes.append(log.open("w"))
+        os.kill(os.getpid(), signal.SIGINT)
+
+    def is_analysing():
+        threads = Path("/proc/self/task").glob("*/comm")
+        with contextlib.suppress(OSError):
+            return any(it.read_text().startswith("simpler-analys") for it in threads)
+        return True
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=interrupt_once_it_reads).start()
+    with pytest.raises(KeyboardInterrupt):
+        analysis.strace_timing(log, trace_out=trace)
+    signal.signal(signal.SIGINT, before)
+    with contextlib.suppress(BrokenPipeError), pipes[0] as pipe:
+        pipe.write(markers)
+    while is_analysing():
+        os.sched_yield()
+    assert not trace.exists()
+    log.unlink()
+    log.write_text(markers)
+    analysis.strace_timing(log, trace_out=trace)
+    assert trace.exists()
 
 
 def test_a_swimlanes_records_are_in_microseconds(capture):

@@ -76,9 +76,65 @@ def test_each_case_gets_a_folder_with_every_diagnostic(run, pytester):
     for folder, tasks in zip(folders, [128, 16], strict=True):
         assert str(folder) in result.outlines
         assert {"merged_swimlane.json", "pmu.csv", "args_dump", "scope_stats"} <= {it.name for it in folder.iterdir()}
-        assert len(json.loads((folder / "deps.json").read_text())["tasks"]) == tasks
+        assert (folder / "deps_viewer.txt").exists()
+        assert (folder / "scope_stats/scope_stats.html").exists()
+        graph = json.loads((folder / "deps.json").read_text())
+        assert len(graph["tasks"]) == tasks
+        assert {"x", "y"} <= {it.get("label") for it in graph["tensors"]}
         tool = sys.executable, "-m", "simpler_setup.tools.strace_timing"
         assert pytester.run(*tool, folder / "run.log", "--rounds-table").ret == 0
+
+
+PLAIN = f"""
+import sys
+sys.path.append("{KERNELS.parent}")
+import numpy as np
+from probe import ADD, PROBE
+
+def step(worker):
+    args = [np.ones(8, np.float32), np.ones(8, np.float32), ADD, 1.0]
+    assert worker.run(worker.register(PROBE), args).virtual_time
+
+def test_twice(st_worker):
+    step(st_worker)
+    step(st_worker)
+    assert "it fails" == ""
+
+def test_idle(st_worker):
+    pass
+
+def test_own(st_worker):
+    step(st_worker)
+    with st_worker.profile("own"):
+        step(st_worker)
+    step(st_worker)
+"""
+
+
+def test_the_flags_record_the_runs_of_any_test_that_takes_st_worker(run, pytester):
+    pytester.makepyfile(test_scenes=PLAIN)
+    result = run("--sim-clock", "virtual", "--st-profile", "--enable-pmu")
+    result.assert_outcomes(passed=2, failed=1)
+    result.stdout.fnmatch_lines(["*assert 'it fails'*"])
+    folders = sorted(pytester.path.glob("outputs/*"))
+    assert [(it.name.split("_")[1], len(list(it.glob("step*/pmu.csv")))) for it in folders] == [
+        ("own", 1),
+        ("own", 1),
+        ("twice", 2),
+    ]
+    for folder in folders:
+        assert str(folder) in result.outlines
+        assert {"run.log", "merged_swimlane.json", "report.html"} <= {it.name for it in folder.iterdir()}
+    assert (pytester.path / "own/step0/deps.json").exists()
+
+
+def test_scenes_of_both_levels_take_the_clock_and_label_their_tensors(run, pytester):
+    run("--sim-clock", "virtual", "--enable-dep-gen").assert_outcomes(passed=2)
+    graphs = list(pytester.path.glob("outputs/**/deps.json"))
+    assert len(graphs) == 3
+    for graph in graphs:
+        assert [it["label"] for it in json.loads(graph.read_text())["tensors"]] == ["x", "y"]
+        assert '"virtual"' in (graph.parent / "capture.json").read_text()
 
 
 def test_each_round_starts_afresh_and_records_nothing(run, pytester):
@@ -100,8 +156,8 @@ def test_a_mismatch_names_the_worst_element_and_keeps_the_trace(run, pytester):
     ("flags", "problem"),
     [
         ("--case nope", "*--case nope names no case; there are TestAdd::good*"),
-        ("--enable-swimlane-overhead", "*requires --enable-chip-swimlane"),
-        ("--enable-pmu 3", "*is 3, but the event types*"),
+        ("--enable-swimlane-overhead", "*requires --enable-chip-swimlane at level 2 or above"),
+        ("--enable-pmu 3", "*is 3, but the types are 1 *"),
         ("--device 3-1", "*not a number, or a range*"),
     ],
 )

@@ -88,7 +88,7 @@ def during_the_kernel(meeting, act):
 
 
 def interrupt_the_wait():
-    while sys._current_frames()[threading.main_thread().ident].f_code.co_name not in ("run", "_settle"):
+    while sys._current_frames()[threading.main_thread().ident].f_code.co_name not in ("run", "_await_end"):
         os.sched_yield()
     os.kill(os.getpid(), signal.SIGINT)
 

@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use rangemap::{RangeMap, RangeSet};
+use simpler::binding::{Lender, copy_changes};
 use simpler::node::Tensor;
 use simpler::{Error, Result};
-use simpler_host::{Lender, copy_changes};
 
 use super::shared::{bytes, part};
 use crate::arrays::Array;

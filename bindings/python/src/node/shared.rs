@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use simpler::DataType;
+use simpler::binding::lock;
 use simpler::node::Tensor;
-use simpler_host::lock;
 
 use crate::arrays::locate;
 use crate::errors::convert;
@@ -98,7 +98,8 @@ impl SharedMemory {
         flags: c_int,
     ) -> PyResult<()> {
         let tensor = &this.get().tensor;
-        let (start, len) = (tensor.as_ptr().cast(), tensor.byte_len().cast_signed());
+        let start = tensor.as_ptr().cast();
+        let len = tensor.byte_len().cast_signed();
         let is_read_only = tensor.is_read_only().into();
         // SAFETY: Python gives a view to fill, which then keeps this object and so its memory alive.
         match unsafe {
