@@ -16,7 +16,7 @@ use simpler_abi::protocol::{self, Dispatch, payload};
 use simpler_abi::record::{PhaseRecord, PmuRecord, TaskRecord};
 use simpler_abi::recorder::{Active, Recorder};
 use simpler_abi::{
-    CoreId, CoreKind, Cycles, Fault, LINE, Layout, Memory, Queue, Step, Stream, TaskId, Word, Work,
+    CoreId, CoreKind, Cycles, Fault, LINE, Layout, Memory, Queue, Step, TaskId, Word, Work,
 };
 use simpler_graph::ReadyQueues;
 use simpler_graph::clerk::{Clerk, Verdict};
@@ -99,9 +99,9 @@ impl CoreScheduler {
             passes: 0,
             idle_since: None,
             clerk: Clerk::new(layout, agent),
-            pmu_records: Active::open(layout, Stream::Pmu(agent)),
-            task_records: Active::open(layout, Stream::Tasks(agent)),
-            phase_records: Active::open(layout, Stream::Phases(agent)),
+            pmu_records: Active::open(layout, agent),
+            task_records: Active::open(layout, agent),
+            phase_records: Active::open(layout, agent),
         }
     }
 

@@ -6,9 +6,7 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 
 use simpler_abi::phase::Phase;
 use simpler_abi::recorder::{Active, Recorder};
-use simpler_abi::{
-    Fault, Layout, Memory, Mode, Plain, Scalar, Stream, TensorDescriptor, Work, words_of,
-};
+use simpler_abi::{Fault, Layout, Memory, Mode, Record, Scalar, TensorDescriptor, Work, words_of};
 use simpler_graph::journal::{Entry, Journal};
 use simpler_graph::{Arguments, Orchestrator, OrchestratorHardware, Result, Runtime};
 
@@ -121,7 +119,7 @@ fn hand_graph_back(hw: &impl OrchestratorHardware, layout: &Layout) {
 }
 
 #[inline]
-fn send<R: Plain>(hw: &impl OrchestratorHardware, recorder: &mut Active<R>, record: &R) {
+fn send<R: Record>(hw: &impl OrchestratorHardware, recorder: &mut Active<R>, record: &R) {
     while recorder.must_wait(hw, 1) {
         hw.pause();
     }
@@ -129,15 +127,11 @@ fn send<R: Plain>(hw: &impl OrchestratorHardware, recorder: &mut Active<R>, reco
 }
 
 fn to_rings(hw: &impl OrchestratorHardware, layout: &Layout) -> impl FnMut(Entry) {
-    let (mut submits, mut nodes) = (
-        Active::open(layout, Stream::Submits),
-        Active::open(layout, Stream::Nodes),
-    );
-    let (mut args, mut after) = (
-        Active::open(layout, Stream::Args),
-        Active::open(layout, Stream::After),
-    );
-    let mut scopes = Active::open(layout, Stream::Scopes);
+    let mut scopes = Active::open(layout, ());
+    let mut submits = Active::open(layout, ());
+    let mut nodes = Active::open(layout, ());
+    let mut args = Active::open(layout, ());
+    let mut after = Active::open(layout, ());
     move |entry| match entry {
         Entry::Scope(record) => send(hw, &mut scopes, &record),
         Entry::Submit(record) => send(hw, &mut submits, &record),

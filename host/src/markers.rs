@@ -1,26 +1,22 @@
 //! The `[STRACE]` markers of one run.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use simpler_abi::Nanos;
-use simpler_capture::log::{DEVICE_CLOCK, Level, Span, encode_span, span_names};
+use simpler_capture::log::{DEVICE_CLOCK, Level, span_names};
 
 use crate::sink::LogFile;
+use crate::sink::spans::{RunTag, Spans};
 use crate::{Error, sink};
 
-pub(crate) fn thread_id() -> u32 {
-    rustix::thread::gettid().as_raw_pid().unsigned_abs()
-}
-
-/// Collects a run's spans as they close, and writes them in a few batches.
+/// Collects a run's spans as they close. Their depth follows from their names.
 #[derive(Debug, Default)]
 pub(crate) struct Markers {
-    /// The fields that all spans share, if markers are on.
-    identity: Option<Span<'static>>,
+    /// `None` if markers are off.
+    spans: Option<Spans>,
+    run: RunTag,
     device: bool,
-    records: Vec<u8>,
-    /// The files that get them, besides stderr.
-    logs: Vec<Arc<LogFile>>,
 }
 
 impl Markers {
@@ -29,23 +25,10 @@ impl Markers {
         let is_wanted =
             sink::is_visible(Level::Timing) || logs.iter().any(|it| it.always_has_spans());
         let on = cfg!(feature = "host-strace") && is_wanted;
-        let identity = on.then(|| Span {
-            pid: std::process::id(),
-            tid: thread_id(),
-            inv,
-            hid,
-            depth: 0,
-            name: "",
-            ts: Nanos(0),
-            dur: Nanos(0),
-            attributes: "",
-        });
-        let records = Vec::with_capacity(if on { 2048 } else { 0 });
         Self {
-            identity,
+            spans: on.then(|| Spans::of_run(logs)),
+            run: RunTag { inv, hid },
             device: on && device_strace,
-            records,
-            logs: logs.to_vec(),
         }
     }
 
@@ -55,25 +38,19 @@ impl Markers {
         cfg!(feature = "host-strace") && self.device
     }
 
-    fn identity(&self) -> Option<Span<'static>> {
-        self.identity.filter(|_| cfg!(feature = "host-strace"))
-    }
-
     pub(crate) fn is_on(&self) -> bool {
-        self.identity().is_some()
+        cfg!(feature = "host-strace") && self.spans.is_some()
     }
 
     /// The start of a span.
     pub(crate) fn open(&self) -> Nanos {
-        self.identity().map_or(Nanos(0), |_| sink::now())
+        if self.is_on() { sink::now() } else { Nanos(0) }
     }
 
     /// Ends the host span that began at `start`.
     pub(crate) fn close(&mut self, name: &str, start: Nanos, attributes: &str) {
-        if self.identity().is_some() {
-            let now = sink::now();
-            self.push(now, name, (start, Nanos(now.0 - start.0)), attributes);
-        }
+        let now = self.open();
+        self.push(now, name, start..now, attributes);
     }
 
     /// Ends the span of the whole run, which has the attributes `identity`.
@@ -94,34 +71,25 @@ impl Markers {
         spans: impl Iterator<Item = (impl AsRef<str>, (Nanos, Nanos))>,
     ) {
         let now = self.open();
-        spans.for_each(|(name, time)| self.push(now, name.as_ref(), time, DEVICE_CLOCK));
+        for (name, (start, length)) in spans {
+            let end = Nanos(start.0.saturating_add(length.0));
+            self.push(now, name.as_ref(), start..end, DEVICE_CLOCK);
+        }
     }
 
-    fn push(&mut self, now: Nanos, name: &str, (ts, dur): (Nanos, Nanos), attributes: &str) {
-        if let Some(identity) = self.identity() {
-            let depth = name.bytes().filter(|&byte| byte == b'.').count() as u32 - 1;
-            let span = Span {
-                depth,
-                name,
-                ts,
-                dur,
-                attributes,
-                ..identity
-            };
-            encode_span(&mut self.records, sink::prefix(now), &span);
+    fn push(&mut self, now: Nanos, name: &str, time: Range<Nanos>, attributes: &str) {
+        if let Some(spans) = self
+            .spans
+            .as_mut()
+            .filter(|_| cfg!(feature = "host-strace"))
+        {
+            let mut span = spans.span(name, time, self.run, attributes);
+            span.depth = name.bytes().filter(|&byte| byte == b'.').count() as u32 - 1;
+            spans.add(now, &span);
         }
     }
 
     pub(crate) fn flush(&mut self) {
-        if !self.records.is_empty() {
-            sink::write_markers(&self.logs, &self.records);
-            self.records.clear();
-        }
-    }
-}
-
-impl Drop for Markers {
-    fn drop(&mut self) {
-        self.flush();
+        self.spans.iter_mut().for_each(Spans::flush);
     }
 }

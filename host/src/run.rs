@@ -153,7 +153,7 @@ impl Run {
             return Err(fault);
         }
         let tasks = arena.load(Layout::SUBMITTED)?;
-        capture.finish((arena, layout), tasks)?;
+        capture.finish(arena, layout, tasks)?;
         Ok(Outcome {
             tasks,
             run_time,
@@ -224,7 +224,7 @@ impl Run {
     }
 
     fn salvage(&self, capture: &mut Capture) {
-        if let Err(cause) = capture.salvage((&self.arena, &self.image.layout)) {
+        if let Err(cause) = capture.salvage(&self.arena, &self.image.layout) {
             log::debug!("the failed run's last records cannot be read: {cause}");
         }
     }

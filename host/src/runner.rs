@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use simpler_abi::{Layout, Mode, RINGS, RunDescription};
+use simpler_capture::log::attributes::{DISPATCH_ID, GENERATION, RUN_EPOCH, RUN_ID, SLOT_ID};
 use simpler_capture::log::span_names as spans;
 
 use crate::capture::{self, Capture};
@@ -125,8 +126,12 @@ impl DeviceRunner {
         };
         let identity = match markers.is_on() {
             true => format!(
-                "run_id={} dispatch_id={} slot_id={} generation={} run_epoch={inv}",
-                origin.run_id, origin.dispatch_id, ticket.slot, slot.generation
+                "{} {} {} {} {}",
+                RUN_ID.is(origin.run_id),
+                DISPATCH_ID.is(origin.dispatch_id),
+                SLOT_ID.is(ticket.slot as u64),
+                GENERATION.is(slot.generation),
+                RUN_EPOCH.is(inv)
             ),
             false => String::new(),
         };

@@ -6,8 +6,9 @@
 pub mod skew;
 pub mod spans;
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
@@ -182,6 +183,17 @@ impl LogFile {
             if let Err(cause) = anchored.and_then(|()| file.write_all(records)) {
                 *state = Some(Err(cause));
             }
+        }
+    }
+
+    /// Whether it is still the file at `path`, which a later run may have replaced.
+    pub fn is_at(&self, path: &Path) -> bool {
+        let identity = |found: Metadata| (found.dev(), found.ino());
+        match &*lock(&self.file) {
+            Some(Ok(file)) => {
+                file.metadata().map(identity).ok() == path.metadata().map(identity).ok()
+            }
+            _ => true,
         }
     }
 

@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use simpler_abi::{MAX_RUN_SCALARS, MAX_RUN_TENSORS, Nanos};
-use simpler_host::sink::spans::{Spans, Word};
+use simpler_capture::log::attributes::{GROUP_INDEX, ROLE, RUN_ID, Role, TASK_SLOT, WORKER_ID};
+use simpler_host::sink::spans::{RunTag, Spans, Word};
 use simpler_host::{CallConfig, Error, Result, lock};
 
 use crate::args::{Access, check_apart, check_copies_apart};
@@ -207,23 +208,22 @@ impl Graph {
         (members, rank): (usize, Option<usize>),
     ) -> Result<()> {
         self.worker.inbox.send(event)?;
-        let (run, task, name) = (self.run, self.tasks, Word(&program.name));
+        let run = RUN_ID.is(self.run);
+        let task = TASK_SLOT.is(self.tasks as u64);
         let attributes = fmt::from_fn(|f| {
-            let index = if members == 1 { 0 } else { -1 };
-            write!(
-                f,
-                "run_id={run} task_slot={task} group_index={index} group_size={members}"
-            )?;
+            let index = GROUP_INDEX.is_some((members == 1).then_some(0));
+            write!(f, "{run} {task} {index} group_size={members}")?;
             if let Some(rank) = rank.filter(|_| members == 1) {
-                write!(f, " worker_id={rank}")?;
+                write!(f, " {}", WORKER_ID.is(rank as u64))?;
             }
-            write!(f, " role=facade callable={name}")
+            let role = ROLE.is(Role::Facade);
+            write!(f, " {role} callable={}", Word(&program.name))
         });
-        (self.spans).close(
-            (self.worker.names.submit, start),
-            (run, program.hid),
-            attributes,
-        );
+        let tag = RunTag {
+            inv: self.run,
+            hid: program.hid,
+        };
+        (self.spans).close(self.worker.names.submit, start, tag, attributes);
         self.tasks += 1;
         Ok(())
     }
@@ -236,8 +236,9 @@ impl Drop for Graph {
             self.ending.fate.report();
         }
         _ = self.worker.inbox.send(Event::Built { is_cancelled });
-        let span = (self.worker.names.graph_build, self.started);
-        (self.spans).close(span, (run, 0), format_args!("run_id={run} role=facade"));
+        let name = self.worker.names.graph_build;
+        let attributes = format_args!("{} {}", RUN_ID.is(run), ROLE.is(Role::Facade));
+        (self.spans).close(name, self.started, RunTag::of(run), attributes);
         self.spans.flush();
         self.worker.end_build(std::mem::take(&mut self.tracker));
     }

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use simpler_abi::{DataType, Scalar, Status};
 use simpler_capture::log::Level;
+use simpler_capture::log::attributes::{DISPATCH_ID, GROUP_INDEX, RUN_ID, TASK_SLOT, WORKER_ID};
 use simpler_host::recording::Plan;
+use simpler_host::sink::spans::RunTag;
 use simpler_host::{CallConfig, Error, Outcome, Result, sink};
 
 use crate::SubFunction;
@@ -26,8 +28,9 @@ pub(crate) struct JobId {
 
 impl fmt::Display for JobId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (run, task, member) = (self.run, self.task, self.member);
-        write!(f, "run_id={run} task_slot={task} group_index={member}")
+        let run = RUN_ID.is(self.run);
+        let task = TASK_SLOT.is(self.task as u64);
+        write!(f, "{run} {task} {}", GROUP_INDEX.is(self.member as u64))
     }
 }
 
@@ -127,8 +130,11 @@ impl Dispatch {
     }
 
     /// The `inv` and `hid` of its spans.
-    pub(crate) fn identity(&self) -> (u64, u64) {
-        (self.job.run, self.hid)
+    pub(crate) fn tag(&self) -> RunTag {
+        RunTag {
+            inv: self.job.run,
+            hid: self.hid,
+        }
     }
 
     /// The error of a job that ran and failed.
@@ -141,15 +147,16 @@ impl Dispatch {
 impl fmt::Display for Dispatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (worker, kind) = match self.route {
-            Route::Chip(rank) => (rank.cast_signed(), "local_mailbox"),
-            Route::Node(node) => (node.cast_signed(), "remote_l3"),
-            Route::Sub => (-1, "sub"),
+            Route::Chip(rank) => (Some(rank as u64), "local_mailbox"),
+            Route::Node(node) => (Some(node as u64), "remote_l3"),
+            Route::Sub => (None, "sub"),
         };
         write!(
             f,
-            "{} worker_id={worker} dispatch_id={} endpoint_kind={kind} prepare_only={}",
+            "{} {} {} endpoint_kind={kind} prepare_only={}",
             self.job,
-            self.number,
+            WORKER_ID.is_some(worker),
+            DISPATCH_ID.is(self.number),
             u8::from(self.prepare_only)
         )
     }

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use simpler_abi::Element;
+use simpler_capture::log::attributes::{ROLE, Role, SUB_ID};
 use simpler_host::guard::panic_message;
 use simpler_host::sink::spans::{Spans, Word};
 use simpler_host::{Error, Result, lock};
@@ -200,8 +201,12 @@ impl Shared {
                 job.args.succeed();
             }
             let (id, name) = (job.id, Word(&job.function.program().name));
-            let attributes = format_args!("{id} sub_id={number} role=sub callable={name}");
-            spans.close((names.sub, start), dispatch.identity(), attributes);
+            let attributes = format_args!(
+                "{id} {} {} callable={name}",
+                SUB_ID.is(number as u64),
+                ROLE.is(Role::Sub)
+            );
+            spans.close(names.sub, start, dispatch.tag(), attributes);
             if !self.has_jobs.load(Relaxed) {
                 spans.flush();
             }

@@ -17,7 +17,7 @@ fn run(folder: &Folder, line: &str) -> Outcome {
 }
 
 /// Every file under `folder`, with its contents.
-fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+pub(crate) fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let mut found = BTreeMap::new();
     for path in fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()) {
         if path.is_dir() {

@@ -12,6 +12,7 @@ mod environment;
 mod files;
 mod hazards;
 mod help;
+mod interrupts;
 mod nodes;
 mod paths;
 mod pmu;

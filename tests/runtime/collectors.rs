@@ -274,6 +274,6 @@ fn levels_and_types_that_do_not_exist_are_refused() {
     );
     assert_says(
         &worker.validate(&dump).unwrap_err(),
-        &["--dump-args", "up to 3"],
+        &["--dump-args", "from 1 to 3"],
     );
 }

@@ -12,8 +12,7 @@ use simpler_abi::phase::Phase;
 use simpler_abi::record::{Milestone, PhaseRecord, PmuRecord, TaskRecord};
 use simpler_abi::recorder::{Active, Recorder};
 use simpler_abi::{
-    CoreId, CoreSet, Cycles, Fault, LINE, Layout, Memory, Mode, Queue, Stall, Status, Step, Stream,
-    TaskId,
+    CoreId, CoreSet, Cycles, Fault, LINE, Layout, Memory, Mode, Queue, Stall, Status, Step, TaskId,
 };
 use simpler_graph::ReadyQueues;
 use simpler_graph::clerk::Clerk;
@@ -83,9 +82,9 @@ impl Scheduler {
             lifecycle: Lifecycle::new(layout),
             clerk: Clerk::new(layout, thread),
             counters: Counters::default(),
-            pmu_records: Active::open(layout, Stream::Pmu(thread)),
-            task_records: Active::open(layout, Stream::Tasks(thread)),
-            phase_records: Active::open(layout, Stream::Phases(thread)),
+            pmu_records: Active::open(layout, thread),
+            task_records: Active::open(layout, thread),
+            phase_records: Active::open(layout, thread),
         }
     }
 

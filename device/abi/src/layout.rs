@@ -11,7 +11,7 @@ use crate::record_ring::Place;
 use crate::{
     CoreId, CoreSet, DeviceAddr, Fault, JOIN_RING, KernelEntry, LINE, MAX_KERNELS,
     MAX_LAUNCHED_THREADS, MAX_RUN_SCALARS, MAX_RUN_TENSORS, MAX_TASK_SCALARS, MAX_THREADS, Mode,
-    Queue, RINGS, RunDescription, Scalar, TaskId, TensorDescriptor, Word, phase, words_of,
+    Plain, Queue, RINGS, RunDescription, Scalar, TaskId, TensorDescriptor, Word, phase, words_of,
 };
 
 const DESCRIPTOR: usize = words_of::<TensorDescriptor>();
@@ -44,6 +44,40 @@ pub enum Stream {
     Args,
     /// The orchestrator's [`AfterRecord`]s.
     After,
+}
+
+/// What a record ring carries.
+pub trait Record: Plain {
+    /// Who sends it: the index of a dispatching agent, or `()` for the orchestrator.
+    type Sender;
+
+    /// The ring of `sender` for this type.
+    fn stream(sender: Self::Sender) -> Stream;
+}
+
+macro_rules! records {
+    ($($record:ty: $sender:ty => $stream:expr,)*) => {$(
+        impl Record for $record {
+            type Sender = $sender;
+
+            #[inline]
+            fn stream(sender: $sender) -> Stream {
+                ($stream)(sender)
+            }
+        }
+    )*};
+}
+
+records! {
+    TaskRecord: usize => Stream::Tasks,
+    PhaseRecord: usize => Stream::Phases,
+    PmuRecord: usize => Stream::Pmu,
+    DumpRecord: usize => Stream::Dump,
+    ScopeRecord: () => |()| Stream::Scopes,
+    SubmitRecord: () => |()| Stream::Submits,
+    NodeRecord: () => |()| Stream::Nodes,
+    ArgRecord: () => |()| Stream::Args,
+    AfterRecord: () => |()| Stream::After,
 }
 
 impl Stream {

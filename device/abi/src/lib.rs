@@ -39,7 +39,7 @@ pub use fault::{Fault, Stall, Status};
 pub use form::{Comparison, Queue, TaskForm, TaskOptions};
 pub use hardware::{Hardware, LINE, Memory, Plain, Step, Word, Work, words_of};
 pub use hash::Fnv;
-pub use layout::{Layout, QueuePlace, RingPlace, Stream};
+pub use layout::{Layout, QueuePlace, Record, RingPlace, Stream};
 pub use run::{KernelEntry, Mode, RingSizes, RunDescription};
 pub use tensor::{Access, TensorDescriptor};
 pub use text::{TaskLabel, TensorLabel, Text, label_suffix};

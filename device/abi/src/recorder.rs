@@ -1,6 +1,6 @@
 //! Recorders: a record ring plus the patience to wait for it, or nothing at all without `dfx`.
 
-use crate::{Hardware, Layout, Stream};
+use crate::{Hardware, Layout, Record};
 
 #[cfg(not(feature = "dfx"))]
 pub use off::Off as Active;
@@ -8,9 +8,9 @@ pub use off::Off as Active;
 pub use ring::ToRing as Active;
 
 /// Where one thread sends records of one type.
-pub trait Recorder<R> {
-    /// Starts on the ring of `stream`.
-    fn open(layout: &Layout, stream: Stream) -> Self;
+pub trait Recorder<R: Record> {
+    /// Starts on the ring that `sender` has for them.
+    fn open(layout: &Layout, sender: R::Sender) -> Self;
 
     /// Whether the run asked for these records.
     fn is_on(&self) -> bool;
@@ -28,10 +28,10 @@ pub trait Recorder<R> {
 
 #[cfg(feature = "dfx")]
 mod ring {
+    use crate::Cycles;
     use crate::record_ring::Producer;
-    use crate::{Cycles, Plain};
 
-    use super::{Hardware, Layout, Recorder, Stream};
+    use super::{Hardware, Layout, Record, Recorder};
 
     /// The recorder of this build.
     #[derive(Debug)]
@@ -41,10 +41,10 @@ mod ring {
         full_since: Option<Cycles>,
     }
 
-    impl<R: Plain> Recorder<R> for ToRing<R> {
-        fn open(layout: &Layout, stream: Stream) -> Self {
+    impl<R: Record> Recorder<R> for ToRing<R> {
+        fn open(layout: &Layout, sender: R::Sender) -> Self {
             Self {
-                producer: layout.stream(stream).map(Producer::new),
+                producer: layout.stream(R::stream(sender)).map(Producer::new),
                 patience: Cycles(layout.run.record_patience),
                 full_since: None,
             }
@@ -89,14 +89,14 @@ mod ring {
 mod off {
     use core::marker::PhantomData;
 
-    use super::{Hardware, Layout, Recorder, Stream};
+    use super::{Hardware, Layout, Record, Recorder};
 
     /// The recorder of this build.
     #[derive(Debug)]
     pub struct Off<R>(PhantomData<R>);
 
-    impl<R> Recorder<R> for Off<R> {
-        fn open(_: &Layout, _: Stream) -> Self {
+    impl<R: Record> Recorder<R> for Off<R> {
+        fn open(_: &Layout, _: R::Sender) -> Self {
             Self(PhantomData)
         }
 

@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use simpler_abi::record::{DumpHead, DumpRecord};
 use simpler_abi::recorder::{Active, Recorder};
 use simpler_abi::{
-    Access, DeviceAddr, Hardware, Layout, MAX_TASK_TENSORS, Memory, Scalar, Stream, TaskId,
+    Access, DeviceAddr, Hardware, Layout, MAX_TASK_TENSORS, Memory, Scalar, TaskId,
     TensorDescriptor,
 };
 use zerocopy::{FromZeros, IntoBytes};
@@ -59,7 +59,7 @@ impl Clerk {
         Self {
             agent,
             cursor: None,
-            records: Active::open(layout, Stream::Dump(agent)),
+            records: Active::open(layout, agent),
         }
     }
 

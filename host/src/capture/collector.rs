@@ -6,7 +6,7 @@ use std::path::Path;
 use std::{io, iter, mem};
 
 use simpler_abi::record_ring::Consumer;
-use simpler_abi::{Layout, Plain, Stream};
+use simpler_abi::{Layout, Record, Stream};
 use zerocopy::IntoBytes;
 
 use crate::Result;
@@ -18,6 +18,8 @@ const SPILL_BYTES: usize = 1 << 20;
 
 #[derive(Debug)]
 pub(super) struct Collector<R> {
+    stream: Stream,
+    /// Its end of the ring and the capacity, if the run has that ring.
     ring: Option<(Consumer<R>, u64)>,
     batch: Vec<R>,
     /// The oldest records and their number, in a file that has no name; then the newest.
@@ -33,6 +35,9 @@ pub(super) struct Collector<R> {
 
 /// A [`Collector`] of any record type.
 pub(super) trait Collect {
+    /// Starts on its ring, if the run has one.
+    fn open(&mut self, layout: &Layout);
+
     /// Empties the ring, and returns whether it was at least half full. It may use `folder`.
     fn drain(&mut self, arena: &Allocation, folder: &Path) -> Result<bool>;
 
@@ -40,9 +45,20 @@ pub(super) trait Collect {
     fn count_dropped(&mut self, arena: &Allocation) -> Result<()>;
 }
 
-impl<R> Default for Collector<R> {
+impl<R: Record<Sender = ()>> Default for Collector<R> {
     fn default() -> Self {
+        Self::of(())
+    }
+}
+
+impl<R: Record> Collector<R> {
+    pub(super) fn of(sender: R::Sender) -> Self {
+        Self::on(R::stream(sender))
+    }
+
+    fn on(stream: Stream) -> Self {
         Self {
+            stream,
             ring: None,
             batch: Vec::new(),
             file: None,
@@ -52,19 +68,6 @@ impl<R> Default for Collector<R> {
             discarded: 0,
             dropped: 0,
         }
-    }
-}
-
-impl<R: Plain> Collector<R> {
-    /// Starts on the ring of `stream`, if the run has one.
-    pub(super) fn open(mut self, layout: &Layout, stream: Stream) -> Self {
-        if let Some(place) = layout.stream(stream) {
-            (self.ring, self.batch) = (
-                Some((Consumer::new(place), place.capacity)),
-                vec![R::new_zeroed(); BATCH],
-            );
-        }
-        self
     }
 
     /// How many records it holds.
@@ -103,8 +106,9 @@ impl<R: Plain> Collector<R> {
             recent,
             failure,
             ..
-        } = mem::take(self);
-        let (mut chunk, mut next) = (Vec::new().into_iter(), 0);
+        } = mem::replace(self, Self::on(self.stream));
+        let mut chunk = Vec::new().into_iter();
+        let mut next = 0;
         let from_disk = iter::from_fn(move || {
             if chunk.len() == 0 && next < spilled {
                 let mut records = vec![R::new_zeroed(); BATCH.min(spilled - next)];
@@ -136,7 +140,14 @@ impl<R: Plain> Collector<R> {
     }
 }
 
-impl<R: Plain> Collect for Collector<R> {
+impl<R: Record> Collect for Collector<R> {
+    fn open(&mut self, layout: &Layout) {
+        if let Some(place) = layout.stream(self.stream) {
+            self.ring = Some((Consumer::new(place), place.capacity));
+            self.batch = vec![R::new_zeroed(); BATCH];
+        }
+    }
+
     fn drain(&mut self, arena: &Allocation, folder: &Path) -> Result<bool> {
         let mut taken = 0;
         // One lap at most, so that a fast producer cannot starve the other rings.

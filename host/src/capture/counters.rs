@@ -11,12 +11,10 @@ use super::Capture;
 use crate::{DeviceInfo, Result};
 
 impl Capture {
-    /// Each of these returns how many records its file lacks.
+    /// Writes the counters, and returns how many rows the file lacks.
     pub(super) fn write_pmu(&mut self, path: &Path, info: &DeviceInfo) -> Result<u64> {
-        let (lost, width) = (
-            self.dispatchers.iter().map(|it| it.pmu.lost()).sum(),
-            self.run.width(),
-        );
+        let lost = self.dispatchers.iter().map(|it| it.pmu.lost()).sum();
+        let width = self.run.width();
         let columns: Vec<_> = Group::of(self.run.pmu)
             .into_iter()
             .flat_map(|group| group.columns(&info.chip))
@@ -41,8 +39,10 @@ impl Capture {
         Ok(pmu::write(path, &names, self.run.pmu, rows).map(|()| lost)?)
     }
 
+    /// Writes the scopes, and returns how many records the file lacks.
     pub(super) fn write_scopes(&mut self, path: &Path, fatal: bool) -> Result<u64> {
-        let (scopes, rings) = (&mut self.orchestration.scopes, self.run.rings);
+        let scopes = &mut self.orchestration.scopes;
+        let rings = self.run.rings;
         let header = scope_stats::Header {
             fatal,
             dropped: scopes.lost(),

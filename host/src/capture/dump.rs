@@ -16,7 +16,8 @@ impl Capture {
     /// Writes the dump, which is at `path`, and returns how many arguments it lacks or has cut short.
     pub(super) fn write_dump(&mut self, path: &Path, provenance: Provenance) -> Result<u64> {
         let mut writer = Writer::create(&self.folder, self.run.dump_level, provenance)?;
-        let (dropped, mut cut_short) = (self.dispatchers.iter().map(|it| it.dump.lost()).sum(), 0);
+        let dropped = self.dispatchers.iter().map(|it| it.dump.lost()).sum();
+        let mut cut_short = 0;
         for dispatcher in &mut self.dispatchers {
             let mut awaited = 0;
             for record in dispatcher.dump.take() {

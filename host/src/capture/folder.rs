@@ -116,7 +116,7 @@ impl Capture {
         info: &DeviceInfo,
         error: Option<&Error>,
     ) -> Result<Recording> {
-        let dir = CaptureDir::at(&self.folder);
+        let dir = CaptureDir::at(&*self.folder);
         if self.only_adds_counters {
             // The manifest keeps its own run's flags, which tell readers that the PMU was off then.
             files.retain(|(file, _)| *file == CaptureFile::Pmu);

@@ -13,7 +13,7 @@ use simpler_graph::journal::Entry;
 
 use super::{Capture, read_clock};
 use crate::device::Device;
-use crate::markers::thread_id;
+use crate::sink::spans::thread_id;
 use crate::turns::Ticket;
 use crate::{Error, Result, WorkerConfig, sink};
 

@@ -1,4 +1,4 @@
-//! Collects a run's diagnostic records while it runs, and writes them as artifacts afterwards.
+//! Collects a run's diagnostic records while it runs, and writes its capture afterwards.
 
 mod collector;
 mod counters;
@@ -8,8 +8,8 @@ mod folder;
 mod host;
 mod swimlane;
 
-use std::mem::take;
-use std::path::PathBuf;
+use std::path::Path;
+use std::sync::Arc;
 
 use simpler_abi::protocol::{Call, Dispatch, payload};
 use simpler_abi::record::{
@@ -17,7 +17,7 @@ use simpler_abi::record::{
     ScopeRecord, SubmitRecord, TaskRecord,
 };
 use simpler_abi::record_ring::Link;
-use simpler_abi::{Layout, Mode, RunDescription, Stream, TaskId};
+use simpler_abi::{Layout, Mode, RunDescription, TaskId};
 use simpler_capture::host_phases::BindPass;
 use simpler_capture::manifest::InFlight;
 use simpler_capture::swimlane::{ClockAnchors, ClockReading};
@@ -38,7 +38,27 @@ struct Dispatcher {
     dump: Collector<DumpRecord>,
 }
 
-/// Those of the orchestrator.
+impl Dispatcher {
+    fn new(agent: usize) -> Self {
+        Self {
+            tasks: Collector::of(agent),
+            phases: Collector::of(agent),
+            pmu: Collector::of(agent),
+            dump: Collector::of(agent),
+        }
+    }
+
+    fn all(&mut self) -> [&mut dyn Collect; 4] {
+        [
+            &mut self.tasks,
+            &mut self.phases,
+            &mut self.pmu,
+            &mut self.dump,
+        ]
+    }
+}
+
+/// The orchestrator's records.
 #[derive(Debug, Default)]
 struct Orchestration {
     submits: Collector<SubmitRecord>,
@@ -48,11 +68,23 @@ struct Orchestration {
     scopes: Collector<ScopeRecord>,
 }
 
+impl Orchestration {
+    fn all(&mut self) -> [&mut dyn Collect; 5] {
+        [
+            &mut self.submits,
+            &mut self.nodes,
+            &mut self.args,
+            &mut self.after,
+            &mut self.scopes,
+        ]
+    }
+}
+
 /// All records of one run.
 #[derive(Debug)]
 pub(crate) struct Capture {
     run: RunDescription,
-    folder: PathBuf,
+    folder: Arc<Path>,
     /// The run's number in its process, as its spans have it.
     inv: u64,
     dfx_flags: u32,
@@ -72,7 +104,7 @@ impl Capture {
     pub(crate) fn new(run: RunDescription, config: &CallConfig, inv: u64) -> Self {
         Self {
             run,
-            folder: config.output_folder(),
+            folder: config.output_folder().into(),
             inv,
             dfx_flags: config.dfx_flags(),
             only_adds_counters: config.only_adds_counters,
@@ -86,22 +118,9 @@ impl Capture {
         }
     }
 
-    fn collectors(&mut self, visit: impl FnMut(&mut dyn Collect) -> Result<()>) -> Result<()> {
-        let Orchestration {
-            submits,
-            nodes,
-            args,
-            after,
-            scopes,
-        } = &mut self.orchestration;
-        let dispatchers = self
-            .dispatchers
-            .iter_mut()
-            .flat_map(|it| -> [&mut dyn Collect; 4] {
-                [&mut it.tasks, &mut it.phases, &mut it.pmu, &mut it.dump]
-            });
-        let own: [&mut dyn Collect; 5] = [submits, nodes, args, after, scopes];
-        own.into_iter().chain(dispatchers).try_for_each(visit)
+    fn collectors(&mut self) -> impl Iterator<Item = &mut dyn Collect> {
+        let dispatchers = self.dispatchers.iter_mut().flat_map(Dispatcher::all);
+        self.orchestration.all().into_iter().chain(dispatchers)
     }
 
     /// Finds the rings of a run that is about to start. It also anchors a full swimlane to the
@@ -111,27 +130,8 @@ impl Capture {
         if !self.run.is_profiled() {
             return Ok(());
         }
-        let Orchestration {
-            submits,
-            nodes,
-            args,
-            after,
-            scopes,
-        } = take(&mut self.orchestration);
-        self.orchestration = Orchestration {
-            submits: submits.open(layout, Stream::Submits),
-            nodes: nodes.open(layout, Stream::Nodes),
-            args: args.open(layout, Stream::Args),
-            after: after.open(layout, Stream::After),
-            scopes: scopes.open(layout, Stream::Scopes),
-        };
-        let dispatcher = |agent| Dispatcher {
-            tasks: Collector::default().open(layout, Stream::Tasks(agent)),
-            phases: Collector::default().open(layout, Stream::Phases(agent)),
-            pmu: Collector::default().open(layout, Stream::Pmu(agent)),
-            dump: Collector::default().open(layout, Stream::Dump(agent)),
-        };
-        self.dispatchers = self.run.dispatchers().map(dispatcher).collect();
+        self.dispatchers = self.run.dispatchers().map(Dispatcher::new).collect();
+        self.collectors().for_each(|it| it.open(layout));
         if self.run.swimlane_level >= 4 && self.clock.is_empty() {
             read_clock(device, &mut self.clock)?;
         }
@@ -140,22 +140,24 @@ impl Capture {
 
     /// Takes the records that have arrived, and returns whether any ring was filling up.
     pub(crate) fn drain(&mut self, arena: &Allocation) -> Result<bool> {
-        let (folder, mut is_crowded) = (take(&mut self.folder), false);
-        let result = self.collectors(|it| it.drain(arena, &folder).map(|was| is_crowded |= was));
-        self.folder = folder;
-        result.map(|()| is_crowded)
+        let folder = Arc::clone(&self.folder);
+        let mut collectors = self.collectors();
+        collectors.try_fold(false, |is_crowded, it| {
+            Ok(it.drain(arena, &folder)? | is_crowded)
+        })
     }
 
     fn drain_last(&mut self, arena: &Allocation, submitted: u64) -> Result<()> {
         self.submitted = submitted;
         self.drain(arena)?;
-        self.collectors(|it| it.count_dropped(arena))
+        self.collectors().try_for_each(|it| it.count_dropped(arena))
     }
 
     /// Takes the last records of a run that has stopped after `submitted` tasks.
     pub(crate) fn finish(
         &mut self,
-        (arena, layout): (&Allocation, &Layout),
+        arena: &Allocation,
+        layout: &Layout,
         submitted: u64,
     ) -> Result<()> {
         if !self.clock.is_empty() {
@@ -174,7 +176,7 @@ impl Capture {
 
     /// Takes what a failed run has recorded by now, and notes which tasks its cores hold. The device
     /// may be lost at any time, so this is done early and again later.
-    pub(crate) fn salvage(&mut self, (arena, layout): (&Allocation, &Layout)) -> Result<()> {
+    pub(crate) fn salvage(&mut self, arena: &Allocation, layout: &Layout) -> Result<()> {
         if !self.run.is_profiled() {
             return Ok(());
         }

@@ -1,4 +1,4 @@
-//! Puts a clock out, so that tests can see it brought back into line. A release build has none of this.
+//! Skews a clock, so that tests can see traces correct for it. A release build has none of this.
 
 use std::sync::OnceLock;
 

@@ -1,23 +1,46 @@
-//! `[STRACE]` spans outside a chip's run: a caller's own, and those of the levels above the chip.
+//! Batches of `[STRACE]` spans, and the spans that a caller adds.
 
 use std::fmt::{self, Display, Write};
+use std::ops::Range;
+use std::sync::Arc;
 
 use simpler_abi::Nanos;
 use simpler_capture::log::{self, Level, encode_span};
 
-use crate::markers::thread_id;
-use crate::sink;
+use crate::sink::{self, LogFile};
 
 /// A batch is written once it has this many bytes.
 const BATCH_BYTES: usize = 64 << 10;
 
-/// The host spans of one thread, which are written in batches.
+pub(crate) fn thread_id() -> u32 {
+    rustix::thread::gettid().as_raw_pid().unsigned_abs()
+}
+
+/// The run that a span belongs to. The default is none.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RunTag {
+    /// The run's number in its process.
+    pub inv: u64,
+    /// A hash of its callable.
+    pub hid: u64,
+}
+
+impl RunTag {
+    /// That of a span which is of no one callable.
+    pub fn of(inv: u64) -> Self {
+        Self { inv, hid: 0 }
+    }
+}
+
+/// The spans of one thread, which are written in batches.
 #[derive(Debug)]
 pub struct Spans {
     pid: u32,
     tid: u32,
     attributes: String,
     records: Vec<u8>,
+    /// The files that get them besides stderr, unless all do.
+    logs: Option<Vec<Arc<LogFile>>>,
 }
 
 impl Spans {
@@ -28,7 +51,16 @@ impl Spans {
             tid: thread_id(),
             attributes: String::new(),
             records: Vec::new(),
+            logs: None,
         }
+    }
+
+    /// The same, for the markers of one run, which go to that run's `logs` alone.
+    pub(crate) fn of_run(logs: &[Arc<LogFile>]) -> Self {
+        let mut spans = Self::on_this_thread();
+        spans.records.reserve(2048);
+        spans.logs = Some(logs.to_vec());
+        spans
     }
 
     /// The time, if markers are on.
@@ -37,40 +69,54 @@ impl Spans {
         Span::is_enabled().then(sink::now)
     }
 
-    /// Ends the span that began at `start`. `identity` is its `inv` and `hid`.
+    /// Ends the span that began at `start`, if one did.
     #[inline]
     pub fn close(
         &mut self,
-        (name, start): (&str, Option<Nanos>),
-        identity: (u64, u64),
+        name: &str,
+        start: Option<Nanos>,
+        run: RunTag,
         attributes: impl Display,
     ) {
         if let Some(start) = start.filter(|_| cfg!(feature = "host-strace")) {
-            self.push((name, start, sink::now()), identity, &attributes);
+            self.push(name, start..sink::now(), run, &attributes);
         }
     }
 
     /// Adds a span that has ended already.
-    pub fn push(
-        &mut self,
-        (name, start, end): (&str, Nanos, Nanos),
-        (inv, hid): (u64, u64),
-        attributes: &dyn Display,
-    ) {
-        self.attributes.clear();
-        _ = write!(self.attributes, "{attributes}");
-        let span = log::Span {
+    pub fn push(&mut self, name: &str, time: Range<Nanos>, run: RunTag, attributes: &dyn Display) {
+        let mut text = std::mem::take(&mut self.attributes);
+        text.clear();
+        _ = write!(text, "{attributes}");
+        let end = time.end;
+        self.add(end, &self.span(name, time, run, &text));
+        self.attributes = text;
+    }
+
+    /// A span of this thread's, at depth 0.
+    pub(crate) fn span<'a>(
+        &self,
+        name: &'a str,
+        time: Range<Nanos>,
+        run: RunTag,
+        attributes: &'a str,
+    ) -> log::Span<'a> {
+        log::Span {
             pid: self.pid,
             tid: self.tid,
-            inv,
-            hid,
+            inv: run.inv,
+            hid: run.hid,
             depth: 0,
             name,
-            ts: start,
-            dur: Nanos(end.0.saturating_sub(start.0)),
-            attributes: &self.attributes,
-        };
-        encode_span(&mut self.records, sink::prefix(end), &span);
+            ts: time.start,
+            dur: Nanos(time.end.0.saturating_sub(time.start.0)),
+            attributes,
+        }
+    }
+
+    /// Adds the record of `span`, dated `now`.
+    pub(crate) fn add(&mut self, now: Nanos, span: &log::Span<'_>) {
+        encode_span(&mut self.records, sink::prefix(now), span);
         if self.records.len() >= BATCH_BYTES {
             self.flush();
         }
@@ -78,10 +124,12 @@ impl Spans {
 
     /// Writes the batch.
     pub fn flush(&mut self) {
-        if !self.records.is_empty() {
-            sink::write(Level::Timing, &self.records);
-            self.records.clear();
+        match &self.logs {
+            _ if self.records.is_empty() => {}
+            Some(logs) => sink::write_markers(logs, &self.records),
+            None => sink::write(Level::Timing, &self.records),
         }
+        self.records.clear();
     }
 }
 
@@ -168,7 +216,8 @@ impl Span {
     /// Ends the span, and gives it times that were read from [`now`](Self::now) beforehand.
     pub fn record(mut self, start: u64, end: u64) {
         if let Some(open) = &mut self.0 {
-            (open.start, open.end) = (Nanos(start), Some(Nanos(end)));
+            open.start = Nanos(start);
+            open.end = Some(Nanos(end));
         }
     }
 }
@@ -176,8 +225,8 @@ impl Span {
 impl Drop for Span {
     fn drop(&mut self) {
         if let Some(open) = self.0.as_mut().filter(|_| cfg!(feature = "host-strace")) {
-            let times = (&*open.name, open.start, open.end.unwrap_or_else(sink::now));
-            open.lane.push(times, (0, 0), &open.attributes);
+            let time = open.start..open.end.unwrap_or_else(sink::now);
+            (open.lane).push(&open.name, time, RunTag::default(), &open.attributes);
         }
     }
 }

@@ -13,8 +13,9 @@ use std::{env, process, thread};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Signal, set_parent_process_death_signal};
 use simpler_abi::Nanos;
-use simpler_capture::file_names::LOG;
+use simpler_capture::log::attributes::{ROLE, Role};
 use simpler_capture::nodes::{DispatchIdentity, VERSION};
+use simpler_capture::{CaptureDir, CaptureFile};
 use simpler_host::recording::copy_capture;
 use simpler_host::sink::spans::Spans;
 use simpler_host::sink::{LogFile, WithSpans};
@@ -215,9 +216,9 @@ impl Child<'_> {
             identity(order, order.settings.capture).write(&config.output_prefix)?;
         }
         let device = self.greeting.config.device;
-        let attributes = format_args!("{dispatch} role=child device={device}");
-        let span = (NODE.accept, Spans::open().map(|_| seen));
-        spans.close(span, dispatch.identity(), attributes);
+        let attributes = format_args!("{dispatch} {} device={device}", ROLE.is(Role::Child));
+        let start = Spans::open().map(|_| seen);
+        spans.close(NODE.accept, start, dispatch.tag(), attributes);
         let parent = Origin {
             run_id: dispatch.job.run,
             dispatch_id: dispatch.number,
@@ -246,13 +247,14 @@ impl Child<'_> {
         let wanted =
             Vec::from_iter(own.chain(session.map(|it| (it.absolute.clone(), Some(it.id)))));
         let mut logs = lock(&self.logs);
-        logs.retain(|(name, _)| wanted.contains(name));
+        let log_in = |folder| CaptureDir::at(folder).path_of(CaptureFile::Log);
+        logs.retain(|(name, log)| wanted.contains(name) && log.is_at(&log_in(name.0.clone())));
         for name in wanted {
             if logs.iter().any(|(open, _)| *open == name) {
                 continue;
             }
             let spans = name.1.map_or(WithSpans::ByLevel, |_| WithSpans::Always);
-            match LogFile::append_to(&name.0.join(LOG), spans) {
+            match LogFile::append_to(&log_in(name.0.clone()), spans) {
                 Ok(log) => logs.push((name, log)),
                 Err(error) if settings.config.has_diagnostics() => return Err(error),
                 // The folder may have been deleted since the last capture.

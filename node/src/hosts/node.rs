@@ -5,6 +5,7 @@ use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::time::Duration;
 
 use simpler_abi::POISON;
+use simpler_capture::log::attributes::{ROLE, Role};
 use simpler_host::guard::panic_message;
 use simpler_host::sink::spans::Spans;
 use simpler_host::{CallConfig, Error, Outcome, Result, lock, sink};
@@ -110,9 +111,9 @@ fn execute(
     let (accepted, mut graph) = (Spans::open(), worker.graph()?);
     if let Some(accepted) = accepted {
         let (dispatch, run) = (&order.dispatch, graph.run_id());
-        let attributes = format_args!("{dispatch} role=child child_run_id={run}");
-        let span = (NETWORK.accept, letter.seen, accepted);
-        Spans::on_this_thread().push(span, dispatch.identity(), &attributes);
+        let attributes = format_args!("{dispatch} {} child_run_id={run}", ROLE.is(Role::Child));
+        let time = letter.seen..accepted;
+        Spans::on_this_thread().push(NETWORK.accept, time, dispatch.tag(), &attributes);
     }
     (function.1)(&mut graph, &args, &order.settings.config)?;
     let run = graph.finish();

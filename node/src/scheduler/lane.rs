@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 
+use simpler_capture::log::attributes::{ROLE, Role};
 use simpler_host::sink::spans::Spans;
 use simpler_host::{Error, Outcome, Result};
 
@@ -106,13 +107,10 @@ impl Lane {
     pub(super) fn start(&mut self, job: Job, (spans, names): (&mut Spans, &Names)) {
         let dispatch = match self.staged.take() {
             Some(dispatch) => {
-                let span = (names.activate, Spans::open());
+                let opened = Spans::open();
                 self.endpoint.activate(dispatch.slot);
-                spans.close(
-                    span,
-                    dispatch.identity(),
-                    format_args!("{dispatch} role=worker"),
-                );
+                let attributes = format_args!("{dispatch} {}", ROLE.is(Role::Worker));
+                spans.close(names.activate, opened, dispatch.tag(), attributes);
                 dispatch
             }
             None => self.post(&job, false, (spans, names)),
@@ -145,13 +143,10 @@ impl Lane {
             prepare_only,
         };
         let order = Order::new(dispatch, job);
-        let span = (names.frame_submit, Spans::open());
+        let opened = Spans::open();
         self.endpoint.post(order, job);
-        spans.close(
-            span,
-            dispatch.identity(),
-            format_args!("{dispatch} role=worker"),
-        );
+        let attributes = format_args!("{dispatch} {}", ROLE.is(Role::Worker));
+        spans.close(names.frame_submit, opened, dispatch.tag(), attributes);
         names.close_dispatch(spans, start, &dispatch);
         dispatch
     }

@@ -13,7 +13,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use simpler_abi::Nanos;
-use simpler_host::sink::spans::Spans;
+use simpler_capture::log::attributes::{ROLE, Role};
+use simpler_host::sink::spans::{RunTag, Spans};
 use simpler_host::{Outcome, Result};
 
 pub(crate) use inbox::{Event, Inbox, Jobs};
@@ -100,26 +101,31 @@ impl Scheduler {
         let drained = Spans::open();
         let dispatched = if self.is_closed { 0 } else { self.dispatch() };
         if let (Some(began), Some(drained), true) = (began, drained, events + dispatched > 0) {
+            let role = ROLE.is(Role::Scheduler);
+            let Self { names, spans, .. } = self;
             if let Some((since, jobs)) = self.waiting.take() {
                 let reason = if jobs == 0 { "starved" } else { "busy" };
-                let attributes = format_args!("reason={reason} in_flight={jobs} role=scheduler");
-                (self.spans).push(
-                    (self.names.wait_phase, since, began),
-                    (before, 0),
+                let attributes = format_args!("reason={reason} in_flight={jobs} {role}");
+                spans.push(
+                    names.wait_phase,
+                    since..began,
+                    RunTag::of(before),
                     &attributes,
                 );
             }
             if events > 0 {
-                let attributes = format_args!("events={events} role=scheduler");
-                let span = (self.names.drain_phase, began, drained);
-                self.spans.push(span, (draining, 0), &attributes);
+                let attributes = format_args!("events={events} {role}");
+                spans.push(
+                    names.drain_phase,
+                    began..drained,
+                    RunTag::of(draining),
+                    &attributes,
+                );
             }
-            let attributes = format_args!("dispatched={dispatched} role=scheduler");
-            let span = (
-                self.names.dispatch_phase,
-                Some(drained).filter(|_| dispatched > 0),
-            );
-            self.spans.close(span, (oldest(&self.runs), 0), attributes);
+            let attributes = format_args!("dispatched={dispatched} {role}");
+            let start = Some(drained).filter(|_| dispatched > 0);
+            let run = RunTag::of(oldest(&self.runs));
+            spans.close(names.dispatch_phase, start, run, attributes);
             let busy = self.lanes.iter().filter(|lane| lane.is_busy()).count() as u64;
             let jobs = busy + self.subs_sent - self.subs_ended;
             self.waiting = self.runs.front().and(Spans::open()).map(|now| (now, jobs));

@@ -1,6 +1,7 @@
 //! The names of the host's spans, at each level.
 
 use simpler_abi::Nanos;
+use simpler_capture::log::attributes::{GENERATION, ROLE, Role, SLOT_ID};
 use simpler_host::sink::spans::Spans;
 
 use super::lane::Verdict;
@@ -47,9 +48,10 @@ pub(crate) static NETWORK: Names = family!("network1");
 
 impl Names {
     pub(super) fn close_dispatch(&self, spans: &mut Spans, start: Option<Nanos>, it: &Dispatch) {
-        let (slot, generation) = (it.slot, it.generation);
-        let attributes = format_args!("{it} role=scheduler slot_id={slot} generation={generation}");
-        spans.close((self.dispatch, start), it.identity(), attributes);
+        let slot = SLOT_ID.is(it.slot as u64);
+        let generation = GENERATION.is(it.generation);
+        let attributes = format_args!("{it} {} {slot} {generation}", ROLE.is(Role::Scheduler));
+        spans.close(self.dispatch, start, it.tag(), attributes);
     }
 
     pub(super) fn close_complete(
@@ -58,7 +60,7 @@ impl Names {
         it: &Dispatch,
         verdict: Verdict,
     ) {
-        let attributes = format_args!("{it} role=worker outcome={}", verdict as u8);
-        spans.close((self.complete, start), it.identity(), attributes);
+        let attributes = format_args!("{it} {} outcome={}", ROLE.is(Role::Worker), verdict as u8);
+        spans.close(self.complete, start, it.tag(), attributes);
     }
 }

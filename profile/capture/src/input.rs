@@ -1,29 +1,18 @@
-//! Opens text as users keep it: plain or gzipped, in UTF-8 or UTF-16, with or without a BOM.
+//! Opens text as users keep it: plain or gzipped, in UTF-8, or in UTF-16 with a BOM.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
-/// How much of an input decides its compression and encoding.
-const HEAD_BYTES: u64 = 512;
+use crate::magic::{self, Family, GZIP};
+
+/// How much of an input tells its format.
+const HEAD_BYTES: u64 = 32;
 /// The longest line of a file with one record a line.
 const LINE_BYTES: u64 = 64 << 10;
-const GZIP: &[u8] = b"\x1f\x8b\x08";
-/// Openings of inputs that would otherwise pass for text with nothing in it.
-const REFUSED: [(&[u8], &str); 8] = [
-    (GZIP, "gzipped twice; unpack it first"),
-    (b"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first"),
-    (b"\xfd7zXZ\0", "compressed with xz; unpack it first"),
-    (b"BZh9", "compressed with bzip2; unpack it first"),
-    (b"PK\x03\x04", "a zip archive; unpack it first"),
-    (b"7z\xbc\xaf", "a 7z archive; unpack it first"),
-    (b"\xff\xfe\0\0", "in UTF-32; save it as UTF-8"),
-    (b"\0\0\xfe\xff", "in UTF-32; save it as UTF-8"),
-];
 
 /// An input could not be read, or does not hold what it should.
 #[derive(Debug, thiserror::Error)]
@@ -62,17 +51,18 @@ pub(crate) fn decode<'a>(raw: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> 
         input = Box::new(MultiGzDecoder::new(Cursor::new(head).chain(input)));
         head = read_head(&mut input)?;
     }
-    if let Some((_, what)) = REFUSED.iter().find(|(magic, _)| head.starts_with(magic)) {
-        return Err(invalid_data(format!("it is {what}")));
+    if let Some(found) = magic::identify(&head) {
+        let advice = match found.family {
+            Family::Compressed | Family::Archive => "; unpack it first",
+            Family::Utf32 => "; save it as UTF-8",
+            Family::LfsPointer => "; run `git lfs pull`",
+            _ => ", not text",
+        };
+        return Err(invalid_data(format!("it is {}{advice}", found.what)));
     }
-    let (encoding, bom_bytes) = Encoding::for_bom(&head).unwrap_or_else(|| (guess(&head), 0));
-    head.drain(..bom_bytes);
-    let text = Cursor::new(head).chain(input);
-    if encoding == encoding_rs::UTF_8 {
-        return Ok(Box::new(text));
-    }
-    let mut builder = DecodeReaderBytesBuilder::new();
-    Ok(Box::new(builder.encoding(Some(encoding)).build(text)))
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    decoder.utf8_passthru(true).strip_bom(true);
+    Ok(Box::new(decoder.build(Cursor::new(head).chain(input))))
 }
 
 /// All of a small file that a person has written.
@@ -100,7 +90,8 @@ pub(crate) fn each_line(
     mut take: impl FnMut(&str) -> Result<(), String>,
 ) -> Result<(), ReadError> {
     let mut read = || {
-        let (mut text, mut line) = (BufReader::new(decode(File::open(path)?)?), Vec::new());
+        let mut text = BufReader::new(decode(File::open(path)?)?);
+        let mut line = Vec::new();
         for number in 1u64.. {
             line.clear();
             let length = text
@@ -127,20 +118,6 @@ fn read_head(input: &mut impl Read) -> io::Result<Vec<u8>> {
     Ok(head)
 }
 
-/// In UTF-16, every other byte of mostly-ASCII text is zero.
-fn guess(head: &[u8]) -> &'static Encoding {
-    let mostly = |text: usize| {
-        let pairs = head.chunks_exact(2);
-        let ascii = pairs.filter(|pair| pair[text] != 0 && pair[1 - text] == 0);
-        4 * ascii.count() > head.len()
-    };
-    match (mostly(0), mostly(1)) {
-        (true, _) => UTF_16LE,
-        (_, true) => UTF_16BE,
-        _ => encoding_rs::UTF_8,
-    }
-}
-
 #[cfg(test)]
 pub(crate) mod tests {
     use std::io::Write;
@@ -160,13 +137,17 @@ pub(crate) mod tests {
     #[test]
     fn every_packing_and_encoding_gives_the_same_text() {
         let text = "naïve line\n".repeat(100);
-        for saved in [text.clone(), format!("\u{feff}{text}")] {
-            let little = saved.encode_utf16().flat_map(u16::to_le_bytes).collect();
-            let big = saved.encode_utf16().flat_map(u16::to_be_bytes).collect();
-            for bytes in [saved.into_bytes(), little, big] {
-                assert_eq!(decoded(&bytes).unwrap(), text);
-                assert_eq!(decoded(&gzip(&bytes)).unwrap(), text);
-            }
+        let with_bom = format!("\u{feff}{text}");
+        let little = with_bom.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let big = with_bom.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        for bytes in [
+            text.clone().into_bytes(),
+            with_bom.into_bytes(),
+            little,
+            big,
+        ] {
+            assert_eq!(decoded(&bytes).unwrap(), text);
+            assert_eq!(decoded(&gzip(&bytes)).unwrap(), text);
         }
     }
 

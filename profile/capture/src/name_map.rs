@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use serde::Serialize;
-use serde_json::{Map, Value};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::atomic::{self, WriteError};
 use crate::{ReadError, parse};
@@ -22,11 +22,15 @@ pub struct NameMap {
     pub functions: BTreeMap<u32, String>,
 }
 
-#[derive(Serialize)]
-struct Written<'a> {
-    level: u64,
-    orchestrator_name: Option<&'a str>,
-    callable_id_to_name: &'a BTreeMap<u32, String>,
+#[derive(Serialize, Deserialize)]
+struct Document {
+    level: Option<u64>,
+    orchestrator_name: Option<String>,
+    /// A name that is null or empty is no name.
+    callable_id_to_name: Option<BTreeMap<u32, Option<String>>>,
+    /// Without that key, the object itself is the map.
+    #[serde(flatten)]
+    flat: BTreeMap<String, Value>,
 }
 
 impl NameMap {
@@ -44,50 +48,48 @@ impl NameMap {
 
     /// Reads a chip's name map, or a flat `{"id": "name"}` object.
     pub fn read(path: &Path) -> Result<Self, ReadError> {
-        Self::from_object(&parse::file(path)?).map_err(|problem| ReadError::invalid(path, problem))
+        Self::from_document(parse::file(path)?).map_err(|problem| ReadError::invalid(path, problem))
     }
 
-    fn from_object(object: &Map<String, Value>) -> Result<Self, String> {
-        if let Some(level) = object.get("level").filter(|&level| level != CHIP_LEVEL) {
+    fn from_document(document: Document) -> Result<Self, String> {
+        if let Some(level) = document.level.filter(|&level| level != CHIP_LEVEL) {
             return Err(format!(
                 "its level is {level}, and only a map of level {CHIP_LEVEL} names kernels"
             ));
         }
-        let entries = match object.get("callable_id_to_name") {
-            Some(Value::Object(entries)) => entries,
-            Some(_) => return Err("callable_id_to_name is not an object".to_owned()),
-            None => object,
-        };
-        let mut functions = BTreeMap::new();
-        for (key, name) in entries {
+        let entry = |(key, name): (String, Value)| {
             let id = key.trim().parse();
             let id = id.map_err(|_| format!("the key {key:?} is not a function id"))?;
-            functions.extend(text(name, key)?.map(|name| (id, name)));
-        }
-        let key = "orchestrator_name";
+            let name = serde_json::from_value(name);
+            Ok((
+                id,
+                name.map_err(|_| format!("the value of {key:?} is not a string"))?,
+            ))
+        };
+        let names = match document.callable_id_to_name {
+            Some(names) => names,
+            None => (document.flat.into_iter().map(entry)).collect::<Result<_, String>>()?,
+        };
+        let given = |name: Option<String>| name.filter(|it| !it.is_empty());
+        let functions = (names.into_iter()).filter_map(|(id, name)| Some((id, given(name)?)));
         Ok(Self {
-            orchestrator: text(object.get(key).unwrap_or(&Value::Null), key)?,
-            functions,
+            orchestrator: given(document.orchestrator_name),
+            functions: functions.collect(),
         })
     }
 
     /// Writes the map to `path`, atomically.
     pub fn write(&self, path: &Path) -> Result<(), WriteError> {
-        let written = Written {
-            level: CHIP_LEVEL,
-            orchestrator_name: self.orchestrator.as_deref(),
-            callable_id_to_name: &self.functions,
+        let names = (self.functions.iter()).map(|(&id, name)| (id, Some(name.clone())));
+        let document = Document {
+            level: Some(CHIP_LEVEL),
+            orchestrator_name: self.orchestrator.clone(),
+            callable_id_to_name: Some(names.collect()),
+            flat: BTreeMap::new(),
         };
-        atomic::write(path, |out| Ok(serde_json::to_writer_pretty(out, &written)?))
-    }
-}
-
-/// A name that is null or empty is no name.
-fn text(value: &Value, key: &str) -> Result<Option<String>, String> {
-    match value {
-        Value::Null => Ok(None),
-        Value::String(name) => Ok((!name.is_empty()).then(|| name.clone())),
-        _ => Err(format!("the value of {key:?} is not a string")),
+        atomic::write(path, |out| {
+            Ok(serde_json::to_writer_pretty(out, &document)?)
+        })
     }
 }
 

@@ -84,7 +84,8 @@ impl DispatchIdentity {
     /// Reads that of the capture in `folder`, if it has one.
     pub fn read(folder: &Path) -> Result<Option<Self>, ReadError> {
         read(&folder.join(DISPATCH_IDENTITY), |it: &Self| {
-            let (index, size) = (it.group_index, it.group_size);
+            let index = it.group_index;
+            let size = it.group_size;
             let outside = || format!("group_index is {index}, but group_size is {size}");
             unknown(it.schema_version).or_else(|| (index >= size).then(outside))
         })

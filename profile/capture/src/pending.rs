@@ -59,14 +59,6 @@ impl PendingFile {
         })
     }
 
-    /// Removes the file that this one is to replace.
-    pub(crate) fn remove_old(&self) -> io::Result<()> {
-        match self.target.as_ref().map_or(Ok(()), fs::remove_file) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            result => result,
-        }
-    }
-
     /// Gives the file its name.
     pub(crate) fn commit(mut self) -> io::Result<()> {
         self.out.flush()?;

@@ -1,13 +1,13 @@
 //! One argument of one task, at one stage.
 
 use arrayvec::ArrayVec;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use simpler_abi::{Access, Cycles, DataType, MAX_RANK, Scalar, TaskForm, TaskId, TensorDescriptor};
 
 pub(super) type Dims = ArrayVec<u32, MAX_RANK>;
 
 /// When an argument was taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Stage {
     /// Before the task's first block started.
     #[serde(rename = "before_dispatch")]
@@ -28,7 +28,7 @@ impl Stage {
 }
 
 /// What a task does with an argument.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     /// Reads it.

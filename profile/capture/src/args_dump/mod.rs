@@ -3,6 +3,7 @@
 //! A manifest lists the [`Entry`]s. Each tensor's payload, its view gathered row-major, lies in one
 //! headerless file beside it, in the order of arrival.
 
+mod document;
 mod entry;
 mod read;
 mod scalar;

@@ -67,16 +67,15 @@ fn entries_are_sorted_and_payloads_stay_in_order_of_arrival() {
         let payloads = Vec::from_iter(dump.entries.iter().map(|it| dump.payload(it).unwrap()));
         assert_eq!(payloads, [&b""[..], b"01234567", b"abc"]);
         assert_eq!((dump.level, dump.dropped_records), (Some(2), 7));
-        assert_eq!(dump.provenance.platform.as_deref(), Some("a5sim"));
+        assert_eq!(dump.provenance.platform, Some("a5sim".into()));
     }
 }
 
 #[test]
-fn a_dump_replaces_an_older_one_only_when_it_is_finished() {
+fn a_dump_has_files_only_when_it_is_finished_and_only_those_it_needs() {
     let folder = tempfile::tempdir().unwrap();
-    sample(folder.path());
     drop(writer(folder.path(), 2));
-    assert_eq!(names_in(folder.path()), ["args.bin", "args_dump.json"]);
+    assert_eq!(names_in(folder.path()), [""; 0]);
     let mut hybrid = writer(folder.path(), 3);
     hybrid.begin(tensor(0, Stage::After).without_payload());
     hybrid.finish(0).unwrap();

@@ -186,7 +186,11 @@ fn a_file_that_was_saved_again_gives_the_same_graph() {
     // Keys sorted, so that the edges come before the tasks and the tensors.
     let sorted: Value = serde_json::from_str(&sample()).unwrap();
     let pretty = format!("\u{feff}{sorted:#}").replace('\n', "\r\n");
-    let utf16 = Vec::from_iter(pretty.encode_utf16().flat_map(u16::to_le_bytes));
+    let utf16 = Vec::from_iter(
+        format!("\u{feff}{pretty}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes),
+    );
     let bare_ids = sample().replace(&format!("\"{BUFFER_ID}\""), BUFFER_ID);
     for bytes in [
         gzip(pretty.as_bytes()),

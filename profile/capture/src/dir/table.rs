@@ -139,7 +139,7 @@ impl CaptureFile {
     }
 
     /// The folder that it has within the capture's, if any.
-    pub(super) fn subfolder(self) -> Option<&'static str> {
+    pub(crate) fn subfolder(self) -> Option<&'static str> {
         Some(self.name().split_once('/')?.0)
     }
 

@@ -2,6 +2,7 @@
 //!
 //! A record is one line: `[mono_ns=<n>][T0x<hex>][<LEVEL>] <function>: <text>`.
 
+pub mod attributes;
 mod colour;
 mod encode;
 mod level;
@@ -10,6 +11,8 @@ mod record;
 pub mod span_names;
 #[cfg(test)]
 mod tests;
+
+use std::str::FromStr;
 
 use simpler_abi::Nanos;
 
@@ -58,6 +61,11 @@ impl<'a> Span<'a> {
     /// The value of the first attribute with this key.
     pub fn attribute(&self, key: &str) -> Option<&'a str> {
         self.pairs().find(|pair| pair.0 == key).map(|pair| pair.1)
+    }
+
+    /// The value of an attribute, if it has that and the value is of its type.
+    pub fn get<T: FromStr>(&self, key: attributes::Key<T>) -> Option<T> {
+        self.attribute(key.name)?.parse().ok()
     }
 
     /// Whether `ts` is an offset on the device's clock, which no host time can be compared with.

@@ -2,18 +2,11 @@
 
 use simpler_abi::Nanos;
 
+use super::attributes::RUN_EPOCH;
 use super::span_names::{self, is_within};
 use super::{ClockAnchor, DEVICE_CLOCK, Record, Span};
+use crate::compat;
 
-/// Older spellings of a name's first segments, and the present ones.
-const RENAMED: [(&str, &str); 6] = [
-    ("run_prepared", span_names::RUN),
-    ("simpler_run", span_names::RUN),
-    ("simpler_prewarm", "chip.prewarm"),
-    ("l3", "node"),
-    ("host", "node"),
-    ("pod", "network1"),
-];
 /// The first wall time with as many digits as today's.
 const YEAR_2001: Nanos = Nanos(10u64.pow(18));
 
@@ -106,7 +99,7 @@ impl<'a> Fields<'a> {
             // These two come last, and show that they are whole.
             (attributes, Ending::Abrupt) => {
                 attributes.ends_with(DEVICE_CLOCK)
-                    || attributes.ends_with(&format!(" run_epoch={}", span.inv))
+                    || attributes.ends_with(&format!(" {}", RUN_EPOCH.is(span.inv)))
             }
             (attributes, _) => !(DEVICE_CLOCK.starts_with(attributes) && on_device()),
         };
@@ -148,7 +141,8 @@ impl<'a> Fields<'a> {
     #[inline]
     fn number<T: TryFrom<u64>, const N: usize>(&mut self, key: &[u8; N]) -> Option<T> {
         let rest = self.after(key)?;
-        let (mut number, mut digits) = (0u64, 0);
+        let mut number = 0u64;
+        let mut digits = 0;
         while let Some(&byte @ b'0'..=b'9') = rest.as_bytes().get(digits) {
             number = number.wrapping_mul(10).wrapping_add((byte - b'0').into());
             digits += 1;
@@ -180,14 +174,12 @@ impl<'a> Fields<'a> {
 }
 
 fn present_name<'a>(written: &'a str, scratch: &'a mut String) -> &'a str {
-    let first = written.as_bytes().first();
-    let mut candidates = RENAMED.iter().filter(|it| it.0.as_bytes().first() == first);
-    let Some((old, new)) = candidates.find(|(old, _)| is_within(written, old)) else {
+    let Some((new, rest)) = compat::renamed_span(written) else {
         return unescape(written, scratch);
     };
     scratch.clear();
     scratch.push_str(new);
-    scratch.push_str(unescape(&written[old.len()..], &mut String::new()));
+    scratch.push_str(unescape(rest, &mut String::new()));
     scratch
 }
 

@@ -4,14 +4,14 @@ mod read;
 #[cfg(test)]
 mod tests;
 
+use std::fs;
+use std::io::{self, Write};
 use std::path::Path;
-use std::{fs, io};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use simpler_abi::RINGS;
 
 use crate::atomic::{self, WriteError};
-use crate::json::Emitter;
 
 pub use read::{Reading, read};
 
@@ -20,7 +20,7 @@ const VERSION: u32 = 6;
 pub const ROOT_SITE: &str = "(unknown):0";
 
 /// The first line: how the run ended, and what its rings could hold.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Header {
     /// Whether the run failed.
     pub fatal: bool,
@@ -70,38 +70,90 @@ pub fn write(
     let made = path.parent().map_or(Ok(()), fs::create_dir_all);
     made.map_err(|cause| WriteError::new(path, cause))?;
     atomic::write(path, |out| {
-        let mut json = Emitter::new(out);
-        json.raw("{\"version\":").int(VERSION).raw(",\"fatal\":");
-        json.raw(if header.fatal { "true" } else { "false" });
-        json.raw(",\"dropped\":").int(header.dropped);
-        json.raw(",\"total\":").int(header.total);
-        json.raw(",\"task_window_max\":");
-        json.ints(header.task_window_max);
-        json.raw(",\"heap_max\":").ints(header.heap_max);
-        json.raw(",\"dep_pool_max\":").ints(header.dep_pool_max);
-        json.raw(",\"tensormap_max\":").int(header.tensormap_max);
+        let header = FirstLine {
+            version: VERSION,
+            header,
+        };
+        serde_json::to_writer(&mut *out, &header)?;
         for record in records {
-            let record = record?;
-            json.raw("}\n{\"site\":").string(&record.site);
-            json.raw(",\"phase\":");
-            json.string(if record.is_end { "end" } else { "begin" });
-            json.raw(",\"depth\":").int(record.depth);
-            json.raw(",\"ring\":").int(record.ring);
-            for (name, [tail, head]) in [
-                (",\"task_window", record.task_window),
-                (",\"heap", record.heap),
-                (",\"dep_pool", record.dep_pool),
-            ] {
-                json.raw(name).raw("_start\":").int(tail);
-                json.raw(name).raw("_end\":").int(head);
-            }
-            json.raw(",\"tensormap\":").int(record.tensormap);
-            if record.late_rings != 0 {
-                json.raw(",\"late_rings\":").int(record.late_rings);
-            }
-            json.end_row()?;
+            out.write_all(b"\n")?;
+            serde_json::to_writer(&mut *out, &Line::from(record?))?;
         }
-        json.raw("}");
-        json.finish()
+        out.write_all(b"\n")
     })
+}
+
+#[derive(Serialize)]
+struct FirstLine<'a> {
+    version: u32,
+    #[serde(flatten)]
+    header: &'a Header,
+}
+
+#[derive(Serialize, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Phase {
+    Begin,
+    End,
+}
+
+/// A [`Record`] as the file has it.
+#[derive(Serialize, Deserialize)]
+struct Line {
+    site: String,
+    phase: Phase,
+    depth: u16,
+    ring: u8,
+    task_window_start: u64,
+    task_window_end: u64,
+    heap_start: u64,
+    heap_end: u64,
+    dep_pool_start: u64,
+    dep_pool_end: u64,
+    tensormap: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    late_rings: u64,
+}
+
+impl From<Line> for Record {
+    fn from(line: Line) -> Self {
+        Self {
+            site: line.site,
+            is_end: line.phase == Phase::End,
+            depth: line.depth,
+            ring: line.ring,
+            task_window: [line.task_window_start, line.task_window_end],
+            heap: [line.heap_start, line.heap_end],
+            dep_pool: [line.dep_pool_start, line.dep_pool_end],
+            tensormap: line.tensormap,
+            late_rings: line.late_rings,
+        }
+    }
+}
+
+impl From<Record> for Line {
+    fn from(record: Record) -> Self {
+        Self {
+            site: record.site,
+            phase: if record.is_end {
+                Phase::End
+            } else {
+                Phase::Begin
+            },
+            depth: record.depth,
+            ring: record.ring,
+            task_window_start: record.task_window[0],
+            task_window_end: record.task_window[1],
+            heap_start: record.heap[0],
+            heap_end: record.heap[1],
+            dep_pool_start: record.dep_pool[0],
+            dep_pool_end: record.dep_pool[1],
+            tensormap: record.tensormap,
+            late_rings: record.late_rings,
+        }
+    }
+}
+
+fn is_zero(value: &u64) -> bool {
+    *value == 0
 }

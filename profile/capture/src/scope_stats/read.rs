@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use simpler_abi::RINGS;
 
-use super::{Header, Record, VERSION};
+use super::{Header, Line, Record, VERSION};
 use crate::input::{self, ReadError};
 use crate::parse;
 
@@ -28,7 +28,8 @@ pub struct Reading {
 /// Hands each record of the file at `path` to `take`. A ring's heads never fall, and no tail is
 /// past its head.
 pub fn read(path: &Path, mut take: impl FnMut(&Header, Record)) -> Result<Reading, ReadError> {
-    let (mut reading, mut heads) = (None::<Reading>, [[0; 3]; RINGS]);
+    let mut reading = None::<Reading>;
+    let mut heads = [[0; 3]; RINGS];
     input::each_line(path, |line| {
         let Some(reading) = &mut reading else {
             reading = Some(first_line(line)?);
@@ -113,44 +114,4 @@ fn unwind([tail, head]: [u64; 2], latest: u64, capacity: u64) -> Result<[u64; 2]
     };
     let end = latest.saturating_add(step);
     Ok([end.saturating_sub(ahead(tail, head)), end])
-}
-
-#[derive(Deserialize, PartialEq)]
-#[serde(rename_all = "lowercase")]
-enum Phase {
-    Begin,
-    End,
-}
-
-#[derive(Deserialize)]
-struct Line {
-    site: String,
-    phase: Phase,
-    depth: u16,
-    ring: u8,
-    task_window_start: u64,
-    task_window_end: u64,
-    heap_start: u64,
-    heap_end: u64,
-    dep_pool_start: u64,
-    dep_pool_end: u64,
-    tensormap: u64,
-    #[serde(default)]
-    late_rings: u64,
-}
-
-impl From<Line> for Record {
-    fn from(line: Line) -> Self {
-        Self {
-            site: line.site,
-            is_end: line.phase == Phase::End,
-            depth: line.depth,
-            ring: line.ring,
-            task_window: [line.task_window_start, line.task_window_end],
-            heap: [line.heap_start, line.heap_end],
-            dep_pool: [line.dep_pool_start, line.dep_pool_end],
-            tensormap: line.tensormap,
-            late_rings: line.late_rings,
-        }
-    }
 }
