@@ -1,10 +1,6 @@
 //! How the library's long jobs speak to whoever started them, without printing.
 
 use std::fmt::Display;
-use std::path::Path;
-
-use anyhow::Result;
-use simpler_capture::ownership;
 
 use crate::meter::Meter;
 
@@ -40,11 +36,5 @@ impl dyn Observer + '_ {
         let mut result = None;
         self.watch(name, &mut |meter| result = work.take().map(|it| it(meter)));
         result.expect("an observer does the work once")
-    }
-
-    /// Sets aside a `file` that simpler did not write, before an output that nobody named replaces it.
-    pub(crate) fn make_room(&mut self, file: &Path) -> Result<()> {
-        (ownership::make_room(file)?.iter()).for_each(|moved| self.warn(moved));
-        Ok(())
     }
 }

@@ -122,7 +122,7 @@ pub(crate) fn run(options: &Options, out: &mut Output) -> Result<()> {
         crate::start_log(LogLevel::Warn);
     }
     let summary = match &options.convert {
-        Some(input) => replay::convert(input, options.output.as_deref(), out)?,
+        Some(input) => replay::convert(input, options.output.as_deref())?,
         None => {
             let subject = options.workload.as_ref().context("name a workload")?;
             let cases = subject.cases(options.case.as_slice())?;

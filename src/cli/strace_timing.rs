@@ -84,7 +84,8 @@ impl Args {
         let mut options = Options::default();
         options.logs = &self.log;
         options.view = self.view();
-        (options.trace, options.swimlane) = (self.trace_out.as_deref(), self.swimlane.as_deref());
+        options.trace = self.trace_out.as_deref();
+        options.swimlane = self.swimlane.as_deref();
         options.host_phase_records = &self.host_phase_records;
         options.window = self.window.window()?;
         let problem = match [options.trace, options.swimlane].map(|it| path::absolute(it?).ok()) {

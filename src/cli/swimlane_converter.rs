@@ -1,26 +1,24 @@
 //! `simpler swimlane-converter`.
 
-use std::fmt::Display;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
-use simpler_analysis::swimlane_converter::{Dispatches, Options, convert, merge, several_chips};
+use simpler_analysis::swimlane_converter::{self, Conversion, Dispatches, Options};
 use simpler_analysis::text::counted;
-use simpler_analysis::{Error, Profile, Sources, TraceCounts};
+use simpler_analysis::{Error, Sources};
 
 use super::{Output, Usage};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler swimlane-converter outputs/my-run -o trace.pftrace")]
 pub(crate) struct Args {
-    /// A chip_swimlane_records.json, its folder, or the folder of a run on several chips [default: the newest under outputs/]
+    /// A chip_swimlane_records.json, its folder, or the folder of several chips or steps [default: the newest under outputs/]
     input: Option<PathBuf>,
 
-    /// The trace to write [default: merged_swimlane.json beside the input; l3_swimlane.json for several chips]
+    /// The trace to write [default: merged_swimlane.json beside the input; l3_swimlane.json for several chips; .pftrace if it is large]
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
 
@@ -44,7 +42,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PATH")]
     host_log: Vec<PathBuf>,
 
-    /// Of several chips, draw only this capture of each [default: all]
+    /// Of several chips or steps, draw only this step [default: all]
     #[arg(long, value_name = "dN", value_parser = parse_dispatch)]
     dispatch: Option<Dispatches>,
 
@@ -69,10 +67,11 @@ pub(crate) struct Args {
 }
 
 fn parse_dispatch(text: &str) -> Result<Dispatches, &'static str> {
-    let number = text.strip_prefix('d').unwrap_or(text).parse();
+    let number = text.strip_prefix('d').or(text.strip_prefix("step"));
+    let number = number.unwrap_or(text).parse();
     number
         .map(Dispatches::Numbered)
-        .map_err(|_| "expected a folder's name, such as d0")
+        .map_err(|_| "expected a folder's name, such as d0 or step5")
 }
 
 fn parse_dispatch_id(text: &str) -> Result<Dispatches, &'static str> {
@@ -86,50 +85,30 @@ pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     if args.json && args.trace_takes_stdout() {
         return Err(Usage("--json and the trace cannot both go to stdout".to_owned()).into());
     }
-    let mut options = Options::default();
-    (options.output, options.overhead) = (args.output.as_deref(), args.overhead);
-    (options.window, options.host_logs) = (args.window.window()?, &args.host_log);
-    let result = match several_chips(args.input.as_deref()) {
-        Some(folder) => several(args, &folder, options, out),
-        None => one(args, options, out),
-    };
-    match &result {
-        Err(error) if error.downcast_ref().is_some_and(reader_left) => Ok(()),
-        _ => result,
-    }
-}
-
-fn one(args: &Args, options: Options<'_>, out: &mut Output) -> anyhow::Result<()> {
-    if args.dispatch.or(args.dispatch_id).is_some() {
-        let problem = "--dispatch and --dispatch-id need a folder that holds rank<R>/d<K>";
-        return Err(Usage(problem.to_owned()).into());
-    }
     let mut sources = Sources::default();
-    (sources.input, sources.epoch) = (args.input.as_deref(), args.epoch);
+    sources.input = args.input.as_deref();
+    sources.epoch = args.epoch;
     sources.deps = args.deps_json.as_deref();
     sources.names = args.func_names.as_deref();
     sources.kernel_config = args.kernel_config.as_deref();
-    let report = convert(&Profile::load(sources)?, options)?;
-    args.tell_details(&report.inputs[0], &report.inputs, &report.counts, out);
-    args.print(&report, &report.warnings, out)
-}
-
-fn several(
-    args: &Args,
-    folder: &Path,
-    options: Options<'_>,
-    out: &mut Output,
-) -> anyhow::Result<()> {
-    let files = [&args.func_names, &args.kernel_config, &args.deps_json];
-    if files.iter().any(|file| file.is_some()) || args.epoch.is_some() {
-        let problem = "--func-names, -k, --deps-json and --epoch are for one capture; \
-                       in a merge, each has its own files";
-        return Err(Usage(problem.to_owned()).into());
+    let mut options = Options::default();
+    options.output = args.output.as_deref();
+    options.overhead = args.overhead;
+    options.window = args.window.window()?;
+    options.host_logs = &args.host_log;
+    options.dispatches = args.dispatch.or(args.dispatch_id).unwrap_or_default();
+    let conversion = match swimlane_converter::run(sources, options) {
+        Err(Error::UnsuitableOption(problem)) => return Err(Usage(problem.to_owned()).into()),
+        Err(error) if reader_left(&error) => return Ok(()),
+        converted => converted?,
+    };
+    args.tell_details(&conversion, out);
+    if !args.trace_takes_stdout() {
+        return out.report(&conversion, conversion.warnings(), args.json);
     }
-    let wanted = args.dispatch.or(args.dispatch_id).unwrap_or_default();
-    let merged = merge(folder, wanted, options)?;
-    args.tell_details(folder, &merged.inputs, &merged.counts, out);
-    args.print(&merged, &merged.warnings, out)
+    conversion.warnings().iter().for_each(|it| out.warn(it));
+    super::print_aside(conversion);
+    Ok(())
 }
 
 impl Args {
@@ -137,35 +116,22 @@ impl Args {
         self.output.as_deref().is_some_and(is_stdout)
     }
 
-    fn print(
-        &self,
-        report: &(impl Display + Serialize),
-        warnings: &[String],
-        out: &mut Output,
-    ) -> anyhow::Result<()> {
-        if !self.trace_takes_stdout() {
-            return out.report(report, warnings, self.json);
-        }
-        warnings.iter().for_each(|warning| out.warn(warning));
-        super::print_aside(report);
-        Ok(())
-    }
-
-    fn tell_details(
-        &self,
-        chosen: &Path,
-        inputs: &[PathBuf],
-        counts: &TraceCounts,
-        out: &mut Output,
-    ) {
-        let mut tell_read = |input: &Path| out.note(format_args!("read {}", input.display()));
+    fn tell_details(&self, conversion: &Conversion, out: &mut Output) {
+        let inputs = conversion.inputs();
         if !self.verbose {
             if self.input.is_none() {
-                tell_read(chosen);
+                let chosen: &Path = match conversion {
+                    Conversion::One(_) => &inputs[0],
+                    Conversion::Merged(merged) => &merged.folder,
+                };
+                out.note(format_args!("read {}", chosen.display()));
             }
             return;
         }
-        inputs.iter().for_each(|input| tell_read(input));
+        inputs
+            .iter()
+            .for_each(|input| out.note(format_args!("read {input}")));
+        let counts = conversion.counts();
         let slices = counted(counts.slices, "slice");
         let arrows = counted(counts.arrows, "arrow");
         let lanes = counted(counts.lanes, "lane");

@@ -33,7 +33,8 @@ impl WindowArgs {
             return Err(Usage("--to must be later than --from".to_owned()));
         }
         let mut window = Window::default();
-        (window.from, window.to) = (self.from, self.to);
+        window.from = self.from;
+        window.to = self.to;
         Ok(window)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use simpler_abi::{Chip, Nanos, Width};
-use simpler_analysis::core_swimlane::draw;
+use simpler_analysis::core_swimlane::{TraceFile, draw};
 use simpler_capture::args_dump::{Dump, Role, Stage};
 use simpler_capture::file_names;
 use simpler_capture::pipe_trace::{self, PipeTrace, Slice};
@@ -20,7 +20,6 @@ use super::request::Request;
 use super::summary::{Comparison, Summary};
 use super::task::Replay;
 use crate::device::{Amount, OrchestrationFn};
-use crate::observer::Observer;
 use crate::{Args, CallConfig, DataType, Platform, Worker, WorkerConfig};
 
 const SOURCE: &str = "the kernels' marks, on this machine's CPUs; they are not a chip's";
@@ -43,7 +42,6 @@ pub(super) fn replay(
     dump: &Dump,
     request: &Request,
     folder: &Path,
-    observer: &mut dyn Observer,
 ) -> Result<Summary> {
     let plan = plan::encode(replay, request.sync_start);
     let platform = request.simulator();
@@ -72,11 +70,10 @@ pub(super) fn replay(
 
     let pipes = pipes(&sections, &replay.program, chip);
     let output = folder.join(file_names::CORE_TRACE);
-    observer.make_room(&output)?;
     Ok(Summary {
         source: Some(SOURCE),
         outputs: compare(replay, dump, &rehearsed, &buffers)?,
-        report: Some(draw(&pipes, (Some(replay.id), SOURCE), &output)?),
+        report: Some(draw(&pipes, replay.id, SOURCE, TraceFile::Usual(&output))?),
         ..Summary::default()
     })
 }

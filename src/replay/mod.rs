@@ -14,7 +14,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use simpler_analysis::core_swimlane::convert_msprof;
+use simpler_analysis::core_swimlane::{TraceFile, convert_msprof};
 use simpler_capture::args_dump::Dump;
 
 pub(crate) use request::{Engine, Msprof, Request, Restore};
@@ -27,19 +27,13 @@ use crate::{Worker, WorkerConfig};
 use task::Replay;
 
 /// Converts a trace of msprof's for Perfetto. The default output lies beside it.
-pub(crate) fn convert(
-    input: &Path,
-    output: Option<&Path>,
-    observer: &mut dyn Observer,
-) -> Result<Summary> {
+pub(crate) fn convert(input: &Path, output: Option<&Path>) -> Result<Summary> {
     let mut beside = input.file_stem().unwrap_or_default().to_owned();
     beside.push("_perfetto.json");
     let beside = input.with_file_name(beside);
-    if output.is_none() && input.exists() {
-        observer.make_room(&beside)?;
-    }
+    let output = output.map_or(TraceFile::Usual(&beside), TraceFile::Named);
     Ok(Summary {
-        report: Some(convert_msprof(input, None, output.unwrap_or(&beside))?),
+        report: Some(convert_msprof(input, None, output)?),
         ..Summary::default()
     })
 }
@@ -89,7 +83,7 @@ pub(crate) fn replay(
     let summary = match uses_msprof {
         true => msprof::replay(&replay, request, &folder, observer)?,
         #[cfg(all(feature = "sim", feature = "dfx"))]
-        false => marks::replay(&replay, &dump, request, &folder, observer)?,
+        false => marks::replay(&replay, &dump, request, &folder)?,
         #[cfg(not(all(feature = "sim", feature = "dfx")))]
         false => anyhow::bail!(
             "without msprof, a replay needs a build with the `sim` and `dfx` features"

@@ -9,7 +9,7 @@ use std::{env, fmt};
 use anyhow::{Context, Result, ensure};
 use simpler_abi::protocol::{Call, LocalContext, payload};
 use simpler_abi::{BUFFER_ALIGN, MAX_TASK_TENSORS, TensorDescriptor};
-use simpler_analysis::core_swimlane::convert_msprof;
+use simpler_analysis::core_swimlane::{TraceFile, convert_msprof};
 use simpler_capture::tensor_file::Array;
 use simpler_capture::{atomic, file_names, ownership};
 use zerocopy::{FromZeros, IntoBytes};
@@ -69,11 +69,10 @@ pub(super) fn replay(
         observer.note("running msprof op simulator, which may take minutes");
         step(&workspace, "collect", observer)?;
         let output = folder.join(file_names::CORE_TRACE);
-        observer.make_room(&output)?;
         summary.report = Some(convert_msprof(
             &workspace.join("trace.json"),
             Some(replay.id),
-            &output,
+            TraceFile::Usual(&output),
         )?);
         summary.source = Some("msprof op simulator, for block 0");
     }

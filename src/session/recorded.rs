@@ -3,10 +3,9 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use simpler_analysis::swimlane_converter::{convert_folder, merge_folder};
 use simpler_analysis::text::Printable;
-use simpler_analysis::{pmu, report};
-use simpler_capture::{CaptureDir, CaptureFile};
+use simpler_analysis::{after_run, pmu, report};
+use simpler_capture::{CaptureDir, CaptureFile, Parts};
 use simpler_host::recording::Plan;
 
 use crate::{Diagnostic, Error, Language, Result};
@@ -51,44 +50,31 @@ impl Recorded {
         let folder = plan.folder();
         let is_on = |diagnostic| plan.diagnostics.is_on(diagnostic);
         let dir = CaptureDir::at(folder);
-        let is_single = dir.parts().is_empty();
-        if is_single && !is_on(Diagnostic::Profile) && dir.find(CaptureFile::Pmu).is_some() {
+        let parts = dir.parts();
+        if parts.is_empty() && !is_on(Diagnostic::Profile) && dir.find(CaptureFile::Pmu).is_some() {
             let counters = pmu::Report::load(folder, None)?;
             self.tables.push(counters.to_string());
             self.warnings.extend(counters.warnings);
         }
-        let overhead = is_on(Diagnostic::SwimlaneOverhead);
-        let converted = match plan.diagnostics.level(Diagnostic::ChipSwimlane) {
-            0 => None,
-            _ if is_single => Some(
-                convert_folder(folder, overhead).map(|it| (it.to_string(), it.trace, it.warnings)),
-            ),
-            1..4 => {
+        let mut options = after_run::Options::default();
+        options.overhead = is_on(Diagnostic::SwimlaneOverhead);
+        options.report = is_on(Diagnostic::Profile);
+        options.language = self.language;
+        let has_chips = parts.iter().any(|part| part.place.kind() == Parts::Chips);
+        match plan.diagnostics.level(Diagnostic::ChipSwimlane) {
+            1..4 if has_chips => {
                 let problem = "one trace of all chips needs --enable-chip-swimlane 4; \
                                swimlane-converter can draw each rank's d0 folder alone";
                 self.warnings.push(problem.to_owned());
-                None
             }
-            _ => Some(
-                merge_folder(folder, overhead).map(|it| (it.to_string(), it.trace, it.warnings)),
-            ),
-        };
-        match converted.transpose() {
-            Ok(None) => {}
-            Ok(Some((table, trace, warnings))) => {
-                self.tables.push(table);
-                self.trace = Some(trace);
-                self.warnings.extend(warnings);
-            }
-            // The runs are sound, and so is each of their captures.
-            Err(problem) if !is_single => self.warnings.push(problem.to_string()),
-            Err(error) => return Err(error),
+            level => options.trace = level != 0,
         }
-        if is_on(Diagnostic::Profile) {
-            let mut options = report::Options::default();
-            options.input = Some(folder);
-            self.report = Some(report::write(options)?);
-        }
+        let written = after_run::write(folder, options)?;
+        self.tables
+            .extend(written.trace.iter().map(ToString::to_string));
+        self.trace = written.trace.map(|it| it.trace().to_path_buf());
+        self.report = written.report;
+        self.warnings.extend(written.warnings);
         Ok(())
     }
 }

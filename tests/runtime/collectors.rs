@@ -224,15 +224,14 @@ fn a_run_that_fails_or_hangs_writes_what_it_had() {
             [SWIMLANE, "pmu.csv", DUMP].map(|name| written(folder.path(), name)),
             [5, 5, 11]
         );
-        let report =
-            simpler_analysis::swimlane_converter::convert_folder(folder.path(), false).unwrap();
+        let report = crate::convert(folder.path());
         assert!(
             report
-                .warnings
+                .warnings()
                 .iter()
                 .any(|it| it.contains("partial") && it.contains("t5")),
             "{:?}",
-            report.warnings
+            report.warnings()
         );
     }
 }

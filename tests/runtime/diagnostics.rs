@@ -262,7 +262,7 @@ fn a_folder_never_holds_a_mix_of_two_runs() {
     let (worker, folder) = (worker(), tempfile::tempdir().unwrap());
     let mut config = recording(4, folder.path());
     run_vector(&worker, &config);
-    simpler_analysis::swimlane_converter::convert_folder(folder.path(), false).unwrap();
+    crate::convert(folder.path());
     config.enable_dep_gen = false;
     run_chain(&worker, 3, &config);
     let (swimlane, names) = ("chip_swimlane_records.json", "name_map.json");

@@ -113,3 +113,11 @@ fn assert_says(error: &simpler::Error, parts: &[&str]) {
         assert!(message.contains(part), "{part:?} is not in {message:?}");
     }
 }
+
+/// Writes the trace of the capture in `folder`.
+#[cfg(feature = "dfx")]
+fn convert(folder: &std::path::Path) -> simpler_analysis::swimlane_converter::Conversion {
+    let mut sources = simpler_analysis::Sources::default();
+    sources.input = Some(folder);
+    simpler_analysis::swimlane_converter::run(sources, Default::default()).unwrap()
+}

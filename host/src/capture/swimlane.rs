@@ -8,8 +8,8 @@ use simpler_abi::record::{PhaseRecord, SubmitRecord, TaskRecord};
 use simpler_abi::{CoreId, Cycles, Mode, TaskId};
 use simpler_capture::Provenance;
 use simpler_capture::swimlane::{
-    ClockAnchors, Extensions, Level, Lifecycle, LostRecords, Phase, PhaseKind, Producer,
-    SchedulerStream, StreamCore, Submit, Swimlane, TaskRow,
+    ClockAnchors, Level, Lifecycle, LostRecords, Phase, PhaseKind, Producer, SchedulerStream,
+    StreamCore, Submit, Swimlane, TaskRow,
 };
 
 use super::Capture;
@@ -35,32 +35,15 @@ impl Capture {
         let Some(mut swimlane) = self.metadata(provenance, info) else {
             return Ok(0);
         };
-        if swimlane.producer == Producer::Aicpu {
-            self.move_records(&mut swimlane).map_err(unwritable(path))?;
-            swimlane.write(path)?;
-        } else {
-            // The cores' scheduler is the runtime's own, so its records go through the extension slots.
-            let mut records = Swimlane::new(
-                swimlane.level,
-                swimlane.provenance.clone(),
-                swimlane.clock_hz,
-                swimlane.core_kinds.clone(),
-            );
-            records.producer = swimlane.producer;
-            self.move_records(&mut records).map_err(unwritable(path))?;
-            let (extensions, warning) = Extensions::gather(|slots| slots.supply_all(&records));
-            warning.inspect(|warning| log::warn!("{warning}"));
-            swimlane.write_with(path, &extensions)?;
-        }
+        self.move_records(&mut swimlane).map_err(unwritable(path))?;
+        swimlane.write(path)?;
         Ok(swimlane.lost.unwrap_or_default().total())
     }
 
     /// The swimlane without the device's records.
     fn metadata(&self, provenance: Provenance, info: &DeviceInfo) -> Option<Swimlane> {
-        let (level, width) = (
-            Level::from_number(self.run.swimlane_level as u8)?,
-            self.run.width(),
-        );
+        let level = Level::from_number(self.run.swimlane_level as u8)?;
+        let width = self.run.width();
         let kinds = width.core_ids().map(|core| width.kind(core)).collect();
         let mut swimlane = Swimlane::new(
             level,
@@ -114,7 +97,8 @@ impl Capture {
             })
             .collect();
         for (cluster, dispatcher) in (0..).zip(&mut self.dispatchers) {
-            let (mut stream, core) = (SchedulerStream::default(), width.cluster(cluster)[1]);
+            let core = width.cluster(cluster)[1];
+            let mut stream = SchedulerStream::default();
             stream.dropped = dispatcher.phases.lost();
             dispatcher.phases.take_into(&mut stream.phases, phase)?;
             stream.core = (self.lifecycle.get(core.0 as usize)).map(|it| StreamCore {

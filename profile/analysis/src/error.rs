@@ -51,6 +51,9 @@ pub enum Error {
         /// The first capture.
         first: PathBuf,
     },
+    /// An option is for one capture and the input has several, or the reverse.
+    #[error("{0}")]
+    UnsuitableOption(&'static str),
     /// Files cannot be put on one timeline. The text names them and says why.
     #[error("{0}")]
     Unjoinable(String),

@@ -19,14 +19,15 @@ mod render;
 mod trace;
 
 pub use commands::parts::Parts;
+pub use commands::{after_run, core_swimlane, strace_timing, swimlane_converter};
 pub use error::Error;
 pub use model::counts::TaskCounts;
 pub use model::mean::Mean;
 pub use model::names::parse_task;
 pub use model::profile::{Profile, Sources};
 pub use passes::{
-    core_swimlane, critical_path, deps_viewer, device_log, diff, dump_viewer, hazards, pmu, report,
-    sched_overhead, scope_stats_plot, strace_timing, what_if,
+    critical_path, deps_viewer, device_log, diff, dump_viewer, hazards, pmu, report,
+    sched_overhead, scope_stats_plot, what_if,
 };
 pub use render::{Bar, Document, Language, Setting, Tone, text};
-pub use trace::{TraceCounts, Window, converter as swimlane_converter};
+pub use trace::{TraceCounts, Window};

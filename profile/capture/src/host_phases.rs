@@ -4,13 +4,12 @@ use std::fs::File;
 use std::io::{self, BufReader, Write};
 use std::path::Path;
 
-use serde::Deserialize;
 use serde::de::{self, Deserializer};
+use serde::{Deserialize, Serialize, Serializer};
 use simpler_abi::Nanos;
 
 use crate::atomic::{self, WriteError};
 use crate::input::{self, ReadError, invalid_data};
-use crate::json::Emitter;
 use crate::parse::{self, Wide};
 
 const CLOCK: &str = "host_monotonic_ns";
@@ -106,15 +105,21 @@ impl HostPhase {
     }
 }
 
+impl Serialize for HostPhase {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
 impl<'de> Deserialize<'de> for HostPhase {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         parse::word(deserializer, Self::from_name)?.map_err(de::Error::custom)
     }
 }
 
-/// One stretch of host work, on the host's monotonic clock. Readers need `start <= end`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "Record")]
+/// One interval of host work, on the host's monotonic clock. Readers need `start <= end`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Record", into = "Record")]
 pub struct HostPhaseRecord {
     /// The kind of work.
     pub phase: HostPhase,
@@ -145,13 +150,13 @@ pub struct BindPass {
 impl BindPass {
     /// Replaces the file at `path` with this pass, atomically.
     pub fn write(&self, path: &Path) -> Result<(), WriteError> {
-        atomic::write(path, |out| self.emit(out))
+        atomic::write(path, |out| self.write_line(out))
     }
 
     /// Adds this pass to the file at `path` in one write, so that processes can share the file.
     pub fn append(&self, path: &Path) -> io::Result<()> {
         let mut line = Vec::new();
-        self.emit(&mut line)?;
+        self.write_line(&mut line)?;
         File::options()
             .append(true)
             .create(true)
@@ -159,25 +164,17 @@ impl BindPass {
             .write_all(&line)
     }
 
-    fn emit(&self, out: impl Write) -> io::Result<()> {
-        let mut records: Vec<_> = self.records.iter().collect();
-        records.sort_by_key(|record| record.start);
-        let mut json = Emitter::new(out);
-        json.raw("{\"pid\":").int(self.pid);
-        json.raw(",\"inv\":").int(self.inv);
-        json.raw(",\"clock\":").string(CLOCK);
-        json.raw(",\"dropped\":").int(self.dropped);
-        json.raw(",\"records\":[");
-        for (index, record) in records.into_iter().enumerate() {
-            json.raw(if index == 0 { "" } else { "," });
-            json.raw("{\"phase\":").string(record.phase.name());
-            json.raw(",\"start_ns\":").int(record.start.0);
-            json.raw(",\"end_ns\":").int(record.end.0);
-            json.raw(",\"detail\":").int(record.detail);
-            json.raw(",\"tid\":").int(record.tid).raw("}").end_row()?;
-        }
-        json.raw("]}");
-        json.finish()
+    fn write_line(&self, out: &mut impl Write) -> io::Result<()> {
+        let mut line = Line {
+            pid: self.pid,
+            inv: self.inv,
+            clock: CLOCK.to_owned(),
+            dropped: self.dropped,
+            records: self.records.clone(),
+        };
+        line.records.sort_by_key(|record| record.start);
+        serde_json::to_writer(&mut *out, &line)?;
+        out.write_all(b"\n")
     }
 
     /// Reads every pass in a file, in the file's order.
@@ -210,7 +207,7 @@ impl BindPass {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(expecting = "a bind pass, as one JSON object a line")]
 struct Line {
     pid: u32,
@@ -236,13 +233,25 @@ impl TryFrom<Line> for BindPass {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Record {
     phase: HostPhase,
     start_ns: u64,
     end_ns: u64,
     detail: Wide,
     tid: u32,
+}
+
+impl From<HostPhaseRecord> for Record {
+    fn from(record: HostPhaseRecord) -> Self {
+        Self {
+            phase: record.phase,
+            start_ns: record.start.0,
+            end_ns: record.end.0,
+            detail: Wide(record.detail),
+            tid: record.tid,
+        }
+    }
 }
 
 impl TryFrom<Record> for HostPhaseRecord {

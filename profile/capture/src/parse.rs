@@ -115,7 +115,7 @@ impl<'de, T: Deserialize<'de>, F: FnMut(T) -> Result<(), String>> de::Visitor<'d
 
 /// A 64-bit id or offset: a number, a decimal string or a `0x` string. A negative one is taken
 /// for its bits.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, serde::Serialize)]
 pub(crate) struct Wide(pub(crate) u64);
 
 impl From<Wide> for TaskId {

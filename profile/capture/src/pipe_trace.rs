@@ -101,14 +101,18 @@ struct ReplayMetadata {
 impl Replay {
     /// Reads it back. There, cores and pipes go by number, and other events name them.
     pub fn read(path: &Path) -> Result<Self, ReadError> {
+        if path.extension().is_some_and(|it| it == "pftrace") {
+            let problem = "it was too large for JSON, and only Perfetto reads it";
+            return Err(ReadError::invalid(path, problem.to_owned()));
+        }
         let ReplayDocument {
             mut events,
             metadata,
         } = parse::file(path)?;
         let mut names = FxHashMap::default();
         for event in &mut events {
-            let (core, pipe) = ((text(event.pid.clone()), None), event.tid.clone());
-            let pipe = (core.0.clone(), Some(text(pipe)));
+            let core = (text(event.pid.clone()), None);
+            let pipe = (core.0.clone(), Some(text(event.tid.clone())));
             let name = event.args.as_ref().and_then(|args| args.get("name"));
             match (event.ph.as_str(), event.name.as_deref(), name) {
                 ("M", Some("process_name"), Some(name)) => _ = names.insert(core, name.clone()),
@@ -158,6 +162,17 @@ impl PipeTrace {
         Self::from_events(path, events)
     }
 
+    /// The indices of the tracks: core by core, and each core's pipes in their given order.
+    pub fn tracks_in_order(&self) -> Vec<usize> {
+        let mut order = Vec::from_iter(0..self.tracks.len());
+        order.sort_by_key(|&index| {
+            let track = &self.tracks[index];
+            let place = track.sort_index.unwrap_or(i64::MAX);
+            (first_number(&track.core), &track.core, place)
+        });
+        order
+    }
+
     fn from_events(path: &Path, events: Vec<Event>) -> Result<Self, ReadError> {
         let mut reader = Reader::default();
         for (index, event) in events.into_iter().enumerate() {
@@ -178,8 +193,10 @@ impl PipeTrace {
 
 impl Reader {
     fn take(&mut self, event: Event) -> Result<(), String> {
-        let (core, id) = (text(event.pid), text(event.id));
-        let (phase, name) = (event.ph.as_str(), event.name.unwrap_or_default());
+        let core = text(event.pid);
+        let id = text(event.id);
+        let phase = event.ph.as_str();
+        let name = event.name.unwrap_or_default();
         if phase == "M" {
             if name == "thread_sort_index" && core.starts_with("core") {
                 let track = self.track(core, text(event.tid));
@@ -226,7 +243,8 @@ impl Reader {
 
     /// Makes a slice of each pair, and returns where those are whose id is theirs alone.
     fn pair_halves(&mut self) -> FxHashMap<Key, usize> {
-        let (mut pairs, slices) = (FxHashMap::default(), &mut self.trace.slices);
+        let mut pairs = FxHashMap::default();
+        let slices = &mut self.trace.slices;
         for (key, [mut begins, mut ends]) in self.halves.drain(..) {
             self.trace.flaws.unpaired += begins.len().abs_diff(ends.len());
             if begins.len().max(ends.len()) == 1 {
@@ -288,6 +306,12 @@ impl Reader {
             }
         }
     }
+}
+
+/// So that `core2` goes before `core10`.
+fn first_number(name: &str) -> Option<u64> {
+    let mut runs = name.split(|c: char| !c.is_ascii_digit());
+    runs.find(|run| !run.is_empty())?.parse().ok()
 }
 
 fn text(value: Option<Value>) -> String {

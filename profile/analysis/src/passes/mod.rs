@@ -1,6 +1,6 @@
 //! The analyses, each a function of the model.
 
-pub mod core_swimlane;
+pub(crate) mod core_swimlane;
 pub mod critical_path;
 pub mod deps_viewer;
 pub mod device_log;
@@ -11,5 +11,6 @@ pub mod pmu;
 pub mod report;
 pub mod sched_overhead;
 pub mod scope_stats_plot;
-pub mod strace_timing;
+pub(crate) mod strace_timing;
+pub(crate) mod swimlane_converter;
 pub mod what_if;

@@ -1,8 +1,11 @@
 //! Results as text and as pages.
 
+mod core_swimlane;
 mod document;
 mod language;
 pub(crate) mod page;
+mod strace_timing;
+mod swimlane_converter;
 pub mod text;
 
 pub use crate::model::setting::Setting;

@@ -1,6 +1,7 @@
 //! Puts one trace into another.
 
 use rustc_hash::FxHashMap;
+use simpler_abi::Nanos;
 
 use super::{Arrow, Slice, SliceId, Trace, TrackId};
 
@@ -11,6 +12,8 @@ pub(crate) struct Shift {
     pub(crate) sort_index: u32,
     /// Goes before each name.
     pub(crate) prefix: String,
+    /// Is added to each time.
+    pub(crate) time: Nanos,
 }
 
 impl<K> Trace<K> {
@@ -41,22 +44,24 @@ impl<K> Trace<K> {
             self.tracks.extend(same.is_none().then_some(track));
         }
 
+        let later = |time: Nanos| Nanos(time.0.saturating_add(shift.time.0));
         let first = self.slices.len();
         let moved = move |slice: SliceId| SliceId(first + slice.0);
         self.slices.extend(part.slices.into_iter().map(|it| Slice {
             track: tracks[it.track.0],
-            start: it.start,
-            end: it.end,
+            start: later(it.start),
+            end: later(it.end),
             key: key(it.key),
         }));
         self.arrows.extend(part.arrows.into_iter().map(|it| Arrow {
             name: it.name,
-            from: moved(it.from.slice).at(it.from.time),
-            to: moved(it.to.slice).at(it.to.time),
+            from: moved(it.from.slice).at(later(it.from.time)),
+            to: moved(it.to.slice).at(later(it.to.time)),
         }));
 
         for mut counter in part.counters {
             counter.pid += shift.pid;
+            (counter.samples.iter_mut()).for_each(|(time, _)| *time = later(*time));
             let identity = (counter.pid, counter.name, counter.series);
             let mut known = self.counters.iter_mut();
             match known.find(|it| (it.pid, it.name, it.series) == identity) {

@@ -12,7 +12,10 @@ use super::layout::{Lane, Layout};
 use super::{Arrow, Counter, Process, Slice, Trace};
 
 /// Viewers read numbers as doubles, which hold no more than this exactly.
-const EXACT_IN_A_DOUBLE: u64 = 1 << 53;
+pub(super) const EXACT_IN_A_DOUBLE: u64 = 1 << 53;
+
+/// Times are microseconds, read as doubles. Perfetto gets the nanoseconds right below this: 26 days.
+pub(super) const EXACT_NANOS: u64 = 1 << 51;
 
 /// How many slices or arrows a thread spells at a time.
 const PIECE: usize = 2048;
@@ -78,6 +81,46 @@ pub(super) fn write<K: Sync>(
     json.finish()
 }
 
+/// About how many bytes [`write`] gives for the `shown` slices, judged by a sample of them.
+pub(super) fn estimate<K>(
+    trace: &Trace<K>,
+    shown: &[usize],
+    describe: impl Fn(&K, &mut Label),
+) -> u64 {
+    const SAMPLED: usize = 1024;
+    const ARROW_BYTES: usize = 190;
+    const COUNTER_SAMPLE_BYTES: usize = 95;
+    const TRACK_BYTES: usize = 190;
+
+    let lane = Lane {
+        pid: 1,
+        tid: 10_000,
+        name: String::new(),
+    };
+    let mut text = Vec::new();
+    let mut events = Events::new(&mut text, ",\n");
+    let mut label = Label::default();
+    // A fixed stride could keep step with the order in which slices were added.
+    let mut random = fastrand::Rng::with_seed(0);
+    let parts = shown.chunks(shown.len().div_ceil(SAMPLED).max(1));
+    let sampled = parts.len().max(1);
+    for part in parts {
+        let slice = &trace.slices[part[random.usize(..part.len())]];
+        label.clear();
+        describe(&slice.key, &mut label);
+        _ = events.slice(slice, &lane, &label);
+    }
+    _ = events.json.paste("");
+    let samples = trace.counters.iter().map(|counter| counter.samples.len());
+    let top_level = trace.top_level.iter().map(|(_, json)| json.len());
+    let bytes = text.len() / sampled * shown.len()
+        + trace.arrows.len() * ARROW_BYTES
+        + trace.tracks.len() * TRACK_BYTES
+        + samples.sum::<usize>() * COUNTER_SAMPLE_BYTES
+        + top_level.sum::<usize>();
+    bytes as u64
+}
+
 /// Has threads `spell` the items, a piece at a time, and writes the pieces in order. `spell` is also
 /// given the index of its piece's first item. An event must have been written before.
 fn in_pieces<T: Sync>(
@@ -85,7 +128,8 @@ fn in_pieces<T: Sync>(
     out: &mut impl Write,
     spell: impl Fn(&mut Events<&mut Vec<u8>>, usize, &[T]) -> io::Result<()> + Sync,
 ) -> io::Result<()> {
-    let (pieces, spell) = (items.chunks(PIECE).enumerate(), &spell);
+    let pieces = items.chunks(PIECE).enumerate();
+    let spell = &spell;
     let threads = thread::available_parallelism().map_or(1, usize::from);
     let threads = threads.min(MOST_THREADS).min(pieces.len());
     thread::scope(|scope| {

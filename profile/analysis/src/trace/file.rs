@@ -1,115 +1,169 @@
-//! Writes a trace to a file, in the format that the file's name asks for.
+//! Chooses a trace's format and file, and writes it.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use serde::Serialize;
-use simpler_capture::atomic;
+use simpler_capture::{FilePath, atomic, output};
 
-use super::layout::{self, Layout};
-use super::{Label, Trace, Window, chrome, perfetto};
+use super::{Label, Trace, TraceCounts, Window, chrome, layout, perfetto};
 use crate::Error;
 
 /// `chrome://tracing` refuses more JSON than this, and Perfetto's page takes minutes over it.
 const VIEWABLE_JSON_BYTES: u64 = 256_000_000;
+/// A trace that nobody named is JSON up to this size. The margin is for the estimate's error.
+const USUAL_JSON_BYTES: u64 = 200_000_000;
+const PROTOBUF_EXTENSION: &str = "pftrace";
 
-/// How much a trace holds.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct TraceCounts {
-    /// Rows of slices.
-    pub lanes: usize,
-    /// Slices.
-    pub slices: usize,
-    /// The same, by the id of their process.
-    pub slices_by_pid: BTreeMap<u32, usize>,
-    /// Slices that were left out because they lie outside the [`Window`].
-    pub cut_slices: usize,
-    /// Arrows.
-    pub arrows: usize,
-    /// The same, by name.
-    pub arrows_by_name: BTreeMap<&'static str, usize>,
-    /// Arrows that were left out because they would point back in time.
-    pub backward_arrows: usize,
-    /// Arrows that were left out because their slices meet in one instant, and are drawn in the
-    /// other order. This is no fault in the capture.
-    pub tied_arrows: usize,
-    /// The size of the JSON before any compression; `None` for protobuf.
-    pub json_bytes: Option<u64>,
+/// Where a trace goes.
+#[derive(Clone, Debug)]
+pub(crate) struct Destination {
+    path: PathBuf,
+    /// Whether the user chose `path`. If not, it ends in `.json`, which may become `.pftrace`.
+    is_named: bool,
+    /// Files that the trace must not replace.
+    inputs: Vec<PathBuf>,
 }
 
-impl TraceCounts {
-    fn new<K>(trace: &Trace<K>, layout: &Layout) -> Self {
-        let mut counts = Self {
-            lanes: layout.lanes.len(),
-            slices: layout.order.len(),
-            cut_slices: trace.slices.len() - layout.order.len(),
-            arrows: trace.arrows.len(),
-            backward_arrows: layout.backward_arrows,
-            tied_arrows: layout.tied_arrows,
-            ..Self::default()
-        };
-        for &index in &layout.order {
-            let pid = layout.lanes[layout.lane_of[index]].pid;
-            *counts.slices_by_pid.entry(pid).or_default() += 1;
+/// A trace that was written.
+pub(crate) struct Saved {
+    pub(crate) path: FilePath,
+    pub(crate) counts: TraceCounts,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Destination {
+    /// The file that the user `named`, or else `usual`.
+    pub(crate) fn new(
+        named: Option<&Path>,
+        usual: PathBuf,
+        inputs: &[impl AsRef<Path>],
+    ) -> Result<Self, Error> {
+        match named {
+            Some(path) => Self::named(path, inputs),
+            None => Ok(Self {
+                path: usual,
+                is_named: false,
+                inputs: inputs.iter().map(|it| it.as_ref().to_owned()).collect(),
+            }),
         }
-        for arrow in &trace.arrows {
-            *counts.arrows_by_name.entry(arrow.name).or_default() += 1;
-        }
-        counts
     }
 
-    /// What to tell the user if the trace is too large for a viewer.
-    pub(crate) fn size_warning(&self) -> Option<String> {
-        let bytes = self.json_bytes.filter(|&it| it > VIEWABLE_JSON_BYTES)?;
-        Some(format!(
-            "the trace is {} MB of JSON, which a viewer may not open; give the output a name that \
-             ends in .pftrace, or cut it with --from and --to (.gz only saves disk space)",
-            bytes / 1_000_000
-        ))
+    /// Refuses a path that is one of `inputs`, or another record of a run.
+    pub(crate) fn named(path: &Path, inputs: &[impl AsRef<Path>]) -> Result<Self, Error> {
+        output::check(path, inputs)?;
+        Ok(Self {
+            path: path.to_owned(),
+            is_named: true,
+            inputs: Vec::new(),
+        })
+    }
+
+    /// The path to write. Someone else's file that has a usual name is set aside.
+    fn settle(
+        self,
+        suits_json: impl FnOnce() -> bool,
+        warnings: &mut Vec<String>,
+    ) -> Result<FilePath, Error> {
+        let mut path = self.path;
+        if self.is_named {
+            return Ok(path.into());
+        }
+        if !suits_json() {
+            path.set_extension(PROTOBUF_EXTENSION);
+        }
+        Ok(output::choose(None, path, &self.inputs, warnings)?)
+    }
+}
+
+/// What a file's name asks for.
+#[derive(Clone, Copy)]
+struct Format {
+    is_protobuf: bool,
+    is_gzipped: bool,
+}
+
+impl Format {
+    fn of(path: &Path) -> Self {
+        let name = path.to_string_lossy().to_ascii_lowercase();
+        let unzipped = name.strip_suffix(".gz");
+        let endings = [".pftrace", ".perfetto-trace"];
+        Self {
+            is_protobuf: (endings.iter()).any(|it| unzipped.unwrap_or(&name).ends_with(it)),
+            is_gzipped: unzipped.is_some(),
+        }
     }
 }
 
 impl<K: Sync> Trace<K> {
-    /// Writes the part in `window` to `path`: as Perfetto's protobuf if the name ends in
-    /// `.pftrace`, else as Chrome's JSON, and gzipped if `.gz` follows.
+    /// Writes the part in `window`: as Perfetto's protobuf if the name ends in `.pftrace`, else as
+    /// Chrome's JSON, and gzipped if `.gz` follows.
     ///
     /// `describe` is given each slice's key and a blank label to fill.
     pub(crate) fn save(
         mut self,
-        path: &Path,
+        destination: Destination,
         window: Window,
         describe: impl Fn(&K, &mut Label) + Sync,
-    ) -> Result<TraceCounts, Error> {
+    ) -> Result<Saved, Error> {
         let shown = window.cut(&mut self)?;
+        let mut warnings = Vec::new();
+        let suits_json = || {
+            self.longest_extent(&shown) < chrome::EXACT_NANOS
+                && chrome::estimate(&self, &shown, &describe) <= USUAL_JSON_BYTES
+        };
+        let is_named = destination.is_named;
+        let path = destination.settle(suits_json, &mut warnings)?;
+        let format = Format::of(&path);
+        let exact_below = match format.is_protobuf {
+            true => perfetto::EXACT_NANOS,
+            false => chrome::EXACT_NANOS,
+        };
+        if !self.move_below(exact_below, &shown) && !format.is_protobuf {
+            let warning = "the trace spans over 26 days, so a viewer rounds the later times of \
+                           its JSON; give the output a name that ends in .pftrace";
+            warnings.push(warning.to_owned());
+        }
+
         let layout = layout::arrange(&mut self, shown);
         let mut counts = TraceCounts::new(&self, &layout);
-
-        let name = path.to_string_lossy().to_ascii_lowercase();
-        let unzipped = name.strip_suffix(".gz");
-        let endings = [".pftrace", ".perfetto-trace"];
-        let is_protobuf = (endings.iter()).any(|it| unzipped.unwrap_or(&name).ends_with(it));
         let mut spell = |out: &mut dyn Write| {
-            if is_protobuf {
-                return perfetto::write(&self, &layout, out, unzipped.is_none(), &describe);
+            if format.is_protobuf {
+                // Deflating takes longer than all the rest, and saves little of a capture's folder.
+                let deflates = is_named && !format.is_gzipped;
+                return perfetto::write(&self, &layout, out, deflates, &describe);
             }
             let mut out = Counted { out, bytes: 0 };
             chrome::write(&self, &layout, &mut out, &describe)?;
             counts.json_bytes = Some(out.bytes);
             Ok(())
         };
-        atomic::write(path, |file| {
-            if unzipped.is_none() {
+        atomic::write(&path, |file| {
+            if !format.is_gzipped {
                 return spell(file);
             }
             let mut zipped = GzEncoder::new(file, Compression::fast());
             spell(&mut zipped)?;
             zipped.try_finish()
         })?;
-        Ok(counts)
+        if let Some(bytes) = counts.json_bytes.filter(|&it| it > VIEWABLE_JSON_BYTES) {
+            warnings.push(format!(
+                "the trace is {} MB of JSON, which a viewer may not open; give the output a name \
+                 that ends in .pftrace, or cut it with --from and --to (.gz only saves disk space)",
+                bytes / 1_000_000
+            ));
+        }
+        if let count @ 1.. = counts.backward_arrows {
+            warnings.push(format!(
+                "arrows left out, as they would point back in time: {count}"
+            ));
+        }
+        Ok(Saved {
+            path,
+            counts,
+            warnings,
+        })
     }
 }
 

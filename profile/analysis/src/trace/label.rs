@@ -67,7 +67,9 @@ impl Label {
     }
 
     pub(super) fn clear(&mut self) {
-        (self.category, self.colour, self.name) = ("", None, 0..0);
+        self.category = "";
+        self.colour = None;
+        self.name = 0..0;
         self.args.clear();
         self.text.clear();
     }

@@ -19,6 +19,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use simpler_abi::Nanos;
 
 use super::{Arrow, Point, Slice, Trace, Track};
+use crate::model::groups::Groups;
 
 /// Each slice tries these lanes in turn, so there must be few. Any further ones are flat.
 const NESTING_LANES: usize = 8;
@@ -41,12 +42,16 @@ pub(super) struct Layout {
 }
 
 /// Gives the slices that `order` lists, and the arrows, the times they are drawn at. Removes what
-/// is not to be drawn, and leaves the arrows in order of their sources.
+/// is not to be drawn.
 pub(super) fn arrange<K>(trace: &mut Trace<K>, mut order: Vec<usize>) -> Layout {
-    let (slices, arrows, tracks) = (&mut trace.slices, &mut trace.arrows, &trace.tracks);
-    let identity = |arrow: &Arrow| (arrow.from.slice, arrow.to.slice, arrow.name);
-    arrows.sort_by_key(identity);
-    arrows.dedup_by_key(|arrow| identity(arrow));
+    let Trace {
+        slices,
+        arrows,
+        tracks,
+        ..
+    } = trace;
+    let tracks = &**tracks;
+    remove_repeats(arrows, slices.len());
     let distinct = arrows.len();
     arrows.retain(|arrow| slices[arrow.from.slice.0].start <= slices[arrow.to.slice.0].end);
     let forward = arrows.len();
@@ -58,11 +63,11 @@ pub(super) fn arrange<K>(trace: &mut Trace<K>, mut order: Vec<usize>) -> Layout 
     });
 
     let mut packer = Packer::new(tracks);
-    let ends = arrows
-        .iter()
-        .flat_map(|it| [it.from.slice.0, it.to.slice.0]);
-    let pinned = ends.filter(|&index| nests(&slices[index]));
-    packer.covered_from = pinned.map(|index| (index, Nanos(u64::MAX))).collect();
+    if tracks.iter().any(|track| track.nests) {
+        let ends = (arrows.iter()).flat_map(|it| [it.from.slice.0, it.to.slice.0]);
+        let pinned = ends.filter(|&index| nests(&slices[index]));
+        packer.covered_from = pinned.map(|index| (index, Nanos(u64::MAX))).collect();
+    }
     let mut lane_of = vec![0; slices.len()];
     for &index in &order {
         let slice = &mut slices[index];
@@ -85,6 +90,25 @@ pub(super) fn arrange<K>(trace: &mut Trace<K>, mut order: Vec<usize>) -> Layout 
         backward_arrows: distinct - forward,
         tied_arrows: forward - arrows.len(),
     }
+}
+
+/// Of the arrows of one name between two slices, keeps the first. A trace can have millions of
+/// arrows and a slice has few, so they are compared source by source and never sorted as a whole.
+fn remove_repeats(arrows: &mut Vec<Arrow>, slices: usize) {
+    let by_source = Groups::of(slices, arrows.iter().map(|it| it.from.slice.0).zip(0..));
+    let mut is_repeat = vec![false; arrows.len()];
+    let mut own = Vec::new();
+    for source in 0..slices {
+        let indices = by_source.get(source).iter();
+        own.clear();
+        own.extend(indices.map(|&index| (arrows[index].to.slice, arrows[index].name, index)));
+        own.sort_unstable();
+        for [(target, name, _), next] in own.array_windows() {
+            is_repeat[next.2] = (*target, *name) == (next.0, next.1);
+        }
+    }
+    let mut is_repeat = is_repeat.into_iter();
+    arrows.retain(|_| is_repeat.next() == Some(false));
 }
 
 /// Moves the ends of an arrow to instants at which their slices are the innermost. False if it

@@ -7,21 +7,27 @@
 
 mod absorb;
 mod chrome;
-pub mod converter;
+pub(crate) mod converter;
+mod counts;
 mod file;
-pub(crate) mod host_lanes;
+mod host_lanes;
 mod label;
 mod layout;
+mod origin;
 mod perfetto;
+pub(crate) mod pipes;
+pub(crate) mod span_traces;
 #[cfg(test)]
 mod tests;
 mod window;
 mod wire;
 
 use simpler_abi::Nanos;
+use simpler_capture::rows;
 
 pub(crate) use absorb::Shift;
-pub use file::TraceCounts;
+pub use counts::TraceCounts;
+pub(crate) use file::{Destination, Saved};
 pub(crate) use label::Label;
 pub use window::Window;
 
@@ -52,6 +58,20 @@ struct Track {
     name: String,
     /// Whether a slice that lies inside another shares its lane.
     nests: bool,
+    clock: Clock,
+}
+
+/// What a track's times count from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Clock {
+    /// The trace's time axis, which arrows and counters are on too.
+    Main,
+    /// A device's own zero, whose place on that axis is unknown.
+    Device,
+}
+
+impl Clock {
+    const ALL: [Self; 2] = [Self::Main, Self::Device];
 }
 
 struct Slice<K> {
@@ -114,7 +134,10 @@ impl<K> Trace<K> {
     }
 
     /// Adds a key beside `traceEvents`. Protobuf keeps the JSON as a piece of metadata.
-    pub(crate) fn top_level(&mut self, key: &'static str, json: String) {
+    pub(crate) fn top_level(&mut self, key: &'static str, value: impl serde::Serialize) {
+        let mut json = Vec::new();
+        rows::write(&mut json, &value).expect("facts are numbers, texts and lists");
+        let json = String::from_utf8(json).expect("JSON is text");
         self.top_level.push((key, json));
     }
 
@@ -133,6 +156,7 @@ impl<K> Trace<K> {
             tid,
             name,
             nests: false,
+            clock: Clock::Main,
         });
         TrackId(self.tracks.len() - 1)
     }
@@ -142,6 +166,13 @@ impl<K> Trace<K> {
     pub(crate) fn nested_track(&mut self, pid: u32, tid: u32, name: String) -> TrackId {
         let track = self.track(pid, tid, name);
         self.tracks[track.0].nests = true;
+        track
+    }
+
+    /// Adds a nested track for raw readings of a device's clock. Its slices take no arrows.
+    pub(crate) fn device_clock_track(&mut self, pid: u32, tid: u32, name: String) -> TrackId {
+        let track = self.nested_track(pid, tid, name);
+        self.tracks[track.0].clock = Clock::Device;
         track
     }
 
@@ -163,6 +194,12 @@ impl<K> Trace<K> {
         [slice.start, slice.end]
     }
 
+    /// The latest end of any slice.
+    pub(crate) fn end(&self) -> Nanos {
+        let ends = self.slices.iter().map(|slice| slice.end);
+        ends.max().unwrap_or_default()
+    }
+
     /// Adds an arrow. Two slices get at most one of each name: the first.
     pub(crate) fn arrow(&mut self, name: &'static str, from: Point, to: Point) {
         self.arrows.push(Arrow { name, from, to });
@@ -172,7 +209,8 @@ impl<K> Trace<K> {
     pub(crate) fn counter(
         &mut self,
         pid: u32,
-        (name, series): (&'static str, &'static str),
+        name: &'static str,
+        series: &'static str,
         mut samples: Vec<(Nanos, u64)>,
     ) {
         samples.sort_by_key(|&(time, _)| time);

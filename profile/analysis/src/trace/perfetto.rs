@@ -1,6 +1,6 @@
 //! Spells an arranged trace in Perfetto's protobuf: track descriptors, then track events.
 //!
-//! Each name and text is written once and cited by number afterwards. Packets are deflated in
+//! Each category and key is written once and cited by number afterwards. Packets may be deflated in
 //! batches, as Perfetto's own recorder does. An arrow has no name in this format, and joins two
 //! slices rather than two instants.
 
@@ -16,7 +16,8 @@ use simpler_abi::Nanos;
 use super::label::{Label, Value};
 use super::layout::Layout;
 use super::wire::Message;
-use super::{Counter, Trace};
+use super::{Arrow, Counter, Trace};
+use crate::model::groups::Groups;
 
 /// Field numbers and constants of `perfetto_trace.proto`, by message.
 mod packet {
@@ -56,8 +57,8 @@ mod event {
     pub(super) const CATEGORY_IID: u32 = 3;
     pub(super) const ANNOTATION: u32 = 4;
     pub(super) const TYPE: u32 = 9;
-    pub(super) const NAME_IID: u32 = 10;
     pub(super) const TRACK_UUID: u32 = 11;
+    pub(super) const NAME: u32 = 23;
     pub(super) const COUNTER_VALUE: u32 = 30;
     pub(super) const FLOW_ID: u32 = 47;
     pub(super) const TERMINATING_FLOW_ID: u32 = 48;
@@ -72,22 +73,20 @@ mod annotation {
     pub(super) const UINT: u32 = 3;
     pub(super) const INT: u32 = 4;
     pub(super) const DOUBLE: u32 = 5;
-    pub(super) const STRING_IID: u32 = 17;
+    pub(super) const STRING: u32 = 6;
 }
 
 mod interned {
     pub(super) const CATEGORIES: u32 = 1;
-    pub(super) const NAMES: u32 = 2;
     pub(super) const ANNOTATION_NAMES: u32 = 3;
-    pub(super) const STRINGS: u32 = 29;
     pub(super) const IID: u32 = 1;
     pub(super) const TEXT: u32 = 2;
 }
 
 /// Perfetto's tools expect a packet, deflated ones included, to stay under 512 KiB.
 const BATCH_BYTES: usize = 256 << 10;
-/// A table forgets its texts when it has this many. Most are a task's, and soon out of use.
-const REMEMBERED_TEXTS: usize = 1 << 14;
+/// Perfetto reads a time as a signed number.
+pub(super) const EXACT_NANOS: u64 = 1 << 63;
 
 /// One thread spells batches while this one deflates and writes them.
 pub(super) fn write<K: Sync>(
@@ -137,7 +136,8 @@ fn spell<K>(
 fn deflated(batch: &Message) -> io::Result<Message> {
     let mut encoder = ZlibEncoder::new(Vec::new(), Compression::fast());
     encoder.write_all(&batch.0)?;
-    let (bytes, mut whole) = (encoder.finish()?, Message::default());
+    let bytes = encoder.finish()?;
+    let mut whole = Message::default();
     whole.nested(packet::IN_TRACE, |it| {
         _ = it.bytes(packet::COMPRESSED_PACKETS, bytes)
     });
@@ -202,15 +202,21 @@ impl Packets {
         layout: &Layout,
         describe: impl Fn(&K, &mut Label),
     ) -> io::Result<()> {
-        let (flows, mut texts) = (Flows::new(trace), Texts::default());
-        let (mut label, mut fields) = (Label::default(), Message::default());
+        let flows = Flows::new(trace);
+        let mut texts = Texts::default();
+        let mut label = Label::default();
+        let mut fields = Message::default();
         let mut open = vec![Vec::<usize>::new(); layout.lanes.len()];
         let end = |packets: &mut Self, index: usize| {
-            let (time, uuid) = (trace.slices[index].end, lane_uuid(layout.lane_of[index]));
-            packets.event(time, uuid, event::END, &[], |it| flows.add(index, true, it))
+            let time = trace.slices[index].end;
+            let uuid = lane_uuid(layout.lane_of[index]);
+            packets.event(time, uuid, event::END, &[], |it| {
+                flows.add_to_end(index, it)
+            })
         };
         for &index in &layout.order {
-            let (slice, lane) = (&trace.slices[index], layout.lane_of[index]);
+            let slice = &trace.slices[index];
+            let lane = layout.lane_of[index];
             while let Some(over) = open[lane].pop_if(|it| trace.slices[*it].end <= slice.start) {
                 end(self, over)?;
             }
@@ -218,11 +224,16 @@ impl Packets {
             label.clear();
             describe(&slice.key, &mut label);
             texts.spell(&label, &mut fields);
-            let (uuid, new) = (lane_uuid(lane), &texts.new.0);
-            self.event(slice.start, uuid, event::BEGIN, new, |event| {
-                event.0.extend_from_slice(&fields.0);
-                flows.add(index, false, event);
-            })?;
+            self.event(
+                slice.start,
+                lane_uuid(lane),
+                event::BEGIN,
+                &texts.new.0,
+                |event| {
+                    event.0.extend_from_slice(&fields.0);
+                    flows.add_to_begin(index, event);
+                },
+            )?;
         }
         let mut rest = open.iter().flat_map(|stack| stack.iter().rev());
         rest.try_for_each(|&index| end(self, index))
@@ -283,45 +294,59 @@ impl Packets {
     }
 }
 
-/// Finds the arrows of a slice. An arrow's index is its id.
-struct Flows<'a, K> {
-    trace: &'a Trace<K>,
-    /// Each arrow's target and index, in order. The arrows themselves are in order of source.
-    incoming: Vec<(usize, usize)>,
+/// The arrows that each event cites. An arrow's id is its index plus one.
+///
+/// A flow runs from the earlier event that cites it to the later. So it leaves its source's begin,
+/// and reaches its target's begin if that is later, or else its target's end.
+struct Flows {
+    /// By slice.
+    outgoing: Groups,
+    /// By twice the slice's index for its begin, and by one more for its end.
+    incoming: Groups,
 }
 
-impl<'a, K> Flows<'a, K> {
-    fn new(trace: &'a Trace<K>) -> Self {
-        let targets = trace.arrows.iter().map(|arrow| arrow.to.slice.0);
-        let mut incoming: Vec<_> = targets.zip(0..).collect();
-        incoming.sort_unstable();
-        Self { trace, incoming }
+impl Flows {
+    fn new<K>(Trace { slices, arrows, .. }: &Trace<K>) -> Self {
+        let sources = arrows.iter().map(|arrow| arrow.from.slice.0);
+        let targets = Vec::from_iter(arrows.iter().map(|Arrow { from, to, .. }| {
+            let is_at_end = slices[to.slice.0].start <= slices[from.slice.0].start;
+            2 * to.slice.0 + usize::from(is_at_end)
+        }));
+        Self {
+            outgoing: Groups::of(slices.len(), sources.zip(1..)),
+            incoming: Groups::of(2 * slices.len(), targets.iter().copied().zip(1..)),
+        }
     }
 
-    /// A flow runs from the earlier event that cites it to the later. So it leaves its source's
-    /// begin, and reaches its target's begin if that is later, or else its target's end.
-    fn add(&self, slice: usize, at_end: bool, event: &mut Message) {
-        let Trace { slices, arrows, .. } = self.trace;
-        let first = self.incoming.partition_point(|&(target, _)| target < slice);
-        for &(_, index) in self.incoming[first..].iter().take_while(|it| it.0 == slice) {
-            if at_end == (slices[slice].start <= slices[arrows[index].from.slice.0].start) {
-                event.fixed(event::TERMINATING_FLOW_ID, index as u64 + 1);
-            }
-        }
-        if !at_end {
-            let first = arrows.partition_point(|arrow| arrow.from.slice.0 < slice);
-            for index in (first..arrows.len()).take_while(|&it| arrows[it].from.slice.0 == slice) {
-                event.fixed(event::FLOW_ID, index as u64 + 1);
-            }
+    fn add_to_begin(&self, slice: usize, event: &mut Message) {
+        Self::cite(
+            event,
+            event::TERMINATING_FLOW_ID,
+            self.incoming.get(2 * slice),
+        );
+        Self::cite(event, event::FLOW_ID, self.outgoing.get(slice));
+    }
+
+    fn add_to_end(&self, slice: usize, event: &mut Message) {
+        Self::cite(
+            event,
+            event::TERMINATING_FLOW_ID,
+            self.incoming.get(2 * slice + 1),
+        );
+    }
+
+    fn cite(event: &mut Message, field: u32, ids: &[usize]) {
+        for &id in ids {
+            event.fixed(field, id as u64);
         }
     }
 }
 
-/// Gives texts their numbers.
+/// Gives categories and keys their numbers. Names and values are mostly one task's, and get none.
 #[derive(Default)]
 struct Texts {
     /// By the field of `InternedData` that defines them.
-    tables: [FxHashMap<Box<str>, u64>; interned::STRINGS as usize + 1],
+    tables: [FxHashMap<Box<str>, u64>; interned::ANNOTATION_NAMES as usize + 1],
     last_id: u64,
     /// The definitions that the last label needs.
     new: Message,
@@ -334,7 +359,7 @@ impl Texts {
         fields.0.clear();
         let category = self.id(interned::CATEGORIES, label.category);
         fields.int(event::CATEGORY_IID, category);
-        fields.int(event::NAME_IID, self.id(interned::NAMES, label.name()));
+        fields.bytes(event::NAME, label.name());
         for (key, value) in &label.args {
             fields.nested(event::ANNOTATION, |it| {
                 let name = self.id(interned::ANNOTATION_NAMES, key);
@@ -343,14 +368,10 @@ impl Texts {
                     Value::Flag(flag) => it.int(annotation::BOOL, *flag),
                     Value::Number(number) => it.int(annotation::UINT, *number),
                     Value::Signed(number) => it.int(annotation::INT, number.cast_unsigned()),
-                    Value::Time(time) => it.fixed(
-                        annotation::DOUBLE,
-                        crate::render::text::micros(time.0).to_bits(),
-                    ),
-                    Value::Text(range) => {
-                        let text = self.id(interned::STRINGS, label.stored(range));
-                        it.int(annotation::STRING_IID, text)
+                    Value::Time(time) => {
+                        it.fixed(annotation::DOUBLE, (time.0 as f64 / 1e3).to_bits())
                     }
+                    Value::Text(range) => it.bytes(annotation::STRING, label.stored(range)),
                 };
             });
         }
@@ -360,9 +381,6 @@ impl Texts {
         let table = &mut self.tables[field as usize];
         if let Some(&id) = table.get(text) {
             return id;
-        }
-        if table.len() == REMEMBERED_TEXTS {
-            table.clear();
         }
         self.last_id += 1;
         let id = self.last_id;

@@ -4,6 +4,8 @@ use serde_json::{Value, json};
 
 use super::*;
 
+const NO_INPUTS: &[&str] = &[];
+
 /// A trace of one process whose slices are named by their keys.
 fn trace_with_tracks<const N: usize>() -> (Trace<usize>, [TrackId; N]) {
     let mut trace = Trace::new();
@@ -25,7 +27,8 @@ fn saved(
 ) -> (Vec<u8>, TraceCounts) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
-    let counts = trace.save(&path, window, describe).unwrap();
+    let destination = Destination::named(&path, NO_INPUTS).unwrap();
+    let counts = trace.save(destination, window, describe).unwrap().counts;
     (std::fs::read(path).unwrap(), counts)
 }
 
@@ -180,7 +183,6 @@ fn crowded_slices_never_share_an_instant_and_keep_their_arrows() {
                 open_at(pair[1].0, pair[1].1)[0],
             )
         });
-        links.sort_unstable();
         assert_eq!(bound.collect::<Vec<_>>(), links, "seed {seed}");
     }
 }
@@ -202,4 +204,89 @@ fn a_trace_that_threads_spell_in_pieces_arrives_whole_and_in_order() {
             .map(|end| end["id"].as_u64().unwrap())
             .eq(1..4100)
     );
+}
+
+/// Saves a trace under its usual name, which is `t.json`.
+fn unnamed(trace: Trace<usize>, describe: impl Fn(&usize, &mut Label) + Sync) -> Saved {
+    let folder = tempfile::tempdir().unwrap();
+    let destination = Destination::new(None, folder.path().join("t.json"), NO_INPUTS).unwrap();
+    let saved = trace
+        .save(destination, Window::default(), describe)
+        .unwrap();
+    assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 1);
+    assert!(saved.path.is_file() && saved.warnings.is_empty());
+    saved
+}
+
+fn slices_at(starts: &[u64]) -> Trace<usize> {
+    let (mut trace, [track]) = trace_with_tracks();
+    for (key, &start) in starts.iter().enumerate() {
+        trace.slice(track, [start, start + 1001].map(Nanos), key);
+    }
+    trace
+}
+
+#[test]
+fn a_trace_that_json_would_spoil_is_protobuf_unless_it_was_named() {
+    let is_protobuf = |saved: Saved| saved.path.extension().unwrap() == "pftrace";
+    assert!(!is_protobuf(unnamed(slices_at(&[0, 5000]), by_key)));
+    assert!(is_protobuf(unnamed(slices_at(&[0, 1 << 52]), by_key)));
+    let (text, _) = saved(
+        slices_at(&[0, 1 << 52]),
+        "t.json",
+        Window::default(),
+        by_key,
+    );
+    assert!(text.starts_with(b"{"));
+
+    // Repeats of an arrow are not drawn, so this is quick to write; but they count in the estimate.
+    let mut large = slices_at(&[0, 5000]);
+    for _ in 0..1_100_000 {
+        large.arrow("next", SliceId(0).at(Nanos(0)), SliceId(1).at(Nanos(0)));
+    }
+    assert!(is_protobuf(unnamed(large, by_key)));
+}
+
+#[test]
+fn the_size_of_the_json_is_estimated_to_within_a_fifth() {
+    let (mut trace, [track]) = trace_with_tracks();
+    let add = |key: u64| {
+        trace.slice(
+            track,
+            [key, key + 9].map(|it| Nanos(it << 20)),
+            key as usize,
+        )
+    };
+    let slices = Vec::from_iter((0..4096u64).map(add));
+    for [from, to] in slices.array_windows() {
+        trace.arrow("dependency", from.at(Nanos(0)), to.at(Nanos(0)));
+    }
+    // Every fourth label is long, which a sample at a fixed stride would miss or always hit.
+    let describe = |key: &usize, label: &mut Label| {
+        label.title(
+            "test",
+            "x".repeat(if key.is_multiple_of(4) { 900 } else { 1 }),
+        );
+    };
+    let estimate = chrome::estimate(&trace, &Vec::from_iter(0..4096), describe);
+    let bytes = unnamed(trace, describe).counts.json_bytes.unwrap();
+    assert!(
+        estimate.abs_diff(bytes) < bytes / 5,
+        "{estimate} for {bytes}"
+    );
+}
+
+#[test]
+fn times_of_any_magnitude_come_back_exact_from_doubles() {
+    for power in [20, 50, 51, 53, 60, 63] {
+        let starts = [3, 2004, 70_000_000_007].map(|it| (1u64 << power) + it);
+        let (text, _) = saved(slices_at(&starts), "t.json", Window::default(), by_key);
+        let file: Value = serde_json::from_slice(&text).unwrap();
+        let offset = file["metadata"]["timestamp_offset_ns"].as_str();
+        assert_eq!(offset.is_some(), power > 50);
+        let offset: u64 = offset.map_or(0, |it| it.parse().unwrap());
+        let found = drawn(file["traceEvents"].as_array().unwrap());
+        let found = found.iter().map(|it| [it.1 + offset, it.2 + offset]);
+        assert!(found.eq(starts.map(|it| [it, it + 1001])), "2^{power}");
+    }
 }

@@ -9,10 +9,12 @@ const FIXED64: u32 = 1;
 const DELIMITED: u32 = 2;
 
 impl Message {
+    #[inline]
     pub(super) fn int(&mut self, field: u32, value: impl Into<u64>) -> &mut Self {
         self.tag(field, VARINT).varint(value.into())
     }
 
+    #[inline]
     pub(super) fn fixed(&mut self, field: u32, value: u64) -> &mut Self {
         self.tag(field, FIXED64).0.extend(value.to_le_bytes());
         self
@@ -43,10 +45,12 @@ impl Message {
         self
     }
 
+    #[inline]
     fn tag(&mut self, field: u32, kind: u32) -> &mut Self {
         self.varint(u64::from(field << 3 | kind))
     }
 
+    #[inline]
     fn varint(&mut self, mut value: u64) -> &mut Self {
         while value >= 0x80 {
             self.0.push(value as u8 | 0x80);

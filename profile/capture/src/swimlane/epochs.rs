@@ -13,7 +13,7 @@ pub(super) fn choose(file: &Sections, wanted: Option<u64>) -> Result<(Option<u64
     let threads = threads.chain(streams.map(|stream| &stream.records));
     let submits = file.aicpu_orchestrator_phases.iter().flatten().flatten();
     let mut found = BTreeSet::new();
-    found.extend(file.aicore_tasks.iter().map(|row| row.1));
+    found.extend(file.aicore_tasks.iter().map(|row| row.epoch));
     found.extend(dispatches.map(|row| row.epoch));
     found.extend(threads.flat_map(|thread| thread.epochs.iter().copied()));
     found.extend(submits.map(|submit| submit.run_epoch));

@@ -1,12 +1,10 @@
 //! The submits and uploads of a run that was orchestrated on the host, on the host's clock.
 
-use std::io::{self, Write};
-
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use simpler_abi::{Nanos, TaskId};
 
 use crate::host_phases::HostPhase;
-use crate::json::Emitter;
 use crate::parse::{self, Wide};
 
 /// What the host did before the device began. Readers need `start <= end`; 0 is a time like any.
@@ -21,8 +19,8 @@ pub struct HostTimeline {
 }
 
 /// The host's work on one submit or allocation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "SubmitRecord")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "SubmitRecord", into = "SubmitRecord")]
 pub struct HostSubmit {
     /// The position in submission order, from 0.
     pub index: u32,
@@ -35,8 +33,8 @@ pub struct HostSubmit {
 }
 
 /// One copy of the graph, or of a part of it, to the device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "UploadRecord")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "UploadRecord", into = "UploadRecord")]
 pub struct HostUpload {
     /// `GraphUpload`, `SmH2d` or `ArenaH2d`.
     pub phase: HostPhase,
@@ -61,59 +59,70 @@ impl HostTimeline {
         self.expected.saturating_sub(self.submits.len() as u64)
     }
 
-    /// Appends members of `metadata`, each led by a comma.
-    pub(super) fn emit_metadata(&self, json: &mut Emitter<impl Write>) {
-        json.raw(concat!(
-            ",\"orchestrator_source\":\"host\"",
-            ",\"orchestrator_clock_domain\":\"host_monotonic_ns\"",
-            ",\"device_clock_domain\":\"device_syscnt_cycles\"",
-            ",\"host_timestamp_resolution_ns\":1,\"host_timestamp_quantization_ns\":0",
-            ",\"timeline_relation\":\"host_orchestration_precedes_device\"",
-        ));
-        if let Some((origin, _)) = self.extent() {
-            json.raw(",\"host_orchestration_origin_ns\":").int(origin.0);
-        }
-        let recorded = self.submits.len() as u64;
-        json.raw(",\"host_capture\":{\"expected_records\":");
-        json.int(self.expected);
-        json.raw(",\"recorded_records\":").int(recorded);
-        json.raw(",\"dropped_records\":");
-        json.int(self.missing());
-        json.raw(if recorded == self.expected {
-            ",\"status\":\"complete\",\"error\":null}"
-        } else {
-            ",\"status\":\"incomplete\",\"error\":\"record_count_mismatch\"}"
+    /// The members of `metadata` that tell the Python tools which clock these records are on.
+    pub(super) fn clock_facts(&self) -> Value {
+        let mut facts = json!({
+            "orchestrator_source": "host",
+            "orchestrator_clock_domain": "host_monotonic_ns",
+            "device_clock_domain": "device_syscnt_cycles",
+            "host_timestamp_resolution_ns": 1,
+            "host_timestamp_quantization_ns": 0,
+            "timeline_relation": "host_orchestration_precedes_device",
         });
+        if let Some((origin, _)) = self.extent() {
+            facts["host_orchestration_origin_ns"] = origin.0.into();
+        }
+        facts
     }
 
-    /// Appends the two top-level sections, each led by a comma.
-    pub(super) fn emit_sections(&self, json: &mut Emitter<impl Write>) -> io::Result<()> {
-        json.raw(",\n\"host_orchestrator_phases\":[");
-        json.rows(&self.submits, |json, submit| {
-            json.raw("{\"submit_idx\":").int(submit.index);
-            json.raw(",\"task_id\":").int(submit.task.to_bits());
-            json.raw(",\"start_host_ns\":").int(submit.start.0);
-            json.raw(",\"end_host_ns\":").int(submit.end.0).raw("}");
-            Ok(())
-        })?;
-        json.raw("],\n\"host_device_uploads\":");
-        json.rows(&self.uploads, |json, upload| {
-            json.raw("{\"phase\":").string(upload.phase.name());
-            json.raw(",\"start_host_ns\":").int(upload.start.0);
-            json.raw(",\"end_host_ns\":").int(upload.end.0);
-            json.raw(",\"detail\":").int(upload.bytes).raw("}");
-            Ok(())
-        })?;
-        Ok(())
+    pub(super) fn capture(&self) -> HostCapture {
+        let recorded = self.submits.len() as u64;
+        let is_complete = recorded == self.expected;
+        HostCapture {
+            expected_records: Some(self.expected),
+            recorded_records: recorded,
+            dropped_records: self.missing(),
+            status: if is_complete {
+                "complete"
+            } else {
+                "incomplete"
+            },
+            error: (!is_complete).then_some("record_count_mismatch"),
+        }
     }
 }
 
-#[derive(Deserialize)]
+/// `metadata.host_capture`. Readers count the records themselves.
+#[derive(Serialize, Deserialize)]
+pub(super) struct HostCapture {
+    pub(super) expected_records: Option<u64>,
+    #[serde(skip_deserializing)]
+    recorded_records: u64,
+    #[serde(skip_deserializing)]
+    dropped_records: u64,
+    #[serde(skip_deserializing)]
+    status: &'static str,
+    #[serde(skip_deserializing)]
+    error: Option<&'static str>,
+}
+
+#[derive(Serialize, Deserialize)]
 struct SubmitRecord {
     submit_idx: u32,
     task_id: Wide,
     start_host_ns: u64,
     end_host_ns: u64,
+}
+
+impl From<HostSubmit> for SubmitRecord {
+    fn from(submit: HostSubmit) -> Self {
+        Self {
+            submit_idx: submit.index,
+            task_id: Wide(submit.task.to_bits()),
+            start_host_ns: submit.start.0,
+            end_host_ns: submit.end.0,
+        }
+    }
 }
 
 impl TryFrom<SubmitRecord> for HostSubmit {
@@ -131,12 +140,23 @@ impl TryFrom<SubmitRecord> for HostSubmit {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct UploadRecord {
     phase: HostPhase,
     start_host_ns: u64,
     end_host_ns: u64,
     detail: u64,
+}
+
+impl From<HostUpload> for UploadRecord {
+    fn from(upload: HostUpload) -> Self {
+        Self {
+            phase: upload.phase,
+            start_host_ns: upload.start.0,
+            end_host_ns: upload.end.0,
+            detail: upload.bytes,
+        }
+    }
 }
 
 impl TryFrom<UploadRecord> for HostUpload {

@@ -1,14 +1,12 @@
 //! `aicpu_lifecycle_records`: how the AICPU started and stopped cores that schedule themselves.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use simpler_abi::{CoreId, Cycles};
 
-use super::sections::{MAX_CORES, bounded_core};
-use crate::json::Emitter;
+use super::cores::{CoreType, MAX_CORES, bounded_core};
 
 /// The keys of [`Lifecycle::stamps`], in order.
 const STAMPS: [&str; 10] = [
@@ -93,15 +91,17 @@ impl Lifecycle {
         steps.into_iter().filter(is_stamped)
     }
 
-    pub(super) fn emit(&self, json: &mut Emitter<impl Write>, core_type: &str) {
-        json.raw("{\"worker_id\":").int(self.core.0);
-        json.raw(",\"aicpu_thread_id\":").int(self.thread);
-        json.raw(",\"core_type\":").string(core_type);
-        json.raw(",\"physical_core_id\":").int(self.physical_id);
-        for (key, stamp) in STAMPS.iter().zip(self.stamps) {
-            json.raw(",").string(key).raw(":").int(stamp.0);
+    pub(super) fn record(&self, core_type: CoreType) -> Record {
+        let stamps = STAMPS.into_iter().zip(self.stamps);
+        Record {
+            worker_id: Some(self.core.0),
+            aicpu_thread_id: self.thread,
+            core_type: Some(core_type),
+            physical_core_id: Some(self.physical_id),
+            rest: stamps
+                .map(|(key, stamp)| (key.to_owned(), stamp.0.into()))
+                .collect(),
         }
-        json.raw("}");
     }
 }
 
@@ -127,10 +127,12 @@ pub(super) fn by_form(records: Vec<AnyLifecycle>) -> (Vec<Lifecycle>, Vec<Thread
     (cores, threads)
 }
 
-#[derive(Deserialize)]
-struct Record {
+#[derive(Serialize, Deserialize)]
+pub(super) struct Record {
     worker_id: Option<u32>,
     aicpu_thread_id: u32,
+    #[serde(skip_deserializing)]
+    core_type: Option<CoreType>,
     physical_core_id: Option<u32>,
     #[serde(flatten)]
     rest: BTreeMap<String, Value>,

@@ -5,13 +5,14 @@
 
 mod anchors;
 mod clock_map;
+mod cores;
 mod epochs;
-mod extensions;
 mod host;
 mod lifecycle;
 mod phase;
 mod read;
 mod sections;
+mod task_rows;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -25,7 +26,6 @@ use crate::Provenance;
 
 pub use anchors::{ClockAnchors, ClockReading};
 pub use clock_map::{ClockBounds, ClockMap, Unaligned};
-pub use extensions::{ExtensionError, Extensions, Slot};
 pub use host::{HostSubmit, HostTimeline, HostUpload};
 pub use lifecycle::{Lifecycle, Step, ThreadLifecycle};
 pub use phase::{Phase, PhaseKind, PhaseMetrics, SchedulerStream, StreamCore};
@@ -67,16 +67,6 @@ pub enum Producer {
     Aicpu,
     /// Schedulers resident on the cores. The file is in the stream form, as no other can say so.
     Aicore,
-}
-
-impl Producer {
-    /// The name that files use.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Aicpu => "aicpu",
-            Self::Aicore => "aicore",
-        }
-    }
 }
 
 /// One run's timing records. Whatever lies above `level` is not written.

@@ -25,7 +25,7 @@ pub struct StreamCore {
     pub physical_id: u32,
 }
 
-/// One stretch of a scheduler's work. Every field is written; readers need `0 < start <= end`.
+/// One interval of a scheduler's work. Every field is written; readers need `0 < start <= end`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Phase {
     /// The kind of work.

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use simpler_abi::{CoreKind, Cycles};
 
-use super::sections::{MAX_CORES, Phases, SchedulerRow, Sections, Stream, bounded_core};
+use super::cores::{MAX_CORES, bounded_core};
+use super::sections::{Phases, Sections, Stream};
+use super::task_rows::SchedulerRow;
 use super::{HostTimeline, Producer, StreamCore, epochs, lifecycle};
 use super::{Level, LostRecords, SchedulerStream, Submit, Swimlane, TaskRow};
 use crate::{Provenance, ReadError, parse};
@@ -142,7 +144,8 @@ impl Skipped {
     /// Whether the interval is to be kept. `place` names it if it runs backwards.
     fn keeps(
         &mut self,
-        (start, end): (Cycles, Cycles),
+        start: Cycles,
+        end: Cycles,
         place: impl FnOnce() -> String,
     ) -> Result<bool, String> {
         if start.0 == 0 || end.0 == 0 {
@@ -167,20 +170,23 @@ fn tasks(
         (legacy, None) => legacy.unwrap_or_default(),
     };
     if let Some(functions) = file.aicore_task_func_ids.take() {
-        let (ids, rows) = (functions.len(), file.aicore_tasks.len());
+        let ids = functions.len();
+        let rows = file.aicore_tasks.len();
         if ids != rows {
             return Err(format!(
                 "aicore_task_func_ids has {ids} entries for {rows} aicore_tasks"
             ));
         }
         for (row, function) in file.aicore_tasks.iter_mut().zip(functions) {
-            row.0.function = function;
+            row.row.function = function;
         }
     }
     let mut rows = Vec::with_capacity(file.aicore_tasks.len());
-    for (index, row) in file.aicore_tasks.drain(..).enumerate() {
-        let (is_of_run, row) = (row.1 == epoch, row.0);
-        if is_of_run && skipped.keeps((row.start, row.end), || format!("aicore_tasks[{index}]"))? {
+    for (index, found) in file.aicore_tasks.drain(..).enumerate() {
+        let row = found.row;
+        if found.epoch == epoch
+            && skipped.keeps(row.start, row.end, || format!("aicore_tasks[{index}]"))?
+        {
             rows.push(row);
         }
     }
@@ -202,7 +208,8 @@ fn join<'a>(
 ) -> Result<(), String> {
     let key = |row: &TaskRow| (row.core, row.reg_task_id);
     let repeated = |section: &str, row: &TaskRow| {
-        let (core, id) = (row.core.0, row.reg_task_id);
+        let core = row.core.0;
+        let id = row.reg_task_id;
         format!("core {core} has two {section} rows with reg_task_id {id}; are two runs mixed?")
     };
     if let Some(pair) = rows.windows(2).find(|pair| key(&pair[0]) == key(&pair[1])) {
@@ -210,7 +217,7 @@ fn join<'a>(
     }
     for (index, found) in dispatches {
         let place = || format!("scheduler row {index}");
-        if !skipped.keeps((found.dispatch, found.finish), place)? {
+        if !skipped.keeps(found.dispatch, found.finish, place)? {
             continue;
         }
         let Ok(at) = rows.binary_search_by_key(&(found.core, found.reg_task_id), key) else {
@@ -240,13 +247,12 @@ fn schedulers(
             .map(|phases| (phases, SchedulerStream::default()))
             .collect(),
     };
-    let check =
-        |(thread, (phases, stream))| checked_stream((thread, epoch), phases, stream, skipped);
+    let check = |(thread, (phases, stream))| checked_stream(thread, epoch, phases, stream, skipped);
     threads.into_iter().enumerate().map(check).collect()
 }
 
 /// Each thread's phases, and the stream to put them in. A file may leave empty streams out.
-fn place_streams(streams: Vec<Stream>) -> Result<Vec<(Phases, SchedulerStream)>, String> {
+fn place_streams(streams: Vec<Stream<Phases>>) -> Result<Vec<(Phases, SchedulerStream)>, String> {
     let mut threads = Vec::new();
     for stream in streams {
         let id = stream.scheduler_id;
@@ -280,7 +286,8 @@ fn place_streams(streams: Vec<Stream>) -> Result<Vec<(Phases, SchedulerStream)>,
 }
 
 fn checked_stream(
-    (thread, epoch): (usize, Option<u64>),
+    thread: usize,
+    epoch: Option<u64>,
     found: Phases,
     mut stream: SchedulerStream,
     skipped: &mut Skipped,
@@ -296,7 +303,7 @@ fn checked_stream(
             continue;
         };
         let place = || format!("phase {index} of scheduler {thread}");
-        if skipped.keeps((phase.start, phase.end), place)? {
+        if skipped.keeps(phase.start, phase.end, place)? {
             if let Some(mut measured) = measured {
                 measured.phase = stream.phases.len();
                 stream.metrics.push(measured);
@@ -324,7 +331,7 @@ fn orchestrators(
         let records = records.into_iter().filter(|it| it.run_epoch == epoch);
         for submit in records.map(Submit::from) {
             let place = || format!("submit {} of orchestrator {}", submit.index, threads.len());
-            if skipped.keeps((submit.start, submit.end), place)? {
+            if skipped.keeps(submit.start, submit.end, place)? {
                 submits.push(submit);
             }
         }

@@ -1,19 +1,18 @@
-//! The sections of a swimlane file as they are spelled there, before they are joined.
+//! The sections of a swimlane file as they are spelled there. The reader and the writer share them.
 
-use std::fmt;
 use std::num::NonZeroU64;
 
-use serde::Deserialize;
-use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny};
-use simpler_abi::{CoreId, CoreKind, Cycles};
+use serde::de::{self, DeserializeSeed, Deserializer};
+use serde::{Deserialize, Serialize, Serializer};
+use simpler_abi::Cycles;
 
+use super::cores::CoreType;
+use super::host::HostCapture;
 use super::lifecycle::AnyLifecycle;
+use super::task_rows::{CoreRow, SchedulerRow};
 use super::{HostSubmit, HostUpload, Producer};
-use super::{LostRecords, Phase, PhaseKind, PhaseMetrics, Submit, TaskRow};
+use super::{LostRecords, Phase, PhaseKind, PhaseMetrics, Submit};
 use crate::parse::{self, Each, Wide};
-
-/// Far above any chip. It bounds the tables that are indexed by core or by thread.
-pub(super) const MAX_CORES: u32 = 4096;
 
 #[derive(Deserialize)]
 pub(super) struct Sections {
@@ -22,79 +21,71 @@ pub(super) struct Sections {
     pub(super) aicore_tasks: Vec<CoreRow>,
     pub(super) aicore_task_func_ids: Option<Vec<Option<u16>>>,
     pub(super) aicpu_tasks: Option<Vec<SchedulerRow>>,
-    pub(super) scheduler_tasks: Option<SchedulerTasks>,
+    pub(super) scheduler_tasks: Option<SchedulerTasks<Vec<SchedulerRow>>>,
     pub(super) aicpu_scheduler_phases: Option<Vec<Phases>>,
-    pub(super) scheduler_records: Option<SchedulerRecords>,
+    pub(super) scheduler_records: Option<SchedulerRecords<Stream<Phases>>>,
     pub(super) aicpu_orchestrator_phases: Option<Vec<Vec<SubmitRecord>>>,
     pub(super) aicpu_lifecycle_records: Option<Vec<AnyLifecycle>>,
     pub(super) host_orchestrator_phases: Option<Vec<Vec<HostSubmit>>>,
     pub(super) host_device_uploads: Option<Vec<HostUpload>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) struct Metadata {
-    pub(super) clock_freq_hz: NonZeroU64,
-    pub(super) clock_anchors: Option<super::ClockAnchors>,
-    pub(super) clock_alignment: Option<super::clock_map::StoredAlignment>,
-    pub(super) host_clock_domain_id: Option<String>,
-    pub(super) core_types: Vec<CoreType>,
-    pub(super) core_to_thread: Option<Vec<i32>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) runtime: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) platform: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) clock: Option<String>,
-    pub(super) lost_records: Option<LostRecords>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) scheduler_producer: Option<Producer>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) sim_cpus: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) sim_seed: Option<Wide>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) lost_records: Option<LostRecords>,
+    pub(super) clock_freq_hz: NonZeroU64,
+    #[serde(skip_deserializing)]
+    pub(super) num_cores: usize,
+    pub(super) core_types: Vec<CoreType>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) core_to_thread: Option<Vec<i32>>,
+    #[serde(flatten, skip_deserializing)]
+    pub(super) host_clock: Option<serde_json::Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) host_capture: Option<HostCapture>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) clock_anchors: Option<super::ClockAnchors>,
+    #[serde(skip_serializing)]
+    pub(super) clock_alignment: Option<super::clock_map::StoredAlignment>,
+    #[serde(skip_serializing)]
+    pub(super) host_clock_domain_id: Option<String>,
 }
 
-#[derive(Deserialize)]
-pub(super) struct HostCapture {
-    pub(super) expected_records: Option<u64>,
-}
-
-pub(super) fn bounded_core(core: u32) -> Result<CoreId, String> {
-    let beyond = || format!("core {core} is beyond the limit of {MAX_CORES} cores");
-    (core < MAX_CORES)
-        .then_some(CoreId(core))
-        .ok_or_else(beyond)
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum CoreType {
-    Aic,
-    Aiv,
-}
-
-impl From<CoreType> for CoreKind {
-    fn from(core_type: CoreType) -> Self {
-        match core_type {
-            CoreType::Aic => Self::Aic,
-            CoreType::Aiv => Self::Aiv,
-        }
-    }
-}
-
-#[derive(Deserialize)]
-pub(super) struct SchedulerTasks {
-    #[serde(rename = "schema_version")]
-    _version: Option<VersionOne>,
+#[derive(Serialize, Deserialize)]
+pub(super) struct SchedulerTasks<Rows> {
+    pub(super) schema_version: Option<VersionOne>,
     pub(super) producer: Producer,
-    pub(super) records: Vec<SchedulerRow>,
+    pub(super) records: Rows,
 }
 
-#[derive(Deserialize)]
-pub(super) struct SchedulerRecords {
-    #[serde(rename = "schema_version")]
-    _version: Option<VersionOne>,
-    pub(super) streams: Vec<Stream>,
+#[derive(Serialize, Deserialize)]
+pub(super) struct SchedulerRecords<S> {
+    pub(super) schema_version: Option<VersionOne>,
+    pub(super) streams: Vec<S>,
 }
 
 #[derive(Deserialize)]
 #[serde(try_from = "u64")]
-struct VersionOne;
+pub(super) struct VersionOne;
+
+impl Serialize for VersionOne {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_u8(1)
+    }
+}
 
 impl TryFrom<u64> for VersionOne {
     type Error = String;
@@ -105,35 +96,49 @@ impl TryFrom<u64> for VersionOne {
     }
 }
 
-#[derive(Deserialize)]
-pub(super) struct Stream {
+#[derive(Serialize, Deserialize)]
+pub(super) struct Stream<Records> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) runtime: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) platform: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
+    pub(super) clock: Option<String>,
     pub(super) producer: Producer,
     pub(super) scheduler_id: u32,
     pub(super) worker_id: Option<u32>,
+    #[serde(skip_deserializing)]
+    pub(super) core_type: &'static str,
     pub(super) physical_core_id: Option<u32>,
-    pub(super) platform: Option<String>,
-    pub(super) runtime: Option<String>,
     pub(super) capture: StreamCapture,
-    pub(super) records: Phases,
+    pub(super) records: Records,
     #[serde(default)]
     pub(super) metrics: Vec<MetricsRecord>,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) struct StreamCapture {
+    #[serde(skip_deserializing)]
+    pub(super) committed: usize,
     pub(super) dropped: u64,
+    #[serde(skip_deserializing)]
+    pub(super) truncated: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) struct MetricsRecord {
     record_index: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pop_hit: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pop_miss: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     shared_at_start: Option<[u32; 3]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     shared_at_end: Option<[u32; 3]>,
     #[serde(rename = "kind", alias = "start_cycles", alias = "end_cycles")]
     #[serde(alias = "loop_iter", alias = "tasks_processed", alias = "task_id")]
-    #[serde(default, deserialize_with = "refuse_record_field")]
+    #[serde(default, deserialize_with = "refuse_record_field", skip_serializing)]
     _record_field: (),
 }
 
@@ -154,20 +159,71 @@ impl From<MetricsRecord> for PhaseMetrics {
     }
 }
 
-#[derive(Deserialize)]
-struct PhaseRecord {
-    #[serde(deserialize_with = "phase_kind")]
+impl From<&PhaseMetrics> for MetricsRecord {
+    fn from(metrics: &PhaseMetrics) -> Self {
+        Self {
+            record_index: metrics.phase,
+            pop_hit: metrics.pop_hit,
+            pop_miss: metrics.pop_miss,
+            shared_at_start: metrics.shared_at_start,
+            shared_at_end: metrics.shared_at_end,
+            _record_field: (),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct PhaseRecord {
+    /// `None` for a kind that is not known.
+    #[serde(serialize_with = "kind_name", deserialize_with = "phase_kind")]
     kind: Option<PhaseKind>,
     start_cycles: u64,
     end_cycles: u64,
     loop_iter: u32,
     tasks_processed: u32,
-    task_id: Option<Wide>,
+    /// With no task, a stream's record has `null`, and a legacy record lacks the key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task_id: Option<Option<Wide>>,
+    #[serde(skip_serializing)]
     run_epoch: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pop_hit: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pop_miss: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     shared_at_start: Option<[u32; 3]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     shared_at_end: Option<[u32; 3]>,
+}
+
+impl PhaseRecord {
+    /// The legacy spelling, which holds its own metrics.
+    pub(super) fn legacy(phase: &Phase, metrics: PhaseMetrics) -> Self {
+        Self {
+            kind: Some(phase.kind),
+            start_cycles: phase.start.0,
+            end_cycles: phase.end.0,
+            loop_iter: phase.loop_iter,
+            tasks_processed: phase.tasks_processed,
+            task_id: phase.task.map(|task| Some(Wide(task.to_bits()))),
+            run_epoch: None,
+            pop_hit: metrics.pop_hit,
+            pop_miss: metrics.pop_miss,
+            shared_at_start: metrics.shared_at_start,
+            shared_at_end: metrics.shared_at_end,
+        }
+    }
+
+    /// A stream's spelling, which has exactly six keys.
+    pub(super) fn in_stream(phase: &Phase) -> Self {
+        let mut record = Self::legacy(phase, PhaseMetrics::default());
+        record.task_id.get_or_insert(None);
+        record
+    }
+}
+
+fn kind_name<S: Serializer>(kind: &Option<PhaseKind>, serializer: S) -> Result<S::Ok, S::Error> {
+    kind.map(PhaseKind::name).serialize(serializer)
 }
 
 fn phase_kind<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<PhaseKind>, D::Error> {
@@ -206,7 +262,7 @@ impl Phases {
             end: Cycles(record.end_cycles),
             loop_iter: record.loop_iter,
             tasks_processed: record.tasks_processed,
-            task: record.task_id.map(Into::into),
+            task: record.task_id.flatten().map(Into::into),
         }));
     }
 }
@@ -223,13 +279,26 @@ impl<'de> Deserialize<'de> for Phases {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) struct SubmitRecord {
     submit_idx: u32,
     task_id: Wide,
     start_cycles: u64,
     end_cycles: u64,
+    #[serde(skip_serializing)]
     pub(super) run_epoch: Option<u64>,
+}
+
+impl From<&Submit> for SubmitRecord {
+    fn from(submit: &Submit) -> Self {
+        Self {
+            submit_idx: submit.index,
+            task_id: Wide(submit.task.to_bits()),
+            start_cycles: submit.start.0,
+            end_cycles: submit.end.0,
+            run_epoch: None,
+        }
+    }
 }
 
 impl From<SubmitRecord> for Submit {
@@ -241,105 +310,4 @@ impl From<SubmitRecord> for Submit {
             end: Cycles(record.end_cycles),
         }
     }
-}
-
-/// A row of `aicore_tasks`, and its `run_epoch`. Its dispatch and finish are unset.
-pub(super) struct CoreRow(pub(super) TaskRow, pub(super) Option<u64>);
-
-/// A row of `aicpu_tasks` or `scheduler_tasks`.
-pub(super) struct SchedulerRow {
-    pub(super) core: CoreId,
-    pub(super) reg_task_id: u32,
-    pub(super) dispatch: Cycles,
-    pub(super) finish: Cycles,
-    pub(super) epoch: Option<u64>,
-}
-
-impl<'de> Deserialize<'de> for CoreRow {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(CoreRowVisitor)
-    }
-}
-
-struct CoreRowVisitor;
-
-impl<'de> de::Visitor<'de> for CoreRowVisitor {
-    type Value = CoreRow;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a row [core, task, reg_task_id, start, end, receive_to_start]")
-    }
-
-    fn visit_seq<A: de::SeqAccess<'de>>(self, mut row: A) -> Result<CoreRow, A::Error> {
-        let core = column(&mut row, 0, &self)?;
-        let task: Wide = column(&mut row, 1, &self)?;
-        let reg_task_id = column(&mut row, 2, &self)?;
-        let start: u64 = column(&mut row, 3, &self)?;
-        let end = column(&mut row, 4, &self)?;
-        let setup = row.next_element()?.unwrap_or(0);
-        let epoch = last_column(&mut row)?;
-        let core = bounded_core(core).map_err(de::Error::custom)?;
-        if start != 0 && setup >= start {
-            let problem = format_args!("receive_to_start {setup} is not below start {start}");
-            return Err(de::Error::custom(problem));
-        }
-        let row = TaskRow {
-            task: task.into(),
-            core,
-            reg_task_id,
-            function: None,
-            dispatch: Cycles(0),
-            receive: Cycles(start).since(Cycles(setup)),
-            start: Cycles(start),
-            end: Cycles(end),
-            finish: Cycles(0),
-        };
-        Ok(CoreRow(row, epoch))
-    }
-}
-
-impl<'de> Deserialize<'de> for SchedulerRow {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(SchedulerRowVisitor)
-    }
-}
-
-struct SchedulerRowVisitor;
-
-impl<'de> de::Visitor<'de> for SchedulerRowVisitor {
-    type Value = SchedulerRow;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a row [core, reg_task_id, dispatch, finish]")
-    }
-
-    fn visit_seq<A: de::SeqAccess<'de>>(self, mut row: A) -> Result<SchedulerRow, A::Error> {
-        Ok(SchedulerRow {
-            core: CoreId(column(&mut row, 0, &self)?),
-            reg_task_id: column(&mut row, 1, &self)?,
-            dispatch: Cycles(column(&mut row, 2, &self)?),
-            finish: Cycles(column(&mut row, 3, &self)?),
-            epoch: last_column(&mut row)?,
-        })
-    }
-}
-
-fn column<'de, T: Deserialize<'de>, A: de::SeqAccess<'de>>(
-    row: &mut A,
-    index: usize,
-    expected: &dyn de::Expected,
-) -> Result<T, A::Error> {
-    let value = row.next_element()?;
-    value.ok_or_else(|| de::Error::invalid_length(index, expected))
-}
-
-/// The `run_epoch` that ends a row of the epoch form.
-fn last_column<'de, A: de::SeqAccess<'de>>(row: &mut A) -> Result<Option<u64>, A::Error> {
-    let epoch = row.next_element()?;
-    if epoch.is_some() && row.next_element::<IgnoredAny>()?.is_some() {
-        return Err(de::Error::custom(
-            "a row has a column after run_epoch, so the file is in an unknown form",
-        ));
-    }
-    Ok(epoch)
 }

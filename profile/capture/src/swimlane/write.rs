@@ -1,337 +1,187 @@
-//! Writes the bridge form, which is the legacy sections plus the scheduler phases again as
-//! streams, or for an on-core scheduler the stream form alone.
+//! Writes a swimlane file.
+//!
+//! A run that the AICPU scheduled is written in the bridge form: the legacy sections, and the
+//! scheduler phases again as streams, because each generation of the Python tools reads only one
+//! of the two. A run that the cores scheduled is written in the stream form alone.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
+use serde::ser::{Serialize, SerializeMap, Serializer};
 use simpler_abi::{CoreId, CoreKind};
 
-use super::{Extensions, Level, Producer, Slot, Swimlane};
-use super::{Phase, PhaseMetrics, SchedulerStream, Submit, TaskRow};
+use super::cores::CoreType;
+use super::sections::{Metadata, MetricsRecord, PhaseRecord};
+use super::sections::{SchedulerRecords, SchedulerTasks, Stream, StreamCapture};
+use super::sections::{SubmitRecord, VersionOne};
+use super::task_rows::{CoreRow, SchedulerRow};
+use super::{HostTimeline, Level, Producer, SchedulerStream, Submit, Swimlane, TaskRow};
 use crate::atomic::{self, WriteError};
-use crate::json::Emitter;
+use crate::parse::Wide;
+use crate::rows::{self, Rows};
 
 impl Swimlane {
     /// Writes the capture to `path`, atomically.
     pub fn write(&self, path: &Path) -> Result<(), WriteError> {
-        self.write_with(path, &Extensions::default())
-    }
-
-    /// The same with the supplied sections pasted in. The capture must have no records for them.
-    pub fn write_with(&self, path: &Path, extensions: &Extensions) -> Result<(), WriteError> {
-        let refusal = |problem| WriteError {
-            path: path.to_owned(),
-            cause: io::Error::new(io::ErrorKind::InvalidInput, problem),
-        };
-        self.check_orchestrator().map_err(refusal)?;
-        let clashes = |slot: &Slot| extensions.get(*slot).is_some() && self.has_records(*slot);
-        if let Some(key) = Slot::ALL.into_iter().find(clashes).map(Slot::key) {
-            return Err(refusal(format!("{key} was both recorded and supplied")));
-        }
-        atomic::write(path, |out| self.write_to(out, extensions))
-    }
-
-    /// A section as [`write`](Self::write) emits it, or `None` if it emits none.
-    ///
-    /// Function ids are in no section; [`Extensions::supply_all`] carries them too.
-    pub fn section(&self, slot: Slot) -> Option<String> {
-        (self.has_section(slot)).then(|| text(|json| self.emit_section(json, slot)))
-    }
-
-    /// `aicore_task_func_ids`, if any row names its function.
-    pub(super) fn function_ids(&self) -> Option<String> {
-        let named = self.tasks.iter().any(|row| row.function.is_some());
-        named.then(|| {
-            text(|json| {
-                json.rows(self.rows_by_core(), |json, row| {
-                    match row.function {
-                        Some(function) => json.int(function),
-                        None => json.raw("null"),
-                    };
-                    Ok(())
-                })?;
-                Ok(())
-            })
+        let refusal = |problem| io::Error::new(io::ErrorKind::InvalidInput, problem);
+        atomic::write(path, |out| {
+            self.check_orchestrator().map_err(refusal)?;
+            rows::write(out, &File(self))
         })
     }
 
-    fn has_section(&self, slot: Slot) -> bool {
-        let scheduled = self.level >= Level::ScheduleTiming;
-        let on_core = self.producer == Producer::Aicore;
-        match slot {
-            Slot::AicoreTasks => true,
-            Slot::SchedulerTasks => scheduled && on_core,
-            Slot::SchedulerRecords => self.level >= Level::SchedulerPhases,
-            Slot::Lifecycle => scheduled && (on_core || !self.lifecycle.is_empty()),
-        }
+    /// The host's records, if this level has them.
+    fn written_host(&self) -> Option<&HostTimeline> {
+        let is_written = self.level == Level::OrchestratorPhases;
+        self.host.as_ref().filter(|_| is_written)
     }
 
-    fn has_records(&self, slot: Slot) -> bool {
-        let recorded = |stream: &SchedulerStream| !stream.phases.is_empty() || stream.dropped != 0;
-        match slot {
-            Slot::AicoreTasks => !self.tasks.is_empty(),
-            Slot::SchedulerTasks => self.tasks.iter().any(|row| row.dispatch.0 != 0),
-            Slot::SchedulerRecords => self.schedulers.iter().any(recorded),
-            Slot::Lifecycle => !self.lifecycle.is_empty(),
-        }
+    fn stated(&self, key: &str) -> Option<String> {
+        let found = self.provenance.entries().find(|entry| entry.0 == key);
+        found.map(|(_, value)| value.to_owned())
     }
 
-    fn write_to(&self, out: impl Write, extensions: &Extensions) -> io::Result<()> {
-        let mut json = Emitter::new(out);
-        json.raw("{\"chip_swimlane_level\":").int(self.level as u8);
-        self.emit_metadata(&mut json)?;
-        for slot in Slot::ALL {
-            let supplied = extensions.get(slot);
-            if supplied.is_some() || self.has_section(slot) {
-                json.raw(",\n").string(slot.key()).raw(":");
-                match supplied {
-                    Some(section) => json.paste(section)?,
-                    None => self.emit_section(&mut json, slot)?,
-                }
-            }
-        }
-        let own = self.function_ids();
-        if let Some(ids) = own.as_ref().or(extensions.functions.as_ref()) {
-            json.raw(",\n\"aicore_task_func_ids\":").paste(ids)?;
-        }
-        if self.producer == Producer::Aicpu {
-            self.emit_legacy(&mut json, extensions)?;
-        }
-        match (self.level, &self.host) {
-            (Level::OrchestratorPhases, Some(host)) => host.emit_sections(&mut json)?,
-            (Level::OrchestratorPhases, None) => {
-                json.raw(",\n\"aicpu_orchestrator_phases\":");
-                json.rows(&self.orchestrators, |json, submits| {
-                    emit_submits(json, submits)
-                })?;
-            }
-            _ => {}
-        }
-        json.raw("}");
-        json.finish()
-    }
-
-    fn emit_metadata(&self, json: &mut Emitter<impl Write>) -> io::Result<()> {
-        json.raw(",\n\"metadata\":{");
-        self.provenance.emit(json);
-        if self.producer != Producer::Aicpu {
+    fn metadata(&self) -> Metadata {
+        let threads = self.core_to_thread.iter();
+        let threads = threads.map(|thread| thread.map_or(-1, u32::cast_signed));
+        Metadata {
+            runtime: self.stated("runtime"),
+            platform: self.stated("platform"),
+            clock: self.stated("clock"),
             // At level 1 no section names the producer.
-            json.raw("\"scheduler_producer\":");
-            json.string(self.producer.name()).raw(",");
-        }
-        if let Some(cpus) = self.sim_cpus {
-            json.raw("\"sim_cpus\":").int(cpus).raw(",");
-        }
-        if let Some(seed) = self.sim_seed {
-            json.raw("\"sim_seed\":").int(seed).raw(",");
-        }
-        if let Some(lost) = self.lost {
-            json.raw("\"lost_records\":{\"tasks\":").int(lost.tasks);
-            json.raw(",\"scheduler_phases\":");
-            json.int(lost.scheduler_phases);
-            json.raw(",\"orchestrator_phases\":");
-            json.int(lost.orchestrator_phases).raw("},");
-        }
-        json.raw("\"clock_freq_hz\":").int(self.clock_hz.get());
-        json.raw(",\"num_cores\":").int(self.core_kinds.len());
-        let cores = (0..self.core_kinds.len() as u32).map(CoreId);
-        let types: Vec<&str> = cores.map(|core| self.core_type(core)).collect();
-        json.raw(",\"core_types\":")
-            .raw(&serde_json::to_string(&types)?);
-        if self.level >= Level::SchedulerPhases {
-            let threads = self.core_to_thread.iter();
-            json.raw(",\"core_to_thread\":");
-            json.ints(threads.map(|thread| thread.map_or(-1, i64::from)));
-        }
-        if let (Level::OrchestratorPhases, Some(host)) = (self.level, &self.host) {
-            host.emit_metadata(json);
-        }
-        if let Some(anchors) = &self.clock_anchors {
-            json.raw(",\"clock_anchors\":")
-                .raw(&serde_json::to_string(anchors)?);
-        }
-        json.raw("}");
-        Ok(())
-    }
-
-    fn core_type(&self, core: CoreId) -> &'static str {
-        match self.core_kinds.get(core.0 as usize) {
-            Some(CoreKind::Aic) => "aic",
-            _ => "aiv",
+            scheduler_producer: Some(self.producer).filter(|&it| it != Producer::Aicpu),
+            sim_cpus: self.sim_cpus,
+            sim_seed: self.sim_seed.map(Wide),
+            lost_records: self.lost,
+            clock_freq_hz: self.clock_hz,
+            num_cores: self.core_kinds.len(),
+            core_types: self.core_kinds.iter().map(|&kind| kind.into()).collect(),
+            core_to_thread: (self.level >= Level::SchedulerPhases).then(|| threads.collect()),
+            host_clock: self.written_host().map(HostTimeline::clock_facts),
+            host_capture: self.written_host().map(HostTimeline::capture),
+            clock_anchors: self.clock_anchors.clone(),
+            clock_alignment: None,
+            host_clock_domain_id: None,
         }
     }
 
-    fn rows_by_core(&self) -> impl Iterator<Item = &TaskRow> {
-        let mut by_core = Vec::<Vec<&TaskRow>>::new();
-        by_core.resize_with(self.core_kinds.len() + 1, Vec::new);
+    fn core_type(&self, core: CoreId) -> CoreType {
+        let kind = self.core_kinds.get(core.0 as usize);
+        kind.copied().unwrap_or(CoreKind::Aiv).into()
+    }
+
+    fn rows_by_core(&self) -> Vec<Vec<&TaskRow>> {
+        let mut by_core = vec![Vec::new(); self.core_kinds.len() + 1];
         for row in &self.tasks {
             by_core[self.core_kinds.len().min(row.core.0 as usize)].push(row);
         }
-        by_core.into_iter().flatten()
+        by_core
     }
 
-    fn emit_section(&self, json: &mut Emitter<impl Write>, slot: Slot) -> io::Result<()> {
-        match slot {
-            Slot::AicoreTasks => json.rows(self.rows_by_core(), emit_core_row)?,
-            Slot::SchedulerTasks => {
-                json.raw("{\"schema_version\":1,\"producer\":");
-                json.string(self.producer.name()).raw(",\"records\":");
-                self.emit_dispatches(json)?;
-                json.raw("}")
-            }
-            Slot::SchedulerRecords => {
-                json.raw("{\"schema_version\":1,\"streams\":");
-                json.rows(self.schedulers.iter().enumerate(), |json, (id, stream)| {
-                    self.emit_stream(json, id, stream)
-                })?;
-                json.raw("}")
-            }
-            Slot::Lifecycle => json.rows(&self.lifecycle, |json, record| {
-                record.emit(json, self.core_type(record.core));
-                Ok(())
-            })?,
-        };
-        Ok(())
-    }
-
-    /// The legacy spelling of the scheduler's sections, except of those that are supplied.
-    fn emit_legacy(&self, json: &mut Emitter<impl Write>, supplied: &Extensions) -> io::Result<()> {
-        if supplied.get(Slot::SchedulerTasks).is_none() {
-            self.emit_dispatches(json.raw(",\n\"aicpu_tasks\":"))?;
+    fn stream<'a>(&self, id: u32, stream: &'a SchedulerStream) -> impl Serialize + use<'a> {
+        let on_core = stream.core.filter(|_| self.producer == Producer::Aicore);
+        Stream {
+            runtime: self.stated("runtime"),
+            platform: self.stated("platform"),
+            clock: self.stated("clock"),
+            producer: self.producer,
+            scheduler_id: id,
+            worker_id: Some(on_core.map_or(id, |on| on.core.0)),
+            core_type: match self.producer {
+                Producer::Aicpu => "aicpu",
+                Producer::Aicore if on_core.is_some_and(|on| self.is_aic(on.core)) => "aic",
+                Producer::Aicore => "aiv",
+            },
+            physical_core_id: on_core.map(|on| on.physical_id),
+            capture: StreamCapture {
+                committed: stream.phases.len(),
+                dropped: stream.dropped,
+                truncated: stream.dropped != 0,
+            },
+            records: Rows(|| stream.phases.iter().map(PhaseRecord::in_stream)),
+            metrics: stream.metrics.iter().map(MetricsRecord::from).collect(),
         }
-        if self.level >= Level::SchedulerPhases && supplied.get(Slot::SchedulerRecords).is_none() {
-            json.raw(",\n\"aicpu_scheduler_phases\":");
-            json.rows(&self.schedulers, emit_legacy_stream)?;
+    }
+
+    fn is_aic(&self, core: CoreId) -> bool {
+        self.core_type(core) == CoreType::Aic
+    }
+}
+
+/// The sections of the file, in order.
+struct File<'a>(&'a Swimlane);
+
+impl Serialize for File<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self(swimlane) = *self;
+        let is_on_core = swimlane.producer == Producer::Aicore;
+        let has_dispatches = swimlane.level >= Level::ScheduleTiming;
+        let has_phases = swimlane.level >= Level::SchedulerPhases;
+        let by_core = swimlane.rows_by_core();
+        let rows = || by_core.iter().flatten();
+        let dispatches = Rows(|| {
+            let dispatched = rows().filter(|row| has_dispatches && row.dispatch.0 != 0);
+            dispatched.map(|&row| SchedulerRow::from(row))
+        });
+
+        let mut file = serializer.serialize_map(None)?;
+        file.serialize_entry("chip_swimlane_level", &(swimlane.level as u8))?;
+        file.serialize_entry("metadata", &swimlane.metadata())?;
+        let core_rows = Rows(|| rows().map(|&&row| CoreRow { row, epoch: None }));
+        file.serialize_entry("aicore_tasks", &core_rows)?;
+        if has_dispatches && is_on_core {
+            let section = SchedulerTasks {
+                schema_version: Some(VersionOne),
+                producer: swimlane.producer,
+                records: &dispatches,
+            };
+            file.serialize_entry("scheduler_tasks", &section)?;
         }
-        Ok(())
-    }
-
-    fn emit_dispatches(&self, json: &mut Emitter<impl Write>) -> io::Result<()> {
-        let scheduled = self.level >= Level::ScheduleTiming;
-        let rows = (self.rows_by_core()).filter(|row| scheduled && row.dispatch.0 != 0);
-        json.rows(rows, |json, row| {
-            let (core, reg_task_id) = (row.core.0.into(), row.reg_task_id.into());
-            json.ints([core, reg_task_id, row.dispatch.0, row.finish.0]);
-            Ok(())
-        })?;
-        Ok(())
-    }
-
-    fn emit_stream(
-        &self,
-        json: &mut Emitter<impl Write>,
-        id: usize,
-        stream: &SchedulerStream,
-    ) -> io::Result<()> {
-        json.raw("{");
-        self.provenance.emit(json);
-        json.raw("\"producer\":").string(self.producer.name());
-        json.raw(",\"scheduler_id\":")
-            .int(id)
-            .raw(",\"worker_id\":");
-        match (self.producer, stream.core) {
-            (Producer::Aicore, Some(on)) => {
-                json.int(on.core.0).raw(",\"core_type\":");
-                json.string(self.core_type(on.core));
-                json.raw(",\"physical_core_id\":").int(on.physical_id)
-            }
-            (Producer::Aicore, None) => json
-                .int(id)
-                .raw(",\"core_type\":\"aiv\",\"physical_core_id\":null"),
-            (Producer::Aicpu, _) => json
-                .int(id)
-                .raw(",\"core_type\":\"aicpu\",\"physical_core_id\":null"),
-        };
-        json.raw(",\"capture\":{\"committed\":");
-        json.int(stream.phases.len());
-        json.raw(",\"dropped\":").int(stream.dropped);
-        let truncated = if stream.dropped == 0 { "false" } else { "true" };
-        json.raw(",\"truncated\":").raw(truncated);
-        json.raw("},\"records\":");
-        json.rows(&stream.phases, |json, phase| {
-            emit_phase_members(json, phase);
-            json.raw(if phase.task.is_some() {
-                "}"
-            } else {
-                ",\"task_id\":null}"
-            });
-            Ok(())
-        })?;
-        json.raw(",\"metrics\":");
-        json.rows(&stream.metrics, |json, metrics| {
-            json.raw("{\"record_index\":").int(metrics.phase);
-            emit_metric_members(json, metrics);
-            json.raw("}");
-            Ok(())
-        })?;
-        json.raw("}");
-        Ok(())
-    }
-}
-
-/// What `emit` emits, without the line end that closes a document.
-fn text(emit: impl FnOnce(&mut Emitter<&mut Vec<u8>>) -> io::Result<()>) -> String {
-    let mut bytes = Vec::new();
-    let mut json = Emitter::new(&mut bytes);
-    (emit(&mut json).and_then(|()| json.finish())).expect("writing to a Vec cannot fail");
-    bytes.pop();
-    String::from_utf8(bytes).expect("an emitter is given only text")
-}
-
-fn emit_core_row(json: &mut Emitter<impl Write>, row: &TaskRow) -> io::Result<()> {
-    let (core, reg_task_id) = (row.core.0.into(), row.reg_task_id.into());
-    let (task, setup) = (row.task.to_bits(), row.start.since(row.receive));
-    json.ints([core, task, reg_task_id, row.start.0, row.end.0, setup.0]);
-    Ok(())
-}
-
-fn emit_legacy_stream(json: &mut Emitter<impl Write>, stream: &SchedulerStream) -> io::Result<()> {
-    let mut metrics = stream.metrics.iter().peekable();
-    json.rows(stream.phases.iter().enumerate(), |json, (index, phase)| {
-        emit_phase_members(json, phase);
-        if let Some(metrics) = metrics.next_if(|metrics| metrics.phase == index) {
-            emit_metric_members(json, metrics);
+        if has_phases {
+            let streams = (0..).zip(&swimlane.schedulers);
+            let section = SchedulerRecords {
+                schema_version: Some(VersionOne),
+                streams: streams.map(|(id, it)| swimlane.stream(id, it)).collect(),
+            };
+            file.serialize_entry("scheduler_records", &section)?;
         }
-        json.raw("}");
-        Ok(())
-    })?;
-    Ok(())
-}
-
-/// Opens a phase's object and leaves it open.
-fn emit_phase_members(json: &mut Emitter<impl Write>, phase: &Phase) {
-    json.raw("{\"kind\":\"").raw(phase.kind.name());
-    json.raw("\",\"start_cycles\":").int(phase.start.0);
-    json.raw(",\"end_cycles\":").int(phase.end.0);
-    json.raw(",\"loop_iter\":").int(phase.loop_iter);
-    json.raw(",\"tasks_processed\":").int(phase.tasks_processed);
-    if let Some(task) = phase.task {
-        json.raw(",\"task_id\":").int(task.to_bits());
+        if has_dispatches && (is_on_core || !swimlane.lifecycle.is_empty()) {
+            let records = swimlane.lifecycle.iter();
+            let records = records.map(|it| it.record(swimlane.core_type(it.core)));
+            file.serialize_entry("aicpu_lifecycle_records", &Vec::from_iter(records))?;
+        }
+        if rows().any(|row| row.function.is_some()) {
+            let functions = Rows(|| rows().map(|row| row.function));
+            file.serialize_entry("aicore_task_func_ids", &functions)?;
+        }
+        if !is_on_core {
+            file.serialize_entry("aicpu_tasks", &dispatches)?;
+        }
+        if has_phases && !is_on_core {
+            let threads = Rows(|| swimlane.schedulers.iter().map(legacy_phases));
+            file.serialize_entry("aicpu_scheduler_phases", &threads)?;
+        }
+        if let Some(host) = swimlane.written_host() {
+            file.serialize_entry("host_orchestrator_phases", &[&host.submits])?;
+            file.serialize_entry("host_device_uploads", &host.uploads)?;
+        } else if swimlane.level == Level::OrchestratorPhases {
+            let threads = Rows(|| swimlane.orchestrators.iter().map(|it| submits(it)));
+            file.serialize_entry("aicpu_orchestrator_phases", &threads)?;
+        }
+        file.end()
     }
 }
 
-fn emit_metric_members(json: &mut Emitter<impl Write>, metrics: &PhaseMetrics) {
-    if let Some(hits) = metrics.pop_hit {
-        json.raw(",\"pop_hit\":").int(hits);
-    }
-    if let Some(misses) = metrics.pop_miss {
-        json.raw(",\"pop_miss\":").int(misses);
-    }
-    if let Some(depths) = metrics.shared_at_start {
-        json.raw(",\"shared_at_start\":").ints(depths);
-    }
-    if let Some(depths) = metrics.shared_at_end {
-        json.raw(",\"shared_at_end\":").ints(depths);
-    }
+fn legacy_phases(stream: &SchedulerStream) -> impl Serialize {
+    Rows(|| {
+        let mut metrics = stream.metrics.iter().peekable();
+        stream.phases.iter().enumerate().map(move |(index, phase)| {
+            let measured = metrics.next_if(|metrics| metrics.phase == index);
+            PhaseRecord::legacy(phase, measured.copied().unwrap_or_default())
+        })
+    })
 }
 
-fn emit_submits(json: &mut Emitter<impl Write>, submits: &[Submit]) -> io::Result<()> {
-    json.rows(submits, |json, submit| {
-        json.raw("{\"submit_idx\":").int(submit.index);
-        json.raw(",\"task_id\":").int(submit.task.to_bits());
-        json.raw(",\"start_cycles\":").int(submit.start.0);
-        json.raw(",\"end_cycles\":").int(submit.end.0).raw("}");
-        Ok(())
-    })?;
-    Ok(())
+fn submits(thread: &[Submit]) -> impl Serialize {
+    Rows(|| thread.iter().map(SubmitRecord::from))
 }

@@ -122,7 +122,7 @@ impl SpanLog {
                 phase.to_owned()
             },
             (inner && !own_thread).then_some(record.tid),
-            (record.start, Nanos(record.end.0 - record.start.0)),
+            [record.start, record.end],
             &format!("detail={detail} src=host_phase_records host_phase_thread={thread}"),
         );
     }
@@ -137,7 +137,7 @@ impl SpanLog {
                     let phase = self.texts[line.phase as usize].clone();
                     let attributes =
                         format!("{} src=bind_phase", self.texts[line.attributes as usize]);
-                    let time = (line.start, line.dur);
+                    let time = [line.start, Nanos(line.start.0.saturating_add(line.dur.0))];
                     self.add_child(bind, &phase, None, time, attributes.trim_start());
                 }
             }
@@ -154,7 +154,7 @@ impl SpanLog {
         bind: &Bind,
         path: &str,
         tid: Option<u32>,
-        (ts, dur): (Nanos, Nanos),
+        [start, end]: [Nanos; 2],
         attributes: &str,
     ) {
         let name = format!("{BIND}.{path}");
@@ -170,8 +170,8 @@ impl SpanLog {
             hid: parent.hid,
             depth: (parent.depth).saturating_add(path.split('.').count() as u32),
             name: &name,
-            ts,
-            dur,
+            ts: start,
+            dur: Nanos(end.0 - start.0),
             attributes,
         });
     }

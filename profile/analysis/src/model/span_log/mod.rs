@@ -41,6 +41,15 @@ struct Stored {
     attributes: u32,
 }
 
+/// The label of a callable with so many invocations, at this place in [`Runs::by_callable`].
+pub(crate) fn callable_label(place: usize, hid: u64, invocations: usize) -> String {
+    match (place, invocations) {
+        (_, 1) => "prefill".to_owned(),
+        (0, _) => "decode".to_owned(),
+        _ => format!("{:.8}", format!("{hid:x}")),
+    }
+}
+
 impl SpanLog {
     /// Reads what [`Runs::load`] does.
     pub(crate) fn load(inputs: &[PathBuf]) -> Result<Self, Error> {

@@ -7,7 +7,8 @@ use rustc_hash::FxHashSet;
 use simpler_capture::atomic::{self, WriteError};
 
 use super::{PathTask, Report};
-use crate::trace::converter::highlight;
+use crate::trace::Destination;
+use crate::trace::converter::Drawing;
 use crate::{Error, Profile, Window, locate};
 
 /// What to write in a capture's folder.
@@ -70,7 +71,6 @@ pub fn analyse_and_write(
     tolerance: u64,
     outputs: Outputs<'_>,
 ) -> Result<Report, Error> {
-    let graph = capture.graph();
     let mut report = Report::new(&capture.schedule(), tolerance)?;
     let path = capture.folder().join(outputs.report);
     let named = (outputs.report != Outputs::default().report).then_some(&*path);
@@ -100,11 +100,11 @@ pub fn analyse_and_write(
             ("CPM_observed.json", observed.collect()),
         ] {
             let usual = capture.folder().join(name);
-            let path = locate::output(None, usual, &capture.files, &mut report.warnings)?;
+            let destination = Destination::new(None, usual, &capture.files)?;
             let is_picked = |task| tasks.contains(&task);
-            let counts = highlight(capture, &graph, (&path, outputs.window), is_picked)?;
-            report.warnings.extend(counts.size_warning());
-            report.outputs.push(path);
+            let (saved, _) = Drawing::of(capture).save(destination, outputs.window, is_picked)?;
+            report.warnings.extend(saved.warnings);
+            report.outputs.push(saved.path.into());
         }
         report.warnings.dedup();
     } else if outputs.window != Window::default() {

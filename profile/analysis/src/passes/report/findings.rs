@@ -19,9 +19,10 @@ use crate::passes::dump_viewer::{Filter, Viewer};
 use crate::passes::hazards;
 use crate::passes::sched_overhead;
 use crate::passes::scope_stats_plot::Peak;
+use crate::passes::swimlane_converter::Statistics;
 use crate::passes::what_if;
 use crate::render::text::{Table, counted};
-use crate::trace::converter::{SimCaveat, Statistics};
+use crate::trace::converter::SimCaveat;
 
 /// Above so many executions, or tasks in the graph, the replays of `what-if`, the search for hazards
 /// and the graph's picture would each take longer than the rest. Their own commands do them.
@@ -192,7 +193,7 @@ impl<'a> Device<'a> {
             Err(Error::NotCaptured { .. }) => {}
             Err(error) => _ = warnings.insert(error.to_string()),
         }
-        let (statistics, path) = (Statistics::new(swimlane, &schedule.graph), path.ok());
+        let (statistics, path) = (Statistics::new(schedule.graph.profile()), path.ok());
         Self {
             schedule,
             sim_caveat,

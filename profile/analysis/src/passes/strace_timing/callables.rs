@@ -1,15 +1,13 @@
 //! Each span's times, for each callable.
 
-use std::fmt::{self, Display};
-
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use simpler_abi::Nanos;
 
-use super::micros::Micros;
 use crate::Mean;
 use crate::model::runs::{Invocation, Runs};
-use crate::render::text::{Align, Table};
+use crate::model::span_log::callable_label;
+use crate::model::stats::median_f64;
 
 /// The invocations that share a `hid`.
 #[derive(Clone, Debug, Serialize)]
@@ -42,7 +40,7 @@ pub struct SpanRow {
     pub durations: Durations,
     /// How far into an invocation it starts on average, on its own clock.
     #[serde(skip)]
-    pub(super) offset_ns: u128,
+    pub(crate) offset_ns: u128,
 }
 
 /// A summary of at least one duration.
@@ -61,41 +59,26 @@ pub struct Durations {
     pub mean_us: f64,
     /// The middle one, or the mean of the middle two.
     pub median_us: f64,
-    #[serde(skip)]
-    pub(super) median: Mean,
 }
 
 impl Durations {
-    fn new(mut times: Vec<Nanos>) -> Option<Self> {
-        times.sort_unstable();
-        let (min, max, count) = (*times.first()?, *times.last()?, times.len());
-        let median: Mean = times[(count - 1) / 2..=count / 2].iter().copied().collect();
-        let mean: Mean = times.into_iter().collect();
+    fn new(times: Vec<Nanos>) -> Option<Self> {
+        let mean: Mean = times.iter().copied().collect();
         Some(Self {
-            count,
+            count: times.len(),
             total_ns: mean.total_ns,
-            min_ns: min.0,
-            max_ns: max.0,
+            min_ns: times.iter().min()?.0,
+            max_ns: times.iter().max()?.0,
             mean_us: mean.micros()?,
-            median_us: median.micros()?,
-            median,
+            median_us: median_f64(times.iter().map(|time| time.0 as f64).collect())? / 1e3,
         })
     }
 
-    fn mean(&self) -> Mean {
+    pub(crate) fn mean(&self) -> Mean {
         Mean {
             total_ns: self.total_ns,
             count: self.count as u64,
         }
-    }
-}
-
-/// The label of a callable with so many invocations, at this place in [`Runs::by_callable`].
-pub(super) fn label(place: usize, hid: u64, invocations: usize) -> String {
-    match (place, invocations) {
-        (_, 1) => "prefill".to_owned(),
-        (0, _) => "decode".to_owned(),
-        _ => format!("{:.8}", format!("{hid:x}")),
     }
 }
 
@@ -107,7 +90,7 @@ impl Callable {
             let each = || invocations.iter();
             Self {
                 hid: format!("{hid:x}"),
-                label: label(place, hid, invocations.len()),
+                label: callable_label(place, hid, invocations.len()),
                 invocations: invocations.len(),
                 unfinished: (each().filter(|it| it.root.is_none() && runs.is_run(it))).count(),
                 spans: rows(runs, &invocations),
@@ -115,39 +98,6 @@ impl Callable {
             }
         });
         callables.collect()
-    }
-
-    pub(super) fn heading(&self, labelled: bool) -> impl Display {
-        fmt::from_fn(move |f| {
-            write!(f, "callable hid={}", self.hid)?;
-            if labelled {
-                write!(f, " ({})", self.label)?;
-            }
-            write!(f, " — {} invocation(s)", self.invocations)?;
-            if self.unfinished != 0 {
-                write!(f, ", {} unfinished", self.unfinished)?;
-            }
-            Ok(())
-        })
-    }
-
-    pub(super) fn table(&self) -> Table {
-        let figures = ["n", "Mean (us)", "Min (us)", "Max (us)"].map(|name| (name, Align::Right));
-        let mut table = Table::new([("Span", Align::Left)].into_iter().chain(figures));
-        for SpanRow {
-            name, durations, ..
-        } in &self.spans
-        {
-            let indent = "  ".repeat(name.matches('.').count().saturating_sub(1));
-            table.row(&[
-                &format_args!("{indent}{name}"),
-                &durations.count,
-                &Micros(durations.mean()),
-                &Micros::of(Some(durations.min_ns)),
-                &Micros::of(Some(durations.max_ns)),
-            ]);
-        }
-        table
     }
 }
 

@@ -1,6 +1,4 @@
-//! `--assert-native-overlap`: proves that each run was prepared while the one before it ran.
-
-use std::fmt::{self, Display};
+//! Proves that each run was prepared while the one before it ran.
 
 use rustc_hash::FxHashSet;
 use serde::Serialize;
@@ -8,7 +6,6 @@ use simpler_capture::log::span_names::{BIND, CLAIM_RELEASE, RUN, RUNNER_RUN};
 
 use crate::model::runs::{Invocation, Timed};
 use crate::model::span_log::SpanLog;
-use crate::render::text::counted;
 
 /// The attributes of `chip.run` that identify a pipelined run.
 const IDENTITY: [&str; 5] = [
@@ -18,8 +15,6 @@ const IDENTITY: [&str; 5] = [
     "slot_id",
     "generation",
 ];
-/// How many failures the text lists.
-const LISTED: usize = 10;
 
 /// The outcome of the overlap check.
 #[derive(Clone, Debug, Serialize)]
@@ -43,8 +38,10 @@ struct Pipelined {
 }
 
 impl Overlap {
-    pub(super) fn check(log: &SpanLog, hidden: bool) -> Self {
-        let (mut runs, mut failures, mut seen) = (Vec::new(), Vec::new(), FxHashSet::default());
+    pub(crate) fn check(log: &SpanLog, hidden: bool) -> Self {
+        let mut runs = Vec::new();
+        let mut failures = Vec::new();
+        let mut seen = FxHashSet::default();
         let mut fail = |pid, inv, why: String| failures.push(format!("pid={pid} inv={inv}: {why}"));
         for run in &log.runs.invocations {
             match Pipelined::new(log, run, &mut seen) {
@@ -114,9 +111,12 @@ impl Pipelined {
     fn fault_after(&self, before: &Self, hidden: bool) -> Option<String> {
         let [bind_start, bind_end] = [self.bind.ts.0, self.bind.end().0];
         let [run_start, run_end] = [before.device.ts.0, before.device.end().0];
-        let (launch, release, other) = (self.device.ts.0, before.release.ts.0, before.inv);
+        let launch = self.device.ts.0;
+        let release = before.release.ts.0;
+        let other = before.inv;
         Some(if self.sequence <= before.sequence {
-            let (own, others) = (self.sequence, before.sequence);
+            let own = self.sequence;
+            let others = before.sequence;
             format!("it is out of order: sequence {own} launched after sequence {others}")
         } else if bind_start >= run_end {
             let gap = bind_start - run_end;
@@ -133,26 +133,5 @@ impl Pipelined {
         } else {
             return None;
         })
-    }
-}
-
-impl Display for Overlap {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let pairs = self.pairs;
-        if self.failures.is_empty() {
-            return writeln!(
-                f,
-                "Native overlap verified for {pairs} adjacent dispatch pair(s)."
-            );
-        }
-        let failures = counted(self.failures.len(), "failure");
-        writeln!(f, "{failures} in {}:", counted(pairs, "adjacent pair"))?;
-        for failure in self.failures.iter().take(LISTED) {
-            writeln!(f, "  {failure}")?;
-        }
-        match self.failures.len().saturating_sub(LISTED) {
-            0 => Ok(()),
-            more => writeln!(f, "  and {more} more, which --json lists"),
-        }
     }
 }

@@ -11,10 +11,13 @@ pub(super) fn draw(timeline: &mut Timeline<'_>) {
     let nodes = timeline.scene.graph.nodes();
     let completions = nodes.clone().map(|node| completion_of(timeline, node));
     let completions: Vec<_> = completions.collect();
+    // Row by row, since a core's rows are in order of time and so are its scheduler's phases.
+    let rows = 0..timeline.scene.swimlane.tasks.len();
+    let dispatched = Vec::from_iter(rows.map(|row| dispatch_of(timeline, row)));
     for node in nodes {
         dependencies(timeline, &worker_view, node);
         dependencies(timeline, &scheduler_view, node);
-        dispatches(timeline, node);
+        dispatches(timeline, &dispatched, node);
         if let Some(last) = completions[node] {
             completion(timeline, last);
         }
@@ -23,7 +26,7 @@ pub(super) fn draw(timeline: &mut Timeline<'_>) {
             let (stand_in, _) = scheduler_view.sources[producer]?;
             Some(completions[stand_in]?.phase)
         });
-        readiness(timeline, settling, node);
+        readiness(timeline, settling, &dispatched, node);
     }
 }
 
@@ -61,7 +64,8 @@ impl View {
         row_slices: &[Option<SliceId>],
         marker: impl Fn(usize) -> Option<SliceId>,
     ) -> Self {
-        let (graph, trace) = (timeline.scene.graph, &timeline.trace);
+        let graph = timeline.scene.graph;
+        let trace = &timeline.trace;
         let start = |slice: &SliceId| trace.interval(*slice)[0];
         let extent = |node| {
             let rows = graph.rows(node).iter().filter_map(|&row| row_slices[row]);
@@ -116,9 +120,9 @@ fn dependencies(timeline: &mut Timeline<'_>, view: &View, node: usize) {
 }
 
 /// From the task's submit to each phase that dispatched it, and on to each of its slices.
-fn dispatches(timeline: &mut Timeline<'_>, node: usize) {
+fn dispatches(timeline: &mut Timeline<'_>, dispatched: &[Option<Point>], node: usize) {
     for &row in timeline.scene.graph.rows(node) {
-        let Some(dispatch) = dispatch_of(timeline, row) else {
+        let Some(dispatch) = dispatched[row] else {
             continue;
         };
         let trace = &mut timeline.trace;
@@ -161,15 +165,21 @@ fn completion(timeline: &mut Timeline<'_>, Completion { row, phase }: Completion
 }
 
 /// From the phase that settled the task's last producer to its first dispatch, if that came later.
-fn readiness(timeline: &mut Timeline<'_>, settling: impl Iterator<Item = SliceId>, node: usize) {
-    let (graph, rows) = (timeline.scene.graph, &timeline.scene.swimlane.tasks);
+fn readiness(
+    timeline: &mut Timeline<'_>,
+    settling: impl Iterator<Item = SliceId>,
+    dispatched: &[Option<Point>],
+    node: usize,
+) {
+    let graph = timeline.scene.graph;
+    let rows = &timeline.scene.swimlane.tasks;
     let settled = settling.map(|phase| (timeline.trace.interval(phase)[1], phase));
     if let Some((end, phase)) = settled.max()
         && let Some(&first) = graph
             .rows(node)
             .iter()
             .min_by_key(|&&row| rows[row].dispatch)
-        && let Some(dispatch) = dispatch_of(timeline, first)
+        && let Some(dispatch) = dispatched[first]
         && end <= timeline.scene.time(rows[first].dispatch)
     {
         timeline
@@ -183,7 +193,9 @@ fn dispatch_of(timeline: &Timeline<'_>, row: usize) -> Option<Point> {
     let time = timeline
         .scene
         .time(timeline.scene.swimlane.tasks[row].dispatch);
-    let phase = first_not_over(timeline, &scheduler_of(timeline, row)?.dispatches, time)?;
+    let phase = scheduler_of(timeline, row)?
+        .dispatches
+        .first_not_over(time)?;
     (timeline.trace.interval(phase)[0] <= time).then(|| phase.at(time))
 }
 
@@ -196,7 +208,9 @@ fn completion_of(timeline: &Timeline<'_>, node: usize) -> Option<Completion> {
         .iter()
         .max_by_key(|&&row| rows[row].finish)?;
     let time = timeline.scene.time(rows[last].finish);
-    let phase = first_not_over(timeline, &scheduler_of(timeline, last)?.completes, time)?;
+    let phase = scheduler_of(timeline, last)?
+        .completes
+        .first_not_over(time)?;
     Some(Completion { row: last, phase })
 }
 
@@ -208,9 +222,4 @@ fn scheduler_of<'t>(timeline: &'t Timeline<'_>, row: usize) -> Option<&'t Schedu
         .core_to_thread
         .get(swimlane.tasks[row].core.0 as usize)?)?;
     timeline.schedulers.get(thread as usize)
-}
-
-fn first_not_over(timeline: &Timeline<'_>, phases: &[SliceId], time: Nanos) -> Option<SliceId> {
-    let over = phases.partition_point(|&phase| timeline.trace.interval(phase)[1] < time);
-    phases.get(over).copied()
 }

@@ -75,9 +75,9 @@ impl Placement {
 pub(crate) struct Join {
     placement: Placement,
     /// How far it may be off, either way.
-    pub(super) uncertainty: Nanos,
+    pub(crate) uncertainty: Nanos,
     /// The host's time at the device's first stamp and at its last, if it has any.
-    pub(super) extent: Option<[Nanos; 2]>,
+    pub(crate) extent: Option<[Nanos; 2]>,
 }
 
 impl Join {
@@ -136,7 +136,7 @@ impl Join {
         }
     }
 
-    pub(super) fn alignment(&self) -> Alignment {
+    pub(crate) fn alignment(&self) -> Alignment {
         let uncertainty_ns = self.uncertainty.0;
         match self.placement {
             Placement::Mapped(_) => Alignment::ClockAligned { uncertainty_ns },

@@ -3,12 +3,14 @@
 use std::fmt::{self, Display};
 
 use simpler_abi::TaskId;
-use simpler_capture::swimlane::{HostUpload, Lifecycle, Phase, PhaseKind, PhaseMetrics, Producer};
+use simpler_capture::Place;
+use simpler_capture::swimlane::{
+    HostUpload, Lifecycle, Phase, PhaseKind, PhaseMetrics, Producer, TaskRow,
+};
 
 use super::lanes::{Item, Scene};
 use crate::model::task_graph::{FunctionName, TaskGraph};
-use crate::passes::core_swimlane;
-use crate::trace::Label;
+use crate::trace::{Label, pipes};
 
 /// A hint lists no more neighbours than this, since every block of a task repeats it.
 const LISTED_NEIGHBOURS: usize = 16;
@@ -22,7 +24,7 @@ pub(super) fn describe(item: &Item<'_>, scene: &Scene<'_>, label: &mut Label) {
             label.title("aicpu_lifecycle", step);
             label.number("aicpu_thread_id", thread);
         }
-        Item::Pipe(slice) => core_swimlane::describe(&slice, label),
+        Item::Pipe(slice) => pipes::describe(&slice, label),
         Item::Phase(record, metrics) => phase(record, metrics, label),
         Item::Scheduled(row) => scheduled(row, scene, label),
         Item::Executed(row) => executed(row, scene, label),
@@ -41,12 +43,23 @@ pub(super) fn describe(item: &Item<'_>, scene: &Scene<'_>, label: &mut Label) {
             marker(graph.function_name(function), task, graph, label);
             label.flag("predicated_pass", false);
         }
+        Item::Step(step) => label.title("step", format_args!("step {step}")),
         Item::Graph(task, nodes) => {
             let name = format_args!("GraphExecution({task}, {nodes} visible nodes)");
             label.title("graph_execution", name);
             label.colour("rail_animation");
         }
     }
+}
+
+/// Says which of several captures a slice is of.
+pub(super) fn place(place: Place, label: &mut Label) {
+    let Some(rank) = place.rank else {
+        return label.number("step", place.step);
+    };
+    place.node.inspect(|&node| label.number("node", node));
+    label.number("rank", rank);
+    label.number("capture", place.step);
 }
 
 fn submit(index: u32, task: TaskId, label: &mut Label) {
@@ -75,7 +88,8 @@ fn phase(phase: &Phase, metrics: Option<&PhaseMetrics>, label: &mut Label) {
         PhaseKind::ResolveStandalone => PhaseKind::Resolve,
         other => other,
     };
-    let (name, count) = (kind.name(), phase.tasks_processed);
+    let name = kind.name();
+    let count = phase.tasks_processed;
     label.title("scheduler", format_args!("{name}({count})"));
     label.colour(phase_colour(kind));
     label.text("phase", name);
@@ -135,42 +149,70 @@ fn executed(index: usize, scene: &Scene<'_>, label: &mut Label) {
     label.time("duration-us", scene.axis.between(row.receive, row.end));
     label.time("kernel-duration-us", scene.axis.between(row.start, row.end));
     label.time("local_setup_us", scene.axis.between(row.receive, row.start));
-    neighbours(scene.graph.node_of_row(index), scene.graph, label);
+    surroundings(scene.graph.node_of_row(index), scene.graph, label);
 }
 
 /// What both of a row's slices say.
 fn identify(index: usize, scene: &Scene<'_>, label: &mut Label) {
-    let (row, graph) = (&scene.swimlane.tasks[index], scene.graph);
-    let (task, core, function) = (row.task, row.core.0, graph.function_of_row(index));
+    let graph = scene.graph;
+    let TaskRow { task, core, .. } = scene.swimlane.tasks[index];
+    let function = graph.function_of_row(index);
     let name = graph.function_name(function);
     let says_spmd = |name: &str| {
         let mut windows = name.as_bytes().windows(4);
         windows.any(|window| window.eq_ignore_ascii_case(b"spmd"))
     };
-    let needs_suffix = graph.is_spmd(graph.node_of_row(index))
-        && !matches!(name, FunctionName::Given(name) if says_spmd(name));
+    let node = graph.node_of_row(index);
+    let needs_suffix =
+        graph.is_spmd(node) && !matches!(name, FunctionName::Given(name) if says_spmd(name));
     let suffix = if needs_suffix { "_spmd" } else { "" };
-    label.title("event", format_args!("{name}{suffix}({task})"));
+    title(
+        format_args!("{name}{suffix}"),
+        task,
+        Some(node),
+        graph,
+        label,
+    );
     let function = function.map_or(-1, i64::from);
     label.text(
         "event-hint",
-        format_args!("Task:{task}, FuncId:{function}, CoreId:{core}"),
+        format_args!("Task:{task}, FuncId:{function}, CoreId:{}", core.0),
     );
     label.number("taskId", task.to_bits());
 }
 
+/// Names a task's slice `kernel(id)`, after the task's own label if it has one.
+fn title(
+    kernel: impl Display,
+    task: TaskId,
+    node: Option<usize>,
+    graph: TaskGraph<'_>,
+    label: &mut Label,
+) {
+    let Some(given) = node.and_then(|node| graph.listed(node)?.label) else {
+        return label.title("event", format_args!("{kernel}({task})"));
+    };
+    let given = graph.deps().text(given);
+    label.title("event", format_args!("{given}: {kernel}({task})"));
+    label.text("label", given);
+}
+
 /// A task that reached no core.
-fn marker(name: impl Display, task: TaskId, graph: &TaskGraph<'_>, label: &mut Label) {
-    label.title("event", format_args!("{name}({task})"));
+fn marker(name: impl Display, task: TaskId, graph: TaskGraph<'_>, label: &mut Label) {
+    title(name, task, graph.node(task), graph, label);
     label.number("taskId", task.to_bits());
     if let Some(node) = graph.node(task) {
-        neighbours(node, graph, label);
+        surroundings(node, graph, label);
     }
 }
 
-fn neighbours(node: usize, graph: &TaskGraph<'_>, label: &mut Label) {
+/// What the graph says of a task: where it was submitted, and its neighbours.
+fn surroundings(node: usize, graph: TaskGraph<'_>, label: &mut Label) {
     if !graph.has_edges_recorded() {
         return;
+    }
+    if let Some(site) = graph.listed(node).and_then(|task| task.site) {
+        label.text("site", graph.deps().text(site));
     }
     for (key, nodes) in [
         ("fanin-hint", graph.producers(node)),

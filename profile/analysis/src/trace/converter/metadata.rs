@@ -7,7 +7,7 @@ use super::Alignment;
 use crate::trace::Trace;
 
 /// `origin` is the host's time at zero, which counts only with an `alignment`.
-pub(super) fn add<K>(
+pub(crate) fn add<K>(
     trace: &mut Trace<K>,
     swimlane: &Swimlane,
     alignment: Option<&Alignment>,
@@ -37,7 +37,7 @@ pub(super) fn add<K>(
     trace.metadata("timeline_origin_ns", origin.0.to_string());
 }
 
-pub(super) fn add_provenance<K>(trace: &mut Trace<K>, swimlane: &Swimlane) {
+pub(crate) fn add_provenance<K>(trace: &mut Trace<K>, swimlane: &Swimlane) {
     for (key, value) in swimlane.provenance.entries() {
         trace.metadata(key, value);
     }
@@ -46,7 +46,7 @@ pub(super) fn add_provenance<K>(trace: &mut Trace<K>, swimlane: &Swimlane) {
     }
 }
 
-pub(super) fn add_status<K>(trace: &mut Trace<K>, is_whole: bool) {
+pub(crate) fn add_status<K>(trace: &mut Trace<K>, is_whole: bool) {
     trace.metadata(
         "trace_status",
         if is_whole { "complete" } else { "partial" },

@@ -2,11 +2,14 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use simpler_capture::json::Emitter;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
 use simpler_capture::log::Span;
+use simpler_capture::rows::Rows;
 
 use super::{node_leaf, task};
 use crate::model::span_log::SpanLog;
+use crate::trace::chrome::EXACT_IN_A_DOUBLE;
 use crate::trace::{Label, Trace};
 
 /// The keys that are not attributes. An attribute with one of them shows only in the raw text.
@@ -21,8 +24,6 @@ const OWN_KEYS: [&str; 9] = [
     "wall_ts_ns",
     "wall_time",
 ];
-/// Viewers read numbers as doubles, which hold no more than this exactly.
-const EXACT_IN_A_DOUBLE: u64 = 1 << 53;
 
 /// Fills the label of the span with this index.
 pub(crate) fn describe(log: &SpanLog, index: usize, label: &mut Label) {
@@ -66,36 +67,51 @@ pub(crate) fn add_anchors<K>(log: &SpanLog, trace: &mut Trace<K>) {
     if log.anchors.is_empty() {
         return;
     }
-    let anchors = array(&log.anchors, |json, anchor| {
-        json.raw("{\"pid\":").int(anchor.pid);
-        json.raw(",\"mono_ns\":").quoted_int(anchor.mono.0);
-        json.raw(",\"wall_ns\":").quoted_int(anchor.wall.0).raw("}");
+    let anchors = log.anchors.iter().map(|anchor| {
+        let [mono, wall] = [anchor.mono, anchor.wall].map(|time| time.0.to_string());
+        json!({"pid": anchor.pid, "mono_ns": mono, "wall_ns": wall})
     });
-    trace.top_level("clockAnchors", anchors);
+    trace.top_level("clockAnchors", Rows(|| anchors.clone()));
+}
+
+/// An entry of `unalignedDeviceSpans`.
+#[derive(Serialize)]
+struct Unaligned<'a> {
+    name: &'a str,
+    ts_ns: u64,
+    dur_ns: u64,
+    pid: u32,
+    tid: u32,
+    inv: u64,
+    hid: String,
+    depth: u32,
+    attrs: Map<String, Value>,
 }
 
 /// Adds `unalignedDeviceSpans`, which lists these spans.
-pub(crate) fn add_unaligned<'a, K>(trace: &mut Trace<K>, spans: impl Iterator<Item = Span<'a>>) {
-    let spans = array(spans, |json, span| {
-        json.raw("{\"name\":").string(span.name);
-        json.raw(",\"ts_ns\":").int(span.ts.0);
-        json.raw(",\"dur_ns\":").int(span.dur.0);
-        json.raw(",\"pid\":").int(span.pid);
-        json.raw(",\"tid\":").int(span.tid);
-        json.raw(",\"inv\":").int(span.inv);
-        json.raw(",\"hid\":").string(&format!("{:x}", span.hid));
-        json.raw(",\"depth\":").int(span.depth);
-        json.raw(",\"attrs\":{\"raw\":").string(span.attributes);
-        for (key, value) in attributes(&span) {
-            json.raw(",").string(key).raw(":");
-            match value.parse::<i64>() {
-                Ok(number) if number.unsigned_abs() <= EXACT_IN_A_DOUBLE => json.int(number),
-                _ => json.string(value),
-            };
-        }
-        json.raw("}}");
+pub(crate) fn add_unaligned<'a, K>(
+    trace: &mut Trace<K>,
+    spans: impl Iterator<Item = Span<'a>> + Clone,
+) {
+    let value = |text: &str| match text.parse::<i64>() {
+        Ok(number) if number.unsigned_abs() <= EXACT_IN_A_DOUBLE => Value::from(number),
+        _ => Value::from(text),
+    };
+    let spans = spans.map(|span| Unaligned {
+        name: span.name,
+        ts_ns: span.ts.0,
+        dur_ns: span.dur.0,
+        pid: span.pid,
+        tid: span.tid,
+        inv: span.inv,
+        hid: format!("{:x}", span.hid),
+        depth: span.depth,
+        attrs: (attributes(&span).into_iter())
+            .map(|(key, text)| (key.to_owned(), value(text)))
+            .chain([("raw".to_owned(), span.attributes.into())])
+            .collect(),
     });
-    trace.top_level("unalignedDeviceSpans", spans);
+    trace.top_level("unalignedDeviceSpans", Rows(|| spans.clone()));
 }
 
 /// The attributes that can be keys of a JSON object beside our own.
@@ -105,19 +121,4 @@ fn attributes<'a>(span: &Span<'a>) -> Vec<(&'a str, &'a str)> {
     pairs.sort_by_key(|&(key, _)| key);
     pairs.dedup_by_key(|&mut (key, _)| key);
     pairs
-}
-
-fn array<T>(
-    items: impl IntoIterator<Item = T>,
-    write: impl Fn(&mut Emitter<&mut Vec<u8>>, T),
-) -> String {
-    let mut text = Vec::new();
-    let mut json = Emitter::new(&mut text);
-    let rows = json.rows(items, |json, item| {
-        write(json, item);
-        Ok(())
-    });
-    let written = rows.map(drop).and_then(|()| json.finish());
-    written.expect("writing to a Vec cannot fail");
-    String::from_utf8(text).expect("an emitter writes only text")
 }

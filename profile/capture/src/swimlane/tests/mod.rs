@@ -1,4 +1,3 @@
-mod extensions;
 mod forms;
 mod host;
 mod on_core;

@@ -8,13 +8,12 @@ mod schedulers;
 use std::collections::BTreeMap;
 
 use simpler_abi::{CoreId, Cycles, Nanos, TaskId};
-use simpler_capture::pipe_trace::{self, Replay};
+use simpler_capture::pipe_trace;
 use simpler_capture::swimlane::{HostUpload, Lifecycle, Phase, PhaseKind, PhaseMetrics};
 use simpler_capture::swimlane::{Producer, Swimlane};
 
-use super::arrows;
 use super::axis::Axis;
-use crate::Profile;
+use super::{Drawing, arrows};
 use crate::model::task_graph::TaskGraph;
 use crate::trace::{SliceId, Trace, TrackId};
 
@@ -24,9 +23,11 @@ const SCHEDULER_VIEW_PID: u32 = 3;
 const WORKER_VIEW_PID: u32 = 4;
 const GRAPH_PID: u32 = 5;
 const LIFECYCLE_PID: u32 = 6;
+const PIPES_PID: u32 = 7;
 /// The highest.
-pub(super) const PIPES_PID: u32 = 7;
+pub(super) const STEPS_PID: u32 = 8;
 
+const STEP_TIDS: u32 = 3000;
 const GRAPH_TIDS: u32 = 5000;
 const CORE_TIDS: u32 = 10_000;
 const MARKER_TIDS: u32 = 19_000;
@@ -37,7 +38,7 @@ const TID_STEP: u32 = 10;
 const GRAPH_NODE_BITS: u32 = 10;
 
 /// What a slice stands for.
-pub(super) enum Item<'a> {
+pub(crate) enum Item<'a> {
     /// A submit, with its position in submission order.
     Submit(u32, TaskId),
     Upload(&'a HostUpload),
@@ -57,12 +58,14 @@ pub(super) enum Item<'a> {
     /// A replay, with the number of its nodes that ran on a core.
     Graph(TaskId, usize),
     Pipe(&'a pipe_trace::Slice),
+    /// A whole run, with its number among the steps.
+    Step(u64),
 }
 
 /// What the timeline is drawn from.
 pub(super) struct Scene<'a> {
     pub(super) swimlane: &'a Swimlane,
-    pub(super) graph: &'a TaskGraph<'a>,
+    pub(super) graph: TaskGraph<'a>,
     pub(super) axis: &'a Axis<'a>,
 }
 
@@ -86,11 +89,23 @@ impl Scene<'_> {
     }
 }
 
-/// The slices of one scheduler thread that arrows touch, each list by rising end.
+/// The phases of one scheduler thread that arrows touch.
 #[derive(Default)]
 pub(super) struct SchedulerSlices {
-    pub(super) dispatches: Vec<SliceId>,
-    pub(super) completes: Vec<SliceId>,
+    pub(super) dispatches: Phases,
+    pub(super) completes: Phases,
+}
+
+/// Slices with their ends, by rising end once the thread is drawn.
+#[derive(Default)]
+pub(super) struct Phases(Vec<(Nanos, SliceId)>);
+
+impl Phases {
+    /// The first that has not ended before `time`.
+    pub(super) fn first_not_over(&self, time: Nanos) -> Option<SliceId> {
+        let over = self.0.partition_point(|&(end, _)| end < time);
+        self.0.get(over).map(|&(_, slice)| slice)
+    }
 }
 
 pub(super) struct Timeline<'a> {
@@ -110,21 +125,18 @@ pub(super) struct Timeline<'a> {
 
 impl<'a> Timeline<'a> {
     /// Draws every slice and arrow.
-    pub(super) fn draw(
-        capture: &'a Profile,
-        graph: &'a TaskGraph<'a>,
-        axis: &'a Axis<'a>,
-        replay: Option<&'a Replay>,
-    ) -> Self {
-        let swimlane = &capture.swimlane;
-        let (nodes, rows) = (graph.nodes().len(), swimlane.tasks.len());
+    pub(super) fn draw(drawing: Drawing<'a>, axis: &'a Axis<'a>) -> Self {
+        let swimlane = &drawing.profile.swimlane;
+        let graph = drawing.profile.graph();
+        let nodes = graph.nodes().len();
+        let rows = swimlane.tasks.len();
         let mut timeline = Self {
             scene: Scene {
                 swimlane,
                 graph,
                 axis,
             },
-            trace: titled_trace(capture),
+            trace: titled_trace(drawing),
             submits: vec![None; nodes],
             markers: vec![None; nodes],
             schedulers: Vec::new(),
@@ -138,9 +150,19 @@ impl<'a> Timeline<'a> {
         timeline.draw_host();
         timeline.draw_cores();
         timeline.draw_graph_replays();
-        replay.and_then(|replay| timeline.draw_pipes(replay));
+        drawing.replay.and_then(|it| timeline.draw_pipes(it));
         arrows::draw(&mut timeline);
+        if drawing.overhead {
+            timeline.draw_overhead();
+        }
         timeline
+    }
+
+    /// Marks the whole capture as a step, on a lane above the others.
+    pub(super) fn draw_step(&mut self, step: u64, interval: [Nanos; 2]) {
+        self.trace.process(STEPS_PID, 0, "Steps".to_owned());
+        let track = self.trace.track(STEPS_PID, STEP_TIDS, "Steps".to_owned());
+        self.trace.slice(track, interval, Item::Step(step));
     }
 
     /// The Worker View slice of the task that a core received first.
@@ -174,13 +196,13 @@ impl<'a> Timeline<'a> {
     }
 
     fn draw_cores(&mut self) {
-        let (swimlane, graph) = (self.scene.swimlane, self.scene.graph);
+        let Scene {
+            swimlane, graph, ..
+        } = self.scene;
         let tracks: Vec<[TrackId; 2]> = (0..swimlane.core_kinds.len() as u32)
             .map(|core| {
-                let (tid, name) = (
-                    CORE_TIDS + core * TID_STEP,
-                    self.scene.core_name(CoreId(core)),
-                );
+                let tid = CORE_TIDS + core * TID_STEP;
+                let name = self.scene.core_name(CoreId(core));
                 [SCHEDULER_VIEW_PID, WORKER_VIEW_PID]
                     .map(|pid| self.trace.track(pid, tid, name.clone()))
             })
@@ -201,7 +223,9 @@ impl<'a> Timeline<'a> {
 
     /// One slice for each replay of a recorded graph: from its expansion to its last node's finish.
     fn draw_graph_replays(&mut self) {
-        let (swimlane, graph) = (self.scene.swimlane, self.scene.graph);
+        let Scene {
+            swimlane, graph, ..
+        } = self.scene;
         let mut replays = BTreeMap::<TaskId, ([Cycles; 2], usize)>::new();
         for phase in swimlane.schedulers.iter().flat_map(|stream| &stream.phases) {
             if let (PhaseKind::GraphPrepare, Some(outer)) = (phase.kind, phase.task) {
@@ -230,14 +254,16 @@ impl<'a> Timeline<'a> {
 }
 
 /// A trace with its processes.
-fn titled_trace<K>(capture: &Profile) -> Trace<K> {
-    let (mut trace, swimlane) = (Trace::new(), &capture.swimlane);
+fn titled_trace<K>(drawing: Drawing<'_>) -> Trace<K> {
+    let mut trace = Trace::new();
+    let swimlane = &drawing.profile.swimlane;
     let place = if swimlane.host.is_some() {
         "Host"
     } else {
         "AICPU"
     };
-    let orchestrator = capture.names.orchestrator.as_deref();
+    let orchestrator = drawing.profile.names.orchestrator.as_deref();
+    let orchestrator = orchestrator.filter(|_| !drawing.is_shared);
     let orchestrator = format!("{place} {}", orchestrator.unwrap_or("Orchestrator"));
     let scheduler = match swimlane.producer {
         Producer::Aicpu => "AICPU Scheduler",

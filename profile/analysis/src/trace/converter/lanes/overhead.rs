@@ -17,14 +17,14 @@ const SERIES: [Series; 8] = [
 ];
 
 impl Timeline<'_> {
-    pub(in crate::trace::converter) fn draw_overhead(&mut self) {
-        let states = states(self.scene.swimlane, self.scene.graph);
+    pub(super) fn draw_overhead(&mut self) {
+        let states = states(self.scene.swimlane, &self.scene.graph);
         for (name, value) in SERIES {
             let samples = states
                 .iter()
                 .map(|state| (self.scene.time(state.since), value(state)));
             self.trace
-                .counter(SCHEDULER_PID, (name, name), samples.collect());
+                .counter(SCHEDULER_PID, name, name, samples.collect());
         }
     }
 }

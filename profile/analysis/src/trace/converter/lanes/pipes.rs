@@ -4,13 +4,14 @@ use simpler_abi::Nanos;
 use simpler_capture::pipe_trace::{Replay, Track};
 
 use super::{Item, PIPES_PID, Timeline};
-use crate::passes::core_swimlane::{TIDS_PER_PIPE, add_slices};
+use crate::trace::pipes::{TIDS_PER_PIPE, add_slices};
 
 impl<'a> Timeline<'a> {
     /// A replay is another execution, with a clock of its own. It is drawn from the start of the
     /// task's kernel, and its group says so.
     pub(super) fn draw_pipes(&mut self, Replay { task, pipes, .. }: &'a Replay) -> Option<()> {
-        let (graph, rows) = (self.scene.graph, &self.scene.swimlane.tasks);
+        let graph = self.scene.graph;
+        let rows = &self.scene.swimlane.tasks;
         let own = graph.rows(graph.node(*task)?).iter();
         let &row = own.min_by_key(|&&row| rows[row].start)?;
         let start = self.scene.time(rows[row].start);
@@ -25,7 +26,7 @@ impl<'a> Timeline<'a> {
         };
         let tracks: Vec<_> = pipes.tracks.iter().zip(1..).map(track).collect();
         let place = |time: Nanos| Nanos(start.0.saturating_add(time.0 - zero.0));
-        let drawn = add_slices(&mut self.trace, pipes, |it| tracks[it], place, Item::Pipe);
+        let drawn = add_slices(&mut self.trace, pipes, &tracks, place, Item::Pipe);
         let task = self.executed[row]?;
         (self.trace).arrow("replay", task.at(start), drawn[first].at(start));
         Some(())

@@ -11,9 +11,8 @@ impl<'a> Timeline<'a> {
     pub(super) fn draw_schedulers(&mut self) {
         for (index, stream) in self.scene.swimlane.schedulers.iter().enumerate() {
             let mut slices = self.draw_stream(index, stream);
-            for list in [&mut slices.dispatches, &mut slices.completes] {
-                list.sort_by_key(|&slice| self.trace.interval(slice)[1]);
-            }
+            slices.dispatches.0.sort();
+            slices.completes.0.sort();
             self.schedulers.push(slices);
         }
     }
@@ -37,11 +36,13 @@ impl<'a> Timeline<'a> {
                 (PhaseKind::PredicatedSkip, Some(task)) => {
                     self.mark(markers, times, task, Item::Skipped);
                 }
-                (PhaseKind::Complete, _) => slices.completes.push(draw(outer)),
+                (PhaseKind::Complete, _) => slices.completes.0.push((times[1], draw(outer))),
                 (PhaseKind::Resolve | PhaseKind::DrainPrepare | PhaseKind::DrainPublish, _) => {
                     draw(inner);
                 }
-                (kind, _) if may_dispatch(kind) => slices.dispatches.push(draw(outer)),
+                (kind, _) if may_dispatch(kind) => {
+                    slices.dispatches.0.push((times[1], draw(outer)))
+                }
                 _ => _ = draw(outer),
             }
         }
@@ -77,7 +78,8 @@ impl<'a> Timeline<'a> {
                 });
             self.trace.counter(
                 SCHEDULER_PID,
-                ("shared_ready_queue", series),
+                "shared_ready_queue",
+                series,
                 samples.collect(),
             );
         }

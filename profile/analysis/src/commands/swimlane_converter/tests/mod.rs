@@ -3,6 +3,7 @@ mod merges;
 mod on_core;
 mod overhead;
 mod pipes;
+mod steps;
 mod task_forms;
 
 use std::fs;
@@ -15,7 +16,48 @@ use simpler_capture::deps::{Deps, Edge, EdgeSource, Task};
 use simpler_capture::swimlane::{Level, Phase, PhaseKind, PhaseMetrics, SchedulerStream};
 use simpler_capture::swimlane::{Swimlane, TaskRow};
 
+use simpler_capture::{Provenance, file_names};
+
 use super::*;
+
+fn run_on(folder: &Path, options: Options<'_>) -> Result<Conversion, Error> {
+    let sources = Sources {
+        input: Some(folder),
+        ..Sources::default()
+    };
+    run(sources, options)
+}
+
+fn convert_folder(folder: &Path, overhead: bool) -> Result<Report, Error> {
+    // Named, so that even senseless times are written as JSON.
+    let output = folder.join(file_names::TRACE);
+    let options = Options {
+        output: Some(&output),
+        overhead,
+        ..Options::default()
+    };
+    match run_on(folder, options)? {
+        Conversion::One(report) => Ok(*report),
+        Conversion::Merged(merged) => panic!("{merged}"),
+    }
+}
+
+fn merge(folder: &Path, dispatches: Dispatches, options: Options<'_>) -> Result<Merged, Error> {
+    match run_on(
+        folder,
+        Options {
+            dispatches,
+            ..options
+        },
+    )? {
+        Conversion::Merged(merged) => Ok(*merged),
+        Conversion::One(report) => panic!("{report}"),
+    }
+}
+
+fn merge_folder(folder: &Path) -> Result<Merged, Error> {
+    merge(folder, Dispatches::All, Options::default())
+}
 
 fn swimlane(hz: u64) -> Swimlane {
     let (hz, cores) = (NonZeroU64::new(hz).unwrap(), [CoreKind::Aic, CoreKind::Aiv]);

@@ -1,13 +1,12 @@
-//! `--tree`: a callable's spans under their parents, in the order they run, with their medians.
+//! A callable's spans under their parents, in the order they run, with their medians.
 //!
 //! The tree has every name that any invocation has, so a last run that crashed hides nothing.
 
 use rustc_hash::FxHashMap;
 use simpler_capture::log::span_names::{ORCH, SCHED};
 
-use super::micros::Micros;
-use super::{Callable, Durations};
-use crate::render::text::{Align, Table};
+use crate::passes::strace_timing::{Callable, Durations};
+use crate::render::text::{Align, Table, figure};
 
 #[derive(Clone, Copy)]
 struct Node<'a> {
@@ -45,7 +44,7 @@ pub(super) fn table(callable: &Callable) -> Table {
             &format_args!("{}{}", "  ".repeat(depth), node.label),
             &if node.device_clock { "[dev]" } else { "" },
             &node.durations.count,
-            &Micros(node.durations.median),
+            &figure(Some(node.durations.median_us), 1),
         ]);
         pending.extend(under(Some(index), depth + 1));
     }
@@ -79,8 +78,10 @@ fn nodes(callable: &Callable) -> Vec<Node<'_>> {
             durations,
             ..nodes[orch]
         });
-        (nodes[orch].parent, nodes[orch].label) = (effective, "orch (concurrent)");
-        (nodes[sched].parent, nodes[sched].label) = (effective, "sched (concurrent)");
+        for (index, label) in [(orch, "orch (concurrent)"), (sched, "sched (concurrent)")] {
+            nodes[index].parent = effective;
+            nodes[index].label = label;
+        }
     }
     nodes
 }

@@ -1,44 +1,24 @@
-//! `--trace-out` and `--swimlane`: a log as a timeline.
-
-use std::path::Path;
+//! Draws a log as a timeline, by invocation or by thread.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde::Serialize;
 
-use super::callables;
 use crate::model::runs::Family;
-use crate::model::span_log::SpanLog;
-use crate::trace::Trace;
-use crate::trace::host_lanes;
-use crate::{Error, TraceCounts, Window};
+use crate::model::span_log::{SpanLog, callable_label};
+use crate::trace::{Destination, Saved, Trace, host_lanes};
+use crate::{Error, Window};
 
-/// The lanes of an invocation, with their tids.
-const LANES: [(u32, &str); 2] = [(0, "host"), (1, "device (clk=dev)")];
 /// Perfetto takes tid 0 for the tid that equals the pid, so no other lane may have that one.
 const FIRST_PID: u32 = 1001;
 
-/// A trace that was written.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct WrittenTrace {
-    /// Where.
-    pub path: String,
-    /// What it draws.
-    #[serde(flatten)]
-    pub counts: TraceCounts,
-    /// How many spans on a device's clock it lists and does not draw.
-    pub unaligned_device_spans: usize,
-}
-
 /// Writes a process for each invocation. Device spans keep their raw offsets, on their own lane.
-pub(super) fn by_invocation(
+pub(crate) fn by_invocation(
     log: &SpanLog,
-    path: &Path,
+    destination: Destination,
     window: Window,
-) -> Result<WrittenTrace, Error> {
+) -> Result<Saved, Error> {
     let callables = log.runs.by_callable().into_iter().enumerate();
     let labels: FxHashMap<_, _> = callables
-        .map(|(place, (hid, runs))| (hid, callables::label(place, hid, runs.len())))
+        .map(|(place, (hid, runs))| (hid, callable_label(place, hid, runs.len())))
         .collect();
     let is_shown = runs_in(log, window)?;
     let mut trace = Trace::new();
@@ -46,7 +26,10 @@ pub(super) fn by_invocation(
     for (run, pid) in numbered.filter(|(run, _)| is_shown(run.pid, run.inv)) {
         let name = format!("{} inv={} (pid={})", labels[&run.hid], run.inv, run.pid);
         trace.process(pid, pid, name);
-        let tracks = LANES.map(|(tid, name)| trace.nested_track(pid, tid, name.to_owned()));
+        let tracks = [
+            trace.nested_track(pid, 0, "host".to_owned()),
+            trace.device_clock_track(pid, 1, "device (clk=dev)".to_owned()),
+        ];
         let mut spans: Vec<_> = run.spans.iter().map(|it| it.index as usize).collect();
         spans.sort_by_key(|&index| log.span(index).depth);
         for index in spans {
@@ -54,11 +37,15 @@ pub(super) fn by_invocation(
             trace.slice(track, log.interval(index), index);
         }
     }
-    save(log, trace, path, Window::default(), 0)
+    save(log, trace, destination, Window::default())
 }
 
-/// Writes the real processes and threads.
-pub(super) fn swimlane(log: &SpanLog, path: &Path, window: Window) -> Result<WrittenTrace, Error> {
+/// Writes the real processes and threads. Also returns how many device spans it only lists.
+pub(crate) fn by_thread(
+    log: &SpanLog,
+    destination: Destination,
+    window: Window,
+) -> Result<(Saved, usize), Error> {
     let mut trace = Trace::new();
     let as_logged = |index| Some(log.interval(index));
     host_lanes::draw(log, &mut trace, |index| index, |process| process, as_logged);
@@ -69,7 +56,7 @@ pub(super) fn swimlane(log: &SpanLog, path: &Path, window: Window) -> Result<Wri
         is_shown(span.pid, span.inv)
     });
     host_lanes::add_unaligned(&mut trace, unaligned.iter().map(|&index| log.span(index)));
-    save(log, trace, path, window, unaligned.len())
+    Ok((save(log, trace, destination, window)?, unaligned.len()))
 }
 
 /// Tells by its `pid` and `inv` whether a run has a host span in the window. Its device spans have
@@ -91,16 +78,11 @@ fn runs_in(log: &SpanLog, window: Window) -> Result<impl Fn(u32, u64) -> bool, E
 fn save(
     log: &SpanLog,
     mut trace: Trace<usize>,
-    path: &Path,
+    destination: Destination,
     window: Window,
-    unaligned_device_spans: usize,
-) -> Result<WrittenTrace, Error> {
-    trace.top_level("displayTimeUnit", "\"ms\"".to_owned());
+) -> Result<Saved, Error> {
+    trace.top_level("displayTimeUnit", "ms");
     host_lanes::add_anchors(log, &mut trace);
     let describe = |&index: &usize, label: &mut _| host_lanes::describe(log, index, label);
-    Ok(WrittenTrace {
-        path: path.display().to_string(),
-        counts: trace.save(path, window, describe)?,
-        unaligned_device_spans,
-    })
+    trace.save(destination, window, describe)
 }

@@ -21,12 +21,24 @@ impl Display for Micros {
         let Some(rough) = self.0.micros() else {
             return f.write_str("-");
         };
-        let (total, tenth) = (self.0.total_ns, i128::from(self.0.count) * 100);
+        let total = self.0.total_ns;
+        let tenth = i128::from(self.0.count) * 100;
         // A tie goes the way that its double does, to agree with scripts that print the JSON.
         if 2 * (total % tenth) == tenth && total < 1 << 50 {
             return write!(f, "{rough:.1}");
         }
         let tenths = u64::try_from((total + tenth / 2) / tenth).expect("a mean of u64s fits one");
         write!(f, "{}.{}", tenths / 10, tenths % 10)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_small_time_prints_as_its_double_does() {
+        for nanos in (0..3000).chain([18_150, 18_250]) {
+            let expected = format!("{:.1}", nanos as f64 / 1e3);
+            assert_eq!(super::Micros::of(Some(nanos)).to_string(), expected);
+        }
     }
 }

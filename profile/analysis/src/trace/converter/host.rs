@@ -1,16 +1,15 @@
 //! One host's spans, and which of them belong to a capture.
 
-use std::path::PathBuf;
-
 use rustc_hash::FxHashMap;
 use simpler_abi::Nanos;
+use simpler_capture::CaptureDir;
 use simpler_capture::log::{Span, span_names};
 use simpler_capture::nodes::{DispatchIdentity, NodeClock};
 use simpler_capture::swimlane::{HostTimeline, Swimlane};
 
+use super::axis::{Join, refuse_virtual};
 use crate::Error;
 use crate::model::span_log::SpanLog;
-use crate::trace::converter::axis::{Join, refuse_virtual};
 use crate::trace::host_lanes::node_leaf;
 
 /// The processes that share a clock.
@@ -33,9 +32,39 @@ pub(crate) struct Run {
     /// Its `runner_run` span.
     pub(super) runner: usize,
     /// Its `chip.run` span.
-    root: Option<usize>,
+    pub(super) root: Option<usize>,
     /// Its `run_id` and `dispatch_id`, if it ran for a parent.
     ids: Option<[u64; 2]>,
+}
+
+/// What a capture's folder says about the run that made it.
+pub(crate) struct RunIds {
+    /// For a chip that ran for a parent.
+    pub(crate) dispatch: Option<DispatchIdentity>,
+    pid: Option<u32>,
+    inv: Option<u64>,
+}
+
+impl RunIds {
+    pub(crate) fn read(dir: &CaptureDir) -> Result<Self, Error> {
+        Ok(Self {
+            dispatch: DispatchIdentity::read(dir.path())?,
+            pid: dir.manifest().and_then(|it| it.pid),
+            inv: dir.manifest().and_then(|it| it.inv),
+        })
+    }
+
+    /// The process that drove the chip.
+    pub(super) fn pid(&self) -> Option<u32> {
+        self.pid.or_else(|| self.dispatch.as_ref()?.host_pid)
+    }
+
+    fn may_be(&self, run: &Run) -> bool {
+        let dispatch = self.dispatch.as_ref().zip(run.ids);
+        self.pid().is_none_or(|pid| pid == run.pid)
+            && self.inv.is_none_or(|inv| inv == run.inv)
+            && dispatch.is_none_or(|(it, ids)| ids == [it.run_id, it.endpoint_dispatch_id])
+    }
 }
 
 /// Why a capture has no run.
@@ -48,13 +77,10 @@ pub(crate) enum NoRun {
 }
 
 impl Host {
-    /// `node` is its number and its clock, unless it is the root.
-    pub(crate) fn load(
-        logs: &[PathBuf],
-        node: Option<(u16, Option<NodeClock>)>,
-    ) -> Result<Self, Error> {
-        let log = SpanLog::load(logs)?;
-        let (mut roots, mut runs) = (FxHashMap::default(), Vec::new());
+    /// The root host, whose processes wrote `log`.
+    pub(crate) fn new(log: SpanLog) -> Self {
+        let mut roots = FxHashMap::default();
+        let mut runs = Vec::new();
         let mut submits = FxHashMap::<_, Vec<_>>::default();
         for index in log.host_spans() {
             let span = log.span(index);
@@ -78,14 +104,23 @@ impl Host {
                 _ => {}
             }
         }
-        let (node, clock) = node.unzip();
-        Ok(Self {
-            node,
-            clock: clock.flatten(),
+        Self {
+            node: None,
+            clock: None,
             log,
             runs,
             submits,
-        })
+        }
+    }
+
+    /// The same host as a node under the root.
+    pub(crate) fn on_node(self, node: u16, clock: Option<NodeClock>) -> Self {
+        let node = Some(node);
+        Self {
+            node,
+            clock,
+            ..self
+        }
     }
 
     pub(crate) fn is_placed(&self) -> bool {
@@ -106,16 +141,11 @@ impl Host {
     pub(crate) fn place(
         &self,
         swimlane: &Swimlane,
-        identity: Option<&DispatchIdentity>,
+        ids: &RunIds,
         may_bound: bool,
     ) -> Result<(Join, Result<Run, NoRun>), String> {
         refuse_virtual(swimlane)?;
-        let named = self.runs.iter().filter(|run| {
-            identity.is_none_or(|it| {
-                it.host_pid.is_none_or(|pid| pid == run.pid)
-                    && (run.ids).is_none_or(|ids| ids == [it.run_id, it.endpoint_dispatch_id])
-            })
-        });
+        let named = self.runs.iter().filter(|run| ids.may_be(run));
         match Join::recorded(swimlane) {
             Ok(join) => {
                 let fitting =

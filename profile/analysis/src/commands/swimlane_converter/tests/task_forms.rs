@@ -137,3 +137,24 @@ fn arrows_run_through_markers_where_those_are_drawn() {
     assert_eq!(dependencies(&trace, 3), AROUND_THE_BARRIER);
     assert!(report.warnings.is_empty());
 }
+
+#[test]
+fn a_label_names_a_tasks_slices_and_the_site_annotates_them() {
+    let mut deps = Deps::default();
+    let task = Task {
+        label: Some(deps.add_text("lm_head")),
+        site: Some(deps.add_text("model.rs:7")),
+        ..Task::new(id(0), VECTOR)
+    };
+    deps.push_task(task, []);
+    let mut swimlane = swimlane(1_000_000);
+    run(&mut swimlane, 0, 1, 0, 10);
+    let (_, slices) = converted(&swimlane, &deps, "X");
+    assert!(
+        slices
+            .iter()
+            .all(|it| it["name"] == "lm_head: func_0_a(t0)")
+    );
+    let args = &slices.iter().find(|it| it["pid"] == 4).unwrap()["args"];
+    assert_eq!([&args["label"], &args["site"]], ["lm_head", "model.rs:7"]);
+}

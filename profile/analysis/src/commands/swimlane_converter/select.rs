@@ -1,12 +1,10 @@
 //! Chooses the captures to merge, and checks that they belong together.
 
-use std::fmt::{self, Display};
-use std::path::{Path, PathBuf};
-
 use simpler_capture::nodes::DispatchIdentity;
+use simpler_capture::{CaptureDir, CaptureFile, Part, Place};
 
 use crate::Error;
-use crate::locate::{self, Place};
+use crate::trace::converter::RunIds;
 
 /// Which of each chip's captures to draw.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -15,7 +13,7 @@ pub enum Dispatches {
     /// Every one.
     #[default]
     All,
-    /// The folder `d<N>` of each chip.
+    /// The folder `d<N>` of each chip, or `step<N>`.
     Numbered(u64),
     /// Those of the task with this `run_id` and `task_slot`.
     OfTask(u64, u64),
@@ -24,53 +22,38 @@ pub enum Dispatches {
 /// A capture's folder.
 pub(super) struct Chosen {
     pub(super) place: Place,
-    pub(super) folder: PathBuf,
-    pub(super) identity: Option<DispatchIdentity>,
+    pub(super) dir: CaptureDir,
+    pub(super) ids: RunIds,
 }
 
-impl Place {
-    /// Its node and rank, with `separator` after each.
-    pub(super) fn chip(self, separator: &str) -> String {
-        let node = (self.node).map_or(String::new(), |node| format!("node{node}{separator}"));
-        format!("{node}rank{}{separator}", self.rank)
-    }
-}
-
-impl Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}d{}", self.chip("/"), self.index)
-    }
-}
-
-/// In order of their places. Each has a swimlane, and there is at least one.
+/// The wanted parts of `dir`, which must have some, in order. Each has a swimlane, and there is at
+/// least one.
 pub(super) fn choose(
-    folder: &Path,
+    dir: &CaptureDir,
     wanted: Dispatches,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Chosen>, Error> {
-    let refuse = |problem| Error::Unjoinable(format!("{}: {problem}", folder.display()));
-    let mut found = locate::chip_captures(folder);
-    if let Dispatches::Numbered(index) = wanted {
-        let mut chips = found.chunk_by(|a, b| (a.0.node, a.0.rank) == (b.0.node, b.0.rank));
-        if let Some(chip) = chips.find(|chip| chip.iter().all(|it| it.0.index != index)) {
-            return Err(refuse(format!(
-                "there is no {}",
-                Place { index, ..chip[0].0 }
-            )));
+    let refuse = |problem| Error::Unjoinable(format!("{}: {problem}", dir.path().display()));
+    let mut parts = dir.parts();
+    if let Dispatches::Numbered(step) = wanted {
+        let chip = |part: &Part| (part.place.node, part.place.rank);
+        let mut chips = parts.chunk_by(|a, b| chip(a) == chip(b));
+        if let Some(chip) = chips.find(|chip| chip.iter().all(|it| it.place.step != step)) {
+            let missing = Place {
+                step,
+                ..chip[0].place
+            };
+            return Err(refuse(format!("there is no {missing}")));
         }
-        found.retain(|(place, _)| place.index == index);
+        parts.retain(|part| part.place.step == step);
     }
     let mut chosen = Vec::new();
-    for (place, folder) in found {
-        let identity = DispatchIdentity::read(&folder)?;
-        chosen.push(Chosen {
-            place,
-            folder,
-            identity,
-        });
+    for Part { place, dir } in parts {
+        let ids = RunIds::read(&dir)?;
+        chosen.push(Chosen { place, dir, ids });
     }
     if let Dispatches::OfTask(run, slot) = wanted {
-        chosen.retain(|it| it.identity.as_ref().map(task) == Some((run, slot)));
+        chosen.retain(|it| it.ids.dispatch.as_ref().map(task) == Some((run, slot)));
         if chosen.is_empty() {
             let problem =
                 format!("no dispatch_identity.json has run_id {run} and task_slot {slot}");
@@ -83,14 +66,17 @@ pub(super) fn choose(
             .try_for_each(|node| check_group(node, warnings))
             .map_err(refuse)?;
     }
+    let mut first_lack = None;
     chosen.retain(|it| {
-        let has_records = locate::swimlane_in(&it.folder).is_some();
-        let warning = || format!("{} has no swimlane, and is left out", it.place);
-        warnings.extend((!has_records).then(warning));
-        has_records
+        let Err(lack) = it.dir.require(CaptureFile::Swimlane) else {
+            return true;
+        };
+        warnings.push(format!("{} has no swimlane, and is left out", it.place));
+        first_lack.get_or_insert(lack);
+        false
     });
-    if chosen.is_empty() {
-        return Err(locate::no_swimlane(folder.join("rank*/d*")));
+    if let Some(lack) = first_lack.filter(|_| chosen.is_empty()) {
+        return Err(lack.into());
     }
     Ok(chosen)
 }
@@ -103,7 +89,7 @@ fn task(identity: &DispatchIdentity) -> (u64, u64) {
 fn check_group(chosen: &[Chosen], warnings: &mut Vec<String>) -> Result<(), String> {
     let mut known = chosen
         .iter()
-        .filter_map(|it| Some((it.place, it.identity.as_ref()?)));
+        .filter_map(|it| Some((it.place, it.ids.dispatch.as_ref()?)));
     let Some((place, group)) = known.find(|(_, identity)| identity.group_size > 1) else {
         return Ok(());
     };
@@ -114,14 +100,15 @@ fn check_group(chosen: &[Chosen], warnings: &mut Vec<String>) -> Result<(), Stri
     let (run, slot) = task(group);
     if let Some(other) = chosen
         .iter()
-        .find(|it| !it.identity.as_ref().is_some_and(is_member))
+        .find(|it| !it.ids.dispatch.as_ref().is_some_and(is_member))
     {
         return Err(format!(
             "{} is not of the group that {place} is of; --dispatch-id {run}:{slot} collects that",
             other.place
         ));
     }
-    let (found, size) = (chosen.len(), group.group_size);
+    let found = chosen.len();
+    let size = group.group_size;
     if found != size as usize {
         warnings.push(format!(
             "the group {run}:{slot} has {size} members and {found} captures"

@@ -83,7 +83,7 @@ fn no_aicpu_time_is_invented_for_aicore_only_records() {
     let mut swimlane = on_core([0; 10]);
     let (report, trace) = traced(&swimlane, None);
     assert_eq!(report.statistics.test_time_ns, Some(20_000));
-    for text in [report.statistics.to_string(), trace.to_string()] {
+    for text in [report.to_string(), trace.to_string()] {
         assert!(!text.to_lowercase().contains("aicpu"), "{text}");
     }
 

@@ -29,7 +29,13 @@ fn beside_replay_of(task: TaskId) -> (Report, Value) {
     }
     pipes.flows.push([0, 1]);
     let path = folder.join(file_names::CORE_TRACE);
-    crate::passes::core_swimlane::draw(&pipes, (Some(task), "a test"), &path).unwrap();
+    crate::core_swimlane::draw(
+        &pipes,
+        task,
+        "a test",
+        crate::core_swimlane::TraceFile::Usual(&path),
+    )
+    .unwrap();
     let report = convert_folder(folder, false).unwrap();
     let trace = read_trace(&report.trace);
     (report, trace)

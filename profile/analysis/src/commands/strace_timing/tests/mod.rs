@@ -186,10 +186,6 @@ fn times_are_exact_at_any_magnitude() {
     let log = run(1, u64::MAX) + &run(2, u64::MAX - 1000);
     let row = "chip.run 2 18446744073709551.1 18446744073709550.6 18446744073709551.6";
     assert_lines(report(&log, View::Callables), &[row]);
-    for nanos in (0..3000).chain([18_150, 18_250]) {
-        let expected = format!("{:.1}", nanos as f64 / 1e3);
-        assert_eq!(micros::Micros::of(Some(nanos)).to_string(), expected);
-    }
 }
 
 #[test]

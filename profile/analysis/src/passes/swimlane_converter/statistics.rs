@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use simpler_abi::Cycles;
-use simpler_capture::swimlane::{Swimlane, TaskRow};
+use simpler_capture::swimlane::TaskRow;
 
-use crate::Mean;
-use crate::model::task_graph::TaskGraph;
+use crate::{Mean, Profile};
 
-/// A run's times by function. `Display` gives the table.
+/// A run's times by function.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Statistics {
@@ -69,13 +68,10 @@ impl Timings {
         (latency != 0).then(|| 100.0 * exec as f64 / latency as f64)
     }
 
-    fn add(&mut self, row: &TaskRow, hz: u64) {
-        let [dispatch, receive, start, end, finish] =
-            [row.dispatch, row.receive, row.start, row.end, row.finish]
-                .map(|stamp| i128::from(stamp.to_nanos(hz).0));
+    fn add(&mut self, [dispatch, receive, start, end, finish]: [i128; 5], is_scheduled: bool) {
         self.exec.add(end - start);
         self.local_setup.add(start - receive);
-        if row.dispatch != Cycles(0) {
+        if is_scheduled {
             self.latency.add(finish - dispatch);
             self.head.add(start - dispatch);
             self.tail.add(finish - end);
@@ -85,14 +81,19 @@ impl Timings {
 }
 
 impl Statistics {
-    pub(crate) fn new(swimlane: &Swimlane, graph: &TaskGraph<'_>) -> Self {
-        let (rows, hz) = (&swimlane.tasks, swimlane.clock_hz.get());
+    pub(crate) fn new(profile: &Profile) -> Self {
+        let graph = profile.graph();
+        let rows = &profile.swimlane.tasks;
+        let hz = profile.swimlane.clock_hz.get();
         let mut total = Timings::default();
         let mut by_function = BTreeMap::<_, Timings>::new();
         for (index, row) in rows.iter().enumerate() {
-            total.add(row, hz);
             let timings = by_function.entry(graph.function_of_row(index));
-            timings.or_default().add(row, hz);
+            let times = [row.dispatch, row.receive, row.start, row.end, row.finish];
+            let times = times.map(|stamp| i128::from(stamp.to_nanos(hz).0));
+            let is_scheduled = row.dispatch != Cycles(0);
+            total.add(times, is_scheduled);
+            timings.or_default().add(times, is_scheduled);
         }
         let functions = by_function
             .into_iter()
@@ -108,10 +109,7 @@ impl Statistics {
             Some(last.since(first).to_nanos(hz).0)
         };
         Self {
-            tasks: graph
-                .nodes()
-                .filter(|&node| !graph.rows(node).is_empty())
-                .count(),
+            tasks: graph.task_counts().tasks,
             cores_used: rows.chunk_by(|a, b| a.core == b.core).count(),
             functions: functions.collect(),
             total,

@@ -1,78 +1,77 @@
 //! Draws hosts and the captures of their chips on one axis, with arrows from each level to the next.
 
-mod host;
-
-use std::path::Path;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 use simpler_abi::Nanos;
-use simpler_capture::nodes::DispatchIdentity;
+use simpler_capture::Place;
 
 use super::axis::{Axis, HostAxis, Join};
-use super::lanes::{Item, PIPES_PID, Timeline};
-use super::{Drawing, Options, labels};
-use crate::locate::Place;
+use super::host::{Host, Run, RunIds};
+use super::lanes::{Item, STEPS_PID, Timeline};
+use super::{Drawing, labels};
+use crate::Error;
 use crate::trace::host_lanes::{self, Process};
-use crate::trace::{Label, Shift, SliceId, Trace};
-use crate::{Error, TraceCounts};
-
-pub(super) use host::{Host, NoRun, Run};
+use crate::trace::{Destination, Label, Saved, Shift, SliceId, Trace, Window};
 
 /// Above any pid that Linux gives. A process whose own is taken gets one from here on.
 const SPARE_PIDS: u32 = 1 << 22;
 
 /// A capture that has a place on the axis.
-pub(super) struct Part<'a> {
-    pub(super) drawing: Drawing<'a>,
-    pub(super) identity: Option<&'a DispatchIdentity>,
-    pub(super) place: Option<Place>,
-    pub(super) shift: Shift,
+pub(crate) struct Placed<'a> {
+    pub(crate) drawing: Drawing<'a>,
+    pub(crate) ids: &'a RunIds,
+    /// `None` if it is the only capture.
+    pub(crate) place: Option<Place>,
+    /// Whether to mark it as a step.
+    pub(crate) is_marked: bool,
+    pub(crate) shift: Shift,
     /// An index into the hosts.
-    pub(super) host: usize,
-    pub(super) join: Join,
-    pub(super) run: Option<Run>,
+    pub(crate) host: usize,
+    pub(crate) join: Join,
+    pub(crate) run: Option<Run>,
 }
 
-pub(super) enum Key<'a> {
+pub(crate) enum Key<'a> {
     /// A host, and one of its spans.
     Span(usize, usize),
-    /// A part, and one of its items.
+    /// A capture, and one of its items.
     Item(usize, Item<'a>),
 }
 
-/// Writes the trace. `describe` adds its metadata, and is given the root's time at zero.
-pub(super) fn write(
-    (hosts, parts): (&[Host], &[Part<'_>]),
-    output: &Path,
-    options: Options<'_>,
-    describe: impl FnOnce(&mut Trace<Key<'_>>, Nanos),
-) -> Result<TraceCounts, Error> {
+/// Writes the trace. `add_metadata` is given it first, with the root's time at zero.
+pub(crate) fn save(
+    hosts: &[Host],
+    parts: &[Placed<'_>],
+    destination: Destination,
+    window: Window,
+    add_metadata: impl FnOnce(&mut Trace<Key<'_>>, Nanos),
+) -> Result<Saved, Error> {
     let origin = origin(hosts, parts);
-    let host_axes = Vec::from_iter(hosts.iter().map(|host| host.axis(origin)));
-    let axis =
-        |part: &Part<'_>| Axis::joined(&part.drawing.0.swimlane, &part.join, host_axes[part.host]);
-    let axes = Vec::from_iter(parts.iter().map(axis));
+    let axes = Vec::from_iter(parts.iter().map(|part| {
+        let host = hosts[part.host].axis(origin);
+        Axis::joined(&part.drawing.profile.swimlane, &part.join, host)
+    }));
 
     let mut trace = Trace::new();
-    describe(&mut trace, origin);
-    let spans = draw_hosts(&mut trace, (hosts, parts), origin);
+    add_metadata(&mut trace, origin);
+    let spans = draw_hosts(&mut trace, hosts, parts, origin);
     link_hosts(&mut trace, hosts, &spans);
     let mut scenes = Vec::new();
     for (index, (part, axis)) in parts.iter().zip(&axes).enumerate() {
-        let (capture, graph, replay) = part.drawing;
-        let mut timeline = Timeline::draw(capture, graph, axis, replay);
-        if options.overhead {
-            timeline.draw_overhead();
+        let host = &hosts[part.host];
+        let mut timeline = Timeline::draw(part.drawing, axis);
+        if let Some(place) = part.place.filter(|_| part.is_marked) {
+            let whole_run = part
+                .run
+                .and_then(|run| run.root)
+                .map(|it| host.log.interval(it));
+            if let Some(interval) = whole_run.or(part.join.extent) {
+                timeline.draw_step(place.step, interval.map(|time| axis.host(time)));
+            }
         }
         let first = timeline.first_task();
         let moved = trace.absorb(timeline.trace, &part.shift, |item| Key::Item(index, item));
         if let Some(first) = first.map(moved) {
-            link_part(
-                &mut trace,
-                part,
-                (&hosts[part.host], &spans[part.host]),
-                first,
-            );
+            link_part(&mut trace, part, host, &spans[part.host], first);
         }
         scenes.push(timeline.scene);
     }
@@ -80,7 +79,7 @@ pub(super) fn write(
     let logs = hosts.iter().map(|host| &host.log);
     let unaligned = logs.flat_map(|log| log.device_spans().into_iter().map(|it| log.span(it)));
     host_lanes::add_unaligned(&mut trace, unaligned);
-    trace.save(output, options.window, |key, label| match *key {
+    trace.save(destination, window, |key, label| match *key {
         Key::Span(host, span) => host_lanes::describe(&hosts[host].log, span, label),
         Key::Item(part, ref item) => {
             labels::describe(item, &scenes[part], label);
@@ -96,14 +95,10 @@ impl Host {
     }
 }
 
-impl Part<'_> {
+impl Placed<'_> {
     fn describe(&self, item: &Item<'_>, label: &mut Label) {
-        if let Some(place) = self.place {
-            place.node.inspect(|&node| label.number("node", node));
-            label.number("rank", place.rank);
-            label.number("capture", place.index);
-        }
-        if let (Item::Executed(_), Some(identity)) = (item, self.identity) {
+        self.place.inspect(|&place| labels::place(place, label));
+        if let (Item::Executed(_), Some(identity)) = (item, &self.ids.dispatch) {
             label.number("run_id", identity.run_id);
             label.number("task_slot", identity.task_slot);
             label.number("dispatch_id", identity.endpoint_dispatch_id);
@@ -112,13 +107,12 @@ impl Part<'_> {
 
     /// The process that drove the chip.
     fn pid(&self) -> Option<u32> {
-        let stated = self.identity.and_then(|identity| identity.host_pid);
-        stated.or(self.run.map(|run| run.pid))
+        self.ids.pid().or(self.run.map(|run| run.pid))
     }
 }
 
 /// The root's time at the earliest record.
-fn origin(hosts: &[Host], parts: &[Part<'_>]) -> Nanos {
+fn origin(hosts: &[Host], parts: &[Placed<'_>]) -> Nanos {
     let placed = hosts.iter().filter(|host| host.is_placed());
     let spans = placed.filter_map(|host| {
         let &first = host.log.host_spans().first()?;
@@ -127,7 +121,7 @@ fn origin(hosts: &[Host], parts: &[Part<'_>]) -> Nanos {
     let records = parts.iter().filter_map(|part| {
         Some((
             &hosts[part.host],
-            part.join.start(&part.drawing.0.swimlane)?,
+            part.join.start(&part.drawing.profile.swimlane)?,
         ))
     });
     let starts = (spans.chain(records)).map(|(host, time)| host.axis(Nanos(0)).at(time));
@@ -137,10 +131,11 @@ fn origin(hosts: &[Host], parts: &[Part<'_>]) -> Nanos {
 /// Returns the slice of each span of each host. A chip's process goes just above its device.
 fn draw_hosts(
     trace: &mut Trace<Key<'_>>,
-    (hosts, parts): (&[Host], &[Part<'_>]),
+    hosts: &[Host],
+    parts: &[Placed<'_>],
     origin: Nanos,
 ) -> Vec<Vec<Option<SliceId>>> {
-    let of_part = |part: &Part<'_>| part.shift.pid..=part.shift.pid + PIPES_PID;
+    let of_part = |part: &Placed<'_>| part.shift.pid..=part.shift.pid + STEPS_PID;
     let mut taken: FxHashSet<u32> = parts.iter().flat_map(of_part).collect();
     let mut spare = SPARE_PIDS..;
     let draw = |(index, host): (usize, &Host)| {
@@ -191,11 +186,12 @@ fn link_hosts(trace: &mut Trace<Key<'_>>, hosts: &[Host], spans: &[Vec<Option<Sl
 /// From the host's submit, and from the span that launched the run, to the device's first task.
 fn link_part(
     trace: &mut Trace<Key<'_>>,
-    part: &Part<'_>,
-    (host, spans): (&Host, &[Option<SliceId>]),
+    part: &Placed<'_>,
+    host: &Host,
+    spans: &[Option<SliceId>],
     first_task: SliceId,
 ) {
-    let submit = part.identity.zip(part.join.extent);
+    let submit = part.ids.dispatch.as_ref().zip(part.join.extent);
     let submit = submit.and_then(|(identity, [_, end])| host.submit(identity, end));
     let runner = part.run.map(|run| run.runner);
     for (name, span) in [("submit→device", submit), ("launch→device", runner)] {

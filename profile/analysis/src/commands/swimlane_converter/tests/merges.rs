@@ -132,7 +132,7 @@ fn two_nodes() -> TempDir {
 }
 
 fn merged(folder: &TempDir) -> (Merged, Value) {
-    let merged = merge_folder(folder.path(), false).unwrap();
+    let merged = merge_folder(folder.path()).unwrap();
     let trace = read_trace(&folder.path().join("l3_swimlane.json"));
     (merged, trace)
 }
@@ -269,7 +269,7 @@ fn a_host_log_bounds_a_capture_that_has_no_anchors() {
 #[test]
 fn what_cannot_be_merged_is_named() {
     let low = one_host(|rank, it| it.level = Level::from_number(4 - rank as u8).unwrap());
-    let error = merge_folder(low.path(), false).unwrap_err().to_string();
+    let error = merge_folder(low.path()).unwrap_err().to_string();
     assert!(
         error.starts_with("rank1/d0 has swimlane level 3"),
         "{error}"

@@ -1,0 +1,71 @@
+//! Writes the trace and the report of a run that has just been recorded.
+
+use std::path::Path;
+
+use simpler_capture::CaptureDir;
+
+use crate::model::profile::in_parallel;
+use crate::swimlane_converter::{self, Conversion};
+use crate::{Error, Language, Sources, report};
+
+/// What to write.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The trace, for which the run must have recorded a swimlane.
+    pub trace: bool,
+    /// Adds the overhead counters to the trace.
+    pub overhead: bool,
+    /// The report and its page.
+    pub report: bool,
+    /// How the report's advice spells settings.
+    pub language: Language,
+}
+
+/// What was written.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Written {
+    /// The trace, unless it was not wanted or the parts could not be merged.
+    pub trace: Option<Conversion>,
+    /// The report, if it was wanted. It has its own warnings.
+    pub report: Option<report::Report>,
+    /// What the trace lacks, or why there is none.
+    pub warnings: Vec<String>,
+}
+
+/// Writes both at once, for the folder of one capture, of several steps or of several chips.
+pub fn write(folder: &Path, options: Options) -> Result<Written, Error> {
+    let has_parts = !CaptureDir::at(folder).parts().is_empty();
+    let sources = Sources {
+        input: Some(folder),
+        ..Sources::default()
+    };
+    let of_trace = swimlane_converter::Options {
+        overhead: options.overhead,
+        ..Default::default()
+    };
+    let of_report = report::Options {
+        input: Some(folder),
+        ..Default::default()
+    };
+    let (trace, report) = in_parallel(
+        || (options.trace).then(|| swimlane_converter::run(sources, of_trace)),
+        || (options.report).then(|| report::write(of_report)),
+    );
+    let mut warnings = Vec::new();
+    let trace = match trace.transpose() {
+        // The runs are sound, and so is each of their captures.
+        Err(problem) if has_parts => {
+            warnings.push(problem.to_string());
+            None
+        }
+        trace => trace?,
+    };
+    warnings.extend(trace.iter().flat_map(Conversion::warnings).cloned());
+    Ok(Written {
+        trace,
+        report: report.transpose()?,
+        warnings,
+    })
+}
