@@ -1,6 +1,6 @@
 //! Replays a task on the built-in simulator, whose lanes are the sections that kernels mark.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -141,10 +141,10 @@ fn compare(
 fn pipes(sections: &[Section], program: &Callable, chip: Chip) -> PipeTrace {
     let origin = sections.iter().map(|it| it.start.0).min().unwrap_or(0);
     let mut trace = PipeTrace::default();
-    let mut tracks = BTreeMap::new();
+    let mut tracks = HashMap::new();
     for section in sections {
         let Section { core, pipe, .. } = *section;
-        let track = *tracks.entry((core, pipe)).or_insert_with(|| {
+        let track = *tracks.entry((core.0, pipe as u8)).or_insert_with(|| {
             let (cluster, lane) = Width {
                 clusters: chip.clusters,
             }

@@ -41,7 +41,10 @@ impl Recorded {
             ..Self::default()
         };
         if captures > 0 {
-            recorded.analyse(plan).map_err(Error::invalid)?;
+            recorded.analyse(plan).map_err(|error| match error {
+                simpler_analysis::Error::Write(error) => error.into(),
+                error => Error::invalid(error),
+            })?;
         }
         Ok(recorded)
     }

@@ -1,6 +1,6 @@
 //! Settles a workload's sizes from `--set` and from the files given, and supplies its inputs.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
 use simpler_capture::tensor_file::{self, Array};
@@ -21,8 +21,8 @@ struct Value {
 #[derive(Debug)]
 pub(super) struct Inputs {
     workload: &'static Workload,
-    values: BTreeMap<&'static str, Value>,
-    files: BTreeMap<&'static str, Array>,
+    values: HashMap<&'static str, Value>,
+    files: HashMap<&'static str, Array>,
     /// What was converted as those were read.
     pub(super) notes: Vec<String>,
 }
@@ -45,8 +45,8 @@ impl Inputs {
         let files = &overrides.input;
         let mut inputs = Self {
             workload,
-            values: BTreeMap::new(),
-            files: BTreeMap::new(),
+            values: HashMap::new(),
+            files: HashMap::new(),
             notes: Vec::new(),
         };
         for (key, text) in &overrides.set {
