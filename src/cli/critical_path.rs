@@ -1,15 +1,13 @@
 //! `simpler critical-path`.
 
-use std::fmt::{self, Display};
+use std::fmt;
 use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
-use simpler_analysis::critical_path::{Outputs, Report, TOLERANCE, analyse_and_write, captures};
-use simpler_analysis::{Error, Profile};
+use simpler_analysis::critical_path::{self, Outputs, TOLERANCE};
 
+use super::Output;
 use super::companions::CompanionArgs;
 use super::window::WindowArgs;
-use super::{Output, Usage};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler critical-path out --stdout")]
@@ -52,73 +50,26 @@ pub(crate) struct Args {
     json: bool,
 }
 
-#[derive(serde::Serialize)]
-struct Reports {
-    captures: Vec<Report>,
-    /// With `--stdout`, how many families the Markdown lists.
-    #[serde(skip)]
-    top: Option<usize>,
-}
-
-impl Display for Reports {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.captures.iter().try_for_each(|it| it.fmt(f))?;
-        let Some(top) = self.top else { return Ok(()) };
-        (self.captures.iter()).try_for_each(|it| write!(f, "\n{}", it.markdown(top)))
-    }
-}
-
 pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     let mut outputs = Outputs::default();
-    (outputs.report, outputs.top) = (&args.report, args.top);
+    outputs.report = &args.report;
+    outputs.top = args.top;
     outputs.traces = (args.traces || args.no_traces).then_some(args.traces);
     outputs.window = args.window.window()?;
-    let swimlanes = captures(args.input.as_deref())?;
-    let is_alone = swimlanes.len() == 1;
-    if !is_alone && args.companions.deps_json.is_some() {
-        let count = swimlanes.len();
-        let problem = format!("--deps-json is one capture's graph, and the folder holds {count}");
-        return Err(Usage(problem).into());
-    }
-
-    // One bad capture does not hide the others.
-    let (mut captures, mut failures) = (Vec::new(), 0);
-    for swimlane in &swimlanes {
-        match analyse(swimlane, args, outputs) {
-            Ok(report) => {
-                for warning in &report.warnings {
-                    let place = (!is_alone).then(|| format!("{}: ", swimlane.display()));
-                    out.warn(place.unwrap_or_default() + warning);
-                }
-                captures.push(report);
-            }
-            Err(error) if is_alone => return Err(error.into()),
-            Err(error @ (Error::NotCaptured { .. } | Error::Lacks { .. })) => {
-                out.warn(format_args!("skipped: {error}"));
-            }
-            Err(error) => {
-                out.partial_failure(error);
-                failures += 1;
-            }
-        }
-    }
-    let found = swimlanes.len();
-    ensure!(
-        !captures.is_empty(),
-        "none of the {found} captures could be analysed"
-    );
-    let top = args.stdout.then_some(args.top);
-    out.report(&Reports { captures, top }, &[], args.json)?;
-    ensure!(
-        failures == 0,
-        "{failures} of the {found} captures could not be analysed"
-    );
-    Ok(())
-}
-
-fn analyse(swimlane: &Path, args: &Args, outputs: Outputs<'_>) -> Result<Report, Error> {
-    let sources = args.companions.sources(Some(swimlane));
-    analyse_and_write(&Profile::load_with_graph(sources)?, args.tol, outputs)
+    let sources = args.companions.sources(args.input.as_deref());
+    let reports = critical_path::run(sources, args.tol, outputs)?;
+    let text = fmt::from_fn(|f| {
+        write!(f, "{reports}")?;
+        let mut printed = reports.0.iter().filter(|_| args.stdout);
+        printed.try_for_each(|(_, report)| write!(f, "\n{}", report.markdown(args.top)))
+    });
+    out.report_as(
+        &reports,
+        text,
+        &reports.0.warnings(|it| &it.warnings),
+        args.json,
+    )?;
+    out.check_parts(&reports.0)
 }
 
 fn bare_name(text: &str) -> Result<String, &'static str> {

@@ -156,7 +156,11 @@ fn dispatch(cli: Cli, out: &mut Output) -> anyhow::Result<()> {
 
 fn exit_status(error: &anyhow::Error) -> u8 {
     let is_setting = matches!(error.downcast_ref(), Some(crate::Error::Config { .. }));
-    if is_setting || error.is::<Usage>() {
+    let is_misused = matches!(
+        error.downcast_ref(),
+        Some(simpler_analysis::Error::OneFileForSeveral { .. })
+    );
+    if is_setting || is_misused || error.is::<Usage>() {
         2
     } else {
         1

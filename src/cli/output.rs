@@ -6,6 +6,7 @@ use std::io::{self, BufWriter, Write};
 use anyhow::{Context, Result};
 use serde::Serialize;
 use simpler_analysis::text::Printable;
+use simpler_analysis::{Language, Parts};
 
 use crate::analysis::to_json;
 use crate::session::cases::RecordedFailure;
@@ -73,10 +74,32 @@ impl Output<'_> {
         }
     }
 
+    /// How advice spells the settings that it names.
+    pub(crate) fn language(&self) -> Language {
+        match self {
+            Self::Terminal => Language::CommandLine,
+            Self::Caller(_) => Language::Python,
+        }
+    }
+
+    /// Fails if some steps or chips could not be analysed. It follows the report on the others.
+    pub(crate) fn check_parts<R>(&mut self, parts: &Parts<R>) -> Result<()> {
+        let failed = parts.failures().len();
+        (parts.failures().iter()).for_each(|error| self.partial_failure(error));
+        let all = failed + parts.iter().len();
+        anyhow::ensure!(
+            failed == 0,
+            "{failed} of the {all} captures could not be analysed"
+        );
+        Ok(())
+    }
+
     pub(crate) fn warn(&mut self, message: impl Display) {
         match self {
             Self::Terminal => tell("warning", message),
-            Self::Caller(reply) => reply.warnings.push(Printable(message).to_string()),
+            Self::Caller(reply) => {
+                (reply.warnings).push(Language::Python.respell(&Printable(message).to_string()))
+            }
         }
     }
 

@@ -9,7 +9,7 @@ use super::Output;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler report outputs/my-run -o my-run.html")]
 pub(crate) struct Args {
-    /// A capture's folder, or that of several chips [default: the newest under outputs/]
+    /// A capture's folder, or that of several steps or chips [default: the newest under outputs/]
     #[arg(value_name = "DIR")]
     input: Option<PathBuf>,
 
@@ -24,7 +24,9 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     let mut options = Options::default();
-    (options.input, options.output) = (args.input.as_deref(), args.output.as_deref());
+    options.input = args.input.as_deref();
+    options.output = args.output.as_deref();
+    options.language = out.language();
     let report = write(options)?;
     // The text has them at its top.
     let warnings = if args.json { &report.warnings[..] } else { &[] };

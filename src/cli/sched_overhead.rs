@@ -2,15 +2,14 @@
 
 use std::path::PathBuf;
 
-use simpler_analysis::sched_overhead::analyse;
-use simpler_analysis::{Profile, Sources};
+use simpler_analysis::{Sources, sched_overhead};
 
 use super::Output;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler sched-overhead-analysis out")]
 pub(crate) struct Args {
-    /// A chip_swimlane_records.json, or its folder [default: the newest under outputs/]
+    /// A chip_swimlane_records.json, or a folder: of a capture, or of several steps or chips [default: the newest under outputs/]
     input: Option<PathBuf>,
 
     /// The same as INPUT
@@ -30,6 +29,9 @@ pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     let mut sources = Sources::default();
     sources.input = (args.input.as_deref()).or(args.chip_swimlane_records_json.as_deref());
     sources.deps = args.deps_json.as_deref();
-    let report = analyse(&Profile::load_with_graph(sources)?)?;
-    out.report(&report, &report.warnings, args.json)
+    let parts = sched_overhead::run(sources)?;
+    let language = out.language();
+    let text = parts.text(move |it| it.document(language));
+    out.report_as(&parts, text, &parts.warnings(|it| &it.warnings), args.json)?;
+    out.check_parts(&parts)
 }

@@ -353,7 +353,7 @@ fn a_folder_of_ranks_is_merged_and_flags_of_the_other_mode_are_refused() {
         (
             &["sched-overhead-analysis", "outputs/a"],
             1,
-            "name one, such as outputs/a/rank0/d0",
+            "outputs/a/rank0/d0 holds no deps.json",
         ),
     ] {
         folder.run(args).tells(code, expected);

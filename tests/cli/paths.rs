@@ -113,7 +113,7 @@ fn overhead_at_level_2_has_all_but_the_schedulers() {
     outcome.prints("All (1 AIC, 2 AIV) 25.0% 0.0% 0.0% 25.0%");
     outcome.prints("No phases were recorded; --enable-chip-swimlane 3 records them.");
     let found = json(&folder, &[OVERHEAD, "run", "--json"]);
-    assert_eq!(found["overhead"]["verdict"], "SCHEDULER-BOUND");
+    assert_eq!(found["overhead"]["verdict"], "PARTIALLY SCHEDULER-LIMITED");
     assert_eq!(found["path"]["scheduler"]["ns"], 310_000);
     assert!(found["schedulers"].is_null());
 }

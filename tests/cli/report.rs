@@ -14,8 +14,6 @@ fn a_folder_with_nothing_to_read_says_why() {
 
 #[cfg(all(feature = "dfx", feature = "sim", feature = "host-strace"))]
 mod on_virtual_time {
-    use std::fs;
-
     use serde_json::Value;
 
     use crate::{Folder, Outcome};
@@ -32,12 +30,10 @@ mod on_virtual_time {
         serde_json::from_str(&run.stdout).expect(&run.stderr)
     }
 
-    /// The host's times are real, and a busy machine stretches them. So its log is left out.
     #[track_caller]
     fn leads_on_the_device(flags: &str, cause: &str, advice: &str) {
         let (folder, run) = profile(flags);
         run.tells(0, "");
-        fs::remove_file(folder.0.path().join("out/run.log")).unwrap();
         let losses = &report(&folder)["losses"];
         let (first, percent) = (&losses[0], losses[0]["percent"].as_f64().unwrap());
         assert!(first["cause"] == cause && percent > 60.0, "{losses:#}");
@@ -84,16 +80,13 @@ mod on_virtual_time {
     }
 
     #[test]
-    fn a_large_tensor_and_little_work_is_dominated_by_staging() {
+    fn copying_a_large_tensor_is_no_part_of_a_modelled_run() {
         // 64 MB are copied each way.
         let sizes = "--set width=1000000 --set tasks=4 --set kernel_ns=1000 --skip-golden";
         let (folder, run) = profile(&format!("synthetic --set shape=random {sizes}"));
-        assert!(
-            run.stdout.contains("\nDominated by host staging: "),
-            "{}",
-            run.stdout
-        );
-        assert_eq!(report(&folder)["losses"][0]["cause"], "staging");
+        assert!(run.stdout.contains("Worker::upload"), "{}", run.stdout);
+        let total_ns = report(&folder)["total_ns"].as_u64().unwrap();
+        assert!(total_ns < 200_000, "{}", run.stdout);
     }
 
     #[test]
@@ -116,12 +109,12 @@ mod on_virtual_time {
     }
 
     #[test]
-    fn a_failed_run_is_reported_as_partial() {
+    fn a_failed_runs_headline_is_its_failure() {
         let (folder, run) = profile("vector --set size=64 --ring-task-window 4 --ring-heap 1KiB");
         run.tells(1, "the report up to the failure is out/report.html");
         let text = folder.run(&["report", "out"]).stdout;
         assert!(
-            text.starts_with("Warning: the capture is partial"),
+            text.starts_with("The run failed: ") && !text.contains("run with"),
             "{text}"
         );
     }

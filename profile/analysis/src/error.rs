@@ -43,6 +43,14 @@ pub enum Error {
     /// A folder holds the captures of several chips, and the analysis is of one.
     #[error("{} holds the captures of several chips; name one, such as {}", .0.display(), .1.display())]
     SeveralChips(PathBuf, PathBuf),
+    /// A folder holds nothing that a report could read.
+    #[error("{} holds no records and no log; {}", folder.display(), marks.first().map_or("a run with --profile writes them", String::as_str))]
+    NothingCaptured {
+        /// The folder.
+        folder: PathBuf,
+        /// Why its capture is not whole, if it says.
+        marks: Vec<String>,
+    },
     /// An option names one file, and the input has several chips or steps.
     #[error("{option} names one file, and the folder holds several captures; leave it out, or name one of them, such as {}", first.display())]
     OneFileForSeveral {
@@ -141,5 +149,12 @@ impl From<OutputError> for Error {
             OutputError::Write(error) => Self::Write(error),
             other => Self::Output(other),
         }
+    }
+}
+
+impl Error {
+    /// The message, with the settings that it names spelled for the caller.
+    pub fn spelled(&self, language: crate::Language) -> String {
+        language.respell(&self.to_string())
     }
 }

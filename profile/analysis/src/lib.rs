@@ -20,14 +20,15 @@ mod trace;
 
 pub use commands::parts::Parts;
 pub use commands::{after_run, core_swimlane, strace_timing, swimlane_converter};
+pub use commands::{critical_path, report, sched_overhead};
 pub use error::Error;
 pub use model::counts::TaskCounts;
+pub use model::load::Sources;
 pub use model::mean::Mean;
 pub use model::names::parse_task;
-pub use model::profile::{Profile, Sources};
+pub use model::profile::Profile;
 pub use passes::{
-    critical_path, deps_viewer, device_log, diff, dump_viewer, hazards, pmu, report,
-    sched_overhead, scope_stats_plot, what_if,
+    deps_viewer, device_log, diff, dump_viewer, hazards, pmu, scope_stats_plot, what_if,
 };
 pub use render::{Bar, Document, Language, Setting, Tone, text};
 pub use trace::{TraceCounts, Window};

@@ -79,21 +79,6 @@ pub(crate) fn numbered<N: FromStr>(
     })
 }
 
-/// The folder of a run on several chips, if `input` is one; with no input, if the newest run under
-/// `outputs/` is one.
-pub(crate) fn several_chips(input: Option<&Path>) -> Option<PathBuf> {
-    let newest_run = || {
-        let of_a_chip = |run: &Path| {
-            let mut captures = chip_captures(run).into_iter().rev();
-            captures.find_map(|(_, folder)| swimlane_in(&folder))
-        };
-        let file = newest(|run| swimlane_in(run).or_else(|| of_a_chip(run)))?;
-        Some(file.components().take(2).collect())
-    };
-    let folder: PathBuf = input.map(Path::to_owned).or_else(newest_run)?;
-    (swimlane_in(&folder).is_none() && !chip_captures(&folder).is_empty()).then_some(folder)
-}
-
 /// The log that `input` is or holds.
 pub(crate) fn log(input: &Path) -> Result<PathBuf, Error> {
     if !input.is_dir() {
@@ -211,16 +196,6 @@ fn under(folder: &Path, find: fn(&Path) -> Option<PathBuf>) -> Vec<PathBuf> {
     }
     found.sort();
     found
-}
-
-/// A trace that the converter wrote in `folder`.
-pub(crate) fn merged_trace(folder: &Path) -> Option<PathBuf> {
-    matching(folder, "merged_swimlane", "").pop()
-}
-
-/// The pipes of a task that was replayed into `folder`.
-pub(crate) fn pipes(folder: &Path) -> Option<PathBuf> {
-    file_in(folder, file_names::CORE_TRACE)
 }
 
 /// The graph in `folder`.

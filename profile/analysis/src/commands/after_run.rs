@@ -47,6 +47,7 @@ pub fn write(folder: &Path, options: Options) -> Result<Written, Error> {
     };
     let of_report = report::Options {
         input: Some(folder),
+        language: options.language,
         ..Default::default()
     };
     let (trace, report) = in_parallel(

@@ -2,6 +2,9 @@
 
 pub mod after_run;
 pub mod core_swimlane;
+pub mod critical_path;
 pub(crate) mod parts;
+pub mod report;
+pub mod sched_overhead;
 pub mod strace_timing;
 pub mod swimlane_converter;

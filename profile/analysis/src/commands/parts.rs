@@ -4,9 +4,10 @@ use std::fmt::{self, Display, Formatter};
 use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
+use simpler_capture::{CaptureDir, CaptureFile};
 
+use crate::Error;
 use crate::render::text::Printable;
-use crate::{Error, locate};
 
 /// An analysis's result for one capture, or for each chip and step of a run.
 ///
@@ -22,6 +23,7 @@ pub struct Parts<R> {
 
 #[derive(Debug, Serialize)]
 struct Part<R> {
+    #[serde(skip_serializing_if = "String::is_empty")]
     part: String,
     #[serde(flatten)]
     result: R,
@@ -29,9 +31,10 @@ struct Part<R> {
 
 /// The folder that `input` stands for and its parts, if it holds several chips or steps.
 pub(crate) fn several(input: Option<&Path>) -> Option<(PathBuf, Vec<PathBuf>)> {
-    let folder = locate::several_chips(input)?;
-    let parts = locate::chip_captures(&folder).into_iter();
-    Some((folder, parts.map(|(_, part)| part).collect()))
+    let open = |file| CaptureDir::open(input, file).ok();
+    let run = open(CaptureFile::Manifest).or_else(|| open(CaptureFile::Swimlane))?;
+    let parts = Vec::from_iter(run.parts().iter().map(|it| it.dir.path().to_owned()));
+    (input.is_none_or(Path::is_dir) && !parts.is_empty()).then(|| (run.path().to_owned(), parts))
 }
 
 impl<R> Parts<R> {
@@ -86,7 +89,7 @@ impl<R> Parts<R> {
         }
         if results.is_empty() {
             let first = failures.into_iter().chain(lacking).next();
-            return Err(first.unwrap_or_else(|| locate::no_swimlane(folder.to_owned())));
+            return Err(first.expect("there is a part, and it has no result"));
         }
         Ok(Self {
             results,
@@ -110,6 +113,14 @@ impl<R> Parts<R> {
     /// Each part's name, such as `rank0/d0` or `step5`, and its result. One capture has no name.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &R)> {
         self.results.iter().map(|it| (it.part.as_str(), &it.result))
+    }
+
+    /// The JSON of several parts, even if there is one.
+    pub(crate) fn as_list(&self) -> impl Serialize + '_
+    where
+        R: Serialize,
+    {
+        std::collections::BTreeMap::from([("captures", &self.results)])
     }
 
     /// The result of the only capture, or of the first.
@@ -159,7 +170,7 @@ impl<R: Serialize> Serialize for Parts<R> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.is_single {
             true => self.first().serialize(serializer),
-            false => serializer.collect_map([("captures", &self.results)]),
+            false => self.as_list().serialize(serializer),
         }
     }
 }

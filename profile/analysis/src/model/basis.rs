@@ -1,22 +1,21 @@
 //! What an analysis of a run's time rests on: whether the capture will do, and what it is.
 
 use std::fmt::{self, Display};
-use std::path::PathBuf;
 
 use serde::Serialize;
-use simpler_capture::Provenance;
 use simpler_capture::swimlane::LostRecords;
+use simpler_capture::{FilePath, Provenance};
 
 use crate::Error;
 use crate::model::schedule::Schedule;
+use crate::model::sim_clock::SimCaveat;
 use crate::render::text::Printable;
-use crate::trace::converter::SimCaveat;
 
 /// The capture behind a report. `Display` gives a line, and one more for each caveat.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Basis {
     /// The files that were read; the swimlane is the first.
-    pub(crate) inputs: Vec<PathBuf>,
+    pub(crate) inputs: Vec<FilePath>,
     pub(crate) provenance: Provenance,
     pub(crate) level: u8,
     pub(crate) sim_caveat: Option<SimCaveat>,
@@ -26,7 +25,9 @@ pub(crate) struct Basis {
 impl Basis {
     /// Refuses a capture with no task, no graph or a cycle. Gives its warnings too.
     pub(crate) fn check(schedule: &Schedule<'_>) -> Result<(Self, Vec<String>), Error> {
-        let (graph, swimlane) = (schedule.graph, schedule.swimlane);
+        let Schedule {
+            graph, swimlane, ..
+        } = *schedule;
         let capture = graph.profile();
         if swimlane.tasks.is_empty() {
             return Err(Error::Lacks {
@@ -39,7 +40,7 @@ impl Basis {
             return Err(graph.cycle_error(cycle));
         }
         let basis = Self {
-            inputs: capture.files.clone(),
+            inputs: capture.files.iter().cloned().map(FilePath::from).collect(),
             provenance: swimlane.provenance.clone(),
             level: swimlane.level as u8,
             sim_caveat: SimCaveat::of(swimlane),

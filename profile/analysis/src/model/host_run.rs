@@ -19,13 +19,33 @@ pub(crate) struct HostRun {
     pub(crate) device: Option<u64>,
     pub(crate) orch: Option<u64>,
     pub(crate) sched: Option<u64>,
+    /// The `pid` and `inv` of its spans.
+    pub(crate) id: (u32, u64),
     /// How many runs it was picked from.
     pub(crate) among: usize,
 }
 
 impl HostRun {
-    /// The run that a swimlane is of: the one whose schedulers ran for just over its makespan.
-    pub(crate) fn recorded(runs: &Runs, makespan_ns: u64) -> Option<Self> {
+    /// The run with this `pid` and `inv`. Of several, as after a container's restart, the last.
+    pub(crate) fn named(runs: &Runs, pid: u32, inv: u64) -> Option<Self> {
+        let own = runs
+            .invocations
+            .iter()
+            .filter(|it| (it.pid, it.inv) == (pid, inv));
+        Self::finished(runs, own).pop()
+    }
+
+    /// Its spans.
+    pub(crate) fn invocation(self, runs: &Runs) -> Option<&Invocation> {
+        let mut own = runs
+            .invocations
+            .iter()
+            .filter(|it| (it.pid, it.inv) == self.id);
+        own.rfind(|it| it.root.is_some_and(|root| root.dur.0 == self.whole))
+    }
+
+    /// A guess at the run that a swimlane is of: the one whose schedulers ran for just over its makespan.
+    pub(crate) fn nearest(runs: &Runs, makespan_ns: u64) -> Option<Self> {
         let all = Self::finished(runs, runs.invocations.iter());
         let long_enough = all.into_iter().filter(|it| it.device >= Some(makespan_ns));
         let miss = |it: &Self| it.sched.or(it.device).map(|ns| ns.abs_diff(makespan_ns));
@@ -61,6 +81,7 @@ impl HostRun {
                 [bind, copy_in, copy_out, runner].map(Option::unwrap_or_default);
             Self {
                 whole,
+                id: (run.pid, run.inv),
                 copy_in,
                 copy_out,
                 setup: bind.saturating_sub(copy_in),

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use simpler_abi::TaskId;
 use simpler_capture::name_map::NameMap;
+use simpler_capture::{CaptureDir, CaptureFile};
 
-use crate::{Error, locate};
+use crate::Error;
 
 const WITHOUT: &str = "functions go by number";
 
@@ -20,7 +21,7 @@ pub(crate) fn load(
     if let Some(path) = given {
         return Ok((NameMap::read(path)?, Some(path.to_owned())));
     }
-    let mut found = locate::name_maps(folder);
+    let mut found = CaptureDir::at(folder).find_all(CaptureFile::NameMap);
     if found.len() > 1 {
         warnings.push(format!(
             "{} holds {} name maps, so {WITHOUT}; choose one with --func-names",
@@ -29,7 +30,7 @@ pub(crate) fn load(
         ));
         found.clear();
     }
-    let path = found.pop();
+    let path = found.pop().map(PathBuf::from);
     let names = path
         .as_deref()
         .map(NameMap::read)

@@ -15,6 +15,8 @@ pub enum Setting {
     DepGen,
     /// A dump of every task's arguments.
     DumpArgs,
+    /// A dump from which `core-swimlane` can replay a task.
+    DumpForReplay,
     /// The cores' counters.
     Pmu,
     /// How full the rings are at each scope.

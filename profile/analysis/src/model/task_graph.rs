@@ -319,6 +319,17 @@ impl<'a> TaskGraph<'a> {
         (self.kernel_names(node)).unwrap_or_else(|| self.class(node).kind().to_owned())
     }
 
+    /// The label that the task was submitted with, such as `lm_head`.
+    pub(crate) fn task_label(self, node: usize) -> Option<&'a str> {
+        Some(self.deps().text(self.listed(node)?.label?))
+    }
+
+    /// What tables group the task by: its label, or else its kernel.
+    pub(crate) fn task_group(self, node: usize) -> String {
+        let kernel = || self.function_name(self.function(node)).to_string();
+        self.task_label(node).map_or_else(kernel, str::to_owned)
+    }
+
     /// The task as the lines that scripts read spell it: `7`, or `(1, 7)` if any task is outside
     /// ring 0. Everywhere else a task is spelled as its id prints.
     pub(crate) fn peer_spelling(self, node: usize) -> impl Display + use<> {

@@ -1,15 +1,16 @@
 //! The analyses, each a function of the model.
 
+pub(crate) mod blame;
 pub(crate) mod core_swimlane;
-pub mod critical_path;
+pub(crate) mod critical_path;
 pub mod deps_viewer;
 pub mod device_log;
 pub mod diff;
 pub mod dump_viewer;
 pub mod hazards;
 pub mod pmu;
-pub mod report;
-pub mod sched_overhead;
+pub(crate) mod report;
+pub(crate) mod sched_overhead;
 pub mod scope_stats_plot;
 pub(crate) mod strace_timing;
 pub(crate) mod swimlane_converter;

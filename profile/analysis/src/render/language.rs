@@ -27,6 +27,51 @@ impl Language {
         }
     }
 
+    /// An analysis, such as `dump-viewer`, as the reader would call it.
+    pub(crate) fn command(self, name: &str) -> String {
+        let function = name.replace('-', "_");
+        match self {
+            Self::CommandLine | Self::C => format!("simpler {name}"),
+            Self::Rust => format!("simpler::analysis::{function}"),
+            Self::Python => format!("simpler.analysis.{function}"),
+        }
+    }
+
+    /// An error or a warning, with each flag of `simpler run` in it spelled for this reader.
+    pub fn respell(self, message: &str) -> String {
+        use Setting::*;
+        if self == Self::CommandLine || !message.contains("--") {
+            return message.to_owned();
+        }
+        let levels = (1..=4).map(ChipSwimlane);
+        let others = [
+            Profile,
+            DepGen,
+            DumpArgs,
+            DumpForReplay,
+            Pmu,
+            ScopeStats,
+            RingTaskWindow,
+            RingHeap,
+            RingDepPool,
+            VirtualClock,
+            HostBuildGraph,
+        ];
+        let flags = levels
+            .chain(others)
+            .map(|it| (Self::CommandLine.spell(it), it));
+        let bare = [
+            ("--enable-chip-swimlane", ChipSwimlane(4)),
+            ("--dump-args", DumpArgs),
+        ];
+        let flags = flags.chain(bare.map(|(flag, it)| (flag.to_owned(), it)));
+        // The space keeps a file's name, such as `run--profile`, as it is.
+        let spelled = flags.fold(format!(" {message}"), |text, (flag, setting)| {
+            text.replace(&format!(" {flag}"), &format!(" {}", self.spell(setting)))
+        });
+        spelled[1..].to_owned()
+    }
+
     /// A setting as the reader would type it, to follow words such as "run with" or "raise".
     pub fn spell(self, setting: Setting) -> String {
         let pick = |spellings: [&str; 4]| self.pick(spellings).to_owned();
@@ -66,6 +111,7 @@ impl Language {
             }
             Setting::DepGen => switch("enable_dep_gen"),
             Setting::DumpArgs => field("--dump-args", "enable_dump_args", 2),
+            Setting::DumpForReplay => field("--dump-args", "enable_dump_args", 3),
             Setting::Pmu if self == Self::CommandLine => "--enable-pmu".to_owned(),
             Setting::Pmu => field("--enable-pmu", "enable_pmu", 2),
             Setting::ScopeStats => switch("enable_scope_stats"),

@@ -1,9 +1,12 @@
 //! Results as text and as pages.
 
 mod core_swimlane;
+mod critical_path;
 mod document;
 mod language;
 pub(crate) mod page;
+pub(crate) mod report;
+mod sched_overhead;
 mod strace_timing;
 mod swimlane_converter;
 pub mod text;

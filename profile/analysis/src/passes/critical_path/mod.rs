@@ -1,43 +1,43 @@
 //! `critical-path`: the chain of tasks that set the makespan, and the chain that bounds it below.
 
-mod files;
 mod observed;
-mod render;
 #[cfg(test)]
 mod tests;
 
 use std::cmp::Reverse;
-use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
 use simpler_abi::{Cycles, TaskId};
+use simpler_capture::FilePath;
 
 use crate::model::basis::Basis;
 use crate::model::schedule::{Schedule, Times};
 use crate::model::share::Share;
-use crate::{Error, Profile};
+use crate::{Error, TaskCounts};
 
-pub use crate::model::chain::TOLERANCE;
-pub use files::{Outputs, analyse_and_write, captures};
+pub(crate) use crate::model::chain::TOLERANCE;
 
 /// The two paths of one run. `Display` gives a line that sums them up.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Report {
     /// The name of the capture's folder.
-    pub(crate) name: String,
+    pub name: String,
     #[serde(flatten)]
     pub(crate) basis: Basis,
-    /// Those that ran on a core.
-    pub(crate) tasks: usize,
+    /// How many tasks ran a kernel.
+    pub tasks: usize,
+    pub(crate) task_counts: TaskCounts,
     #[serde(flatten)]
     pub(crate) edges: Edges,
-    pub(crate) makespan_ns: u64,
+    /// From the first kernel's start to the last one's end.
+    pub makespan_ns: u64,
     pub(crate) launch: Launch,
     pub(crate) static_path: StaticPath,
     pub(crate) observed_path: ObservedPath,
     /// The files that were written; the Markdown report is the first.
-    pub(crate) outputs: Vec<PathBuf>,
+    pub outputs: Vec<FilePath>,
     /// What the figures lack. They may quote a file: show them as
     /// [`Printable`](crate::render::text::Printable).
     pub warnings: Vec<String>,
@@ -65,7 +65,7 @@ pub(crate) struct Launch {
     pub(crate) ns: u64,
 }
 
-/// The chain with the most kernel time: the makespan with unlimited cores and no overhead.
+/// The longest chain.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct StaticPath {
     pub(crate) length: Share,
@@ -92,12 +92,20 @@ pub(crate) struct ObservedPath {
     pub(crate) steps: Vec<Step>,
 }
 
+/// A task on a path.
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct PathTask {
+#[non_exhaustive]
+pub struct PathTask {
+    /// Its id.
     #[serde(serialize_with = "as_label")]
-    pub(crate) task: TaskId,
-    pub(crate) name: String,
-    pub(crate) duration_ns: u64,
+    pub task: TaskId,
+    /// Its first kernel.
+    pub name: String,
+    /// The label that it was submitted with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// From its first start to its last end.
+    pub duration_ns: u64,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -148,7 +156,7 @@ impl Step {
     }
 }
 
-/// The steps whose kernels differ only in a number or a core kind at the end of their names.
+/// The steps with one label, or else those whose kernels differ only in a number or a core kind at the end of their names.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Family {
     pub(crate) name: String,
@@ -157,18 +165,35 @@ pub(crate) struct Family {
     pub(crate) count: usize,
 }
 
-/// Finds both paths. A task may seem to start `tolerance` ticks before its producer ends.
-pub fn analyse(capture: &Profile, tolerance: u64) -> Result<Report, Error> {
-    Report::new(&capture.schedule(), tolerance)
-}
-
 impl Report {
+    /// The longest chain's compute, which no scheduler can beat.
+    pub fn longest_chain_ns(&self) -> u64 {
+        self.static_path.length.ns
+    }
+
+    /// The tasks of the longest chain, from first to last.
+    pub fn longest_chain(&self) -> impl Iterator<Item = &PathTask> {
+        self.static_path.steps.iter().map(|step| &step.task)
+    }
+
+    /// The compute on the observed path. The rest of the makespan is stall.
+    pub fn compute_ns(&self) -> u64 {
+        self.observed_path.compute.ns
+    }
+
+    /// The tasks of the observed path, from first to last.
+    pub fn observed_tasks(&self) -> impl Iterator<Item = &PathTask> {
+        self.observed_path.steps.iter().map(|step| &step.task)
+    }
+
+    /// A task may seem to start `tolerance` ticks before its producer ends.
     pub(crate) fn new(schedule: &Schedule<'_>, tolerance: u64) -> Result<Self, Error> {
         let (basis, mut warnings) = Basis::check(schedule)?;
         let paths = Paths {
             schedule,
             tolerance: Cycles(tolerance),
         };
+        let task_counts = schedule.graph.task_counts();
         let edges = paths.edges();
         if edges.dropped != 0 {
             warnings.push(format!(
@@ -178,9 +203,10 @@ impl Report {
             ));
         }
         Ok(Self {
-            name: files::folder_name(schedule.graph.profile()),
+            name: String::new(),
             basis,
-            tasks: schedule.tasks().count(),
+            tasks: task_counts.tasks,
+            task_counts,
             edges,
             makespan_ns: schedule.makespan_ns(),
             launch: paths.launch(),
@@ -209,7 +235,8 @@ impl Paths<'_> {
     }
 
     fn edges(self) -> Edges {
-        let (schedule, mut edges) = (self.schedule, Edges::default());
+        let schedule = self.schedule;
+        let mut edges = Edges::default();
         for (node, consumer) in schedule.tasks() {
             for &producer in schedule.graph.producers(node) {
                 match schedule.stand_in(producer) {
@@ -224,7 +251,11 @@ impl Paths<'_> {
     }
 
     fn launch(self) -> Launch {
-        let (swimlane, first_start) = (self.schedule.swimlane, self.schedule.first_start);
+        let Schedule {
+            swimlane,
+            first_start,
+            ..
+        } = *self.schedule;
         let submits = swimlane.orchestrators.iter().flatten();
         let rows = swimlane.tasks.iter();
         let stamps = (submits.map(|submit| (submit.start, "submit")))
@@ -254,6 +285,7 @@ impl Paths<'_> {
         PathTask {
             task: graph.id(node),
             name: graph.function_name(graph.function(node)).to_string(),
+            label: graph.task_label(node).map(str::to_owned),
             duration_ns: self.schedule.nanos(times.duration()),
         }
     }
@@ -271,7 +303,8 @@ impl ObservedPath {
         stall_by_class.sort_by_key(|(_, stall)| Reverse(stall.ns));
         let mut families = IndexMap::new();
         for step in &steps {
-            let name = family(&step.task.name);
+            let label = step.task.label.as_deref();
+            let name = label.unwrap_or_else(|| family(&step.task.name));
             let family = families.entry(name).or_insert_with(|| Family {
                 name: name.to_owned(),
                 compute: share(0),

@@ -43,7 +43,8 @@ impl Paths<'_> {
     }
 
     fn walk_back(self) -> Vec<(Timed, Stall)> {
-        let (schedule, on_core) = (self.schedule, self.core_predecessors());
+        let schedule = self.schedule;
+        let on_core = self.core_predecessors();
         let as_producer = |task: Timed| Blocker {
             task,
             until: task.1.end,
@@ -80,7 +81,8 @@ impl Paths<'_> {
 
     /// For each node, the row of another task that last held a core on which it began.
     fn core_predecessors(self) -> Vec<Option<usize>> {
-        let (graph, rows) = (self.schedule.graph, &self.schedule.swimlane.tasks);
+        let graph = self.schedule.graph;
+        let rows = &self.schedule.swimlane.tasks;
         let mut found = vec![None; graph.nodes().len()];
         let ends_after =
             |row: usize, other: Option<usize>| other.is_none_or(|it| rows[row].end > rows[it].end);

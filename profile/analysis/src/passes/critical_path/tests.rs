@@ -2,6 +2,7 @@ use fastrand::Rng;
 use simpler_capture::swimlane::{Level, Submit};
 
 use super::*;
+use crate::critical_path::analyse;
 use crate::model::sample::{Sample, id};
 
 fn report(sample: &Sample) -> Report {

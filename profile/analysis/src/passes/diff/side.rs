@@ -81,7 +81,7 @@ fn find(input: &Path, logs_only: bool) -> Result<(Vec<PathBuf>, Vec<PathBuf>), E
     if !input.is_dir() {
         let name = input.to_string_lossy();
         if name.trim_end_matches(".gz").ends_with(".json") && !logs_only {
-            return Ok((critical_path::captures(Some(input))?, Vec::new()));
+            return Ok((vec![locate::swimlane(Some(input))?], Vec::new()));
         }
         return Ok((Vec::new(), vec![input.to_owned()]));
     }

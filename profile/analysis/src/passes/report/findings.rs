@@ -1,147 +1,121 @@
-//! Runs each analysis that the inputs allow.
-
-use std::cmp::Reverse;
-use std::{panic, thread};
+//! Runs each analysis that a capture's files allow.
 
 use indexmap::IndexSet;
-use rustc_hash::FxHashMap;
-use simpler_abi::{Cycles, TaskId};
+use simpler_abi::TaskId;
 use simpler_capture::log::span_names::DEVICE_WALL;
 
-use super::blame::Blame;
 use super::inputs::Inputs;
-use crate::Error;
+use super::kernels::{self, Kernel};
 use crate::model::host_run::HostRun;
+use crate::model::profile::in_parallel;
 use crate::model::schedule::Schedule;
-use crate::passes::critical_path;
+use crate::model::sim_clock::SimCaveat;
+use crate::passes::blame::Blame;
 use crate::passes::deps_viewer::Graph;
 use crate::passes::dump_viewer::{Filter, Viewer};
-use crate::passes::hazards;
-use crate::passes::sched_overhead;
 use crate::passes::scope_stats_plot::Peak;
-use crate::passes::swimlane_converter::Statistics;
-use crate::passes::what_if;
-use crate::render::text::{Table, counted};
-use crate::trace::converter::SimCaveat;
+use crate::passes::{critical_path, hazards, sched_overhead, what_if};
+use crate::render::text::Table;
+use crate::{Error, Profile};
 
-/// Above so many executions, or tasks in the graph, the replays of `what-if`, the search for hazards
-/// and the graph's picture would each take longer than the rest. Their own commands do them.
-pub(super) const LARGE: usize = 20_000;
+/// Above so many executions, or tasks in the graph, the replays of `what-if` and the search for
+/// hazards would each take longer than the rest. Their own commands do them.
+const LARGE: usize = 20_000;
 /// How many kernels are replayed at half their time.
 const HALVED: usize = 5;
 /// A ring that never got this full made no submit wait.
 const FULL: f64 = 0.5;
 
-pub(super) struct Findings<'a> {
-    pub(super) inputs: &'a Inputs,
-    pub(super) host: Option<HostRun>,
+/// How much of a capture to analyse.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Depth {
+    /// Enough for its verdict.
+    Verdict,
+    Full,
+}
+
+pub(crate) struct Findings<'a> {
+    pub(crate) profile: &'a Profile,
+    pub(crate) inputs: Inputs,
+    pub(crate) host: Option<HostRun>,
     /// `None` unless a kernel was timed.
-    pub(super) device: Option<Device<'a>>,
-    pub(super) graph: Option<GraphFindings<'a>>,
-    pub(super) arguments: Option<Arguments>,
-    pub(super) warnings: IndexSet<String>,
+    pub(crate) device: Option<Device<'a>>,
+    /// `None` if there is no graph, or it is [`LARGE`].
+    pub(crate) hazards: Option<Result<hazards::Report, Error>>,
+    pub(crate) arguments: Option<Arguments>,
+    pub(crate) warnings: IndexSet<String>,
 }
 
-pub(super) struct Device<'a> {
-    pub(super) schedule: &'a Schedule<'a>,
-    pub(super) sim_caveat: Option<SimCaveat>,
-    pub(super) statistics: Statistics,
-    /// By falling time on the path, and then in all. Never empty.
-    pub(super) kernels: Vec<Kernel>,
-    pub(super) path: Option<(critical_path::Report, Blame)>,
-    pub(super) overhead: Option<sched_overhead::Report>,
-    pub(super) what_if: Option<what_if::Report>,
-}
-
-pub(super) struct Kernel {
-    pub(super) function: Option<u32>,
-    pub(super) name: String,
-    pub(super) runs: u64,
-    pub(super) total_ns: u64,
-    pub(super) on_path_ns: Option<u64>,
-    /// Its longest run.
-    pub(super) slowest: (u64, TaskId),
-}
-
-pub(super) struct GraphFindings<'a> {
-    pub(super) tasks: usize,
-    /// `None` if it is [`LARGE`].
-    pub(super) drawn: Option<Graph<'a>>,
-    pub(super) hazards: Option<Result<hazards::Report, Error>>,
+pub(crate) struct Device<'a> {
+    pub(crate) schedule: Schedule<'a>,
+    pub(crate) sim_caveat: Option<SimCaveat>,
+    /// Never empty. The one [most worth tuning](Self::best_kernel) is the first.
+    pub(crate) kernels: Vec<Kernel>,
+    pub(crate) labels: Vec<Kernel>,
+    pub(crate) path: Option<(critical_path::Report, Blame)>,
+    /// For each step of the critical path, its longest row.
+    pub(crate) path_rows: Vec<usize>,
+    pub(crate) overhead: Option<sched_overhead::Report>,
+    /// `None` unless the run was replayed, and the replay fits it.
+    pub(crate) what_if: Option<what_if::Report>,
 }
 
 /// The size of an args dump, and one of its tasks.
-pub(super) struct Arguments {
-    pub(super) count: usize,
-    pub(super) tasks: usize,
-    pub(super) sample: Option<(TaskId, Table)>,
+pub(crate) struct Arguments {
+    pub(crate) count: usize,
+    pub(crate) tasks: usize,
+    pub(crate) sample: Option<(TaskId, Table)>,
 }
 
 impl<'a> Findings<'a> {
-    pub(super) fn new(
-        inputs: &'a Inputs,
-        schedule: Option<&'a Schedule<'a>>,
-        mut dump: Option<Viewer>,
-    ) -> Self {
-        let mut warnings = IndexSet::from_iter(inputs.warnings.iter().cloned());
-        let timed = schedule.filter(|it| !it.swimlane.tasks.is_empty());
-        if schedule.is_some() && timed.is_none() {
+    pub(crate) fn new(profile: &'a Profile, mut inputs: Inputs, depth: Depth) -> Self {
+        let mut warnings = IndexSet::from_iter(profile.warnings.iter().cloned());
+        warnings.extend(inputs.warnings.drain(..));
+        let is_timed = !profile.swimlane.tasks.is_empty();
+        if profile.has_swimlane() && !is_timed && inputs.failure.is_none() {
             warnings.insert("the swimlane records no task on any core".to_owned());
         }
-        let device = timed.map(|it| Device::new(it, inputs, &mut warnings));
+        let device = is_timed.then(|| Device::new(profile, &inputs, depth, &mut warnings));
         let slowest = device.as_ref().map(|it| it.kernels[0].slowest.1);
+        let mut dump = inputs.dump.take();
         let arguments = dump.as_mut().map(|it| Arguments::new(it, slowest));
         warnings.extend(dump.into_iter().flat_map(|it| it.warnings));
+        let host = profile.host_run();
+        if inputs.failure.is_none() {
+            warnings.extend(log_warnings(profile, host));
+        }
         Self {
+            profile,
             inputs,
-            host: host_run(inputs, timed, &mut warnings),
+            host,
             device,
-            graph: GraphFindings::new(inputs),
+            hazards: (depth == Depth::Full)
+                .then(|| find_hazards(profile))
+                .flatten(),
             arguments,
             warnings,
         }
     }
 
-    pub(super) fn is_virtual(&self) -> bool {
-        self.inputs.provenance.clock.as_deref() == Some("virtual")
+    pub(crate) fn is_virtual(&self) -> bool {
+        self.profile.is_virtual()
     }
 
-    pub(super) fn fullest_ring(&self) -> Option<&Peak> {
+    pub(crate) fn fullest_ring(&self) -> Option<&Peak> {
         self.inputs.scopes.as_ref()?.report.pressure()
-    }
-
-    /// What kind of times these are, and whose.
-    pub(super) fn caveats(&self) -> Vec<String> {
-        let sim_caveat = self.device.as_ref().and_then(|it| it.sim_caveat);
-        let clock = match self.inputs.provenance.platform.as_deref() {
-            _ if self.is_virtual() => {
-                let modelled = sim_caveat.unwrap_or(SimCaveat::Modelled { seed: None });
-                let host = self.host.map_or("", |_| " Host times are this machine's.");
-                Some(format!("{modelled}{host}"))
-            }
-            Some(platform) if platform.ends_with("sim") => {
-                Some("Simulated: times are this machine's, not an NPU's.".to_owned())
-            }
-            Some(_) => None,
-            None => Some("The files name no platform, so the times may be a simulator's.".into()),
-        };
-        let cpus = sim_caveat.filter(|_| !self.is_virtual());
-        let chips = &self.inputs.chips;
-        let slowest = chips.iter().find(|it| it.is_reported).map(|it| {
-            let all = counted(chips.len(), "capture");
-            format!("This is {}, the slowest of {all}.", it.folder)
-        });
-        let all = [clock, cpus.map(|it| it.to_string()), slowest];
-        all.into_iter().flatten().collect()
     }
 }
 
-fn host_run(
-    inputs: &Inputs,
-    schedule: Option<&Schedule<'_>>,
-    warnings: &mut IndexSet<String>,
-) -> Option<HostRun> {
-    let runs = inputs.runs.as_ref()?;
+/// What is wrong with a log whose run was guessed. The other runs of a log do not concern a
+/// capture that says which is its own.
+fn log_warnings(profile: &Profile, host: Option<HostRun>) -> Vec<String> {
+    let Some(runs) = profile.runs() else {
+        return Vec::new();
+    };
+    let mut warnings = runs.warnings.clone();
+    if host.is_some() && profile.run_id().is_some() {
+        return warnings;
+    }
     let all = || runs.invocations.iter().filter(|it| runs.is_run(it));
     let device = runs.spans_named(DEVICE_WALL);
     let unfinished = all().filter(|it| it.root.is_none()).count();
@@ -155,109 +129,117 @@ fn host_run(
     ] {
         warnings.extend((count != 0).then(|| format!("{what}: {count}")));
     }
-    let Some(schedule) = schedule else {
-        return HostRun::typical(runs);
-    };
-    let recorded = HostRun::recorded(runs, schedule.makespan_ns());
-    if recorded.is_none() && all().next().is_some() {
-        let problem = "no run in the log fits the swimlane, so the host's time is left out";
-        warnings.insert(problem.to_owned());
+    if host.is_none() && !profile.swimlane.tasks.is_empty() && all().next().is_some() {
+        warnings.push("no run in the log fits the swimlane, so the host's time is left out".into());
     }
-    recorded
+    warnings
+}
+
+fn find_hazards(profile: &Profile) -> Option<Result<hazards::Report, Error>> {
+    let deps = profile.deps.as_ref()?;
+    let is_small = deps.submitted().max(profile.swimlane.tasks.len() / 8) <= LARGE
+        && deps.edges().len() <= 8 * LARGE;
+    is_small.then(|| {
+        hazards::find(&Graph::with_every_task(
+            profile.graph().path(),
+            deps,
+            &profile.names,
+            Some(&profile.swimlane),
+        ))
+    })
 }
 
 impl<'a> Device<'a> {
-    fn new(schedule: &'a Schedule<'a>, inputs: &Inputs, warnings: &mut IndexSet<String>) -> Self {
-        let (swimlane, scopes) = (schedule.swimlane, inputs.scopes.as_ref());
-        let is_full = |peak: &Peak| peak.fullness() >= FULL;
-        let may_have_filled = scopes.is_none_or(|it| {
+    fn new(
+        profile: &'a Profile,
+        inputs: &Inputs,
+        depth: Depth,
+        warnings: &mut IndexSet<String>,
+    ) -> Self {
+        let schedule = profile.schedule();
+        let may_have_filled = inputs.scopes.as_ref().is_none_or(|it| {
             let report = &it.report;
-            report.peaks.iter().any(is_full) || report.fatal || !report.warnings.is_empty()
+            let is_full = report
+                .pressure()
+                .is_some_and(|peak| peak.fullness() >= FULL);
+            is_full || report.fatal || !report.warnings.is_empty()
         });
-        let sim_caveat = SimCaveat::of(swimlane);
+        let sim_caveat = SimCaveat::of(schedule.swimlane);
         // A replay knows nothing of the simulator's waits for a CPU.
-        let can_replay = swimlane.tasks.len() <= LARGE
+        let can_replay = depth == Depth::Full
+            && inputs.failure.is_none()
+            && schedule.swimlane.tasks.len() <= LARGE
             && matches!(sim_caveat, None | Some(SimCaveat::Modelled { .. }));
-        let (path, overhead, what_if) = thread::scope(|scope| {
-            let overhead = scope.spawn(|| sched_overhead::Report::new(schedule).ok());
-            let path = critical_path::Report::new(schedule, critical_path::TOLERANCE).map(|path| {
-                let blame = Blame::new(schedule, &path, may_have_filled);
-                (path, blame)
-            });
-            let what_if = can_replay.then(|| what_if::Report::ranking(schedule, HALVED).ok());
-            (path, overhead.join(), what_if.flatten())
-        });
+        let ((path, what_if), (blame, overhead)) = in_parallel(
+            || {
+                let path = critical_path::Report::new(&schedule, critical_path::TOLERANCE);
+                let what_if = can_replay.then(|| what_if::Report::ranking(&schedule, HALVED).ok());
+                (path, what_if.flatten().filter(what_if::Report::fits))
+            },
+            || {
+                let blame = Blame::new(schedule, may_have_filled);
+                let overhead = (depth == Depth::Full)
+                    .then(|| sched_overhead::Report::new(&schedule, || blame.scheduler()).ok());
+                (blame, overhead.flatten())
+            },
+        );
         match &path {
-            Ok((path, _)) => warnings.extend(path.warnings.iter().cloned()),
-            // The capture has warned of that.
-            Err(Error::NotCaptured { .. }) => {}
+            Ok(path) => warnings.extend(path.warnings.iter().cloned()),
+            // The profile has warned that it has no graph.
+            Err(_) if profile.deps.is_none() => {}
             Err(error) => _ = warnings.insert(error.to_string()),
         }
-        let (statistics, path) = (Statistics::new(schedule.graph.profile()), path.ok());
-        Self {
+        let path = path.ok();
+        let compute = path.as_ref().map(|it| path_compute(schedule, it));
+        let mut device = Self {
             schedule,
             sim_caveat,
-            kernels: kernels(schedule, &statistics, path.as_ref().map(|it| &it.1)),
-            statistics,
-            path,
-            overhead: overhead.unwrap_or_else(|cause| panic::resume_unwind(cause)),
-            what_if: what_if.filter(what_if::Report::fits),
-        }
-    }
-
-    /// What halving a kernel's times would gain, if that was replayed.
-    pub(super) fn gain_of_halving(&self, kernel: &Kernel) -> Option<i128> {
-        let mut halvings = self.what_if.as_ref()?.halvings.iter();
-        let found = halvings.find(|it| it.func_id == kernel.function)?;
-        Some(found.prediction.gain_ns)
-    }
-}
-
-fn kernels(schedule: &Schedule<'_>, statistics: &Statistics, blame: Option<&Blame>) -> Vec<Kernel> {
-    let mut slowest = FxHashMap::<_, (u64, TaskId)>::default();
-    for (index, row) in schedule.swimlane.tasks.iter().enumerate() {
-        let own = (row.end.since(row.start).0, row.task);
-        let most = slowest.entry(schedule.graph.function_of_row(index));
-        let most = most.or_insert(own);
-        *most = if own.0 > most.0 { own } else { *most };
-    }
-    let mut kernels = Vec::from_iter(statistics.functions.iter().map(|row| {
-        let (ticks, task) = slowest[&row.func_id];
-        Kernel {
-            function: row.func_id,
-            name: row.name.clone(),
-            runs: row.timings.exec.count,
-            total_ns: row.timings.exec.total_ns.try_into().unwrap_or(u64::MAX),
-            on_path_ns: blame.map(|it| it.on_path.get(&row.func_id).copied().unwrap_or(0)),
-            slowest: (schedule.nanos(Cycles(ticks)), task),
-        }
-    }));
-    kernels.sort_by_key(|kernel| Reverse((kernel.on_path_ns, kernel.total_ns)));
-    kernels
-}
-
-impl<'a> GraphFindings<'a> {
-    fn new(inputs: &'a Inputs) -> Option<Self> {
-        let (path, deps, names, swimlane) = match (&inputs.capture, &inputs.lone_graph) {
-            (Some(it), _) => (
-                it.files.get(1)?,
-                it.deps.as_ref()?,
-                &it.names,
-                Some(&it.swimlane),
-            ),
-            (None, Some(it)) => (&it.path, &it.deps, &it.names, None),
-            (None, None) => return None,
+            kernels: kernels::by_kernel(schedule, compute.as_deref()),
+            labels: kernels::by_label(schedule, compute.as_deref()),
+            path: path.map(|path| (path, blame)),
+            path_rows: compute.iter().flatten().map(|it| it.0).collect(),
+            overhead,
+            what_if,
         };
-        let tasks = deps.submitted();
-        let is_small = tasks.max(swimlane.map_or(0, |it| it.tasks.len()) / 8) <= LARGE
-            && deps.edges().len() <= 8 * LARGE;
-        let search = || hazards::find(&Graph::with_every_task(path, deps, names, swimlane));
-        Some(Self {
-            tasks,
-            drawn: is_small.then(|| Graph::new(path, deps, names, swimlane)),
-            hazards: is_small.then(search),
-        })
+        device.rank_kernels();
+        device
     }
+
+    fn rank_kernels(&mut self) {
+        let Some(what_if) = &self.what_if else { return };
+        for kernel in &mut self.kernels {
+            let halving = what_if
+                .halvings
+                .iter()
+                .find(|it| it.func_id == kernel.function);
+            kernel.gain_if_halved_ns = halving.map(|it| it.prediction.gain_ns);
+        }
+        if let Some(best) = what_if.best_halving() {
+            self.kernels
+                .sort_by_key(|kernel| kernel.function != best.func_id);
+        }
+    }
+
+    /// The kernel most worth tuning: the one whose halving gains most, as `what-if` finds.
+    pub(crate) fn best_kernel(&self) -> Option<&Kernel> {
+        self.what_if
+            .as_ref()?
+            .best_halving()
+            .map(|_| &self.kernels[0])
+    }
+}
+
+fn path_compute(schedule: Schedule<'_>, path: &critical_path::Report) -> Vec<(usize, u64)> {
+    let rows = &schedule.swimlane.tasks;
+    let steps = path.observed_path.steps.iter().filter_map(|step| {
+        let own = schedule
+            .graph
+            .rows(schedule.graph.node(step.task.task)?)
+            .iter();
+        let longest = own.max_by_key(|&&row| rows[row].end.since(rows[row].start))?;
+        Some((*longest, step.compute_ns))
+    });
+    steps.collect()
 }
 
 impl Arguments {
@@ -266,9 +248,10 @@ impl Arguments {
     fn new(viewer: &mut Viewer, wanted: Option<TaskId>) -> Self {
         let mut tasks = Vec::from_iter(viewer.entries().iter().map(|entry| entry.task));
         let count = tasks.len();
-        tasks.dedup();
         let task = wanted.filter(|it| tasks.contains(it));
         let task = task.or(tasks.first().copied());
+        tasks.sort_unstable();
+        tasks.dedup();
         let filter = Filter {
             task,
             ..Filter::default()

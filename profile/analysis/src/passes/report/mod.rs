@@ -1,99 +1,126 @@
 //! `report`: what held a run back, and the answers to the eight questions of profiling.
 //!
-//! `inputs` reads a folder, and `findings` runs the other analyses on it. `blame` and `host` share
-//! the run's time out among the causes of `losses`. `questions` puts each finding in a line, and
-//! `text` and `page` show it all.
+//! `findings` runs the other analyses on a capture, `losses` shares its length out among causes, and
+//! `comparison` sets the steps or chips of a run side by side. `render::report` puts that in words.
 
-mod blame;
-mod findings;
-mod inputs;
-mod losses;
-mod page;
-mod questions;
-mod reuse;
+pub(crate) mod comparison;
+pub(crate) mod findings;
+pub(crate) mod inputs;
+pub(crate) mod kernels;
+pub(crate) mod losses;
+pub(crate) mod page;
+pub(crate) mod reuse;
 #[cfg(test)]
 mod tests;
-mod text;
-
-use std::io::Write;
-use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use simpler_capture::{Provenance, atomic, file_names};
+use simpler_capture::{FilePath, Provenance};
 
-use crate::{Error, locate};
-use findings::Findings;
-use inputs::{Chip, Inputs};
-use losses::Loss;
-use questions::Answer;
+use crate::TaskCounts;
+use crate::model::share::Share;
+pub(crate) use crate::passes::blame::Cause;
+use crate::passes::blame::SchedulerVerdict;
+pub(crate) use comparison::{Comparison, Part};
+pub(crate) use findings::{Device, Findings};
+pub(crate) use kernels::Kernel;
 use reuse::Reuse;
 
-/// What to read and write.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct Options<'a> {
-    /// A capture's folder, or that of several chips. The default is the newest under `outputs/`.
-    pub input: Option<&'a Path>,
-    /// The page to write. The default is `report.html` in that folder.
-    pub output: Option<&'a Path>,
-}
+/// How many losses lead a report.
+pub(crate) const LEADING: usize = 3;
 
-/// The summary of one run. `Display` gives one screen, with the caveats and warnings at the top.
+/// The summary of a run. `Display` gives one screen, with the caveats and warnings at the top.
+///
+/// Of several steps or chips it is the summary of the one that failed, or else of the slowest.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Report {
-    input: PathBuf,
+    /// The folder.
+    pub input: FilePath,
     /// The page that was written.
-    pub page: PathBuf,
-    provenance: Provenance,
-    /// Every capture of a run on several chips. The rest is of the slowest.
-    chips: Vec<Chip>,
+    pub page: FilePath,
+    pub(crate) provenance: Provenance,
+    /// Each step or chip; none for a single capture.
+    #[serde(rename = "chips")]
+    pub parts: Vec<Part>,
+    /// Which of them is the slowest, and why.
+    pub comparison: Option<Comparison>,
     /// What kind of times these are.
-    caveats: Vec<String>,
+    pub caveats: Vec<String>,
     /// What the files lack. They may quote a file: show them as
     /// [`Printable`](crate::render::text::Printable).
     pub warnings: Vec<String>,
-    verdict: String,
-    /// The sum of the losses; `None` if nothing was timed.
-    total_ns: Option<u64>,
-    /// The largest first.
-    losses: Vec<Loss>,
+    /// Why the run failed, if it did.
+    pub failure: Option<String>,
+    /// The headline: that failure, or else the largest loss.
+    pub verdict: String,
+    /// The run's length, which is the sum of the losses; `None` if it failed or nothing was timed.
+    pub total_ns: Option<u64>,
+    /// From the first kernel's start to the last one's end.
+    pub makespan_ns: Option<u64>,
+    /// `None` with neither a swimlane nor a graph.
+    pub task_counts: Option<TaskCounts>,
+    /// The compute on the critical path; `None` without a swimlane and a graph, like the next two.
+    pub compute_ns: Option<u64>,
+    /// The chain that no scheduler can beat.
+    pub longest_chain: Option<LongestChain>,
+    /// Whether the scheduler held the run back.
+    pub scheduler: Option<SchedulerVerdict>,
+    /// The kernel whose halving gains most; `None` if none gains, or the run was not replayed.
+    pub best_kernel: Option<String>,
+    /// Where the time went, the largest first.
+    pub losses: Vec<Loss>,
+    /// The times by kernel: `best_kernel`, and then by falling time on the critical path.
+    pub kernels: Vec<Kernel>,
+    /// The times by task label.
+    pub labels: Vec<Kernel>,
     /// What edges that carry no data add to the longest chain, if that is noticeable.
-    reuse: Option<Reuse>,
-    questions: [Answer; 8],
+    pub(crate) reuse: Option<Reuse>,
+    pub(crate) questions: [Answer; 8],
 }
 
-/// Reads whatever the folder holds, and writes the page. A bad file costs only its own answers.
-pub fn write(options: Options<'_>) -> Result<Report, Error> {
-    let mut inputs = Inputs::load(options.input)?;
-    let dump = inputs.dump.take();
-    let usual = inputs.given.join(file_names::REPORT);
-    let output = locate::output(options.output, usual, &inputs.files, &mut inputs.warnings)?;
-
-    let schedule = inputs.capture.as_ref().map(crate::Profile::schedule);
-    let findings = Findings::new(&inputs, schedule.as_ref(), dump);
-    let report = Report::new(&findings, output);
-    let pane = page::Pane::new("", &report, &findings, 1, crate::Language::default());
-    let page = page::page(&report, &[pane]);
-    atomic::write(&report.page, |out| out.write_all(page.as_bytes()))?;
-    Ok(report)
+/// The sequence of dependent tasks with the most compute.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct LongestChain {
+    /// How many tasks it has.
+    pub tasks: usize,
+    /// Their compute.
+    pub ns: u64,
 }
 
-impl Report {
-    fn new(findings: &Findings<'_>, page: PathBuf) -> Self {
-        let (inputs, losses) = (findings.inputs, losses::ranked(findings));
-        Self {
-            input: inputs.given.clone(),
-            page,
-            provenance: inputs.provenance.clone(),
-            chips: inputs.chips.clone(),
-            caveats: findings.caveats(),
-            warnings: Vec::from_iter(findings.warnings.iter().cloned()),
-            verdict: losses::verdict(losses.first()),
-            total_ns: losses.first().map(|loss| loss.size.whole_ns),
-            reuse: (findings.device.as_ref().filter(|it| it.path.is_some()))
-                .and_then(|it| Reuse::find(it.schedule)),
-            questions: questions::answers(findings, &losses),
-            losses,
-        }
+/// One cause's part of the run.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Loss {
+    /// The cause.
+    pub cause: Cause,
+    /// Its name.
+    pub title: &'static str,
+    #[serde(flatten)]
+    pub(crate) size: Share,
+    /// What shows it.
+    pub evidence: String,
+    /// What to try, in the caller's language.
+    #[serde(rename = "try")]
+    pub advice: String,
+}
+
+impl Loss {
+    /// Its time.
+    pub fn ns(&self) -> u64 {
+        self.size.ns
     }
+}
+
+/// One of the eight questions.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Answer {
+    pub(crate) id: &'static str,
+    #[serde(skip)]
+    pub(crate) label: &'static str,
+    pub(crate) question: &'static str,
+    /// `None` if nothing was recorded for it.
+    pub(crate) answer: Option<String>,
+    /// The settings that were off and would record more, in the caller's language.
+    pub(crate) needs: Option<String>,
 }

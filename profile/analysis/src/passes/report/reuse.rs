@@ -7,8 +7,9 @@ use serde::Serialize;
 use simpler_abi::Cycles;
 use simpler_capture::deps::{Deps, Edge, EdgeSource, Reason};
 
+use crate::model::chain::TOLERANCE;
+use crate::model::groups::Groups;
 use crate::model::schedule::{Schedule, total};
-use crate::model::task_graph::Groups;
 use crate::render::text::{counted, time};
 
 /// The share of the run below which the cost is not worth a line.
@@ -16,8 +17,8 @@ const NOTICEABLE: f64 = 0.02;
 
 /// The cost, and the argument that causes most of it. `Display` gives the evidence.
 #[derive(Clone, Debug, Serialize)]
-pub(super) struct Reuse {
-    /// The longest chain's kernel time, with those edges and without.
+pub(crate) struct Reuse {
+    /// The longest chain's compute, with those edges and without.
     chain_ns: u64,
     data_chain_ns: u64,
     /// `write_after_read` or `write_after_write`.
@@ -30,14 +31,7 @@ pub(super) struct Reuse {
     earlier_kernel: String,
     waits: usize,
     #[serde(rename = "try")]
-    pub(super) advice: String,
-}
-
-/// The longest chain that ends with a node.
-#[derive(Clone, Copy, Default)]
-struct Chain {
-    length: Cycles,
-    previous: Option<usize>,
+    pub(crate) advice: String,
 }
 
 /// The edges of one kind between two kernels.
@@ -54,27 +48,9 @@ fn reason_without_data(edge: &Edge) -> Option<(Reason, u32)> {
     }
 }
 
-fn duration(schedule: &Schedule<'_>, node: usize) -> Cycles {
-    (schedule.timed(node)).map_or(Cycles(0), |(_, times)| times.duration())
-}
-
-fn chains<'a>(schedule: &Schedule<'_>, producers: impl Fn(usize) -> &'a [usize]) -> Vec<Chain> {
-    let mut chains = vec![Chain::default(); schedule.graph.nodes().len()];
-    for &node in &schedule.graph.order().nodes {
-        let previous = producers(node).iter().copied();
-        let previous = previous.max_by_key(|&it| chains[it].length);
-        let before = previous.map_or(Cycles(0), |it| chains[it].length);
-        chains[node] = Chain {
-            length: total([before, duration(schedule, node)]),
-            previous,
-        };
-    }
-    chains
-}
-
 impl Reuse {
     /// `None` unless the cost is noticeable.
-    pub(super) fn find(schedule: &Schedule<'_>) -> Option<Self> {
+    pub(crate) fn find(schedule: Schedule<'_>) -> Option<Self> {
         let graph = schedule.graph;
         let deps = graph.profile().deps.as_ref()?;
         deps.edges().iter().find_map(reason_without_data)?;
@@ -82,24 +58,26 @@ impl Reuse {
         let with_data = (deps.edges().iter()).filter(|edge| reason_without_data(edge).is_none());
         let sources = Groups::new(graph.nodes().len(), with_data.filter_map(link).collect());
 
-        let all = chains(schedule, |node| graph.producers(node));
-        let end = graph.nodes().max_by_key(|&node| all[node].length)?;
-        let data = chains(schedule, |node| sources.get(node));
+        let all = schedule.chain_ends(Cycles(TOLERANCE), |node| graph.producers(node));
+        let end = schedule.end_of_longest(&all)?;
+        let data = schedule.chain_ends(Cycles(TOLERANCE), |node| sources.get(node));
         let chain_ns = schedule.nanos(all[end].length);
         let data_chain_ns = schedule.nanos(data.iter().map(|it| it.length).max()?);
-        if (chain_ns - data_chain_ns) as f64 <= NOTICEABLE * schedule.makespan_ns() as f64 {
+        if chain_ns.saturating_sub(data_chain_ns) as f64
+            <= NOTICEABLE * schedule.makespan_ns() as f64
+        {
             return None;
         }
 
         let mut is_on_chain = vec![false; all.len()];
-        std::iter::successors(Some(end), |&node| all[node].previous)
+        std::iter::successors(Some(end), |&node| all[node].via)
             .for_each(|node| is_on_chain[node] = true);
         let mut groups = BTreeMap::<_, Waits<'_>>::new();
         for edge in deps.edges() {
             if let Some(((reason, arg), (later, before))) =
                 reason_without_data(edge).zip(link(edge))
                 && is_on_chain[later]
-                && all[later].previous == Some(before)
+                && all[later].via == Some(before)
                 && sources.get(later).binary_search(&before).is_err()
             {
                 let earlier = schedule.stand_in(before).map_or(before, |it| it.0);
@@ -109,7 +87,7 @@ impl Reuse {
                     count: 0,
                     first: edge,
                 });
-                waits.time = total([waits.time, duration(schedule, earlier)]);
+                waits.time = total([waits.time, schedule.compute(earlier)]);
                 waits.count += 1;
             }
         }

@@ -2,25 +2,32 @@ use std::fs;
 
 use fastrand::Rng;
 use simpler_abi::Cycles;
+use simpler_capture::CaptureFile;
 use simpler_capture::swimlane::{Level, Submit};
 
-use super::losses::Cause::{self, *};
+use super::Cause::*;
 use super::*;
+use crate::Language;
 use crate::model::sample::{Sample, id};
+use crate::report::{Options, SchedulerState, write};
 
 /// The report on a folder with the sample's files and these, and its page.
 fn report(sample: Option<&Sample>, files: &[(&str, &str)]) -> (Report, String) {
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);
     if let Some(Sample { swimlane, deps, .. }) = sample {
-        swimlane.write(&path(file_names::SWIMLANE)).unwrap();
-        deps.write(&path(file_names::DEPS)).unwrap();
+        swimlane.write(&path(CaptureFile::Swimlane.name())).unwrap();
+        deps.write(&path(CaptureFile::Deps.name())).unwrap();
     }
     for (name, text) in files {
         fs::write(path(name), text).unwrap();
     }
-    let (input, output) = (Some(folder.path()), None);
-    let report = write(Options { input, output }).unwrap();
+    let input = Some(folder.path());
+    let report = write(Options {
+        input,
+        ..Options::default()
+    })
+    .unwrap();
     let page = fs::read_to_string(&report.page).unwrap();
     (report, page)
 }
@@ -51,15 +58,15 @@ fn run(inv: u32, [copy_in, bind, device, copy_out, whole]: [u64; 5]) -> String {
 
 #[test]
 fn the_path_is_shared_out_by_what_each_step_waited_for() {
-    // The path is t1, t4, t6 and t8. t4 and t6 were ready in time, but one busy AIC in two is no
-    // shortage: the scheduler queued them while core 3 was idle.
+    // The last producers are t1, t6 and t8. t6 was ready at 30, but one busy AIC in two is no
+    // shortage: the scheduler queued it while core 3 was idle.
     let (found, _) = report(Some(&Sample::worked()), &[]);
-    assert_eq!(micros(&found), [(Scheduler, 65), (Chain, 25)]);
+    assert_eq!(micros(&found), [(Chain, 45), (Scheduler, 45)]);
 
     let mut crowded = Sample::worked();
     crowded.task(9, 1, &[], &[(3, [1, 11, 61, 62])]);
     let (found, _) = report(Some(&crowded), &[]);
-    assert_eq!(micros(&found), [(Cores, 48), (Chain, 25), (Scheduler, 17)]);
+    assert_eq!(micros(&found), [(Chain, 45), (Cores, 28), (Scheduler, 17)]);
 }
 
 #[test]
@@ -70,7 +77,7 @@ fn a_task_that_the_graph_lacks_is_not_taken_to_have_been_ready() {
     sample.task(1, 0, &[], &[(1, [62, 63, 70, 71])]);
     sample.deps = listed;
     let (found, _) = report(Some(&sample), &[]);
-    assert_eq!(micros(&found), [(Chain, 57), (Device, 3)]);
+    assert_eq!(micros(&found), [(Device, 53), (Chain, 7)]);
 }
 
 #[test]
@@ -118,7 +125,7 @@ fn the_losses_add_up_to_the_makespan_of_any_run() {
 }
 
 #[test]
-fn the_hosts_time_is_that_of_the_run_that_was_recorded() {
+fn a_capture_that_names_no_run_gets_the_one_nearest_to_its_makespan() {
     let log = [
         run(1, [900, 950, 400, 9, 2000]),
         run(2, [200, 230, 96, 20, 350]),
@@ -127,9 +134,9 @@ fn the_hosts_time_is_that_of_the_run_that_was_recorded() {
     let (found, _) = report(Some(&Sample::worked()), &[("run.log", &log.concat())]);
     let expected = [
         (Staging, 220),
-        (Scheduler, 65),
+        (Chain, 45),
+        (Scheduler, 45),
         (HostSetup, 30),
-        (Chain, 25),
         (DeviceStart, 6),
         (Launch, 4),
     ];
@@ -158,27 +165,102 @@ fn a_log_alone_gives_its_median_run_and_the_flags_for_the_rest() {
     assert!(lacking.eq((0..8).map(|index| (index != 0, index != 0))));
 }
 
+fn manifest(clock: &str, further: &str) -> String {
+    format!(
+        r#"{{"version": 1, "platform": "a2a3sim", "clock": "{clock}", "dfx_flags": 2, "tasks": 9,
+        "in_flight": [], "lost": {{}}, {further}}}"#
+    )
+}
+
 #[test]
-fn losses_failures_and_bad_files_are_stated_before_the_verdict() {
+fn a_capture_gets_the_run_that_it_names_and_modelled_time_is_never_added_to_the_hosts() {
+    let log = run(1, [900, 950, 400, 9, 2000]) + &run(2, [200, 230, 96, 20, 350]);
+    for (clock, inv, total_us) in [("wall", 1, 2000), ("virtual", 1, 400), ("wall", 3, 90)] {
+        let manifest = manifest(
+            clock,
+            &format!(r#""partial": false, "pid": 1, "inv": {inv}"#),
+        );
+        let files = [("run.log", &*log), ("capture.json", &*manifest)];
+        let (found, _) = report(Some(&Sample::worked()), &files);
+        assert_eq!(found.total_ns, Some(1000 * total_us), "{clock} {inv}");
+    }
+}
+
+#[test]
+fn a_failure_is_the_headline_and_no_setting_is_advised() {
     let mut sample = Sample::worked();
-    sample.swimlane.provenance = Provenance::new("tensormap_and_ringbuffer", "a2a3sim", "virtual");
     sample.swimlane.lost.as_mut().unwrap().tasks = 7;
-    let manifest = r#"{"version": 1, "dfx_flags": 2, "tasks": 9, "partial": true,
-        "error": "<b>\u001b", "in_flight": [], "lost": {}}"#;
+    let manifest = manifest("virtual", r#""partial": true, "error": "<b>\u001b""#);
     let (found, page) = report(
         Some(&sample),
-        &[("capture.json", manifest), ("pmu.csv", "?\n")],
+        &[("capture.json", &manifest), ("pmu.csv", "?\n")],
     );
+    assert!(
+        found
+            .to_string()
+            .starts_with("The run failed: <b>\\u{1b}.\n"),
+        "{found}"
+    );
+    assert!(found.losses.is_empty() && found.questions.iter().all(|it| it.needs.is_none()));
     for text in [found.to_string(), page] {
-        let top = &text[..text.find(&found.verdict[..20]).unwrap()];
         for fact in [
             "lost on the device: 7",
             "is partial",
             "pmu.csv",
             "virtual clock",
         ] {
-            assert!(top.contains(fact), "{fact}: {found}");
+            assert!(text.contains(fact), "{fact}: {found}");
         }
         assert!(!text.contains('\u{1b}'));
+    }
+}
+
+#[test]
+fn the_scheduler_is_the_bottleneck_only_if_nothing_took_longer() {
+    use SchedulerState::*;
+    for (gap, state) in [(7, Starved), (8, Partly), (50, Partly), (51, Bottleneck)] {
+        let mut sample = Sample::empty();
+        sample.task(0, 0, &[], &[(0, [1, 10, 20, 20])]);
+        sample.task(1, 0, &[0], &[(0, [20, 20 + gap, 110, 110])]);
+        let (found, _) = report(Some(&sample), &[]);
+        assert_eq!(found.scheduler.unwrap().state, state, "{gap}");
+        assert_eq!(
+            found.verdict.starts_with("Scheduler-bound"),
+            state == Bottleneck
+        );
+    }
+}
+
+#[test]
+fn a_wide_tasks_turns_are_the_cores_and_its_dispatch_is_the_schedulers() {
+    let mut sample = Sample::empty();
+    let blocks = [(0, 10), (3, 13), (0, 21)].map(|(core, at)| (core, [at, at, at + 10, at + 10]));
+    sample.task(0, 0, &[], &blocks);
+    let (found, _) = report(Some(&sample), &[]);
+    assert_eq!(micros(&found), [(Chain, 10), (Cores, 10), (Scheduler, 1)]);
+    assert_eq!(found.compute_ns, Some(20_000));
+}
+
+#[test]
+fn advice_is_in_the_callers_language() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(
+        folder.path().join("run.log"),
+        run(1, [900, 950, 40, 9, 1000]),
+    )
+    .unwrap();
+    for (language, upload) in [
+        (Language::Python, "worker.upload(array)"),
+        (Language::Rust, "Worker::upload"),
+        (Language::C, "simpler_buffer_write"),
+    ] {
+        let input = Some(folder.path());
+        let options = Options {
+            input,
+            language,
+            ..Options::default()
+        };
+        let text = write(options).unwrap().to_string();
+        assert!(text.contains(upload) && !text.contains("--"), "{text}");
     }
 }

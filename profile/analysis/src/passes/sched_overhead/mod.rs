@@ -1,35 +1,40 @@
 //! `sched-overhead-analysis`: whether the scheduler or the graph held a run back, and where.
 
 mod cores;
+mod idle;
 mod loops;
-mod render;
 #[cfg(test)]
 mod tests;
-mod verdict;
 
 use serde::Serialize;
 
 use crate::model::basis::Basis;
 use crate::model::overhead::states_of;
+use crate::model::profile::in_parallel;
 use crate::model::schedule::{Schedule, Timed, total};
 use crate::model::share::Share;
-use crate::{Error, Profile};
+use crate::passes::blame::SchedulerVerdict;
+use crate::{Error, TaskCounts};
 
 pub(crate) use cores::{Distribution, Switches};
+pub(crate) use idle::Overhead;
 pub(crate) use loops::Schedulers;
-pub(crate) use verdict::{Overhead, Verdict};
 
 /// The six parts of the analysis. `Display` gives the command's report, without the warnings.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Report {
     #[serde(flatten)]
     pub(crate) basis: Basis,
-    /// Those that ran on a core.
-    pub(crate) tasks: usize,
+    /// Whether the scheduler held the run back. `report` gives the same verdict.
+    pub scheduler: SchedulerVerdict,
+    /// How many tasks ran a kernel.
+    pub tasks: usize,
+    pub(crate) task_counts: TaskCounts,
     /// Their rows: a MIX or SPMD task has several.
     pub(crate) executions: usize,
     /// From the first kernel's start to the last one's end.
-    pub(crate) window_ns: u64,
+    pub window_ns: u64,
     /// Over every core of the chip.
     pub(crate) overhead: Overhead,
     /// Over the cores that ran anything.
@@ -52,31 +57,34 @@ pub(crate) struct Path {
     /// From its earliest start to that finish.
     pub(crate) span_ns: u64,
     pub(crate) compute: Share,
-    /// From each producer's end to the next start, and from the first task's dispatch to its start.
+    /// All that the chain waited for between and inside its tasks, and the first task's dispatch.
     pub(crate) scheduler: Share,
     pub(crate) other: Share,
 }
 
-/// Analyses a capture of level 2 or above that has its graph.
-pub fn analyse(capture: &Profile) -> Result<Report, Error> {
-    Report::new(&capture.schedule())
-}
-
 impl Report {
-    pub(crate) fn new(schedule: &Schedule<'_>) -> Result<Self, Error> {
+    /// `verdict` is called only for a capture that will do.
+    pub(crate) fn new(
+        schedule: &Schedule<'_>,
+        verdict: impl FnOnce() -> SchedulerVerdict + Send,
+    ) -> Result<Self, Error> {
         let (basis, warnings) = Basis::check(schedule)?;
         let swimlane = schedule.swimlane;
         let undispatched = || Error::Lacks {
-            path: basis.inputs[0].clone(),
+            path: basis.inputs[0].to_path_buf(),
             what: "dispatch times; run with --enable-chip-swimlane 2 or above",
         };
         let (head, tail) = cores::head_and_tail(schedule).ok_or_else(undispatched)?;
-        let states = states_of(schedule);
+        let (states, scheduler) = in_parallel(|| states_of(schedule), verdict);
+        let task_counts = schedule.graph.task_counts();
         let has_phases = swimlane.schedulers.iter().any(|it| !it.phases.is_empty());
-        let [overhead, overhead_on_used_cores] = Overhead::of_all_and_used_cores(schedule, &states);
+        let [overhead, overhead_on_used_cores] =
+            Overhead::of_all_and_used_cores(schedule, &states, scheduler.state);
         Ok(Self {
             basis,
-            tasks: schedule.tasks().count(),
+            scheduler,
+            tasks: task_counts.tasks,
+            task_counts,
             executions: swimlane.tasks.len(),
             window_ns: schedule.makespan_ns(),
             overhead,
@@ -117,6 +125,6 @@ impl Path {
     }
 }
 
-fn per(amount: f64, count: u64) -> Option<f64> {
+pub(crate) fn per(amount: f64, count: u64) -> Option<f64> {
     (count != 0).then(|| amount / count as f64)
 }

@@ -3,9 +3,9 @@ use serde_json::{Value, json};
 use simpler_abi::{Cycles, TaskId};
 use simpler_capture::swimlane::{Level, Phase, PhaseKind, PhaseMetrics, SchedulerStream};
 
-use super::verdict::Verdict;
 use super::*;
 use crate::model::sample::Sample;
+use crate::sched_overhead::analyse;
 
 fn report(sample: &Sample) -> Report {
     analyse(&sample.capture()).unwrap()
@@ -41,23 +41,6 @@ fn a_core_that_ran_nothing_is_idle_and_the_other_count_is_given_too() {
     assert_eq!(report.window_ns, 90_000);
     assert_eq!(overheads(report.overhead), [25, 14, 9, 30]);
     assert_eq!(overheads(report.overhead_on_used_cores), [2, 14, 2, 7]);
-    let text = report.to_string();
-    assert!(text.contains("-> SCHEDULER-BOUND"), "{text}");
-    assert!(
-        text.contains("it would be COMPUTE/DEPENDENCY-BOUND"),
-        "{text}"
-    );
-}
-
-#[test]
-fn the_verdict_changes_at_8_and_25_percent() {
-    use Verdict::*;
-    let verdicts = [79, 80, 249, 250].map(|ns| Verdict::of(Share::new(ns, 1000)));
-    assert_eq!(
-        verdicts,
-        [ComputeBound, PartlyLimited, PartlyLimited, SchedulerBound]
-    );
-    assert_eq!(Verdict::of(Share::new(0, 0)), ComputeBound);
 }
 
 #[test]

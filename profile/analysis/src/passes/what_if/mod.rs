@@ -372,3 +372,23 @@ fn check_cores(plan: &Plan, cores: Cores) -> Result<(), Error> {
     }
     Ok(())
 }
+
+impl Report {
+    pub(crate) fn no_overhead(&self) -> Option<Prediction> {
+        Some(self.scenarios.first()?.prediction)
+    }
+
+    pub(crate) fn twice_the_cores(&self) -> Option<Prediction> {
+        Some(self.scenarios.get(1)?.prediction)
+    }
+
+    pub(crate) fn best_halving(&self) -> Option<&Halving> {
+        (self.halvings.first()).filter(|it| it.prediction.gain().is_some())
+    }
+}
+
+impl Prediction {
+    pub(crate) fn gain(&self) -> Option<u64> {
+        u64::try_from(self.gain_ns).ok().filter(|&ns| ns != 0)
+    }
+}

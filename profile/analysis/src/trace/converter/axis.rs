@@ -5,8 +5,6 @@ use simpler_abi::{Cycles, Nanos};
 use simpler_capture::nodes::NodeClock;
 use simpler_capture::swimlane::{ClockBounds, ClockMap, HostTimeline, Swimlane};
 
-use super::sim_clock;
-
 /// How the host's records and the device's share the trace's time axis.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "layout", rename_all = "snake_case")]
@@ -154,7 +152,7 @@ impl Join {
 
 /// Anchors would stretch modelled time to however long the simulation took.
 pub(super) fn refuse_virtual(swimlane: &Swimlane) -> Result<(), String> {
-    if sim_clock::is_virtual(swimlane) {
+    if swimlane.provenance.is_virtual() {
         return Err("the device's clock is virtual".to_owned());
     }
     Ok(())

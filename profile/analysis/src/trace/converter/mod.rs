@@ -8,7 +8,6 @@ mod labels;
 mod lanes;
 pub(crate) mod metadata;
 pub(crate) mod sequence;
-mod sim_clock;
 
 use simpler_abi::TaskId;
 use simpler_capture::pipe_trace::Replay;
@@ -18,9 +17,9 @@ use crate::{Error, Profile};
 use axis::Axis;
 use lanes::Timeline;
 
+pub use crate::model::sim_clock::SimCaveat;
 pub use axis::Alignment;
 pub(crate) use host::{Host, NoRun, RunIds};
-pub use sim_clock::SimCaveat;
 
 /// A capture, and what to draw beside its records.
 #[derive(Clone, Copy)]

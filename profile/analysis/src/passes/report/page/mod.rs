@@ -6,10 +6,7 @@ mod timeline;
 use std::fmt::{self, Display, Formatter};
 
 use super::Report;
-use super::findings::Findings;
-use super::losses::{Cause, Loss};
-use super::questions::Answer;
-use super::text::LEADING;
+use super::{Answer, Cause, Findings, LEADING, Loss};
 use crate::passes::deps_viewer;
 use crate::passes::scope_stats_plot;
 use crate::render::Language;
@@ -30,7 +27,7 @@ pub(crate) struct Pane {
 
 impl Pane {
     /// `report` is the capture's own, and `name` its folder among `_parts` chips or steps.
-    pub(super) fn new(
+    pub(crate) fn new(
         name: &str,
         report: &Report,
         findings: &Findings<'_>,
@@ -45,10 +42,10 @@ impl Pane {
 }
 
 /// The whole page.
-pub(super) fn page(report: &Report, panes: &[Pane]) -> String {
+pub(crate) fn page(report: &Report, panes: &[Pane]) -> String {
     let title = format!("Profile of {}", report.input.display());
     let assets = [deps_viewer::ASSETS, scope_stats_plot::ASSETS, ASSETS];
-    let reported = report.chips.iter().find(|it| it.is_reported);
+    let reported = report.parts.iter().find(|it| it.is_reported);
     let pane = panes
         .iter()
         .find(|pane| reported.is_some_and(|it| it.folder == pane.name));
@@ -151,7 +148,7 @@ impl Page<'_> {
     }
 
     fn chips(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        if self.0.chips.is_empty() {
+        if self.0.parts.is_empty() {
             return Ok(());
         }
         let mut table = Table::new([
@@ -160,7 +157,7 @@ impl Page<'_> {
             ("Makespan", Right),
             ("", Left),
         ]);
-        for chip in &self.0.chips {
+        for chip in &self.0.parts {
             let note = if chip.is_reported {
                 "reported here"
             } else {
@@ -178,14 +175,18 @@ fn lead(f: &mut Formatter<'_>, it: &Answer) -> fmt::Result {
         let class = if it.id == "kernel" { "" } else { " sentence" };
         writeln!(f, "<p class='answer{class}'>{}.</p>", Markup(answer))?;
     }
-    let Some(flags) = it.needs else {
+    let Some(flags) = &it.needs else {
         return Ok(());
     };
     let words = it
         .answer
         .as_ref()
         .map_or("Not recorded. Run with", |_| "For more, run with");
-    writeln!(f, "<p class='needs faint'>{words} <kbd>{flags}</kbd>.</p>")
+    writeln!(
+        f,
+        "<p class='needs faint'>{words} <kbd>{}</kbd>.</p>",
+        Markup(flags)
+    )
 }
 
 impl Cause {

@@ -7,9 +7,8 @@ use simpler_abi::pmu::Pipe;
 use super::timeline::Timeline;
 use crate::model::share::Share;
 use crate::passes::core_swimlane::PipeRow;
-use crate::passes::deps_viewer::{Drawing, EdgeMode, Selection, View};
-use crate::passes::report::findings::{Device, Findings};
-use crate::passes::report::losses::Cause;
+use crate::passes::deps_viewer::{Drawing, EdgeMode, Graph, Selection, View};
+use crate::passes::report::{Cause, Device, Findings};
 use crate::passes::strace_timing;
 use crate::render::text::Align::{Left, Right};
 use crate::render::text::{Markup, Table, counted, time};
@@ -97,7 +96,7 @@ fn host(f: &mut Formatter<'_>, findings: &Findings<'_>) -> fmt::Result {
             on_device.into_iter().filter_map(measured),
         )?;
     }
-    let Some(runs) = &findings.inputs.runs else {
+    let Some(runs) = findings.profile.runs() else {
         return Ok(());
     };
     let spans = strace_timing::Report::new(runs, strace_timing::View::Tree);
@@ -126,10 +125,6 @@ fn scheduler(f: &mut Formatter<'_>, findings: &Findings<'_>) -> fmt::Result {
             phases.map(|it| Bar(it.kind.to_owned(), it.time.percent(), it.time.to_string()));
         bars(f, Cause::Scheduler.class(), phases)?;
     }
-    f.write_str(
-        "<p class='faint'>The verdict in the full analysis is by another measure: the time in which \
-         any task with a producer was ready beside an idle core, on the critical path or not.</p>",
-    )?;
     output_of(f, "sched-overhead-analysis", report)
 }
 
@@ -158,7 +153,7 @@ fn kernel(f: &mut Formatter<'_>, findings: &Findings<'_>) -> fmt::Result {
         bars(f, Cause::Chain.class(), pipes.iter().take(LISTED).map(bar))?;
     } else if let Some(device) = &findings.device {
         let (folder, task) = (
-            Markup(findings.inputs.folder.display()),
+            Markup(findings.profile.folder().display()),
             device.kernels[0].slowest.1,
         );
         writeln!(
@@ -185,8 +180,8 @@ fn kernel_table(device: &Device<'_>) -> Table {
     let figures = figures.into_iter().take(shown).map(|name| (name, Right));
     let mut table = Table::new([("Kernel", Left)].into_iter().chain(figures));
     for kernel in device.kernels.iter().take(LISTED) {
-        let gain = device
-            .gain_of_halving(kernel)
+        let gain = kernel
+            .gain_if_halved_ns
             .map(|ns| time(ns.try_into().unwrap_or(0)));
         table.row(&[
             &kernel.name,
@@ -234,19 +229,28 @@ fn counters(f: &mut Formatter<'_>, findings: &Findings<'_>) -> fmt::Result {
 }
 
 fn graph(f: &mut Formatter<'_>, findings: &Findings<'_>) -> fmt::Result {
-    let Some(graph) = &findings.graph else {
+    let Some(deps) = &findings.profile.deps else {
         return Ok(());
     };
-    match &graph.drawn {
+    let profile = findings.profile;
+    let draw = |_| {
+        Graph::new(
+            profile.graph().path(),
+            deps,
+            &profile.names,
+            Some(&profile.swimlane),
+        )
+    };
+    match &findings.hazards.as_ref().map(draw) {
         Some(drawn) => View(&Selection::new(drawn, EdgeMode::Full), Drawing::default()).fmt(f)?,
         None => {
-            let folder = Markup(findings.inputs.folder.display());
+            let folder = Markup(findings.profile.folder().display());
             f.write_str("<p>A graph this large is drawn, and searched for races, on request:</p>")?;
             writeln!(f, "<code>simpler deps-viewer {folder} --format html</code>")?;
             writeln!(f, "<code>simpler hazards {folder}</code>")?;
         }
     }
-    match &graph.hazards {
+    match &findings.hazards {
         Some(Ok(report)) => output_of(f, "hazards", report),
         Some(Err(error)) => writeln!(f, "<p>Hazards were not sought: {}.</p>", Markup(error)),
         None => Ok(()),

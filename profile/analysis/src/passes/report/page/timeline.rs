@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::passes::report::findings::Device;
+use crate::passes::report::Device;
 use crate::render::page;
 use crate::render::text::{Markup, Printable, counted};
 
@@ -101,7 +101,7 @@ impl Data {
 
     fn add_lanes(&mut self, device: &Device<'_>) {
         let (schedule, rows) = (device.schedule, &device.schedule.swimlane.tasks);
-        let path = device.path.as_ref().map_or(&[][..], |(_, it)| &it.rows);
+        let path = &device.path_rows;
         let is_held = held(device, path);
         let functions = device.kernels.iter().map(|kernel| kernel.function);
         let kernels: FxHashMap<_, _> = functions.zip(0..).collect();
@@ -145,7 +145,7 @@ impl Data {
                 continue;
             }
             kept = end;
-            let words = [cause.on(device).title(), cause.class()];
+            let words = [cause.title(), cause.class()];
             if !self.causes.contains(&words) {
                 self.causes.push(words);
             }

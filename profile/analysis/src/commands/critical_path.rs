@@ -1,15 +1,20 @@
-//! Finds the captures under a folder, and writes each one's report and traces beside it.
+//! The chain of tasks that set a run's length, and the longest chain, which no scheduler can beat.
 
+use std::fmt::{self, Display, Formatter};
 use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rustc_hash::FxHashSet;
+use serde::{Serialize, Serializer};
 use simpler_capture::atomic::{self, WriteError};
+use simpler_capture::output;
+use simpler_capture::{CaptureDir, CaptureFile};
 
-use super::{PathTask, Report};
+pub use crate::model::chain::TOLERANCE;
+pub use crate::passes::critical_path::{PathTask, Report};
 use crate::trace::Destination;
 use crate::trace::converter::Drawing;
-use crate::{Error, Profile, Window, locate};
+use crate::{Error, Parts, Profile, Sources, Window};
 
 /// What to write in a capture's folder.
 #[derive(Clone, Copy, Debug)]
@@ -47,34 +52,68 @@ impl Outputs<'_> {
     }
 }
 
-/// The swimlanes that `input` stands for: itself, the one beside it if it is another of a
-/// capture's files, or all under it at any depth. With no input, the newest under `outputs/`.
-pub fn captures(input: Option<&Path>) -> Result<Vec<PathBuf>, Error> {
-    let is_companion = |file: &&Path| {
-        let name = file.file_name().unwrap_or_default().to_string_lossy();
-        let starts = ["deps.json", "name_map", "merged_swimlane", "CPM_"];
-        file.is_file() && starts.iter().any(|start| name.starts_with(start))
-    };
-    let input = input.filter(is_companion).map(locate::folder_of).or(input);
-    let folder = input.filter(|input| input.is_dir());
-    let found = folder.map(locate::swimlanes_under).unwrap_or_default();
-    if found.is_empty() {
-        return Ok(vec![locate::swimlane(input)?]);
+/// The paths of every capture that `sources.input` stands for. In JSON they are `{"captures": []}`.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Reports(pub Parts<Report>);
+
+impl Serialize for Reports {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.as_list().serialize(serializer)
     }
-    Ok(found)
 }
 
-/// Does [`analyse`](super::analyse), and writes the report and the traces beside the swimlane.
-/// A read-only folder costs a warning, unless a report's name or the traces were asked for.
-pub fn analyse_and_write(
+impl Display for Reports {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|(_, report)| report.fmt(f))
+    }
+}
+
+/// Analyses the capture that `sources` names, or every one under that folder at any depth, and
+/// writes each one's report and traces beside its swimlane.
+///
+/// A task may seem to start `tolerance` ticks before its producer ends. A read-only folder costs a
+/// warning, unless a report's name or the traces were asked for.
+pub fn run(sources: Sources<'_>, tolerance: u64, outputs: Outputs<'_>) -> Result<Reports, Error> {
+    let dir = CaptureDir::open(sources.input, CaptureFile::Swimlane)?;
+    let is_folder = sources.input.is_none_or(Path::is_dir);
+    let under = is_folder.then(|| CaptureDir::all_under(dir.path(), CaptureFile::Swimlane));
+    let folders = Vec::from_iter(under.iter().flatten().map(|it| it.path().to_owned()));
+    let one = |input: Option<&Path>| {
+        let profile = Profile::load_with_graph(Sources { input, ..sources })?;
+        write_files(&profile, analyse(&profile, tolerance)?, outputs)
+    };
+    let parts = match &folders[..] {
+        [] => Parts::single(one(sources.input)?),
+        [only] => Parts::single(one(Some(only))?),
+        [first, ..] if sources.deps.is_some() => {
+            let first = first.clone();
+            return Err(Error::OneFileForSeveral {
+                option: "--deps-json",
+                first,
+            });
+        }
+        _ => Parts::of(dir.path(), &folders, |it| one(Some(it)))?,
+    };
+    Ok(Reports(parts))
+}
+
+/// Finds both paths of a capture that is loaded already, and writes nothing.
+pub fn analyse(profile: &Profile, tolerance: u64) -> Result<Report, Error> {
+    let mut report = Report::new(&profile.schedule(), tolerance)?;
+    report.name = folder_name(profile);
+    Ok(report)
+}
+
+fn write_files(
     capture: &Profile,
-    tolerance: u64,
+    mut report: Report,
     outputs: Outputs<'_>,
 ) -> Result<Report, Error> {
-    let mut report = Report::new(&capture.schedule(), tolerance)?;
     let path = capture.folder().join(outputs.report);
     let named = (outputs.report != Outputs::default().report).then_some(&*path);
-    let written = locate::output(named, path.clone(), &capture.files, &mut report.warnings)
+    let written = output::choose(named, path.clone(), &capture.files, &mut report.warnings)
+        .map_err(Error::from)
         .and_then(|path| {
             let markdown = report.markdown(outputs.top);
             Ok(atomic::write(&path, |out| write!(out, "{markdown}"))?)
@@ -87,24 +126,22 @@ pub fn analyse_and_write(
         }
         written => written?,
     }
-    report.outputs.push(path);
+    report.outputs.push(path.into());
 
-    let is_converted = || locate::merged_trace(capture.folder()).is_some();
+    let is_converted = || capture.dir.find(CaptureFile::Trace).is_some();
     if outputs.traces.unwrap_or_else(is_converted) {
-        let id = |step: &PathTask| step.task;
-        let longest =
-            FxHashSet::from_iter(report.static_path.steps.iter().map(|step| id(&step.task)));
-        let observed = report.observed_path.steps.iter().map(|step| id(&step.task));
+        let longest = FxHashSet::from_iter(report.longest_chain().map(|it| it.task));
+        let observed = FxHashSet::from_iter(report.observed_tasks().map(|it| it.task));
         for (name, tasks) in [
             ("CPM_static.json", longest),
-            ("CPM_observed.json", observed.collect()),
+            ("CPM_observed.json", observed),
         ] {
             let usual = capture.folder().join(name);
             let destination = Destination::new(None, usual, &capture.files)?;
             let is_picked = |task| tasks.contains(&task);
             let (saved, _) = Drawing::of(capture).save(destination, outputs.window, is_picked)?;
             report.warnings.extend(saved.warnings);
-            report.outputs.push(saved.path.into());
+            report.outputs.push(saved.path);
         }
         report.warnings.dedup();
     } else if outputs.window != Window::default() {
@@ -115,7 +152,7 @@ pub fn analyse_and_write(
 }
 
 /// The last part of the folder's path, even if that was given as `.`.
-pub(super) fn folder_name(capture: &Profile) -> String {
+fn folder_name(capture: &Profile) -> String {
     let folder = capture.folder();
     let whole = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
     let name = folder.file_name().or(whole.file_name());

@@ -5,57 +5,59 @@ use std::fmt::{self, Display, Formatter};
 
 use simpler_capture::swimlane::{PhaseKind, Producer};
 
-use super::verdict::Verdict;
-use super::{Distribution, Report, Schedulers, per};
 use crate::model::share::Share;
+use crate::passes::sched_overhead::{Distribution, Report, Schedulers, per};
 use crate::render::text::{Align, Table, counted, figure, micros};
+use crate::render::{Document, Language, Setting};
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.basis)?;
-        writeln!(
-            f,
-            "\nPart 1: Overhead, when a core is idle and a task is ready for it\n"
-        )?;
-        self.write_verdict(f)?;
-        writeln!(
-            f,
-            "\nPart 2: Switches, when a core picks up a task that it already holds\n"
-        )?;
-        self.write_switches(f)?;
-        writeln!(
-            f,
-            "\nPart 3: Head OH, from dispatch on a free core to the kernel's start\n"
-        )?;
-        write!(f, "{}", self.head)?;
-        writeln!(
-            f,
-            "\nPart 4: Tail OH, from the kernel's end until the scheduler sees it\n"
-        )?;
-        write!(f, "{}", self.tail)?;
-        writeln!(f, "\nPart 5: The schedulers' time\n")?;
-        match &self.schedulers {
-            Some(schedulers) => schedulers.write(f, self.tasks)?,
-            None => writeln!(
-                f,
-                "No phases were recorded; --enable-chip-swimlane 3 records them."
-            )?,
-        }
-        writeln!(f, "\nPart 6: The chain of producers behind the last task\n")?;
-        self.write_path(f)
+        self.document(Language::CommandLine).fmt(f)
     }
 }
 
 impl Report {
-    fn write_verdict(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "{} in {}; window: {:.1} us, from the first start to the last end\n",
+    /// The whole analysis, with advice in the caller's language.
+    pub fn document(&self, language: Language) -> Document {
+        let mut doc = Document::new();
+        for line in self.basis.to_string().lines() {
+            doc.line(line);
+        }
+        doc.paragraph(format_args!(
+            "-> {} (scheduler: {})",
+            self.scheduler.state.name(),
+            self.scheduler
+        ));
+        doc.heading("Part 1: Overhead, when a core is idle and a task is ready for it");
+        self.add_overhead(&mut doc);
+        doc.heading("Part 2: Switches, when a core picks up a task that it already holds");
+        self.add_switches(&mut doc);
+        doc.heading("Part 3: Head OH, from dispatch on a free core to the kernel's start");
+        doc.table(self.head.table());
+        doc.heading("Part 4: Tail OH, from the kernel's end until the scheduler sees it");
+        doc.table(self.tail.table());
+        doc.heading("Part 5: The schedulers' time");
+        match &self.schedulers {
+            Some(schedulers) => schedulers.add_to(&mut doc, self.tasks),
+            None => {
+                let level = language.spell(Setting::ChipSwimlane(3));
+                doc.paragraph(format_args!(
+                    "No phases were recorded; {level} records them."
+                ));
+            }
+        }
+        doc.heading("Part 6: The chain of producers behind the last task");
+        self.add_path(&mut doc);
+        doc
+    }
+
+    fn add_overhead(&self, doc: &mut Document) {
+        doc.paragraph(format_args!(
+            "{} in {}; window: {:.1} us, from the first start to the last end",
             counted(self.tasks, "task"),
             counted(self.executions, "execution"),
             micros(self.window_ns)
-        )?;
-        let (all, used) = (&self.overhead, &self.overhead_on_used_cores);
+        ));
         let mut table = table(&[
             "Cores counted",
             "AIC",
@@ -63,33 +65,24 @@ impl Report {
             "all_overhead",
             "has_overhead",
         ]);
-        for (which, it) in [("All", all), ("Those that ran", used)] {
+        for (which, it) in [
+            ("All", &self.overhead),
+            ("Those that ran", &self.overhead_on_used_cores),
+        ] {
             let label = format!("{which} ({} AIC, {} AIV)", it.aic_cores, it.aiv_cores);
             let [aic, aiv] = [it.aic, it.aiv].map(|it| it.map_or("-".into(), |it| it.to_string()));
             table.row(&[&label, &aic, &aiv, &it.all_overhead, &it.has_overhead]);
         }
-        writeln!(f, "{table}")?;
-        writeln!(
-            f,
-            "all_overhead: on every kind at once. has_overhead: on every kind with a task ready."
-        )?;
-        let meaning = match all.verdict {
-            Verdict::SchedulerBound => "ready tasks waited beside free cores for much of the run",
-            Verdict::PartlyLimited => "ready tasks waited beside free cores for part of the run",
-            Verdict::ComputeBound => "cores were busy, or had nothing ready to run",
-        };
-        writeln!(f, "-> {}: {meaning}.", all.verdict.name())?;
-        if used.verdict != all.verdict {
-            writeln!(
-                f,
-                "Over the cores that ran, it would be {}.",
-                used.verdict.name()
-            )?;
-        }
-        Ok(())
+        doc.table(table);
+        doc.paragraph(
+            "all_overhead: on every kind at once. has_overhead: on every kind with a task ready.",
+        );
+        doc.line(
+            "These count any waiting task, even one that delayed nothing or was not yet submitted.",
+        );
     }
 
-    fn write_switches(&self, f: &mut Formatter<'_>) -> fmt::Result {
+    fn add_switches(&self, doc: &mut Document) {
         let mut table = table(&[
             "Kind",
             "Cores",
@@ -114,22 +107,22 @@ impl Report {
                 &it.while_ready,
             ]);
         }
-        let (lower, upper) = (switches.lower_bound, switches.upper_bound);
-        writeln!(
-            f,
-            "{table}\nEstimated cost to the window: {:.2} to {:.2} us ({lower:.2} to {upper:.2})",
+        let lower = switches.lower_bound;
+        let upper = switches.upper_bound;
+        doc.table(table).paragraph(format_args!(
+            "Estimated cost to the window: {:.2} to {:.2} us ({lower:.2} to {upper:.2})",
             micros(lower.ns),
             micros(upper.ns)
-        )
+        ));
     }
 
-    fn write_path(&self, f: &mut Formatter<'_>) -> fmt::Result {
+    fn add_path(&self, doc: &mut Document) {
         let path = &self.path;
-        let (tasks, span) = (counted(path.tasks, "task"), micros(path.span_ns));
-        writeln!(
-            f,
-            "{tasks}; span {span:.1} us, from the first start to the last finish\n"
-        )?;
+        doc.paragraph(format_args!(
+            "{}; span {:.1} us, from the first start to the last finish",
+            counted(path.tasks, "task"),
+            micros(path.span_ns)
+        ));
         let mut table = table(&["Spent on", "Total(us)", "Of the span"]);
         for (what, time) in [
             ("Compute", path.compute),
@@ -138,19 +131,18 @@ impl Report {
         ] {
             table.row(&[&what, &figure(Some(micros(time.ns)), 1), &time]);
         }
-        write!(f, "{table}")?;
+        doc.table(table);
+        doc.paragraph(
+            "Scheduler here is every wait of that chain, also for a busy core or a submit.",
+        );
         if path.compute.ns.saturating_add(path.scheduler.ns) > path.span_ns {
-            writeln!(
-                f,
-                "\nThe scheduler's part includes the first task's dispatch, before the span."
-            )?;
+            doc.line("It includes the first task's dispatch, before the span.");
         }
-        Ok(())
     }
 }
 
-impl Display for Distribution {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+impl Distribution {
+    fn table(&self) -> Table {
         let mut table = table(&[
             "", "P10", "P25", "P50", "P75", "P90", "P95", "P99", "Max", "Mean", "Total", "Count",
         ]);
@@ -169,61 +161,56 @@ impl Display for Distribution {
             &us(self.total_ns),
             &self.count,
         ]);
-        table.fmt(f)
+        table
     }
 }
 
 impl Schedulers {
-    fn write(&self, f: &mut Formatter<'_>, tasks: usize) -> fmt::Result {
+    fn add_to(&self, doc: &mut Document, tasks: usize) {
         let place = match self.producer {
             Producer::Aicpu => "the AICPU",
             Producer::Aicore => "the AICores",
         };
         let threads = counted(self.threads.len(), "scheduler");
-        write!(f, "{threads} on {place}; FINs observed: {}", self.fins)?;
-        if self.dropped_phases != 0 {
-            write!(
-                f,
-                "; phases lost, which count as idle: {}",
-                self.dropped_phases
-            )?;
-        }
-        writeln!(
-            f,
-            "\n\n{}\n{}",
-            self.thread_table(),
-            self.phase_table(tasks)
-        )?;
-        let mut work = self.phases.iter();
-        if let Some(most) = work.find(|it| it.kind != PhaseKind::Idle.name()) {
-            writeln!(
-                f,
+        let lost = match self.dropped_phases {
+            0 => String::new(),
+            count => format!("; phases lost, which count as idle: {count}"),
+        };
+        doc.paragraph(format_args!(
+            "{threads} on {place}; FINs observed: {}{lost}",
+            self.fins
+        ));
+        doc.table(self.thread_table())
+            .table(self.phase_table(tasks));
+        if let Some(most) = self
+            .phases
+            .iter()
+            .find(|it| it.kind != PhaseKind::Idle.name())
+        {
+            doc.line(format_args!(
                 "Most work: {}, at {} of their time",
                 most.kind, most.time
-            )?;
+            ));
         }
         for (side, it) in [
             ("Fanout (consumers)", self.fanout),
             ("Fanin (producers)", self.fanin),
         ] {
             let mean = figure(per(it.edges as f64, tasks as u64), 1);
-            let (edges, most) = (it.edges, it.max_degree);
-            writeln!(
-                f,
-                "{side}: total edges={edges}, max_degree={most}, avg_degree={mean}"
-            )?;
+            doc.line(format_args!(
+                "{side}: total edges={}, max_degree={}, avg_degree={mean}",
+                it.edges, it.max_degree
+            ));
         }
         if let Some((hit, miss)) = self.pop_hit.zip(self.pop_miss) {
             let rate = Share::new(hit, hit + miss);
-            writeln!(f, "Pop: hit={hit}, miss={miss}, hit_rate={rate}")?;
+            doc.line(format_args!("Pop: hit={hit}, miss={miss}, hit_rate={rate}"));
         }
         if let Some((ns, loops)) = self.loop_ns.zip(self.tail_in_loops) {
-            writeln!(
-                f,
+            doc.line(format_args!(
                 "Avg scheduler loop iteration: {ns:.0} ns; the mean Tail OH is {loops:.1} of them"
-            )?;
+            ));
         }
-        Ok(())
     }
 
     fn thread_table(&self) -> Table {

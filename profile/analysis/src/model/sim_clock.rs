@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 
 use serde::Serialize;
 use simpler_abi::Cycles;
+use simpler_capture::provenance::Clock;
 use simpler_capture::swimlane::{Swimlane, TaskRow};
 
 use crate::render::text::counted;
@@ -36,11 +37,11 @@ pub enum SimCaveat {
 
 impl SimCaveat {
     pub(crate) fn of(swimlane: &Swimlane) -> Option<Self> {
-        if is_virtual(swimlane) {
+        if swimlane.provenance.is_virtual() {
             let seed = swimlane.sim_seed;
             return Some(Self::Modelled { seed });
         }
-        let on_wall_clock = swimlane.provenance.clock.as_deref() == Some("wall");
+        let on_wall_clock = swimlane.provenance.clock == Some(Clock::Wall);
         let cpus = swimlane.sim_cpus.filter(|_| on_wall_clock)?;
         if swimlane.tasks.iter().all(|row| row.dispatch.0 == 0) {
             // A core that waits for a CPU stamps nothing, so its own stamps cannot show the wait.
@@ -75,10 +76,6 @@ impl Display for SimCaveat {
             counted(cpus as usize, "CPU")
         )
     }
-}
-
-pub(super) fn is_virtual(swimlane: &Swimlane) -> bool {
-    swimlane.provenance.clock.as_deref() == Some("virtual")
 }
 
 /// A core that holds two tasks counts once. `rows` are grouped by core.

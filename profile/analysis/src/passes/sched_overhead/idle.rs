@@ -1,10 +1,11 @@
 //! Part 1: how much of the window had a core idle beside a task that was ready for it.
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use crate::model::overhead::{State, cores, cores_used};
 use crate::model::schedule::{Schedule, total};
 use crate::model::share::Share;
+use crate::passes::blame::SchedulerState;
 
 /// Shares of the window. A kind of core that ran nothing has none.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -15,19 +16,19 @@ pub(crate) struct Overhead {
     pub(crate) aiv: Option<Share>,
     pub(crate) all_overhead: Share,
     pub(crate) has_overhead: Share,
-    pub(crate) verdict: Verdict,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
-    SchedulerBound,
-    PartlyLimited,
-    ComputeBound,
+    /// The run's one verdict, which does not follow from these shares.
+    #[serde(serialize_with = "SchedulerState::serialize_name")]
+    pub(crate) verdict: SchedulerState,
 }
 
 impl Overhead {
-    pub(super) fn of_all_and_used_cores(schedule: &Schedule<'_>, states: &[State]) -> [Self; 2] {
-        let (all, used) = (cores(schedule), cores_used(schedule));
+    pub(super) fn of_all_and_used_cores(
+        schedule: &Schedule<'_>,
+        states: &[State],
+        verdict: SchedulerState,
+    ) -> [Self; 2] {
+        let all = cores(schedule);
+        let used = cores_used(schedule);
         [all, used].map(|counted| {
             let left_out = [0, 1].map(|kind| all[kind] - counted[kind]);
             let share = |holds: &dyn Fn(State) -> bool| {
@@ -38,42 +39,15 @@ impl Overhead {
                 Share::new(schedule.nanos(time), schedule.makespan_ns())
             };
             let on = |kind: usize| (used[kind] != 0).then(|| share(&|it| it.is_overhead(kind)));
-            let has_overhead = share(&|it| it.has_overhead());
             Self {
                 aic_cores: counted[0],
                 aiv_cores: counted[1],
                 aic: on(0),
                 aiv: on(1),
                 all_overhead: share(&|it| it.is_all_overhead()),
-                has_overhead,
-                verdict: Verdict::of(has_overhead),
+                has_overhead: share(&|it| it.has_overhead()),
+                verdict,
             }
         })
-    }
-}
-
-impl Verdict {
-    pub(crate) fn of(has_overhead: Share) -> Self {
-        if has_overhead.reaches(25) {
-            Self::SchedulerBound
-        } else if has_overhead.reaches(8) {
-            Self::PartlyLimited
-        } else {
-            Self::ComputeBound
-        }
-    }
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::SchedulerBound => "SCHEDULER-BOUND",
-            Self::PartlyLimited => "PARTIALLY SCHEDULER-LIMITED",
-            Self::ComputeBound => "COMPUTE/DEPENDENCY-BOUND",
-        }
-    }
-}
-
-impl Serialize for Verdict {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
     }
 }

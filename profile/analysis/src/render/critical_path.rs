@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Launch, Report, Stall};
 use crate::model::share::Share;
+use crate::passes::critical_path::{Family, Launch, PathTask, Report, Stall};
 use crate::render::text::{Printable, counted, micros};
 
 impl Display for Stall {
@@ -19,7 +19,8 @@ impl Display for Stall {
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (longest, observed) = (self.static_path.length, &self.observed_path);
+        let longest = self.static_path.length;
+        let observed = &self.observed_path;
         write!(
             f,
             "[{}] makespan={:.3}ms  CPM={:.2}ms({longest:.0})  compute={}  stall={}",
@@ -77,7 +78,8 @@ impl Report {
 
     fn write_totals(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let part = |it: Share| format!("{:.3} ms ({it})", millis(it.ns));
-        let (longest, observed) = (&self.static_path, &self.observed_path);
+        let longest = &self.static_path;
+        let observed = &self.observed_path;
         write!(f, "- tasks: {} | edges: {}", self.tasks, self.edges.direct)?;
         if self.edges.bridged != 0 {
             write!(
@@ -93,7 +95,8 @@ impl Report {
             f,
             "- **launch delay**: {launch:.3} ms before that, from the first {since}"
         )?;
-        let (length, tasks) = (part(longest.length), counted(longest.steps.len(), "task"));
+        let length = part(longest.length);
+        let tasks = counted(longest.steps.len(), "task");
         writeln!(f, "- **static CPM path**: {length} over {tasks}")?;
         let tasks = counted(observed.steps.len(), "task");
         writeln!(f, "- **observed critical path**: {tasks}")?;
@@ -111,7 +114,12 @@ impl Report {
         writeln!(f, "| --- | ---: | ---: | ---: | ---: |")?;
         let families = &self.observed_path.families;
         for family in families.iter().take(top) {
-            let (name, share, count) = (code(&family.name), family.compute, family.count);
+            let name = code(&family.name);
+            let Family {
+                compute: share,
+                count,
+                ..
+            } = family;
             let [compute, stall] = [share.ns, family.stall_ns].map(millis);
             writeln!(
                 f,
@@ -129,7 +137,8 @@ impl Report {
             "\n## Observed path\n\n\
              Each task stalled after the one above it ended. That one was its producer \
              (`data-wait`) or held its core\n(`core-wait`). The first stalled from the run's \
-             first kernel start (`front-gap`).\n\n\
+             first kernel start (`front-gap`).\n\
+             A stall includes the time in which a wide task waited for its own blocks (`block-wait`).\n\n\
              | # | Task | Kernel | Duration (us) | Compute (us) | Stall (us) | Class |\n\
              | ---: | --- | --- | ---: | ---: | ---: | --- |\n",
         )?;
@@ -142,7 +151,7 @@ impl Report {
                 f,
                 "| {index} | {} | {} | {:.1} | {} | {} | {} |",
                 step.task.task,
-                code(&step.task.name),
+                kernel(&step.task),
                 micros(step.task.duration_ns),
                 part(step.compute_ns),
                 part(step.stall_ns),
@@ -161,14 +170,23 @@ impl Report {
              | ---: | --- | --- | ---: |\n",
         )?;
         for (index, step) in self.static_path.steps.iter().enumerate() {
-            let (name, duration) = (code(&step.task.name), micros(step.compute_ns));
+            let name = kernel(&step.task);
+            let compute = micros(step.compute_ns);
             writeln!(
                 f,
-                "| {index} | {} | {name} | {duration:.1} |",
+                "| {index} | {} | {name} | {compute:.1} |",
                 step.task.task
             )?;
         }
         Ok(())
+    }
+}
+
+/// The task's kernel, after its label if it has one.
+fn kernel(task: &PathTask) -> String {
+    match &task.label {
+        Some(label) => format!("{} ({})", code(label), code(&task.name)),
+        None => code(&task.name),
     }
 }
 
