@@ -9,6 +9,15 @@ DIFFERENCES: dict[str, float | str | None] = {
     "spmd-mix swimlane_converter function.1.latency_us": 134.66,
     "spmd-mix swimlane_converter function.1.head_us": 79.87,
     "spmd-mix swimlane_converter function.1.tail_us": 54.73,
+    # Dispatching a wide task's blocks is a stall, not compute. Here the chain computes for 38 us of 15 ms.
+    "spmd-mix critical_path static_ms": 0.038,
+    "spmd-mix critical_path compute_ms": 0.038,
+    "spmd-mix critical_path stall_ms": 15.272,
+    "spmd-mix sched_overhead_analysis path_compute_us": 38.2,
+    "spmd-mix sched_overhead_analysis path_scheduler_us": 15329.2,
+    # The verdict is the report's. It counts that dispatch, and does not judge tasks that the graph lacks.
+    "spmd-mix sched_overhead_analysis verdict": "SCHEDULER-BOUND",
+    "hbg-graph-replay sched_overhead_analysis verdict": "UNDECIDED",
     # An arrow is not repeated for each lane, nor for each task of one dispatch or completion.
     "spmd-mix swimlane_converter flows_by_name.complete": 10,
     "spmd-mix swimlane_converter flows_by_name.dependency": 8,
