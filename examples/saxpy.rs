@@ -11,7 +11,8 @@ const SAXPY: u16 = 0;
 const SUM: u16 = 1;
 
 fn saxpy(k: &Kernel) -> Result {
-    let ([x, y], a) = (k.tensors()?, k.scalar::<f32>(0)?);
+    let [x, y] = k.tensors()?;
+    let a = k.scalar::<f32>(0)?;
     let tile = k.load::<f32>(&y)?;
     for (y, x) in tile.iter_mut().zip(k.load::<f32>(&x)?) {
         *y += a * *x;
@@ -25,10 +26,12 @@ fn sum(k: &Kernel) -> Result {
 }
 
 fn orchestrate(o: &mut Orchestration) -> Result {
-    let ([x, y, total], a) = (o.tensors()?, o.scalar::<f32>(0)?);
+    let [x, y, total] = o.tensors()?;
+    let a = o.scalar::<f32>(0)?;
     let [rows, _] = x.dims()?;
     for row in 0..rows {
-        let (x, y) = (x.index(row)?, y.index(row)?);
+        let x = x.index(row)?;
+        let y = y.index(row)?;
         o.submit(Task::aiv(SAXPY).input(&x).inout(&y).scalar(a))?;
     }
     o.submit(Task::aiv(SUM).input(&y).output_existing(&total))?;
@@ -49,7 +52,9 @@ fn main() -> simpler::Result<()> {
         config.output_prefix = folder.into();
     }
 
-    let (x, mut y, mut total) = (vec![2f32; 8 * 4096], vec![1f32; 8 * 4096], [0f32]);
+    let x = vec![2f32; 8 * 4096];
+    let mut y = vec![1f32; 8 * 4096];
+    let mut total = [0f32];
     let args = Args::new()
         .input(&x, &[8, 4096])
         .inout(&mut y, &[8, 4096])

@@ -1,7 +1,6 @@
 //! Builds a callable: from Rust functions for the simulator, or from compiled files.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use simpler_host::{Code, CodeFile, KernelCode};
 
@@ -19,7 +18,7 @@ pub struct Callable(simpler_host::Callable);
 impl Callable {
     /// A callable for the simulator, with no kernels yet.
     pub fn new(name: impl Into<String>, orchestration: OrchestrationFn) -> Self {
-        Self::of(name.into(), Arc::new(orchestration))
+        Self::of(name.into(), Code::Orchestration(orchestration))
     }
 
     /// A callable whose orchestration function is `symbol` in a shared library. That is one for this
@@ -36,11 +35,11 @@ impl Callable {
     ) -> Self {
         Self::of(
             name.into(),
-            Arc::new(CodeFile::new(library.into(), Some(symbol.into()))),
+            CodeFile::new(library.into(), Some(symbol.into())).into(),
         )
     }
 
-    pub(crate) fn of(name: String, orchestration: Arc<Code>) -> Self {
+    pub(crate) fn of(name: String, orchestration: Code) -> Self {
         Self(simpler_host::Callable {
             name,
             orchestration,
@@ -56,7 +55,7 @@ impl Callable {
         kind: CoreKind,
         kernel: KernelFn,
     ) -> Self {
-        self.with(id, name.into(), kind, Arc::new(kernel))
+        self.with(id, name.into(), kind, Code::Kernel(kernel))
     }
 
     /// Adds a kernel in the C calling convention, `void kernel_entry(int64_t *args)`.
@@ -71,7 +70,7 @@ impl Callable {
         kind: CoreKind,
         entry: unsafe extern "C" fn(args: *mut u64),
     ) -> Self {
-        self.with(id, name.into(), kind, Arc::new(entry))
+        self.with(id, name.into(), kind, Code::CKernel(entry))
     }
 
     /// Adds the `kernel_entry` of a file, for cores of `kind`. For the simulator the file is a shared
@@ -90,11 +89,11 @@ impl Callable {
             id,
             name.into(),
             kind,
-            Arc::new(CodeFile::of_kernel(path.into(), kind)),
+            CodeFile::of_kernel(path.into(), kind).into(),
         )
     }
 
-    pub(crate) fn with(mut self, id: u16, name: String, kind: CoreKind, code: Arc<Code>) -> Self {
+    pub(crate) fn with(mut self, id: u16, name: String, kind: CoreKind, code: Code) -> Self {
         self.0.kernels.push(KernelCode {
             id,
             name,

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use simpler_abi::Chip;
-use simpler_host::{Backend, Open, timeouts};
+use simpler_host::{Backend, BackendFactory, timeouts};
 
 use crate::{Error, Language, Result, WorkerConfig};
 
@@ -153,8 +153,8 @@ impl std::str::FromStr for Platform {
 }
 
 #[doc(hidden)]
-impl Open for Platform {
-    fn settle(&self, config: &mut WorkerConfig) {
+impl BackendFactory for Platform {
+    fn adjust(&self, config: &mut WorkerConfig) {
         if !self.is_simulated() {
             timeouts::put_in_order(config);
         }

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use simpler_host::CodeFile;
 use simpler_host::environment::{CACHE, CACHE_MAX, CANN, COMPILER, PTO_ISA_ROOT};
@@ -160,12 +159,12 @@ impl Sources {
     pub unsafe fn compiled_to(&self, mut files: Vec<Compiled>) -> Callable {
         let Compiled { path, contents } = files.remove(0);
         let library = CodeFile::new(path, Some(self.entry.clone())).with_contents(contents);
-        let library = Arc::new(library.built_from(&self.orchestration));
+        let library = library.built_from(&self.orchestration).into();
         let mut callable = Callable::of(self.name.clone(), library);
         for (kernel, Compiled { path, contents }) in self.kernels.iter().zip(files) {
             let code = CodeFile::of_kernel(path, kernel.kind).with_contents(contents);
             let code = code.built_from(&kernel.path);
-            callable = callable.with(kernel.id, kernel.name.clone(), kernel.kind, Arc::new(code));
+            callable = callable.with(kernel.id, kernel.name.clone(), kernel.kind, code.into());
         }
         callable
     }

@@ -12,7 +12,8 @@ use spy::{Call, Spied};
 
 /// The allocations and copies of an empty run, and its log.
 fn observe(level: LogLevel, device_strace: bool) -> (Vec<Call>, String) {
-    let (calls, mut config) = (Arc::new(Mutex::new(Vec::new())), WorkerConfig::default());
+    let calls = Arc::new(Mutex::new(Vec::new()));
+    let mut config = WorkerConfig::default();
     config.device_strace = device_strace;
     let seen = Arc::clone(&calls);
     let spied = Spied::new(move |call| {

@@ -63,20 +63,16 @@ fn a_hundred_thousand_runs_leave_nothing_behind() {
 fn leaves_nothing_behind(runs: u32) {
     simpler::set_log_level(LogLevel::Warn);
     let ([threads, descriptors, _], _) = holdings();
-    let (worker, config) = (
-        Worker::new(Platform::A2a3Sim).unwrap(),
-        CallConfig::default(),
-    );
+    let worker = Worker::new(Platform::A2a3Sim).unwrap();
+    let config = CallConfig::default();
     let bad = |o: &mut Orchestration| o.submit(&Task::aiv(0)).map(drop);
     let run = |round: u32| {
         let vector = worker
             .register(Callable::from(simpler_workloads::vector::PROGRAM))
             .unwrap();
-        let (a, b, mut f) = (
-            worker.upload(&[2f32; 16], &[16]).unwrap(),
-            [3f32; 16],
-            [0f32; 16],
-        );
+        let a = worker.upload(&[2f32; 16], &[16]).unwrap();
+        let b = [3f32; 16];
+        let mut f = [0f32; 16];
         let args = Args::new()
             .device(&a)
             .input(&b, &[16])

@@ -35,7 +35,7 @@ pub enum Amount {
     Nothing,
 }
 
-/// Whatever takes a kernel's marks. Sections may nest.
+/// Records a kernel's sections. Sections may nest.
 pub trait Probe {
     /// A section begins.
     fn enter(&self, pipe: Pipe, amount: Amount);
@@ -44,7 +44,7 @@ pub trait Probe {
     fn leave(&self);
 }
 
-/// What a kernel's calls come down to.
+/// The hardware operations behind a [`Kernel`].
 pub trait KernelHardware: GlobalMemory {
     /// Keeps the core busy for `duration`.
     fn spend(&self, duration: Duration);
@@ -73,20 +73,36 @@ pub struct Kernel<'call> {
     local: Cell<&'call mut [u8]>,
 }
 
-/// Calls `function`, with `local` as the core's own memory. `probe` takes its marks.
+/// What a core offers the kernel that it runs.
+pub struct KernelContext<'a> {
+    /// The core's hardware.
+    pub hw: &'a dyn KernelHardware,
+    /// The recorder of the kernel's sections, if there is one.
+    pub probe: Option<&'a dyn Probe>,
+    /// The core's own memory.
+    pub local: &'a mut [u8],
+}
+
+impl fmt::Debug for KernelContext<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KernelContext").finish_non_exhaustive()
+    }
+}
+
+/// Calls `function` on `arguments`, as `part` of its task.
 #[inline]
 pub fn call_kernel(
     function: KernelFn,
-    (hw, probe): (&dyn KernelHardware, Option<&dyn Probe>),
-    (arguments, part): (Arguments<'_>, Part),
-    local: &mut [u8],
+    context: KernelContext<'_>,
+    arguments: Arguments<'_>,
+    part: Part,
 ) -> Result {
     function(&Kernel {
-        hw,
+        hw: context.hw,
         arguments,
         part,
-        probe,
-        local: Cell::new(local),
+        probe: context.probe,
+        local: Cell::new(context.local),
     })
 }
 
@@ -96,10 +112,12 @@ pub fn call_kernel(
 /// A scheduler filled the payload, in the arena at `arena`, for a task that has not finished.
 #[inline]
 pub unsafe fn call_kernel_from_payload(
-    (function, call): (KernelFn, Call),
-    hw: (&dyn KernelHardware, Option<&dyn Probe>),
-    (memory, arena, payload): (&(impl Memory + ?Sized), DeviceAddr, Word),
-    local: &mut [u8],
+    function: KernelFn,
+    context: KernelContext<'_>,
+    call: Call,
+    memory: &(impl Memory + ?Sized),
+    arena: DeviceAddr,
+    payload: Word,
 ) -> Result {
     let arg = |index: u16| memory.load(payload + payload::ARGS + index.into(), Relaxed);
     let mut tensors = ArrayVec::<TensorDescriptor, MAX_TASK_TENSORS>::new();
@@ -120,9 +138,9 @@ pub unsafe fn call_kernel_from_payload(
     let arguments = unsafe { Arguments::new(&tensors, &scalars) };
     call_kernel(
         function,
-        hw,
-        (arguments, memory.read(payload + payload::PART)),
-        local,
+        context,
+        arguments,
+        memory.read(payload + payload::PART),
     )
 }
 
@@ -299,7 +317,8 @@ fn check_fit<T: Element>(tensor: &Tensor<'_>, tile: &[T]) -> Result {
     if tensor.data_type() == T::DATA_TYPE && tensor.len() == tile.len() {
         return Ok(());
     }
-    let (len, data_type) = (tile.len(), T::DATA_TYPE);
+    let len = tile.len();
+    let data_type = T::DATA_TYPE;
     Err(Error::new(format_args!(
         "a tile of {len} {data_type} elements does not match a tensor that is {tensor:?}"
     )))
@@ -315,13 +334,16 @@ fn for_each_run(
     if tensor.is_contiguous != 0 {
         return copy(first, 0..tensor.extent as usize);
     }
-    let (lengths, steps) = (tensor.lengths(), tensor.steps());
+    let lengths = tensor.lengths();
+    let steps = tensor.steps();
     let (outer, run) = match steps {
         [outer @ .., 1] => (outer.len(), lengths[outer.len()] as usize),
         _ => (steps.len(), 1),
     };
     let size = tensor.element().size() as u64;
-    let (mut index, mut offset, mut position) = ([0; MAX_RANK], 0, 0);
+    let mut index = [0; MAX_RANK];
+    let mut offset = 0;
+    let mut position = 0;
     loop {
         copy(first.offset(offset * size), position..position + run);
         position += run;

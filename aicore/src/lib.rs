@@ -9,7 +9,8 @@ mod resident;
 mod scheduler;
 
 pub use kernel::{
-    Amount, Kernel, KernelFn, KernelHardware, Probe, call_kernel, call_kernel_from_payload,
+    Amount, Kernel, KernelContext, KernelFn, KernelHardware, Probe, call_kernel,
+    call_kernel_from_payload,
 };
 pub use resident::{Core, CoreHardware};
 pub use scheduler::CoreScheduler;

@@ -14,7 +14,7 @@ use simpler_abi::{
 };
 use simpler_graph::{GlobalMemory, Result};
 
-/// What a core can do beyond any processor.
+/// The hardware operations that only a core needs.
 pub trait CoreHardware: Hardware + GlobalMemory {
     /// A core's uncached loads can overtake each other, so one that acquires ends in a barrier.
     type Uncached: Memory + ?Sized;
@@ -69,7 +69,7 @@ enum State {
     Exited,
 }
 
-/// How a scheduler on the cores reaches one.
+/// The words through which an on-core scheduler and this core signal each other.
 #[derive(Clone, Copy, Debug)]
 struct Signals {
     scheduler: CoreId,
@@ -91,7 +91,8 @@ pub struct Core {
 impl Core {
     /// A core that has just been launched.
     pub fn new(layout: &Layout, id: CoreId) -> Self {
-        let (run, width) = (&layout.run, layout.run.width());
+        let run = &layout.run;
+        let width = layout.run.width();
         let signals = (run.mode() == Mode::OnCores).then(|| Signals {
             scheduler: width.cluster(width.place(id).0)[1],
             posted: layout.posted(id),
@@ -164,8 +165,10 @@ impl Core {
     }
 
     fn introduce(&mut self, hw: &impl CoreHardware) -> Step {
-        let (memory, at) = (hw.memory(), Layout::handshake(self.id));
-        let (kind, physical_id) = (self.kind as u32, hw.physical_id());
+        let memory = hw.memory();
+        let at = Layout::handshake(self.id);
+        let kind = self.kind as u32;
+        let physical_id = hw.physical_id();
         memory.write(
             at,
             &Handshake {
@@ -206,10 +209,8 @@ impl Core {
         hw.memory().observe(at, LINE);
         let addr =
             Some(hw.memory().load(at + Handshake::PAYLOADS, Relaxed)).filter(|addr| *addr != 0)?;
-        let (payloads, last) = (
-            Word::at(DeviceAddr(addr), self.arena),
-            self.signals.map_or(protocol::IDLE, |_| 0),
-        );
+        let payloads = Word::at(DeviceAddr(addr), self.arena);
+        let last = self.signals.map_or(protocol::IDLE, |_| 0);
         hw.report(protocol::COND_IDLE);
         self.state = State::Open { payloads, last };
         Some((payloads, last))

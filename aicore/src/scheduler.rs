@@ -1,6 +1,6 @@
 //! The scheduler that runs on the first AIV of each cluster, for a graph that the host has built.
 //!
-//! The AICPU greets the cores as usual, and then commands [`BOOTSTRAP`](protocol::BOOTSTRAP): each
+//! After the usual handshakes the AICPU commands [`BOOTSTRAP`](protocol::BOOTSTRAP): each
 //! scheduler moves its share of the first ready tasks into its own queues, its *inboxes*. Once all
 //! have, it commands [`START`](protocol::START). From then on a scheduler serves its three cores
 //! from its inboxes, and steals when those are empty.
@@ -19,9 +19,9 @@ use simpler_abi::{
     CoreId, CoreKind, Cycles, Fault, LINE, Layout, Memory, Queue, Step, TaskId, Word, Work,
 };
 use simpler_graph::ReadyQueues;
-use simpler_graph::clerk::{Clerk, Verdict};
-use simpler_graph::dispatch::{Job, staged_counts};
+use simpler_graph::dispatch::{Assignment, Job, staged_counts};
 use simpler_graph::readiness::Slots;
+use simpler_graph::slow_path::{Disposition, SlowPath};
 
 use crate::{Core, CoreHardware};
 
@@ -29,9 +29,9 @@ use crate::{Core, CoreHardware};
 /// served while it runs a kernel.
 const FILL_ORDER: [usize; 3] = [0, 2, OWN_LANE];
 const OWN_LANE: usize = 1;
-const SETTLED_A_PASS: u16 = 8;
+const SLOW_TASKS_A_PASS: u16 = 8;
 
-/// The scheduler's account of one of its cores.
+/// What the scheduler has posted to one of its cores.
 #[derive(Clone, Copy, Debug)]
 struct Lane {
     core: CoreId,
@@ -56,17 +56,17 @@ pub struct CoreScheduler {
     agent: usize,
     cluster: u32,
     has_bootstrapped: bool,
-    /// Whether it has made a pass since its own core's last kernel, and left nothing to settle.
+    /// Whether it has made a pass since its own core's last kernel, and emptied its slow path.
     may_run: bool,
     lanes: [Lane; 3],
     queues: ReadyQueues,
-    /// Its bits of [`Layout::STOCKED`] and [`Layout::HUNGRY`], by core kind.
+    /// Its bits of [`Layout::HAS_WORK`] and [`Layout::HAS_IDLE_CORE`], by core kind.
     flags: [[bool; 2]; 2],
     completed: u64,
     passes: u32,
     /// The start of the passes that have found nothing since the last that did.
     idle_since: Option<Cycles>,
-    clerk: Clerk,
+    slow_path: SlowPath,
     pmu_records: Active<PmuRecord>,
     task_records: Active<TaskRecord>,
     phase_records: Active<PhaseRecord>,
@@ -75,10 +75,8 @@ pub struct CoreScheduler {
 impl CoreScheduler {
     /// The scheduler of `cluster`.
     pub fn new(layout: &Layout, cluster: u32) -> Self {
-        let (cores, agent) = (
-            layout.run.width().cluster(cluster),
-            layout.run.dispatchers().start + cluster as usize,
-        );
+        let cores = layout.run.width().cluster(cluster);
+        let agent = layout.run.dispatchers().start + cluster as usize;
         let lane = |core| Lane {
             core,
             posted: Dispatch(0),
@@ -98,7 +96,7 @@ impl CoreScheduler {
             completed: 0,
             passes: 0,
             idle_since: None,
-            clerk: Clerk::new(layout, agent),
+            slow_path: SlowPath::new(layout, agent),
             pmu_records: Active::open(layout, agent),
             task_records: Active::open(layout, agent),
             phase_records: Active::open(layout, agent),
@@ -144,12 +142,14 @@ impl CoreScheduler {
 
     fn record(&mut self, hw: &impl CoreHardware, kind: u16, tasks: u16, times: [Cycles; 2]) {
         self.phase_records
-            .push(hw, &PhaseRecord::stretch(kind, tasks, times, self.passes));
+            .push(hw, &PhaseRecord::interval(kind, tasks, times, self.passes));
     }
 
-    /// Writes only this scheduler's own queues, board and records.
+    /// Writes only this scheduler's own queues, status and records.
     fn bootstrap(&mut self, hw: &impl CoreHardware) -> Step {
-        let (memory, layout, start) = (hw.uncached(), &self.layout, self.now(hw));
+        let memory = hw.uncached();
+        let layout = &self.layout;
+        let start = self.now(hw);
         let mut count = 0u16;
         for queue in Queue::ALL {
             let roots = layout.queue(layout.run.schedulers(), queue);
@@ -198,7 +198,7 @@ impl CoreScheduler {
             };
             self.record(hw, kind, posted, [between, self.now(hw)]);
         }
-        let has_more = self.settle(hw) || is_held_up;
+        let has_more = self.serve_slow_path(hw) || is_held_up;
         self.advertise(hw);
         hw.uncached()
             .store(self.layout.completed(self.agent), self.completed, Release);
@@ -218,13 +218,9 @@ impl CoreScheduler {
     }
 
     fn complete(&mut self, hw: &impl CoreHardware, task: TaskId) {
-        let (memory, layout) = (hw.uncached(), &self.layout);
-        let slots = Slots::new(memory, layout);
         hw.charge(Work::Complete);
-        slots.complete(task, |ready| {
-            self.queues
-                .push(memory, layout, slots.header(ready).queue, ready)
-        });
+        self.queues
+            .retire(&Slots::new(hw.uncached(), &self.layout), task);
         self.completed += 1;
     }
 
@@ -241,10 +237,8 @@ impl CoreScheduler {
                     return (count, true);
                 }
                 let number = self.lanes[index].collected.next();
-                let (job, at) = (
-                    self.lanes[index].jobs[number.slot()],
-                    self.layout.payload(core, number),
-                );
+                let job = self.lanes[index].jobs[number.slot()];
+                let at = self.layout.payload(core, number);
                 hw.memory().observe(at, LINE);
                 let dispatched = Cycles(hw.memory().load(at + payload::DISPATCHED, Relaxed));
                 let times = [dispatched, job.stamp(hw, &self.layout)];
@@ -252,7 +246,8 @@ impl CoreScheduler {
                     self.task_records.push(
                         hw,
                         &job.record(
-                            (core, number.0),
+                            core,
+                            number.0,
                             hw.memory().read(at + payload::STAMPS),
                             times,
                         ),
@@ -260,22 +255,23 @@ impl CoreScheduler {
                 }
                 Slots::new(hw.uncached(), &self.layout).finish(&job, 0, times);
                 if self.layout.run.is_profiled() {
-                    self.account(hw, (core, at), &job);
+                    self.account(hw, core, at, &job);
                 }
                 if job.is_dumped {
                     self.queues
-                        .push(hw.uncached(), &self.layout, Queue::Other, job.task);
+                        .push(hw.uncached(), &self.layout, Queue::SlowPath, job.task);
                 } else {
                     self.complete(hw, job.task);
                 }
-                (self.lanes[index].collected, count) = (number, count + 1);
+                self.lanes[index].collected = number;
+                count += 1;
             }
         }
         (count, false)
     }
 
     /// Records what `core` counted, and notes in the payload at `at` that its task has left.
-    fn account(&mut self, hw: &impl CoreHardware, (core, at): (CoreId, Word), job: &Job) {
+    fn account(&mut self, hw: &impl CoreHardware, core: CoreId, at: Word, job: &Job) {
         if self.pmu_records.is_on() {
             self.pmu_records.push(
                 hw,
@@ -290,7 +286,8 @@ impl CoreScheduler {
     /// Gives each idle core a task; then a second to the other two, unless a core elsewhere is idle.
     /// Returns how many it posted, and whether it stole any.
     fn fill(&mut self, hw: &impl CoreHardware) -> (u16, bool) {
-        let (mut count, mut stolen) = (0, false);
+        let mut count = 0;
+        let mut stolen = false;
         for (load, index) in FILL_ORDER
             .map(|lane| (0, lane))
             .into_iter()
@@ -299,7 +296,8 @@ impl CoreScheduler {
             let kind = CoreKind::ALL[index.min(1)];
             if self.lanes[index].load() != load
                 || load > 0
-                    && (self.pmu_records.is_on() || self.others(hw, Layout::HUNGRY, kind) != 0)
+                    && (self.pmu_records.is_on()
+                        || self.others(hw, Layout::HAS_IDLE_CORE, kind) != 0)
             {
                 continue;
             }
@@ -308,7 +306,8 @@ impl CoreScheduler {
                 continue;
             };
             self.post(hw, index, task);
-            (count, stolen) = (count + 1, stolen || own.is_none());
+            count += 1;
+            stolen = stolen || own.is_none();
         }
         (count, stolen)
     }
@@ -317,7 +316,7 @@ impl CoreScheduler {
         let mut task = [TaskId::NONE];
         (self
             .queues
-            .take_from(hw.uncached(), &self.layout, (agent, queue), &mut task)
+            .take_from(hw.uncached(), &self.layout, agent, queue, &mut task)
             > 0)
         .then_some(task[0])
     }
@@ -329,7 +328,8 @@ impl CoreScheduler {
 
     /// The clusters in `bits`, from the next one on, so that not all pick the same.
     fn in_turn(&self, bits: u64) -> impl Iterator<Item = u32> + use<> {
-        let (first, mut bits) = (self.cluster, bits.rotate_right(self.cluster));
+        let first = self.cluster;
+        let mut bits = bits.rotate_right(self.cluster);
         core::iter::from_fn(move || {
             let offset = (bits != 0).then(|| bits.trailing_zeros())?;
             bits &= bits - 1;
@@ -339,19 +339,18 @@ impl CoreScheduler {
 
     fn steal(&mut self, hw: &impl CoreHardware, kind: CoreKind) -> Option<TaskId> {
         let first = self.layout.run.dispatchers().start;
-        let mut victims = self.in_turn(self.others(hw, Layout::STOCKED, kind));
+        let mut victims = self.in_turn(self.others(hw, Layout::HAS_WORK, kind));
         victims.find_map(|cluster| self.take(hw, first + cluster as usize, kind.into()))
     }
 
     fn post(&mut self, hw: &impl CoreHardware, index: usize, task: TaskId) {
-        let (lane, slots) = (
-            &mut self.lanes[index],
-            Slots::new(hw.uncached(), &self.layout),
-        );
-        let (number, header) = (lane.posted.next(), slots.header(task));
+        let lane = &mut self.lanes[index];
+        let slots = Slots::new(hw.uncached(), &self.layout);
+        let number = lane.posted.next();
+        let header = slots.header(task);
         let at = self.layout.payload(lane.core, number);
         hw.charge(Work::Dispatch);
-        let job = slots.fill_payload(hw, at, (task, &header), (header.form.lead().1, 0));
+        let job = slots.fill_payload(hw, at, Assignment::single(task, &header, 0));
         // The trace is published first: the core writes this line back as soon as it sees READY.
         hw.memory().store(
             at + payload::DISPATCHED,
@@ -360,35 +359,44 @@ impl CoreScheduler {
         );
         hw.memory().publish(at, payload::WORDS);
         hw.signal(self.layout.posted(lane.core), number.0, lane.core);
-        (lane.posted, lane.jobs[number.slot()]) = (number, job);
+        lane.posted = number;
+        lane.jobs[number.slot()] = job;
     }
 
-    /// Looks at some dummies and predicates, and returns whether there were any.
-    fn settle(&mut self, hw: &impl CoreHardware) -> bool {
-        for count in 0..SETTLED_A_PASS {
+    /// Takes some tasks through the slow path, and returns whether there were any.
+    fn serve_slow_path(&mut self, hw: &impl CoreHardware) -> bool {
+        for count in 0..SLOW_TASKS_A_PASS {
             if self.phase_records.must_wait(hw, 2) {
                 return true;
             }
-            let (memory, layout, mut next) = (hw.uncached(), &self.layout, [TaskId::NONE]);
-            let (slots, own) = (Slots::new(memory, layout), (self.agent, Queue::Other));
-            let take =
-                || (self.queues.take_from(memory, layout, own, &mut next) > 0).then_some(next[0]);
-            match self.clerk.next(hw, &slots, take) {
+            let memory = hw.uncached();
+            let layout = &self.layout;
+            let mut next = [TaskId::NONE];
+            let slots = Slots::new(memory, layout);
+            let take = || {
+                (self
+                    .queues
+                    .take_from(memory, layout, self.agent, Queue::SlowPath, &mut next)
+                    > 0)
+                .then_some(next[0])
+            };
+            match self.slow_path.next(hw, &slots, take) {
                 None => return count > 0,
-                Some(Verdict::Dumping | Verdict::Waiting) => break,
-                Some(Verdict::Run(task)) => {
+                Some(Disposition::Dumping | Disposition::Waiting) => break,
+                Some(Disposition::Run(task)) => {
                     self.queues
                         .push(memory, layout, slots.header(task).form.queue(), task)
                 }
-                Some(Verdict::Complete(task)) => self.complete(hw, task),
-                Some(Verdict::Skip(task)) if slots.extras(task).options.is_join != 0 => {
+                Some(Disposition::Complete(task)) => self.complete(hw, task),
+                Some(Disposition::Skip(task)) if slots.extras(task).options.is_join != 0 => {
                     self.complete(hw, task)
                 }
-                Some(Verdict::Skip(task)) => {
-                    let (form, now) = (slots.header(task).form, self.now(hw));
+                Some(Disposition::Skip(task)) => {
+                    let form = slots.header(task).form;
+                    let now = self.now(hw);
                     self.end_idling(hw, now);
                     self.phase_records
-                        .push(hw, &PhaseRecord::marker(task, form, (now, self.passes)));
+                        .push(hw, &PhaseRecord::marker(task, form, now, self.passes));
                     self.complete(hw, task);
                 }
             }
@@ -398,24 +406,28 @@ impl CoreScheduler {
 
     /// Updates its bits of the bitmaps, which only guide: a stale one costs a look, never a task.
     fn advertise(&mut self, hw: &impl CoreHardware) {
-        let (memory, bit) = (hw.uncached(), 1 << self.cluster);
+        let memory = hw.uncached();
+        let bit = 1 << self.cluster;
         for (kind, lanes) in CoreKind::ALL.into_iter().zip([0..1, 1..3]) {
-            let stock = ReadyQueues::depth(memory, &self.layout, (self.agent, kind.into()));
+            let waiting = ReadyQueues::depth(memory, &self.layout, self.agent, kind.into());
             let flags = [
-                stock > 0,
+                waiting > 0,
                 self.lanes[lanes].iter().any(|lane| lane.load() == 0),
             ];
             let before = core::mem::replace(&mut self.flags[kind as usize], flags);
-            for (index, bitmap) in [Layout::STOCKED, Layout::HUNGRY].into_iter().enumerate() {
+            for (index, bitmap) in [Layout::HAS_WORK, Layout::HAS_IDLE_CORE]
+                .into_iter()
+                .enumerate()
+            {
                 if flags[index] != before[index] {
                     memory.update(bitmap + kind as usize, |bits| bits ^ bit);
                 }
             }
-            if stock > 0 {
-                let hungry = self
-                    .in_turn(self.others(hw, Layout::HUNGRY, kind))
-                    .take(stock as usize);
-                hungry.for_each(|cluster| {
+            if waiting > 0 {
+                let idle = self
+                    .in_turn(self.others(hw, Layout::HAS_IDLE_CORE, kind))
+                    .take(waiting as usize);
+                idle.for_each(|cluster| {
                     hw.nudge(self.layout.run.width().cluster(cluster)[OWN_LANE])
                 });
             }

@@ -31,7 +31,7 @@ struct Bench {
     log: RefCell<Vec<Event>>,
 }
 
-impl simpler_graph::Flat for Bench {}
+impl simpler_graph::IdentityMapped for Bench {}
 
 impl Memory for Bench {
     fn load(&self, at: Word, order: Ordering) -> u64 {
@@ -108,7 +108,8 @@ impl Bench {
         };
         let layout = Layout::new(run).unwrap();
         let arena: Vec<_> = (0..layout.end.0).map(|_| AtomicU64::new(0)).collect();
-        let (memory, mut roots) = (&arena[..], ReadyQueues::new(&layout, run.schedulers()));
+        let memory = &arena[..];
+        let mut roots = ReadyQueues::new(&layout, run.schedulers());
         for task in (0..tasks).map(|local| TaskId::new(0, local)) {
             let header = Header::plain(TaskForm::single(CoreKind::Aic, 0));
             Slots::new(memory, &layout).open(task, header, &[], 0);
@@ -122,7 +123,8 @@ impl Bench {
             log: RefCell::default(),
         };
         let schedulers = std::array::from_fn(|cluster| {
-            let (layout, own) = (&bench.layout, run.width().cluster(cluster as u32)[1]);
+            let layout = &bench.layout;
+            let own = run.width().cluster(cluster as u32)[1];
             let mut scheduler = CoreScheduler::new(layout, cluster as u32);
             scheduler.step(&bench);
             bench.store(
@@ -154,10 +156,8 @@ impl Bench {
 fn a_trace_is_published_before_its_slot_turns_ready() {
     let (bench, [mut scheduler]) = Bench::new(2);
     bench.step(&mut scheduler, protocol::BOOTSTRAP, 200);
-    let (log, ready) = (
-        bench.step(&mut scheduler, protocol::START, 300),
-        Event::Signal(bench.layout.posted(CoreId(0))),
-    );
+    let log = bench.step(&mut scheduler, protocol::START, 300);
+    let ready = Event::Signal(bench.layout.posted(CoreId(0)));
     let signals = Vec::from_iter((0..log.len()).filter(|&index| log[index] == ready));
     assert_eq!(signals.len(), 2);
     for (number, signal) in (1..).zip(signals) {
@@ -181,9 +181,10 @@ fn a_trace_is_published_before_its_slot_turns_ready() {
 #[test]
 fn bootstrap_writes_only_lines_of_its_own() {
     let (bench, schedulers) = Bench::new::<3>(3);
-    let (layout, mut taken) = (&bench.layout, BTreeSet::new());
+    let layout = &bench.layout;
+    let mut taken = BTreeSet::new();
     // Only uncached atomics change the bitmaps, so no write-back can undo another's bit.
-    let bitmaps = BTreeSet::from([Layout::STOCKED, Layout::HUNGRY].map(|at| at.0 / LINE));
+    let bitmaps = BTreeSet::from([Layout::HAS_WORK, Layout::HAS_IDLE_CORE].map(|at| at.0 / LINE));
     for (agent, mut scheduler) in layout.run.dispatchers().zip(schedulers) {
         let before = bench.snapshot();
         let log = bench.step(&mut scheduler, protocol::BOOTSTRAP, 200);
@@ -197,10 +198,8 @@ fn bootstrap_writes_only_lines_of_its_own() {
             .map(|word| word / LINE);
         let written = &(&BTreeSet::from_iter(changed) - &bitmaps) | &cached;
 
-        let (inbox, records) = (
-            layout.queue(agent, Queue::Aic),
-            layout.stream(Stream::Phases(agent)).unwrap(),
-        );
+        let inbox = layout.queue(agent, Queue::Aic);
+        let records = layout.stream(Stream::Phases(agent)).unwrap();
         let own = [
             inbox.tail,
             inbox.cell(0),
@@ -213,7 +212,7 @@ fn bootstrap_writes_only_lines_of_its_own() {
             "{written:?}"
         );
         assert!(written.into_iter().all(|line| taken.insert(line)));
-        assert_eq!(ReadyQueues::depth(&bench, layout, (agent, Queue::Aic)), 1);
+        assert_eq!(ReadyQueues::depth(&bench, layout, agent, Queue::Aic), 1);
     }
 }
 

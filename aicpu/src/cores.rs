@@ -12,9 +12,9 @@ use simpler_abi::{
 use simpler_graph::GlobalMemory;
 use simpler_graph::dispatch::Job;
 
-use crate::board::{Activity, Occupancy};
+use crate::status::{Activity, Occupancy};
 
-/// What a scheduler's thread can do beyond any processor.
+/// The hardware operations that only a scheduler's thread needs.
 pub trait SchedulerHardware: Hardware + GlobalMemory {
     /// Whether a pass holds its commands back, to send them all after one store barrier. That pays
     /// where a barrier is dear.
@@ -64,7 +64,7 @@ pub trait SchedulerHardware: Hardware + GlobalMemory {
     /// Reads the register at `offset` in a core's PMU window.
     fn read_pmu(&self, physical_id: u32, offset: usize) -> u32;
 
-    /// Writes one.
+    /// Writes the register at `offset` in a core's PMU window.
     fn write_pmu(&self, physical_id: u32, offset: usize, value: u32);
 
     /// Says that ready tasks may be left for the other schedulers. On hardware they poll anyway.
@@ -99,7 +99,7 @@ pub(crate) struct Cores {
     /// Cores between the handshake and their exit.
     open: CoreSet,
     /// Cores that have been told to exit.
-    dismissed: CoreSet,
+    told_to_exit: CoreSet,
     /// Cores with a task.
     busy: CoreSet,
     /// Busy cores that have accepted their first task.
@@ -112,7 +112,8 @@ pub(crate) struct Cores {
 
 impl Cores {
     pub(crate) fn new(layout: &Layout, scheduler: usize) -> Self {
-        let (width, none) = (layout.run.width(), CoreSet::default());
+        let width = layout.run.width();
+        let none = CoreSet::default();
         let mut owned = [none; 2];
         for cluster in width.clusters_of(scheduler, layout.run.schedulers()) {
             for core in width.cluster(cluster) {
@@ -136,7 +137,7 @@ impl Cores {
             lanes,
             owned,
             open: none,
-            dismissed: none,
+            told_to_exit: none,
             busy: none,
             acknowledged: none,
             doubled: none,
@@ -146,15 +147,15 @@ impl Cores {
 
     /// Cores that have not shaken hands.
     pub(crate) fn unopened(&self) -> CoreSet {
-        (self.owned[0] | self.owned[1]) - self.open - self.dismissed
+        (self.owned[0] | self.owned[1]) - self.open - self.told_to_exit
     }
 
     pub(crate) fn open(&self) -> CoreSet {
         self.open
     }
 
-    pub(crate) fn dismissed(&self) -> CoreSet {
-        self.dismissed
+    pub(crate) fn told_to_exit(&self) -> CoreSet {
+        self.told_to_exit
     }
 
     pub(crate) fn owned(&self, kind: CoreKind) -> CoreSet {
@@ -204,7 +205,7 @@ impl Cores {
 
     /// The task that has been on a core the longest, preferring those known to have started.
     pub(crate) fn oldest(&self) -> Option<(CoreId, Posted)> {
-        let suspects = if self.acknowledged.is_empty() {
+        let candidates = if self.acknowledged.is_empty() {
             self.busy
         } else {
             self.acknowledged
@@ -213,14 +214,21 @@ impl Cores {
             let lane = &self.lanes[core.0 as usize];
             (core, lane.posted[lane.front])
         };
-        suspects
+        candidates
             .map(front)
             .min_by_key(|(_, posted)| posted.job.task.local())
     }
 
-    /// Answers `core`, if it has introduced itself.
-    pub(crate) fn greet(&mut self, hw: &impl SchedulerHardware, layout: &Layout, core: CoreId) {
-        let (memory, at, width) = (hw.memory(), Layout::handshake(core), layout.run.width());
+    /// Answers the handshake of `core`, if it has arrived.
+    pub(crate) fn shake_hands(
+        &mut self,
+        hw: &impl SchedulerHardware,
+        layout: &Layout,
+        core: CoreId,
+    ) {
+        let memory = hw.memory();
+        let at = Layout::handshake(core);
+        let width = layout.run.width();
         memory.observe(at, LINE);
         if memory.load(at + Handshake::DONE, Acquire) != Handshake::done_word(core) {
             return;
@@ -237,12 +245,10 @@ impl Cores {
                 .saying(message)
                 .latch(memory);
         }
-        prepare_payloads(memory, layout, (core, hw.window(physical_id)));
+        prepare_payloads(memory, layout, core, hw.window(physical_id));
         if let Some(group) = Group::of(layout.run.pmu) {
-            let (read, write) = (
-                |at| hw.read_pmu(physical_id, at),
-                |at, value| hw.write_pmu(physical_id, at, value),
-            );
+            let read = |at| hw.read_pmu(physical_id, at);
+            let write = |at, value| hw.write_pmu(physical_id, at, value);
             self.lanes[core.0 as usize].pmu_controls =
                 hw.chip().pmu.start(group.events(hw.chip()), read, write);
         }
@@ -315,10 +321,8 @@ impl Cores {
         let lane = &mut self.lanes[core.0 as usize];
         let cond = hw.read_register(lane.physical_id, Register::Cond);
         loop {
-            let (front, behind) = (
-                lane.posted[lane.front & 1],
-                lane.posted[!lane.front & 1].number,
-            );
+            let front = lane.posted[lane.front & 1];
+            let behind = lane.posted[!lane.front & 1].number;
             if cond == front.number.ack() {
                 return self.acknowledged.insert(core);
             }
@@ -340,15 +344,15 @@ impl Cores {
 
     /// Tells each open core to exit, and retires those that have. A task that has not started
     /// never will.
-    pub(crate) fn dismiss(&mut self, hw: &impl SchedulerHardware, layout: &Layout) {
+    pub(crate) fn tell_to_exit(&mut self, hw: &impl SchedulerHardware, layout: &Layout) {
         let mut exited = CoreSet::default();
         for core in self.open {
             let physical_id = self.physical_id(core);
             let has_exited = hw.read_register(physical_id, Register::Cond) == protocol::COND_EXITED;
-            match (self.dismissed.contains(core), has_exited) {
+            match (self.told_to_exit.contains(core), has_exited) {
                 (false, false) => {
                     hw.write_register(physical_id, Register::Command, protocol::EXIT);
-                    self.dismissed.insert(core);
+                    self.told_to_exit.insert(core);
                 }
                 (true, true) => {
                     hw.write_register(physical_id, Register::Command, protocol::IDLE);
@@ -425,11 +429,7 @@ fn release(memory: &(impl Memory + ?Sized), cores: CoreSet) {
 }
 
 /// Writes the parts of a core's payloads that are the same for every task.
-fn prepare_payloads(
-    memory: &(impl Memory + ?Sized),
-    layout: &Layout,
-    (core, window): (CoreId, u64),
-) {
+fn prepare_payloads(memory: &(impl Memory + ?Sized), layout: &Layout, core: CoreId, window: u64) {
     let global = layout.global_context(core);
     let sub_block = layout.run.width().place(core).1.saturating_sub(1);
     memory.write(global, &[u64::from(sub_block), 0, 0, window]);

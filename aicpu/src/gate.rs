@@ -1,5 +1,5 @@
 //! The affinity gate. CANN starts a thread on each CPU of the pool, in any order; the gate gives
-//! the roles to those on the highest CPUs, which share a cache, and sends the others home.
+//! the roles to those on the highest CPUs, which share a cache, and lets the others return.
 
 use core::sync::atomic::Ordering::Acquire;
 
@@ -24,21 +24,25 @@ pub enum Role {
 pub fn pass_gate(
     hw: &impl OrchestratorHardware,
     layout: &Layout,
-    (pool, cpu): (u64, u32),
+    pool: u64,
+    cpu: u32,
 ) -> Option<Role> {
     let memory = hw.memory();
-    let mut seats = [0; MAX_LAUNCHED_THREADS];
-    let seats = seats.get_mut(..pool.count_ones() as usize)?;
-    let take = |seat| memory.compare_and_swap(Layout::SEATS + seat, 0, u64::from(cpu) + 1);
-    let own = (0..seats.len()).find(|&seat| take(seat).is_ok())?;
+    let mut slots = [0; MAX_LAUNCHED_THREADS];
+    let slots = slots.get_mut(..pool.count_ones() as usize)?;
+    let take = |slot| memory.compare_and_swap(Layout::THREAD_SLOTS + slot, 0, u64::from(cpu) + 1);
+    let own = (0..slots.len()).find(|&slot| take(slot).is_ok())?;
     let mut watchdog = Watchdog::new(Cycles(layout.run.scheduler_timeout));
-    for seat in 0..seats.len() {
-        seats[seat] = loop {
-            if let Some(cpu) = memory.load(Layout::SEATS + seat, Acquire).checked_sub(1) {
+    for slot in 0..slots.len() {
+        slots[slot] = loop {
+            if let Some(cpu) = memory
+                .load(Layout::THREAD_SLOTS + slot, Acquire)
+                .checked_sub(1)
+            {
                 break cpu;
             }
-            if watchdog.has_expired(seat as u64, hw.counter()) {
-                let message = format_args!("only {seat} of {} AICPU threads started", seats.len());
+            if watchdog.has_expired(slot as u64, hw.counter()) {
+                let message = format_args!("only {slot} of {} AICPU threads started", slots.len());
                 Fault::new(Status::ProtocolViolation)
                     .saying(message)
                     .latch(memory);
@@ -48,7 +52,7 @@ pub fn pass_gate(
         };
     }
     Some(
-        match assign(seats, pool, layout.run.threads as usize, own) {
+        match assign(slots, pool, layout.run.threads as usize, own) {
             Some(thread) if thread == layout.run.schedulers() => Role::Orchestrate,
             Some(thread) => Role::Schedule(thread),
             None => Role::Spare,
@@ -75,15 +79,15 @@ fn first_cpu(cpus: &[u64], pool: u64) -> u64 {
         .unwrap_or(0)
 }
 
-/// The thread index of seat `own`, given the CPU of every seat. The first thread on a wanted CPU
+/// The thread index of slot `own`, given the CPU of every slot. The first thread on a wanted CPU
 /// gets that CPU's index, and the indices left over go to the other threads in turn.
 fn assign(cpus: &[u64], pool: u64, threads: usize, own: usize) -> Option<usize> {
     let first = first_cpu(cpus, pool);
     let wanted = members(pool).skip(cpus.len().saturating_sub(threads));
     let wanted = wanted.map(|cpu| first + cpu);
     let holders = wanted.map(|cpu| cpus.iter().position(|it| *it == cpu));
-    let has_role = |seat| holders.clone().any(|holder| holder == Some(seat));
-    let mut spares = (0..cpus.len()).filter(|&seat| !has_role(seat));
+    let has_role = |slot| holders.clone().any(|holder| holder == Some(slot));
+    let mut spares = (0..cpus.len()).filter(|&slot| !has_role(slot));
     let mut filled = holders
         .clone()
         .map(|holder| holder.or_else(|| spares.next()));
@@ -119,7 +123,7 @@ mod tests {
     #[test]
     fn every_role_is_filled_once_wherever_the_threads_land() {
         for placement in 0..5u32.pow(4) {
-            let cpus = [0, 1, 2, 3].map(|seat| u64::from(placement / 5u32.pow(seat) % 5));
+            let cpus = [0, 1, 2, 3].map(|slot| u64::from(placement / 5u32.pow(slot) % 5));
             let mut roles = roles(&cpus, 0b11110, 3);
             roles.sort();
             assert_eq!(roles, [None, Some(0), Some(1), Some(2)], "{cpus:?}");

@@ -11,7 +11,8 @@ fn fixed_end() -> Word {
     Layout::handshake(CoreId(0))
 }
 
-/// Takes in what a thread needs before it has a role. Each calls this first.
+/// Observes the part of the host's image that a thread needs before it has a role. Every thread
+/// calls this first.
 pub fn enter(memory: &(impl Memory + ?Sized), layout: &Layout) {
     memory.observe_from_host(Word(0), fixed_end().0);
     if let Some(phases) = layout.phases {
@@ -19,7 +20,7 @@ pub fn enter(memory: &(impl Memory + ?Sized), layout: &Layout) {
     }
 }
 
-/// Takes in the rest of the host's image, for all threads.
+/// Observes the rest of the host's image, for all threads.
 pub(crate) fn observe_image(memory: &(impl Memory + ?Sized), layout: &Layout) {
     memory.observe_from_host(fixed_end(), layout.image_end.0 - fixed_end().0);
     memory.store(Layout::IMAGE_OBSERVED, 1, Release);

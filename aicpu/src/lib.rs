@@ -6,13 +6,13 @@
 
 extern crate alloc;
 
-mod board;
 mod cores;
 mod gate;
 mod host_copies;
 mod orchestration;
 mod phases;
 mod scheduler;
+mod status;
 mod watchdog;
 
 pub use cores::{SchedulerHardware, close_fast_paths};

@@ -1,5 +1,5 @@
 //! The orchestrator's thread: waits for the cores, runs the user's function, and records its
-//! submits. If the host has built the graph, it only takes that in and hands it back.
+//! submits. If the host has built the graph, it only keeps the AICPUs' cache coherent with that.
 
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::{Acquire, Release};
@@ -10,11 +10,11 @@ use simpler_abi::{Fault, Layout, Memory, Mode, Record, Scalar, TensorDescriptor,
 use simpler_graph::journal::{Entry, Journal};
 use simpler_graph::{Arguments, Orchestrator, OrchestratorHardware, Result, Runtime};
 
-use crate::board::Occupancy;
 use crate::host_copies;
 use crate::phases::Phases;
+use crate::status::Occupancy;
 
-/// Lives out the orchestrator's thread. `function` calls the user's code on the runtime and the
+/// The body of the orchestrator's thread. `function` calls the user's code on the runtime and the
 /// run's arguments; if it fails, so does the run.
 ///
 /// # Safety
@@ -39,7 +39,7 @@ pub unsafe fn orchestrate<H: OrchestratorHardware>(
     host_copies::leave(hw.memory(), layout);
 }
 
-/// Returns whether all have greeted their cores before the run failed.
+/// Returns whether all schedulers finished their handshakes before the run failed.
 fn await_schedulers(hw: &impl OrchestratorHardware, layout: &Layout) -> bool {
     let memory = hw.memory();
     while !(host_copies::is_image_observed(memory)
@@ -103,7 +103,8 @@ fn open_gate(hw: &impl OrchestratorHardware) {
 
 /// The host has copied the graph past the AICPUs' caches.
 fn take_graph(hw: &impl OrchestratorHardware, layout: &Layout, phases: &Phases) {
-    let (memory, part) = (hw.memory(), layout.scheduled_part());
+    let memory = hw.memory();
+    let part = layout.scheduled_part();
     memory.observe_from_host(part.start, part.end.0 - part.start.0);
     phases.mark(hw, &[Phase::Preamble, Phase::DeviceWall], &[]);
     open_gate(hw);
@@ -111,8 +112,9 @@ fn take_graph(hw: &impl OrchestratorHardware, layout: &Layout, phases: &Phases) 
 
 /// The host will copy the next graph over this one, so no line of it may stay dirty.
 fn hand_graph_back(hw: &impl OrchestratorHardware, layout: &Layout) {
-    let (memory, part) = (hw.memory(), layout.scheduled_part());
-    while memory.load(Layout::LEFT, Acquire) < layout.run.schedulers() as u64 {
+    let memory = hw.memory();
+    let part = layout.scheduled_part();
+    while memory.load(Layout::EXITED_SCHEDULERS, Acquire) < layout.run.schedulers() as u64 {
         hw.pause();
     }
     memory.publish_to_host(part.start, part.end.0 - part.start.0);

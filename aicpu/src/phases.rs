@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use simpler_abi::phase::{self, Phase};
 use simpler_abi::{Hardware, Layout, Memory, Word};
 
-/// One thread's pen.
+/// Writes one thread's phase stamps.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Phases {
     buffer: Option<Word>,

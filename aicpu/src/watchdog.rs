@@ -12,7 +12,7 @@ pub struct Watchdog {
 }
 
 impl Watchdog {
-    /// One that has seen nothing yet.
+    /// A watchdog that has seen no count yet.
     pub fn new(timeout: Cycles) -> Self {
         Self {
             timeout: timeout.0,

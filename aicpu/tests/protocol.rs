@@ -41,7 +41,7 @@ enum Access {
     LoadBarrier(u64),
 }
 
-impl simpler_graph::Flat for Bench {}
+impl simpler_graph::IdentityMapped for Bench {}
 
 impl Hardware for Bench {
     type Memory = [AtomicU64];
@@ -109,7 +109,8 @@ impl Bench {
         };
         let layout = Layout::new(run).unwrap();
         let arena: Vec<_> = (0..layout.end.0).map(|_| AtomicU64::new(0)).collect();
-        let (memory, mut queues) = (&arena[..], ReadyQueues::new(&layout, 1));
+        let memory = &arena[..];
+        let mut queues = ReadyQueues::new(&layout, 1);
         for task in [0, 1, 2].map(|local| TaskId::new(0, local)) {
             let header = Header::plain(TaskForm::single(kind, 0));
             Slots::new(memory, &layout).open(task, header, &[], 0);
@@ -117,10 +118,8 @@ impl Bench {
         }
         memory.store(Layout::GATE, 1, Relaxed);
         memory.store(Layout::TOTAL, 4, Relaxed);
-        let (scheduler, conds) = (
-            Scheduler::new(&layout, 0),
-            [(); 3].map(|()| Cell::new(u32::MAX)),
-        );
+        let scheduler = Scheduler::new(&layout, 0);
+        let conds = [(); 3].map(|()| Cell::new(u32::MAX));
         (
             Self {
                 chip,

@@ -27,7 +27,8 @@ pub(crate) fn costs(worker: &Worker) -> Result<()> {
     let folder = tempfile::tempdir()?;
     for (shape, name) in SHAPES {
         for (diagnostic, switch) in SWITCHES {
-            let (mut config, written) = (CallConfig::default(), Cell::new(Duration::ZERO));
+            let mut config = CallConfig::default();
+            let written = Cell::new(Duration::ZERO);
             config.output_prefix = folder.path().join(diagnostic);
             switch(&mut config);
             // Each task has half a dozen arguments, so fewer make as many records.
@@ -68,10 +69,8 @@ fn instructions(program: &Path, shape: &str) -> Result<f64> {
     const SIZES: [usize; 2] = [40_000, 140_000];
     let file = tempfile::NamedTempFile::new()?;
     let count = |tasks: usize| {
-        let (out, tasks) = (
-            format!("--callgrind-out-file={}", file.path().display()),
-            tasks.to_string(),
-        );
+        let out = format!("--callgrind-out-file={}", file.path().display());
+        let tasks = tasks.to_string();
         let program = program.to_str().context("the path is not UTF-8")?;
         output(
             "taskset",
@@ -98,10 +97,8 @@ pub(crate) fn when_off(_: &Worker) -> Result<()> {
     let bare =
         std::env::var_os("BENCH_WITHOUT_DFX").context("run this through scripts/bench.sh")?;
     for (_, name) in SHAPES {
-        let (with, without) = (
-            instructions(&std::env::current_exe()?, name)?,
-            instructions(bare.as_ref(), name)?,
-        );
+        let with = instructions(&std::env::current_exe()?, name)?;
+        let without = instructions(bare.as_ref(), name)?;
         println!(
             "{name}, instructions a task: {with:.0} with dfx off, {without:.0} without it; {:+.1}%",
             100.0 * (with / without - 1.0)

@@ -29,7 +29,8 @@ pub(crate) fn run(
 ) -> Result<[Duration; 2]> {
     let callable = worker.register(Callable::from(PROGRAM))?;
     let mut cells = vec![0u64; shape.cells(tasks, WIDTH) * CELL];
-    let (size, scalars) = ([cells.len()], [shape as usize, tasks, WIDTH, 0]);
+    let size = [cells.len()];
+    let scalars = [shape as usize, tasks, WIDTH, 0];
     let args = scalars
         .iter()
         .fold(Args::new().inout(&mut cells, &size), |args, &it| {
@@ -98,8 +99,8 @@ pub(crate) fn built_on_host(_: &Worker) -> Result<()> {
     config.runtime_env.ring_task_window[0] = TASKS.next_power_of_two() as u64;
     let worker = |platform, scheduler| {
         let mut config = WorkerConfig::default();
-        (config.runtime, config.aicore_scheduler) =
-            (Runtime::HostBuildGraph, scheduler == Scheduler::Aicore);
+        config.runtime = Runtime::HostBuildGraph;
+        config.aicore_scheduler = scheduler == Scheduler::Aicore;
         Worker::with_config(platform, config)
     };
     let workers = [
@@ -145,7 +146,8 @@ pub(crate) fn at_scale(worker: &Worker) -> Result<()> {
                 Ok(plain(worker, shape, MANY_TASKS)? / (MANY_TASKS / TASKS) as u32)
             }],
         )?;
-        let (a, b) = (few.show(NANOS_PER_TASK), many.show(NANOS_PER_TASK));
+        let a = few.show(NANOS_PER_TASK);
+        let b = many.show(NANOS_PER_TASK);
         let peak = peak_mib(&[name, &MANY_TASKS.to_string()])?;
         println!("{name}, ns a task: {a} at {TASKS} tasks, {b} at {MANY_TASKS}");
         println!(
@@ -171,13 +173,12 @@ pub(crate) fn one_run(name: &str, tasks: usize, is_recorded: bool) -> Result<()>
         .into_iter()
         .find(|shape| shape.1 == name)
         .context("no such shape")?;
-    let (folder, mut config) = (tempfile::tempdir()?, CallConfig::default());
+    let folder = tempfile::tempdir()?;
+    let mut config = CallConfig::default();
     if is_recorded {
-        (
-            config.enable_chip_swimlane,
-            config.enable_dep_gen,
-            config.output_prefix,
-        ) = (4, true, folder.path().into());
+        config.enable_chip_swimlane = 4;
+        config.enable_dep_gen = true;
+        config.output_prefix = folder.path().into();
     }
     run(&Worker::new(Platform::A2a3Sim)?, shape, tasks, &config)?;
     let status = std::fs::read_to_string("/proc/self/status")?;

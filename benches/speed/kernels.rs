@@ -16,7 +16,7 @@ fn random<T>(len: usize, convert: fn(f32) -> T) -> Vec<T> {
     (0..len).map(|_| convert(random.f32() - 0.5)).collect()
 }
 
-fn report(resident: &Samples, staged: &Samples, (baseline, name): (&Samples, &str)) {
+fn report(resident: &Samples, staged: &Samples, baseline: &Samples, name: &str) {
     let [a, b] = [resident, staged].map(|ours| baseline.median() / ours.median());
     println!(
         "  {name} {} ms: ours is {a:.2}x as fast, or {b:.2}x with host tensors",
@@ -26,18 +26,16 @@ fn report(resident: &Samples, staged: &Samples, (baseline, name): (&Samples, &st
 
 pub(crate) fn matmul(worker: &Worker) -> Result<()> {
     const N: usize = 2048;
-    let (shape, tile, config) = (
-        [N, N],
-        matmul::default_tile([N; 3]) as u64,
-        CallConfig::default(),
-    );
-    let (callable, mut serial) = (
-        worker.register(Callable::from(matmul::PROGRAM))?,
-        Serial::new(matmul::PROGRAM),
-    );
-    let (mut a, mut b) = (random(N * N, f32::from), random(N * N, |x| -x));
+    let shape = [N, N];
+    let tile = matmul::default_tile([N; 3]) as u64;
+    let config = CallConfig::default();
+    let callable = worker.register(Callable::from(matmul::PROGRAM))?;
+    let mut serial = Serial::new(matmul::PROGRAM);
+    let mut a = random(N * N, f32::from);
+    let mut b = random(N * N, |x| -x);
     let [mut looped, mut staged_c, mut direct] = [(); 3].map(|()| vec![0f32; N * N]);
-    let (device_a, device_b) = (worker.upload(&a, &shape)?, worker.upload(&b, &shape)?);
+    let device_a = worker.upload(&a, &shape)?;
+    let device_b = worker.upload(&b, &shape)?;
     let device_c = worker.zeros(DataType::Float32, &shape)?;
     let tensors = [&mut a, &mut b, &mut looped].map(|data| in_place(data, &shape));
     let row = N.cast_signed();
@@ -59,7 +57,9 @@ pub(crate) fn matmul(worker: &Worker) -> Result<()> {
     // SAFETY: the vectors stay where they are, and nothing else runs meanwhile.
     let mut plain = || time(|| unsafe { serial.run(&tensors, &[Scalar::of(tile)]) });
     let mut one_call = || {
-        let (a, b, c) = (a.as_ptr(), b.as_ptr(), direct.as_mut_ptr());
+        let a = a.as_ptr();
+        let b = b.as_ptr();
+        let c = direct.as_mut_ptr();
         time(|| {
             // SAFETY: each is a row-major N x N matrix.
             unsafe { matrixmultiply::sgemm(N, N, N, 1.0, a, row, 1, b, row, 1, 0.0, c, row, 1) };
@@ -85,13 +85,17 @@ pub(crate) fn matmul(worker: &Worker) -> Result<()> {
         resident.show(1e3),
         staged.show(1e3)
     );
-    report(&resident, &staged, (&plain, "plain loop"));
-    report(&resident, &staged, (&one_call, "one sgemm call"));
+    report(&resident, &staged, &plain, "plain loop");
+    report(&resident, &staged, &one_call, "one sgemm call");
     Ok(())
 }
 
 pub(crate) fn attention(worker: &Worker) -> Result<()> {
-    let (batch, heads, dim, block, pages) = (256, 16, 128, 128, 64);
+    let batch = 256;
+    let heads = 16;
+    let dim = 128;
+    let block = 128;
+    let pages = 64;
     let shapes: [&[usize]; 6] = [
         &[batch, heads, dim],
         &[batch * pages, block, dim],
@@ -100,11 +104,10 @@ pub(crate) fn attention(worker: &Worker) -> Result<()> {
         &[batch],
         &[batch, heads * dim],
     ];
-    let (program, config) = (paged_attention::PROGRAM, CallConfig::default());
-    let (callable, mut serial) = (
-        worker.register(Callable::from(program))?,
-        Serial::new(program),
-    );
+    let program = paged_attention::PROGRAM;
+    let config = CallConfig::default();
+    let callable = worker.register(Callable::from(program))?;
+    let mut serial = Serial::new(program);
     let mut floats = [0, 1, 2].map(|index| random(shapes[index].iter().product(), bf16::from_f32));
     let mut tables = [
         (0..).take(batch * pages).collect(),
@@ -113,7 +116,8 @@ pub(crate) fn attention(worker: &Worker) -> Result<()> {
     fastrand::Rng::with_seed(1).shuffle(&mut tables[0]);
     let [mut looped, mut staged_out] = [(); 2].map(|()| vec![0f32; batch * heads * dim]);
 
-    let (mut buffers, mut tensors) = (Vec::new(), Vec::new());
+    let mut buffers = Vec::new();
+    let mut tensors = Vec::new();
     for (data, shape) in floats.iter_mut().zip(shapes) {
         buffers.push(worker.upload(data, shape)?);
         tensors.push(in_place(data, shape));
@@ -152,12 +156,10 @@ pub(crate) fn attention(worker: &Worker) -> Result<()> {
         "the results differ"
     );
 
-    let (tasks, a, b) = (
-        batch * (4 * pages + 1),
-        resident.show(1e3),
-        staged.show(1e3),
-    );
+    let tasks = batch * (4 * pages + 1);
+    let a = resident.show(1e3);
+    let b = staged.show(1e3);
     println!("{tasks} tasks: {a} ms; with host tensors {b} ms");
-    report(&resident, &staged, (&plain, "plain loop"));
+    report(&resident, &staged, &plain, "plain loop");
     Ok(())
 }

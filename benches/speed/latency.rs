@@ -15,7 +15,9 @@ const PEER_SECONDS: f64 = 0.056;
 
 pub(crate) fn warm_vector(worker: &Worker) -> Result<()> {
     let callable = worker.register(Callable::from(simpler_workloads::vector::PROGRAM))?;
-    let (a, b, config) = (vec![2f32; SIZE], vec![3f32; SIZE], CallConfig::default());
+    let a = vec![2f32; SIZE];
+    let b = vec![3f32; SIZE];
+    let config = CallConfig::default();
     let mut f = vec![0f32; SIZE];
     let mut run = |level| {
         simpler::set_log_level(level);
@@ -27,14 +29,13 @@ pub(crate) fn warm_vector(worker: &Worker) -> Result<()> {
     };
 
     // The markers go to a file, as they would in a job.
-    let (log, stderr) = (
-        tempfile::tempfile()?,
-        io::stderr().as_fd().try_clone_to_owned()?,
-    );
+    let log = tempfile::tempfile()?;
+    let stderr = io::stderr().as_fd().try_clone_to_owned()?;
     dup2_stderr(&log)?;
     let on = interleave(10_000, [&mut || run(LogLevel::Timing)]);
     dup2_stderr(stderr)?;
-    let ([on], [off]) = (on?, interleave(10_000, [&mut || run(LogLevel::Warn)])?);
+    let [on] = on?;
+    let [off] = interleave(10_000, [&mut || run(LogLevel::Warn)])?;
     ensure!(
         f == [47.0; SIZE] && log.metadata()?.len() > 0,
         "a wrong result, or no markers"

@@ -25,10 +25,8 @@ const IDLE: Duration = Duration::from_secs(3);
 
 pub(crate) fn costs(_: &simpler::Worker) -> Result<()> {
     // The markers go to a file, as they would in a job. The children inherit it.
-    let (log, stderr) = (
-        tempfile::tempfile()?,
-        io::stderr().as_fd().try_clone_to_owned()?,
-    );
+    let log = tempfile::tempfile()?;
+    let stderr = io::stderr().as_fd().try_clone_to_owned()?;
     dup2_stderr(&log)?;
     let result = measure();
     dup2_stderr(stderr)?;
@@ -40,12 +38,11 @@ pub(crate) fn costs(_: &simpler::Worker) -> Result<()> {
 
 fn measure() -> Result<()> {
     let open = |chips: u32| Worker::new(Platform::A2a3Sim, &Vec::from_iter(0..chips));
-    let (two, sixteen) = (open(2)?, open(16)?);
+    let two = open(2)?;
+    let sixteen = open(16)?;
     let callable = Callable::new("count", orchestrate).kernel(0, "count", CoreKind::Aiv, count);
-    let (function, nothing) = (
-        ChipFunction::new(callable)?,
-        SubFunction::new("nothing", |_| Ok(())),
-    );
+    let function = ChipFunction::new(callable)?;
+    let nothing = SubFunction::new("nothing", |_| Ok(()));
     for (markers, level) in [("off", LogLevel::Warn), ("on", LogLevel::Timing)] {
         simpler::set_log_level(level);
         let stream = || {
@@ -106,7 +103,8 @@ fn orchestrate(o: &mut Orchestration) -> device::Result {
 
 /// The time for each of `tasks` independent tasks, which go to the chips in turn in one run.
 fn chip_tasks(worker: &Worker, function: &ChipFunction, tasks: u32) -> Result<Duration> {
-    let (rows, config) = (tasks as usize, CallConfig::default());
+    let rows = tasks as usize;
+    let config = CallConfig::default();
     let counters = Tensor::zeros(DataType::Uint32, &[rows, 1])?;
     let elapsed = time(|| {
         worker.run(|graph| {

@@ -6,9 +6,9 @@ use simpler::device::{Error, Result, Tensor};
 use simpler::{DataType, Element, TaskId};
 use simpler_abi::protocol::Part;
 use simpler_abi::{BUFFER_ALIGN, DeviceAddr, Scalar, TensorDescriptor};
-use simpler_aicore::{KernelHardware, call_kernel};
+use simpler_aicore::{KernelContext, KernelHardware, call_kernel};
 use simpler_graph::{
-    Arguments, Flat, GlobalMemory, Request, Runtime, ScopeKind, Site, descriptor_of,
+    Arguments, GlobalMemory, IdentityMapped, Request, Runtime, ScopeKind, Site, descriptor_of,
 };
 use simpler_workloads::Program;
 
@@ -16,7 +16,7 @@ const MEMORY_BYTES: usize = 64 << 20;
 
 struct Cpu;
 
-impl Flat for Cpu {}
+impl IdentityMapped for Cpu {}
 
 impl KernelHardware for Cpu {
     fn spend(&self, duration: Duration) {
@@ -44,7 +44,8 @@ pub(crate) fn in_place<T: Element>(data: &mut [T], shape: &[usize]) -> TensorDes
 
 impl Serial {
     pub(crate) fn new(program: Program) -> Self {
-        let (heap, local) = (vec![0; MEMORY_BYTES], vec![0; MEMORY_BYTES]);
+        let heap = vec![0; MEMORY_BYTES];
+        let local = vec![0; MEMORY_BYTES];
         Self {
             program,
             heap,
@@ -63,10 +64,9 @@ impl Serial {
         scalars: &[Scalar],
     ) -> Result {
         self.top = 0;
+        let function = self.program.orchestration;
         // SAFETY: the caller's promise.
-        let (function, arguments) = (self.program.orchestration, unsafe {
-            Arguments::new(tensors, scalars)
-        });
+        let arguments = unsafe { Arguments::new(tensors, scalars) };
         (self as &mut dyn Runtime).orchestrate(function, arguments)
     }
 }
@@ -92,12 +92,12 @@ unsafe impl Runtime for Serial {
                 }));
             // SAFETY: a request's tensors are valid.
             let arguments = unsafe { Arguments::new(&self.tensors, request.scalars()) };
-            call_kernel(
-                kernel,
-                (&Cpu, None),
-                (arguments, Part::WHOLE),
-                &mut self.local,
-            )?;
+            let context = KernelContext {
+                hw: &Cpu,
+                probe: None,
+                local: &mut self.local,
+            };
+            call_kernel(kernel, context, arguments, Part::WHOLE)?;
         }
         Ok(TaskId::NONE)
     }
@@ -112,7 +112,8 @@ unsafe impl Runtime for Serial {
     }
 
     fn read(&mut self, element: &Tensor<'_>, _: Site) -> Result<u64> {
-        let (mut bits, size) = ([0; 8], DataType::size(element.data_type()));
+        let mut bits = [0; 8];
+        let size = DataType::size(element.data_type());
         // SAFETY: the runtime is given a view of one element.
         unsafe { Cpu.read_global(descriptor_of(element).first_element(), &mut bits[..size]) };
         Ok(u64::from_le_bytes(bits))

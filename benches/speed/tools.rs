@@ -45,7 +45,9 @@ pub(crate) fn against_bare_reads(_: &Worker) -> Result<()> {
         println!("skipped, as BENCH_CAPTURES names no inputs; see scripts/bench.sh");
         return Ok(());
     };
-    let (folder, mut yardstick, mut failures) = (fs::canonicalize(folder)?, None, 0);
+    let folder = fs::canonicalize(folder)?;
+    let mut yardstick = None;
+    let mut failures = 0;
     for line in COMMANDS {
         match measure(
             line,
@@ -67,7 +69,8 @@ pub(crate) fn against_bare_reads(_: &Worker) -> Result<()> {
 /// Prints a command's figures, and gives its seconds on the large input.
 fn measure(line: &str, folder: &Path, yardstick: Option<f64>) -> Result<f64> {
     let [large, small] = ["large", "small"].map(|size| folder.join(size));
-    let (scratch, mut peak_kib) = (tempfile::tempdir()?, 0);
+    let scratch = tempfile::tempdir()?;
+    let mut peak_kib = 0;
     let [tenth, whole, bare] = interleave(
         5,
         [
@@ -132,7 +135,8 @@ fn run(line: &str, inputs: &Path, scratch: &Path) -> Result<(Duration, u64)> {
 }
 
 fn count_lines(log: &Path) -> Result<()> {
-    let (mut text, mut lines) = (BufReader::with_capacity(1 << 16, File::open(log)?), 0u64);
+    let mut text = BufReader::with_capacity(1 << 16, File::open(log)?);
+    let mut lines = 0u64;
     while text.skip_until(b'\n')? != 0 {
         lines += 1;
     }

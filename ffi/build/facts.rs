@@ -69,7 +69,8 @@ fn layout(name: &Ident, item: &ItemStruct) -> Vec<Call> {
         return Vec::new();
     };
     let fields = fields.named.iter().map(|field| {
-        let (field, ty) = (&field.ident, &field.ty);
+        let ty = &field.ty;
+        let field = &field.ident;
         let offset = quote!(std::mem::offset_of!(#name, #field));
         quote!(field::<#ty>(stringify!(#name), stringify!(#field), #offset))
     });
@@ -83,7 +84,8 @@ fn signatures(block: &ItemForeignMod) -> Vec<Call> {
         _ => None,
     });
     let calls = functions.map(|function| {
-        let (name, result) = (&function.ident, &function.output);
+        let name = &function.ident;
+        let result = &function.output;
         let params = function.inputs.iter().filter_map(|param| match param {
             FnArg::Typed(param) => Some(&param.ty),
             FnArg::Receiver(_) => None,

@@ -21,7 +21,8 @@ const SUBFOLDERS: [&str; 5] = ["", "external", "runtime", "runtime/runtime", "pr
 /// Writes `modules.rs`: the translated headers, and a function that lists the test's `Module`s.
 pub(crate) fn generate() {
     let folders = include_folders();
-    let (mut translations, mut modules) = (Vec::new(), Vec::new());
+    let mut translations = Vec::new();
+    let mut modules = Vec::new();
     for (name, headers) in MODULES {
         let file = format!("src/{name}.rs");
         println!("cargo::rerun-if-changed={file}");
@@ -32,7 +33,8 @@ pub(crate) fn generate() {
             None => quote!(None),
             Some(paths) => {
                 let code = translate(&paths, &folders);
-                let (facts, first) = (facts::of(&code, &source), &paths[0]);
+                let facts = facts::of(&code, &source);
+                let first = &paths[0];
                 let items: syn::File = syn::parse_str(&code).expect("bindgen writes Rust");
                 translations.push(quote!(pub mod #module { #items }));
                 quote!(Some((#first, { use #module::*; #facts })))

@@ -59,7 +59,8 @@ impl Facts {
 
     fn size<T>(&mut self, name: &str) {
         self.spellings.insert(type_name::<T>(), name.to_owned());
-        let (size, align) = (size_of::<T>(), align_of::<T>());
+        let size = size_of::<T>();
+        let align = align_of::<T>();
         self.add("sizes", name, format!("{size} bytes, aligned to {align}"));
     }
 
@@ -95,7 +96,8 @@ impl Facts {
 fn compare(module: &Module, header: &str, real: &Facts) -> Vec<String> {
     let absent = |row: &&[&str]| !real.items.contains_key(row[0]);
     let excused: Vec<_> = RECENT.into_iter().filter(absent).flatten().collect();
-    let (mut counts, mut differences) = (BTreeMap::<_, usize>::new(), Vec::new());
+    let mut counts = BTreeMap::<_, usize>::new();
+    let mut differences = Vec::new();
     for (name, (kind, _)) in &module.declared.items {
         if excused.contains(&&name.as_str()) {
             println!(

@@ -7,22 +7,11 @@ use simpler_abi::{DataType, Element, Scalar, TensorLabel};
 use zerocopy::IntoBytes;
 
 use crate::failure::{Contents, FailedInput};
-use crate::{DeviceBuffer, Result};
-
-/// Which way a tensor's data goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    /// To the device.
-    In,
-    /// From it.
-    Out,
-    /// Both.
-    InOut,
-}
+use crate::{DeviceBuffer, Direction, Result};
 
 /// Host memory that cannot be borrowed for a whole run, since its owner may move or free it. It is
 /// asked for at each copy, and must have [`size`](Self::size) bytes then or give an error.
-pub trait Lender: Send + Sync {
+pub trait HostBuffer: Send + Sync {
     /// Its size in bytes.
     fn size(&self) -> usize;
     /// Where it begins, which shows whether two arguments overlap.
@@ -45,7 +34,7 @@ pub(crate) enum Data<'a> {
     In(&'a [u8]),
     Out(&'a mut [u8]),
     InOut(&'a mut [u8]),
-    Lent(Box<dyn Lender>, Direction),
+    Lent(Box<dyn HostBuffer>, Direction),
 }
 
 impl Data<'_> {
@@ -62,14 +51,14 @@ impl Data<'_> {
         match self {
             Self::In(bytes) => bytes.len(),
             Self::Out(bytes) | Self::InOut(bytes) => bytes.len(),
-            Self::Lent(lender, _) => lender.size(),
+            Self::Lent(buffer, _) => buffer.size(),
         }
     }
 
     /// Where it begins, if it is lent and not empty.
     pub(crate) fn lent_address(&self) -> Option<usize> {
         match self {
-            Self::Lent(lender, _) if lender.size() > 0 => Some(lender.address()),
+            Self::Lent(buffer, _) if buffer.size() > 0 => Some(buffer.address()),
             _ => None,
         }
     }
@@ -87,7 +76,7 @@ impl Data<'_> {
         match self {
             Self::In(_) | Self::Lent(_, Direction::In) => Ok(()),
             Self::Out(bytes) | Self::InOut(bytes) => writer(bytes),
-            Self::Lent(lender, _) => lender.write(&mut writer),
+            Self::Lent(buffer, _) => buffer.write(&mut writer),
         }
     }
 
@@ -95,7 +84,7 @@ impl Data<'_> {
         match self {
             Self::In(bytes) => reader(bytes),
             Self::Out(bytes) | Self::InOut(bytes) => reader(bytes),
-            Self::Lent(lender, _) => lender.read(&mut reader),
+            Self::Lent(buffer, _) => buffer.read(&mut reader),
         }
     }
 }
@@ -200,12 +189,12 @@ impl<'a> Args<'a> {
     /// the device. Any other overlap is refused, unless both tensors are inputs.
     pub fn lent(
         self,
-        lender: Box<dyn Lender>,
+        buffer: Box<dyn HostBuffer>,
         direction: Direction,
         data_type: DataType,
         shape: &[usize],
     ) -> Self {
-        self.host(Data::Lent(lender, direction), data_type, shape)
+        self.host(Data::Lent(buffer, direction), data_type, shape)
     }
 
     /// Makes the run fail, since tensor `index` is the output of a run that failed with `cause`.

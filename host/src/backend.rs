@@ -1,6 +1,5 @@
 //! What a platform must provide.
 
-use std::any::Any;
 use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,13 +7,9 @@ use std::time::Duration;
 use simpler_abi::{Chip, DeviceAddr, POISON, RunDescription};
 use simpler_capture::swimlane::ClockReading;
 
-use crate::{Callable, Error, Result, WorkerConfig};
+use crate::{Callable, Code, Error, Result, WorkerConfig};
 
-/// A kernel or an orchestration function: a function pointer or a [`CodeFile`](crate::CodeFile).
-/// Each backend knows which it can run.
-pub type Code = dyn Any + Send + Sync;
-
-/// What a backend is.
+/// Describes an open device.
 #[derive(Clone, Copy, Debug)]
 pub struct DeviceInfo {
     /// The platform's name, such as `a2a3sim`.
@@ -58,7 +53,7 @@ pub enum Usage {
 
 /// One open device. A run may be in flight while memory that it does not use is handled.
 pub trait Backend: Debug + Send + Sync {
-    /// What it is.
+    /// Describes the device.
     fn info(&self) -> DeviceInfo;
 
     /// Allocates a non-zero number of bytes with arbitrary contents, aligned to 1024.
@@ -123,10 +118,10 @@ pub trait Backend: Debug + Send + Sync {
     fn abandon(&self);
 }
 
-/// Something that a [`Worker`](crate::Worker) can open, and open again after a fault.
-pub trait Open: Debug + Send + Sync + 'static {
+/// A platform: it opens a backend for a [`Worker`](crate::Worker), and another after a fault.
+pub trait BackendFactory: Debug + Send + Sync + 'static {
     /// Adjusts settings that cannot work together on this platform.
-    fn settle(&self, _config: &mut WorkerConfig) {}
+    fn adjust(&self, _config: &mut WorkerConfig) {}
 
     /// Opens a fresh device.
     fn open(&self, config: &WorkerConfig) -> Result<Box<dyn Backend>>;

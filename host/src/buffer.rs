@@ -36,7 +36,8 @@ pub(crate) fn check_size(tensor: &TensorDescriptor, bytes: usize) -> Result<(), 
     if tensor.buffer_size == bytes as u64 {
         return Ok(());
     }
-    let (shape, wanted) = (tensor.lengths(), tensor.extent);
+    let shape = tensor.lengths();
+    let wanted = tensor.extent;
     let given = bytes as f64 / tensor.element().size() as f64;
     Err(format!(
         "has shape {shape:?}, which is {wanted} elements, but its data has {given}"
@@ -57,7 +58,8 @@ impl DeviceBuffer {
     /// A buffer that holds `data`, or zeros.
     pub(crate) fn new(
         device: &Arc<Device>,
-        (data_type, shape): (DataType, &[usize]),
+        data_type: DataType,
+        shape: &[usize],
         data: Option<&[u8]>,
     ) -> Result<Self> {
         let refuse = |problem| Error::invalid(format_args!("the device buffer {problem}"));
@@ -139,7 +141,8 @@ impl DeviceBuffer {
     }
 
     fn locate<T: Element>(&self, start: usize, len: usize) -> Result<usize> {
-        let (data_type, size) = (self.data_type(), self.descriptor.extent);
+        let data_type = self.data_type();
+        let size = self.descriptor.extent;
         if T::DATA_TYPE != data_type || start.saturating_add(len) as u64 > size {
             return Err(Error::invalid(format_args!(
                 "cannot copy {len} {} elements at {start} of a device buffer of {size} {data_type}",
@@ -165,7 +168,7 @@ impl DeviceBuffer {
             return Err(Error::invalid(problem));
         }
         let _open = memory.device.keep_open()?;
-        let _turn = memory.device.turns.join().wait();
+        let _turn = memory.device.queue.join().wait();
         memory.device.backend()?;
         copy(memory)
     }

@@ -1,14 +1,9 @@
 //! An orchestration function with its kernels.
 
-use std::fmt;
-use std::sync::{Arc, Mutex};
-
 use sha2::{Digest, Sha256};
-use simpler_abi::{CoreKind, KernelEntry, MAX_KERNELS};
+use simpler_abi::CoreKind;
 
-use crate::device::Device;
-use crate::library::HostFunction;
-use crate::{Code, Error, Result, Runtime, lock};
+use crate::Code;
 
 /// One kernel of a [`Callable`].
 #[derive(Clone, Debug)]
@@ -20,7 +15,7 @@ pub struct KernelCode {
     /// The cores that can run it.
     pub kind: CoreKind,
     /// The kernel itself.
-    pub code: Arc<Code>,
+    pub code: Code,
 }
 
 /// What a run executes.
@@ -29,7 +24,7 @@ pub struct Callable {
     /// Its name in errors and traces.
     pub name: String,
     /// The orchestration function.
-    pub orchestration: Arc<Code>,
+    pub orchestration: Code,
     /// The kernels that it may submit.
     pub kernels: Vec<KernelCode>,
 }
@@ -44,15 +39,9 @@ impl Callable {
         kernel.map_or_else(|| format!("function {id}"), |kernel| kernel.name.clone())
     }
 
-    /// Its orchestration, for the host to run, and what keeps that loaded.
-    pub(crate) fn host_function(&self) -> Result<(HostFunction, Arc<Code>)> {
-        let function = HostFunction::of(&*self.orchestration)?;
-        Ok((function, Arc::clone(&self.orchestration)))
-    }
-
     /// The first 8 bytes of a SHA-256 of the names, ids and core kinds. Addresses are left out,
     /// since they change from one process to the next.
-    fn hash(&self) -> u64 {
+    pub(crate) fn hash(&self) -> u64 {
         let mut digest = Sha256::new();
         let kernels = self
             .kernels
@@ -66,100 +55,5 @@ impl Callable {
         }
         let digest = digest.finalize();
         u64::from_le_bytes(std::array::from_fn(|byte| digest[byte]))
-    }
-}
-
-/// A callable's addresses on one device.
-#[derive(Debug)]
-pub(crate) struct Loaded {
-    device: u64,
-    pub(crate) orchestration: u64,
-    pub(crate) table: Vec<KernelEntry>,
-}
-
-struct Registered {
-    callable: Arc<Callable>,
-    hid: u64,
-    loaded: Mutex<Option<Arc<Loaded>>>,
-}
-
-/// A callable that has been checked and loaded. Clones share it.
-#[derive(Clone)]
-pub struct CallableHandle(Arc<Registered>);
-
-impl CallableHandle {
-    /// Checks `callable`, and loads nothing.
-    #[doc(hidden)]
-    pub fn new(mut callable: Callable) -> Result<Self> {
-        callable.kernels.sort_by_key(|kernel| kernel.id);
-        if let Some([a, b]) = callable.kernels.array_windows().find(|[a, b]| a.id == b.id) {
-            let problem = format!(
-                "kernels {:?} and {:?} share function id {}",
-                a.name, b.name, a.id
-            );
-            return Err(Error::invalid(problem));
-        }
-        if let Some(last) = callable
-            .kernels
-            .last()
-            .filter(|it| usize::from(it.id) >= MAX_KERNELS)
-        {
-            return Err(Error::invalid(format_args!(
-                "kernel {:?} has function id {}, but ids must be below {MAX_KERNELS}",
-                last.name, last.id
-            )));
-        }
-        Ok(Self(Arc::new(Registered {
-            hid: callable.hash(),
-            callable: Arc::new(callable),
-            loaded: Mutex::new(None),
-        })))
-    }
-
-    /// The `hid` of its `[STRACE]` markers: a hash of its name and of its kernels' ids, names and
-    /// core kinds, which is the same in every process.
-    pub fn hid(&self) -> u64 {
-        self.0.hid
-    }
-
-    pub(crate) fn callable(&self) -> &Arc<Callable> {
-        &self.0.callable
-    }
-
-    /// Loads what `runtime` needs of it, unless `device` is where it was last loaded.
-    pub(crate) fn load(&self, device: &Device, runtime: Runtime) -> Result<Arc<Loaded>> {
-        let mut cached = lock(&self.0.loaded);
-        if let Some(loaded) = cached.as_ref().filter(|loaded| loaded.device == device.id) {
-            return Ok(Arc::clone(loaded));
-        }
-        let (backend, callable) = (device.backend()?, self.callable());
-        let mut table = Vec::new();
-        for kernel in &callable.kernels {
-            table.resize(kernel.id.into(), KernelEntry::default());
-            table.push(KernelEntry {
-                code: backend.load(&*kernel.code)?.0,
-                kind: kernel.kind as u64,
-            });
-        }
-        let orchestration = match runtime {
-            Runtime::HostBuildGraph => callable.host_function().map(|_| 0)?,
-            _ => backend.load(&*callable.orchestration)?.0,
-        };
-        Ok(Arc::clone(cached.insert(Arc::new(Loaded {
-            device: device.id,
-            orchestration,
-            table,
-        }))))
-    }
-}
-
-impl fmt::Debug for CallableHandle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "CallableHandle({:?}, hid={:x})",
-            self.callable().name,
-            self.hid()
-        )
     }
 }

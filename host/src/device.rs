@@ -8,7 +8,7 @@ use simpler_abi::record_ring::Link;
 use simpler_abi::{DeviceAddr, Layout, Plain, TaskId, Word};
 use simpler_graph::readiness::read_label;
 
-use crate::turns::Turns;
+use crate::ticket_queue::TicketQueue;
 use crate::{Backend, DeviceInfo, Error, Result, Usage, lock};
 
 /// A backend that can be given up on. It closes when it is told to, or else when its last
@@ -19,7 +19,7 @@ pub(crate) struct Device {
     pub(crate) id: u64,
     pub(crate) info: DeviceInfo,
     /// Orders runs and copies.
-    pub(crate) turns: Arc<Turns>,
+    pub(crate) queue: Arc<TicketQueue>,
     /// Keeps the backend open, as each run in flight also does.
     open: Mutex<Option<Arc<dyn Backend>>>,
     backend: Weak<dyn Backend>,
@@ -41,7 +41,7 @@ impl Device {
         Arc::new(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             info: backend.info(),
-            turns: Arc::default(),
+            queue: Arc::default(),
             backend: Arc::downgrade(&backend),
             open: Mutex::new(Some(backend)),
             lost: OnceLock::new(),
@@ -189,6 +189,26 @@ impl Allocation {
         let mut value = T::new_zeroed();
         self.read_at(at.bytes(), value.as_mut_bytes())?;
         Ok(value)
+    }
+}
+
+/// An allocation that later runs reuse. It only grows.
+#[derive(Debug, Default)]
+pub(crate) struct CachedAllocation(Option<Arc<Allocation>>);
+
+impl CachedAllocation {
+    pub(crate) fn at_least(
+        &mut self,
+        device: &Arc<Device>,
+        bytes: u64,
+        usage: Usage,
+        purpose: &'static str,
+    ) -> Result<Arc<Allocation>> {
+        let memory = match self.0.take().filter(|memory| memory.bytes >= bytes) {
+            Some(memory) => memory,
+            None => Arc::new(device.allocate(bytes, usage, purpose)?),
+        };
+        Ok(Arc::clone(self.0.insert(memory)))
     }
 }
 

@@ -41,10 +41,8 @@ impl DevicePhases {
 
     /// Reads the header and the phases, and the timing slots only if a task has used one.
     pub(crate) fn read(arena: &Allocation, buffer: Word, threads: usize) -> Result<Self> {
-        let (mut words, slots) = (
-            vec![0; phase::words(threads)],
-            phase::task_pair(Word(0), (0, threads), 0),
-        );
+        let mut words = vec![0; phase::words(threads)];
+        let slots = phase::task_pair(Word(0), 0, threads, 0);
         let (head, tail) = words.split_at_mut(slots.0);
         arena.read_at(buffer.bytes(), head.as_mut_bytes())?;
         if head[0] != 0 {
@@ -77,7 +75,7 @@ impl DevicePhases {
             .filter(|_| self.words[0] != 0)
             .filter_map(|slot| {
                 let window =
-                    self.window(|thread| phase::task_pair(Word(0), (thread, self.threads), slot))?;
+                    self.window(|thread| phase::task_pair(Word(0), thread, self.threads, slot))?;
                 Some((
                     format!("{}.task_slot_{slot}", names::DEVICE_WALL).into(),
                     window,

@@ -80,7 +80,7 @@ pub const ALL: &[&dyn Variable] = &[
     &Text("ASCEND_WORK_PATH"),
 ];
 
-/// Names that pass for variables, and what does their job.
+/// Names that look like our variables, each with the setting to use in its place.
 const MISTAKEN: [(&str, &str); 9] = [
     ("PTO2_RING_TASK_WINDOW", "--ring-task-window"),
     ("PTO2_RING_HEAP", "--ring-heap"),

@@ -5,10 +5,9 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use simpler_abi::record_ring::Corrupt;
-use simpler_abi::{ByteSize, Fault, Stall, Status, TaskId, label_suffix};
+use simpler_abi::{ByteSize, Stall, Status, TaskId, label_suffix};
 use simpler_capture::atomic::WriteError;
 
-use crate::callable::Callable;
 use crate::environment::{SCHEDULER_TIMEOUT, Variable};
 
 /// The result of a call on the host.
@@ -312,8 +311,10 @@ impl Error {
     /// A failed call, with its code's name and advice, for backends to report.
     #[doc(hidden)]
     pub fn driver(
-        (call, code): (&'static str, i64),
-        (name, advice): (&'static str, &'static str),
+        call: &'static str,
+        code: i64,
+        name: &'static str,
+        advice: &'static str,
         message: Option<String>,
     ) -> Self {
         Self::Driver {
@@ -368,8 +369,10 @@ impl Error {
     /// A failed task, for the levels above the chip to report.
     #[doc(hidden)]
     pub fn task(
-        (run, task): (u64, u64),
-        (name, place): (&str, impl fmt::Display),
+        run: u64,
+        task: u64,
+        name: &str,
+        place: impl fmt::Display,
         status: Option<Status>,
         cause: Box<dyn std::error::Error + Send + Sync>,
     ) -> Self {
@@ -385,11 +388,7 @@ impl Error {
 
     /// A lost process, for them too.
     #[doc(hidden)]
-    pub fn child_lost(
-        (rank, device): (usize, u32),
-        (pid, signal): (u32, Option<i32>),
-        what: &str,
-    ) -> Self {
+    pub fn child_lost(rank: usize, device: u32, pid: u32, signal: Option<i32>, what: &str) -> Self {
         Self::ChildLost {
             rank,
             device,
@@ -405,82 +404,6 @@ impl Error {
         Self::Config {
             setting,
             problem: problem.to_string(),
-        }
-    }
-
-    /// Decodes what the device latched during a run of `callable`.
-    pub(crate) fn from_fault(fault: &Fault, callable: &Callable, timeout: Duration) -> Self {
-        let message = fault.message.as_str().to_owned();
-        let site = fault.site.get().map(str::to_owned);
-        let label = fault.label.get().map(str::to_owned);
-        let Some(status) = Status::from_code(fault.status) else {
-            return Self::device(format_args!("unknown status {}: {message}", fault.status));
-        };
-        let resource = match status {
-            Status::ScopeDeadlock | Status::FlowControlDeadlock => Resource::TaskWindow,
-            Status::HeapRingDeadlock => Resource::Heap,
-            Status::DepPoolOverflow => Resource::DepPool,
-            Status::KernelFault => {
-                let kernel = callable.kernel_name(fault.kernel);
-                return Self::Kernel {
-                    kernel,
-                    task: TaskId::from_bits(fault.task),
-                    label,
-                    core: fault.core,
-                    message,
-                    site,
-                };
-            }
-            Status::SchedulerTimeout => return Self::from_stall(fault, callable, timeout),
-            Status::ProtocolViolation => return Self::device(format_args!("{message} ({status})")),
-            _ => {
-                let callable = callable.name.clone();
-                return Self::Orchestration {
-                    status,
-                    callable,
-                    message: fault.reason().to_string(),
-                    site,
-                };
-            }
-        };
-        let (ring, needed, capacity) = (fault.ring as usize, fault.needed, fault.capacity);
-        Self::RingTooSmall {
-            status,
-            resource,
-            ring,
-            needed,
-            capacity,
-            site,
-            whole_graph: Some(message).filter(|cause| !cause.is_empty()),
-            label,
-        }
-    }
-
-    fn from_stall(fault: &Fault, callable: &Callable, timeout: Duration) -> Self {
-        let stall = Stall::from_code(fault.stall).unwrap_or(Stall::Core);
-        let counts = format!("{} of {} tasks have finished", fault.capacity, fault.needed);
-        let detail = match stall {
-            Stall::Kernel => format!(
-                "kernel {:?} has not returned in task {}{} on core {}, and {counts}",
-                callable.kernel_name(fault.kernel),
-                TaskId::from_bits(fault.task),
-                fault.label.suffix(),
-                fault.core
-            ),
-            Stall::Ready => format!("a task is ready but no core took it, and {counts}"),
-            Stall::Waiting => format!("only waiting tasks remain, and {counts}"),
-            Stall::Orchestration => {
-                format!(
-                    "the orchestration of {:?} has not returned, and {counts}",
-                    callable.name
-                )
-            }
-            _ => format!("core {} does not answer", fault.core),
-        };
-        Self::Timeout {
-            timeout,
-            stall,
-            detail,
         }
     }
 }

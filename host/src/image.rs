@@ -5,9 +5,9 @@ use std::time::Duration;
 use simpler_abi::{DeviceAddr, Layout, Mode, Nanos, RINGS, RunDescription, Scalar, Word};
 use zerocopy::IntoBytes;
 
-use crate::callable::Loaded;
 use crate::config::THREADS_SETTING;
 use crate::environment::PMU_EVENT_TYPE;
+use crate::registered::Loaded;
 use crate::staging::Staged;
 use crate::{CallConfig, DeviceInfo, Error, Result, Runtime, WorkerConfig};
 
@@ -20,7 +20,8 @@ pub(crate) fn describe(
     worker: &WorkerConfig,
     call: &CallConfig,
 ) -> Result<RunDescription> {
-    let (threads, most) = (call.aicpu_thread_num, info.chip.aicpu_threads);
+    let threads = call.aicpu_thread_num;
+    let most = info.chip.aicpu_threads;
     if threads > most {
         let problem = format!(
             "is {threads}, but {} has {most} AICPU threads",

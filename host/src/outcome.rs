@@ -1,25 +1,28 @@
 //! What the caller learns about a run.
 
-use std::collections::BTreeSet;
-use std::sync::Mutex;
 use std::time::Duration;
 
+use serde::de::{Error, Unexpected};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::lock;
+/// Every [`Outcome::scheduler_reason`].
+pub(crate) mod reasons {
+    pub(crate) const NOT_SIMULATED: &str = "only the simulator can run the on-core scheduler";
+    pub(crate) const TURNED_OFF: &str = "the on-core scheduler is turned off";
+    pub(crate) const WIDE_TASKS: &str = "the graph has MIX or SPMD tasks";
+    pub(crate) const NARROW_TASKS: &str = "every task takes one core";
+    pub(super) const ALL: [&str; 4] = [NOT_SIMULATED, TURNED_OFF, WIDE_TASKS, NARROW_TASKS];
+}
 
-/// An alias, so that serde does not try to borrow it from its input.
+/// An alias, so that serde does not try to borrow the text from its input.
 type Reason = &'static str;
 
-/// There are only a few reasons, so each that arrives from another process is kept for ever.
-fn keep_reason<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Reason>, D::Error> {
-    static KEPT: Mutex<BTreeSet<Reason>> = Mutex::new(BTreeSet::new());
-    Ok(Option::<String>::deserialize(from)?.map(|text| {
-        let mut kept = lock(&KEPT);
-        let reason = kept.get(&*text).copied().unwrap_or_else(|| text.leak());
-        kept.insert(reason);
-        reason
-    }))
+fn known_reason<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Reason>, D::Error> {
+    let find = |text: String| {
+        let reason = reasons::ALL.into_iter().find(|it| *it == text);
+        reason.ok_or_else(|| Error::invalid_value(Unexpected::Str(&text), &"a scheduler's reason"))
+    };
+    Option::deserialize(from)?.map(find).transpose()
 }
 
 /// The processors that hand a run's tasks to the cores.
@@ -45,7 +48,7 @@ pub struct Outcome {
     /// Which processors scheduled the tasks.
     pub scheduler: Scheduler,
     /// Why it was those, if there was a choice: with `host_build_graph` on an a5.
-    #[serde(deserialize_with = "keep_reason")]
+    #[serde(deserialize_with = "known_reason")]
     pub scheduler_reason: Option<Reason>,
     /// What it took afterwards to write the artifacts.
     pub write_time: Duration,

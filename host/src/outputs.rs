@@ -6,7 +6,7 @@
 use std::fmt;
 
 use crate::args::{Data, Place};
-use crate::staging::Staged;
+use crate::device::Allocation;
 use crate::{Args, Error, Result};
 
 /// Bytes that are read from the device at a time, to be compared.
@@ -121,6 +121,34 @@ pub(crate) fn host_memory(len: usize) -> Result<Vec<u8>> {
 }
 
 impl Output {
+    /// Copies the output from the staging `memory` to where `args` has it.
+    pub(crate) fn copy_back(&self, memory: &Allocation, args: &mut Args<'_>) -> Result<()> {
+        self.write(args, |target| {
+            let Some(snapshot) = &self.snapshot else {
+                return memory.read_at(self.offset, target).map(|()| true);
+            };
+            let mut piece = vec![0; target.len().min(PIECE)];
+            let mut has_changed = false;
+            for (start, target) in (0..).step_by(PIECE).zip(target.chunks_mut(PIECE)) {
+                let result = &mut piece[..target.len()];
+                memory.read_at(self.offset + start as u64, result)?;
+                has_changed |= snapshot.merge(start, target, result, self.element_size);
+            }
+            Ok(has_changed)
+        })
+    }
+
+    /// Copies the output from the staging `memory` to new memory on the host.
+    pub(crate) fn collect(self, memory: &Allocation) -> Result<Collected> {
+        let mut result = host_memory(self.len)?;
+        result.resize(self.len, 0);
+        memory.read_at(self.offset, &mut result)?;
+        Ok(Collected {
+            output: self,
+            result,
+        })
+    }
+
     /// Lets `writer` write the caller's memory. It returns whether it has changed any.
     fn write(
         &self,
@@ -132,8 +160,8 @@ impl Output {
             data.write(|target| writer(target).map(|changed| has_changed = changed))?;
         }
         for &index in self.tensors.iter().filter(|_| has_changed) {
-            if let Place::Host(Data::Lent(lender, _)) = &args.tensors[index].place {
-                lender.mark_written()?;
+            if let Place::Host(Data::Lent(buffer, _)) = &args.tensors[index].place {
+                buffer.mark_written()?;
             }
         }
         Ok(())
@@ -152,7 +180,7 @@ impl Collected {
         let Self { output, result } = self;
         let is_known_refill = refill == Refill::Keep
             && matches!(&args.tensors[output.tensors[0]].place,
-                Place::Host(Data::Lent(lender, _)) if lender.take_written());
+                Place::Host(Data::Lent(buffer, _)) if buffer.take_written());
         let label = args.tensors[output.tensors[0]].label;
         output.write(args, |target| {
             let Some(snapshot) = &output.snapshot else {
@@ -181,37 +209,6 @@ impl Collected {
             }
             Ok(snapshot.merge(0, target, result, output.element_size))
         })
-    }
-}
-
-impl Staged {
-    /// Copies each output to where `args` has it.
-    pub(crate) fn copy_back(&self, args: &mut Args<'_>) -> Result<()> {
-        let copy = |output: &Output, target: &mut [u8]| {
-            let Some(snapshot) = &output.snapshot else {
-                return self.memory.read_at(output.offset, target).map(|()| true);
-            };
-            let mut piece = vec![0; target.len().min(PIECE)];
-            let mut has_changed = false;
-            for (start, target) in (0..).step_by(PIECE).zip(target.chunks_mut(PIECE)) {
-                let result = &mut piece[..target.len()];
-                self.memory.read_at(output.offset + start as u64, result)?;
-                has_changed |= snapshot.merge(start, target, result, output.element_size);
-            }
-            Ok(has_changed)
-        };
-        (self.outputs.iter()).try_for_each(|output| output.write(args, |it| copy(output, it)))
-    }
-
-    /// Copies each output to new memory on the host.
-    pub(crate) fn collect(&mut self) -> Result<Vec<Collected>> {
-        let collect = |output: Output| {
-            let mut result = host_memory(output.len)?;
-            result.resize(output.len, 0);
-            self.memory.read_at(output.offset, &mut result)?;
-            Ok(Collected { output, result })
-        };
-        self.outputs.drain(..).map(collect).collect()
     }
 }
 

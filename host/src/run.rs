@@ -8,16 +8,15 @@ use simpler_abi::{Fault, Layout, Mode, Nanos, RINGS, Status, TaskId, TaskLabel};
 use simpler_capture::log::span_names as spans;
 
 use crate::capture::Capture;
-use crate::device::{Allocation, Submission};
+use crate::device::{Allocation, Device, Submission};
 use crate::device_phases::DevicePhases;
 use crate::image::Image;
 use crate::markers::Markers;
-use crate::runner::DeviceRunner;
 use crate::staging::Staged;
-use crate::turns::{Ticket, Turn};
+use crate::ticket_queue::{Ticket, Turn};
 use crate::{
     Backend, CallConfig, CallableHandle, DeviceInfo, Error, Outcome, Progress, Result, Runtime,
-    Scheduler, lock, waiting,
+    Scheduler, WorkerConfig, lock, waiting,
 };
 
 /// How often the host looks at a run in flight that has records to drain.
@@ -28,7 +27,8 @@ const GRACE: Duration = Duration::from_millis(300);
 /// What a run holds until it has left the device.
 #[derive(Debug)]
 pub(crate) struct Run {
-    pub(crate) runner: Arc<DeviceRunner>,
+    pub(crate) device: Arc<Device>,
+    pub(crate) worker_config: Arc<WorkerConfig>,
     pub(crate) submission: Submission,
     pub(crate) callable: CallableHandle,
     pub(crate) config: CallConfig,
@@ -87,19 +87,17 @@ impl Prepared {
             ticket,
         } = self;
         let turn = ticket.wait();
-        let mut result = run.execute(&turn, (&mut capture, &mut markers), progress);
+        let mut result = run.execute(&turn, &mut capture, &mut markers, progress);
         run.staged.inputs.record(result.as_ref().err());
         if result.is_ok() {
             let start = markers.open();
             result = collect(&mut run.staged).and(result);
             markers.close(spans::VALIDATE, start, "");
         }
-        let (
-            info,
-            Run {
-                callable, config, ..
-            },
-        ) = (run.runner.device.info, run);
+        let info = run.device.info;
+        let Run {
+            callable, config, ..
+        } = run;
         let start = markers.open();
         drop(turn);
         markers.close(spans::CLAIM_RELEASE, start, "");
@@ -118,10 +116,13 @@ impl Run {
     fn execute(
         &self,
         turn: &Turn,
-        (capture, markers): (&mut Capture, &mut Markers),
+        capture: &mut Capture,
+        markers: &mut Markers,
         progress: Option<&Mutex<Progress>>,
     ) -> Result<Outcome> {
-        let (layout, arena, device) = (&self.image.layout, &*self.arena, &self.runner.device);
+        let layout = &self.image.layout;
+        let arena = &*self.arena;
+        let device = &self.device;
         device.unless_cancelled(self.submission)?;
         device.backend()?;
         self.staged.inputs.check(&self.staged.tensors)?;
@@ -131,7 +132,8 @@ impl Run {
             heap.set_used(heap.bytes);
         }
         capture.start(device, layout)?;
-        let (start, launched_at) = (markers.open(), Instant::now());
+        let start = markers.open();
+        let launched_at = Instant::now();
         let launched = self.launch(turn)?;
         // While the device works, and before anything that could crash the process.
         markers.flush();
@@ -172,20 +174,21 @@ impl Run {
     /// The rings' heaps on an NPU. The simulator's orchestrator poisons each output as it places it,
     /// and a graph that the host builds has had its heap wiped.
     fn heaps_to_wipe(&self) -> &[Arc<Allocation>] {
-        let is_simulated = self.runner.device.info.simulation.is_some();
-        match is_simulated || self.runner.config.runtime == Runtime::HostBuildGraph {
+        let is_simulated = self.device.info.simulation.is_some();
+        match is_simulated || self.worker_config.runtime == Runtime::HostBuildGraph {
             true => &[],
             false => &self.heaps,
         }
     }
 
     fn launch<'a>(&'a self, turn: &'a Turn) -> Result<Launched<'a>> {
-        let (layout, arena) = (&self.image.layout, &*self.arena);
+        let layout = &self.image.layout;
+        let arena = &*self.arena;
         arena.write_at(0, self.image.bytes())?;
         if let Some(buffer) = layout.phases {
             DevicePhases::reset(arena, buffer, layout.run.threads as usize)?;
         }
-        let backend = self.runner.device.backend()?;
+        let backend = self.device.backend()?;
         let launched = Launched {
             run: self,
             has_stopped: false,
@@ -200,7 +203,7 @@ impl Run {
     fn fault(&self) -> Result<Option<Error>> {
         let is_latched = self.arena.load(Layout::FAULT_STATE)? == Fault::LATCHED;
         // A run that has been told of its cancel fails, whether or not the device has looked.
-        if let Err(cancelled) = self.runner.device.unless_cancelled(self.submission)
+        if let Err(cancelled) = self.device.unless_cancelled(self.submission)
             && (is_latched || self.arena.load(Layout::CANCEL)? != 0)
         {
             return Ok(Some(cancelled));
@@ -215,7 +218,7 @@ impl Run {
         {
             fault.label = TaskLabel::label(label);
         }
-        let timeout = self.runner.config.scheduler_timeout;
+        let timeout = self.worker_config.scheduler_timeout;
         Ok(Some(Error::from_fault(
             &fault,
             self.callable.callable(),
@@ -262,21 +265,22 @@ impl Launched<'_> {
             Ok(()) => self.has_stopped = true,
             Err(error) => {
                 self.run.salvage(capture);
-                self.run.runner.device.abandon(error.to_string());
+                self.run.device.abandon(error.to_string());
             }
         }
         result
     }
 
     fn watch(&self, capture: &mut Capture, progress: Option<&Mutex<Progress>>) -> Result<()> {
-        let (run, runner) = (self.run, &self.run.runner);
+        let run = self.run;
         let interval = if run.config.has_diagnostics() {
             DRAIN_INTERVAL
         } else {
             waiting::INTERVAL
         };
-        let (mut pause, mut failed_at) = (interval, None);
-        while !runner
+        let mut pause = interval;
+        let mut failed_at = None;
+        while !run
             .device
             .backend()?
             .wait(pause)
@@ -287,8 +291,8 @@ impl Launched<'_> {
             if let Some(progress) = progress {
                 *lock(progress) = run.progress()?;
             }
-            waiting::look_up();
-            let is_cancelled = runner.device.unless_cancelled(run.submission).is_err();
+            waiting::run_hook();
+            let is_cancelled = run.device.unless_cancelled(run.submission).is_err();
             if is_cancelled {
                 // The device winds down as after any fault. What it may add is never read.
                 run.arena.store(Layout::CANCEL, 1)?;
@@ -302,10 +306,10 @@ impl Launched<'_> {
                 let limit = if timed_out || is_cancelled {
                     GRACE
                 } else {
-                    runner.config.scheduler_timeout
+                    run.worker_config.scheduler_timeout
                 };
                 if failed_at.get_or_insert_with(Instant::now).elapsed() > limit {
-                    return Err(match runner.device.backend()?.give_up() {
+                    return Err(match run.device.backend()?.give_up() {
                         Some(then) => Error::Escalated {
                             fault: Box::new(fault),
                             then: Box::new(then),
@@ -323,7 +327,6 @@ impl Drop for Launched<'_> {
     fn drop(&mut self) {
         if !self.has_stopped {
             self.run
-                .runner
                 .device
                 .abandon("a run was not seen to stop".to_owned());
         }

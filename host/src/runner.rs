@@ -8,15 +8,15 @@ use simpler_capture::log::attributes::{DISPATCH_ID, GENERATION, RUN_EPOCH, RUN_I
 use simpler_capture::log::span_names as spans;
 
 use crate::capture::{self, Capture};
-use crate::device::{Allocation, Device};
-use crate::host_graph::{Build, Mirror};
+use crate::device::{Allocation, CachedAllocation, Device};
+use crate::host_graph::{Build, GraphMemory};
 use crate::image::{self, Image};
 use crate::markers::Markers;
 use crate::run::{Prepared, Run};
 use crate::sink::LogFile;
 use crate::staging::{self, Arrival};
-use crate::turns::DEPTH;
-use crate::{Args, CallConfig, CallableHandle, Open, Result, Usage, WorkerConfig, lock};
+use crate::ticket_queue::DEPTH;
+use crate::{Args, BackendFactory, CallConfig, CallableHandle, Result, Usage, WorkerConfig, lock};
 
 const ARENA_PURPOSE: &str = "the rings, which --ring-task-window and --ring-dep-pool size";
 const HEAP_PURPOSE: &str = "a ring's heap, which --ring-heap sizes";
@@ -32,63 +32,40 @@ pub struct Origin<'a> {
     pub logs: &'a [Arc<LogFile>],
 }
 
-/// Memory that is kept between runs. It only grows.
-#[derive(Debug, Default)]
-pub(crate) struct Kept(Option<Arc<Allocation>>);
-
-impl Kept {
-    pub(crate) fn at_least(
-        &mut self,
-        device: &Arc<Device>,
-        bytes: u64,
-        (usage, purpose): (Usage, &'static str),
-    ) -> Result<Arc<Allocation>> {
-        let memory = match self.0.take().filter(|memory| memory.bytes >= bytes) {
-            Some(memory) => memory,
-            None => Arc::new(device.allocate(bytes, usage, purpose)?),
-        };
-        Ok(Arc::clone(self.0.insert(memory)))
-    }
-}
-
 /// What a run uses while it is being prepared, and so cannot share with the one that executes.
 #[derive(Debug, Default)]
-pub(crate) struct Slot {
+struct Slot {
     /// How many runs have used it.
     generation: u64,
-    staging: Kept,
-    /// The rest is for a graph that the host builds.
-    pub(crate) arena: Kept,
-    pub(crate) heap: Kept,
-    pub(crate) mirror: Option<Arc<Mirror>>,
+    staging: CachedAllocation,
+    graph: GraphMemory,
 }
 
-/// What runs that build their graph on the device take turns in.
+/// The arena and heaps that runs share if they build their graph on the device.
 #[derive(Debug, Default)]
 struct Rings {
-    arena: Kept,
-    heaps: [Kept; RINGS],
+    arena: CachedAllocation,
+    heaps: [CachedAllocation; RINGS],
 }
 
 /// Runs callables on one device.
 #[derive(Debug)]
 pub(crate) struct DeviceRunner {
     pub(crate) device: Arc<Device>,
-    pub(crate) config: WorkerConfig,
+    config: Arc<WorkerConfig>,
     rings: Mutex<Rings>,
     slots: [Mutex<Slot>; DEPTH],
 }
 
 impl DeviceRunner {
-    pub(crate) fn open(platform: &dyn Open, config: &WorkerConfig) -> Result<Arc<Self>> {
+    pub(crate) fn open(platform: &dyn BackendFactory, config: &WorkerConfig) -> Result<Arc<Self>> {
         let backend = platform.open(config)?;
         config.check_clusters(backend.info().clusters)?;
-        let (rings, slots) = Default::default();
         Ok(Arc::new(Self {
             device: Device::new(backend),
-            config: config.clone(),
-            rings,
-            slots,
+            config: Arc::new(config.clone()),
+            rings: Default::default(),
+            slots: Default::default(),
         }))
     }
 
@@ -97,9 +74,9 @@ impl DeviceRunner {
         image::describe(&self.device.info, &self.config, config)
     }
 
-    /// Takes a place in the device's line, and gets the run ready for its turn.
+    /// Takes a place in the device's queue, and gets the run ready for its turn.
     pub(crate) fn prepare(
-        self: Arc<Self>,
+        &self,
         callable: &CallableHandle,
         args: &Args<'_>,
         arrival: Arrival,
@@ -111,13 +88,12 @@ impl DeviceRunner {
         if config.has_diagnostics() {
             capture::prepare_folder(config)?;
         }
-        let (device, submission) = (&self.device, self.device.submission());
+        let device = &self.device;
+        let submission = self.device.submission();
         let open = device.keep_open()?;
-        let ticket = device.turns.join();
-        let (inv, mut slot) = (
-            RUNS.fetch_add(1, Ordering::Relaxed) + 1,
-            lock(&self.slots[ticket.slot]),
-        );
+        let ticket = device.queue.join();
+        let inv = RUNS.fetch_add(1, Ordering::Relaxed) + 1;
+        let mut slot = lock(&self.slots[ticket.slot]);
         slot.generation += 1;
         let mut markers = match config.only_adds_counters {
             // No reader of a log may count it as a round.
@@ -156,7 +132,8 @@ impl DeviceRunner {
         let mut capture = Capture::new(description, config, inv);
         let (image, arena, heaps, scheduler_reason) = if description.mode() == Mode::HostBuilt {
             let build = Build {
-                runner: &self,
+                device,
+                config: &self.config,
                 ticket: &ticket,
                 submission,
                 callable,
@@ -164,7 +141,7 @@ impl DeviceRunner {
                 staged: &staged,
                 inv,
             };
-            let built = match build.run((&mut slot, &mut capture), description, lay_out) {
+            let built = match build.run(&mut slot.graph, &mut capture, description, lay_out) {
                 Ok(built) => built,
                 Err(error) => {
                     markers.close_run(started, &identity, Some(&error));
@@ -190,9 +167,11 @@ impl DeviceRunner {
         markers.close(spans::BIND, started, "");
 
         drop(slot);
-        let (callable, config) = (callable.clone(), config.clone());
+        let callable = callable.clone();
+        let config = config.clone();
         let run = Run {
-            runner: self,
+            device: Arc::clone(device),
+            worker_config: Arc::clone(&self.config),
             submission,
             callable,
             config,
@@ -214,13 +193,14 @@ impl DeviceRunner {
     }
 
     fn reserve(&self, layout: &Layout) -> Result<(Arc<Allocation>, Vec<Arc<Allocation>>)> {
-        let (device, rings) = (&self.device, &mut *lock(&self.rings));
+        let device = &self.device;
+        let rings = &mut *lock(&self.rings);
         let arena =
             rings
                 .arena
-                .at_least(device, layout.end.bytes(), (Usage::Sparse, ARENA_PURPOSE))?;
+                .at_least(device, layout.end.bytes(), Usage::Sparse, ARENA_PURPOSE)?;
         let heaps = (rings.heaps.iter_mut().zip(layout.run.rings))
-            .map(|(heap, sizes)| heap.at_least(device, sizes.heap, (Usage::Dense, HEAP_PURPOSE)));
+            .map(|(heap, sizes)| heap.at_least(device, sizes.heap, Usage::Dense, HEAP_PURPOSE));
         Ok((arena, heaps.collect::<Result<_>>()?))
     }
 }

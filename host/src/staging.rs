@@ -10,10 +10,9 @@ use simpler_abi::{BUFFER_ALIGN, MAX_RUN_SCALARS, MAX_RUN_TENSORS, TensorDescript
 
 use crate::args::{Data, Place, Tensor};
 use crate::buffer::{check_size, describe};
-use crate::device::{Allocation, Device};
+use crate::device::{Allocation, CachedAllocation, Device};
 use crate::failure::{BufferUse, Inputs};
-use crate::outputs::{Output, Snapshot, host_memory};
-use crate::runner::Kept;
+use crate::outputs::{Collected, Output, Snapshot, host_memory};
 use crate::{Args, Direction, Error, Result, Usage};
 
 /// When a run's outputs reach the caller's memory.
@@ -33,6 +32,19 @@ pub(crate) struct Staged {
     pub(crate) memory: Arc<Allocation>,
     pub(crate) outputs: Vec<Output>,
     pub(crate) inputs: Inputs,
+}
+
+impl Staged {
+    /// Copies each output to where `args` has it.
+    pub(crate) fn copy_back(&self, args: &mut Args<'_>) -> Result<()> {
+        (self.outputs.iter()).try_for_each(|output| output.copy_back(&self.memory, args))
+    }
+
+    /// Copies each output to new memory on the host.
+    pub(crate) fn collect(&mut self) -> Result<Vec<Collected>> {
+        let outputs = self.outputs.drain(..);
+        outputs.map(|output| output.collect(&self.memory)).collect()
+    }
 }
 
 /// A tensor argument in the host's memory.
@@ -63,10 +75,11 @@ impl HostTensor<'_> {
 pub(crate) fn stage(
     args: &Args<'_>,
     device: &Arc<Device>,
-    staging: &mut Kept,
+    staging: &mut CachedAllocation,
     arrival: Arrival,
 ) -> Result<Staged> {
-    let (tensors, scalars) = (args.tensors.len(), args.scalars.len());
+    let tensors = args.tensors.len();
+    let scalars = args.scalars.len();
     if tensors > MAX_RUN_TENSORS || scalars > MAX_RUN_SCALARS {
         return Err(Error::invalid(format_args!(
             "a run takes at most {MAX_RUN_TENSORS} tensors and {MAX_RUN_SCALARS} scalars, \
@@ -109,7 +122,7 @@ pub(crate) fn stage(
     let padded =
         |aliases: &[HostTensor<'_>]| (aliases[0].data.size() as u64).next_multiple_of(BUFFER_ALIGN);
     let end = copies.iter().map(|aliases| padded(aliases)).sum();
-    let memory = staging.at_least(device, end, (Usage::Dense, "the tensor arguments"))?;
+    let memory = staging.at_least(device, end, Usage::Dense, "the tensor arguments")?;
     memory.wipe_beyond(end)?;
     let mut outputs = Vec::new();
     let mut offset = 0;

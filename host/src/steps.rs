@@ -167,7 +167,7 @@ impl Recorder for Steps {
                 break std::mem::take(&mut state.ended);
             }
             drop(state);
-            waiting::look_up();
+            waiting::run_hook();
         };
         (ended.iter().filter_map(Weak::upgrade)).for_each(|run| run.write());
         let mut state = lock(&self.state);

@@ -11,11 +11,9 @@ const WIND_DOWN: Duration = Duration::from_millis(1500);
 /// Makes sure that the timeout that explains the most fires first. One breach discards all three,
 /// since it cannot be known which of them was meant.
 pub fn put_in_order(config: &mut WorkerConfig) {
-    let (scheduler, op, stream) = (
-        config.scheduler_timeout,
-        config.op_timeout,
-        config.stream_timeout,
-    );
+    let scheduler = config.scheduler_timeout;
+    let op = config.op_timeout;
+    let stream = config.stream_timeout;
     if scheduler >= op || op >= stream || stream <= scheduler.saturating_add(WIND_DOWN) {
         let defaults =
             [SCHEDULER_TIMEOUT, OP_TIMEOUT, STREAM_TIMEOUT].map(|timeout| timeout.default());

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-/// How often the host looks up from a wait.
+/// How often a waiting thread calls the hook.
 pub(crate) const INTERVAL: Duration = Duration::from_millis(20);
 
 static HOOK: OnceLock<fn()> = OnceLock::new();
@@ -14,7 +14,7 @@ pub fn set_hook(hook: fn()) {
     _ = HOOK.set(hook);
 }
 
-pub(crate) fn look_up() {
+pub(crate) fn run_hook() {
     if let Some(hook) = HOOK.get() {
         hook();
     }

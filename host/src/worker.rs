@@ -15,8 +15,8 @@ use crate::runner::{DeviceRunner, Origin};
 use crate::staging::{Arrival, Staged};
 use crate::steps::{Ended, OwnCopy, Step, Steps};
 use crate::{
-    Args, CallConfig, Callable, CallableHandle, DeviceBuffer, Error, Open, Outcome, Progress,
-    Receipt, Result, WorkerConfig, lock,
+    Args, BackendFactory, CallConfig, Callable, CallableHandle, DeviceBuffer, Error, Outcome,
+    Progress, Receipt, Result, WorkerConfig, lock,
 };
 
 /// A submitted run on its way to the supervisor.
@@ -71,7 +71,7 @@ impl Supervisor {
 /// [`DeviceBuffer`]s, and any run waiting behind that one, are lost.
 #[derive(Debug)]
 pub struct Worker {
-    platform: Box<dyn Open>,
+    platform: Box<dyn BackendFactory>,
     config: WorkerConfig,
     runner: Mutex<Arc<DeviceRunner>>,
     supervisor: Mutex<Option<Supervisor>>,
@@ -81,14 +81,14 @@ pub struct Worker {
 
 impl Worker {
     /// Opens a device of `platform`.
-    pub fn new(platform: impl Open) -> Result<Self> {
+    pub fn new(platform: impl BackendFactory) -> Result<Self> {
         Self::with_config(platform, WorkerConfig::default())
     }
 
     /// Opens a device of `platform`, with other settings than the default.
-    pub fn with_config(platform: impl Open, mut config: WorkerConfig) -> Result<Self> {
+    pub fn with_config(platform: impl BackendFactory, mut config: WorkerConfig) -> Result<Self> {
         config.validate()?;
-        platform.settle(&mut config);
+        platform.adjust(&mut config);
         let runner = Mutex::new(DeviceRunner::open(&platform, &config)?);
         Ok(Self {
             platform: Box::new(platform),
@@ -123,14 +123,15 @@ impl Worker {
     pub fn upload<T: Element>(&self, data: &[T], shape: &[usize]) -> Result<DeviceBuffer> {
         DeviceBuffer::new(
             &self.runner()?.device,
-            (T::DATA_TYPE, shape),
+            T::DATA_TYPE,
+            shape,
             Some(data.as_bytes()),
         )
     }
 
     /// Allocates a tensor of zeros on the device.
     pub fn zeros(&self, data_type: DataType, shape: &[usize]) -> Result<DeviceBuffer> {
-        DeviceBuffer::new(&self.runner()?.device, (data_type, shape), None)
+        DeviceBuffer::new(&self.runner()?.device, data_type, shape, None)
     }
 
     /// Runs `callable` to its end, copies the outputs back, and writes any artifacts.
@@ -211,7 +212,8 @@ impl Worker {
         args: Args<'a>,
         config: &CallConfig,
     ) -> Result<RunHandle<'a>> {
-        let (progress, (finished, result)) = (Arc::default(), mpsc::channel());
+        let progress = Arc::default();
+        let (finished, result) = mpsc::channel();
         // Held until the job is sent, so that jobs arrive in the order of their tickets.
         let mut slot = lock(&self.supervisor);
         let (run, step) = self.prepare(callable, &args, Arrival::Later, config)?;

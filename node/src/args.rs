@@ -4,11 +4,12 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use simpler_abi::{DataType, Element, Scalar};
+use simpler_abi::{DataType, Element, Scalar, TensorLabel, label_suffix};
 use simpler_host::{Error, Result};
 
 use crate::Tensor;
 use crate::fate::Fate;
+use crate::memory::WorkerId;
 
 /// What a task does with a tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,6 +41,8 @@ pub struct Args {
     tensors: Vec<Tensor>,
     access: Vec<Access>,
     scalars: Vec<Scalar>,
+    /// Each label, with how many tensors had been added when it was given.
+    labels: Vec<(usize, TensorLabel)>,
     /// A tensor that the caller knows to be a failed run's output, and that run's error.
     failed_input: Option<(usize, Arc<str>)>,
 }
@@ -73,6 +76,20 @@ impl Args {
     /// a node gives back only the bytes that it has changed.
     pub unsafe fn untracked(self, tensor: &Tensor) -> Self {
         self.with(tensor, Access::Untracked)
+    }
+
+    /// Names the tensor that was added last, in errors and in the chip's `deps.json`. A label of over
+    /// 32 bytes is cut, and ends in `~` and a hash of the whole.
+    pub fn label(mut self, label: impl std::fmt::Display) -> Self {
+        self.labels
+            .push((self.tensors.len(), TensorLabel::label(label)));
+        self
+    }
+
+    /// The label of tensor number `index`.
+    pub(crate) fn label_of(&self, index: usize) -> Option<&str> {
+        let latest = self.labels.iter().rfind(|(added, _)| *added == index + 1);
+        latest?.1.get()
     }
 
     /// Adds a scalar. The task must ask for it by the same type.
@@ -150,14 +167,20 @@ impl Args {
         uses.map(|(tensor, _)| tensor.clone()).collect()
     }
 
-    /// Claims the tensors for a task of the worker with this number and process.
-    pub(crate) fn hold(self, worker: (u64, u32)) -> Result<Held> {
+    /// Claims the tensors for a task of `worker`.
+    pub(crate) fn hold(self, worker: WorkerId) -> Result<Held> {
+        if let Some((0, label)) = self.labels.first() {
+            return Err(Error::invalid(format_args!(
+                "the label {label:?} comes before any tensor argument; add the tensor first"
+            )));
+        }
         let is_lost =
             |(tensor, access): (&Tensor, Access)| access.writes() && tensor.is_read_only();
         if let Some(index) = self.uses().position(is_lost) {
             return Err(Error::invalid(format_args!(
-                "tensor {index} of a task is written, but it is an input of the task above, \
-                 so the write would be lost; make it an inout there"
+                "tensor {index}{} of a task is written, but it is an input of the task above, \
+                 so the write would be lost; make it an inout there",
+                label_suffix(self.label_of(index))
             )));
         }
         for (index, tensor) in self.tensors.iter().enumerate() {
@@ -173,7 +196,7 @@ impl Args {
 
 /// Refuses a task that writes bytes which it also has through another argument. No edge can order
 /// those two uses.
-pub(crate) fn check_apart<'a>(members: impl Iterator<Item = &'a Args>) -> Result<()> {
+pub(crate) fn check_apart<'a>(members: impl Iterator<Item = &'a Args> + Clone) -> Result<()> {
     check_uses_apart(members, |access| access != Access::Untracked)
 }
 
@@ -186,11 +209,11 @@ pub(crate) fn check_copies_apart(args: &Args) -> Result<()> {
 }
 
 fn check_uses_apart<'a>(
-    members: impl Iterator<Item = &'a Args>,
+    members: impl Iterator<Item = &'a Args> + Clone,
     counts: fn(Access) -> bool,
 ) -> Result<()> {
     let mut uses = Vec::new();
-    for (member, args) in members.enumerate() {
+    for (member, args) in members.clone().enumerate() {
         let tracked = (args.uses().enumerate())
             .filter(|(_, (tensor, access))| counts(*access) && tensor.byte_len() > 0);
         uses.extend(
@@ -199,16 +222,24 @@ fn check_uses_apart<'a>(
     }
     uses.sort_unstable_by_key(|(region, ..)| region.start);
     // The furthest end of any use so far, and of any write.
-    let (mut used, mut written) = (None, None);
+    let mut used = None;
+    let mut written = None;
     for (region, access, this) in uses {
         let rival = if access.writes() { used } else { written };
         if let Some((_, other)) = rival.filter(|(end, _)| *end > region.start) {
             let [a, b]: [(usize, usize); 2] = [this.min(other), this.max(other)];
+            let [first, second] = [a, b].map(|(member, index)| {
+                let label = members
+                    .clone()
+                    .nth(member)
+                    .and_then(|it| it.label_of(index));
+                format!("{index}{}", label_suffix(label))
+            });
             let which = match a.0 == b.0 {
-                true => format!("tensors {} and {} of a task", a.1, b.1),
+                true => format!("tensors {first} and {second} of a task"),
                 false => format!(
-                    "tensor {} of member {} and tensor {} of member {}",
-                    a.1, a.0, b.1, b.0
+                    "tensor {first} of member {} and tensor {second} of member {}",
+                    a.0, b.0
                 ),
             };
             return Err(Error::invalid(format_args!(

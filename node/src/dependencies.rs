@@ -23,7 +23,7 @@ pub(crate) enum Vertex {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Edge {
     pub(crate) vertex: Vertex,
-    /// Whether data flows along it, and so failure too. Otherwise it only orders two uses.
+    /// Whether data flows along it, and so failure too. Otherwise it only requests two uses.
     pub(crate) carries_data: bool,
 }
 

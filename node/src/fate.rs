@@ -33,7 +33,7 @@ impl PartialEq for Fate {
 }
 
 impl Fate {
-    /// That of a new run.
+    /// The fate of a new run.
     pub(crate) fn begin() -> Arc<Self> {
         Arc::new(Self {
             run: LATEST_RUN.fetch_add(1, SeqCst) + 1,

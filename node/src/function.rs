@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use simpler_host::{Callable, CallableHandle, Result};
 
 use crate::Tensor;
-use crate::chip::parcel;
+use crate::chip::serialized;
 
 /// A function of the level below, whichever that is.
 #[derive(Debug)]
@@ -17,19 +17,20 @@ pub struct Program {
     /// A SHA-256 in hex, by which a child knows what it has loaded.
     pub(crate) digest: String,
     /// A chip's code. A node has its own, and finds it by name.
-    pub(crate) parcel: Option<Tensor>,
+    pub(crate) serialized_callable: Option<Tensor>,
 }
 
 impl Program {
     pub(crate) fn named(name: String, identity: &[u8]) -> Self {
-        let (hash, mut digest) = (Sha256::digest(identity), String::new());
+        let hash = Sha256::digest(identity);
+        let mut digest = String::new();
         hash.iter()
             .for_each(|byte| _ = write!(digest, "{byte:02x}"));
         Self {
             name,
             hid: u64::from_le_bytes(std::array::from_fn(|byte| hash[byte])),
             digest,
-            parcel: None,
+            serialized_callable: None,
         }
     }
 }
@@ -50,11 +51,14 @@ impl ChipFunction {
     pub fn new(callable: impl Into<Callable>) -> Result<Self> {
         let callable = callable.into();
         let hid = CallableHandle::new(callable.clone())?.hid();
-        let parcel = parcel::pack(&callable)?;
+        let serialized_callable = serialized::pack(&callable)?;
         Ok(Self(Arc::new(Program {
             hid,
-            parcel: Some(Tensor::from_slice(&parcel, &[parcel.len()])?),
-            ..Program::named(callable.name, &parcel)
+            serialized_callable: Some(Tensor::from_slice(
+                &serialized_callable,
+                &[serialized_callable.len()],
+            )?),
+            ..Program::named(callable.name, &serialized_callable)
         })))
     }
 }

@@ -75,13 +75,15 @@ impl Graph {
         members: impl IntoIterator<Item = (usize, Args)>,
         config: &CallConfig,
     ) -> Result<()> {
-        let (start, program) = (Spans::open(), function.program());
+        let start = Spans::open();
+        let program = function.program();
         let members = Vec::from_iter(members);
         lock(&self.worker.folders).validate(config)?;
         self.check_members(program, &members)?;
         check_apart(members.iter().map(|(_, args)| args))?;
         (members.iter()).try_for_each(|(_, args)| check_copies_apart(args))?;
-        let (count, first) = (members.len(), members[0].0);
+        let count = members.len();
+        let first = members[0].0;
         // A job that has been prepared cannot be skipped, so none is before its group is known to run.
         let readable = members.iter().map(|(_, args)| self.readable(args));
         let readable = readable.fold(Readable::Ahead, Readable::min);
@@ -103,7 +105,7 @@ impl Graph {
         let jobs = (members.into_iter().enumerate().map(job)).collect::<Result<Vec<_>>>()?;
         let dependencies = (self.tracker).add(self.tasks, jobs.iter().map(|job| &*job.args));
         let event = Event::Submitted(Jobs::Children(jobs), dependencies);
-        self.send(event, (program, start), (count, Some(first)))
+        self.send(event, program, start, count, Some(first))
     }
 
     /// Submits a host function, for any SUB worker.
@@ -118,8 +120,10 @@ impl Graph {
         function: &SubFunction,
         members: impl IntoIterator<Item = Args>,
     ) -> Result<()> {
-        let (start, members) = (Spans::open(), Vec::from_iter(members));
-        let (count, threads) = (members.len(), self.worker.sub_workers);
+        let start = Spans::open();
+        let members = Vec::from_iter(members);
+        let count = members.len();
+        let threads = self.worker.sub_workers;
         if !(1..=threads).contains(&count) {
             return Err(Error::invalid(format_args!(
                 "a SUB task needs at least one member and a SUB worker for each, \
@@ -138,7 +142,7 @@ impl Graph {
         let jobs = (members.into_iter().enumerate().map(job)).collect::<Result<Vec<_>>>()?;
         let dependencies = (self.tracker).add(self.tasks, jobs.iter().map(|job| &*job.args));
         let event = Event::Submitted(Jobs::Subs(jobs), dependencies);
-        self.send(event, (function.program(), start), (count, None))
+        self.send(event, function.program(), start, count, None)
     }
 
     /// Ends the build. The next run's may begin.
@@ -179,7 +183,8 @@ impl Graph {
             return refuse(format_args!("has no members"));
         }
         for (member, (rank, args)) in members.iter().enumerate() {
-            let (tensors, scalars) = (args.tensors().len(), args.scalars().len());
+            let tensors = args.tensors().len();
+            let scalars = args.scalars().len();
             let routes = &self.worker.routes;
             let Some(route) = routes.get(*rank) else {
                 let count = routes.len();
@@ -187,7 +192,7 @@ impl Graph {
                     "is for child {rank}, but the worker has {count}"
                 ));
             };
-            if matches!(route, Route::Chip(_)) != program.parcel.is_some() {
+            if matches!(route, Route::Chip(_)) != program.serialized_callable.is_some() {
                 return refuse(format_args!("is not of the level that {route} runs"));
             } else if members[..member].iter().any(|(other, _)| other == rank) {
                 return refuse(format_args!("has two members on {route}"));
@@ -204,8 +209,10 @@ impl Graph {
     fn send(
         &mut self,
         event: Event,
-        (program, start): (&Program, Option<Nanos>),
-        (members, rank): (usize, Option<usize>),
+        program: &Program,
+        start: Option<Nanos>,
+        members: usize,
+        rank: Option<usize>,
     ) -> Result<()> {
         self.worker.inbox.send(event)?;
         let run = RUN_ID.is(self.run);
@@ -231,7 +238,8 @@ impl Graph {
 
 impl Drop for Graph {
     fn drop(&mut self) {
-        let (run, is_cancelled) = (self.run, !self.is_finished);
+        let run = self.run;
+        let is_cancelled = !self.is_finished;
         if is_cancelled {
             self.ending.fate.report();
         }

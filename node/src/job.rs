@@ -116,7 +116,7 @@ pub(crate) struct Dispatch {
 }
 
 impl Dispatch {
-    /// That of a job which has not been sent.
+    /// The dispatch of a job that has not been sent.
     pub(crate) fn new(job: JobId, program: &Program, route: Route) -> Self {
         Self {
             job,
@@ -139,8 +139,8 @@ impl Dispatch {
 
     /// The error of a job that ran and failed.
     pub(crate) fn failed(&self, name: &str, status: Option<Status>, cause: Cause) -> Error {
-        let task = (self.job.run, self.job.task as u64);
-        Error::task(task, (name, self.route), status, cause)
+        let task = self.job.task as u64;
+        Error::task(self.job.run, task, name, self.route, status, cause)
     }
 }
 
@@ -166,11 +166,13 @@ impl fmt::Display for Dispatch {
 pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct TensorOrder {
+pub(crate) struct TensorArgument {
     pub(crate) place: Place,
     pub(crate) data_type: u8,
     pub(crate) shape: Vec<usize>,
     pub(crate) access: Access,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) label: Option<String>,
 }
 
 pub(crate) fn data_type(code: u8) -> Result<DataType> {
@@ -179,31 +181,40 @@ pub(crate) fn data_type(code: u8) -> Result<DataType> {
 
 /// A job as a child receives it.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Order {
+pub(crate) struct JobRequest {
     pub(crate) dispatch: Dispatch,
     pub(crate) name: String,
     pub(crate) digest: String,
-    pub(crate) parcel: Option<Place>,
-    pub(crate) tensors: Vec<TensorOrder>,
+    pub(crate) serialized_callable: Option<Place>,
+    pub(crate) tensors: Vec<TensorArgument>,
     scalars: Vec<(u64, u64)>,
     pub(crate) settings: Settings,
     log_level: u8,
 }
 
-impl Order {
+impl JobRequest {
     pub(crate) fn new(dispatch: Dispatch, job: &Job) -> Self {
-        let tensors = job.args.uses().map(|(tensor, access)| TensorOrder {
-            place: tensor.place(),
-            data_type: tensor.data_type() as u8,
-            shape: tensor.shape().to_vec(),
-            access,
-        });
+        let tensors = job
+            .args
+            .uses()
+            .enumerate()
+            .map(|(index, (tensor, access))| TensorArgument {
+                place: tensor.place(),
+                data_type: tensor.data_type() as u8,
+                shape: tensor.shape().to_vec(),
+                access,
+                label: job.args.label_of(index).map(str::to_owned),
+            });
         let scalars = job.args.scalars().iter();
         Self {
             dispatch,
             name: job.program.name.clone(),
             digest: job.program.digest.clone(),
-            parcel: job.program.parcel.as_ref().map(|it| it.place()),
+            serialized_callable: job
+                .program
+                .serialized_callable
+                .as_ref()
+                .map(|it| it.place()),
             tensors: tensors.collect(),
             scalars: scalars.map(|it| (it.bits, it.data_type)).collect(),
             settings: job.settings.clone(),

@@ -1,16 +1,16 @@
 //! Levels 3 and 4: one engine whose children are the chips of a host, or other hosts.
 //!
 //! - The caller's thread builds a [`Graph`] and infers its edges. One scheduler thread owns all
-//!   other state, and hears of everything through an inbox and a bell.
+//!   other state, and hears of everything through an inbox and an event count.
 //! - A child is an `Endpoint`: a process behind a shared mailbox, or an MPI rank.
 //! - All that processes share is in one anonymous memory file, so nothing outlives them.
 //!
 //! This is an internal crate of `simpler`; only what `simpler` re-exports is stable.
 
 mod args;
-mod bell;
 mod chip;
 mod dependencies;
+mod event_count;
 mod fate;
 mod folders;
 mod function;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use simpler_host::{Error, Outcome, Result, lock};
 
-use crate::bell::Bell;
+use crate::event_count::EventCount;
 use crate::fate::Fate;
 use crate::open_folder::Writer;
 
@@ -17,23 +17,24 @@ pub(crate) struct Ending {
     pub(crate) folders: Writer,
     result: Mutex<Option<Result<Vec<Outcome>>>>,
     has_come: AtomicBool,
-    bell: Bell,
+    event_count: EventCount,
 }
 
 impl Ending {
-    /// That of a new run.
+    /// The state of a new run.
     pub(crate) fn new() -> Arc<Self> {
         Arc::new(Self {
             fate: Fate::begin(),
             folders: Writer::default(),
             result: Mutex::default(),
             has_come: AtomicBool::default(),
-            bell: Bell::default(),
+            event_count: EventCount::default(),
         })
     }
 
     pub(crate) fn wait(&self, timeout: Duration) -> bool {
-        self.bell.wait(timeout, || self.has_come.load(SeqCst))
+        self.event_count
+            .wait(timeout, || self.has_come.load(SeqCst))
     }
 }
 
@@ -62,7 +63,7 @@ impl Drop for Promise {
             None => self.0.folders.end(Some(&closed())),
         }
         self.0.has_come.store(true, SeqCst);
-        self.0.bell.ring();
+        self.0.event_count.notify();
     }
 }
 

@@ -77,7 +77,8 @@ impl SubArgs<'_> {
     /// Tensor number `index`, which was added as an output or an inout. Each is given once.
     #[allow(clippy::mut_from_ref)]
     pub fn output<T: Element>(&self, index: usize) -> Result<&mut [T]> {
-        let (elements, mut taken) = (self.elements(index, true)?, self.taken.borrow_mut());
+        let elements = self.elements(index, true)?;
+        let mut taken = self.taken.borrow_mut();
         if taken.contains(&index) {
             let problem = format!("tensor {index} has been taken already");
             return Err(Error::invalid(problem));
@@ -95,7 +96,8 @@ impl SubArgs<'_> {
             let problem = format!("tensor {index} is not {kind} of the task");
             return Err(Error::invalid(problem));
         };
-        let (start, len) = (tensor.as_ptr().cast(), tensor.len_as::<T>()?);
+        let start = tensor.as_ptr().cast();
+        let len = tensor.len_as::<T>()?;
         Ok(std::ptr::slice_from_raw_parts_mut(start, len))
     }
 }
@@ -119,7 +121,8 @@ impl SubJob {
     }
 
     fn execute(&self) -> Result<()> {
-        let (args, taken) = (&*self.args, RefCell::default());
+        let args = &*self.args;
+        let taken = RefCell::default();
         let call = AssertUnwindSafe(|| (self.function.0.1)(&SubArgs { args, taken }));
         let result = catch_unwind(call)
             .unwrap_or_else(|it| Err(format!("it panicked: {}", panic_message(&*it)).into()));
@@ -156,7 +159,8 @@ impl Pool {
     ) -> Result<Self> {
         let pool = Self(Arc::default());
         for number in 0..threads {
-            let (shared, inbox) = (Arc::clone(&pool.0), Arc::clone(inbox));
+            let shared = Arc::clone(&pool.0);
+            let inbox = Arc::clone(inbox);
             crate::spawn("simpler-sub", move || {
                 WORKER.set(Some(worker));
                 shared.serve(number, names, &inbox);
@@ -195,12 +199,14 @@ impl Shared {
     fn serve(&self, number: usize, names: &Names, inbox: &Inbox) {
         let mut spans = Spans::on_this_thread();
         while let Some(mut job) = self.next(&mut spans) {
-            let (start, dispatch) = (Spans::open(), job.dispatch());
+            let start = Spans::open();
+            let dispatch = job.dispatch();
             let result = job.execute();
             if result.is_ok() {
                 job.args.succeed();
             }
-            let (id, name) = (job.id, Word(&job.function.program().name));
+            let id = job.id;
+            let name = Word(&job.function.program().name);
             let attributes = format_args!(
                 "{id} {} {} callable={name}",
                 SUB_ID.is(number as u64),

@@ -1,4 +1,4 @@
-//! What the bell and the mailbox are made of. `tests/loom` builds both on a model of this module.
+//! The atomics and the futex behind the event count and the mailbox. `tests/loom` models this module.
 
 use std::ops::Deref;
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};

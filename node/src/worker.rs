@@ -15,6 +15,7 @@ use simpler_host::{CallConfig, Error, Outcome, Result, WorkerConfig, lock};
 use crate::dependencies::Tracker;
 use crate::folders::Folders;
 use crate::job::Route;
+use crate::memory::WorkerId;
 use crate::run::Ending;
 use crate::scheduler::{self, Endpoint, Event, Inbox, Names, Scheduler};
 use crate::sub::{self, Pool};
@@ -93,8 +94,7 @@ struct Builds {
 /// What a worker shares with its graphs.
 #[derive(Debug)]
 pub(crate) struct Shared {
-    /// Its number, and its process.
-    pub(crate) identity: (u64, u32),
+    pub(crate) identity: WorkerId,
     pub(crate) routes: Vec<Route>,
     pub(crate) sub_workers: usize,
     pub(crate) names: &'static Names,
@@ -107,7 +107,8 @@ pub(crate) struct Shared {
 impl Shared {
     pub(crate) fn end_build(&self, tracker: Tracker) {
         let mut builds = lock(&self.builds);
-        (builds.builder, builds.tracker) = (None, tracker);
+        builds.builder = None;
+        builds.tracker = tracker;
         self.build_ended.notify_one();
     }
 
@@ -115,7 +116,7 @@ impl Shared {
     fn wait_for_runs(&self) -> Result<()> {
         let builds = lock(&self.builds);
         if builds.builder == Some(thread::current().id())
-            || sub::current_worker() == Some(self.identity.0)
+            || sub::current_worker() == Some(self.identity.number)
         {
             return Err(Error::invalid(
                 "a session cannot start or finish within a graph of its worker; finish the graph first",
@@ -154,18 +155,20 @@ impl Worker {
     /// Opens chips of `platform`, and returns once all are ready.
     pub fn with_config(platform: impl Chips, config: Config) -> Result<Self> {
         config.validate()?;
-        let (platform, inbox) = (platform.admit(&config.devices)?, Inbox::new()?);
+        let platform = platform.admit(&config.devices)?;
+        let inbox = Inbox::new()?;
         let chips = chip::start_all(platform, &config, &inbox)?;
         let pids = chips.iter().map(chip::Chip::pid).collect();
         let chips = chips.into_iter().map(|chip| Box::new(chip) as _).collect();
-        let mut worker = Self::over(chips, (&scheduler::NODE, inbox), &config)?;
+        let mut worker = Self::over(chips, &scheduler::NODE, inbox, &config)?;
         worker.pids = pids;
         Ok(worker)
     }
 
     pub(crate) fn over(
         children: Vec<Box<dyn Endpoint>>,
-        (names, inbox): (&'static Names, Arc<Inbox>),
+        names: &'static Names,
+        inbox: Arc<Inbox>,
         config: &Config,
     ) -> Result<Self> {
         static WORKERS: AtomicU64 = AtomicU64::new(0);
@@ -173,7 +176,10 @@ impl Worker {
         let pool = Pool::start(config.sub_workers, number, names, &inbox)?;
         let routes = Vec::from_iter(children.iter().map(|child| child.route()));
         let shared = Arc::new(Shared {
-            identity: (number, process::id()),
+            identity: WorkerId {
+                number,
+                pid: process::id(),
+            },
             folders: Mutex::new(Folders::new(&routes)),
             routes,
             sub_workers: config.sub_workers,
@@ -183,7 +189,7 @@ impl Worker {
             build_ended: Condvar::new(),
         });
         let timeout = config.child_timeout;
-        let schedule = move || Scheduler::new(children, pool, (names, inbox)).run(timeout);
+        let schedule = move || Scheduler::new(children, pool, names, inbox).run(timeout);
         Ok(Self {
             shared,
             pids: Vec::new(),
@@ -210,7 +216,8 @@ impl Worker {
 
     /// Begins a run. This waits while another graph is being built, or two runs have not ended.
     pub fn graph(&self) -> Result<Graph> {
-        let ((number, pid), this) = (self.shared.identity, Some(thread::current().id()));
+        let WorkerId { number, pid } = self.shared.identity;
+        let this = Some(thread::current().id());
         if pid != process::id() || sub::current_worker() == Some(number) {
             let problem =
                 "a worker cannot be used in a forked process, or by its own SUB functions";
@@ -258,7 +265,7 @@ impl Worker {
             return;
         };
         // A forked process has none of the threads, and the children are not its own.
-        if self.shared.identity.1 != process::id() {
+        if self.shared.identity.pid != process::id() {
             return mem::forget(scheduler);
         }
         _ = self.shared.inbox.send(Event::Closed);

@@ -59,7 +59,7 @@ impl Setup<'_> {
         };
         self.bootstrap(images, name)?;
         let [init, run] =
-            self.describe(("AICPUKernel", &name.to_string()), [INIT_ENTRY, RUN_ENTRY])?;
+            self.describe("AICPUKernel", &name.to_string(), [INIT_ENTRY, RUN_ENTRY])?;
 
         let reply = Memory::holding(self.context, InitReply::new_zeroed().as_bytes())?;
         let mut args = InitArgs {
@@ -99,15 +99,10 @@ impl Setup<'_> {
                     offset_of!(BootstrapArgs, kernel),
                     offset_of!(BootstrapArgs, library),
                 ];
-                route::launch_built_in(
-                    (self.context, rts),
-                    self.stream,
-                    names,
-                    args.as_mut_bytes(),
-                )?;
+                route::launch_built_in(self.context, rts, self.stream, names, args.as_mut_bytes())?;
                 None
             } else {
-                let [loader] = self.describe(("KFCKernel", LOADER_LIBRARY), [LOADER_ENTRY])?;
+                let [loader] = self.describe("KFCKernel", LOADER_LIBRARY, [LOADER_ENTRY])?;
                 loader.launch(self.stream, 1, args.as_mut_bytes())?;
                 Some(loader)
             }
@@ -129,7 +124,8 @@ impl Setup<'_> {
     /// Registers `entries` of a library on the device, through a descriptor file.
     fn describe<const N: usize>(
         &self,
-        (kind, library): (&str, &str),
+        kind: &str,
+        library: &str,
         entries: [&str; N],
     ) -> Result<[CpuFunction; N]> {
         // Operator names are the whole process's.

@@ -37,7 +37,7 @@ impl Health {
     }
 }
 
-/// The way to CANN for one opening of a device.
+/// CANN's functions, for one opening of a device.
 #[derive(Clone, Debug)]
 pub(crate) struct Api {
     pub(crate) cann: &'static Cann,
@@ -91,7 +91,8 @@ impl Api {
         }
         // SAFETY: the message is this thread's, and is copied before its next call.
         let message = unsafe { text((self.cann.acl.aclGetRecentErrMsg)()) };
-        let error = Error::driver((name, code.into()), codes::of_runtime(code), message);
+        let (code_name, advice) = codes::of_runtime(code);
+        let error = Error::driver(name, code.into(), code_name, advice, message);
         if codes::is_sticky(code) {
             self.health.set_poison(&error);
         }
@@ -127,11 +128,10 @@ impl Api {
         self.begin(name)?;
         match call() {
             hal::DRV_ERROR_NONE => Ok(()),
-            code => Err(Error::driver(
-                (name, code.into()),
-                codes::of_driver(code),
-                None,
-            )),
+            code => {
+                let (code_name, advice) = codes::of_driver(code);
+                Err(Error::driver(name, code.into(), code_name, advice, None))
+            }
         }
     }
 

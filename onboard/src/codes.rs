@@ -2,7 +2,7 @@
 
 use simpler_cann_sys::{acl, hal};
 
-/// A number's name, and what follows "check".
+/// An error number's name, and advice on what to check.
 pub(crate) type Meaning = (&'static str, &'static str);
 
 macro_rules! meanings {

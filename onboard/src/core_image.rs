@@ -42,7 +42,8 @@ pub(crate) fn check(image: &Elf<'_>, chip: &Chip) -> Result<(), String> {
 /// CANN registers every visible global function as a kernel, and a spare one fails the launch.
 pub(crate) fn check_kernels(image: &Elf<'_>, entries: &[String]) -> Result<(), String> {
     for symbol in image.0.symbols() {
-        let (raw, name) = (symbol.elf_symbol(), symbol.name().map_err(malformed)?);
+        let raw = symbol.elf_symbol();
+        let name = symbol.name().map_err(malformed)?;
         let is_kernel = raw.st_type() == STT_FUNC
             && raw.st_bind() == STB_GLOBAL
             && raw.st_visibility() != STV_HIDDEN;

@@ -51,8 +51,9 @@ impl<State: 'static> Driver<State> {
         patience: Duration,
         work: impl FnOnce(&Api, &mut Option<State>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (api, health, (answer, answered)) =
-            (self.api.clone(), &self.api.health, mpsc::channel());
+        let api = self.api.clone();
+        let health = &self.api.health;
+        let (answer, answered) = mpsc::channel();
         if !health.is_closed.load(Ordering::Acquire) {
             let _ = self
                 .jobs

@@ -101,11 +101,9 @@ impl<'a> Elf<'a> {
     }
 
     fn foreign_imports(&self) -> object::Result<Vec<String>> {
-        let (sections, symbols, data) = (
-            self.0.elf_section_table(),
-            self.0.elf_dynamic_symbol_table(),
-            self.0.data(),
-        );
+        let sections = self.0.elf_section_table();
+        let symbols = self.0.elf_dynamic_symbol_table();
+        let data = self.0.data();
         let versions = sections.versions(LE, data)?.unwrap_or_default();
         let mut refused = Vec::new();
         for (index, symbol) in symbols

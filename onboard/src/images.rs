@@ -23,7 +23,7 @@ pub struct Images {
     pub folder: PathBuf,
 }
 
-/// What opening one chip takes, checked.
+/// The checked images of one chip.
 #[derive(Debug)]
 pub(crate) struct ChipImages {
     pub(crate) bootstrap: Arc<[u8]>,

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use simpler_abi::images::{Blob, LibraryFunction};
 use simpler_abi::table::VERSION_SYMBOL;
 use simpler_abi::{Chip, DeviceAddr, Fnv, Text};
-use simpler_host::{Code, CodeFile, Error, Result};
+use simpler_host::{Code, Error, Result};
 use zerocopy::IntoBytes;
 
 use crate::elf::Elf;
@@ -25,9 +25,12 @@ pub(crate) enum Checked {
 impl Checked {
     /// `core_machine` is the ELF machine of the AICores' own image.
     pub(crate) fn new(code: &Code, chip: &Chip, core_machine: u16) -> Result<Self> {
-        let file: &CodeFile = code.downcast_ref().ok_or_else(|| {
-            Error::invalid("an NPU cannot run this program's own functions; build the callable with from_library and kernel_file")
-        })?;
+        let Code::File(file) = code else {
+            return Err(Error::invalid(
+                "an NPU cannot run this program's own functions; build the callable with \
+                 from_library and kernel_file",
+            ));
+        };
         let bytes = file.contents()?;
         let checked = Elf::parse(bytes).and_then(|elf| match &file.symbol {
             None if elf.machine() != core_machine => {
@@ -77,7 +80,8 @@ impl Loader {
                 Ok(start)
             }
             Checked::Function { library, symbol } => {
-                let (hash, len) = (Fnv::EMPTY.with(&library).0, library.len() as u64);
+                let hash = Fnv::EMPTY.with(&library).0;
+                let len = library.len() as u64;
                 let library = Blob {
                     addr: self.place(context, library)?.0,
                     len,

@@ -47,7 +47,8 @@ impl Runtime {
 
 impl Drop for Runtime {
     fn drop(&mut self) {
-        let (api, (count, is_ours)) = (&self.0, &mut *lock(&USERS));
+        let api = &self.0;
+        let (count, is_ours) = &mut *lock(&USERS);
         *count -= 1;
         // SAFETY: no `Runtime` is left, and so none of our devices is open.
         api.release(|| unsafe {
@@ -83,7 +84,8 @@ impl Context {
 
     /// Copies to the device. CANN checks the device's range.
     pub(crate) fn write(&self, to: DeviceAddr, bytes: &[u8]) -> Result<()> {
-        let (from, len) = (bytes.as_ptr().cast(), bytes.len());
+        let from = bytes.as_ptr().cast();
+        let len = bytes.len();
         // SAFETY: the host's range is a slice.
         self.call("aclrtMemcpy", |acl| unsafe {
             (acl.aclrtMemcpy)(pointer(to), len, from, len, acl::ACL_MEMCPY_HOST_TO_DEVICE)
@@ -100,7 +102,8 @@ impl Context {
 
     /// Copies from the device.
     pub(crate) fn read(&self, from: DeviceAddr, bytes: &mut [u8]) -> Result<()> {
-        let (to, len) = (bytes.as_mut_ptr().cast(), bytes.len());
+        let to = bytes.as_mut_ptr().cast();
+        let len = bytes.len();
         // SAFETY: the host's range is a slice.
         self.call("aclrtMemcpy", |acl| unsafe {
             (acl.aclrtMemcpy)(to, len, pointer(from), len, acl::ACL_MEMCPY_DEVICE_TO_HOST)

@@ -61,10 +61,8 @@ pub(crate) struct CpuFunction {
 
 impl CpuBinary {
     pub(crate) fn load(context: &Rc<Context>, descriptor: &Path) -> Result<Rc<Self>> {
-        let (path, mut handle) = (
-            c_string(descriptor.as_os_str().as_bytes())?,
-            ptr::null_mut(),
-        );
+        let path = c_string(descriptor.as_os_str().as_bytes())?;
+        let mut handle = ptr::null_mut();
         if let Ok(rts) = &context.cann.rts {
             let id = rts::RT_LOAD_BINARY_OPT_CPU_KERNEL_MODE;
             let options = &mut rts::rtLoadBinaryOption_t {
@@ -100,8 +98,9 @@ impl CpuBinary {
 
     /// The function under `key` in the descriptor.
     pub(crate) fn function(self: &Rc<Self>, key: &str) -> Result<CpuFunction> {
-        let (context, key, mut handle) =
-            (&self.context, c_string(key.as_bytes())?, ptr::null_mut());
+        let context = &self.context;
+        let key = c_string(key.as_bytes())?;
+        let mut handle = ptr::null_mut();
         // SAFETY: the binary is loaded, and the other pointers are to locals.
         unsafe {
             match &context.cann.rts {
@@ -158,13 +157,7 @@ impl CpuFunction {
         let Ok(rts) = &context.cann.rts else {
             // SAFETY: the caller's promise.
             return unsafe {
-                launch_by_acl(
-                    context,
-                    (self.handle, blocks),
-                    stream,
-                    ptr::null_mut(),
-                    args,
-                )
+                launch_by_acl(context, self.handle, blocks, stream, ptr::null_mut(), args)
             };
         };
         let mut args = rts::rtCpuKernelArgs_t {
@@ -183,7 +176,8 @@ impl CpuFunction {
 /// # Safety
 /// As for [`CpuFunction::launch`].
 pub(crate) unsafe fn launch_built_in(
-    (context, rts): (&Context, &Rts),
+    context: &Context,
+    rts: &Rts,
     stream: &Stream,
     [kernel, library]: [usize; 2],
     args: &mut [u8],
@@ -193,7 +187,8 @@ pub(crate) unsafe fn launch_built_in(
         soNameAddrOffset: library as u32,
         ..cpu_arguments(args)
     };
-    let (kind, operator) = (rts::KERNEL_TYPE_AICPU_KFC, c"AST_DYN_AICPU".as_ptr());
+    let kind = rts::KERNEL_TYPE_AICPU_KFC;
+    let operator = c"AST_DYN_AICPU".as_ptr();
     // SAFETY: the caller's promise.
     context.call_vital("rtAicpuKernelLaunchExWithArgs", |_| unsafe {
         (rts.rtAicpuKernelLaunchExWithArgs)(
@@ -212,12 +207,14 @@ pub(crate) unsafe fn launch_built_in(
 /// As for [`CpuFunction::launch`], and `config` is null or valid.
 unsafe fn launch_by_acl(
     context: &Context,
-    (function, blocks): (*mut c_void, u32),
+    function: *mut c_void,
+    blocks: u32,
     stream: &Stream,
     config: *mut acl::aclrtLaunchKernelCfg,
     args: &mut [u8],
 ) -> Result<()> {
-    let (start, len) = (args.as_mut_ptr().cast(), args.len());
+    let start = args.as_mut_ptr().cast();
+    let len = args.len();
     // SAFETY: the caller's promise.
     unsafe {
         optional!(
@@ -250,7 +247,8 @@ pub(crate) struct CoreBinary {
 
 impl CoreBinary {
     pub(crate) fn load(context: &Rc<Context>, image: &Arc<[u8]>) -> Result<Self> {
-        let (data, mut handle) = (image.as_ptr().cast(), ptr::null_mut());
+        let data = image.as_ptr().cast();
+        let mut handle = ptr::null_mut();
         let own = |handle| Self {
             context: Rc::clone(context),
             handle,
@@ -298,7 +296,8 @@ impl CoreBinary {
     /// # Safety
     /// `arena` holds a launch image, and is kept until `stream` is waited for.
     pub(crate) unsafe fn launch(&self, stream: &Stream, clusters: u32, arena: u64) -> Result<()> {
-        let (context, mut args) = (&self.context, arena.to_ne_bytes());
+        let context = &self.context;
+        let mut args = arena.to_ne_bytes();
         let Ok(rts) = &context.cann.rts else {
             let value = [rts::RT_SCHEM_MODE_BATCH.into(), 0, 0, 0];
             let attrs = &mut acl::aclrtLaunchKernelAttr {
@@ -310,7 +309,8 @@ impl CoreBinary {
             return unsafe {
                 launch_by_acl(
                     context,
-                    (self.function, clusters),
+                    self.function,
+                    clusters,
                     stream,
                     &mut config,
                     &mut args,

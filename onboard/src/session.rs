@@ -57,7 +57,7 @@ pub(crate) struct Session {
     stream_timeout: Duration,
 }
 
-/// What opening a device takes.
+/// The inputs for opening a device.
 #[derive(Debug)]
 pub(crate) struct Opening {
     pub(crate) chip: Chip,
@@ -85,7 +85,8 @@ impl Session {
         let context = Context::bind(api, device)?;
         set_op_timeout(&context, config)?;
         // The two programs wait for each other, so one stream would deadlock.
-        let (aicpu_stream, core_stream) = (Stream::new(&context)?, Stream::new(&context)?);
+        let aicpu_stream = Stream::new(&context)?;
+        let core_stream = Stream::new(&context)?;
         let cubes = core_stream.limit(acl::ACL_RT_DEV_RES_CUBE_CORE)?;
         let vectors = core_stream.limit(acl::ACL_RT_DEV_RES_VECTOR_CORE)?;
         let clusters = cubes.min(vectors / 2).min(chip.clusters);
@@ -104,7 +105,7 @@ impl Session {
             timeout,
         };
         let (run_entry, cpus) = setup.install(images, logical_id)?;
-        let cpus = topology::pool(api, (&chip, logical_id), cpus)?;
+        let cpus = topology::pool(api, &chip, logical_id, cpus)?;
         let window_table = Memory::holding(&context, windows.table.as_bytes())?;
         let sync_base = if chip == Chip::A5 {
             0
@@ -210,7 +211,8 @@ impl Session {
             Some(resident) => resident,
             none => none.insert(CoreBinary::load(&self.context, &self.resident_image)?),
         };
-        (self.loader.has_new_kernel, self.has_launched) = (false, true);
+        self.loader.has_new_kernel = false;
+        self.has_launched = true;
         self.flight = Some(Flight {
             launched: Instant::now(),
             pending: [true; 2],
@@ -258,7 +260,8 @@ impl Session {
         let event = Event::new(&self.context)?;
         let before = sink::now();
         event.stamp(&self.aicpu_stream)?;
-        let (after, raw) = (sink::now(), event.micros()?);
+        let after = sink::now();
+        let raw = event.micros()?;
         let cycles = Nanos(raw.saturating_mul(1000)).to_cycles(self.info.chip.counter_hz);
         Ok(ClockReading {
             before,

@@ -81,7 +81,8 @@ fn finding(topic: impl Display, state: Result<String, impl Display>) -> Finding 
 
 /// Looks at the libraries, the devices and the images.
 pub fn findings() -> Vec<Finding> {
-    let (mut findings, mut chips) = (Vec::new(), Chip::ALL.to_vec());
+    let mut findings = Vec::new();
+    let mut chips = Chip::ALL.to_vec();
     match calls::cann() {
         Err(error) => findings.push(finding("CANN", Err(error))),
         Ok(cann) => {
@@ -164,7 +165,8 @@ fn devices(api: &Api) -> Result<(Chip, Vec<Finding>)> {
 
 /// Checks the images that opening these chips takes, and says where they are.
 pub fn images(chips: &[Chip]) -> Result<String> {
-    let (images, mut is_real) = (Images::find()?, true);
+    let images = Images::find()?;
+    let mut is_real = true;
     for chip in chips {
         is_real &= Elf::parse(&images.load(chip)?.runtime).is_ok_and(|elf| elf.is_aarch64());
     }

@@ -68,7 +68,7 @@ fn chip_of(soc: &str) -> Option<Chip> {
 
 /// The mask of the CPUs that a launch's threads land on. `from_device` is what the device said,
 /// which an a5 must be asked for, since its host's mask has more.
-pub(crate) fn pool(api: &Api, (chip, logical_id): (&Chip, u32), from_device: u64) -> Result<u64> {
+pub(crate) fn pool(api: &Api, chip: &Chip, logical_id: u32, from_device: u64) -> Result<u64> {
     let mut mask = from_device.cast_signed();
     if *chip != Chip::A5 {
         let query = api.hal()?.halGetDeviceInfo;
@@ -194,18 +194,17 @@ impl Windows {
 
     /// Maps a block of an a2a3's windows, and returns its base.
     fn map_block(&self, addr_type: u32) -> Result<u64> {
-        let (api, hal) = (&self.context, self.context.hal()?);
+        let api = &self.context;
+        let hal = self.context.hal()?;
         let control = needed(hal.halMemCtl, "halMemCtl", &hal.path)?;
         let mut request = hal::AddrMapInPara {
             addr_type,
             devid: self.logical_id,
         };
         let mut answer = hal::AddrMapOutPara::default();
-        let (request, size, out) = (
-            (&raw mut request).cast(),
-            size_of_val(&request),
-            (&raw mut answer).cast(),
-        );
+        let size = size_of_val(&request);
+        let request = (&raw mut request).cast();
+        let out = (&raw mut answer).cast();
         api.call_hal("halMemCtl", || {
             let mut retries = 0..BUSY_RETRIES;
             loop {
@@ -230,7 +229,8 @@ impl Windows {
     fn map_cluster(&mut self, cluster: u32) -> Result<u64> {
         let hal = self.context.hal()?;
         let map = needed(hal.halResMap, "halResMap", &hal.path)?;
-        let (mut base, mut len) = (0, 3 * CORE_STRIDE as u32);
+        let mut base = 0;
+        let mut len = 3 * CORE_STRIDE as u32;
         // SAFETY: the pointers are to locals.
         self.context.call_hal("halResMap", || unsafe {
             map(

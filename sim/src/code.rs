@@ -1,10 +1,9 @@
 //! The functions that the simulator can call, and their device addresses.
 
 use simpler_abi::DeviceAddr;
-use simpler_abi::table::KernelEntry;
 use simpler_aicore::KernelFn;
 use simpler_host::library::{HostFunction, Kernel};
-use simpler_host::{Code, CodeFile, Result};
+use simpler_host::{Code, Result};
 
 /// Code for the simulator. What lies in a library is valid while its callable lives, and a launch
 /// holds that.
@@ -20,15 +19,17 @@ pub(crate) enum Entry {
 
 impl Entry {
     pub(crate) fn of(code: &Code) -> Result<Self> {
-        if let Some(&kernel) = code.downcast_ref() {
-            Ok(Self::Kernel(kernel))
-        } else if let Some(&entry) = code.downcast_ref::<KernelEntry>() {
-            Ok(Self::Foreign(Kernel { entry, shim: None }))
-        } else if let Some(file @ CodeFile { symbol: None, .. }) = code.downcast_ref() {
-            // SAFETY: whoever put the file in a callable vouched for it.
-            unsafe { file.kernel() }.map(Self::Foreign)
-        } else {
-            HostFunction::of(code).map(Self::Orchestration)
+        match code {
+            Code::Kernel(kernel) => Ok(Self::Kernel(*kernel)),
+            Code::CKernel(entry) => Ok(Self::Foreign(Kernel {
+                entry: *entry,
+                shim: None,
+            })),
+            Code::File(file) if file.symbol.is_none() => {
+                // SAFETY: whoever put the file in a callable vouched for it.
+                unsafe { file.kernel() }.map(Self::Foreign)
+            }
+            _ => code.host_function().map(Self::Orchestration),
         }
     }
 

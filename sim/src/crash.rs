@@ -23,25 +23,25 @@ const SIGNALS: [(c_int, &str); 6] = [
 /// What each signal did before.
 static PREVIOUS: OnceLock<[libc::sigaction; SIGNALS.len()]> = OnceLock::new();
 
-/// A kernel at work.
-pub(crate) struct Suspect<'a> {
+/// The running kernel, which a crash message names.
+pub(crate) struct CrashContext<'a> {
     pub(crate) callable: &'a Callable,
     pub(crate) slots: &'a Slots<'a, [AtomicU64]>,
     pub(crate) kernel: u16,
     pub(crate) task: TaskId,
     pub(crate) core: CoreId,
-    pub(crate) rescue: Option<&'a Rescue<'a>>,
+    pub(crate) recovery: Option<&'a FaultRecovery<'a>>,
 }
 
 /// A way out of a kernel that follows one of the `non_tensors` among its arguments as a descriptor.
-pub(crate) struct Rescue<'a> {
+pub(crate) struct FaultRecovery<'a> {
     pub(crate) non_tensors: &'a [u64],
     /// Returns from the kernel's shim.
     pub(crate) escape: unsafe extern "C" fn(),
     pub(crate) was_needed: Cell<bool>,
 }
 
-impl Rescue<'_> {
+impl FaultRecovery<'_> {
     /// Does not return if a fault at `address` is that kind.
     ///
     /// # Safety
@@ -66,16 +66,16 @@ impl Rescue<'_> {
 }
 
 thread_local! {
-    /// This thread's [`Suspect`], or null.
-    static SUSPECT: Cell<*const c_void> = const { Cell::new(ptr::null()) };
+    /// This thread's [`CrashContext`], or null.
+    static CRASH_CONTEXT: Cell<*const c_void> = const { Cell::new(ptr::null()) };
 }
 
-/// Blames `suspect` for any crash of this thread during `work`, which must not unwind.
+/// Blames `crash_context` for any crash of this thread during `work`, which must not unwind.
 #[inline]
-pub(crate) fn watching<T>(suspect: &Suspect<'_>, work: impl FnOnce() -> T) -> T {
-    SUSPECT.set(ptr::from_ref(suspect).cast());
+pub(crate) fn watching<T>(crash_context: &CrashContext<'_>, work: impl FnOnce() -> T) -> T {
+    CRASH_CONTEXT.set(ptr::from_ref(crash_context).cast());
     let result = work();
-    SUSPECT.set(ptr::null());
+    CRASH_CONTEXT.set(ptr::null());
     result
 }
 
@@ -94,7 +94,7 @@ pub(crate) fn install() {
     });
 }
 
-impl fmt::Display for Suspect<'_> {
+impl fmt::Display for CrashContext<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kernel = self.callable.kernels.iter().find(|it| it.id == self.kernel);
         write!(
@@ -111,18 +111,24 @@ impl fmt::Display for Suspect<'_> {
 /// It neither allocates nor locks.
 unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     let index = SIGNALS.iter().position(|it| it.0 == signal).unwrap_or(0);
-    // SAFETY: a suspect is named only while `watching` borrows it. The previous handler has the
+    // SAFETY: a context is set only while `watching` borrows it. The previous handler has the
     // signature that its flags say.
     unsafe {
-        if let Some(suspect) = SUSPECT.replace(ptr::null()).cast::<Suspect<'_>>().as_ref() {
-            if let Some(rescue) = suspect
-                .rescue
+        if let Some(crash_context) = CRASH_CONTEXT
+            .replace(ptr::null())
+            .cast::<CrashContext<'_>>()
+            .as_ref()
+        {
+            if let Some(recovery) = crash_context
+                .recovery
                 .filter(|_| signal == libc::SIGSEGV && (*info).si_code > 0)
             {
-                rescue.attempt((*info).si_addr().addr() as u64);
+                recovery.attempt((*info).si_addr().addr() as u64);
             }
-            let line =
-                Text::<768>::new(format_args!("error: {} from {suspect}\n", SIGNALS[index].1));
+            let line = Text::<768>::new(format_args!(
+                "error: {} from {crash_context}\n",
+                SIGNALS[index].1
+            ));
             libc::write(
                 libc::STDERR_FILENO,
                 line.as_str().as_ptr().cast(),

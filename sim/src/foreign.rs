@@ -16,13 +16,13 @@ use simpler_abi::pmu::Pipe;
 use simpler_abi::protocol::{Call, payload};
 use simpler_abi::table::{CoreTable, FAILED, Slice, VERSION};
 use simpler_abi::{Fault, Status};
-use simpler_aicore::{Amount, KernelHardware, Probe};
+use simpler_aicore::{Amount, KernelContext, KernelHardware, Probe};
 use simpler_graph::Result;
 use simpler_graph::library::reported;
 use simpler_host::library::Kernel;
 use simpler_host::lock;
 
-use crate::crash::{self, Rescue, Suspect};
+use crate::crash::{self, CrashContext, FaultRecovery};
 
 /// Words of `args` for tensors and scalars. The two contexts follow.
 const TASK_ARGS: usize = payload::LOCAL_CONTEXT_ARG - payload::ARGS;
@@ -40,19 +40,18 @@ impl ClusterMemory {
     }
 }
 
-/// A core's hardware, whatever takes its marks, and its cluster.
-type Place<'a> = (
-    &'a dyn KernelHardware,
-    Option<&'a dyn Probe>,
-    (&'a ClusterMemory, u32),
-);
+/// The cluster that a kernel runs in.
+pub(crate) struct Cluster<'a> {
+    pub(crate) memory: &'a ClusterMemory,
+    pub(crate) index: u32,
+}
 
 /// What a table's `core` points to.
 struct Core<'a> {
     hw: &'a dyn KernelHardware,
     probe: Option<&'a dyn Probe>,
-    cluster: (&'a ClusterMemory, u32),
-    /// The first.
+    cluster: Cluster<'a>,
+    /// The first error that the kernel has reported.
     error: Cell<Option<simpler_graph::Error>>,
 }
 
@@ -76,9 +75,12 @@ fn saying(message: impl std::fmt::Display) -> Fault {
 /// # Safety
 /// `kernel` is sound to call on `args`, which are those of a payload that starts with `call`.
 pub(crate) unsafe fn call(
-    (kernel, suspect): (Kernel, &Suspect<'_>),
-    (hw, probe, cluster): Place<'_>,
-    (call, args): (Call, &[AtomicU64]),
+    kernel: Kernel,
+    crash_context: &CrashContext<'_>,
+    context: KernelContext<'_>,
+    cluster: Cluster<'_>,
+    call: Call,
+    args: &[AtomicU64],
 ) -> Result {
     let Some((shim, escape)) = kernel.shim else {
         // SAFETY: the caller's promise.
@@ -86,20 +88,21 @@ pub(crate) unsafe fn call(
         return Ok(());
     };
     // Unused words hold an earlier task's arguments. As zeros, they show when they are followed.
-    let (tensors, scalars) = (call.tensors, call.scalars);
+    let tensors = call.tensors;
+    let scalars = call.scalars;
     let unused = usize::from(tensors + scalars)..TASK_ARGS;
     let given: [u64; TASK_ARGS + 2] = array::from_fn(|index| match unused.contains(&index) {
         true => 0,
         false => args[index].load(Relaxed),
     });
-    let rescue = Rescue {
+    let recovery = FaultRecovery {
         non_tensors: &given[tensors.into()..TASK_ARGS],
         escape,
         was_needed: Cell::new(false),
     };
     let core = Core {
-        hw,
-        probe: probe.filter(|_| DFX),
+        hw: context.hw,
+        probe: context.probe.filter(|_| DFX),
         cluster,
         error: Cell::new(None),
     };
@@ -109,7 +112,7 @@ pub(crate) unsafe fn call(
         core: ptr::from_ref(&core).cast_mut().cast(),
         tensors: tensors.into(),
         scalars: scalars.into(),
-        lane: hw.lane() as u32,
+        lane: context.hw.lane() as u32,
         fail,
         enter,
         leave,
@@ -117,18 +120,16 @@ pub(crate) unsafe fn call(
         declare_cost,
         shared,
     };
-    let (suspect, mut args) = (
-        Suspect {
-            rescue: Some(&rescue),
-            ..*suspect
-        },
-        given,
-    );
+    let crash_context = CrashContext {
+        recovery: Some(&recovery),
+        ..*crash_context
+    };
+    let mut args = given;
     // SAFETY: the caller's promise, and the table outlives the call.
-    let code = crash::watching(&suspect, || unsafe {
+    let code = crash::watching(&crash_context, || unsafe {
         shim(&table, kernel.entry, args.as_mut_ptr())
     });
-    if rescue.was_needed.get() {
+    if recovery.was_needed.get() {
         core.fail(saying(format_args!(
             "it followed a bad pointer, most likely a tensor that it was not given: \
              the task has {tensors} tensors and {scalars} scalars"
@@ -190,15 +191,12 @@ unsafe extern "C" fn declare_cost(core: *mut c_void, nanos: u64) {
 unsafe extern "C" fn shared(core: *mut c_void, key: u64, bytes: usize) -> *mut c_void {
     // SAFETY: as in `fail`.
     let core = unsafe { Core::of(core) };
-    let (memory, cluster) = core.cluster;
+    let Cluster { memory, index } = core.cluster;
     let refuse = |cause| {
         core.fail(saying(format_args!(
             "no {bytes} bytes for its cluster to share: {cause}"
         )));
         ptr::null_mut()
     };
-    memory
-        .get(cluster, key, bytes)
-        .unwrap_or_else(refuse)
-        .cast()
+    memory.get(index, key, bytes).unwrap_or_else(refuse).cast()
 }

@@ -12,8 +12,8 @@ use simpler_graph::{Error, Result};
 use simpler_host::guard::STACK_BYTES;
 use simpler_host::lock;
 
+use crate::chip_state::ChipState;
 use crate::memory::local_memory;
-use crate::silicon::Silicon;
 
 /// A task, and its block unless the gang is all of them.
 type Key = (u64, Option<u16>);
@@ -26,7 +26,7 @@ pub(crate) struct Membership {
     pub(crate) command: u32,
 }
 
-/// The gangs that some cores still lack.
+/// The gangs whose cores have not all been commanded yet.
 #[derive(Debug, Default)]
 pub(crate) struct Gangs {
     gathering: Vec<(Key, CoreSet)>,
@@ -37,22 +37,22 @@ pub(crate) struct Gangs {
 impl Gangs {
     /// The cores to step now that `core` can be: itself, its whole gang, or none until the rest come.
     #[inline]
-    pub(crate) fn admit(&mut self, silicon: &Silicon, core: CoreId) -> CoreSet {
+    pub(crate) fn admit(&mut self, chip_state: &ChipState, core: CoreId) -> CoreSet {
         // A core that was waiting has a new command if the run has failed.
         self.gathering.retain_mut(|(_, cores)| {
             cores.remove(core);
             *cores != CoreSet::default()
         });
         let is_new = |it: &Membership| self.started.get(core.0 as usize) != Some(&it.command);
-        match silicon.membership(core).filter(is_new) {
+        match chip_state.membership(core).filter(is_new) {
             None => CoreSet::of(core),
-            Some(membership) => self.join(silicon, core, membership),
+            Some(membership) => self.join(chip_state, core, membership),
         }
     }
 
     fn join(
         &mut self,
-        silicon: &Silicon,
+        chip_state: &ChipState,
         core: CoreId,
         Membership { key, size, .. }: Membership,
     ) -> CoreSet {
@@ -64,7 +64,7 @@ impl Gangs {
         }
         self.started.resize(CoreSet::CAPACITY, 0);
         for core in cores {
-            self.started[core.0 as usize] = silicon.membership(core).map_or(0, |it| it.command);
+            self.started[core.0 as usize] = chip_state.membership(core).map_or(0, |it| it.command);
         }
         cores
     }
@@ -81,7 +81,7 @@ struct Arrivals {
     gone: Option<CoreId>,
 }
 
-/// Where a gang meets.
+/// The barrier of one gang.
 #[derive(Debug)]
 pub(crate) struct Barrier {
     members: CoreSet,
@@ -111,10 +111,12 @@ impl Barrier {
     pub(crate) fn wait(&self, core: CoreId, now: u64) -> Result<u64> {
         let mut all = lock(&self.arrivals);
         let round = all.rounds;
-        (all.waiting, all.latest) = (all.waiting | CoreSet::of(core), all.latest.max(now));
+        all.waiting = all.waiting | CoreSet::of(core);
+        all.latest = all.latest.max(now);
         if all.waiting == self.members && all.gone.is_none() {
-            (all.waiting, all.rounds, all.released_at) =
-                (CoreSet::default(), round + 1, all.latest);
+            all.waiting = CoreSet::default();
+            all.rounds = round + 1;
+            all.released_at = all.latest;
             self.changed.notify_all();
         }
         let all = self
@@ -144,7 +146,8 @@ impl Locals {
     /// Calls `step` for all `members` at once; the last has this thread, and `local`.
     pub(crate) fn run<T: Send>(
         &self,
-        (members, barrier): (&mut [(CoreId, T)], &Barrier),
+        members: &mut [(CoreId, T)],
+        barrier: &Barrier,
         local: &mut [u8],
         step: impl Fn(CoreId, &mut T, &mut [u8], &Barrier) + Sync,
     ) -> io::Result<()> {
@@ -157,7 +160,8 @@ impl Locals {
         };
         thread::scope(|scope| {
             for member in others {
-                let (core, spare) = (member.0, lock(&self.0).pop());
+                let core = member.0;
+                let spare = lock(&self.0).pop();
                 let thread = spare.map_or_else(local_memory, Ok).and_then(|mut local| {
                     let builder = thread::Builder::new().name(format!("simpler-core-{}", core.0));
                     builder

@@ -12,10 +12,10 @@ use simpler_abi::{
 use simpler_graph::readiness::Slots;
 use simpler_host::{Callable, Error, Result, Simulation, lock};
 
+use crate::chip_state::ChipState;
 use crate::code::Table;
 use crate::gang::{Barrier, Locals};
 use crate::memory::AddressSpace;
-use crate::silicon::Silicon;
 use crate::{Marks, virtual_time, wall};
 
 /// A launch that ends within this is faster on the orchestrator's thread alone.
@@ -27,14 +27,24 @@ pub(crate) enum Clock {
     Virtual(virtual_time::Shared),
 }
 
+/// What a launch takes from its simulator.
+pub(crate) struct Resources {
+    pub(crate) chip: Chip,
+    pub(crate) simulation: Simulation,
+    pub(crate) memory: Arc<AddressSpace>,
+    pub(crate) code: Arc<Table>,
+    pub(crate) locals: Arc<Locals>,
+    pub(crate) marks: Option<Marks>,
+}
+
 #[derive(Debug)]
 pub(crate) struct Launch {
-    pub(crate) silicon: Silicon,
+    pub(crate) chip_state: ChipState,
     pub(crate) clock: Clock,
     /// Keeps every allocation mapped for as long as a thread is inside the launch.
     _memory: Arc<AddressSpace>,
     locals: Arc<Locals>,
-    /// Those of the gangs that are running.
+    /// The barriers of the gangs that are running.
     barriers: Mutex<Vec<Arc<Barrier>>>,
     started: Instant,
     over: AtomicBool,
@@ -47,11 +57,18 @@ impl Launch {
     /// # Safety
     /// As for [`Backend::launch`](simpler_host::Backend::launch).
     pub(crate) unsafe fn new(
-        (chip, simulation): (Chip, Simulation),
-        (memory, arena): (Arc<AddressSpace>, DeviceAddr),
-        code: (Arc<Table>, Arc<Callable>),
-        (locals, marks): (Arc<Locals>, Option<Marks>),
+        resources: Resources,
+        arena: DeviceAddr,
+        callable: Arc<Callable>,
     ) -> Result<Self> {
+        let Resources {
+            chip,
+            simulation,
+            memory,
+            code,
+            locals,
+            marks,
+        } = resources;
         let mapping = Arc::clone(memory.find(arena, size_of::<RunDescription>())?.0);
         let layout = Layout::new(mapping.words().read(Word(0)))
             .filter(|layout| {
@@ -68,7 +85,7 @@ impl Launch {
                     Clock::Virtual(virtual_time::Shared::new(&chip, &layout, seed))
                 }
             },
-            silicon: Silicon::new((chip, layout), mapping, code, marks),
+            chip_state: ChipState::new(chip, layout, mapping, code, callable, marks),
             _memory: memory,
             locals,
             barriers: Mutex::default(),
@@ -83,9 +100,9 @@ impl Launch {
     pub(crate) fn join(&self, orchestrates: bool, local: &mut [u8], recruit: &dyn Fn()) {
         match &self.clock {
             Clock::Wall(shared) => {
-                wall::Hand::new((self, shared), local, recruit).live(orchestrates)
+                wall::WorkerThread::new(self, shared, local, recruit).run(orchestrates)
             }
-            Clock::Virtual(shared) if orchestrates => virtual_time::run((self, shared), local),
+            Clock::Virtual(shared) if orchestrates => virtual_time::run(self, shared, local),
             Clock::Virtual(_) => {}
         }
     }
@@ -105,7 +122,7 @@ impl Launch {
         let barrier = Arc::new(Barrier::new(members.iter().map(|it| it.0).collect()));
         lock(&self.barriers).push(Arc::clone(&barrier));
         self.locals
-            .run((members, &barrier), local, step)
+            .run(members, &barrier, local, step)
             .unwrap_or_else(refuse);
         lock(&self.barriers).retain(|it| !Arc::ptr_eq(it, &barrier));
     }
@@ -113,7 +130,8 @@ impl Launch {
     /// To a scheduler, a kernel at a barrier looks as hung as the one that it waits for. The host
     /// reads a timeout again until it gives up on the device, so it finds the correction.
     fn blame_the_awaited(&self) -> Option<()> {
-        let (memory, layout) = (self.silicon.arena(), &self.silicon.layout);
+        let memory = self.chip_state.arena();
+        let layout = &self.chip_state.layout;
         let mut fault = Fault::latched(memory).filter(|it| it.stall == Stall::Kernel as u32)?;
         let awaited = lock(&self.barriers)
             .iter()
@@ -134,7 +152,7 @@ impl Launch {
         self.over.load(Acquire)
     }
 
-    /// Sends every thread home, and wakes the host.
+    /// Ends the launch for every thread, and wakes the host.
     pub(crate) fn end(&self) {
         self.over.store(true, Release);
         drop(lock(&self.ended.0));
@@ -151,7 +169,7 @@ impl Launch {
     pub(crate) fn wait(&self, timeout: Duration, recruit: impl FnOnce()) -> Result<bool> {
         // On the wall clock the schedulers spend nothing on looking for a cancel.
         if matches!(self.clock, Clock::Wall(_)) {
-            Fault::latch_if_cancelled(self.silicon.arena());
+            Fault::latch_if_cancelled(self.chip_state.arena());
         }
         while !self.is_over() && self.started.elapsed() < HEAD_START {
             thread::yield_now();
@@ -159,7 +177,8 @@ impl Launch {
         if !self.is_over() {
             recruit();
         }
-        let (guard, ended) = (lock(&self.ended.0), &self.ended.1);
+        let guard = lock(&self.ended.0);
+        let ended = &self.ended.1;
         drop(
             ended
                 .wait_timeout_while(guard, timeout, |()| !self.is_over())
@@ -174,8 +193,8 @@ impl Launch {
         // Every thread may be caught in user code, and the host runs none.
         match &self.clock {
             _ if is_over => {}
-            Clock::Wall(shared) => shared.keep_watch(&self.silicon),
-            Clock::Virtual(shared) => shared.keep_watch(&self.silicon),
+            Clock::Wall(shared) => shared.keep_watch(&self.chip_state),
+            Clock::Virtual(shared) => shared.keep_watch(&self.chip_state),
         }
         self.blame_the_awaited();
         Ok(is_over)

@@ -3,6 +3,7 @@
 //!
 //! This is an internal crate of `simpler`; only what `simpler` re-exports is stable.
 
+mod chip_state;
 mod code;
 mod crash;
 mod foreign;
@@ -11,7 +12,6 @@ mod launch;
 mod marks;
 mod memory;
 mod pmu;
-mod silicon;
 mod threads;
 mod virtual_time;
 mod wall;
@@ -31,7 +31,7 @@ use simpler_host::{
 
 use crate::code::Entry;
 use crate::gang::Locals;
-use crate::launch::{Clock, Launch};
+use crate::launch::{Clock, Launch, Resources};
 use crate::memory::AddressSpace;
 use crate::threads::Threads;
 
@@ -66,15 +66,14 @@ impl Simulator {
         };
         let threads = Threads::start(cpus)
             .map_err(|cause| Error::device(format_args!("cannot start the simulator: {cause}")))?;
-        let (memory, code, locals, elapsed) = Default::default();
         Ok(Self {
             platform,
             chip,
             simulation,
-            memory,
-            code,
-            locals,
-            elapsed,
+            memory: Default::default(),
+            code: Default::default(),
+            locals: Default::default(),
+            elapsed: Default::default(),
             threads,
             marks: None,
         })
@@ -141,19 +140,17 @@ impl Backend for Simulator {
     }
 
     unsafe fn launch(&self, run: &RunDescription, callable: &Arc<Callable>) -> Result<()> {
-        let (memory, code) = (
-            (self.memory(), DeviceAddr(run.arena)),
-            (Arc::clone(&lock(&self.code)), Arc::clone(callable)),
-        );
+        let resources = Resources {
+            chip: self.chip,
+            simulation: self.simulation,
+            memory: self.memory(),
+            code: Arc::clone(&lock(&self.code)),
+            locals: Arc::clone(&self.locals),
+            marks: self.marks.clone(),
+        };
+        let arena = DeviceAddr(run.arena);
         // SAFETY: the caller vouches for the image, and the launch keeps all memory mapped.
-        let launch = unsafe {
-            Launch::new(
-                (self.chip, self.simulation),
-                memory,
-                code,
-                (Arc::clone(&self.locals), self.marks.clone()),
-            )
-        }?;
+        let launch = unsafe { Launch::new(resources, arena, Arc::clone(callable)) }?;
         if let Clock::Virtual(clock) = &launch.clock {
             *lock(&self.elapsed) = Some(Arc::clone(&clock.elapsed));
         }

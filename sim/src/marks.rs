@@ -30,7 +30,7 @@ pub struct Section {
 pub struct Marks(Arc<Mutex<Vec<Section>>>);
 
 impl Marks {
-    /// Those so far, each kernel's in order.
+    /// Takes the sections recorded so far, each kernel's in order.
     pub fn take(&self) -> Vec<Section> {
         std::mem::take(&mut lock(&self.0))
     }
@@ -58,13 +58,11 @@ struct State {
 impl State {
     fn switch(&mut self, pipe: Pipe, amount: Amount) {
         let now = sink::now();
-        let (ended, sum) = (
-            Section {
-                end: now,
-                ..self.current
-            },
-            &mut self.sums[self.current.pipe as usize],
-        );
+        let ended = Section {
+            end: now,
+            ..self.current
+        };
+        let sum = &mut self.sums[self.current.pipe as usize];
         sum.nanos += now.0.saturating_sub(ended.start.0);
         match ended.amount {
             Amount::Bytes(bytes) => {
@@ -93,7 +91,8 @@ pub(crate) struct Tracer<'a> {
 
 impl<'a> Tracer<'a> {
     pub(crate) fn start(
-        (core, kind): (CoreId, CoreKind),
+        core: CoreId,
+        kind: CoreKind,
         kernel: u16,
         marks: Option<&'a Marks>,
     ) -> Self {
@@ -119,7 +118,7 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    /// The kernel has returned. The sums are by pipe.
+    /// Ends the trace of a kernel that has returned, and gives its sums by pipe.
     pub(crate) fn finish(self) -> [Sum; Pipe::ALL.len()] {
         let mut state = self.state.into_inner();
         state.switch(Pipe::Scalar, Amount::Nothing);

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use memmap2::{Advice, MmapMut, MmapOptions, MmapRaw};
 use simpler_abi::{ByteSize, DeviceAddr};
-use simpler_graph::{Flat, GlobalMemory};
+use simpler_graph::{GlobalMemory, IdentityMapped};
 use simpler_host::{Error, Result, Usage};
 
 use crate::virtual_time::AicpuCache;
@@ -59,7 +59,7 @@ impl Mapping {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct AddressSpace(BTreeMap<u64, Arc<Mapping>>);
 
-impl Flat for AddressSpace {}
+impl IdentityMapped for AddressSpace {}
 
 impl AddressSpace {
     pub(crate) fn allocate(&mut self, bytes: u64, usage: Usage) -> Result<DeviceAddr> {

@@ -19,7 +19,8 @@ const IS_COUNTING: usize = usize::MAX;
 
 impl Unit {
     pub(crate) fn read(&self, chip: &Chip, offset: usize) -> u32 {
-        let (registers, pmu) = (&mut *lock(&self.0), chip.pmu);
+        let registers = &mut *lock(&self.0);
+        let pmu = chip.pmu;
         if pmu.counters.contains(&offset) || [pmu.total, pmu.total + 4].contains(&offset) {
             return registers.remove(&offset).unwrap_or(0);
         }
@@ -35,13 +36,9 @@ impl Unit {
     }
 
     /// Adds a kernel's `sums`. If it has `declared` a time, the pipes share that as they did the real one.
-    pub(crate) fn count(
-        &self,
-        (chip, kind): (&Chip, CoreKind),
-        sums: &[Sum],
-        declared: Option<u64>,
-    ) {
-        let (registers, pmu) = (&mut *lock(&self.0), chip.pmu);
+    pub(crate) fn count(&self, chip: &Chip, kind: CoreKind, sums: &[Sum], declared: Option<u64>) {
+        let registers = &mut *lock(&self.0);
+        let pmu = chip.pmu;
         let mut enablers = pmu
             .controls
             .iter()
@@ -51,9 +48,8 @@ impl Unit {
             return;
         }
         let measured: u64 = sums.iter().map(|sum| sum.nanos).sum();
-        let (total, of) = (declared.unwrap_or(measured), |pipe: Pipe| {
-            sums[pipe as usize]
-        });
+        let total = declared.unwrap_or(measured);
+        let of = |pipe: Pipe| sums[pipe as usize];
         for (index, at) in pmu.counters.iter().enumerate() {
             let selected = registers.get(&(pmu.selectors + 4 * index));
             let mut events = GROUPS.iter().flat_map(|group| group.events(chip));

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use simpler_host::environment::CANN;
-use simpler_host::{Backend, Open};
+use simpler_host::{Backend, BackendFactory};
 use simpler_onboard::{Npu, survey};
 
 use super::bug_report::BugReport;
@@ -129,9 +129,9 @@ struct WatchedPlatform {
     has_begun_bootstrap: Arc<AtomicBool>,
 }
 
-impl Open for WatchedPlatform {
-    fn settle(&self, config: &mut WorkerConfig) {
-        self.platform.settle(config);
+impl BackendFactory for WatchedPlatform {
+    fn adjust(&self, config: &mut WorkerConfig) {
+        self.platform.adjust(config);
     }
 
     fn open(&self, config: &WorkerConfig) -> crate::Result<Box<dyn Backend>> {

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use simpler_abi::{Chip, Nanos, Width};
@@ -11,7 +10,7 @@ use simpler_capture::args_dump::{Dump, Role, Stage};
 use simpler_capture::file_names;
 use simpler_capture::pipe_trace::{self, PipeTrace, Slice};
 use simpler_capture::tensor_file::Array;
-use simpler_host::{Backend, Callable, Open};
+use simpler_host::{Backend, BackendFactory, Callable};
 use simpler_sim::{Marks, Section, Simulator};
 
 use super::argument::{Argument, Origin};
@@ -19,7 +18,7 @@ use super::plan;
 use super::request::Request;
 use super::summary::{Comparison, Summary};
 use super::task::Replay;
-use crate::device::{Amount, OrchestrationFn};
+use crate::device::Amount;
 use crate::{Args, CallConfig, DataType, Platform, Worker, WorkerConfig};
 
 const SOURCE: &str = "the kernels' marks, on this machine's CPUs; they are not a chip's";
@@ -30,7 +29,7 @@ const UNWRITTEN: u8 = 0xFF;
 #[derive(Debug)]
 struct Marked(Platform, Chip, Marks);
 
-impl Open for Marked {
+impl BackendFactory for Marked {
     fn open(&self, config: &WorkerConfig) -> crate::Result<Box<dyn Backend>> {
         let simulator = Simulator::new(self.0.name(), self.1, config)?;
         Ok(Box::new(simulator.with_marks(self.2.clone())))
@@ -49,7 +48,7 @@ pub(super) fn replay(
     let marks = Marks::default();
     let worker = Worker::new(Marked(platform, chip, marks.clone()))?;
     let callable = worker.register(Callable {
-        orchestration: Arc::new(plan::orchestrate as OrchestrationFn),
+        orchestration: simpler_host::Code::Orchestration(plan::orchestrate),
         ..replay.program.clone()
     })?;
     let run = |blank| {

@@ -21,7 +21,8 @@ pub(crate) enum Loop {
 
 impl Loop {
     pub(crate) fn run(self, core: &Core) {
-        let (kind, arena) = (core.layout.run.width().kind(core.id), core.layout.run.arena);
+        let kind = core.layout.run.width().kind(core.id);
+        let arena = core.layout.run.arena;
         let Self::Image(chip) = self else {
             let mut resident = simpler_aicore::Core::new(&core.layout, core.id);
             while resident.step(core) != Step::Done {}
@@ -78,7 +79,7 @@ impl Hardware for Core {
     }
 }
 
-impl simpler_graph::Flat for Core {}
+impl simpler_graph::IdentityMapped for Core {}
 
 impl CoreHardware for Core {
     type Uncached = [AtomicU64];

@@ -34,9 +34,7 @@ fn for_each_loop(stale_command: u32, test: impl Fn(&mut Case)) {
             } else {
                 0
             };
-            let rig = Rig::launch(core, (stale_command, sync_base), move |core| {
-                which.run(core)
-            });
+            let rig = Rig::launch(core, stale_command, sync_base, move |core| which.run(core));
             test(&mut Case { which, core, rig });
         }
     }
@@ -63,7 +61,8 @@ impl Case {
     }
 
     fn post(&mut self, number: u32, argument: u64, timed: bool) -> Vec<rig::Event> {
-        let (at, code) = (self.slot(number), loops::kernel as *const () as u64);
+        let at = self.slot(number);
+        let code = loops::kernel as *const () as u64;
         self.rig.chip().memory[at..at + 2].copy_from_slice(&[code, u64::from(timed) << 48]);
         self.rig.chip().memory[at + payload::ARGS] = argument;
         self.rig.command(number)
@@ -74,7 +73,8 @@ impl Case {
 fn a_core_publishes_who_it_is_and_reports_nothing_while_its_window_is_closed() {
     for_each_loop(0, |case| {
         let at = Layout::handshake(case.core).0;
-        let (index, kind) = (u64::from(case.core.0), u64::from(case.core.0 >= 3));
+        let index = u64::from(case.core.0);
+        let kind = u64::from(case.core.0 >= 3);
         assert_eq!(
             case.rig.chip().memory[at..at + 3],
             [(index + 1) << 32, 0, kind | u64::from(PHYSICAL_ID) << 32]

@@ -77,7 +77,8 @@ impl Core {
     }
 
     pub(crate) fn report(&self, cond: u32) {
-        let (chip, first) = (&mut *self.chip(), self.layout.payloads(self.id).0);
+        let chip = &mut *self.chip();
+        let first = self.layout.payloads(self.id).0;
         let ends =
             [0, 1].map(|slot| chip.memory[first + slot * payload::WORDS + payload::STAMPS + 2]);
         if !chip.outgoing.is_empty() {
@@ -149,7 +150,8 @@ impl Rig {
     /// Launches `program` as core `id`, with `command` left in its register and rubbish in its cache.
     pub(crate) fn launch(
         id: simpler_abi::CoreId,
-        (command, sync_base): (u32, u64),
+        command: u32,
+        sync_base: u64,
         program: impl FnOnce(&Core) + Send + 'static,
     ) -> Self {
         let mut run = RunDescription {
@@ -170,7 +172,8 @@ impl Rig {
             command,
             ..Chip::default()
         }));
-        let ((turns, inbox), layout) = (mpsc::sync_channel(0), Layout::new(run).unwrap());
+        let (turns, inbox) = mpsc::sync_channel(0);
+        let layout = Layout::new(run).unwrap();
         let core = Core {
             layout: layout.clone(),
             id,

@@ -12,7 +12,8 @@ fn runs_overlap_with_buffers_coming_and_going_on_other_threads() {
         || Machine::new("a5"),
         || {
             let worker = Worker::new(platform()).unwrap();
-            let (vector, config) = (worker.register(vector()).unwrap(), CallConfig::default());
+            let vector = worker.register(vector()).unwrap();
+            let config = CallConfig::default();
             thread::scope(|threads| {
                 threads
                     .spawn(|| (0..20).for_each(|_| run_vector(&worker, &vector, &config).unwrap()));
@@ -45,8 +46,8 @@ fn an_outgrown_arena_is_freed_only_where_copies_are_coherent() {
         let ran = on(
             || Machine::new(soc),
             || {
-                let (worker, mut config) =
-                    (Worker::new(platform()).unwrap(), CallConfig::default());
+                let worker = Worker::new(platform()).unwrap();
+                let mut config = CallConfig::default();
                 let vector = worker.register(vector()).unwrap();
                 for window in [16, 64] {
                     config.runtime_env.ring_task_window = [window; 4];
@@ -193,7 +194,8 @@ fn a_reset_is_tried_three_times_before_the_device_is_called_lost() {
             .with("FAKE_CANN_FAIL", failures)
             .simpler("run vector --platform a2a3")
     };
-    let (recovered, lost) = (run(2), run(3));
+    let recovered = run(2);
+    let lost = run(3);
     assert!(
         !recovered
             .says(1, "507018 (ACL_ERROR_RT_AICPU_EXCEPTION)")

@@ -105,7 +105,8 @@ fn assert_anchors_enclose_the_tasks(records: &Value) {
 #[test]
 fn without_device_spans_the_phase_buffer_is_neither_allocated_nor_copied() {
     // A header of 16 bytes, and for each of 4 threads 10 phases and 16 task slots of 16 bytes.
-    let (whole, phases) = (16 + 4 * 26 * 16, 16 + 4 * 10 * 16);
+    let whole = 16 + 4 * 26 * 16;
+    let phases = 16 + 4 * 10 * 16;
     let observe = |enable| {
         let ran = Machine::new("a2a3")
             .with("SIMPLER_DEVICE_STRACE_ENABLE", enable)
@@ -126,7 +127,8 @@ fn without_device_spans_the_phase_buffer_is_neither_allocated_nor_copied() {
             sizes,
         )
     };
-    let (on, off) = (observe("1"), observe("0"));
+    let on = observe("1");
+    let off = observe("0");
     assert_eq!(
         [(on.0, on.1), (off.0, off.1)],
         [([1, 1], true), ([0, 0], false)]
@@ -205,7 +207,8 @@ fn a_device_that_cannot_be_had_is_named() {
 #[test]
 fn a_missing_library_or_symbol_is_named() {
     let machine = Machine::new("a2a3");
-    let (home, empty) = (machine.path("home"), machine.path("empty.c"));
+    let home = machine.path("home");
+    let empty = machine.path("empty.c");
     fs::create_dir_all(home.join("lib64")).unwrap();
     fs::write(&empty, "int aclInit(void) { return 0; }").unwrap();
     succeed(
@@ -331,10 +334,8 @@ fn an_installed_binary_finds_the_images_beside_it_or_in_the_data_folder() {
             .with("SIMPLER_IMAGES_PATH", "")
             .with("XDG_DATA_HOME", "");
         let value = machine.path(if folder == "data" { "data" } else { "" });
-        let (machine, link) = (
-            machine.with(variable, value),
-            format!("{folder}/simpler/images"),
-        );
+        let machine = machine.with(variable, value);
+        let link = format!("{folder}/simpler/images");
         for folder in ["bin", &format!("{folder}/simpler")] {
             fs::create_dir_all(machine.path(folder)).unwrap();
         }

@@ -47,7 +47,8 @@ fn kernel(name: &str, source: &str, link: Option<&[&str]>) -> PathBuf {
 
 /// Compiles a C library for the device into the current folder.
 fn c_library(name: &str, source: &str, flags: &[&str]) -> PathBuf {
-    let (source_file, library) = (format!("{name}.c"), format!("{name}.so"));
+    let source_file = format!("{name}.c");
+    let library = format!("{name}.so");
     fs::write(&source_file, source).unwrap();
     let compiler = if device_arch() == std::env::consts::ARCH {
         "cc".into()
@@ -111,14 +112,10 @@ fn assert_says(error: &Error, expected: &str) {
 #[test]
 fn a_rust_library_submits_reads_fails_panics_and_hangs() {
     let ran = on(machine_with_rust_library, || {
-        let (worker, library) = (
-            Worker::with_config(platform(), impatient(1500)).unwrap(),
-            "libfaults.so",
-        );
-        let (count_up, mut x) = (
-            register(&worker, library, "count_up").unwrap(),
-            [0.5f32, 10.],
-        );
+        let worker = Worker::with_config(platform(), impatient(1500)).unwrap();
+        let library = "libfaults.so";
+        let count_up = register(&worker, library, "count_up").unwrap();
+        let mut x = [0.5f32, 10.];
         let outcome = worker.run(
             &count_up,
             Args::new().inout(&mut x, &[2]).scalar(3f32),
@@ -184,7 +181,8 @@ fn every_form_of_task_runs_on_the_real_images() {
                 .kernel_file(0, "cube", CoreKind::Aic, cube)
                 .kernel_file(1, "vector", CoreKind::Aiv, vector)
         };
-        let (worker, mut cells) = (Worker::new(platform()).unwrap(), [0u64; 15 * 8]);
+        let worker = Worker::new(platform()).unwrap();
+        let mut cells = [0u64; 15 * 8];
         let args = Args::new().inout(&mut cells, &[15, 8]);
         worker
             .run(

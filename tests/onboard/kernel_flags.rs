@@ -21,7 +21,8 @@ done
 /// The recorded flags, without the files of this one build, and with our headers' folder as `OURS`.
 fn flags(recorded: &[u8]) -> Vec<String> {
     let mut words = str::from_utf8(recorded).unwrap().lines();
-    let (mut flags, mut ours) = (Vec::new(), None);
+    let mut flags = Vec::new();
+    let mut ours = None;
     while let Some(word) = words.next() {
         match word {
             "-o" | "-MF" | "-MT" => drop(words.next()),

@@ -249,7 +249,9 @@ fn run_vector(
     vector: &CallableHandle,
     config: &CallConfig,
 ) -> simpler::Result<()> {
-    let (a, b, mut f) = ([1f32, -3., 0.5], [2f32, 1., 4.], [0f32; 3]);
+    let a = [1f32, -3., 0.5];
+    let b = [2f32, 1., 4.];
+    let mut f = [0f32; 3];
     worker.run(
         vector,
         Args::new()

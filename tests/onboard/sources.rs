@@ -42,7 +42,7 @@ const IN_CPP: &str = r#"#include <stdexcept>
     }"#;
 
 /// The orchestration in `file` must complain of a scalar of 0, and add any other to half the data.
-fn assert_adds(runtime: Runtime, (file, source): (&str, &str), complaint: &str) {
+fn assert_adds(runtime: Runtime, file: &str, source: &str, complaint: &str) {
     fs::write("add.cpp", ADD).unwrap();
     fs::write(file, source).unwrap();
     let sources = Sources::new("half", file, "entry")
@@ -69,7 +69,7 @@ fn assert_adds(runtime: Runtime, (file, source): (&str, &str), complaint: &str) 
 fn an_exception_on_the_aicpu_fails_only_its_run() {
     let body = || {
         let complaint = "it threw an exception: nothing to add";
-        assert_adds(Runtime::default(), ("graph.cpp", IN_CPP), complaint);
+        assert_adds(Runtime::default(), "graph.cpp", IN_CPP, complaint);
     };
     on(|| Machine::new("a2a3"), body);
 }
@@ -78,7 +78,7 @@ fn an_exception_on_the_aicpu_fails_only_its_run() {
 fn a_failed_assertion_fails_only_its_run_on_either_runtime() {
     let body = || {
         for runtime in [Runtime::TensormapAndRingbuffer, Runtime::HostBuildGraph] {
-            assert_adds(runtime, ("graph.c", IN_C), "graph.c:5: an assertion failed");
+            assert_adds(runtime, "graph.c", IN_C, "graph.c:5: an assertion failed");
         }
     };
     on(|| Machine::new("a5"), body);

@@ -25,7 +25,8 @@ const OPTIONAL: [&str; 2] = ["aclrtGetDeviceInfo", "halGetDeviceInfoByBuff"];
 /// Opens a worker if need be, and has it do one profiled run.
 fn attempt(slot: &mut Option<Worker>) -> Result<()> {
     let mut config = CallConfig::default();
-    (config.enable_chip_swimlane, config.output_prefix) = (4, "capture".into());
+    config.enable_chip_swimlane = 4;
+    config.output_prefix = "capture".into();
     let worker = match slot {
         Some(worker) => worker,
         None => slot.insert(Worker::new(platform())?),
@@ -79,7 +80,8 @@ fn sweep(soc: &str, has_rts: bool) {
     }
     let test = std::thread::current().name().unwrap().to_owned();
     let baseline = Machine::by_route(soc, has_rts).child(&test).calls;
-    let (mut seen, mut failed) = (HashMap::new(), 0);
+    let mut seen = HashMap::new();
+    let mut failed = 0;
     for name in baseline.lines().map(|line| line.split(' ').next().unwrap()) {
         let nth = *seen
             .entry(name)

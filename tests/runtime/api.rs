@@ -23,7 +23,8 @@ fn wait_for(condition: impl Fn() -> bool) {
 #[test]
 fn outputs_come_back_and_may_be_empty() {
     let worker = worker();
-    let (mut both, mut empty) = ([10u32, 20], [0u32; 0]);
+    let mut both = [10u32, 20];
+    let mut empty = [0u32; 0];
     let args = Args::new()
         .inout(&mut both, &[1, 2])
         .output(&mut empty, &[3, 0]);
@@ -64,7 +65,8 @@ fn a_device_buffer_keeps_its_contents_between_runs() {
 
 #[test]
 fn a_buffer_of_any_type_can_be_copied_as_bytes() {
-    let (buffer, mut bytes) = (worker().zeros(DataType::Bool, &[3]).unwrap(), [9; 3]);
+    let buffer = worker().zeros(DataType::Bool, &[3]).unwrap();
+    let mut bytes = [9; 3];
     buffer.write_bytes(1, &[1]).unwrap();
     buffer.read_bytes(0, &mut bytes).unwrap();
     assert_eq!(bytes, [0, 1, 0]);
@@ -76,9 +78,11 @@ fn a_buffer_of_any_type_can_be_copied_as_bytes() {
 
 #[test]
 fn bad_arguments_are_refused_before_the_orchestration_runs() {
-    let (worker, other) = (worker(), worker());
+    let other = worker();
+    let worker = worker();
     let callable = register(&worker, |_| panic!("it ran"), increment);
-    let (data, foreign) = ([0f32; 6], other.upload(&[0u8], &[1]).unwrap());
+    let data = [0f32; 6];
+    let foreign = other.upload(&[0u8], &[1]).unwrap();
     let cases = [
         (
             Args::new().input(&data, &[6]).input(&data, &[2, 4]),
@@ -126,7 +130,7 @@ fn bad_settings_are_named() {
 
     let mut config = CallConfig::default();
     config.aicpu_thread_num = 5;
-    let error = run_on_zeros(&worker(), (increment_each, increment), &config).unwrap_err();
+    let error = run_on_zeros(&worker(), increment_each, increment, &config).unwrap_err();
     assert_says(&error, &["aicpu_thread_num", "is 5, but a2a3sim has 4"]);
     run_chain(&worker_with(Platform::A5Sim, |_| {}), 5, &config);
 
@@ -170,7 +174,8 @@ fn a_submitted_run_moves_while_the_caller_is_elsewhere() {
         wait_for(|| RELEASED.load(SeqCst));
         increment(k)
     }
-    let (worker, mut data) = (worker(), [0u32]);
+    let worker = worker();
+    let mut data = [0u32];
     let callable = register(&worker, increment_each, gated);
     let mut run = worker
         .submit(
@@ -189,7 +194,8 @@ fn a_submitted_run_moves_while_the_caller_is_elsewhere() {
 
 #[test]
 fn handles_may_be_waited_for_in_any_order_or_dropped() {
-    let (worker, mut data) = (worker(), [[0u32], [10], [20], [30], [40]]);
+    let worker = worker();
+    let mut data = [[0u32], [10], [20], [30], [40]];
     let callable = register(&worker, increment_each, increment);
     let submit = |data| {
         worker.submit(
@@ -210,11 +216,10 @@ fn handles_may_be_waited_for_in_any_order_or_dropped() {
 
 #[test]
 fn threads_share_a_worker() {
-    let (worker, config) = (&worker(), &CallConfig::default());
-    let (callable, buffer) = (
-        &register(worker, increment_each, increment),
-        &worker.upload(&[0u32], &[1]).unwrap(),
-    );
+    let worker = &worker();
+    let config = &CallConfig::default();
+    let callable = &register(worker, increment_each, increment);
+    let buffer = &worker.upload(&[0u32], &[1]).unwrap();
     thread::scope(|scope| {
         for _ in 0..4 {
             scope.spawn(move || {
@@ -248,7 +253,7 @@ fn kernels_run_during_orchestration_and_beside_each_other() {
         o.submit(Task::aiv(0).inout(&o.tensor(0)?.index(64)?))
             .map(drop)
     }
-    let data = run_on_zeros(&worker(), (orchestrate, meet), &CallConfig::default()).unwrap();
+    let data = run_on_zeros(&worker(), orchestrate, meet, &CallConfig::default()).unwrap();
     assert_eq!((data[0], data[64]), (1, 1));
 }
 
@@ -261,10 +266,6 @@ fn the_orchestration_reads_what_its_tasks_wrote() {
         }
         Ok(())
     }
-    let data = run_on_zeros(
-        &worker(),
-        (count_to_five, increment),
-        &CallConfig::default(),
-    );
+    let data = run_on_zeros(&worker(), count_to_five, increment, &CallConfig::default());
     assert_eq!(data.unwrap(), [5; 128]);
 }

@@ -34,7 +34,8 @@ fn count_in_own_row(k: &Kernel) -> Result {
 fn record(
     worker: &Worker,
     orchestration: OrchestrationFn,
-    (level, first): (u8, u32),
+    level: u8,
+    first: u32,
     folder: &Path,
 ) -> (Dump, Scheduler) {
     let callable = Callable::new("dumped", orchestration)
@@ -43,7 +44,8 @@ fn record(
         .kernel(2, "idle", CoreKind::Aiv, |_| Ok(()))
         .kernel(3, "rows", CoreKind::Aic, count_in_own_row);
     let mut config = CallConfig::default();
-    (config.enable_dump_args, config.output_prefix) = (level, folder.into());
+    config.enable_dump_args = level;
+    config.output_prefix = folder.into();
     let mut matrix = Vec::from_iter(first..first + ROWS * COLUMNS);
     let args = Args::new().inout(&mut matrix, &[ROWS as usize, COLUMNS as usize]);
     let outcome = worker
@@ -62,7 +64,7 @@ fn everywhere(orchestration: OrchestrationFn, level: u8, check: impl Fn(&Dump, S
                 config.clusters = Some(2);
                 config.record_capacity = if is_small { 2 } else { config.record_capacity };
             });
-            let (dump, scheduler) = record(&worker, orchestration, (level, 0), folder.path());
+            let (dump, scheduler) = record(&worker, orchestration, level, 0, folder.path());
             assert_eq!(dump.level, Some(level));
             check(&dump, setup, scheduler);
         }
@@ -212,7 +214,8 @@ fn views_are_gathered_row_major() {
 #[test]
 fn a_wide_task_is_dumped_once_around_all_its_blocks() {
     fn orchestrate(o: &mut Orchestration) -> Result {
-        let (matrix, rows) = (o.tensor(0)?, ROWS as usize);
+        let matrix = o.tensor(0)?;
+        let rows = ROWS as usize;
         o.submit(Task::aic(3).inout(&matrix).blocks(rows))?;
         o.submit(
             Task::mix(Some(3), None, Some(2))
@@ -270,7 +273,7 @@ fn a_diff_follows_a_chain_across_rings_and_schedulers() {
     let worker = Setup::Streamed.worker(SimClock::Virtual, |_| {});
     let folders = [0, 1].map(|first| {
         let folder = tempfile::tempdir().unwrap();
-        record(&worker, orchestrate, (2, first), folder.path());
+        record(&worker, orchestrate, 2, first, folder.path());
         folder
     });
     let [mut this, other] = folders

@@ -23,12 +23,11 @@ const SCOPES: &str = "scope_stats/scope_stats.jsonl";
 const DUMP: &str = "args_dump/args_dump.json";
 
 pub(crate) fn with_everything(mut config: CallConfig, folder: &Path) -> CallConfig {
-    (
-        config.enable_chip_swimlane,
-        config.enable_pmu,
-        config.enable_dump_args,
-    ) = (4, 2, 2);
-    (config.enable_dep_gen, config.enable_scope_stats) = (true, true);
+    config.enable_chip_swimlane = 4;
+    config.enable_pmu = 2;
+    config.enable_dump_args = 2;
+    config.enable_dep_gen = true;
+    config.enable_scope_stats = true;
     config.output_prefix = folder.into();
     config
 }
@@ -66,7 +65,8 @@ fn run_chain(
     tasks: u64,
     config: &CallConfig,
 ) -> simpler::Result<simpler::Outcome> {
-    let (callable, mut data) = (register(worker, chain, increment), [0u32]);
+    let callable = register(worker, chain, increment);
+    let mut data = [0u32];
     let result = worker.run(
         &callable,
         Args::new().inout(&mut data, &[1]).scalar(tasks),
@@ -88,11 +88,7 @@ fn results_stand_in_the_smallest_rings() {
             .map(|name| written(folder.path(), name));
         assert_eq!(counts, [40, 40, 40, 82, 80]);
         let config = with_everything(CallConfig::default(), folder.path());
-        run_synthetic(
-            &setup.worker(clock, |_| {}),
-            (Shape::Random, 300, 0),
-            &config,
-        );
+        run_synthetic(&setup.worker(clock, |_| {}), Shape::Random, 300, 0, &config);
         let manifest = manifest(folder.path());
         assert_eq!(
             (manifest.dfx_flags, manifest.tasks, manifest.partial),
@@ -104,8 +100,10 @@ fn results_stand_in_the_smallest_rings() {
 #[test]
 fn a_slow_reader_loses_only_what_it_counts() {
     const TASKS: u64 = 3000;
-    let (folder, mut settings) = (tempfile::tempdir().unwrap(), WorkerConfig::default());
-    (settings.record_capacity, settings.scheduler_timeout) = (16, Duration::from_secs(2));
+    let folder = tempfile::tempdir().unwrap();
+    let mut settings = WorkerConfig::default();
+    settings.record_capacity = 16;
+    settings.scheduler_timeout = Duration::from_secs(2);
     let slow = Spied::new(|call| {
         if call == Call::Wait {
             std::thread::sleep(Duration::from_millis(1500));
@@ -148,10 +146,8 @@ fn a_full_disk_costs_the_file_and_not_the_outputs() {
     ];
     for (full, produced) in files {
         let folder = tempfile::tempdir().unwrap();
-        let (path, mut config) = (
-            folder.path().join(full),
-            with_everything(CallConfig::default(), folder.path()),
-        );
+        let path = folder.path().join(full);
+        let mut config = with_everything(CallConfig::default(), folder.path());
         config.enable_chip_swimlane = 2;
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         symlink("/dev/full", &path).unwrap();
@@ -192,17 +188,16 @@ fn a_run_that_fails_or_hangs_writes_what_it_had() {
         (Setup::OnCores, SimClock::Virtual),
     ];
     for ((setup, clock), culprit) in cases.chain(hanging.map(|it| (it, hangs))) {
-        let (folder, mut data) = (tempfile::tempdir().unwrap(), [0u32]);
+        let folder = tempfile::tempdir().unwrap();
+        let mut data = [0u32];
         let worker = setup.worker(clock, |config| {
             config.scheduler_timeout = Duration::from_secs(2)
         });
         let callable = Callable::new("test", graph)
             .kernel(0, "good", CoreKind::Aiv, increment)
             .kernel(1, "bad", CoreKind::Aiv, culprit);
-        let (callable, config) = (
-            worker.register(callable).unwrap(),
-            with_everything(CallConfig::default(), folder.path()),
-        );
+        let callable = worker.register(callable).unwrap();
+        let config = with_everything(CallConfig::default(), folder.path());
         let error = worker
             .run(&callable, Args::new().inout(&mut data, &[1]), &config)
             .unwrap_err();
@@ -248,7 +243,8 @@ fn a_failed_orchestration_leaves_its_graph_so_far() {
         let config = with_everything(CallConfig::default(), folder.path());
         run_on_zeros(
             &setup.worker(SimClock::Wall, |_| {}),
-            (graph, increment),
+            graph,
+            increment,
             &config,
         )
         .unwrap_err();
@@ -265,8 +261,10 @@ fn a_failed_orchestration_leaves_its_graph_so_far() {
 fn levels_and_types_that_do_not_exist_are_refused() {
     let worker = crate::worker_with(Platform::A5Sim, |_| {});
     let good = with_everything(CallConfig::default(), Path::new("unused"));
-    let (mut pmu, mut dump) = (good.clone(), good);
-    (pmu.enable_pmu, dump.enable_dump_args) = (3, 4);
+    let mut pmu = good.clone();
+    let mut dump = good;
+    pmu.enable_pmu = 3;
+    dump.enable_dump_args = 4;
     assert_says(
         &worker.validate(&pmu).unwrap_err(),
         &["--enable-pmu", "is 3"],

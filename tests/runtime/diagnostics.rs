@@ -17,7 +17,8 @@ use crate::{assert_says, increment, run_chain, run_on_zeros, worker, worker_with
 
 fn recording(level: u8, folder: &Path) -> CallConfig {
     let mut config = CallConfig::default();
-    (config.enable_chip_swimlane, config.enable_dep_gen) = (level, true);
+    config.enable_chip_swimlane = level;
+    config.enable_dep_gen = true;
     config.output_prefix = folder.into();
     config
 }
@@ -43,7 +44,9 @@ fn run_vector(worker: &Worker, config: &CallConfig) {
     let callable = worker
         .register(Callable::from(simpler_workloads::vector::PROGRAM))
         .unwrap();
-    let (a, b, mut f) = ([2f32; 64], [3f32; 64], [0f32; 64]);
+    let a = [2f32; 64];
+    let b = [3f32; 64];
+    let mut f = [0f32; 64];
     worker
         .run(
             &callable,
@@ -175,7 +178,8 @@ fn a_wide_graph_uses_every_vector_core() {
     let folder = tempfile::tempdir().unwrap();
     run_on_zeros(
         &worker_with(Platform::A5Sim, |_| {}),
-        (wide, kernel),
+        wide,
+        kernel,
         &recording(1, folder.path()),
     )
     .unwrap();
@@ -210,12 +214,11 @@ fn tiny_record_rings_lose_nothing_while_the_host_keeps_up() {
 #[test]
 fn written_plus_lost_equals_run_under_a_slow_reader() {
     const TASKS: u64 = 1_000_000;
-    let (folder, mut config) = (
-        tempfile::tempdir().unwrap(),
-        simpler::WorkerConfig::default(),
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let mut config = simpler::WorkerConfig::default();
     // The device waits a twelfth of the timeout for room, and the host naps for longer.
-    (config.record_capacity, config.scheduler_timeout) = (16, Duration::from_secs(2));
+    config.record_capacity = 16;
+    config.scheduler_timeout = Duration::from_secs(2);
     let slow = Spied::new(|call| {
         if call == Call::Wait {
             std::thread::sleep(Duration::from_millis(1500));
@@ -228,11 +231,10 @@ fn written_plus_lost_equals_run_under_a_slow_reader() {
         &recording(4, folder.path()),
     );
 
-    let (swimlane, deps) = (
-        read_swimlane(folder.path()),
-        Deps::read(&folder.path().join("deps.json")).unwrap(),
-    );
-    let (lost, lost_nodes) = (swimlane.lost.unwrap(), deps.lost_records.unwrap());
+    let swimlane = read_swimlane(folder.path());
+    let deps = Deps::read(&folder.path().join("deps.json")).unwrap();
+    let lost = swimlane.lost.unwrap();
+    let lost_nodes = deps.lost_records.unwrap();
     assert!(lost.tasks > 0 && !swimlane.tasks.is_empty());
     assert_eq!(swimlane.tasks.len() as u64 + lost.tasks, TASKS);
     assert_eq!(
@@ -253,24 +255,26 @@ fn written_plus_lost_equals_run_under_a_slow_reader() {
 fn an_unwritable_folder_is_refused_before_the_run() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let config = recording(4, &file.path().join("inside"));
-    let error = run_on_zeros(&worker(), (|_| panic!("it ran"), increment), &config).unwrap_err();
+    let error = run_on_zeros(&worker(), |_| panic!("it ran"), increment, &config).unwrap_err();
     assert_says(&error, &["cannot write", "/inside"]);
 }
 
 #[test]
 fn a_folder_never_holds_a_mix_of_two_runs() {
-    let (worker, folder) = (worker(), tempfile::tempdir().unwrap());
+    let worker = worker();
+    let folder = tempfile::tempdir().unwrap();
     let mut config = recording(4, folder.path());
     run_vector(&worker, &config);
     crate::convert(folder.path());
     config.enable_dep_gen = false;
     run_chain(&worker, 3, &config);
-    let (swimlane, names) = ("chip_swimlane_records.json", "name_map.json");
+    let swimlane = "chip_swimlane_records.json";
+    let names = "name_map.json";
     assert_eq!(
         files_in(folder.path()),
         ["capture.json", swimlane, "deps.json.old", names]
     );
 
-    run_on_zeros(&worker, (|o| o.tensor(9).map(drop), increment), &config).unwrap_err();
+    run_on_zeros(&worker, |o| o.tensor(9).map(drop), increment, &config).unwrap_err();
     assert_eq!(read_swimlane(folder.path()).tasks, []);
 }

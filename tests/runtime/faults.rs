@@ -20,7 +20,7 @@ fn one_task(o: &mut Orchestration) -> Result {
 
 /// Returns the error, after checking that the same worker runs the next job.
 fn fail(worker: &Worker, orchestration: OrchestrationFn, kernel: KernelFn) -> Error {
-    let error = run_on_zeros(worker, (orchestration, kernel), &CallConfig::default()).unwrap_err();
+    let error = run_on_zeros(worker, orchestration, kernel, &CallConfig::default()).unwrap_err();
     run_chain(worker, 10, &CallConfig::default());
     error
 }
@@ -132,7 +132,8 @@ fn an_orchestration_that_misuses_the_runtime_is_told_how() {
         o.scope(nest)
     }
     fn crowd(o: &mut Orchestration) -> Result {
-        let (data, mut task) = (o.tensor(0)?, Task::aiv(0));
+        let data = o.tensor(0)?;
+        let mut task = Task::aiv(0);
         for _ in 0..33 {
             task.input(&data);
         }
@@ -297,7 +298,8 @@ fn a_kernel_that_wakes_after_its_worker_has_gone_finds_its_memory() {
 
 #[test]
 fn a_run_queued_behind_a_hung_one_fails_with_its_fault() {
-    let (worker, config) = (impatient(), CallConfig::default());
+    let worker = impatient();
+    let config = CallConfig::default();
     let callable = register(&worker, |o| o.submit(&Task::aiv(0)).map(drop), |_| hang());
     let [first, second] = [(); 2].map(|()| worker.submit(&callable, Args::new(), &config).unwrap());
     assert_says(&second.wait().unwrap_err(), &["has not returned"]);
@@ -310,11 +312,10 @@ fn a_run_queued_behind_a_hung_one_fails_with_its_fault() {
 
 #[test]
 fn a_finished_run_keeps_its_outputs_when_a_later_one_hangs() {
-    let (worker, mut data) = (impatient(), [6u32]);
-    let (callable, args) = (
-        register(&worker, one_task, increment),
-        Args::new().inout(&mut data, &[1]),
-    );
+    let worker = impatient();
+    let mut data = [6u32];
+    let callable = register(&worker, one_task, increment);
+    let args = Args::new().inout(&mut data, &[1]);
     let earlier = worker
         .submit(&callable, args, &CallConfig::default())
         .unwrap();
@@ -329,9 +330,11 @@ fn on_impatient(setups: &[Setup], check: impl Fn(&Worker) + Sync) {
     thread::scope(|scope| {
         for (setup, clock) in on_both_clocks(setups) {
             let worker = setup.worker(clock, |config| {
-                (config.scheduler_timeout, config.clusters) = (Duration::from_secs(1), Some(1));
+                config.scheduler_timeout = Duration::from_secs(1);
+                config.clusters = Some(1);
             });
-            let (check, name) = (&check, format!("{setup:?} {clock:?}"));
+            let check = &check;
+            let name = format!("{setup:?} {clock:?}");
             thread::Builder::new()
                 .name(name)
                 .spawn_scoped(scope, move || check(&worker))
@@ -465,7 +468,7 @@ fn a_long_spmd_task_under_backpressure_is_no_stall() {
         Ok(())
     }
     on_impatient(&[Setup::Streamed], |worker| {
-        let data = run_on_zeros(worker, (orchestrate, slow), &crate::rings(4, 0, 0));
+        let data = run_on_zeros(worker, orchestrate, slow, &crate::rings(4, 0, 0));
         assert_eq!(data.unwrap(), [8; 128]);
     });
 }
@@ -575,7 +578,8 @@ fn where_no_task_runs_during_orchestration_a_wait_blames_the_mode() {
         for (orchestration, (window, heap, pool), code, advice, fails_on_host) in cases {
             let result = run_on_zeros(
                 &worker,
-                (orchestration, increment),
+                orchestration,
+                increment,
                 &crate::rings(window, heap, pool),
             );
             let cause = match setup {

@@ -30,7 +30,8 @@ fn pass_round(k: &Kernel, place: usize) -> Result {
 }
 
 fn full_width_among_others(o: &mut Orchestration) -> Result {
-    let ([all, vectors], clusters) = (o.tensors()?, o.clusters());
+    let [all, vectors] = o.tensors()?;
+    let clusters = o.clusters();
     for _ in 0..ROUNDS {
         for (mut gang, seats, blocks) in [
             (Task::mix(Some(2), Some(3), Some(3)), &all, clusters),
@@ -65,8 +66,9 @@ fn check_full_width(setup: Setup, clock: SimClock) {
     let seats = |count: usize, shift: usize| {
         Vec::from_iter((0..count).flat_map(|seat| [((seat + shift) % count) as u32; LINE]))
     };
-    let (worker, mut all, mut vectors) =
-        (setup.worker(clock, |_| {}), seats(CORES, 0), seats(72, 0));
+    let worker = setup.worker(clock, |_| {});
+    let mut all = seats(CORES, 0);
+    let mut vectors = seats(72, 0);
     let args = Args::new()
         .inout(&mut all, &[CORES, LINE])
         .inout(&mut vectors, &[72, LINE]);
@@ -124,10 +126,8 @@ fn a_stream_of_smaller_tasks_does_not_starve_a_wide_one() {
         k.declare_cost(Duration::from_millis(1));
         Ok(())
     }
-    let (worker, folder) = (
-        Setup::Streamed.worker(SimClock::Virtual, |_| {}),
-        tempfile::tempdir().unwrap(),
-    );
+    let worker = Setup::Streamed.worker(SimClock::Virtual, |_| {});
+    let folder = tempfile::tempdir().unwrap();
     let callable = Callable::new("stream", orchestrate)
         .kernel(0, "cube", CoreKind::Aic, busy)
         .kernel(1, "vector", CoreKind::Aiv, busy)
@@ -251,7 +251,7 @@ fn the_misuse_of_each_form_is_named() {
     for setup in [Setup::Streamed, Setup::OnCores] {
         let worker = setup.worker(SimClock::Wall, |_| {});
         for (orchestration, message) in cases {
-            let error = run_on_zeros(&worker, (orchestration, increment), &CallConfig::default())
+            let error = run_on_zeros(&worker, orchestration, increment, &CallConfig::default())
                 .unwrap_err();
             assert_says(&error, &[message, "at tests/runtime/forms.rs:", "status 5"]);
         }
@@ -276,7 +276,7 @@ fn a_synchronised_start_wider_than_the_chip_is_refused() {
     for setup in [Setup::Streamed, Setup::HostBuilt] {
         let worker = setup.worker(SimClock::Wall, |_| {});
         for (orchestration, message) in cases {
-            let error = run_on_zeros(&worker, (orchestration, increment), &CallConfig::default())
+            let error = run_on_zeros(&worker, orchestration, increment, &CallConfig::default())
                 .unwrap_err();
             assert_says(&error, &[message]);
             assert_eq!(error.status(), Some(Status::RequireSyncStartInvalid));

@@ -59,7 +59,7 @@ fn no_line_of_one_run_outlasts_it_in_the_aicpus_cache() {
             (Shape::Independent, 90),
             (Shape::Stencil, 300),
         ] {
-            let outcome = run_synthetic(&worker, (shape, tasks, 1000), &CallConfig::default());
+            let outcome = run_synthetic(&worker, shape, tasks, 1000, &CallConfig::default());
             assert_eq!(outcome.tasks, tasks as u64);
         }
     }

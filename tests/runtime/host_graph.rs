@@ -14,8 +14,9 @@ fn a_graph_may_fill_the_window_and_no_more() {
         (0..TASKS).try_for_each(|_| o.scope(|o| o.submit(Task::aiv(0).inout(&data)).map(drop)))
     }
     for (setup, clock) in on_both_clocks(&[Setup::HostBuilt, Setup::OnCores]) {
-        let (worker, config) = (setup.worker(clock, |_| {}), rings(64, 0, 0));
-        let error = run_on_zeros(&worker, (chain::<65>, increment), &config).unwrap_err();
+        let worker = setup.worker(clock, |_| {});
+        let config = rings(64, 0, 0);
+        let error = run_on_zeros(&worker, chain::<65>, increment, &config).unwrap_err();
         assert_says(
             &error,
             &[
@@ -27,11 +28,11 @@ fn a_graph_may_fill_the_window_and_no_more() {
             ],
         );
         assert_eq!(
-            run_on_zeros(&worker, (chain::<64>, increment), &config).unwrap(),
+            run_on_zeros(&worker, chain::<64>, increment, &config).unwrap(),
             [64; 128]
         );
         assert_eq!(
-            run_synthetic(&worker, (Shape::Independent, 64, 0), &config).tasks,
+            run_synthetic(&worker, Shape::Independent, 64, 0, &config).tasks,
             64
         );
     }
@@ -43,7 +44,9 @@ fn a_hundred_thousand_tasks_may_be_ready_at_once() {
         let worker = setup.worker(SimClock::Wall, |_| {});
         let outcome = run_synthetic(
             &worker,
-            (Shape::Independent, 100_000, 0),
+            Shape::Independent,
+            100_000,
+            0,
             &rings(1 << 17, 0, 0),
         );
         assert_eq!(outcome.tasks, 100_000);
@@ -70,8 +73,9 @@ fn a_task_may_have_thousands_of_producers() {
         }
     }
     for (setup, clock) in on_both_clocks(&Setup::MAIN) {
-        let (worker, mut rows, mut total) =
-            (setup.worker(clock, |_| {}), vec![0u32; ROWS * 16], [0u32]);
+        let worker = setup.worker(clock, |_| {});
+        let mut rows = vec![0u32; ROWS * 16];
+        let mut total = [0u32];
         let args = Args::new()
             .inout(&mut rows, &[ROWS, 16])
             .inout(&mut total, &[1]);
@@ -111,11 +115,9 @@ fn an_orchestration_reads_and_writes_host_device_and_new_tensors() {
         Setup::HostBuilt,
         Setup::OnCores,
     ]) {
-        let (worker, mut host, mut out) = (
-            setup.worker(clock, |_| {}),
-            Vec::from_iter(0..LEN as u32),
-            [0u32; 3],
-        );
+        let worker = setup.worker(clock, |_| {});
+        let mut host = Vec::from_iter(0..LEN as u32);
+        let mut out = [0u32; 3];
         let device = worker.upload(&vec![5u32; LEN], &[LEN]).unwrap();
         let args = Args::new()
             .inout(&mut host, &[LEN])
@@ -181,10 +183,8 @@ fn an_orchestration_may_read_back_each_of_many_writes() {
             o.write(&data, &[index], sum)
         })
     }
-    let (worker, mut data) = (
-        Setup::HostBuilt.worker(SimClock::Wall, |_| {}),
-        vec![1u32; LEN],
-    );
+    let worker = Setup::HostBuilt.worker(SimClock::Wall, |_| {});
+    let mut data = vec![1u32; LEN];
     let callable = register(&worker, running_sums, increment);
     worker
         .run(

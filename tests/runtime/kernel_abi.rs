@@ -22,10 +22,8 @@ fn orchestrate(o: &mut Orchestration) -> Result {
 #[test]
 fn a_c_kernel_finds_its_arguments_where_the_abi_puts_them() {
     let folder = tempfile::tempdir().unwrap();
-    let (source, path) = (
-        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/runtime/kernel_abi.c"),
-        folder.path().join("k.so"),
-    );
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/runtime/kernel_abi.c");
+    let path = folder.path().join("k.so");
     let compiled = Command::new("cc")
         .args(["-shared", "-fPIC", "-Wall", "-Werror", source, "-o"])
         .arg(&path)
@@ -43,7 +41,9 @@ fn a_c_kernel_finds_its_arguments_where_the_abi_puts_them() {
         )
     };
 
-    let (worker, mut matrix, mut seen) = (crate::worker(), [0i32; 12], [0i64; 13]);
+    let worker = crate::worker();
+    let mut matrix = [0i32; 12];
+    let mut seen = [0i64; 13];
     let args = Args::new()
         .inout(&mut matrix, &[3, 4])
         .output(&mut seen, &[13]);

@@ -152,6 +152,27 @@ fn the_host_names_a_bad_argument_and_refuses_a_label_of_nothing() {
     }
 }
 
+#[test]
+fn a_label_crosses_to_a_chips_process() {
+    use simpler::node::{self, ChipFunction, Tensor};
+    let worker = node::Worker::new(simpler::Platform::A2a3Sim, &[0]).unwrap();
+    let graph: OrchestrationFn = |o| o.tensor(0)?.slice(0, 2..9).map(drop);
+    let function = ChipFunction::new(simpler::Callable::new("test", graph)).unwrap();
+    let cells = Tensor::zeros(DataType::Uint32, &[4]).unwrap();
+    let cache = || node::Args::new().inout(&cells).label("cache");
+    for (args, expected) in [
+        (cache(), r#"UINT32 [4] ("cache")"#),
+        (
+            cache().input(&cells),
+            r#"tensors 0 ("cache") and 1 of a task overlap"#,
+        ),
+        (node::Args::new().label("early"), "comes before any tensor"),
+    ] {
+        let result = worker.run(|graph| graph.submit(&function, 0, args, &CallConfig::default()));
+        assert_says(&result.unwrap_err(), &[expected]);
+    }
+}
+
 #[cfg(feature = "dfx")]
 #[test]
 fn labels_and_sites_reach_the_graph_and_the_tasks_in_flight() {

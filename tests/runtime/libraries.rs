@@ -37,10 +37,8 @@ fn source(name: &str) -> PathBuf {
 fn shared(name: &str, flag: &str) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
     let scratch = tempfile::tempdir_in(folder).unwrap();
-    let (built, library) = (
-        scratch.path().join("built"),
-        folder.join(format!("{name}{flag}.so")),
-    );
+    let built = scratch.path().join("built");
+    let library = folder.join(format!("{name}{flag}.so"));
     compile(&source(name), &built, &[flag]);
     fs::rename(built, &library).unwrap();
     library
@@ -255,7 +253,8 @@ fn assert_mistakes(mistake: &Callable, cases: &[(&str, &str, &str)]) {
 
 #[test]
 fn mistakes_in_c_are_named_with_their_line() {
-    let (file, submit) = ("graphs.c", "// mistake");
+    let file = "graphs.c";
+    let submit = "// mistake";
     let cases = [
         ("no kernel with function id 77", file, submit),
         ("function id 0 is not an AIC kernel", file, submit),
@@ -374,10 +373,8 @@ fn mistakes_in_cpp_are_named_with_their_line() {
 
 #[test]
 fn too_few_arguments_for_the_config_function_fail_the_run() {
-    let (worker, graph) = (
-        worker(),
-        callable(&PEER_GRAPHS, "aicpu_orchestration_entry", &PEER_KERNEL),
-    );
+    let worker = worker();
+    let graph = callable(&PEER_GRAPHS, "aicpu_orchestration_entry", &PEER_KERNEL);
     let error = worker.run(
         &worker.register(graph).unwrap(),
         Args::new().scalar(1),

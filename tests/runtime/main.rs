@@ -80,10 +80,12 @@ fn register(worker: &Worker, orchestration: OrchestrationFn, kernel: KernelFn) -
 /// Runs `orchestration` on 128 zeros, and returns them.
 fn run_on_zeros(
     worker: &Worker,
-    (orchestration, kernel): (OrchestrationFn, KernelFn),
+    orchestration: OrchestrationFn,
+    kernel: KernelFn,
     config: &CallConfig,
 ) -> simpler::Result<Vec<u32>> {
-    let (callable, mut data) = (register(worker, orchestration, kernel), vec![0u32; 128]);
+    let callable = register(worker, orchestration, kernel);
+    let mut data = vec![0u32; 128];
     worker
         .run(&callable, Args::new().inout(&mut data, &[128]), config)
         .map(|_| data)

@@ -21,10 +21,12 @@ fn has_gone(pid: u32) -> bool {
 }
 
 fn assert_works(worker: &Worker) {
-    let (chip, cells, config) = (on_chip(mix_kernel), rows(2), CallConfig::default());
+    let chip = on_chip(mix_kernel);
+    let cells = rows(2);
+    let config = CallConfig::default();
     let submit = |graph: &mut simpler::node::Graph| {
         (0..worker.children())
-            .try_for_each(|rank| graph.submit(&chip, rank, step(&cells, (0, 1), 3), &config))
+            .try_for_each(|rank| graph.submit(&chip, rank, step(&cells, 0, 1, 3), &config))
     };
     worker.run(submit).unwrap();
     assert_eq!(
@@ -35,19 +37,18 @@ fn assert_works(worker: &Worker) {
 
 #[test]
 fn a_failed_task_fails_its_dependants_and_nothing_else() {
-    let (worker, config) = (node_with(2, |_| {}), CallConfig::default());
-    let (good, bad) = (
-        on_chip(mix_kernel),
-        on_chip(|_| Err(device::Error::new("no luck"))),
-    );
+    let worker = node_with(2, |_| {});
+    let config = CallConfig::default();
+    let good = on_chip(mix_kernel);
+    let bad = on_chip(|_| Err(device::Error::new("no luck")));
     let cells = rows(6);
     let result = worker.run(|graph| {
-        graph.submit(&bad, 0, step(&cells, (0, 1), 1), &config)?;
-        graph.submit(&good, 1, step(&cells, (1, 2), 2), &config)?;
-        graph.submit_sub(&on_host(), step(&cells, (2, 3), 3))?;
-        graph.submit(&good, 0, step(&cells, (5, 4), 4), &config)?;
+        graph.submit(&bad, 0, step(&cells, 0, 1, 1), &config)?;
+        graph.submit(&good, 1, step(&cells, 1, 2, 2), &config)?;
+        graph.submit_sub(&on_host(), step(&cells, 2, 3, 3))?;
+        graph.submit(&good, 0, step(&cells, 5, 4, 4), &config)?;
         // It waits for the failed task, but only to overwrite that one's input.
-        graph.submit_sub(&on_host(), step(&cells, (4, 0), 8))
+        graph.submit_sub(&on_host(), step(&cells, 4, 0, 8))
     });
     let error = result.unwrap_err();
     assert_says(&error, &["task 0 of run", "\"mix\" on rank 0", "no luck"]);
@@ -81,18 +82,20 @@ fn a_hung_kernel_or_a_dead_process_spares_the_task_prepared_behind_it() {
     let worker = node_with(2, |it| {
         it.chip.scheduler_timeout = Duration::from_millis(700)
     });
-    let (config, pid) = (CallConfig::default(), worker.pids()[1].unwrap());
+    let config = CallConfig::default();
+    let pid = worker.pids()[1].unwrap();
     let lost =
         format!("the process of rank 1 (device 1, pid {pid}) was ended by signal 15 (SIGTERM)");
     for (kernel, expected) in [(hang as device::KernelFn, "has not returned"), (die, &lost)] {
-        let (cells, (open, gate)) = (rows(3), gate());
+        let cells = rows(3);
+        let (open, gate) = gate();
         let mut graph = worker.graph().unwrap();
         graph.submit_sub(&gate, Args::new().output(&cells)).unwrap();
         graph
-            .submit(&on_chip(kernel), 1, step(&cells, (0, 1), 1), &config)
+            .submit(&on_chip(kernel), 1, step(&cells, 0, 1, 1), &config)
             .unwrap();
         graph
-            .submit(&on_chip(mix_kernel), 1, step(&cells, (0, 2), 7), &config)
+            .submit(&on_chip(mix_kernel), 1, step(&cells, 0, 2, 7), &config)
             .unwrap();
         let run = graph.finish();
         drop(open);
@@ -106,13 +109,14 @@ fn a_hung_kernel_or_a_dead_process_spares_the_task_prepared_behind_it() {
 #[test]
 fn a_process_that_stops_is_killed_and_replaced() {
     let worker = node_with(1, |config| config.child_timeout = Duration::from_secs(1));
-    let (cells, pid) = (rows(2), worker.pids()[0].unwrap());
+    let cells = rows(2);
+    let pid = worker.pids()[0].unwrap();
     signal(pid, Signal::STOP);
     let submit = |graph: &mut simpler::node::Graph| {
         graph.submit(
             &on_chip(mix_kernel),
             0,
-            step(&cells, (0, 1), 1),
+            step(&cells, 0, 1, 1),
             &CallConfig::default(),
         )
     };
@@ -132,7 +136,8 @@ fn a_command_that_serves_no_chip_is_an_error() {
         ("/no/such", "cannot start /no/such"),
     ] {
         let mut config = Config::default();
-        (config.devices, config.child_command) = (vec![3], vec![command.into()]);
+        config.devices = vec![3];
+        config.child_command = vec![command.into()];
         let error = Worker::with_config(Platform::A2a3Sim, config).unwrap_err();
         assert_says(&error, &["rank 0 (device 3", expected]);
     }
@@ -144,13 +149,16 @@ fn dropping_a_busy_worker_ends_its_runs_and_its_processes() {
         thread::sleep(Duration::from_secs(3600));
         mix_kernel(k)
     }
-    let (worker, cells, (_open, gate)) = (node_with(2, |_| {}), rows(2), gate());
-    let (pids, mut graph) = (worker.pids(), worker.graph().unwrap());
+    let worker = node_with(2, |_| {});
+    let cells = rows(2);
+    let (_open, gate) = gate();
+    let pids = worker.pids();
+    let mut graph = worker.graph().unwrap();
     graph
         .submit(
             &on_chip(sleep),
             0,
-            step(&cells, (0, 1), 1),
+            step(&cells, 0, 1, 1),
             &CallConfig::default(),
         )
         .unwrap();
@@ -167,17 +175,19 @@ fn dropping_a_busy_worker_ends_its_runs_and_its_processes() {
 #[test]
 fn a_hundred_kills_at_random_moments_give_no_hang_and_no_wrong_result() {
     const STEPS: u32 = 4;
-    let (worker, chip, config) = (
-        node_with(2, |_| {}),
-        on_chip(mix_kernel),
-        CallConfig::default(),
-    );
-    let (mut random, mut kills, mut mid_task) = (fastrand::Rng::with_seed(11), 0, 0);
+    let worker = node_with(2, |_| {});
+    let chip = on_chip(mix_kernel);
+    let config = CallConfig::default();
+    let mut random = fastrand::Rng::with_seed(11);
+    let mut kills = 0;
+    let mut mid_task = 0;
     while kills < 100 || mid_task == 0 {
         assert!(kills < 2000, "no kill hits a running task");
-        let (cells, victim, mut graph) = (rows(3), random.usize(..2), worker.graph().unwrap());
+        let cells = rows(3);
+        let victim = random.usize(..2);
+        let mut graph = worker.graph().unwrap();
         for stamp in 1..=STEPS {
-            let members = [0, 1].map(|rank| (rank, step(&cells, (2, rank), stamp)));
+            let members = [0, 1].map(|rank| (rank, step(&cells, 2, rank, stamp)));
             match random.bool() {
                 true => graph.submit_group(&chip, members, &config).unwrap(),
                 false => (members.into_iter())

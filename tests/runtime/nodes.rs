@@ -14,7 +14,8 @@ pub(crate) const ROW: usize = 16;
 pub(crate) fn node_with(chips: u32, edit: impl FnOnce(&mut Config)) -> Worker {
     simpler::set_log_level(LogLevel::Null);
     let mut config = Config::default();
-    (config.devices, config.chip.clusters) = ((0..chips).collect(), Some(1));
+    config.devices = (0..chips).collect();
+    config.chip.clusters = Some(1);
     edit(&mut config);
     Worker::with_config(Platform::A2a3Sim, config).unwrap()
 }
@@ -34,15 +35,18 @@ pub(crate) fn mix(old: u32, other: u32, stamp: u32) -> u32 {
 
 /// Mixes the head of tensor 0 and a stamp into all of tensor 1.
 pub(crate) fn mix_kernel(k: &Kernel) -> Result {
-    let ([from, to], stamp) = (k.tensors()?, k.scalar(0)?);
-    let (other, tile) = (k.load::<u32>(&from)?[0], k.load::<u32>(&to)?);
+    let [from, to] = k.tensors()?;
+    let stamp = k.scalar(0)?;
+    let other = k.load::<u32>(&from)?[0];
+    let tile = k.load::<u32>(&to)?;
     tile.iter_mut().for_each(|x| *x = mix(*x, other, stamp));
     k.store(&to, tile)
 }
 
 pub(crate) fn on_chip(kernel: KernelFn) -> ChipFunction {
     fn orchestrate(o: &mut Orchestration) -> Result {
-        let ([from, to], stamp) = (o.tensors()?, o.scalar::<u32>(0)?);
+        let [from, to] = o.tensors()?;
+        let stamp = o.scalar::<u32>(0)?;
         o.submit(Task::aiv(0).input(&from).inout(&to).scalar(stamp))
             .map(drop)
     }
@@ -52,14 +56,15 @@ pub(crate) fn on_chip(kernel: KernelFn) -> ChipFunction {
 
 pub(crate) fn on_host() -> SubFunction {
     SubFunction::new("mix", |args| {
-        let (other, stamp) = (args.input::<u32>(0)?[0], args.scalar_at(0)?);
+        let other = args.input::<u32>(0)?[0];
+        let stamp = args.scalar_at(0)?;
         (args.output::<u32>(1)?.iter_mut()).for_each(|x| *x = mix(*x, other, stamp));
         Ok(())
     })
 }
 
 /// The arguments that mix row `from` into row `to`.
-pub(crate) fn step(tensor: &Tensor, (from, to): (usize, usize), stamp: u32) -> Args {
+pub(crate) fn step(tensor: &Tensor, from: usize, to: usize, stamp: u32) -> Args {
     let row = |index| tensor.rows(index..index + 1).unwrap();
     Args::new().input(&row(from)).inout(&row(to)).scalar(stamp)
 }
@@ -77,20 +82,25 @@ pub(crate) fn gate() -> (mpsc::Sender<()>, SubFunction) {
 #[test]
 fn pipelined_random_graphs_give_the_result_of_running_in_order() {
     let worker = node_with(3, |config| config.sub_workers = 2);
-    let (chip, host, config) = (on_chip(mix_kernel), on_host(), CallConfig::default());
-    let (cells, mut model, mut runs) = (rows(8), [0u32; 8], Vec::new());
+    let chip = on_chip(mix_kernel);
+    let host = on_host();
+    let config = CallConfig::default();
+    let cells = rows(8);
+    let mut model = [0u32; 8];
+    let mut runs = Vec::new();
     let mut random = fastrand::Rng::with_seed(7);
     for _ in 0..25 {
         let mut graph = worker.graph().unwrap();
         for _ in 0..random.usize(0..10) {
-            let (mut order, mut ranks) = ([0, 1, 2, 3, 4, 5, 6, 7], [0, 1, 2]);
+            let mut order = [0, 1, 2, 3, 4, 5, 6, 7];
+            let mut ranks = [0, 1, 2];
             random.shuffle(&mut order);
             random.shuffle(&mut ranks);
             let count = [1, 1, 2][random.usize(..3)];
             let members = Vec::from_iter(order.chunks(2).take(count).map(|pair| {
                 let stamp = random.u32(..);
                 model[pair[1]] = mix(model[pair[1]], model[pair[0]], stamp);
-                step(&cells, (pair[0], pair[1]), stamp)
+                step(&cells, pair[0], pair[1], stamp)
             }));
             match random.usize(..3) {
                 0 => graph.submit_sub_group(&host, members).unwrap(),
@@ -105,10 +115,8 @@ fn pipelined_random_graphs_give_the_result_of_running_in_order() {
 
 #[test]
 fn the_members_of_a_group_run_at_once() {
-    let (worker, barrier) = (
-        node_with(0, |it| it.sub_workers = 3),
-        Arc::new(Barrier::new(3)),
-    );
+    let worker = node_with(0, |it| it.sub_workers = 3);
+    let barrier = Arc::new(Barrier::new(3));
     let meet = SubFunction::new("meet", move |args| {
         args.output::<u32>(0)?[0] += u32::from(barrier.wait().is_leader());
         Ok(())
@@ -126,22 +134,27 @@ fn the_members_of_a_group_run_at_once() {
 fn the_next_run_is_prepared_behind_this_one_unless_it_reads_what_this_one_writes() {
     use simpler_capture::nodes::DispatchIdentity;
 
-    let (worker, chip, cells) = (node_with(2, |_| {}), on_chip(mix_kernel), rows(4));
-    let (folder, mut config) = (tempfile::tempdir().unwrap(), CallConfig::default());
-    (config.enable_chip_swimlane, config.output_prefix) = (1, folder.path().into());
-    let ((open, gate), mut first) = (gate(), worker.graph().unwrap());
-    first.submit_sub(&gate, step(&cells, (1, 0), 0)).unwrap();
-    first
-        .submit_sub(&on_host(), step(&cells, (1, 0), 5))
-        .unwrap();
-    let (first, mut second) = (first.finish(), worker.graph().unwrap());
+    let worker = node_with(2, |_| {});
+    let chip = on_chip(mix_kernel);
+    let cells = rows(4);
+    let folder = tempfile::tempdir().unwrap();
+    let mut config = CallConfig::default();
+    config.enable_chip_swimlane = 1;
+    config.output_prefix = folder.path().into();
+    let (open, gate) = gate();
+    let mut first = worker.graph().unwrap();
+    first.submit_sub(&gate, step(&cells, 1, 0, 0)).unwrap();
+    first.submit_sub(&on_host(), step(&cells, 1, 0, 5)).unwrap();
+    let first = first.finish();
+    let mut second = worker.graph().unwrap();
     second
-        .submit(&chip, 0, step(&cells, (0, 2), 0), &config)
+        .submit(&chip, 0, step(&cells, 0, 2, 0), &config)
         .unwrap();
     second
-        .submit(&chip, 1, step(&cells, (1, 3), 9), &config)
+        .submit(&chip, 1, step(&cells, 1, 3, 9), &config)
         .unwrap();
-    let (run_id, second) = (second.run_id(), second.finish());
+    let run_id = second.run_id();
+    let second = second.finish();
 
     let identity =
         |rank| DispatchIdentity::read(&folder.path().join(format!("rank{rank}/d0"))).unwrap();
@@ -164,24 +177,27 @@ fn the_next_run_is_prepared_behind_this_one_unless_it_reads_what_this_one_writes
 
 #[test]
 fn a_graph_that_is_dropped_starts_nothing_more() {
-    let (worker, cells, (open, gate)) = (node_with(1, |_| {}), rows(3), gate());
+    let worker = node_with(1, |_| {});
+    let cells = rows(3);
+    let (open, gate) = gate();
     let mut first = worker.graph().unwrap();
     first.submit_sub(&gate, Args::new()).unwrap();
-    let (first, mut second) = (first.finish(), worker.graph().unwrap());
+    let first = first.finish();
+    let mut second = worker.graph().unwrap();
     second
-        .submit_sub(&on_host(), step(&cells, (0, 1), 1))
+        .submit_sub(&on_host(), step(&cells, 0, 1, 1))
         .unwrap();
     (second.submit(
         &on_chip(mix_kernel),
         0,
-        step(&cells, (0, 2), 1),
+        step(&cells, 0, 2, 1),
         &CallConfig::default(),
     ))
     .unwrap();
     drop((second, open));
     first.wait().unwrap();
     worker
-        .run(|graph| graph.submit_sub(&on_host(), step(&cells, (1, 0), 4)))
+        .run(|graph| graph.submit_sub(&on_host(), step(&cells, 1, 0, 4)))
         .unwrap();
     assert_eq!(heads(&cells), [4, 0, 0]);
 }
@@ -192,8 +208,11 @@ fn misuse_is_refused_by_name() {
     assert_says(&refusal(&[0, 2, 2]), &["device 2 twice"]);
     assert_says(&refusal(&[0, 16]), &["device 16", "0 to 15"]);
 
-    let (worker, other) = (node_with(2, |_| {}), node_with(0, |_| {}));
-    let (chip, cells, config) = (on_chip(mix_kernel), rows(3), CallConfig::default());
+    let worker = node_with(2, |_| {});
+    let other = node_with(0, |_| {});
+    let chip = on_chip(mix_kernel);
+    let cells = rows(3);
+    let config = CallConfig::default();
     let mut graph = worker.graph().unwrap();
     assert_says(&worker.graph().unwrap_err(), &["has a graph open"]);
     for (members, expected) in [
@@ -208,13 +227,14 @@ fn misuse_is_refused_by_name() {
     ] {
         let members = members
             .into_iter()
-            .map(|(rank, rows)| (rank, step(&cells, rows, 0)));
+            .map(|(rank, rows)| (rank, step(&cells, rows.0, rows.1, 0)));
         assert_says(
             &graph.submit_group(&chip, members, &config).unwrap_err(),
             &[expected],
         );
     }
-    let ((open, gate), pair) = (gate(), [Args::new(), Args::new()]);
+    let (open, gate) = gate();
+    let pair = [Args::new(), Args::new()];
     assert_says(
         &graph.submit_sub_group(&gate, pair).unwrap_err(),
         &["sub_workers is 1"],

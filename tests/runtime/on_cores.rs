@@ -86,9 +86,10 @@ fn no_record_outlives_an_abandoned_run() {
             config.scheduler_timeout = std::time::Duration::from_millis(500)
         });
         let folder = tempfile::tempdir().unwrap();
-        let (folder, config) = (folder.path(), swimlane_into(folder.path()));
+        let folder = folder.path();
+        let config = swimlane_into(folder);
         crate::run_chain(&worker, 5, &config);
-        let error = crate::run_on_zeros(&worker, (then_hang, last_hangs), &config).unwrap_err();
+        let error = crate::run_on_zeros(&worker, then_hang, last_hangs, &config).unwrap_err();
         crate::assert_says(&error, &["has not returned in task t9"]);
         assert_eq!(read_swimlane(folder).tasks.len(), 9);
 

@@ -40,7 +40,8 @@ fn run(
 ) -> simpler::Result<Vec<u32>> {
     run_on_zeros(
         &setup.worker(clock, |_| {}),
-        (program, step),
+        program,
+        step,
         &rings(0, heap, 0),
     )
 }
@@ -75,7 +76,7 @@ fn the_rings_that_scope_stats_advise_hold_such_a_loop() {
     let mut config = rings(0, 8192, 0);
     config.enable_scope_stats = true;
     config.output_prefix = folder.path().into();
-    run_on_zeros(&worker, (carried, step), &config).unwrap();
+    run_on_zeros(&worker, carried, step, &config).unwrap();
     let report = simpler_analysis::scope_stats_plot::plot(folder.path(), None).unwrap();
     assert_eq!(report.settings.unwrap().ring_heap, [1024, 8192, 1024, 1024]);
 }
@@ -174,8 +175,8 @@ fn an_output_that_nothing_wrote_is_nan_and_not_an_earlier_runs() {
         let worker = setup.worker(clock, |_| {});
         let programs: [OrchestrationFn; 3] = [program::<0>, program::<1>, program::<2>];
         for program in programs {
-            run_on_zeros(&worker, (earlier, step), &CallConfig::default()).unwrap();
-            let data = run_on_zeros(&worker, (program, step), &CallConfig::default()).unwrap();
+            run_on_zeros(&worker, earlier, step, &CallConfig::default()).unwrap();
+            let data = run_on_zeros(&worker, program, step, &CallConfig::default()).unwrap();
             assert!(data.iter().all(|&it| f32::from_bits(it - 1).is_nan()));
         }
     }

@@ -72,7 +72,8 @@ fn spans_show_each_bind_inside_the_run_before() {
         let span =
             |inv, name| field(inv, name, "ts=")..field(inv, name, "ts=") + field(inv, name, "dur=");
         for inv in 1..4 {
-            let (running, bind) = (span(inv, ".runner_run"), span(inv + 1, ".bind"));
+            let running = span(inv, ".runner_run");
+            let bind = span(inv + 1, ".bind");
             assert!(
                 running.start <= bind.start && bind.end <= running.end,
                 "{log}"
@@ -95,15 +96,11 @@ fn a_failed_prepare_does_not_wait_for_the_run_ahead() {
         until(|| RELEASED.load(SeqCst));
         increment(k)
     }
-    let (worker, config, mut data) = (
-        Setup::HostBuilt.worker(SimClock::Wall, |_| {}),
-        CallConfig::default(),
-        [1u32],
-    );
-    let (good, bad) = (
-        register(&worker, one_task, held),
-        register(&worker, |o| o.submit(&Task::aiv(9)).map(drop), held),
-    );
+    let worker = Setup::HostBuilt.worker(SimClock::Wall, |_| {});
+    let config = CallConfig::default();
+    let mut data = [1u32];
+    let good = register(&worker, one_task, held);
+    let bad = register(&worker, |o| o.submit(&Task::aiv(9)).map(drop), held);
     let mut ahead = worker
         .submit(&good, Args::new().inout(&mut data, &[1]), &config)
         .unwrap();
@@ -133,10 +130,8 @@ fn an_orchestration_sees_what_the_run_ahead_leaves_in_a_device_buffer() {
     }
     for (setup, clock) in on_both_clocks(&Setup::MAIN) {
         let worker = setup.worker(clock, |_| {});
-        let (callable, buffer) = (
-            register(&worker, double_then_add, slow),
-            worker.upload(&[0u32], &[1]).unwrap(),
-        );
+        let callable = register(&worker, double_then_add, slow);
+        let buffer = worker.upload(&[0u32], &[1]).unwrap();
         let runs = [(); 5].map(|()| {
             worker.submit(
                 &callable,
@@ -163,7 +158,8 @@ fn a_device_buffer_passes_from_run_to_run_uncopied() {
     const LEN: usize = 1 << 20;
     simpler::set_log_level(simpler::LogLevel::Null);
     for runtime in [Runtime::TensormapAndRingbuffer, Runtime::HostBuildGraph] {
-        let (copied, mut config) = (Arc::new(AtomicUsize::new(0)), WorkerConfig::default());
+        let copied = Arc::new(AtomicUsize::new(0));
+        let mut config = WorkerConfig::default();
         config.runtime = runtime;
         let total = Arc::clone(&copied);
         let spied = Spied::new(move |call| {

@@ -30,8 +30,10 @@ fn count(
     let callable = Callable::new("test", orchestration)
         .kernel(0, "matrix", CoreKind::Aic, |k| marked(k, Pipe::Cube))
         .kernel(1, "vector", CoreKind::Aiv, |k| marked(k, Pipe::Vector));
-    let (folder, mut config) = (tempfile::tempdir().unwrap(), CallConfig::default());
-    (config.enable_pmu, config.output_prefix) = (group, folder.path().into());
+    let folder = tempfile::tempdir().unwrap();
+    let mut config = CallConfig::default();
+    config.enable_pmu = group;
+    config.output_prefix = folder.path().into();
     let outcome = worker
         .run(&worker.register(callable).unwrap(), Args::new(), &config)
         .unwrap();

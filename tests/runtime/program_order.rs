@@ -53,7 +53,8 @@ fn cells<'run>(o: &Orchestration<'run>) -> Result<[Tensor<'run>; 2]> {
 const PROGRAMS: [(OrchestrationFn, [u32; 2], [u32; 2]); 5] = [
     (
         |o| {
-            let ([x, y], late) = (cells(o)?, delay(o)?);
+            let [x, y] = cells(o)?;
+            let late = delay(o)?;
             o.submit(copy(&x, &y, 1).after([late]))?;
             o.submit(Task::aiv(0).inout(&x).scalar(9u32).scalar(1u32))
                 .map(drop)
@@ -63,7 +64,8 @@ const PROGRAMS: [(OrchestrationFn, [u32; 2], [u32; 2]); 5] = [
     ),
     (
         |o| {
-            let ([x, _], late) = (cells(o)?, delay(o)?);
+            let [x, _] = cells(o)?;
+            let late = delay(o)?;
             o.submit(fill(&x, 1).after([late]))?;
             o.submit(&fill(&x, 2)).map(drop)
         },
@@ -72,7 +74,8 @@ const PROGRAMS: [(OrchestrationFn, [u32; 2], [u32; 2]); 5] = [
     ),
     (
         |o| {
-            let ([flag, y], late) = (cells(o)?, delay(o)?);
+            let [flag, y] = cells(o)?;
+            let late = delay(o)?;
             o.submit(fill(&flag, 1).after([late]))?;
             o.submit(fill(&y, 7).predicate(&flag, Comparison::Ne, 0))
                 .map(drop)
@@ -82,7 +85,8 @@ const PROGRAMS: [(OrchestrationFn, [u32; 2], [u32; 2]); 5] = [
     ),
     (
         |o| {
-            let ([flag, y], late) = (cells(o)?, delay(o)?);
+            let [flag, y] = cells(o)?;
+            let late = delay(o)?;
             o.submit(
                 fill(&y, 7)
                     .predicate(&flag, Comparison::Eq, 0)
@@ -95,7 +99,8 @@ const PROGRAMS: [(OrchestrationFn, [u32; 2], [u32; 2]); 5] = [
     ),
     (
         |o| {
-            let ([x, y], late) = (cells(o)?, delay(o)?);
+            let [x, y] = cells(o)?;
+            let late = delay(o)?;
             o.manual_scope(|o| o.submit(fill(&x, 5).after([late])).map(drop))?;
             o.submit(&copy(&x, &y, 1)).map(drop)
         },
@@ -119,7 +124,7 @@ fn writes_and_predicates_keep_their_place_unless_the_order_is_loose() {
         let workers = [false, true].map(|is_loose| worker(setup, is_loose));
         for (number, (program, in_order, loosely)) in PROGRAMS.into_iter().enumerate() {
             let results = workers.each_ref().map(|worker| {
-                run_on_zeros(worker, (program, set), &CallConfig::default()).unwrap()[..2].to_vec()
+                run_on_zeros(worker, program, set, &CallConfig::default()).unwrap()[..2].to_vec()
             });
             assert_eq!(results, [in_order, loosely], "program {number}");
         }
@@ -138,7 +143,8 @@ fn readers_run_side_by_side() {
         o.submit(&fill(&x, 4)).map(drop)
     }
     for setup in Setup::MAIN {
-        let (worker, mut data) = (worker(setup, false), [0u32; 41]);
+        let worker = worker(setup, false);
+        let mut data = [0u32; 41];
         let args = Args::new().inout(&mut data, &[41]);
         let outcome = worker.run(
             &register(&worker, program, set),
@@ -176,14 +182,16 @@ fn cache(o: &mut Orchestration) -> Result {
 #[test]
 fn a_growing_cache_is_right_with_few_edges() {
     for setup in Setup::MAIN {
-        let (worker, folder) = (worker(setup, false), tempfile::tempdir().unwrap());
+        let worker = worker(setup, false);
+        let folder = tempfile::tempdir().unwrap();
         let mut config = CallConfig::default();
         if cfg!(feature = "dfx") {
             config.enable_dep_gen = true;
             config.enable_chip_swimlane = 4;
             config.output_prefix = folder.path().into();
         }
-        let (mut rows, mut sums) = ([0u32; STEPS], [0u32; 2 * STEPS]);
+        let mut rows = [0u32; STEPS];
+        let mut sums = [0u32; 2 * STEPS];
         let args = Args::new()
             .inout(&mut rows, &[STEPS])
             .inout(&mut sums, &[2 * STEPS]);
@@ -332,7 +340,7 @@ mod recorded {
         let folder = tempfile::tempdir().unwrap();
         let mut config = swimlane_into(folder.path());
         config.enable_dep_gen = true;
-        run_on_zeros(worker, (program, set), &config).unwrap();
+        run_on_zeros(worker, program, set, &config).unwrap();
         folder
     }
 

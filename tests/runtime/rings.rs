@@ -23,7 +23,7 @@ fn too_small(
     expected: (u32, Resource, usize, u64, u64),
 ) -> Error {
     let worker = worker();
-    let error = run_on_zeros(&worker, (orchestration, increment), config).unwrap_err();
+    let error = run_on_zeros(&worker, orchestration, increment, config).unwrap_err();
     let Error::RingTooSmall {
         status,
         resource,
@@ -36,7 +36,7 @@ fn too_small(
         panic!("{error}");
     };
     assert_eq!((status.code(), resource, ring, needed, capacity), expected);
-    run_on_zeros(&worker, (orchestration, increment), &CallConfig::default()).unwrap();
+    run_on_zeros(&worker, orchestration, increment, &CallConfig::default()).unwrap();
     error
 }
 
@@ -123,7 +123,7 @@ fn a_scope_that_fails_on_the_gap_at_the_wrap_says_so() {
             "to 14 KiB",
         ],
     );
-    run_on_zeros(&worker(), (orchestrate, increment), &rings(0, 14 << 10, 0)).unwrap();
+    run_on_zeros(&worker(), orchestrate, increment, &rings(0, 14 << 10, 0)).unwrap();
 }
 
 /// 127 tasks that each write one element, then one that uses them all.
@@ -157,7 +157,7 @@ fn inferred_producers_are_waited_for_instead() {
         |o: &mut Orchestration| fan_in(o, true),
         |o: &mut Orchestration| fan_in(o, false),
     ] {
-        let data = run_on_zeros(&worker(), (orchestration, increment), &rings(0, 0, 4)).unwrap();
+        let data = run_on_zeros(&worker(), orchestration, increment, &rings(0, 0, 4)).unwrap();
         assert_eq!((&data[..127], data[127]), (&[2; 127][..], 1));
     }
 }
@@ -178,12 +178,7 @@ fn scopes_in_turn_take_most_of_the_heap() {
         }
         Ok(())
     }
-    let data = run_on_zeros(
-        &worker(),
-        (orchestrate, increment),
-        &rings(0, 1536 << 10, 0),
-    )
-    .unwrap();
+    let data = run_on_zeros(&worker(), orchestrate, increment, &rings(0, 1536 << 10, 0)).unwrap();
     assert_eq!(data, [5; 128]);
 }
 
@@ -219,7 +214,7 @@ fn an_output_lives_until_its_readers_in_inner_scopes_have_finished() {
             })
         })
     }
-    let data = run_on_zeros(&worker(), (orchestrate, kernel), &rings(0, 1024, 0)).unwrap();
+    let data = run_on_zeros(&worker(), orchestrate, kernel, &rings(0, 1024, 0)).unwrap();
     assert_eq!(data[..4], [1, 2, 3, 4]);
 }
 
@@ -234,7 +229,7 @@ fn slow_kernels_under_backpressure_are_no_stall() {
     });
     let ten = |o: &mut Orchestration| (0..10).try_for_each(|_| o.scope(|o| some_tasks(o, 1)));
     assert_eq!(
-        run_on_zeros(&worker, (ten, slow), &rings(4, 0, 0)).unwrap(),
+        run_on_zeros(&worker, ten, slow, &rings(4, 0, 0)).unwrap(),
         [10; 128]
     );
 }
@@ -242,7 +237,7 @@ fn slow_kernels_under_backpressure_are_no_stall() {
 #[test]
 fn rings_that_cannot_be_allocated_are_named() {
     let worker = worker();
-    let error = run_on_zeros(&worker, (|_| Ok(()), increment), &rings(0, 1 << 48, 0)).unwrap_err();
+    let error = run_on_zeros(&worker, |_| Ok(()), increment, &rings(0, 1 << 48, 0)).unwrap_err();
     assert_says(&error, &["cannot allocate 256 TiB", "--ring-heap"]);
     run_chain(&worker, 3, &CallConfig::default());
 }

@@ -41,7 +41,8 @@ fn run(worker: &Worker, seed: u64, config: &CallConfig) -> simpler::Result<()> {
 
 fn record(worker: &Worker, seed: u64, mut config: CallConfig) -> Report {
     let folder = tempfile::tempdir().unwrap();
-    (config.enable_scope_stats, config.output_prefix) = (true, folder.path().into());
+    config.enable_scope_stats = true;
+    config.output_prefix = folder.path().into();
     run(worker, seed, &config).unwrap();
     plot(folder.path(), None).unwrap()
 }
@@ -100,9 +101,11 @@ fn equal_scopes_need_no_room_for_a_gap_however_often_the_heap_wrapped() {
         };
         (0..40).try_for_each(|_| o.scope(|o| (0..3).try_for_each(|_| output(o))))
     };
-    let (folder, mut config) = (tempfile::tempdir().unwrap(), rings(0, 11 << 10, 0));
-    (config.enable_scope_stats, config.output_prefix) = (true, folder.path().into());
-    crate::run_on_zeros(&crate::worker(), (equal, |_| Ok(())), &config).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let mut config = rings(0, 11 << 10, 0);
+    config.enable_scope_stats = true;
+    config.output_prefix = folder.path().into();
+    crate::run_on_zeros(&crate::worker(), equal, |_| Ok(()), &config).unwrap();
     let settings = plot(folder.path(), None).unwrap().settings.unwrap();
     assert_eq!(settings.ring_heap, [1024, 3072, 1024, 1024]);
 }

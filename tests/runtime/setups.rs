@@ -30,7 +30,8 @@ impl Setup {
                 config.runtime = Runtime::HostBuildGraph;
             }
             config.serial_orchestration = self == Self::Serial;
-            (config.aicore_scheduler, config.sim_clock) = (self == Self::OnCores, clock);
+            config.aicore_scheduler = self == Self::OnCores;
+            config.sim_clock = clock;
             edit(config);
         })
     }
@@ -45,7 +46,9 @@ pub(crate) fn on_both_clocks(setups: &[Setup]) -> impl Iterator<Item = (Setup, S
 /// Runs tasks that each take `kernel_ns`, and checks them against a serial run.
 pub(crate) fn run_synthetic(
     worker: &Worker,
-    (shape, tasks, kernel_ns): (Shape, usize, u64),
+    shape: Shape,
+    tasks: usize,
+    kernel_ns: u64,
     config: &CallConfig,
 ) -> Outcome {
     const WIDTH: usize = 16;
@@ -70,7 +73,8 @@ pub(crate) fn run_synthetic(
 #[cfg(feature = "dfx")]
 pub(crate) fn swimlane_into(folder: &std::path::Path) -> CallConfig {
     let mut config = CallConfig::default();
-    (config.enable_chip_swimlane, config.output_prefix) = (4, folder.into());
+    config.enable_chip_swimlane = 4;
+    config.output_prefix = folder.into();
     config
 }
 

@@ -6,15 +6,17 @@ use simpler_workloads::synthetic::Shape;
 use crate::setups::run_synthetic;
 use crate::worker_with;
 
-/// A hundred for each of the 48 vector cores.
-const FULL_LOAD: (Shape, usize, u64) = (Shape::Independent, 4800, 1_000_000);
+/// Runs a hundred tasks of a millisecond for each of the 48 vector cores.
+fn run_full_load(worker: &simpler::Worker, config: &CallConfig) -> simpler::Outcome {
+    run_synthetic(worker, Shape::Independent, 4800, 1_000_000, config)
+}
 
 #[test]
 fn independent_tasks_take_their_total_cost_over_the_cores() {
     let worker = worker_with(Platform::A2a3Sim, |config| {
         config.sim_clock = SimClock::Virtual
     });
-    let time = run_synthetic(&worker, FULL_LOAD, &CallConfig::default())
+    let time = run_full_load(&worker, &CallConfig::default())
         .virtual_time
         .unwrap();
     println!("{time:?}");
@@ -36,7 +38,7 @@ mod records {
             config.sim_clock = SimClock::Virtual
         });
         let folder = tempfile::tempdir().unwrap();
-        run_synthetic(&worker, FULL_LOAD, &swimlane_into(folder.path()));
+        run_full_load(&worker, &swimlane_into(folder.path()));
         let rows = read_swimlane(folder.path()).tasks;
         let cores = BTreeSet::from_iter(rows.iter().map(|row| row.core.0));
         assert_eq!((rows.len(), cores), (4800, (24..72).collect()));
@@ -47,15 +49,17 @@ mod records {
         );
     }
 
-    fn records(setup: Setup, (level, capacity): (u8, u32), seed: u64) -> String {
+    fn records(setup: Setup, level: u8, capacity: u32, seed: u64) -> String {
         let worker = setup.worker(SimClock::Virtual, |config| {
-            (config.sim_seed, config.record_capacity, config.clusters) = (seed, capacity, Some(4));
+            config.sim_seed = seed;
+            config.record_capacity = capacity;
+            config.clusters = Some(4);
         });
         let folder = tempfile::tempdir().unwrap();
         let mut config = swimlane_into(folder.path());
         config.enable_chip_swimlane = level;
         assert_eq!(
-            run_synthetic(&worker, (Shape::Stencil, 150, 5000), &config).lost_records,
+            run_synthetic(&worker, Shape::Stencil, 150, 5000, &config).lost_records,
             0
         );
         fs::read_to_string(folder.path().join("chip_swimlane_records.json")).unwrap()
@@ -69,9 +73,9 @@ mod records {
             (Setup::HostBuilt, 3),
             (Setup::OnCores, 3),
         ] {
-            let first = records(setup, (level, 16_384), 7);
+            let first = records(setup, level, 16_384, 7);
             for capacity in [16_384, 2] {
-                assert!(first == records(setup, (level, capacity), 7), "{capacity}");
+                assert!(first == records(setup, level, capacity, 7), "{capacity}");
             }
         }
     }
@@ -80,8 +84,7 @@ mod records {
     fn another_seed_gives_other_times() {
         for setup in Setup::MAIN {
             let [first, second] = [7, 8].map(|seed| {
-                let mut file: serde_json::Value =
-                    records(setup, (3, 16_384), seed).parse().unwrap();
+                let mut file: serde_json::Value = records(setup, 3, 16_384, seed).parse().unwrap();
                 file["aicore_tasks"].take()
             });
             assert!(first != second);

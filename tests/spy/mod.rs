@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use simpler::{Platform, Result, WorkerConfig};
 use simpler_abi::{DeviceAddr, RunDescription};
-use simpler_host::{Backend, Callable, Code, DeviceInfo, Open, Usage};
+use simpler_host::{Backend, BackendFactory, Callable, Code, DeviceInfo, Usage};
 
 /// A call, with its size in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +32,7 @@ impl fmt::Debug for Spied {
     }
 }
 
-impl Open for Spied {
+impl BackendFactory for Spied {
     fn open(&self, config: &WorkerConfig) -> Result<Box<dyn Backend>> {
         Ok(Box::new(Device {
             inner: Platform::A2a3Sim.open(config)?,

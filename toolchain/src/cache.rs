@@ -259,7 +259,8 @@ impl Slot<'_> {
     /// The source's name is kept for the sake of debuggers, profilers and errors.
     fn result(&self, digest: Digest) -> PathBuf {
         let stem = self.recipe.source.file_stem().unwrap_or_default();
-        let (stem, end) = (stem.to_string_lossy(), self.recipe.extension());
+        let stem = stem.to_string_lossy();
+        let end = self.recipe.extension();
         let plain = |c: &char| c.is_ascii_alphanumeric() || "_-.".contains(*c);
         let stem: String = stem.chars().filter(plain).take(64).collect();
         self.folder.join(format!("{stem}-{digest:032x}.{end}"))

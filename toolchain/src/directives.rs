@@ -40,7 +40,8 @@ impl<'a> Directives<'a> {
         while let Some(skipped) = text[end..].iter().position(is_of_word) {
             let start = end + skipped;
             end = start + text[start..].iter().take_while(|it| is_of_word(it)).count();
-            let (before, after) = (&text[..start], &text[end..]);
+            let before = &text[..start];
+            let after = &text[end..];
             match &text[start..end] {
                 b"incbin" | b"INCBIN" if before.ends_with(b".") => return Err("uses .incbin"),
                 b"include" | b"INCLUDE" if before.ends_with(b".") => {

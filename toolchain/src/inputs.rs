@@ -251,7 +251,9 @@ impl Reader {
 }
 
 fn digest_file(path: &Path) -> io::Result<Digest> {
-    let (mut file, mut hasher, mut buffer) = (File::open(path)?, Hasher::default(), [0; 32 << 10]);
+    let mut file = File::open(path)?;
+    let mut hasher = Hasher::default();
+    let mut buffer = [0; 32 << 10];
     loop {
         match file.read(&mut buffer) {
             Ok(0) => return Ok(hasher.finish()),

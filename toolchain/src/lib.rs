@@ -115,7 +115,8 @@ fn build_in(
     target: Target,
     settings: &Settings,
 ) -> Result<Vec<Compiled>> {
-    let (mut results, mut missing) = (Vec::new(), Vec::new());
+    let mut results = Vec::new();
+    let mut missing = Vec::new();
     let precompiled = [OnceLock::new(), OnceLock::new()];
     for (index, &(role, source)) in sources.iter().enumerate() {
         let path = locate(source)?;
@@ -172,7 +173,8 @@ fn is_built(file: &Path) -> bool {
 
 /// Compiles each slot into its place in `results`. The error is that of the earliest to fail.
 fn fill(slots: &[(usize, Slot<'_>)], results: &mut [Compiled]) -> Result<()> {
-    let (next, has_failed) = (AtomicUsize::new(0), AtomicBool::new(false));
+    let next = AtomicUsize::new(0);
+    let has_failed = AtomicBool::new(false);
     let outcomes: Vec<_> = slots.iter().map(|_| OnceLock::new()).collect();
     let work = || {
         while !has_failed.load(Ordering::Relaxed) {

@@ -36,7 +36,8 @@ impl Counters {
     #[inline]
     pub(super) fn lap(&mut self, hw: &impl Hardware, stage: Stage, has_moved: bool) {
         if SCHED_PROFILING && let Some((_, last)) = &mut self.times {
-            let (now, stage) = (hw.counter().0, if has_moved { stage } else { Stage::Idle });
+            let now = hw.counter().0;
+            let stage = if has_moved { stage } else { Stage::Idle };
             self.cycles[stage as usize] += now.saturating_sub(core::mem::replace(last, now));
         }
     }
@@ -45,7 +46,8 @@ impl Counters {
     pub(super) fn walked(&mut self, edges: Edges) {
         if SCHED_PROFILING {
             for ((total, most), count) in self.edges.iter_mut().zip([edges.fan_out, edges.fan_in]) {
-                (*total, *most) = (*total + count, count.max(*most));
+                *total += count;
+                *most = count.max(*most);
             }
         }
     }
@@ -61,17 +63,17 @@ impl Counters {
         &mut self,
         hw: &impl Hardware,
         layout: &Layout,
-        (thread, loops, tasks): (usize, u32, u64),
+        thread: usize,
+        loops: u32,
+        tasks: u64,
     ) {
         self.lap(hw, Stage::Idle, false);
         let Some((start, end)) = self.times.filter(|_| SCHED_PROFILING) else {
             return;
         };
-        let (hz, total, [hits, misses]) = (
-            layout.run.counter_hz.into(),
-            self.cycles.iter().sum(),
-            self.pops,
-        );
+        let hz = layout.run.counter_hz.into();
+        let total = self.cycles.iter().sum();
+        let [hits, misses] = self.pops;
         let say = |line: core::fmt::Arguments<'_>| hw.log(format_args!("Thread {thread}: {line}"));
         let [complete, scan, dispatch, idle] = self.cycles.map(|cycles| share(cycles, total, hz));
         let [fan_out, fan_in] = self.edges.map(|(edges, most)| {

@@ -60,7 +60,8 @@ impl Scheduler {
 
     pub(super) fn start_bootstrap(&mut self, hw: &impl SchedulerHardware) -> Step {
         self.all_reach(hw, Milestone::ConfigStart);
-        let (chip, width) = (hw.chip(), self.layout.run.width());
+        let chip = hw.chip();
+        let width = self.layout.run.width();
         for cluster in 0..width.clusters {
             let found = width
                 .cluster(cluster)
@@ -84,7 +85,8 @@ impl Scheduler {
     }
 
     pub(super) fn await_bootstrap(&mut self, hw: &impl SchedulerHardware) -> Step {
-        let (layout, width) = (&self.layout, self.layout.run.width());
+        let layout = &self.layout;
+        let width = self.layout.run.width();
         let schedulers = (0..).zip(layout.run.dispatchers());
         let late = schedulers
             .filter(|(_, agent)| hw.memory().load(layout.occupancy(*agent), Acquire) == 0);
@@ -107,7 +109,8 @@ impl Scheduler {
         &self,
         hw: &impl SchedulerHardware,
     ) -> Option<(CoreId, TaskId, u16)> {
-        let (memory, layout) = (hw.memory(), &self.layout);
+        let memory = hw.memory();
+        let layout = &self.layout;
         let cores = self.cores.open().filter(|_| self.state == State::Watching);
         let running = cores.filter_map(|core| {
             let [posted, done] =

@@ -1,5 +1,5 @@
-//! A scheduler's life: it greets its cores, waits at the gate, makes passes until the run is over or
-//! stuck, and stops its cores.
+//! A scheduler's life: it shakes hands with its cores, waits at the gate, makes passes until the
+//! run is over or stuck, and stops its cores.
 
 mod counters;
 mod forms;
@@ -15,22 +15,22 @@ use simpler_abi::{
     CoreId, CoreSet, Cycles, Fault, LINE, Layout, Memory, Mode, Queue, Stall, Status, Step, TaskId,
 };
 use simpler_graph::ReadyQueues;
-use simpler_graph::clerk::Clerk;
 use simpler_graph::readiness::Slots;
+use simpler_graph::slow_path::SlowPath;
 
-use crate::board::{Occupancy, Progress};
 use crate::cores::{Cores, SchedulerHardware};
 use crate::host_copies;
 use crate::phases::Phases;
+use crate::status::{Occupancy, Progress};
 use crate::watchdog::Watchdog;
 use counters::Counters;
-use forms::Muster;
+use forms::GangReservation;
 use lifecycle::Lifecycle;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
     Launched,
-    Greeting,
+    Handshaking,
     /// Waiting for the orchestrator to open the gate.
     Gated,
     Running,
@@ -51,13 +51,13 @@ pub struct Scheduler {
     queues: ReadyQueues,
     /// Tasks between a ready queue and their cores.
     batch: [TaskId; CoreSet::CAPACITY],
-    muster: Muster,
+    reservation: GangReservation,
     completed: u64,
     passes: u32,
     watchdog: Watchdog,
     phases: Phases,
     lifecycle: Lifecycle,
-    clerk: Clerk,
+    slow_path: SlowPath,
     counters: Counters,
     pmu_records: Active<PmuRecord>,
     task_records: Active<TaskRecord>,
@@ -74,13 +74,13 @@ impl Scheduler {
             cores: Cores::new(layout, thread),
             queues: ReadyQueues::new(layout, thread),
             batch: [TaskId::NONE; CoreSet::CAPACITY],
-            muster: Muster::default(),
+            reservation: GangReservation::default(),
             completed: 0,
             passes: 0,
             watchdog: Watchdog::new(Cycles(layout.run.scheduler_timeout)),
             phases: Phases::new(layout, thread),
             lifecycle: Lifecycle::new(layout),
-            clerk: Clerk::new(layout, thread),
+            slow_path: SlowPath::new(layout, thread),
             counters: Counters::default(),
             pmu_records: Active::open(layout, thread),
             task_records: Active::open(layout, thread),
@@ -96,7 +96,7 @@ impl Scheduler {
         }
         match self.state {
             State::Launched => self.start(hw),
-            State::Greeting => self.greet(hw),
+            State::Handshaking => self.shake_hands(hw),
             State::Stopping => self.await_exits(hw),
             State::Stopped => Step::Done,
             _ if Fault::is_raised(hw.memory()) => self.stop(hw),
@@ -143,12 +143,12 @@ impl Scheduler {
             return Step::Idle;
         }
         self.phases.mark(hw, &[], &[Phase::DeviceWall]);
-        self.enter(State::Greeting)
+        self.enter(State::Handshaking)
     }
 
-    fn greet(&mut self, hw: &impl SchedulerHardware) -> Step {
+    fn shake_hands(&mut self, hw: &impl SchedulerHardware) -> Step {
         for core in self.cores.unopened() {
-            self.cores.greet(hw, &self.layout, core);
+            self.cores.shake_hands(hw, &self.layout, core);
         }
         self.lifecycle
             .reach(hw, Milestone::HandshakeObserved, self.cores.open());
@@ -167,7 +167,8 @@ impl Scheduler {
 
     #[inline]
     fn announce(&self, hw: &impl SchedulerHardware) {
-        let (memory, layout) = (hw.memory(), &self.layout);
+        let memory = hw.memory();
+        let layout = &self.layout;
         memory.store(
             layout.occupancy(self.thread),
             self.cores.occupancy().0,
@@ -178,7 +179,8 @@ impl Scheduler {
 
     /// Nothing moved: the run may be over, or stuck.
     fn idle(&mut self, hw: &impl SchedulerHardware) -> Step {
-        let (memory, layout) = (hw.memory(), &self.layout);
+        let memory = hw.memory();
+        let layout = &self.layout;
         let progress = Progress::read(memory, layout);
         // Until the gate opens, the orchestrator's thread may still be taking the graph in.
         if progress.is_finished() && self.state != State::Gated {
@@ -198,14 +200,17 @@ impl Scheduler {
     #[cold]
     fn diagnose(&self, hw: &impl SchedulerHardware, progress: Progress) -> Fault {
         let mut fault = Fault::new(Status::SchedulerTimeout);
-        (fault.needed, fault.capacity) = (progress.submitted, progress.completed);
+        fault.needed = progress.submitted;
+        fault.capacity = progress.completed;
         let oldest = self
             .cores
             .oldest()
             .map(|(core, posted)| (core, posted.job.task, posted.job.kernel));
         fault.stall =
             if let Some((core, task, kernel)) = oldest.or_else(|| self.oldest_on_cores(hw)) {
-                (fault.task, fault.kernel, fault.core) = (task.to_bits(), kernel.into(), core.0);
+                fault.task = task.to_bits();
+                fault.kernel = kernel.into();
+                fault.core = core.0;
                 Stall::Kernel
             } else if self.state == State::Gated {
                 Stall::Orchestration
@@ -241,7 +246,7 @@ impl Scheduler {
         self.phases
             .mark(hw, &[Phase::Sched, Phase::GraphBuild], &[]);
         self.counters
-            .report(hw, &self.layout, (self.thread, self.passes, self.completed));
+            .report(hw, &self.layout, self.thread, self.passes, self.completed);
         if Fault::is_raised(hw.memory()) {
             host_copies::exchange(hw.memory(), &self.layout);
             // The host reads from them which tasks were in flight.
@@ -252,8 +257,11 @@ impl Scheduler {
                 hw.memory().publish_to_host(line, LINE);
             }
         }
-        let left = hw.memory().update(Layout::LEFT, |left| left + 1) + 1;
-        if left == self.layout.run.schedulers() as u64 {
+        let exited = hw
+            .memory()
+            .update(Layout::EXITED_SCHEDULERS, |exited| exited + 1)
+            + 1;
+        if exited == self.layout.run.schedulers() as u64 {
             self.phases.mark(hw, &[], &[Phase::PostOrch]);
         }
         hw.wake_siblings();
@@ -261,12 +269,13 @@ impl Scheduler {
     }
 
     fn await_exits(&mut self, hw: &impl SchedulerHardware) -> Step {
-        self.cores.dismiss(hw, &self.layout);
-        let (open, dismissed) = (self.cores.open(), self.cores.dismissed());
+        self.cores.tell_to_exit(hw, &self.layout);
+        let open = self.cores.open();
+        let told_to_exit = self.cores.told_to_exit();
         self.lifecycle
-            .reach(hw, Milestone::ExitSignalled, dismissed);
+            .reach(hw, Milestone::ExitSignalled, told_to_exit);
         self.lifecycle
-            .reach(hw, Milestone::ExitAcknowledged, dismissed - open);
+            .reach(hw, Milestone::ExitAcknowledged, told_to_exit - open);
         if !open.is_empty() && !self.has_given_up_on(hw, open) {
             return Step::Idle;
         }

@@ -6,13 +6,13 @@ use simpler_abi::protocol::payload;
 use simpler_abi::record::PhaseRecord;
 use simpler_abi::recorder::Recorder;
 use simpler_abi::{CoreId, CoreKind, CoreSet, Cycles, LINE, Layout, Memory, Queue, TaskId, Work};
-use simpler_graph::dispatch::staged_counts;
-use simpler_graph::readiness::{Header, Slots};
+use simpler_graph::dispatch::{Assignment, staged_counts};
+use simpler_graph::readiness::Slots;
 
 use super::Scheduler;
 use super::counters::Stage;
-use crate::board::Occupancy;
 use crate::cores::SchedulerHardware;
+use crate::status::Occupancy;
 
 /// The jobs handled in one phase of a pass, and the times of the first and the last.
 #[derive(Clone, Copy, Default)]
@@ -28,7 +28,8 @@ impl Tally {
         if self.jobs == 0 {
             self.first = now;
         }
-        (self.jobs, self.last) = (self.jobs + 1, now);
+        self.jobs += 1;
+        self.last = now;
         now
     }
 }
@@ -57,20 +58,21 @@ impl Scheduler {
         }
         self.passes = self.passes.wrapping_add(1);
         self.counters.lap(hw, Stage::Idle, false);
-        let (mut completed, mut dispatched) = (self.complete::<IS_PROFILED>(hw), Tally::default());
+        let mut completed = self.complete::<IS_PROFILED>(hw);
+        let mut dispatched = Tally::default();
         self.counters.lap(hw, Stage::Complete, completed.jobs > 0);
         let is_timed = IS_PROFILED && self.phase_records.is_on();
         if is_timed && completed.jobs > 0 {
             completed.last = hw.counter();
         }
-        let is_varied = hw.memory().load(Layout::VARIED, Relaxed) != 0;
-        let held = if is_varied {
+        let has_slow_tasks = hw.memory().load(Layout::HAS_SLOW_TASKS, Relaxed) != 0;
+        let held = if has_slow_tasks {
             self.dispatch_gangs(hw, &mut dispatched)
         } else {
             CoreSet::default()
         };
         for kind in CoreKind::ALL {
-            self.dispatch(hw, (kind, held), &mut dispatched);
+            self.dispatch(hw, kind, held, &mut dispatched);
         }
         self.cores.send_commands(hw);
         if is_timed {
@@ -83,16 +85,18 @@ impl Scheduler {
             self.record_phase(hw, PhaseRecord::DISPATCH, dispatched);
         }
         self.counters.lap(hw, Stage::Dispatch, dispatched.jobs > 0);
-        let has_settled = is_varied && self.settle(hw);
-        self.counters.lap(hw, Stage::Scan, has_settled);
+        let has_slow_path_moved = has_slow_tasks && self.serve_slow_path(hw);
+        self.counters.lap(hw, Stage::Scan, has_slow_path_moved);
         self.announce(hw);
-        completed.jobs + dispatched.jobs > 0 || has_settled
+        completed.jobs + dispatched.jobs > 0 || has_slow_path_moved
     }
 
     #[inline]
     fn complete<const IS_PROFILED: bool>(&mut self, hw: &impl SchedulerHardware) -> Tally {
-        let (memory, layout) = (hw.memory(), &self.layout);
-        let (slots, mut tally) = (Slots::new(memory, layout), Tally::default());
+        let memory = hw.memory();
+        let layout = &self.layout;
+        let slots = Slots::new(memory, layout);
+        let mut tally = Tally::default();
 
         for core in self.cores.busy() {
             // One look at a core can show that both of its tasks have finished.
@@ -102,17 +106,16 @@ impl Scheduler {
                 break;
             }
             self.cores.poll(hw, core, |posted, physical_id| {
-                let (job, times) = (
-                    posted.job,
-                    [posted.at, tally.add(posted.job.stamp(hw, layout))],
-                );
+                let job = posted.job;
+                let times = [posted.at, tally.add(posted.job.stamp(hw, layout))];
                 if IS_PROFILED {
                     let at = layout.payload(core, posted.number);
                     memory.observe(at, LINE);
                     self.task_records.push(
                         hw,
                         &job.record(
-                            (core, posted.number.0),
+                            core,
+                            posted.number.0,
                             memory.read(at + payload::STAMPS),
                             times,
                         ),
@@ -130,13 +133,9 @@ impl Scheduler {
                 if !slots.finish(&job, self.thread, times) {
                     memory.update(layout.jobs(self.thread), |jobs| jobs + 1);
                 } else if job.is_dumped {
-                    self.queues.push(memory, layout, Queue::Other, job.task);
+                    self.queues.push(memory, layout, Queue::SlowPath, job.task);
                 } else {
-                    let ready = |task| {
-                        self.queues
-                            .push(memory, layout, slots.header(task).queue, task)
-                    };
-                    self.counters.walked(slots.complete(job.task, ready));
+                    self.counters.walked(self.queues.retire(&slots, job.task));
                     self.completed += 1;
                 }
             });
@@ -150,7 +149,8 @@ impl Scheduler {
     fn dispatch(
         &mut self,
         hw: &impl SchedulerHardware,
-        (kind, held): (CoreKind, CoreSet),
+        kind: CoreKind,
+        held: CoreSet,
         tally: &mut Tally,
     ) {
         if self.fill(hw, kind, self.cores.idle(kind) - held, tally) {
@@ -176,13 +176,15 @@ impl Scheduler {
         mut cores: CoreSet,
         tally: &mut Tally,
     ) -> bool {
-        let (memory, wanted) = (hw.memory(), cores.len());
+        let memory = hw.memory();
+        let wanted = cores.len();
         let taken = self
             .queues
             .take(memory, &self.layout, kind.into(), &mut self.batch[..wanted]);
         self.counters.popped(wanted, taken);
         for index in 0..taken {
-            let (task, slots) = (self.batch[index], Slots::new(memory, &self.layout));
+            let task = self.batch[index];
+            let slots = Slots::new(memory, &self.layout);
             let header = slots.header(task);
             // Each later task of the batch must still get a core.
             let blocks = slots.claim_blocks(task, &header, cores.len() - (taken - 1 - index));
@@ -190,13 +192,7 @@ impl Scheduler {
                 self.queues.push(memory, &self.layout, kind.into(), task);
             }
             for (block, core) in blocks.zip(&mut cores) {
-                self.post(
-                    hw,
-                    core,
-                    (task, &header),
-                    (header.form.lead().1, block),
-                    tally,
-                );
+                self.post(hw, core, Assignment::single(task, &header, block), tally);
             }
         }
         cores.is_empty()
@@ -208,14 +204,14 @@ impl Scheduler {
         &mut self,
         hw: &impl SchedulerHardware,
         core: CoreId,
-        task: (TaskId, &Header),
-        part: (u16, u16),
+        assignment: Assignment<'_>,
         tally: &mut Tally,
     ) {
-        let (layout, memory) = (&self.layout, hw.memory());
+        let layout = &self.layout;
+        let memory = hw.memory();
         hw.charge(Work::Dispatch);
         let at = layout.payload(core, self.cores.next_number(core));
-        let job = Slots::new(memory, layout).fill_payload(hw, at, task, part);
+        let job = Slots::new(memory, layout).fill_payload(hw, at, assignment);
         memory.publish(at, payload::WORDS);
         self.cores
             .post(hw, core, job, tally.add(job.stamp(hw, layout)));
@@ -225,7 +221,7 @@ impl Scheduler {
     fn record_phase(&mut self, hw: &impl SchedulerHardware, kind: u16, tally: Tally) {
         if tally.jobs > 0 {
             let record =
-                PhaseRecord::stretch(kind, tally.jobs, [tally.first, tally.last], self.passes);
+                PhaseRecord::interval(kind, tally.jobs, [tally.first, tally.last], self.passes);
             self.phase_records.push(hw, &record);
         }
     }

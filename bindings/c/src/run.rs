@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_void};
 use std::time::Duration;
 
-use simpler::binding::{Direction, Lender};
+use simpler::binding::{Direction, HostBuffer};
 use simpler::{Args, CallConfig, CallableHandle, DeviceBuffer, Error};
 
 use crate::buffer::simpler_buffer;
@@ -97,7 +97,7 @@ unsafe impl Send for Memory {}
 // SAFETY: as above; and a run makes its copies one after another.
 unsafe impl Sync for Memory {}
 
-impl Lender for Memory {
+impl HostBuffer for Memory {
     fn size(&self) -> usize {
         self.1
     }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use pyo3::prelude::*;
 use pyo3::{ffi, intern};
-use simpler::binding::Lender;
+use simpler::binding::HostBuffer;
 use simpler::{Error, Tolerance};
 
 use crate::{config, errors};
@@ -145,7 +145,7 @@ impl Array {
         })
     }
 
-    /// Whether [`Lender::take_written`] can tell.
+    /// Whether [`HostBuffer::take_written`] can tell.
     pub(crate) fn counts_writes(&self) -> bool {
         self.writes_seen.is_some()
     }
@@ -167,7 +167,7 @@ fn refuse(index: Option<usize>, problem: &str) -> Error {
     }
 }
 
-impl Lender for Array {
+impl HostBuffer for Array {
     fn size(&self) -> usize {
         self.len
     }

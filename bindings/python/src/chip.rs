@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use simpler::binding::{Direction, Lender, Receipt, Refill, lock};
+use simpler::binding::{Direction, HostBuffer, Receipt, Refill, lock};
 use simpler::{Args, CallableHandle, DataType, DeviceBuffer, Outcome, RunHandle, Worker};
 
 use crate::arrays::Array;

@@ -4,7 +4,7 @@
 //! Against poison, every refill shows.
 
 use pyo3::prelude::*;
-use simpler::binding::{Lender, POISON, copy_changes};
+use simpler::binding::{HostBuffer, POISON, copy_changes};
 
 use crate::arrays::Array;
 use crate::errors::{convert, invalid};

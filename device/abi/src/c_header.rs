@@ -146,7 +146,7 @@ fn name_and_size(declaration: &str) -> (&str, usize) {
     )
 }
 
-fn write_struct(f: &mut impl Write, (name, size, fields): (&str, usize, &[Field])) -> fmt::Result {
+fn write_struct(f: &mut impl Write, name: &str, size: usize, fields: &[Field]) -> fmt::Result {
     writeln!(
         f,
         "\ntypedef struct __attribute__((may_alias)) simpler_{name} {{"
@@ -195,7 +195,8 @@ fn write_body(f: &mut impl Write) -> fmt::Result {
         writeln!(f, "#define SIMPLER_{name} {value:#X}u")?;
     }
     // A core reaches its PMU registers by short offsets from the first.
-    let (pmu, base) = (Chip::A5.pmu, Chip::A5.pmu.controls[0].0);
+    let pmu = Chip::A5.pmu;
+    let base = Chip::A5.pmu.controls[0].0;
     write!(
         f,
         "#define SIMPLER_A5_PMU_BASE {base:#X}u\n#define SIMPLER_A5_PMU_READS(read)"
@@ -210,7 +211,9 @@ fn write_body(f: &mut impl Write) -> fmt::Result {
         total + 4
     )?;
     write_codes(f)?;
-    STRUCTS.into_iter().try_for_each(|it| write_struct(f, it))
+    STRUCTS
+        .into_iter()
+        .try_for_each(|(name, size, fields)| write_struct(f, name, size, fields))
 }
 
 /// A hash of the header. It is part of the core image's entry names, so a stale image shows.
@@ -224,7 +227,8 @@ pub fn stamp() -> u64 {
 /// The name of the entry for cores of `kind`, in the core image of `chip`. CANN reads the tiling
 /// key, 0, and the kind from its end.
 pub fn entry_name(chip: &Chip, kind: CoreKind) -> impl fmt::Display {
-    let (chip, kind) = (chip.name, ["aic", "aiv"][kind as usize]);
+    let chip = chip.name;
+    let kind = ["aic", "aiv"][kind as usize];
     fmt::from_fn(move |f| write!(f, "simpler_{chip}_h{:016x}_0_mix_{kind}", stamp()))
 }
 

@@ -38,7 +38,7 @@ pub enum Register {
     Cond,
 }
 
-/// What differs between chips.
+/// The parameters of one model of chip.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Chip {
     /// The name that platforms start with.

@@ -57,11 +57,11 @@ impl TaskForm {
             .filter(|(_, kernel)| *kernel != Self::UNUSED)
     }
 
-    /// The queue in which it waits for cores; [`Queue::Other`] if it needs none.
+    /// The queue in which it waits for cores; [`Queue::SlowPath`] if it needs none.
     #[inline]
     pub const fn queue(self) -> Queue {
         match self.kernels {
-            [Self::UNUSED, Self::UNUSED, Self::UNUSED] => Queue::Other,
+            [Self::UNUSED, Self::UNUSED, Self::UNUSED] => Queue::SlowPath,
             [_, Self::UNUSED, Self::UNUSED] => Queue::Aic,
             [Self::UNUSED, _, Self::UNUSED] => Queue::Aiv,
             _ => Queue::Mix,
@@ -78,13 +78,13 @@ pub enum Queue {
     Aiv,
     /// For a whole cluster.
     Mix,
-    /// For a scheduler to look at it: a dummy, or a task with a predicate or a synchronised start.
-    Other,
+    /// For a scheduler's slow path: a dummy, or a task with a predicate, a dump or a synchronised start.
+    SlowPath,
 }
 
 impl Queue {
     /// All, in the order of their codes.
-    pub const ALL: [Self; 4] = [Self::Aic, Self::Aiv, Self::Mix, Self::Other];
+    pub const ALL: [Self; 4] = [Self::Aic, Self::Aiv, Self::Mix, Self::SlowPath];
 }
 
 impl From<CoreKind> for Queue {

@@ -165,7 +165,7 @@ impl Memory for [AtomicU64] {
     }
 }
 
-/// What every processor of the chip has.
+/// The arena, the counter and the log, as one processor of the chip reaches them.
 pub trait Hardware {
     /// Its view of the arena.
     type Memory: Memory + ?Sized;

@@ -25,7 +25,7 @@ pub const RUN_ENTRY: &str = "simpler_aicpu_run";
 /// The section of an image that holds its [`Stamp`].
 pub const STAMP_SECTION: &str = ".simpler.stamp";
 
-/// What a host or an image was built from. Only equals can work together.
+/// Identifies the source and features of a build. A host and an image must have equal stamps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Stamp {

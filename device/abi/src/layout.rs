@@ -16,8 +16,9 @@ use crate::{
 
 const DESCRIPTOR: usize = words_of::<TensorDescriptor>();
 const QUEUES: usize = Queue::ALL.len();
-/// An agent's board, the cursors of its queues, and those of its record rings.
-const DESK: usize = LINE + QUEUES * 2 * LINE + Stream::of_dispatcher(0).len() * Place::CURSOR_WORDS;
+/// An agent's status line, the cursors of its queues, and those of its record rings.
+const AGENT_BLOCK: usize =
+    LINE + QUEUES * 2 * LINE + Stream::of_dispatcher(0).len() * Place::CURSOR_WORDS;
 /// Where the cores schedule, each has a line for what is posted to it and one for what it has done.
 const SIGNALS: usize = 2 * LINE;
 /// A core's two payloads, its global context and its latest counts.
@@ -228,7 +229,7 @@ pub struct Layout {
     pub host_end: Word,
     /// The end of the arena.
     pub end: Word,
-    desks: Word,
+    agent_blocks: Word,
     signals: Word,
     mailboxes: Word,
     lifecycle: Word,
@@ -263,10 +264,10 @@ impl Layout {
     pub const GATE: Word = after(Self::FAULT, words_of::<Fault>());
     /// Written by the orchestrator when it has returned: all tasks and joins, plus one.
     pub const TOTAL: Word = Word(Self::GATE.0 + 1);
-    /// Counts the schedulers that have left their loop.
-    pub const LEFT: Word = Word(Self::GATE.0 + 2);
-    /// Written by the orchestrator: non-zero once any task uses [`Queue::Mix`] or [`Queue::Other`].
-    pub const VARIED: Word = Word(Self::GATE.0 + 3);
+    /// Counts the schedulers that have exited their loop.
+    pub const EXITED_SCHEDULERS: Word = Word(Self::GATE.0 + 2);
+    /// Written by the orchestrator: non-zero once any task uses [`Queue::Mix`] or [`Queue::SlowPath`].
+    pub const HAS_SLOW_TASKS: Word = Word(Self::GATE.0 + 3);
     /// Written by the first scheduler: non-zero once the AICPUs can see all of the host's image.
     pub const IMAGE_OBSERVED: Word = Word(Self::GATE.0 + 4);
     /// Counts the AICPU threads that have written their last.
@@ -274,29 +275,29 @@ impl Layout {
     /// Written by the orchestrator: the tasks submitted so far.
     pub const SUBMITTED: Word = after(Self::GATE, 6);
     /// The task with a synchronised start for which cores are being gathered, and how many it lacks.
-    pub const MUSTER: Word = after(Self::SUBMITTED, 1 + RINGS);
+    pub const GANG_RESERVATION: Word = after(Self::SUBMITTED, 1 + RINGS);
     /// For each core kind, a bit for each cluster whose scheduler has such tasks to spare.
-    pub const STOCKED: Word = after(Self::MUSTER, 1);
+    pub const HAS_WORK: Word = after(Self::GANG_RESERVATION, 1);
     /// For each core kind, a bit for each cluster that has such a core idle.
-    pub const HUNGRY: Word = after(Self::STOCKED, 2);
+    pub const HAS_IDLE_CORE: Word = after(Self::HAS_WORK, 2);
     /// Non-zero once the host has cancelled the run. Only the host writes this line, since an
     /// AICPU's write-back would undo its copy.
-    pub const CANCEL: Word = after(Self::HUNGRY, 2);
+    pub const CANCEL: Word = after(Self::HAS_IDLE_CORE, 2);
     /// A bit for each core that may return from its entry. No core writes this line.
     pub const RELEASED: Word = after(Self::CANCEL, 1);
     const STREAM_CURSORS: Word = after(Self::RELEASED, CoreSet::CAPACITY.div_ceil(64));
     /// Where each thread that CANN starts says which CPU it is on.
-    pub const SEATS: Word = after(
+    pub const THREAD_SLOTS: Word = after(
         Self::STREAM_CURSORS,
         Stream::OF_ORCHESTRATOR.len() * Place::CURSOR_WORDS,
     );
-    const HANDSHAKES: Word = after(Self::SEATS, MAX_LAUNCHED_THREADS);
+    const HANDSHAKES: Word = after(Self::THREAD_SLOTS, MAX_LAUNCHED_THREADS);
     /// No run's [`host_end`](Self::host_end) lies beyond this. A line that one run leaves dirty in
     /// an AICPU's cache can thus never fall on what the host writes for the next.
     const DEVICE_PART: Word = after(
         Self::HANDSHAKES,
         CoreSet::CAPACITY * (LINE + SIGNALS)
-            + (MAX_THREADS + CoreSet::CAPACITY / 3) * DESK
+            + (MAX_THREADS + CoreSet::CAPACITY / 3) * AGENT_BLOCK
             + MAX_RUN_TENSORS * DESCRIPTOR
             + MAX_RUN_SCALARS * words_of::<Scalar>()
             + MAX_KERNELS * words_of::<KernelEntry>()
@@ -322,10 +323,11 @@ impl Layout {
         if !run.is_valid() {
             return None;
         }
-        let (cores, threads) = (run.width().cores() as usize, run.threads as usize);
+        let cores = run.width().cores() as usize;
+        let threads = run.threads as usize;
         let mut lines = Lines(after(Self::HANDSHAKES, cores * LINE));
         let on_cores = usize::from(run.mode() == Mode::OnCores);
-        let desks = lines.take(run.agents() * DESK);
+        let agent_blocks = lines.take(run.agents() * AGENT_BLOCK);
         let signals = lines.take(on_cores * cores * SIGNALS);
         let tensors = lines.take(run.tensors as usize * DESCRIPTOR);
         let scalars = lines.take(run.scalars as usize * words_of::<Scalar>());
@@ -344,7 +346,8 @@ impl Layout {
         let queue_capacity = (slots.next_power_of_two() as usize).max(LINE);
         let queue_cells = lines.take(run.agents() * QUEUES * queue_capacity);
         let mut rings = run.rings.map(|sizes| {
-            let (window, pool) = (sizes.window as usize, sizes.dep_pool.next_power_of_two());
+            let window = sizes.window as usize;
+            let pool = sizes.dep_pool.next_power_of_two();
             RingPlace {
                 slots: lines.take(window * RingPlace::SLOT),
                 extras: lines.take(window * LINE),
@@ -373,7 +376,7 @@ impl Layout {
             phases,
             host_end,
             end: lines.0,
-            desks,
+            agent_blocks,
             signals,
             mailboxes,
             lifecycle,
@@ -404,7 +407,7 @@ impl Layout {
     /// Where `agent` counts the tasks that it has completed. The orchestrator counts allocations.
     #[inline]
     pub fn completed(&self, agent: usize) -> Word {
-        self.desks + agent * DESK
+        self.agent_blocks + agent * AGENT_BLOCK
     }
 
     /// Where `agent` counts the finished jobs that were not their task's last.
@@ -496,9 +499,10 @@ impl Layout {
         | Stream::Dump(agent) = stream
         {
             let own = Stream::of_dispatcher(agent);
-            let ((before, place), (each, _)) =
-                (stream.after(&own, run), Stream::Scopes.after(&own, run));
-            cursors = self.completed(agent) + (DESK - (own.len() - place) * Place::CURSOR_WORDS);
+            let (before, place) = stream.after(&own, run);
+            let (each, _) = Stream::Scopes.after(&own, run);
+            cursors =
+                self.completed(agent) + (AGENT_BLOCK - (own.len() - place) * Place::CURSOR_WORDS);
             data += run.dispatchers().position(|it| it == agent)? * each + before;
         }
         Some(Place {

@@ -49,7 +49,7 @@ pub fn pair(buffer: Word, thread: usize, phase: Phase) -> Word {
 }
 
 /// The pair of timing `slot` for `thread`, one of `threads`.
-pub fn task_pair(buffer: Word, (thread, threads): (usize, usize), slot: usize) -> Word {
+pub fn task_pair(buffer: Word, thread: usize, threads: usize, slot: usize) -> Word {
     buffer + HEADER + 2 * (threads * PHASES + thread * TASK_SLOTS + slot % TASK_SLOTS)
 }
 

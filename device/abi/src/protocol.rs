@@ -27,7 +27,7 @@ pub const IDLE: u32 = 0x7FFF_FFFD;
 pub const EXIT: u32 = 0x7FFF_FFF0;
 /// Command, to a scheduler on the cores: take your share of the first ready tasks.
 pub const BOOTSTRAP: u32 = 0x7FFF_FFF1;
-/// Command, to the same: all have, so start.
+/// Command, to a scheduler on the cores: all have bootstrapped, so start.
 pub const START: u32 = 0x7FFF_FFF2;
 /// `COND`: ready for a first task.
 pub const COND_IDLE: u32 = 0xFFFF_FFFF;
@@ -71,7 +71,7 @@ impl Dispatch {
     }
 }
 
-/// How a core introduces itself; it has a cache line of its own.
+/// A core's handshake, which has a cache line of its own.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Handshake {

@@ -26,7 +26,7 @@ pub struct TaskRecord {
     pub finish: u64,
 }
 
-/// A stretch of scheduler work, from swimlane level 3.
+/// An interval of scheduler work, from swimlane level 3.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct PhaseRecord {
@@ -55,14 +55,14 @@ impl PhaseRecord {
     pub const SKIPPED: u16 = 3;
     /// A scheduler on the cores takes its share of the first ready tasks.
     pub const BOOTSTRAP: u16 = 4;
-    /// It posts tasks of which some came from another's inbox.
+    /// Posting tasks, of which some were stolen from another scheduler.
     pub const STEAL: u16 = 5;
-    /// Any number of its passes in a row found nothing to do.
+    /// Consecutive passes that found nothing to do.
     pub const IDLE: u16 = 6;
 
-    /// A stretch of `pass` in which so many `tasks` were handled.
+    /// The interval of `pass` in which `tasks` were handled.
     #[inline]
-    pub fn stretch(kind: u16, tasks: u16, [start, end]: [Cycles; 2], pass: u32) -> Self {
+    pub fn interval(kind: u16, tasks: u16, [start, end]: [Cycles; 2], pass: u32) -> Self {
         Self {
             start: start.0,
             end: end.0,
@@ -74,7 +74,7 @@ impl PhaseRecord {
     }
 
     /// The marker of a task that finishes without running, at a time and in a pass.
-    pub fn marker(task: TaskId, form: TaskForm, (now, pass): (Cycles, u32)) -> Self {
+    pub fn marker(task: TaskId, form: TaskForm, now: Cycles, pass: u32) -> Self {
         let kind = if form == TaskForm::DUMMY {
             Self::DUMMY
         } else {
@@ -104,25 +104,25 @@ pub struct LifecycleRecord {
 /// A point in a core's life, as the AICPU sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Milestone {
-    /// It has introduced itself.
+    /// The core has sent its handshake.
     HandshakeObserved,
-    /// All have.
+    /// All cores have.
     HandshakesComplete,
     /// The check of the topology begins.
     ConfigStart,
-    /// It ends.
+    /// That check ends.
     TopologyComplete,
     /// The schedulers have been told to bootstrap.
     ContextsPublished,
     /// The wait for them begins.
     BootstrapWaitStart,
-    /// It ends.
+    /// That wait ends.
     BootstrapComplete,
     /// They have been told to start.
     Released,
     /// The core has been told to exit.
     ExitSignalled,
-    /// It has.
+    /// The core has exited.
     ExitAcknowledged,
 }
 

@@ -1,4 +1,4 @@
-//! Recorders: a record ring plus the patience to wait for it, or nothing at all without `dfx`.
+//! Recorders: a record ring and a limit on waiting for room in it. Without `dfx` they do nothing.
 
 use crate::{Hardware, Layout, Record};
 

@@ -45,7 +45,8 @@ impl<const N: usize> Text<N> {
 
         let mut bytes = [0; N];
         let mut rest = Rest(&mut bytes[..N - 3], 0);
-        let (cut, end) = (write!(rest, "{value}").is_err(), rest.1);
+        let cut = write!(rest, "{value}").is_err();
+        let end = rest.1;
         if cut {
             bytes[end..end + 3].copy_from_slice(b"...");
         }

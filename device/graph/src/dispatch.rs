@@ -37,7 +37,33 @@ pub struct Extras {
     pub marks: u64,
 }
 
-/// One kernel of one block of a task.
+/// What a core is about to be given: one kernel of one block of a ready task.
+#[derive(Clone, Copy, Debug)]
+pub struct Assignment<'a> {
+    /// The task.
+    pub task: TaskId,
+    /// The task's header.
+    pub header: &'a Header,
+    /// The function id.
+    pub kernel: u16,
+    /// The block's index.
+    pub block: u16,
+}
+
+impl<'a> Assignment<'a> {
+    /// A block of a task that has only one kernel.
+    #[inline]
+    pub fn single(task: TaskId, header: &'a Header, block: u16) -> Self {
+        Self {
+            task,
+            header,
+            kernel: header.form.lead().1,
+            block,
+        }
+    }
+}
+
+/// What a scheduler remembers of an [`Assignment`] until its core has finished.
 #[derive(Clone, Copy, Debug)]
 pub struct Job {
     /// The task.
@@ -48,7 +74,7 @@ pub struct Job {
     pub timing_slot: u8,
     /// Whether its task counts its unfinished jobs.
     pub is_shared: bool,
-    /// Whether the task goes back to [`Queue::Other`](simpler_abi::Queue::Other) before it completes.
+    /// Whether the task goes back to [`Queue::SlowPath`](simpler_abi::Queue::SlowPath) before it completes.
     pub is_dumped: bool,
 }
 
@@ -83,7 +109,8 @@ impl Job {
     #[inline]
     pub fn record(
         &self,
-        (core, number): (CoreId, u32),
+        core: CoreId,
+        number: u32,
         stamps: Stamps,
         times: [Cycles; 2],
     ) -> TaskRecord {
@@ -114,7 +141,8 @@ impl<M: Memory + ?Sized> Slots<'_, M> {
 
     /// Gives `task` its extras, before it is opened.
     pub fn set_extras(&self, task: TaskId, header: &Header, extras: &Extras) {
-        let (memory, at) = (self.memory, self.extras_at(task));
+        let memory = self.memory;
+        let at = self.extras_at(task);
         let jobs = header.form.lanes().count() as u64 * u64::from(header.form.blocks);
         memory.write(at + OPTIONS, &extras.options);
         memory.write(
@@ -131,7 +159,8 @@ impl<M: Memory + ?Sized> Slots<'_, M> {
 
     /// The extras of a task that has them.
     pub fn extras(&self, task: TaskId) -> Extras {
-        let (memory, at) = (self.memory, self.extras_at(task));
+        let memory = self.memory;
+        let at = self.extras_at(task);
         Extras {
             options: memory.read(at + OPTIONS),
             element: DeviceAddr(memory.load(at + ELEMENT, Relaxed)),
@@ -153,15 +182,13 @@ impl<M: Memory + ?Sized> Slots<'_, M> {
 
     /// Whether a ready task that has extras is to run: it has a kernel, and no false predicate.
     pub(crate) fn is_to_run(&self, task: TaskId, tensors: &impl GlobalMemory) -> bool {
-        let (
-            Extras {
-                options,
-                element,
-                target,
-                ..
-            },
-            mut bits,
-        ) = (self.extras(task), [0; 8]);
+        let Extras {
+            options,
+            element,
+            target,
+            ..
+        } = self.extras(task);
+        let mut bits = [0; 8];
         // SAFETY: the orchestrator took the address and the size from a tensor of this run.
         unsafe {
             tensors.read_global(
@@ -199,27 +226,27 @@ impl<M: Memory + ?Sized> Slots<'_, M> {
         first as u16..end as u16
     }
 
-    /// Writes the call of `kernel` for a block of `task` into the payload at `at`, in the memory of
+    /// Writes the call for `assignment` into the payload at `at`, in the memory of
     /// `hw`, and leaves it to be published.
     #[inline]
-    pub fn fill_payload(
-        &self,
-        hw: &impl Hardware,
-        at: Word,
-        (task, header): (TaskId, &Header),
-        (kernel, block): (u16, u16),
-    ) -> Job {
-        let (memory, layout) = (hw.memory(), self.layout);
-        let (mut job, mut part) = (
-            Job {
-                task,
-                kernel,
-                ..Job::NONE
-            },
-            Part::WHOLE,
-        );
+    pub fn fill_payload(&self, hw: &impl Hardware, at: Word, assignment: Assignment<'_>) -> Job {
+        let Assignment {
+            task,
+            header,
+            kernel,
+            block,
+        } = assignment;
+        let memory = hw.memory();
+        let layout = self.layout;
+        let mut job = Job {
+            task,
+            kernel,
+            ..Job::NONE
+        };
+        let mut part = Part::WHOLE;
         if header.has_extras {
-            let (options, blocks) = (self.extras(task).options, header.form.blocks);
+            let options = self.extras(task).options;
+            let blocks = header.form.blocks;
             let lanes = header.form.lanes().count() as u16;
             let gang = if options.sync_start == 0 {
                 lanes
@@ -232,7 +259,8 @@ impl<M: Memory + ?Sized> Slots<'_, M> {
                 gang,
                 is_synchronised: options.sync_start.into(),
             };
-            (job.timing_slot, job.is_dumped) = (options.timing_slot, options.is_dumped != 0);
+            job.timing_slot = options.timing_slot;
+            job.is_dumped = options.is_dumped != 0;
             job.is_shared = lanes > 1 || blocks > 1 || job.is_dumped;
         }
         let call = Call {
@@ -275,7 +303,8 @@ impl<M: Memory + ?Sized> Slots<'_, M> {
         if let (Some(slot), Some(buffer)) = (job.timing_slot.checked_sub(1), self.layout.phases) {
             let pair = phase::task_pair(
                 buffer,
-                (thread, self.layout.run.threads as usize),
+                thread,
+                self.layout.run.threads as usize,
                 slot.into(),
             );
             phase::widen(self.memory, buffer, pair, times);

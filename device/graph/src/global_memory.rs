@@ -34,9 +34,9 @@ pub trait GlobalMemory {
 }
 
 /// A processor whose own addresses are device addresses.
-pub trait Flat {}
+pub trait IdentityMapped {}
 
-impl<T: Flat> GlobalMemory for T {
+impl<T: IdentityMapped> GlobalMemory for T {
     #[inline]
     unsafe fn read_global(&self, from: DeviceAddr, bytes: &mut [u8]) {
         let from = core::ptr::with_exposed_provenance::<u8>(from.0 as usize);

@@ -17,7 +17,7 @@ struct Closed {
     users: [u32; RINGS],
 }
 
-/// An output whose bytes have not been given to another.
+/// A live output: one whose bytes have not been reused.
 #[derive(Debug)]
 struct Output {
     /// Its position in the latest lap that has passed it.

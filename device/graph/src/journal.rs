@@ -6,8 +6,8 @@ use simpler_abi::{
 };
 
 use crate::{
-    Error, Orchestrator, OrchestratorHardware, Request, Result, Runtime, ScopeKind, Shape, Site,
-    Tensor,
+    Error, GraphSize, Orchestrator, OrchestratorHardware, Request, Result, Runtime, ScopeKind,
+    Site, Tensor,
 };
 
 /// One record.
@@ -46,7 +46,7 @@ impl<'a, H: OrchestratorHardware, W: FnMut(Entry)> Journal<'a, H, W> {
     }
 
     /// Ends the function's own scope, and tells the schedulers that no more tasks will come.
-    pub fn finish(mut self) -> Shape {
+    pub fn finish(mut self) -> GraphSize {
         self.write_scope(true);
         self.orchestrator.finish()
     }
@@ -71,7 +71,8 @@ impl<'a, H: OrchestratorHardware, W: FnMut(Entry)> Journal<'a, H, W> {
     }
 
     fn write_node(&mut self, task: TaskId, request: &Request<'_>) {
-        let (node, mut tensors) = (self.count, 0);
+        let node = self.count;
+        let mut tensors = 0;
         let element = request.predicate().map(|(it, _)| (Access::Predicate, it));
         for (access, tensor) in request.tensors().chain(element) {
             let tensor = TensorDescriptor {
@@ -107,11 +108,14 @@ impl<'a, H: OrchestratorHardware, W: FnMut(Entry)> Journal<'a, H, W> {
 // SAFETY: the orchestrator places the outputs.
 unsafe impl<H: OrchestratorHardware, W: FnMut(Entry)> Runtime for Journal<'_, H, W> {
     fn submit(&mut self, request: &mut Request<'_>) -> Result<TaskId> {
-        let (hw, run) = (self.orchestrator.hw, &self.orchestrator.layout.run);
+        let hw = self.orchestrator.hw;
+        let run = &self.orchestrator.layout.run;
         let start = (run.swimlane_level >= 4).then(|| hw.counter().0);
         let task = self.orchestrator.submit(request)?;
         if let Some(start) = start {
-            let (task, index, end) = (task.to_bits(), self.count, hw.counter().0);
+            let task = task.to_bits();
+            let index = self.count;
+            let end = hw.counter().0;
             (self.write)(Entry::Submit(SubmitRecord {
                 task,
                 index,

@@ -13,7 +13,6 @@ extern crate alloc;
 extern crate std;
 
 mod arguments;
-pub mod clerk;
 pub mod dispatch;
 mod error;
 mod global_memory;
@@ -27,15 +26,16 @@ mod ready_queues;
 mod region;
 mod ring;
 mod site;
+pub mod slow_path;
 mod task;
 mod tensor;
 mod tensor_map;
 
 pub use arguments::Arguments;
 pub use error::{Error, Result};
-pub use global_memory::{Flat, GlobalMemory};
+pub use global_memory::{GlobalMemory, IdentityMapped};
 pub use orchestration::{Orchestration, OrchestrationFn, Request, Runtime, ScopeKind, Submitted};
-pub use orchestrator::{Orchestrator, OrchestratorHardware, Shape};
+pub use orchestrator::{GraphSize, Orchestrator, OrchestratorHardware};
 pub use ready_queues::ReadyQueues;
 pub use region::Region;
 pub use simpler_abi::Comparison;

@@ -110,7 +110,7 @@ pub enum ScopeKind {
     Manual,
 }
 
-/// Whatever takes an orchestration's tasks.
+/// The receiver of an orchestration's tasks: the orchestrator, its journal, or a library's proxy.
 ///
 /// # Safety
 /// A successful `submit` has placed every output in memory that stays mapped for the run.

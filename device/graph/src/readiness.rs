@@ -1,6 +1,6 @@
 //! Task slots, and the one algorithm that decides when a task is ready.
 //!
-//! A waiting task hangs on the wake list of one unfinished producer, and keeps its other producers
+//! A waiting task is on the wake list of one unfinished producer, and keeps its other producers
 //! in the dependency pool. Completion closes the list with one compare-and-swap, and then moves
 //! each waiter on to its next unfinished producer; a waiter with none left is ready. So exactly
 //! one thread at a time holds a waiter, and only that thread touches its header.
@@ -19,7 +19,7 @@ use zerocopy::transmute;
 
 /// Tag, and the first waiter or [`EMPTY`] or [`CLOSED`].
 const WAKE: usize = 0;
-/// The next waiter on the list that this task hangs on.
+/// The next waiter on the list that this task is on.
 const NEXT: usize = 1;
 /// How many of its pool entries are still to be checked.
 const UNCHECKED: usize = 2;
@@ -71,7 +71,7 @@ pub struct Header {
 }
 
 impl Header {
-    /// That of a plain task with no arguments.
+    /// The header of a plain task with no arguments.
     #[inline]
     pub const fn plain(form: TaskForm) -> Self {
         Self {
@@ -101,7 +101,7 @@ pub fn read_label<E>(
     Ok(Some(transmute!(line)))
 }
 
-/// What one completion walked.
+/// The edges that one completion followed.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Edges {
     /// The tasks that were waiting for it.
@@ -139,7 +139,8 @@ impl<'a, M: Memory + ?Sized> Slots<'a, M> {
     /// ready. All but the last of its `producers` go into the pool from `position`.
     #[inline]
     pub fn open(&self, task: TaskId, header: Header, producers: &[TaskId], position: u64) -> bool {
-        let (memory, slot) = (self.memory, self.slot(task));
+        let memory = self.memory;
+        let slot = self.slot(task);
         let (first, pooled) = producers
             .split_last()
             .map_or((None, producers), |(a, b)| (Some(a), b));
@@ -161,7 +162,8 @@ impl<'a, M: Memory + ?Sized> Slots<'a, M> {
         memory.store(slot + SCALAR_TYPES, header.scalar_types, Relaxed);
         // Whoever reads the new tag as "finished" must see what the slot's last task wrote.
         memory.store(slot + WAKE, tag(task) | EMPTY, Release);
-        !first.is_some_and(|&producer| self.hang(task, producer)) && self.advance(task, &mut 0)
+        !first.is_some_and(|&producer| self.enqueue_waiter(task, producer))
+            && self.advance(task, &mut 0)
     }
 
     /// The header of a task that is ready.
@@ -216,7 +218,7 @@ impl<'a, M: Memory + ?Sized> Slots<'a, M> {
             & LINK;
         while link != EMPTY {
             let waiter = TaskId::from_bits(link);
-            // Read first: once the waiter hangs elsewhere, it belongs to another thread.
+            // Read first: once the waiter is on another list, it belongs to another thread.
             link = self.memory.load(self.slot(waiter) + NEXT, Relaxed);
             edges.fan_out += 1;
             if self.advance(waiter, &mut edges.fan_in) {
@@ -226,16 +228,17 @@ impl<'a, M: Memory + ?Sized> Slots<'a, M> {
         edges
     }
 
-    /// Hangs `waiter` on its next unfinished producer, or returns true if it has none.
+    /// Enqueues `waiter` on its next unfinished producer, or returns true if it has none.
     #[inline]
     fn advance(&self, waiter: TaskId, checked: &mut u64) -> bool {
-        let (memory, slot) = (self.memory, self.slot(waiter));
+        let memory = self.memory;
+        let slot = self.slot(waiter);
         let position = self.pool_position(waiter);
         for unchecked in (0..memory.load(slot + UNCHECKED, Relaxed)).rev() {
             let entry = self.layout.ring(waiter).pool_entry(position + unchecked);
             memory.store(slot + UNCHECKED, unchecked, Relaxed);
             *checked += 1;
-            if self.hang(waiter, TaskId::from_bits(memory.load(entry, Relaxed))) {
+            if self.enqueue_waiter(waiter, TaskId::from_bits(memory.load(entry, Relaxed))) {
                 return false;
             }
         }
@@ -244,7 +247,7 @@ impl<'a, M: Memory + ?Sized> Slots<'a, M> {
 
     /// Puts `waiter` on the wake list of `producer`, unless that has finished.
     #[inline]
-    fn hang(&self, waiter: TaskId, producer: TaskId) -> bool {
+    fn enqueue_waiter(&self, waiter: TaskId, producer: TaskId) -> bool {
         let at = self.slot(producer) + WAKE;
         let mut wake = self.memory.load(at, Acquire);
         while !shows_finished(wake, producer) {

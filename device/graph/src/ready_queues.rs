@@ -9,6 +9,8 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use simpler_abi::{Layout, Memory, Queue, TaskId};
 
+use crate::readiness::{Edges, Slots};
+
 /// One agent's handle on the ready queues.
 #[derive(Debug)]
 pub struct ReadyQueues {
@@ -61,7 +63,7 @@ impl ReadyQueues {
                 _ if turn == self.agent => 0,
                 _ => turn,
             };
-            taken += self.take_from(memory, layout, (agent, queue), &mut tasks[taken..]);
+            taken += self.take_from(memory, layout, agent, queue, &mut tasks[taken..]);
         }
         taken
     }
@@ -72,7 +74,8 @@ impl ReadyQueues {
         &mut self,
         memory: &M,
         layout: &Layout,
-        (agent, queue): (usize, Queue),
+        agent: usize,
+        queue: Queue,
         tasks: &mut [TaskId],
     ) -> usize {
         let tail = &mut self.tails[agent][queue as usize];
@@ -102,15 +105,24 @@ impl ReadyQueues {
     pub fn depth<M: Memory + ?Sized>(
         memory: &M,
         layout: &Layout,
-        (agent, queue): (usize, Queue),
+        agent: usize,
+        queue: Queue,
     ) -> u64 {
         let place = layout.queue(agent, queue);
         let head = memory.load(place.head, Relaxed);
         memory.load(place.tail, Relaxed).saturating_sub(head)
     }
 
+    /// Marks `task` as finished, and queues each task that this makes ready.
+    #[inline]
+    pub fn retire<M: Memory + ?Sized>(&mut self, slots: &Slots<'_, M>, task: TaskId) -> Edges {
+        slots.complete(task, |ready| {
+            self.push(slots.memory, slots.layout, slots.header(ready).queue, ready)
+        })
+    }
+
     /// Whether any agent's `queue` holds a task.
     pub fn any<M: Memory + ?Sized>(memory: &M, layout: &Layout, queue: Queue) -> bool {
-        (0..layout.run.agents()).any(|agent| Self::depth(memory, layout, (agent, queue)) > 0)
+        (0..layout.run.agents()).any(|agent| Self::depth(memory, layout, agent, queue) > 0)
     }
 }

@@ -205,7 +205,8 @@ impl Region {
 
     /// Whether some stride is a period within which the two keep to separate bands.
     fn interleaves(&self, other: &Self) -> bool {
-        let (ours, theirs) = (self.axes(), other.axes());
+        let ours = self.axes();
+        let theirs = other.axes();
         ours[1..].iter().chain(&theirs[1..]).any(|axis| {
             Band::of(self.start, &ours, axis.stride).avoids(Band::of(
                 other.start,

@@ -283,7 +283,8 @@ impl<'a> Task<'a> {
         if element.len() != 1 || !(1..=TaskOptions::LAST_COMPARISON).contains(&comparison) {
             return self.refuse("a predicate needs a view of one element, and a comparison");
         }
-        (self.options.comparison, self.predicate) = (comparison, Some((element, target)));
+        self.options.comparison = comparison;
+        self.predicate = Some((element, target));
         self.options.element_size = element.data_type().size() as u8;
         self
     }

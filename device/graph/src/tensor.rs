@@ -158,7 +158,8 @@ impl Tensor<'_> {
     #[inline]
     #[track_caller]
     pub fn view(&self, shape: &[usize], offset: &[usize]) -> Result<Self> {
-        let (mut view, rank) = (*self, self.rank());
+        let mut view = *self;
+        let rank = self.rank();
         let fits = shape.len() == rank
             && offset.len() == rank
             && (0..rank).all(|dim| view.narrow(dim, offset[dim], Some(shape[dim])));
@@ -235,7 +236,8 @@ impl Tensor<'_> {
     #[track_caller]
     pub fn reinterpret(&self, data_type: DataType, shape: &[usize]) -> Result<Self> {
         let old = &self.descriptor;
-        let (old_size, new_size) = (self.data_type().size() as u64, data_type.size() as u64);
+        let old_size = self.data_type().size() as u64;
+        let new_size = data_type.size() as u64;
         let start = old.start_offset * old_size;
         let fits = |new: &TensorDescriptor| {
             old.is_contiguous != 0
@@ -284,9 +286,12 @@ impl Tensor<'_> {
     #[inline]
     fn remeasured(mut self) -> Self {
         let inner = &mut self.descriptor;
-        let (mut last, mut dense, mut contiguous) = (0, 1, true);
+        let mut last = 0;
+        let mut dense = 1;
+        let mut contiguous = true;
         for (&length, &stride) in inner.lengths().iter().zip(inner.steps()).rev() {
-            let (length, stride) = (u64::from(length), u64::from(stride));
+            let length = u64::from(length);
+            let stride = u64::from(stride);
             contiguous &= length == 1 || stride == dense;
             last += length.saturating_sub(1) * stride;
             dense *= length;
@@ -367,7 +372,8 @@ pub(crate) mod tests {
             edits.into_iter().fold(whole, |view, (edit, dim, a, b)| {
                 let dim = dim % view.rank();
                 let length = view.shape().nth(dim).unwrap();
-                let (a, b) = (a % (length + 1), b % (length + 1));
+                let a = a % (length + 1);
+                let b = b % (length + 1);
                 match edit {
                     0 => view.step_by(dim, a % 3 + 1).unwrap(),
                     1 => view.transpose(dim, b % view.rank()).unwrap(),
@@ -434,7 +440,8 @@ pub(crate) mod tests {
 
         #[test]
         fn cached_measures_match_the_elements(view in any_view()) {
-            let (inner, offsets) = (descriptor_of(&view), offsets(&view));
+            let inner = descriptor_of(&view);
+            let offsets = offsets(&view);
             let last = offsets.iter().max();
             prop_assert!(inner.is_consistent());
             prop_assert_eq!(view.len(), offsets.len());

@@ -33,10 +33,8 @@ static ALLOCATOR: Scarce = Scarce;
 
 #[test]
 fn a_table_that_cannot_grow_fails_the_run_and_not_the_process() {
-    let (mut map, mut view) = (
-        TensorMap::default(),
-        TensorDescriptor::contiguous(DataType::Uint8, &[64]).unwrap(),
-    );
+    let mut map = TensorMap::default();
+    let mut view = TensorDescriptor::contiguous(DataType::Uint8, &[64]).unwrap();
     LARGEST.set(1 << 20);
     let failure = (0..100_000).find_map(|index| {
         view.buffer_addr += 64;

@@ -18,7 +18,8 @@ pub(crate) fn gemm(
     kernel: &Kernel<'_>,
     [m, k, n]: [usize; 3],
     a: &[f32],
-    (b, right): (&[f32], Right),
+    b: &[f32],
+    right: Right,
     c: &mut [f32],
 ) -> Result {
     let sizes = [m.checked_mul(k), k.checked_mul(n), m.checked_mul(n)];
@@ -27,12 +28,15 @@ pub(crate) fn gemm(
             "the tiles do not form a {m} x {k} x {n} product"
         )));
     }
-    let (row_a, row_c) = (k.cast_signed(), n.cast_signed());
+    let row_a = k.cast_signed();
+    let row_c = n.cast_signed();
     let (row_b, column_b) = match right {
         Right::Plain => (row_c, 1),
         Right::Transposed => (1, row_a),
     };
-    let (a, b, c) = (a.as_ptr(), b.as_ptr(), c.as_mut_ptr());
+    let a = a.as_ptr();
+    let b = b.as_ptr();
+    let c = c.as_mut_ptr();
     let operations = Amount::Operations(2 * m as u64 * k as u64 * n as u64);
     // SAFETY: the sizes were checked, and with these strides each matrix is exactly its slice.
     kernel.section(Pipe::Cube, operations, || unsafe {

@@ -41,8 +41,10 @@ fn block<'run>(
 }
 
 fn orchestrate(o: &mut Orchestration<'_>) -> Result {
-    let ([a, b, c], tile) = (o.tensors()?, o.scalar::<u64>(0)? as usize);
-    let ([m, k], [_, n]) = (a.dims()?, b.dims()?);
+    let [a, b, c] = o.tensors()?;
+    let tile = o.scalar::<u64>(0)? as usize;
+    let [m, k] = a.dims()?;
+    let [_, n] = b.dims()?;
     if tile == 0 || !tile.is_multiple_of(LINE_FLOATS) {
         return Err(Error::new(format_args!(
             "the tile must be a multiple of {LINE_FLOATS}, not {tile}"
@@ -77,13 +79,15 @@ fn orchestrate(o: &mut Orchestration<'_>) -> Result {
 
 fn product(k: &Kernel<'_>) -> Result {
     let [a, b, c] = k.tensors()?;
-    let ([rows, inner], [_, columns]) = (a.dims()?, b.dims()?);
+    let [rows, inner] = a.dims()?;
+    let [_, columns] = b.dims()?;
     let tile = k.tile(c.len())?;
     gemm(
         k,
         [rows, inner, columns],
         k.load(&a)?,
-        (k.load(&b)?, Right::Plain),
+        k.load(&b)?,
+        Right::Plain,
         tile,
     )?;
     k.store(&c, tile)
@@ -93,7 +97,8 @@ fn product(k: &Kernel<'_>) -> Result {
 fn accumulate(k: &Kernel<'_>) -> Result {
     let [part, sum] = k.tensors()?;
     let [rows, columns] = sum.dims()?;
-    let (x, y) = (k.tile::<f32>(columns)?, k.tile::<f32>(columns)?);
+    let x = k.tile::<f32>(columns)?;
+    let y = k.tile::<f32>(columns)?;
     for row in 0..rows {
         let sum = sum.index(row)?;
         k.load_into(&sum, x)?;

@@ -34,7 +34,8 @@ pub const PROGRAM: Program = Program {
 };
 
 fn orchestrate(o: &mut Orchestration<'_>) -> Result {
-    let ([cells], mut last) = (o.tensors()?, None);
+    let [cells] = o.tensors()?;
+    let mut last = None;
     let cells = cells.reshape(&[cells.len() / CELL, CELL])?;
     for index in 0..o.scalar::<u64>(0)? {
         last = Some(o.scope(|o| round(o, &cells, index, last))?);
@@ -49,7 +50,8 @@ fn round(
     index: u64,
     before: Option<TaskId>,
 ) -> Result<TaskId> {
-    let ([blocks, _], mut setup) = (cells.dims()?, Task::allocation());
+    let [blocks, _] = cells.dims()?;
+    let mut setup = Task::allocation();
     setup
         .output_filled(index + 1, &[blocks, CELL])
         .output_filled(0i32, &[2]);
@@ -81,7 +83,8 @@ fn round(
     let rotated = o.submit(&everyone)?.id();
 
     o.manual_scope(|o| {
-        let (flag, mut maybe) = (flags.slice(0, 1..2)?, Task::aiv(STIR));
+        let flag = flags.slice(0, 1..2)?;
+        let mut maybe = Task::aiv(STIR);
         maybe
             .inout(&values)
             .blocks(blocks)
@@ -110,7 +113,8 @@ fn set(k: &Kernel<'_>, cells: &Tensor<'_>, index: usize, value: u64) -> Result {
 }
 
 fn stir(k: &Kernel<'_>) -> Result {
-    let ([values], block) = (k.tensors()?, k.block_index());
+    let [values] = k.tensors()?;
+    let block = k.block_index();
     k.declare_cost(COST);
     set(
         k,
@@ -122,7 +126,8 @@ fn stir(k: &Kernel<'_>) -> Result {
 
 /// The matrix core's lane hands a value to both vector cores.
 fn triple(k: &Kernel<'_>) -> Result {
-    let ([values, parts], block) = (k.tensors()?, k.block_index());
+    let [values, parts] = k.tensors()?;
+    let block = k.block_index();
     k.declare_cost(COST);
     set(
         k,
@@ -134,7 +139,9 @@ fn triple(k: &Kernel<'_>) -> Result {
 }
 
 fn offset(k: &Kernel<'_>) -> Result {
-    let ([_, parts], block, lane) = (k.tensors()?, k.block_index(), k.lane() + 1);
+    let [_, parts] = k.tensors()?;
+    let block = k.block_index();
+    let lane = k.lane() + 1;
     k.barrier()?;
     k.declare_cost(COST);
     set(
@@ -148,7 +155,8 @@ fn offset(k: &Kernel<'_>) -> Result {
 /// Each value comes to depend on its neighbour, which another block has worked on.
 fn rotate(k: &Kernel<'_>) -> Result {
     let [parts, values] = k.tensors()?;
-    let ([count, _], products) = (values.dims()?, parts.index(0)?);
+    let [count, _] = values.dims()?;
+    let products = parts.index(0)?;
     let own = (k.block_index()..count).step_by(k.block_count());
     k.declare_cost(COST);
     for cell in own.clone() {
@@ -164,7 +172,8 @@ fn rotate(k: &Kernel<'_>) -> Result {
 }
 
 fn fold(k: &Kernel<'_>) -> Result {
-    let ([values, cells], round) = (k.tensors()?, k.scalar(0)?);
+    let [values, cells] = k.tensors()?;
+    let round = k.scalar(0)?;
     k.declare_cost(COST);
     (0..cells.dims::<2>()?[0]).try_for_each(|cell| {
         set(

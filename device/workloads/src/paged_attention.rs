@@ -43,7 +43,8 @@ fn read_count(o: &mut Orchestration<'_>, table: &Tensor<'_>, index: &[usize]) ->
 
 fn orchestrate(o: &mut Orchestration<'_>) -> Result {
     let [query, keys, values, table, lengths, out] = o.tensors()?;
-    let ([batch, heads, dim], [_, block, _]) = (query.dims()?, keys.dims()?);
+    let [batch, heads, dim] = query.dims()?;
+    let [_, block, _] = keys.dims()?;
     for sequence in 0..batch {
         let length = read_count(o, &lengths, &[sequence])?;
         let query = query.index(sequence)?;
@@ -96,7 +97,8 @@ fn attend<'run>(
     keys: &Tensor<'_>,
     values: &Tensor<'_>,
 ) -> Result<[Tensor<'run>; 2]> {
-    let ([heads, dim], [used, _]) = (query.dims()?, keys.dims()?);
+    let [heads, dim] = query.dims()?;
+    let [used, _] = keys.dims()?;
     let mut qk = Task::aic(QK);
     qk.input(query).input(keys).output(Float32, &[heads, used]);
     let [scores] = o.submit(&qk)?.outputs()?;
@@ -114,7 +116,8 @@ fn attend<'run>(
 }
 
 fn load_widened<'call>(k: &Kernel<'call>, tensor: &Tensor<'_>) -> Result<&'call [f32]> {
-    let (narrow, wide) = (k.load::<bf16>(tensor)?, k.tile(tensor.len())?);
+    let narrow = k.load::<bf16>(tensor)?;
+    let wide = k.tile(tensor.len())?;
     k.section(
         Pipe::Mte1,
         Amount::Bytes(size_of_val(narrow) as u64),
@@ -129,13 +132,15 @@ fn load_widened<'call>(k: &Kernel<'call>, tensor: &Tensor<'_>) -> Result<&'call 
 
 fn multiply(k: &Kernel<'_>, right: Right) -> Result {
     let [a, b, c] = k.tensors()?;
-    let ([rows, inner], [_, columns]) = (a.dims()?, c.dims()?);
+    let [rows, inner] = a.dims()?;
+    let [_, columns] = c.dims()?;
     let tile = k.tile(c.len())?;
     gemm(
         k,
         [rows, inner, columns],
         load_widened(k, &a)?,
-        (load_widened(k, &b)?, right),
+        load_widened(k, &b)?,
+        right,
         tile,
     )?;
     k.store(&c, tile)
@@ -144,20 +149,19 @@ fn multiply(k: &Kernel<'_>, right: Right) -> Result {
 fn softmax(k: &Kernel<'_>) -> Result {
     let [scores, weights_out, scale_out] = k.tensors()?;
     let [heads, used] = scores.dims()?;
-    let (scores, weights) = (k.load::<f32>(&scores)?, k.tile::<bf16>(heads * used)?);
+    let scores = k.load::<f32>(&scores)?;
+    let weights = k.tile::<bf16>(heads * used)?;
     let scale = k.tile::<f32>(2 * heads)?;
     on_vector_unit(k, 4 * heads * used, || {
         for head in 0..heads {
-            let (scores, weights) = (
-                &scores[head * used..][..used],
-                &mut weights[head * used..][..used],
-            );
+            let scores = &scores[head * used..][..used];
+            let weights = &mut weights[head * used..][..used];
             let largest = scores.iter().copied().fold(f32::MIN, f32::max);
             for (weight, score) in weights.iter_mut().zip(scores) {
                 *weight = bf16::from_f32(libm::expf(score - largest));
             }
-            (scale[head], scale[heads + head]) =
-                (largest, weights.iter().map(|w| w.to_f32()).sum());
+            scale[head] = largest;
+            scale[heads + head] = weights.iter().map(|w| w.to_f32()).sum();
         }
     });
     k.store(&weights_out, weights)?;
@@ -166,12 +170,15 @@ fn softmax(k: &Kernel<'_>) -> Result {
 
 /// Adds a block to the running result, and on the last block divides by the sum of the weights.
 fn update(k: &Kernel<'_>) -> Result {
-    let (scale_io, sum_io) = (k.tensor(2)?, k.tensor(3)?);
+    let scale_io = k.tensor(2)?;
+    let sum_io = k.tensor(3)?;
     let [heads, dim] = sum_io.dims()?;
-    let (scale, sum) = (k.load::<f32>(&k.tensor(0)?)?, k.load::<f32>(&k.tensor(1)?)?);
+    let scale = k.load::<f32>(&k.tensor(0)?)?;
+    let sum = k.load::<f32>(&k.tensor(1)?)?;
     let is_first = k.scalar::<u8>(0)? != 0;
     if !is_first {
-        let (old_scale, old_sum) = (k.load::<f32>(&scale_io)?, k.load::<f32>(&sum_io)?);
+        let old_scale = k.load::<f32>(&scale_io)?;
+        let old_sum = k.load::<f32>(&sum_io)?;
         on_vector_unit(k, 3 * heads * dim, || {
             for head in 0..heads {
                 let largest = scale[head].max(old_scale[head]);

@@ -66,7 +66,8 @@ impl Shape {
             Self::Chain => (0, 0..0),
             Self::Independent => (index, 0..0),
             Self::Stencil => {
-                let (row, x) = (index / width % 2 * width, index % width);
+                let row = index / width % 2 * width;
+                let x = index % width;
                 (
                     width - row + x,
                     row + x.saturating_sub(1)..row + width.min(x + 2),
@@ -91,8 +92,10 @@ pub fn mix(value: u64, index: u64) -> u64 {
 }
 
 fn orchestrate(o: &mut Orchestration<'_>) -> Result {
-    let ([cells], kernel_ns) = (o.tensors()?, o.scalar::<u64>(3)?);
-    let (tasks, width) = (o.scalar::<u64>(1)? as usize, o.scalar::<u64>(2)? as usize);
+    let [cells] = o.tensors()?;
+    let kernel_ns = o.scalar::<u64>(3)?;
+    let tasks = o.scalar::<u64>(1)? as usize;
+    let width = o.scalar::<u64>(2)? as usize;
     let (Some(&(shape, _)), 1..) = (Shape::ALL.get(o.scalar::<u64>(0)? as usize), width) else {
         return Err(Error::new(
             "the shape must be known, and the width at least 1",
@@ -101,7 +104,8 @@ fn orchestrate(o: &mut Orchestration<'_>) -> Result {
     for index in 0..tasks {
         let (cell, others) = shape.plan(index, width);
         o.scope(|o| {
-            let (cell, sources) = (cells.slice(0, cell * CELL..(cell + 1) * CELL)?, &mut None);
+            let cell = cells.slice(0, cell * CELL..(cell + 1) * CELL)?;
+            let sources = &mut None;
             let mut task = Task::aiv(STEP);
             task.inout(&cell).scalar(index as u64).scalar(kernel_ns);
             if !others.is_empty() {
@@ -116,7 +120,8 @@ fn orchestrate(o: &mut Orchestration<'_>) -> Result {
 }
 
 fn step(k: &Kernel<'_>) -> Result {
-    let (cell, mut line) = (k.tensor(0)?, [0u64; CELL]);
+    let cell = k.tensor(0)?;
+    let mut line = [0u64; CELL];
     k.load_into(&cell, &mut line)?;
     if k.tensor_count() > 1 {
         let others = k.load::<u64>(&k.tensor(1)?)?.iter().step_by(CELL);

@@ -60,9 +60,11 @@ fn orchestrate(o: &mut Orchestration<'_>) -> Result {
 
 fn combine(k: &Kernel<'_>, operation: impl Fn(f32, f32) -> f32) -> Result {
     let [a, b, out] = k.tensors()?;
-    let (x, y) = (k.tile(TILE)?, k.tile(TILE)?);
+    let x = k.tile(TILE)?;
+    let y = k.tile(TILE)?;
     for piece in pieces(out.len(), TILE) {
-        let (x, y) = (&mut x[..piece.len()], &mut y[..piece.len()]);
+        let x = &mut x[..piece.len()];
+        let y = &mut y[..piece.len()];
         k.load_into(&a.slice(0, piece.clone())?, x)?;
         k.load_into(&b.slice(0, piece.clone())?, y)?;
         on_vector_unit(k, x.len(), || {
@@ -76,7 +78,8 @@ fn combine(k: &Kernel<'_>, operation: impl Fn(f32, f32) -> f32) -> Result {
 }
 
 fn add_scalar(k: &Kernel<'_>) -> Result {
-    let ([a, out], addend) = (k.tensors()?, k.scalar::<f32>(0)?);
+    let [a, out] = k.tensors()?;
+    let addend = k.scalar::<f32>(0)?;
     let x = k.tile::<f32>(TILE)?;
     for piece in pieces(out.len(), TILE) {
         let x = &mut x[..piece.len()];

@@ -51,7 +51,7 @@ impl Cann {
             .iter()
             .find(|install| install.iter().any(|dir| acl.path.parent() == Some(dir)))
             .map_or_else(|| folders_around(&acl.path), Vec::clone);
-        let rts = find::<Rts>([&own]).and_then(|rts| beneath(&acl_library, rts));
+        let rts = find::<Rts>([&own]).and_then(|(table, rts)| beneath(&acl_library, table, rts));
         let hal = find::<Hal>(installs.iter().chain([&places.driver, &system]));
         let dlog = find::<Dlog>([&own].into_iter().chain(&installs).chain([&system]));
         Ok(Self {
@@ -138,7 +138,7 @@ fn find<'a, T: Table>(
 
 /// Refuses an RTS other than the one that ACL calls, which `LD_LIBRARY_PATH` may have taken from
 /// another install. Two copies would not know each other's contexts and streams.
-fn beneath(acl: &Library, (table, rts): (Rts, Library)) -> Result<Rts, LoadError> {
+fn beneath(acl: &Library, table: Rts, rts: Library) -> Result<Rts, LoadError> {
     let [theirs, ours] = [acl, &rts].map(|library| library.address("rtRegisterAllKernel"));
     if theirs.is_none() || theirs == ours {
         return Ok(table);

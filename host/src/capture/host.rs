@@ -14,7 +14,7 @@ use simpler_graph::journal::Entry;
 use super::{Capture, read_clock};
 use crate::device::Device;
 use crate::sink::spans::thread_id;
-use crate::turns::Ticket;
+use crate::ticket_queue::Ticket;
 use crate::{Error, Result, WorkerConfig, sink};
 
 /// The stretches of one build, which follow each other.

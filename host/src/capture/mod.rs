@@ -186,7 +186,7 @@ impl Capture {
             for at in [Dispatch(0), Dispatch(1)].map(|number| layout.payload(core, number)) {
                 let task = TaskId::from_bits(arena.load(at + payload::TASK)?);
                 let call: Call = arena.read_struct(at + payload::CALL)?;
-                // The payloads of a core that was never greeted hold anything.
+                // The payloads of a core that never shook hands hold anything.
                 if task != TaskId::NONE
                     && call.code != 0
                     && u32::from(call.kernel) < self.run.kernels

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use memmap2::{MmapOptions, MmapRaw};
 use simpler_abi::{JOIN_RING, Layout, Memory, Queue, TaskId, Word};
-use simpler_graph::Shape;
+use simpler_graph::GraphSize;
 
 use crate::device::Allocation;
 use crate::image::Image;
@@ -17,7 +17,7 @@ use crate::{Error, Result};
 pub(crate) struct Mirror(MmapRaw);
 
 impl Mirror {
-    /// One that holds `image`: `spare` if that is large enough.
+    /// A mirror that holds `image`: `spare` if that is large enough.
     pub(super) fn holding(spare: Option<Arc<Self>>, image: &Image) -> Result<Arc<Self>> {
         let bytes = image.layout.end.bytes();
         let map = || {
@@ -52,7 +52,8 @@ impl Mirror {
     /// to `arena` at once. The rest goes with the image.
     pub(super) fn upload(
         &self,
-        (layout, shape): (&Layout, Shape),
+        layout: &Layout,
+        size: GraphSize,
         image: &mut Image,
         arena: &Allocation,
     ) -> Result<u64> {
@@ -60,12 +61,14 @@ impl Mirror {
             self.words()
                 .load(layout.queue(layout.run.schedulers(), queue).tail, Relaxed)
         });
-        let size = (shape, roots, image.layout.run.task_tensors as usize);
+        let planes = image.layout.run.task_tensors as usize;
         let mut uploaded = 0;
-        for (from, to) in parts(layout, size)
-            .into_iter()
-            .zip(parts(&image.layout, size))
-        {
+        for (from, to) in parts(layout, size, roots, planes).into_iter().zip(parts(
+            &image.layout,
+            size,
+            roots,
+            planes,
+        )) {
             let words = &self.words()[from.0.0..][..to.1];
             // SAFETY: the orchestration has ended, so nothing writes these words.
             let bytes =
@@ -83,35 +86,33 @@ impl Mirror {
 
 /// The start and the length of all that an orchestrator has written. Nothing in it is an address
 /// within the arena, so it means the same in any layout.
-fn parts(layout: &Layout, (shape, roots, planes): (Shape, [u64; 4], usize)) -> Vec<(Word, usize)> {
-    let (ring, agent, tasks) = (
-        layout.ring(TaskId::new(0, 0)),
-        layout.run.schedulers(),
-        shape.tasks as usize,
-    );
+fn parts(layout: &Layout, size: GraphSize, roots: [u64; 4], planes: usize) -> Vec<(Word, usize)> {
+    let ring = layout.ring(TaskId::new(0, 0));
+    let agent = layout.run.schedulers();
+    let tasks = size.tasks as usize;
     let each =
         |place: &dyn Fn(u32) -> Word, count: usize| (place(0), (place(1).0 - place(0).0) * count);
     let mut parts = vec![
         (Layout::TOTAL, 1),
-        (Layout::VARIED, 1),
+        (Layout::HAS_SLOW_TASKS, 1),
         (Layout::SUBMITTED, 1),
         (layout.completed(agent), 1),
-        (ring.pool_entry(0), shape.pool as usize),
+        (ring.pool_entry(0), size.pool as usize),
         each(&|local| ring.slot(local), tasks),
         each(
             &|local| ring.extras(local),
-            usize::from(shape.has_extras) * tasks,
+            usize::from(size.has_extras) * tasks,
         ),
         each(
             &|local| ring.label(local),
-            usize::from(shape.has_labels) * tasks,
+            usize::from(size.has_labels) * tasks,
         ),
     ];
     let joins = layout.ring(TaskId::new(JOIN_RING, 0));
     parts.extend([
-        (joins.pool_entry(0), shape.join_pool as usize),
-        each(&|local| joins.slot(local), shape.joins as usize),
-        each(&|local| joins.extras(local), shape.joins as usize),
+        (joins.pool_entry(0), size.join_pool as usize),
+        each(&|local| joins.slot(local), size.joins as usize),
+        each(&|local| joins.extras(local), size.joins as usize),
     ]);
     parts.extend((0..planes).map(|index| each(&|local| ring.tensor(local, index), tasks)));
     for (queue, count) in Queue::ALL

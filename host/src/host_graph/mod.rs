@@ -11,26 +11,35 @@ use simpler_abi::{
     RunDescription, TaskId,
 };
 use simpler_capture::host_phases::HostPhase;
-use simpler_graph::Shape;
+use simpler_graph::GraphSize;
 use simpler_graph::readiness::Slots;
 
 use crate::capture::{Capture, HostRecords};
-use crate::device::{Allocation, Submission};
+use crate::device::{Allocation, CachedAllocation, Device, Submission};
 use crate::image::Image;
-use crate::runner::{DeviceRunner, Slot};
+use crate::outcome::reasons;
 use crate::staging::Staged;
-use crate::turns::Ticket;
-use crate::{Args, CallableHandle, Result, Usage};
-pub(crate) use mirror::Mirror;
+use crate::ticket_queue::Ticket;
+use crate::{Args, CallableHandle, Result, Usage, WorkerConfig};
+use mirror::Mirror;
 
 /// Where the heap seems to be until its size is known. No device has memory there.
 const HEAP: u64 = 1 << 60;
 /// Edges that a graph may have. It costs only address space, and no window holds the tasks for more.
 const MOST_EDGES: u64 = 1 << 28;
 
-/// What building one run's graph draws on.
+/// The memory of one host-built graph, which a later run reuses.
+#[derive(Debug, Default)]
+pub(crate) struct GraphMemory {
+    arena: CachedAllocation,
+    heap: CachedAllocation,
+    mirror: Option<Arc<Mirror>>,
+}
+
+/// The inputs for building one run's graph.
 pub(crate) struct Build<'a> {
-    pub(crate) runner: &'a DeviceRunner,
+    pub(crate) device: &'a Arc<Device>,
+    pub(crate) config: &'a WorkerConfig,
     pub(crate) ticket: &'a Ticket,
     pub(crate) submission: Submission,
     pub(crate) callable: &'a CallableHandle,
@@ -49,9 +58,9 @@ pub(crate) struct Built {
     pub(crate) scheduler_reason: Option<&'static str>,
 }
 
-/// What a graph's tasks ask of a scheduler.
+/// Counts of a graph's tasks, from which its scheduler is chosen.
 #[derive(Default)]
-struct Census {
+struct TaskCounts {
     /// By core kind.
     tasks: [u64; 2],
     has_gangs: bool,
@@ -62,13 +71,13 @@ impl Build<'_> {
     /// Builds and uploads the graph of `run`. `lay_out` adds the code and arguments to a description.
     pub(crate) fn run(
         &self,
-        (slot, capture): (&mut Slot, &mut Capture),
+        memory: &mut GraphMemory,
+        capture: &mut Capture,
         run: RunDescription,
         lay_out: impl Fn(RunDescription) -> Result<Image>,
     ) -> Result<Built> {
-        let device = &self.runner.device;
-        let mut records =
-            HostRecords::start((device, self.ticket), (&run, &self.runner.config), self.inv)?;
+        let device = self.device;
+        let mut records = HostRecords::start((device, self.ticket), (&run, self.config), self.inv)?;
         let unbounded = RingSizes {
             heap: RingSizes::MAX.heap,
             dep_pool: MOST_EDGES,
@@ -86,44 +95,43 @@ impl Build<'_> {
             ..run
         })?;
         draft.place(DeviceAddr(0), [DeviceAddr(HEAP); RINGS]);
-        let mirror = Mirror::holding(slot.mirror.take(), &draft)?;
+        let mirror = Mirror::holding(memory.mirror.take(), &draft)?;
         let done = self.orchestrate(&mirror, &draft.layout)?;
         records.close(HostPhase::HostOrch, 0);
 
-        let (shape, slots) = (done.shape, Slots::new(mirror.words(), &draft.layout));
+        let size = done.size;
+        let slots = Slots::new(mirror.words(), &draft.layout);
         let is_allocation = |task| slots.header(task).form.blocks == 0;
         if let Some(error) = done.error {
-            capture.adopt(
-                records,
-                (done.entries, shape.tasks),
-                is_allocation,
-                |addr| addr,
-            );
+            capture.adopt(records, (done.entries, size.tasks), is_allocation, |addr| {
+                addr
+            });
             return Err(error);
         }
-        let heap = slot.heap.at_least(
+        let heap = memory.heap.at_least(
             device,
-            shape.heap,
-            (Usage::Dense, "the outputs of the whole graph"),
+            size.heap,
+            Usage::Dense,
+            "the outputs of the whole graph",
         )?;
-        heap.wipe(0..shape.heap)?;
-        heap.wipe_beyond(shape.heap)?;
+        heap.wipe(0..size.heap)?;
+        heap.wipe_beyond(size.heap)?;
         let place = |addr: u64| {
             addr.checked_sub(HEAP)
                 .map_or(addr, |offset| heap.addr.0 + offset)
         };
-        records.close(HostPhase::GmHeap, shape.heap);
-        let census = relocate(mirror.words(), &draft.layout, shape, place);
+        records.close(HostPhase::GmHeap, size.heap);
+        let counts = relocate(mirror.words(), &draft.layout, size, place);
         records.close(HostPhase::Relocate, 0);
 
-        let (run, scheduler_reason) = self.fit(run, shape, &census);
+        let (run, scheduler_reason) = self.fit(run, size, &counts);
         let mut image = lay_out(run)?;
         let bytes = image.layout.end.bytes().next_power_of_two();
-        let arena = slot
+        let arena = memory
             .arena
-            .at_least(device, bytes, (Usage::Sparse, "the whole graph"))?;
+            .at_least(device, bytes, Usage::Sparse, "the whole graph")?;
         image.place(arena.addr, [heap.addr; RINGS]);
-        let mut uploaded = mirror.upload((&draft.layout, shape), &mut image, &arena)?;
+        let mut uploaded = mirror.upload(&draft.layout, size, &mut image, &arena)?;
         for (addr, bytes) in &done.writes {
             self.await_owner(*addr);
             device.backend()?.write(DeviceAddr(place(*addr)), bytes)?;
@@ -131,8 +139,8 @@ impl Build<'_> {
         }
         records.close(HostPhase::GraphUpload, uploaded);
 
-        capture.adopt(records, (done.entries, shape.tasks), is_allocation, place);
-        slot.mirror = Some(mirror);
+        capture.adopt(records, (done.entries, size.tasks), is_allocation, place);
+        memory.mirror = Some(mirror);
         Ok(Built {
             image,
             arena,
@@ -167,35 +175,36 @@ impl Build<'_> {
     fn fit(
         &self,
         run: RunDescription,
-        shape: Shape,
-        census: &Census,
+        size: GraphSize,
+        counts: &TaskCounts,
     ) -> (RunDescription, Option<&'static str>) {
-        let (info, min) = (&self.runner.device.info, RingSizes::MIN);
+        let info = &self.device.info;
+        let min = RingSizes::MIN;
         let sizes = RingSizes {
-            window: shape.tasks.next_power_of_two().max(min.window),
-            heap: shape.heap.max(BUFFER_ALIGN),
-            dep_pool: shape.pool.max(min.dep_pool),
+            window: size.tasks.next_power_of_two().max(min.window),
+            heap: size.heap.max(BUFFER_ALIGN),
+            dep_pool: size.pool.max(min.dep_pool),
         };
         let joins = RingSizes {
-            window: shape.joins.next_power_of_two().max(min.window),
-            dep_pool: shape.join_pool.max(min.dep_pool),
+            window: size.joins.next_power_of_two().max(min.window),
+            dep_pool: size.join_pool.max(min.dep_pool),
             ..min
         };
         let run = RunDescription {
             rings: only(sizes, joins),
-            task_tensors: census.most_tensors as u32,
+            task_tensors: counts.most_tensors as u32,
             ..run
         };
         let reason = if info.chip.name != Chip::A5.name {
             return (run, None);
         } else if info.simulation.is_none() {
-            "only the simulator can run the on-core scheduler"
-        } else if !self.runner.config.aicore_scheduler {
-            "the on-core scheduler is turned off"
-        } else if census.has_gangs {
-            "the graph has MIX or SPMD tasks"
+            reasons::NOT_SIMULATED
+        } else if !self.config.aicore_scheduler {
+            reasons::TURNED_OFF
+        } else if counts.has_gangs {
+            reasons::WIDE_TASKS
         } else {
-            let useful = census.tasks[0].max(census.tasks[1].div_ceil(2));
+            let useful = counts.tasks[0].max(counts.tasks[1].div_ceil(2));
             let clusters = useful.clamp(1, run.clusters.into()) as u32;
             let run = RunDescription {
                 mode: Mode::OnCores as u32,
@@ -203,7 +212,7 @@ impl Build<'_> {
                 clusters,
                 ..run
             };
-            return (run, Some("every task takes one core"));
+            return (run, Some(reasons::NARROW_TASKS));
         };
         (run, Some(reason))
     }
@@ -222,19 +231,20 @@ fn only(tasks: RingSizes, joins: RingSizes) -> [RingSizes; RINGS] {
 fn relocate(
     memory: &(impl Memory + ?Sized),
     layout: &Layout,
-    shape: Shape,
+    size: GraphSize,
     place: impl Fn(u64) -> u64,
-) -> Census {
-    let (slots, mut census) = (Slots::new(memory, layout), Census::default());
-    for task in (0..shape.tasks as u32).map(|local| TaskId::new(0, local)) {
+) -> TaskCounts {
+    let slots = Slots::new(memory, layout);
+    let mut counts = TaskCounts::default();
+    for task in (0..size.tasks as u32).map(|local| TaskId::new(0, local)) {
         let header = slots.header(task);
         match header.form.queue() {
-            Queue::Aic | Queue::Aiv => census.tasks[header.form.lead().0 as usize] += 1,
-            queue => census.has_gangs |= queue == Queue::Mix,
+            Queue::Aic | Queue::Aiv => counts.tasks[header.form.lead().0 as usize] += 1,
+            queue => counts.has_gangs |= queue == Queue::Mix,
         }
-        census.has_gangs |= header.form.blocks > 1;
-        census.most_tensors = census.most_tensors.max(header.tensors);
-        if shape.heap > 0 {
+        counts.has_gangs |= header.form.blocks > 1;
+        counts.most_tensors = counts.most_tensors.max(header.tensors);
+        if size.heap > 0 {
             for at in (0..header.tensors).map(|index| layout.ring(task).tensor(task.local(), index))
             {
                 memory.write(at, &place(memory.read(at)));
@@ -244,5 +254,5 @@ fn relocate(
             }
         }
     }
-    census
+    counts
 }

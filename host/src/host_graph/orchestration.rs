@@ -14,7 +14,7 @@ use std::time::Instant;
 
 use simpler_abi::{Cycles, DeviceAddr, Fault, Hardware, Layout, Memory, Stall, Status};
 use simpler_graph::journal::{Entry, Journal};
-use simpler_graph::{Arguments, GlobalMemory, Orchestrator, OrchestratorHardware, Shape};
+use simpler_graph::{Arguments, GlobalMemory, GraphSize, Orchestrator, OrchestratorHardware};
 
 use super::{Build, HEAP, Mirror};
 use crate::guard::STACK_BYTES;
@@ -30,7 +30,7 @@ type Pieces = BTreeMap<u64, Vec<u8>>;
 
 /// What an orchestration leaves beside the mirror.
 pub(super) struct Done {
-    pub(super) shape: Shape,
+    pub(super) size: GraphSize,
     pub(super) entries: Vec<Entry>,
     pub(super) writes: Pieces,
     /// Why it ended early.
@@ -54,21 +54,24 @@ struct HostCpu {
 
 impl Build<'_> {
     pub(super) fn orchestrate(&self, mirror: &Arc<Mirror>, layout: &Layout) -> Result<Done> {
-        let ((caller, messages), (answer, answers)) = (mpsc::channel(), mpsc::channel());
-        let (fetched, writes) = Default::default();
+        let (caller, messages) = mpsc::channel();
+        let (answer, answers) = mpsc::channel();
         let cpu = HostCpu {
             mirror: Arc::clone(mirror),
             caller,
             answers,
-            fetched,
-            writes,
-            blank: self.runner.device.info.blank(),
+            fetched: Default::default(),
+            writes: Default::default(),
+            blank: self.device.info.blank(),
         };
-        let ((function, code), own_layout) =
-            (self.callable.callable().host_function()?, layout.clone());
-        let (tensors, scalars) = (self.staged.tensors.clone(), self.args.scalars.clone());
+        let code = self.callable.callable().orchestration.clone();
+        let function = code.host_function()?;
+        let own_layout = layout.clone();
+        let tensors = self.staged.tensors.clone();
+        let scalars = self.args.scalars.clone();
         let body = move || {
-            let (_keeps_its_library, mut entries) = (code, Vec::new());
+            let _keeps_its_library = code;
+            let mut entries = Vec::new();
             let mut journal = Journal::new(Orchestrator::new(&cpu, &own_layout), |entry| {
                 entries.push(entry)
             });
@@ -78,9 +81,9 @@ impl Build<'_> {
             if let Err(error) = unsafe { function.call(journal.runtime(), arguments) } {
                 Fault::from(error).latch(cpu.memory());
             }
-            let shape = journal.finish();
+            let size = journal.finish();
             let _ = cpu.caller.send(Message::Done(Box::new(Done {
-                shape,
+                size,
                 entries,
                 writes: cpu.writes.take(),
                 error: None,
@@ -91,7 +94,7 @@ impl Build<'_> {
             .stack_size(STACK_BYTES)
             .spawn(body);
         thread.map_err(|cause| Error::device(format_args!("cannot start a thread: {cause}")))?;
-        let done = self.serve(mirror.words(), (&messages, &answer));
+        let done = self.serve(mirror.words(), &messages, &answer);
         // If it is still at work, this stops it at its next call.
         done.inspect_err(|_| Fault::new(Status::ExplicitOrchFatal).latch(mirror.words()))
     }
@@ -100,11 +103,13 @@ impl Build<'_> {
     fn serve(
         &self,
         memory: &[AtomicU64],
-        (messages, answer): (&Receiver<Message>, &Sender<Piece>),
+        messages: &Receiver<Message>,
+        answer: &Sender<Piece>,
     ) -> Result<Done> {
-        let timeout = self.runner.config.scheduler_timeout;
+        let timeout = self.config.scheduler_timeout;
         let fail = |fault: Fault| Error::from_fault(&fault, self.callable.callable(), timeout);
-        let (mut submitted, mut moved_at) = (0, Instant::now());
+        let mut submitted = 0;
+        let mut moved_at = Instant::now();
         while moved_at.elapsed() < timeout {
             match messages.recv_timeout(waiting::INTERVAL.min(timeout / 16)) {
                 Ok(Message::Done(done)) => {
@@ -126,8 +131,8 @@ impl Build<'_> {
                     if before != submitted {
                         moved_at = Instant::now();
                     }
-                    waiting::look_up();
-                    self.runner.device.unless_cancelled(self.submission)?;
+                    waiting::run_hook();
+                    self.device.unless_cancelled(self.submission)?;
                 }
             }
         }
@@ -144,27 +149,23 @@ impl Build<'_> {
         let (index, offset) = self
             .owner(addr)
             .ok_or_else(|| Error::device("the orchestration read outside its tensors"))?;
-        let (tensor, start) = (&self.staged.tensors[index], offset / CHUNK * CHUNK);
-        let (first, mut bytes) = (
-            tensor.buffer_addr + start,
-            vec![0; CHUNK.min(tensor.buffer_size - start) as usize],
-        );
+        let tensor = &self.staged.tensors[index];
+        let start = offset / CHUNK * CHUNK;
+        let first = tensor.buffer_addr + start;
+        let mut bytes = vec![0; CHUNK.min(tensor.buffer_size - start) as usize];
         if let Some(host) = self.args.uploaded_bytes(index) {
             let len = bytes.len();
             bytes.copy_from_slice(&host[start as usize..][..len]);
         } else {
             self.await_owner(addr);
-            self.runner
-                .device
-                .backend()?
-                .read(DeviceAddr(first), &mut bytes)?;
+            self.device.backend()?.read(DeviceAddr(first), &mut bytes)?;
         }
         Ok((first, bytes))
     }
 }
 
 /// Copies what `from` has of the bytes that `to` stands for, and returns whether it had any.
-fn overlay((start, from): (u64, &[u8]), (addr, to): (u64, &mut [u8])) -> bool {
+fn overlay(start: u64, from: &[u8], addr: u64, to: &mut [u8]) -> bool {
     let shared = start.max(addr)..(start + from.len() as u64).min(addr + to.len() as u64);
     shared
         .clone()
@@ -177,8 +178,7 @@ impl GlobalMemory for HostCpu {
     unsafe fn read_global(&self, from: DeviceAddr, bytes: &mut [u8]) {
         let fetched = &mut *self.fetched.borrow_mut();
         let nearest = fetched.range(..=from.0).next_back();
-        let is_known =
-            nearest.is_some_and(|(start, chunk)| overlay((*start, chunk), (from.0, bytes)));
+        let is_known = nearest.is_some_and(|(start, chunk)| overlay(*start, chunk, from.0, bytes));
         if from.0 >= HEAP {
             for (addr, byte) in (from.0..).zip(&mut *bytes) {
                 *byte = self.blank[(addr % 2) as usize];
@@ -186,13 +186,13 @@ impl GlobalMemory for HostCpu {
         } else if !is_known && !bytes.is_empty() {
             let _ = self.caller.send(Message::Read(from.0));
             if let Ok((start, chunk)) = self.answers.recv() {
-                overlay((start, &chunk), (from.0, bytes));
+                overlay(start, &chunk, from.0, bytes);
                 fetched.insert(start, chunk);
             }
         }
         let writes = self.writes.borrow();
         for (start, written) in writes.range(..from.0 + bytes.len() as u64).rev() {
-            if !overlay((*start, written), (from.0, bytes)) {
+            if !overlay(*start, written, from.0, bytes) {
                 break;
             }
         }
@@ -215,7 +215,8 @@ impl GlobalMemory for HostCpu {
                 }
                 _ => _ = writes.insert(to, bytes[..len].to_vec()),
             }
-            (to, bytes) = (to + len as u64, &bytes[len..]);
+            to += len as u64;
+            bytes = &bytes[len..];
         }
     }
 }

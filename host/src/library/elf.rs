@@ -29,7 +29,8 @@ pub(super) fn prepare(image: &mut [u8]) -> Result<Vec<String>, String> {
     let symbols = (header.sections(LE, &*image))
         .and_then(|sections| sections.symbols(LE, &*image, SHT_DYNSYM))
         .map_err(malformed)?;
-    let (mut exports, mut unique) = (Vec::new(), Vec::new());
+    let mut exports = Vec::new();
+    let mut unique = Vec::new();
     for symbol in symbols.iter().filter(|it| !it.is_undefined(LE)) {
         let name = symbols.symbol_name(LE, symbol).map_err(malformed)?;
         exports.push(String::from_utf8_lossy(name).into_owned());

@@ -28,7 +28,6 @@ use simpler_graph::library::{Function, Logger, call_function, check_version};
 use simpler_graph::{Arguments, OrchestrationFn, Runtime};
 
 use crate::guard::guarded;
-use crate::{Code, CodeFile, Error};
 
 const KERNEL_SYMBOL: &str = "kernel_entry";
 
@@ -53,16 +52,6 @@ pub enum HostFunction {
 }
 
 impl HostFunction {
-    /// The function that `code` stands for. It is valid for as long as `code` lives.
-    pub fn of(code: &Code) -> crate::Result<Self> {
-        match (code.downcast_ref(), code.downcast_ref::<CodeFile>()) {
-            (Some(&function), _) => Ok(Self::Rust(function)),
-            // SAFETY: whoever put the file in a callable vouched for it.
-            (_, Some(file)) => unsafe { file.function() }.map(Self::Library),
-            _ => Err(Error::invalid("the callable's code is no function or file")),
-        }
-    }
-
     /// Where it is.
     pub fn address(self) -> usize {
         match self {
@@ -84,7 +73,7 @@ impl HostFunction {
             Self::Rust(function) => guarded(|| runtime.orchestrate(function, arguments)),
             // SAFETY: the caller's promise, and that of whoever put the file in a callable.
             Self::Library(function) => unsafe {
-                call_function((function, logger()), runtime, arguments)
+                call_function(function, logger(), runtime, arguments)
             },
         }
     }
@@ -203,8 +192,8 @@ fn copy(path: &Path, image: &[u8]) -> io::Result<(File, String)> {
         MemfdFlags::CLOEXEC,
     )?);
     file.write_all(image)?;
-    // The loader knows a library by its path, and descriptors are reused: so the path spells a count
-    // in steps that lead nowhere. It names this process, since a debugger opens it too.
+    // The loader knows a library by its path, and descriptors are reused: so a counter is encoded in
+    // the path, as `/` and `./` segments. It has this process's id, since a debugger opens it too.
     let count = format!("{:b}", COPIES.fetch_add(1, Relaxed));
     let steps = count.replace('0', "/").replace('1', "./");
     let folder = fs::canonicalize("/proc/self/fd")?;

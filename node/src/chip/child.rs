@@ -23,12 +23,12 @@ use simpler_host::{
     Args, CallableHandle, Origin, Outcome, Result, Worker, WorkerConfig, lock, sink,
 };
 
-use super::mailbox::{Frame, Greeting, Mailbox, State};
-use super::{CHILD_FLAG, MAILBOX_VARIABLE, parcel};
+use super::mailbox::{Frame, Handshake, Mailbox, State};
+use super::{CHILD_FLAG, MAILBOX_VARIABLE, serialized};
 use crate::abort_on_panic;
 use crate::args::Access;
-use crate::bell::Bell;
-use crate::job::{Order, Reply, Route, TensorOrder, data_type, garbled};
+use crate::event_count::EventCount;
+use crate::job::{JobRequest, Reply, Route, TensorArgument, data_type, garbled};
 use crate::memory::{Inherited, Place, write_changes};
 use crate::scheduler::NODE;
 
@@ -69,29 +69,29 @@ fn attach(address: &str, open: OpenChip) -> Result<()> {
     let memory = Inherited::new(file);
     // SAFETY: the parent keeps a mailbox there until this process has exited.
     let mailbox: &Mailbox = unsafe { &*memory.find(place)?.cast() };
-    let greeting: Greeting = mailbox.frames[0].receive()?;
-    if greeting.version != env!("CARGO_PKG_VERSION") {
-        return Err(garbled(format_args!("it is version {}", greeting.version)));
+    let handshake: Handshake = mailbox.frames[0].receive()?;
+    if handshake.version != env!("CARGO_PKG_VERSION") {
+        return Err(garbled(format_args!("it is version {}", handshake.version)));
     }
-    sink::set_log_level(sink::level_of(greeting.log_level));
+    sink::set_log_level(sink::level_of(handshake.log_level));
     let child = Child {
         // SAFETY: as for the mailbox.
-        parent: unsafe { &*memory.find(greeting.bell)?.cast() },
+        parent: unsafe { &*memory.find(handshake.event_count)?.cast() },
         memory: &memory,
         mailbox,
-        greeting,
+        handshake,
         loading: Mutex::new(None),
         callables: Mutex::default(),
         logs: Mutex::default(),
         turn: AtomicU32::new(0),
-        turn_passed: Bell::default(),
+        turn_passed: EventCount::default(),
     };
     let is_closed = AtomicBool::new(false);
     thread::scope(|scope| {
         scope.spawn(|| abort_on_panic(|| child.beat(&is_closed)));
         abort_on_panic(|| child.work(open));
         is_closed.store(true, SeqCst);
-        mailbox.bell.ring();
+        mailbox.event_count.notify();
     });
     Ok(())
 }
@@ -109,32 +109,32 @@ type LogName = (PathBuf, Option<u64>);
 struct Child<'a> {
     memory: &'a Inherited,
     mailbox: &'a Mailbox,
-    parent: &'a Bell,
-    greeting: Greeting,
+    parent: &'a EventCount,
+    handshake: Handshake,
     /// Since when it has been opening the device or loading code, which no other timeout covers.
     loading: Mutex<Option<Instant>>,
     /// By digest.
     callables: Mutex<HashMap<String, CallableHandle>>,
-    /// Those that the latest order named.
+    /// Those that the latest request named.
     logs: Mutex<Vec<(LogName, Arc<LogFile>)>>,
     /// That of the first job which has not taken its place in the chip's line.
     turn: AtomicU32,
-    turn_passed: Bell,
+    turn_passed: EventCount,
 }
 
 impl Child<'_> {
-    fn is_dismissed(&self) -> bool {
-        self.mailbox.is_dismissed.load(SeqCst)
+    fn must_stop(&self) -> bool {
+        self.mailbox.must_stop.load(SeqCst)
     }
 
     fn beat(&self, is_closed: &AtomicBool) {
         // Loading code may have to open the device again.
-        let limit = (self.greeting).allow_for_npu(self.greeting.config.stream_timeout);
+        let limit = (self.handshake).allow_for_npu(self.handshake.config.stream_timeout);
         loop {
             if lock(&self.loading).is_none_or(|since| since.elapsed() < limit) {
                 self.mailbox.heartbeats.fetch_add(1, Relaxed);
             }
-            if (self.mailbox.bell).wait(self.greeting.pulse, || is_closed.load(SeqCst)) {
+            if (self.mailbox.event_count).wait(self.handshake.pulse, || is_closed.load(SeqCst)) {
                 return;
             }
         }
@@ -150,16 +150,16 @@ impl Child<'_> {
     fn reply(&self, frame: &Frame, result: Result<Vec<Outcome>>) {
         let reply: Reply = result.map_err(Into::into);
         (frame.send(&reply, State::Replied)).expect("a reply fits its frame");
-        self.parent.ring();
+        self.parent.notify();
     }
 
     fn work(&self, open: OpenChip) {
         let [first, second] = &self.mailbox.frames;
-        let worker = match self.load(|| open(&self.greeting.platform, self.greeting.config.clone()))
-        {
-            Ok(worker) => worker,
-            Err(error) => return self.reply(first, Err(error)),
-        };
+        let worker =
+            match self.load(|| open(&self.handshake.platform, self.handshake.config.clone())) {
+                Ok(worker) => worker,
+                Err(error) => return self.reply(first, Err(error)),
+            };
         self.reply(first, Ok(Vec::new()));
         thread::scope(|scope| {
             scope.spawn(|| abort_on_panic(|| self.serve(second, &worker)));
@@ -170,26 +170,28 @@ impl Child<'_> {
     fn serve(&self, frame: &Frame, worker: &Worker) {
         let mut spans = Spans::on_this_thread();
         loop {
-            (frame.bell).wait(Duration::MAX, || {
-                frame.is(State::Posted) || self.is_dismissed()
+            (frame.event_count).wait(Duration::MAX, || {
+                frame.is(State::Posted) || self.must_stop()
             });
-            if self.is_dismissed() {
+            if self.must_stop() {
                 return;
             }
-            let (seen, turn) = (sink::now(), frame.turn.load(Relaxed));
+            let seen = sink::now();
+            let turn = frame.turn.load(Relaxed);
             (self.turn_passed).wait(Duration::MAX, || self.turn.load(Acquire) == turn);
             let pass_turn = || {
                 _ = (self.turn).compare_exchange(turn, turn.wrapping_add(1), Release, Relaxed);
-                self.turn_passed.ring();
+                self.turn_passed.notify();
             };
-            let result = frame.receive().and_then(|order| {
-                let wait =
-                    || _ = (frame.bell).wait(Duration::MAX, || frame.is_active.load(Acquire));
+            let result = frame.receive().and_then(|request| {
+                let wait = || {
+                    _ = (frame.event_count).wait(Duration::MAX, || frame.is_active.load(Acquire))
+                };
                 let begin = || {
                     frame.set(State::Started);
                     pass_turn();
                 };
-                self.execute(worker, &order, &mut spans, seen, wait, begin)
+                self.execute(worker, &request, &mut spans, seen, wait, begin)
             });
             pass_turn();
             spans.flush();
@@ -200,22 +202,23 @@ impl Child<'_> {
     fn execute(
         &self,
         worker: &Worker,
-        order: &Order,
+        request: &JobRequest,
         spans: &mut Spans,
         seen: Nanos,
         wait: impl FnOnce(),
         begin: impl FnOnce(),
     ) -> Result<Vec<Outcome>> {
-        let (dispatch, config) = (&order.dispatch, &order.settings.config);
-        let logs = self.follow_log(order)?;
-        let callable = self.callable(worker, order)?;
-        let mut copies = self.copy_untracked(order)?;
-        let args = self.args(order, &mut copies)?;
+        let dispatch = &request.dispatch;
+        let config = &request.settings.config;
+        let logs = self.follow_log(request)?;
+        let callable = self.callable(worker, request)?;
+        let mut copies = self.copy_untracked(request)?;
+        let args = self.args(request, &mut copies)?;
         if config.has_diagnostics() && !config.only_adds_counters {
             simpler_host::prepare_folder(config)?;
-            identity(order, order.settings.capture).write(&config.output_prefix)?;
+            identity(request, request.settings.capture).write(&config.output_prefix)?;
         }
-        let device = self.greeting.config.device;
+        let device = self.handshake.config.device;
         let attributes = format_args!("{dispatch} {} device={device}", ROLE.is(Role::Child));
         let start = Spans::open().map(|_| seen);
         spans.close(NODE.accept, start, dispatch.tag(), attributes);
@@ -225,9 +228,9 @@ impl Child<'_> {
             logs: &logs,
         };
         let outcome = worker.run_for(parent, &callable, args, config, wait, begin);
-        let copied = (order.settings.copy.iter()).try_for_each(|(folder, index)| {
+        let copied = (request.settings.copy.iter()).try_for_each(|(folder, index)| {
             copy_capture(&config.output_prefix, folder)?;
-            Result::<()>::Ok(identity(order, *index).write(folder)?)
+            Result::<()>::Ok(identity(request, *index).write(folder)?)
         });
         let outcome = outcome?;
         copied?;
@@ -238,10 +241,10 @@ impl Child<'_> {
         Ok(vec![outcome])
     }
 
-    /// Takes on the order's log level, and opens the log files that it names in place of any others.
-    fn follow_log(&self, order: &Order) -> Result<Vec<Arc<LogFile>>> {
-        sink::set_log_level(order.log_level());
-        let settings = &order.settings;
+    /// Takes on the request's log level, and opens the log files that it names in place of any others.
+    fn follow_log(&self, request: &JobRequest) -> Result<Vec<Arc<LogFile>>> {
+        sink::set_log_level(request.log_level());
+        let settings = &request.settings;
         let own = settings.log_folder.iter().map(|it| (it.clone(), None));
         let session = settings.session.iter().filter(|it| it.logs_runs());
         let wanted =
@@ -264,21 +267,23 @@ impl Child<'_> {
         Ok(logs.iter().map(|(_, log)| Arc::clone(log)).collect())
     }
 
-    fn callable(&self, worker: &Worker, order: &Order) -> Result<CallableHandle> {
+    fn callable(&self, worker: &Worker, request: &JobRequest) -> Result<CallableHandle> {
         let mut callables = lock(&self.callables);
-        if let Some(known) = callables.get(&order.digest) {
+        if let Some(known) = callables.get(&request.digest) {
             return Ok(known.clone());
         }
-        let place = order.parcel.ok_or_else(|| garbled("it has no code"))?;
-        // SAFETY: the parent keeps the parcel unchanged until the reply, and packed it itself.
-        let unpack = || unsafe { parcel::unpack(&*self.memory.find(place)?) };
+        let place = request
+            .serialized_callable
+            .ok_or_else(|| garbled("it has no code"))?;
+        // SAFETY: the parent keeps the serialised callable unchanged until the reply, and packed it itself.
+        let unpack = || unsafe { serialized::unpack(&*self.memory.find(place)?) };
         let handle = self.load(|| worker.register(unpack()?))?;
-        callables.insert(order.digest.clone(), handle.clone());
+        callables.insert(request.digest.clone(), handle.clone());
         Ok(handle)
     }
 
-    fn copy_untracked(&self, order: &Order) -> Result<Vec<Untracked>> {
-        let copy = |tensor: &TensorOrder| {
+    fn copy_untracked(&self, request: &JobRequest) -> Result<Vec<Untracked>> {
+        let copy = |tensor: &TensorArgument| {
             let shared = self.memory.find(tensor.place)?;
             // SAFETY: the bytes are mapped, and the user keeps other tasks off those that this uses.
             let before = unsafe { (*shared).to_vec() };
@@ -288,21 +293,22 @@ impl Child<'_> {
                 before,
             })
         };
-        let untracked = order
+        let untracked = request
             .tensors
             .iter()
             .filter(|it| it.access == Access::Untracked);
         untracked.map(copy).collect()
     }
 
-    fn args<'a>(&'a self, order: &Order, copies: &'a mut [Untracked]) -> Result<Args<'a>> {
+    fn args<'a>(&'a self, request: &JobRequest, copies: &'a mut [Untracked]) -> Result<Args<'a>> {
         let mut copies = copies.iter_mut();
         let mut args = Args::new();
-        for scalar in order.scalars() {
+        for scalar in request.scalars() {
             args = args.scalar_bits(data_type(scalar.data_type as u8)?, scalar.bits);
         }
-        for tensor in &order.tensors {
-            let (bytes, shape) = (self.memory.find(tensor.place)?, &tensor.shape);
+        for tensor in &request.tensors {
+            let bytes = self.memory.find(tensor.place)?;
+            let shape = &tensor.shape;
             let data_type = data_type(tensor.data_type)?;
             // SAFETY: the task's edges keep other writers off what it reads, and all others off what
             // it writes once it is active. Nothing is written before then.
@@ -317,13 +323,15 @@ impl Child<'_> {
                     }
                 }
             };
+            args = tensor.label.iter().fold(args, Args::label);
         }
         Ok(args)
     }
 }
 
-fn identity(order: &Order, index: u64) -> DispatchIdentity {
-    let (dispatch, job) = (&order.dispatch, order.dispatch.job);
+fn identity(request: &JobRequest, index: u64) -> DispatchIdentity {
+    let dispatch = &request.dispatch;
+    let job = request.dispatch.job;
     DispatchIdentity {
         schema_version: VERSION,
         run_id: job.run,
@@ -338,7 +346,7 @@ fn identity(order: &Order, index: u64) -> DispatchIdentity {
         endpoint_dispatch_id: dispatch.number,
         pipeline_slot: dispatch.slot as u32,
         pipeline_generation: dispatch.generation,
-        callable_digest: order.digest.clone(),
+        callable_digest: request.digest.clone(),
         host_pid: Some(process::id()),
     }
 }

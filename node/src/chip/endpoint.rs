@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 
 use simpler_host::{Error, Result, lock, sink};
 
-use super::mailbox::{Greeting, State};
+use super::mailbox::{Handshake, State};
 use super::process::Process;
 use crate::Config;
-use crate::job::{Job, Order, Reply, Route};
+use crate::job::{Job, JobRequest, Reply, Route};
 use crate::scheduler::{Endpoint, Inbox, News, TICKS};
 
 /// So many processes in a row may be killed while they start, before the chip's tasks fail.
@@ -49,7 +49,7 @@ enum Life {
 #[derive(Debug)]
 pub(crate) struct Chip {
     rank: usize,
-    greeting: Greeting,
+    handshake: Handshake,
     command: Vec<OsString>,
     timeout: Duration,
     inbox: Arc<Inbox>,
@@ -60,11 +60,13 @@ pub(crate) struct Chip {
 
 /// Starts a process for each device, and waits until all are ready.
 pub(crate) fn start_all(platform: &str, config: &Config, inbox: &Arc<Inbox>) -> Result<Vec<Chip>> {
-    let new = |rank| Chip::new(rank, (platform, config), inbox);
+    let new = |rank| Chip::new(rank, platform, config, inbox);
     let mut chips: Vec<_> = (0..config.devices.len()).map(new).collect();
-    let (tick, mut ticked) = (config.child_timeout / TICKS, Instant::now());
+    let tick = config.child_timeout / TICKS;
+    let mut ticked = Instant::now();
     loop {
-        let (seen, mut are_ready) = (inbox.bell().rings(), true);
+        let seen = inbox.event_count().count();
+        let mut are_ready = true;
         for chip in &mut chips {
             chip.poll(None);
             are_ready &= chip.get_ready();
@@ -75,7 +77,7 @@ pub(crate) fn start_all(platform: &str, config: &Config, inbox: &Arc<Inbox>) -> 
         if are_ready {
             return Ok(chips);
         }
-        inbox.bell().sleep(seen, Some(tick));
+        inbox.event_count().sleep(seen, Some(tick));
         if ticked.elapsed() >= tick {
             chips.iter_mut().for_each(Chip::tick);
             ticked = Instant::now();
@@ -84,19 +86,19 @@ pub(crate) fn start_all(platform: &str, config: &Config, inbox: &Arc<Inbox>) -> 
 }
 
 impl Chip {
-    fn new(rank: usize, (platform, config): (&str, &Config), inbox: &Arc<Inbox>) -> Self {
-        let mut greeting = Greeting {
+    fn new(rank: usize, platform: &str, config: &Config, inbox: &Arc<Inbox>) -> Self {
+        let mut handshake = Handshake {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             platform: platform.to_owned(),
             config: config.chip.clone(),
             log_level: 0,
-            bell: inbox.bell_place(),
+            event_count: inbox.event_count_place(),
             pulse: config.child_timeout / TICKS,
         };
-        greeting.config.device = config.devices[rank];
+        handshake.config.device = config.devices[rank];
         Self {
             rank,
-            greeting,
+            handshake,
             command: config.child_command.clone(),
             timeout: config.child_timeout,
             inbox: Arc::clone(inbox),
@@ -111,13 +113,13 @@ impl Chip {
     }
 
     fn error(&self, loss: &Loss) -> Error {
-        let chip = (self.rank, self.greeting.config.device);
-        Error::child_lost(chip, (loss.pid, loss.signal), &loss.what)
+        let device = self.handshake.config.device;
+        Error::child_lost(self.rank, device, loss.pid, loss.signal, &loss.what)
     }
 
     fn start(&mut self) -> Life {
-        self.greeting.log_level = sink::log_level() as u8;
-        match Process::start((&self.command, &self.greeting), &self.inbox, &self.pid) {
+        self.handshake.log_level = sink::log_level() as u8;
+        match Process::start(&self.command, &self.handshake, &self.inbox, &self.pid) {
             Ok(process) => Life::Live(Live {
                 process,
                 is_ready: false,
@@ -135,7 +137,7 @@ impl Chip {
     }
 
     /// Decides what follows a process that has gone.
-    fn bury(&mut self, mut loss: Loss, live: &Live) -> Loss {
+    fn handle_loss(&mut self, mut loss: Loss, live: &Live) -> Loss {
         let frame = &live.process.mailbox().frames[0];
         if live.is_ready {
             log::warn!("{}; it will be replaced", self.error(&loss));
@@ -148,7 +150,8 @@ impl Chip {
             _ => format!("{} before it was ready", loss.what),
         };
         if loss.signal.is_none() || live.killed_at.is_some() || self.failed_starts >= STARTS {
-            (self.life, self.failed_starts) = (Life::Broken(loss.clone()), 0);
+            self.life = Life::Broken(loss.clone());
+            self.failed_starts = 0;
         }
         loss
     }
@@ -212,23 +215,27 @@ impl Endpoint for Chip {
         matches!(&self.life, Life::Live(live) if live.is_ready)
     }
 
-    fn post(&mut self, order: Order, job: &Job) {
+    fn post(&mut self, request: JobRequest, job: &Job) {
         let Life::Live(live) = &mut self.life else {
-            return self.inbox.bell().ring();
+            return self.inbox.event_count().notify();
         };
-        let (slot, tensors) = (order.dispatch.slot, job.args.tensors().iter());
-        lock(&live.process.pinned)[slot].extend(tensors.chain(&job.program.parcel).cloned());
+        let slot = request.dispatch.slot;
+        let tensors = job.args.tensors().iter();
+        lock(&live.process.pinned)[slot]
+            .extend(tensors.chain(&job.program.serialized_callable).cloned());
         let frame = &live.process.mailbox().frames[slot];
-        frame.is_active.store(!order.dispatch.prepare_only, Relaxed);
+        frame
+            .is_active
+            .store(!request.dispatch.prepare_only, Relaxed);
         frame.turn.store(live.posted, Relaxed);
-        match frame.send(&order, State::Posted) {
+        match frame.send(&request, State::Posted) {
             Ok(()) => {
                 live.posted = live.posted.wrapping_add(1);
-                frame.bell.ring();
+                frame.event_count.notify();
             }
             Err(error) => {
                 _ = frame.send(&Reply::Err(error.into()), State::Replied);
-                self.inbox.bell().ring();
+                self.inbox.event_count().notify();
             }
         }
     }
@@ -237,9 +244,9 @@ impl Endpoint for Chip {
         if let Life::Live(live) = &self.life {
             let frame = &live.process.mailbox().frames[slot];
             frame.is_active.store(true, Release);
-            frame.bell.ring();
+            frame.event_count.notify();
             if frame.is(State::Replied) {
-                self.inbox.bell().ring();
+                self.inbox.event_count().notify();
             }
         }
     }
@@ -250,14 +257,16 @@ impl Endpoint for Chip {
             Life::Live(live) => live,
             Life::Broken(loss) => {
                 let loss = active.map(|_| loss.clone())?;
-                let (error, may_resend) = (self.error(&loss), false);
+                let error = self.error(&loss);
+                let may_resend = false;
                 return Some(News::Lost { error, may_resend });
             }
         };
         // In this order, so that a process's last reply is never missed.
-        let (loss, reply) = (live.loss(self.timeout), live.reply(active));
+        let loss = live.loss(self.timeout);
+        let reply = live.reply(active);
         if let Some(reply) = reply {
-            loss.inspect(|_| self.inbox.bell().ring());
+            loss.inspect(|_| self.inbox.event_count().notify());
             return Some(News::Replied(reply));
         }
         let loss = loss?;
@@ -267,7 +276,7 @@ impl Endpoint for Chip {
         let frames = &live.process.mailbox().frames;
         let may_resend =
             live.killed_at.is_none() && active.is_some_and(|it| frames[it].is(State::Posted));
-        let loss = self.bury(loss, &live);
+        let loss = self.handle_loss(loss, &live);
         let error = self.error(&loss);
         Some(News::Lost { error, may_resend })
     }
@@ -282,15 +291,15 @@ impl Endpoint for Chip {
         live.silent_ticks = if is_alive { 0 } else { live.silent_ticks + 1 };
         // Until its first heartbeat it may be an interpreter that is loading.
         let limit = match heartbeats {
-            0 => self.timeout.max(self.greeting.config.stream_timeout),
+            0 => self.timeout.max(self.handshake.config.stream_timeout),
             _ => self.timeout,
         };
-        if self.greeting.pulse * live.silent_ticks >= limit - limit / 1000 {
+        if self.handshake.pulse * live.silent_ticks >= limit - limit / 1000 {
             live.killed_at.get_or_insert(live.silent_ticks);
             live.process.kill();
         }
         if live.killed_at.is_some() {
-            self.inbox.bell().ring();
+            self.inbox.event_count().notify();
         }
     }
 
@@ -301,13 +310,16 @@ impl Endpoint for Chip {
     }
 
     /// An idle process closes its device; any other is killed.
-    fn dismiss(&mut self) {
+    fn stop(&mut self) {
         let Life::Live(live) = &self.life else {
             return;
         };
         let mailbox = live.process.mailbox();
-        mailbox.is_dismissed.store(true, SeqCst);
-        mailbox.frames.iter().for_each(|frame| frame.bell.ring());
+        mailbox.must_stop.store(true, SeqCst);
+        mailbox
+            .frames
+            .iter()
+            .for_each(|frame| frame.event_count.notify());
         if !live.is_ready || !mailbox.frames.iter().all(|frame| frame.is(State::Idle)) {
             live.process.kill();
         }
@@ -316,12 +328,12 @@ impl Endpoint for Chip {
 
 impl Drop for Chip {
     fn drop(&mut self) {
-        self.dismiss();
+        self.stop();
         if let Life::Live(Live { process, .. }) = &self.life {
             let has_exited =
-                || (self.inbox.bell()).wait(self.timeout, || process.exit.get().is_some());
+                || (self.inbox.event_count()).wait(self.timeout, || process.exit.get().is_some());
             let start = Instant::now();
-            let limit = self.greeting.allow_for_npu(self.timeout);
+            let limit = self.handshake.allow_for_npu(self.timeout);
             let heartbeats = || process.mailbox().heartbeats.load(Relaxed);
             let mut seen = heartbeats();
             while !has_exited() {

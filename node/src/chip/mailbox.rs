@@ -2,7 +2,7 @@
 //! die at any instruction. Each process gets a new one, which starts as zeros.
 //!
 //! A frame goes `Idle`, `Posted` (by the parent), `Started`, `Replied` (by the child), and `Idle`
-//! again. Whoever has the next move owns its message. Frame 0 first carries the [`Greeting`].
+//! again. Whoever has the next move owns its message. Frame 0 first carries the [`Handshake`].
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
@@ -11,27 +11,27 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use simpler_host::{Error, Result, WorkerConfig};
 
-use crate::bell::Bell;
+use crate::event_count::EventCount;
 use crate::job::garbled;
 use crate::memory::Place;
 use crate::sync::{AtomicBool, AtomicU32, AtomicUsize, UnsafeCell};
 
 const MESSAGE_BYTES: usize = 120 << 10;
 
-/// What a new process needs to know.
+/// The first message to a new process: its platform and settings.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Greeting {
+pub(super) struct Handshake {
     pub(super) version: String,
     pub(super) platform: String,
     pub(super) config: WorkerConfig,
     pub(super) log_level: u8,
-    /// The scheduler's bell.
-    pub(super) bell: Place,
+    /// The scheduler's event count.
+    pub(super) event_count: Place,
     /// The time between heartbeats.
     pub(super) pulse: Duration,
 }
 
-impl Greeting {
+impl Handshake {
     /// `limit`, or on an NPU what opening, closing or resetting it may take, if that is longer.
     pub(super) fn allow_for_npu(&self, limit: Duration) -> Duration {
         match self.platform.ends_with("sim") {
@@ -57,8 +57,8 @@ pub(super) struct Frame<const BYTES: usize = MESSAGE_BYTES> {
     pub(super) is_active: AtomicBool,
     /// Jobs take the chip in the order of these.
     pub(super) turn: AtomicU32,
-    /// Rung by the parent.
-    pub(super) bell: Bell,
+    /// Notified by the parent.
+    pub(super) event_count: EventCount,
     len: AtomicUsize,
     message: UnsafeCell<[u8; BYTES]>,
 }
@@ -66,7 +66,7 @@ pub(super) struct Frame<const BYTES: usize = MESSAGE_BYTES> {
 // SAFETY: the state gives the message to one thread at a time.
 unsafe impl<const BYTES: usize> Sync for Frame<BYTES> {}
 
-/// What zeros mean.
+/// The frame that zeroed memory holds.
 #[cfg(test)]
 impl<const BYTES: usize> Default for Frame<BYTES> {
     fn default() -> Self {
@@ -74,7 +74,7 @@ impl<const BYTES: usize> Default for Frame<BYTES> {
             state: AtomicU32::default(),
             is_active: AtomicBool::default(),
             turn: AtomicU32::default(),
-            bell: Bell::default(),
+            event_count: EventCount::default(),
             len: AtomicUsize::default(),
             message: UnsafeCell::new([0; BYTES]),
         }
@@ -119,9 +119,9 @@ impl<const BYTES: usize> Frame<BYTES> {
 pub(super) struct Mailbox {
     /// Counted up by the child.
     pub(super) heartbeats: AtomicU32,
-    /// Set by the parent, which then rings the bells of the frames.
-    pub(super) is_dismissed: AtomicBool,
-    /// Rung by the child, to end its heartbeat.
-    pub(super) bell: Bell,
+    /// Set by the parent, which then notifies the frames' event counts.
+    pub(super) must_stop: AtomicBool,
+    /// Notified by the child, to end its heartbeat.
+    pub(super) event_count: EventCount,
     pub(super) frames: [Frame; 2],
 }

@@ -3,8 +3,8 @@
 mod child;
 mod endpoint;
 mod mailbox;
-pub(crate) mod parcel;
 mod process;
+pub(crate) mod serialized;
 
 pub use child::serve;
 pub(crate) use endpoint::{Chip, start_all};

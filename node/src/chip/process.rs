@@ -13,7 +13,7 @@ use rustix::io::{Errno, FdFlags, fcntl_setfd};
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 use simpler_host::{Result, lock};
 
-use super::mailbox::{Greeting, Mailbox, State};
+use super::mailbox::{Handshake, Mailbox, State};
 use super::{CHILD_FLAG, MAILBOX_VARIABLE};
 use crate::Tensor;
 use crate::job::garbled;
@@ -37,7 +37,8 @@ pub(super) struct Process {
 impl Process {
     /// Returns at once. `pid` has the process's id for as long as it lives.
     pub(super) fn start(
-        (words, greeting): (&[OsString], &Greeting),
+        words: &[OsString],
+        handshake: &Handshake,
         inbox: &Arc<Inbox>,
         pid: &Arc<AtomicU32>,
     ) -> Result<Arc<Self>> {
@@ -48,13 +49,15 @@ impl Process {
             child: Mutex::new(None),
             exit: OnceLock::new(),
         });
-        this.mailbox().frames[0].send(greeting, State::Posted)?;
-        let (kept, command, pid) = (Arc::clone(&this), this.command(words)?, Arc::clone(pid));
+        this.mailbox().frames[0].send(handshake, State::Posted)?;
+        let kept = Arc::clone(&this);
+        let command = this.command(words)?;
+        let pid = Arc::clone(pid);
         // The kernel kills a child when the thread that started it ends, so each has its own.
         crate::spawn("simpler-keeper", move || {
             let exit = kept.keep(command, &pid);
             kept.exit.get_or_init(|| exit);
-            kept.inbox.bell().ring_loudly();
+            kept.inbox.event_count().force_notify();
         })?;
         Ok(this)
     }
@@ -69,7 +72,8 @@ impl Process {
         if let Some(name) = env::args_os().next().filter(|_| words.is_empty()) {
             command.arg0(name);
         }
-        let (file, parent) = (self.mailbox.file(), process::getpid());
+        let file = self.mailbox.file();
+        let parent = process::getpid();
         let address = serde_json::to_string(&(file, self.mailbox.place)).map_err(garbled)?;
         command.args(words.iter().skip(1)).arg(CHILD_FLAG);
         command.env(MAILBOX_VARIABLE, address).stdin(Stdio::null());
@@ -94,11 +98,12 @@ impl Process {
             let program = command.get_program().display();
             io::Error::other(format!("cannot start {program}: {cause}"))
         })?;
-        let (id, pid) = (child.id(), Pid::from_child(&child));
+        let id = child.id();
+        let pid = Pid::from_child(&child);
         published.store(id, Relaxed);
         *lock(&self.child) = Some(child);
-        self.inbox.bell().ring();
-        if self.mailbox().is_dismissed.load(Relaxed) {
+        self.inbox.event_count().notify();
+        if self.mailbox().must_stop.load(Relaxed) {
             self.kill();
         }
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;

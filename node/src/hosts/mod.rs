@@ -74,13 +74,15 @@ impl Worker {
             let problem = format!("two node functions are named {:?}", names[at]);
             return Err(Error::invalid(problem));
         }
-        let (inbox, (joined, role)) = (Inbox::new()?, mpsc::channel());
-        let (timeout, bell) = (config.child_timeout, Arc::clone(&inbox));
+        let inbox = Inbox::new()?;
+        let (joined, role) = mpsc::channel();
+        let timeout = config.child_timeout;
+        let own_inbox = Arc::clone(&inbox);
         let thread = crate::spawn("simpler-mpi", move || {
             crate::abort_on_panic(|| match Wire::join(timeout) {
                 Err(error) => _ = joined.send(Err(error)),
                 Ok(wire) => match wire.node() {
-                    None => root::talk(wire, &bell, |it| _ = joined.send(Ok(Role::Root(it)))),
+                    None => root::talk(wire, &own_inbox, |it| _ = joined.send(Ok(Role::Root(it)))),
                     Some(_) => node::talk(wire, |it| _ = joined.send(Ok(Role::Node(it)))),
                 },
             });
@@ -88,15 +90,11 @@ impl Worker {
         match role.recv().map_err(Error::unavailable)?? {
             Role::Root(ends) => {
                 let nodes = root::meet(ends, thread)?;
-                Self::over(nodes, (&NETWORK, inbox), &config).map(Some)
+                Self::over(nodes, &NETWORK, inbox, &config).map(Some)
             }
             Role::Node(ends) => {
                 let link = Link::new(ends.replies.clone(), thread);
-                node::serve(
-                    (ends, &link),
-                    Self::with_config(platform, config),
-                    functions,
-                );
+                node::serve(ends, &link, Self::with_config(platform, config), functions);
                 Ok(None)
             }
         }

@@ -1,4 +1,4 @@
-//! A node's side: the caller's thread runs the root's orders, and another answers its pings.
+//! A node's side: the caller's thread runs the root's requests, and another answers its pings.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
@@ -11,9 +11,9 @@ use simpler_host::sink::spans::Spans;
 use simpler_host::{CallConfig, Error, Outcome, Result, lock, sink};
 
 use super::NodeFunction;
-use super::wire::{Letter, Link, Message, Wire};
+use super::wire::{Link, Message, Received, Wire};
 use crate::args::Access;
-use crate::job::{Order, Reply, TensorOrder, data_type};
+use crate::job::{JobRequest, Reply, TensorArgument, data_type};
 use crate::run::closed;
 use crate::scheduler::NETWORK;
 use crate::{Args, Tensor, Worker};
@@ -25,29 +25,30 @@ const GLANCE: Duration = Duration::from_millis(100);
 /// A reply, and the tensors that go with it.
 pub(super) type Answer = (Reply, Vec<Tensor>);
 
-/// What the caller's thread needs to reach the other.
+/// The channels between the caller's thread and the one that talks to the root.
 pub(super) struct Ends {
     /// It closes when the root has left.
-    orders: Receiver<Letter>,
+    requests: Receiver<Received>,
     pub(super) replies: Sender<Answer>,
 }
 
 /// Runs the thread that talks to the root, until that has left.
 pub(super) fn talk(mut wire: Wire, joined: impl FnOnce(Ends)) {
-    let ((forward, orders), (replies, answers)) = (mpsc::channel(), mpsc::channel());
-    joined(Ends { orders, replies });
+    let (forward, requests) = mpsc::channel();
+    let (replies, answers) = mpsc::channel();
+    joined(Ends { requests, replies });
     let mut forward = Some(forward);
     while forward.is_some() || !wire.is_quiet() {
         if let (Ok((reply, tensors)), Some(_)) = (answers.try_recv(), &forward) {
             wire.send(ROOT, &Message::Reply(reply), tensors);
         }
-        let Some(letter) = wire.receive(|_, message| landing(message)) else {
+        let Some(received) = wire.receive(|_, message| landing(message)) else {
             wire.pause();
             continue;
         };
-        match (&letter.message, &forward) {
+        match (&received.message, &forward) {
             (Message::Ping, _) => wire.send(ROOT, &Message::Pong(sink::now().0), Vec::new()),
-            (Message::Order(_), Some(forward)) => _ = forward.send(letter),
+            (Message::Request(_), Some(forward)) => _ = forward.send(received),
             (Message::Goodbye, _) => {
                 forward = None;
                 wire.send(ROOT, &Message::Goodbye, Vec::new());
@@ -57,19 +58,20 @@ pub(super) fn talk(mut wire: Wire, joined: impl FnOnce(Ends)) {
     }
 }
 
-/// New tensors for those that an order's task reads.
+/// New tensors for those that a request's task reads.
 fn landing(message: &Message) -> Result<Vec<Tensor>> {
-    let Message::Order(order) = message else {
+    let Message::Request(request) = message else {
         return Ok(Vec::new());
     };
-    let read = order.tensors.iter().filter(|it| it.access.reads());
+    let read = request.tensors.iter().filter(|it| it.access.reads());
     read.map(|it| Tensor::zeros(data_type(it.data_type)?, &it.shape))
         .collect()
 }
 
-/// Runs orders on `worker`. If that did not open, it is for the root to say so.
+/// Runs requests on `worker`. If that did not open, it is for the root to say so.
 pub(super) fn serve(
-    (ends, link): (Ends, &Link<Answer>),
+    ends: Ends,
+    link: &Link<Answer>,
     worker: Result<Worker>,
     functions: &[NodeFunction],
 ) {
@@ -78,9 +80,9 @@ pub(super) fn serve(
         Err(error) => return link.send((Err(error.into()), Vec::new())),
     };
     link.send((Ok(Vec::new()), Vec::new()));
-    let has_root_left = || matches!(ends.orders.try_recv(), Err(TryRecvError::Disconnected));
-    for letter in &ends.orders {
-        let run = AssertUnwindSafe(|| execute((&worker, functions), letter, has_root_left));
+    let has_root_left = || matches!(ends.requests.try_recv(), Err(TryRecvError::Disconnected));
+    for received in &ends.requests {
+        let run = AssertUnwindSafe(|| execute(&worker, functions, received, has_root_left));
         let result = catch_unwind(run).unwrap_or_else(|it| {
             let problem = format!("it panicked: {}", panic_message(&*it));
             Err(Error::invalid(problem))
@@ -93,29 +95,32 @@ pub(super) fn serve(
 }
 
 fn execute(
-    (worker, functions): (&Worker, &[NodeFunction]),
-    letter: Letter,
+    worker: &Worker,
+    functions: &[NodeFunction],
+    received: Received,
     has_root_left: impl Fn() -> bool,
 ) -> Result<(Vec<Outcome>, Vec<Tensor>)> {
-    let Message::Order(order) = letter.message else {
-        unreachable!("only orders are forwarded");
+    let Message::Request(request) = received.message else {
+        unreachable!("only requests are forwarded");
     };
-    sink::set_log_level(order.log_level());
-    if let Some(folder) = &order.settings.log_folder {
+    sink::set_log_level(request.log_level());
+    if let Some(folder) = &request.settings.log_folder {
         worker.log_to(&CallConfig::default().in_folder(folder.clone()))?;
     }
-    lock(&worker.shared.folders).follow(order.settings.session.as_ref())?;
-    let function = (functions.iter().find(|it| it.0.name == order.name))
+    lock(&worker.shared.folders).follow(request.settings.session.as_ref())?;
+    let function = (functions.iter().find(|it| it.0.name == request.name))
         .ok_or_else(|| Error::invalid("the node was not given a function of that name"))?;
-    let args = args(&order, letter.tensors)?;
-    let (accepted, mut graph) = (Spans::open(), worker.graph()?);
+    let args = args(&request, received.tensors)?;
+    let accepted = Spans::open();
+    let mut graph = worker.graph()?;
     if let Some(accepted) = accepted {
-        let (dispatch, run) = (&order.dispatch, graph.run_id());
+        let dispatch = &request.dispatch;
+        let run = graph.run_id();
         let attributes = format_args!("{dispatch} {} child_run_id={run}", ROLE.is(Role::Child));
-        let time = letter.seen..accepted;
+        let time = received.seen..accepted;
         Spans::on_this_thread().push(NETWORK.accept, time, dispatch.tag(), &attributes);
     }
-    (function.1)(&mut graph, &args, &order.settings.config)?;
+    (function.1)(&mut graph, &args, &request.settings.config)?;
     let run = graph.finish();
     while !run.wait_timeout(GLANCE) {
         if has_root_left() {
@@ -126,7 +131,7 @@ fn execute(
 }
 
 /// A new output, so that what the node's tasks leave out fails comparisons.
-fn poisoned(output: &TensorOrder) -> Result<Tensor> {
+fn poisoned(output: &TensorArgument) -> Result<Tensor> {
     let tensor = Tensor::zeros(data_type(output.data_type)?, &output.shape)?;
     tensor.with_bytes(|bytes| {
         let (pairs, odd) = bytes.as_chunks_mut();
@@ -136,10 +141,10 @@ fn poisoned(output: &TensorOrder) -> Result<Tensor> {
     Ok(tensor)
 }
 
-fn args(order: &Order, received: Vec<Tensor>) -> Result<Args> {
+fn args(request: &JobRequest, received: Vec<Tensor>) -> Result<Args> {
     let mut received = received.into_iter();
-    let args = order.scalars().fold(Args::new(), Args::raw_scalar);
-    order.tensors.iter().try_fold(args, |args, it| {
+    let args = request.scalars().fold(Args::new(), Args::raw_scalar);
+    request.tensors.iter().try_fold(args, |args, it| {
         let tensor = match it.access.reads().then(|| received.next()).flatten() {
             Some(tensor) => tensor,
             None => poisoned(it)?,
@@ -149,6 +154,6 @@ fn args(order: &Order, received: Vec<Tensor>) -> Result<Args> {
         } else {
             tensor.read_only()
         };
-        Ok(args.with(&tensor, it.access))
+        Ok((it.label.iter()).fold(args.with(&tensor, it.access), Args::label))
     })
 }

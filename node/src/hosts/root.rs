@@ -12,9 +12,9 @@ use simpler_capture::nodes::{NodeClock, RoundTrip, VERSION};
 use simpler_host::{Error, Result, sink};
 
 use super::watch::end_job;
-use super::wire::{Letter, Link, Message, Wire};
+use super::wire::{Link, Message, Received, Wire};
 use crate::args::Access;
-use crate::job::{Job, Order, Reply, Route};
+use crate::job::{Job, JobRequest, Reply, Route};
 use crate::memory::write_changes;
 use crate::scheduler::{Endpoint, Inbox, News};
 use crate::{Args, Tensor};
@@ -25,11 +25,11 @@ const TRIPS: u32 = 16;
 #[derive(Debug)]
 pub(super) enum Command {
     /// A job for a node, with the tensors that it reads and those that it writes.
-    Post(usize, Box<Order>, [Vec<Tensor>; 2]),
+    Post(usize, Box<JobRequest>, [Vec<Tensor>; 2]),
     Close,
 }
 
-/// What the worker needs to reach the thread.
+/// The channels between the worker and the thread that talks to the nodes.
 pub(super) struct Ends {
     commands: Sender<Command>,
     replies: Vec<Receiver<Reply>>,
@@ -105,7 +105,7 @@ impl Endpoint for Remote {
         Route::Node(self.node)
     }
 
-    fn post(&mut self, order: Order, job: &Job) {
+    fn post(&mut self, request: JobRequest, job: &Job) {
         let mut args = Args::clone(&job.args);
         let mut returning = args.clone();
         for (index, (tensor, access)) in job.args.uses().enumerate() {
@@ -117,7 +117,7 @@ impl Endpoint for Remote {
             }
         }
         let tensors = [args.those(Access::reads), returning.those(Access::writes)];
-        (self.link).send(Command::Post(self.node, Box::new(order), tensors));
+        (self.link).send(Command::Post(self.node, Box::new(request), tensors));
     }
 
     fn poll(&mut self, _: Option<usize>) -> Option<News> {
@@ -129,7 +129,7 @@ impl Endpoint for Remote {
         })))
     }
 
-    fn dismiss(&mut self) {
+    fn stop(&mut self) {
         self.link.send(Command::Close);
     }
 }
@@ -137,7 +137,7 @@ impl Endpoint for Remote {
 /// The first to go waits for the thread, which may be writing its job's tensors.
 impl Drop for Remote {
     fn drop(&mut self) {
-        self.dismiss();
+        self.stop();
         self.link.join();
     }
 }
@@ -171,11 +171,12 @@ pub(super) fn talk(mut wire: Wire, inbox: &Inbox, joined: impl FnOnce(Ends)) {
     let (mut peers, replies): (Vec<_>, _) = (0..wire.nodes()).map(Peer::new).unzip();
     let (commands, inbound) = mpsc::channel();
     joined(Ends { commands, replies });
-    let (mut pulsed, mut is_closed) = (Instant::now(), false);
+    let mut pulsed = Instant::now();
+    let mut is_closed = false;
     while !(peers.iter().all(|peer| peer.has_left) && wire.is_quiet()) {
         match inbound.try_recv() {
-            Ok(Command::Post(node, order, tensors)) if !is_closed => {
-                peers[node].post(&mut wire, order, tensors);
+            Ok(Command::Post(node, request, tensors)) if !is_closed => {
+                peers[node].post(&mut wire, request, tensors);
             }
             Ok(Command::Close) if !std::mem::replace(&mut is_closed, true) => {
                 (1..=peers.len()).for_each(|rank| wire.send(rank, &Message::Goodbye, Vec::new()));
@@ -187,15 +188,15 @@ pub(super) fn talk(mut wire: Wire, inbox: &Inbox, joined: impl FnOnce(Ends)) {
             idle.for_each(|peer| peer.begin_burst(&mut wire));
             pulsed = Instant::now();
         }
-        let letter = wire.receive(|rank, message| match message {
+        let received = wire.receive(|rank, message| match message {
             Message::Reply(Ok(_)) => Ok(peers[rank - 1].written.clone()),
             _ => Ok(Vec::new()),
         });
-        match letter {
-            Some(letter) if is_closed => {
-                peers[letter.rank - 1].has_left |= matches!(letter.message, Message::Goodbye);
+        match received {
+            Some(received) if is_closed => {
+                peers[received.rank - 1].has_left |= matches!(received.message, Message::Goodbye);
             }
-            Some(letter) => peers[letter.rank - 1].read(&mut wire, letter, inbox),
+            Some(received) => peers[received.rank - 1].read(&mut wire, received, inbox),
             None => wire.pause(),
         }
     }
@@ -219,16 +220,26 @@ impl Peer {
         (peer, receiver)
     }
 
-    fn post(&mut self, wire: &mut Wire, order: Box<Order>, [read, written]: [Vec<Tensor>; 2]) {
-        let session = order.settings.session.as_ref().filter(|it| it.logs_runs());
-        self.folder = (session.map(|it| it.absolute.clone())).or(order.settings.log_folder.clone());
+    fn post(
+        &mut self,
+        wire: &mut Wire,
+        request: Box<JobRequest>,
+        [read, written]: [Vec<Tensor>; 2],
+    ) {
+        let session = request
+            .settings
+            .session
+            .as_ref()
+            .filter(|it| it.logs_runs());
+        self.folder =
+            (session.map(|it| it.absolute.clone())).or(request.settings.log_folder.clone());
         self.written = written;
         self.keep_anchor();
-        wire.send(self.node + 1, &Message::Order(order), read);
+        wire.send(self.node + 1, &Message::Request(request), read);
     }
 
-    fn read(&mut self, wire: &mut Wire, letter: Letter, inbox: &Inbox) {
-        match letter.message {
+    fn read(&mut self, wire: &mut Wire, received: Received, inbox: &Inbox) {
+        match received.message {
             Message::Hello { host, .. } => self.host = host,
             Message::Reply(reply) => {
                 self.written.clear();
@@ -245,7 +256,7 @@ impl Peer {
                 let trip = RoundTrip {
                     root_before_ns: burst.asked,
                     node_ns,
-                    root_after_ns: letter.seen.0,
+                    root_after_ns: received.seen.0,
                 };
                 let both = burst.quickest.into_iter().chain([trip]);
                 burst.quickest = both.min_by_key(RoundTrip::length);
@@ -265,10 +276,10 @@ impl Peer {
 
     fn answer(&self, reply: Reply, inbox: &Inbox) {
         _ = self.replies.send(reply);
-        inbox.bell().ring();
+        inbox.event_count().notify();
     }
 
-    /// Starts one, or has the one that is under way start again.
+    /// Starts a burst of clock measurements, or restarts the one that is under way.
     fn begin_burst(&mut self, wire: &mut Wire) {
         let fresh = |asked| Burst {
             trips_left: TRIPS,
@@ -282,7 +293,8 @@ impl Peer {
     }
 
     fn ping(&mut self, wire: &mut Wire, mut burst: Burst) {
-        (burst.trips_left, burst.asked) = (burst.trips_left - 1, sink::now().0);
+        burst.trips_left -= 1;
+        burst.asked = sink::now().0;
         wire.send(self.node + 1, &Message::Ping, Vec::new());
         self.burst = Some(burst);
     }

@@ -30,7 +30,8 @@ pub(super) struct Watch {
 impl Watch {
     pub(super) fn start(ranks: ops::Range<usize>, timeout: Duration) -> Result<Self> {
         let peers: Arc<[Peer]> = (0..ranks.end).map(|_| Peer::default()).collect();
-        let (watched, (sender, dropped)) = (Arc::clone(&peers), mpsc::channel());
+        let watched = Arc::clone(&peers);
+        let (sender, dropped) = mpsc::channel();
         crate::spawn("simpler-watch", move || {
             while dropped.recv_timeout(timeout / TICKS) == Err(RecvTimeoutError::Timeout) {
                 let count = |rank: usize| (watched[rank].silent_ticks.fetch_add(1, Relaxed), rank);

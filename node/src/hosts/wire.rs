@@ -19,7 +19,7 @@ use simpler_host::{Error, Result, lock, sink};
 
 use super::watch::{Watch, end_job};
 use crate::Tensor;
-use crate::job::{Order, Reply, garbled};
+use crate::job::{JobRequest, Reply, garbled};
 use crate::scheduler::TICKS;
 
 const HEAD: Tag = 0;
@@ -41,8 +41,8 @@ pub(super) enum Message {
     Ping,
     /// The node's clock.
     Pong(u64),
-    Order(Box<Order>),
-    /// To an order. Before any, it says whether the node's chips have opened.
+    Request(Box<JobRequest>),
+    /// The reply to a request. Before any, it says whether the node's chips have opened.
     Reply(Reply),
     /// The last, each way.
     Goodbye,
@@ -50,11 +50,11 @@ pub(super) enum Message {
 
 /// A message that has arrived.
 #[derive(Debug)]
-pub(super) struct Letter {
+pub(super) struct Received {
     pub(super) rank: usize,
     pub(super) message: Message,
     pub(super) tensors: Vec<Tensor>,
-    /// When its head did.
+    /// When its head arrived.
     pub(super) seen: Nanos,
 }
 
@@ -70,7 +70,7 @@ fn advance(requests: &mut Requests) -> bool {
 pub(super) struct Wire {
     /// Each with the memory that its requests read.
     leaving: Vec<(Requests, Vec<u8>, Vec<Tensor>)>,
-    arriving: Vec<(Requests, Letter)>,
+    arriving: Vec<(Requests, Received)>,
     last_activity: Instant,
     /// The time between signs of life.
     pub(super) pulse: Duration,
@@ -146,12 +146,12 @@ impl Wire {
         self.last_activity = Instant::now();
     }
 
-    /// The next letter that is whole. `landing` gives the tensors that a message's bytes go into,
+    /// The next message that has arrived whole. `landing` gives the tensors that its bytes go into,
     /// which nothing else may touch until then.
     pub(super) fn receive(
         &mut self,
         mut landing: impl FnMut(usize, &Message) -> Result<Vec<Tensor>>,
-    ) -> Option<Letter> {
+    ) -> Option<Received> {
         self.leaving.retain_mut(|(requests, ..)| {
             advance(requests);
             !requests.is_empty()
@@ -165,20 +165,20 @@ impl Wire {
                 .flat_map(|it| lend(it.as_ptr(), it.byte_len()).chunks_mut(PIECE_BYTES))
                 .map(|it| (self.peer(rank)).immediate_receive_into_with_tag(StaticScope, it, BYTES))
                 .collect::<Requests>();
-            let letter = Letter {
+            let received = Received {
                 rank,
                 message,
                 tensors,
                 seen,
             };
             if requests.is_empty() {
-                return Some(letter);
+                return Some(received);
             }
-            self.arriving.push((requests, letter));
+            self.arriving.push((requests, received));
         }
-        for (requests, letter) in &mut self.arriving {
+        for (requests, received) in &mut self.arriving {
             if advance(requests) {
-                self.watch.hear(letter.rank);
+                self.watch.hear(received.rank);
             }
         }
         let whole = self.arriving.iter().position(|(it, _)| it.is_empty())?;

@@ -41,7 +41,7 @@ impl Place {
     }
 }
 
-fn map(file: &File, (start, len): (u64, usize)) -> io::Result<MmapRaw> {
+fn map(file: &File, start: u64, len: usize) -> io::Result<MmapRaw> {
     MmapOptions::new().offset(start).len(len).map_raw(file)
 }
 
@@ -59,30 +59,30 @@ struct FreeRanges {
 }
 
 impl FreeRanges {
-    fn insert(&mut self, at: (usize, usize), len: usize) {
+    fn insert(&mut self, segment: usize, offset: usize, len: usize) {
         if len > 0 {
-            self.lengths.insert(at, len);
-            self.by_length.insert((len, at));
+            self.lengths.insert((segment, offset), len);
+            self.by_length.insert((len, (segment, offset)));
         }
     }
 
-    /// Removes the range that starts at `at`, and gives its length, which is 0 if there is none.
-    fn remove(&mut self, at: (usize, usize)) -> usize {
-        let len = self.lengths.remove(&at).unwrap_or(0);
-        self.by_length.remove(&(len, at));
+    /// Removes the range that starts at `offset`, and gives its length, which is 0 if there is none.
+    fn remove(&mut self, segment: usize, offset: usize) -> usize {
+        let len = self.lengths.remove(&(segment, offset)).unwrap_or(0);
+        self.by_length.remove(&(len, (segment, offset)));
         len
     }
 
     /// Takes `len` bytes from the shortest range that has them.
     fn take(&mut self, len: usize) -> Option<(usize, usize)> {
         let &(room, (segment, offset)) = self.by_length.range((len, (0, 0))..).next()?;
-        self.remove((segment, offset));
-        self.insert((segment, offset + len), room - len);
+        self.remove(segment, offset);
+        self.insert(segment, offset + len, room - len);
         Some((segment, offset))
     }
 
     fn give(&mut self, segment: usize, offset: usize, len: usize) {
-        let end = offset + len + self.remove((segment, offset + len));
+        let end = offset + len + self.remove(segment, offset + len);
         let start = match self
             .lengths
             .range((segment, 0)..(segment, offset))
@@ -91,8 +91,8 @@ impl FreeRanges {
             Some((&(_, before), room)) if before + room == offset => before,
             _ => offset,
         };
-        self.remove((segment, start));
-        self.insert((segment, start), end - start);
+        self.remove(segment, start);
+        self.insert(segment, start, end - start);
     }
 }
 
@@ -113,7 +113,8 @@ struct Heap {
 impl Heap {
     fn of_this_process() -> io::Result<Arc<Self>> {
         static CURRENT: Mutex<Option<Arc<Heap>>> = Mutex::new(None);
-        let (mut current, owner) = (lock(&CURRENT), process::id());
+        let mut current = lock(&CURRENT);
+        let owner = process::id();
         if let Some(heap) = current.as_ref().filter(|heap| heap.owner == owner) {
             return Ok(Arc::clone(heap));
         }
@@ -150,9 +151,9 @@ impl Heap {
             self.file.set_len(start + size as u64)?;
             segments.push(Segment {
                 start,
-                memory: map(&self.file, (start, size))?,
+                memory: map(&self.file, start, size)?,
             });
-            free.insert((segments.len() - 1, 0), size);
+            free.insert(segments.len() - 1, 0, size);
         }
     }
 }
@@ -201,7 +202,8 @@ impl Drop for Block {
         if self.owner() != process::id() {
             return;
         }
-        let (Place { offset, len, .. }, start) = (self.place, self.place.segment.0);
+        let Place { offset, len, .. } = self.place;
+        let start = self.place.segment.0;
         let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
         let punch = || fallocate(&self.heap.file, hole, start + offset as u64, len as u64);
         if len < RETURNED_BYTES || punch().is_err() {
@@ -231,7 +233,10 @@ impl Inherited {
         let mut segments = lock(&self.segments);
         let memory = match segments.entry(place.segment) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(map(&self.file, place.segment).map_err(fail)?),
+            Entry::Vacant(new) => {
+                let (start, len) = place.segment;
+                new.insert(map(&self.file, start, len).map_err(fail)?)
+            }
         };
         let start = memory.as_mut_ptr().wrapping_add(place.offset);
         Ok(std::ptr::slice_from_raw_parts_mut(start, place.len))
@@ -244,7 +249,8 @@ mod tests {
 
     #[test]
     fn blocks_are_zeros_never_overlap_and_are_reused() {
-        let (mut random, mut live) = (fastrand::Rng::with_seed(1), Vec::new());
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut live = Vec::new();
         for stamp in (1..=255u8).cycle().take(1500) {
             let len = 1 << random.u32(0..20);
             let block = Block::new(len).unwrap();

@@ -7,3 +7,4 @@ mod tensor;
 pub(crate) use changes::write_changes;
 pub(crate) use heap::{Block, Inherited, Place};
 pub use tensor::Tensor;
+pub(crate) use tensor::WorkerId;

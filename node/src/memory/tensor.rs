@@ -15,6 +15,14 @@ use super::{Block, Place};
 use crate::fate::Fate;
 use crate::sub;
 
+/// Tells workers apart, in a process that has forked too.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct WorkerId {
+    /// Unique in its process.
+    pub(crate) number: u64,
+    pub(crate) pid: u32,
+}
+
 /// Some bytes of a buffer.
 pub(crate) struct Region {
     /// The buffer's number. Numbers are never reused.
@@ -254,15 +262,16 @@ impl Tensor {
         (self.buffer.block.place).part(self.bytes.start, self.byte_len())
     }
 
-    /// Counts one more task of `worker`, which lives in process `pid`.
-    pub(crate) fn hold(&self, (worker, pid): (u64, u32)) -> Result<()> {
+    /// Counts one more task of `worker`.
+    pub(crate) fn hold(&self, worker: WorkerId) -> Result<()> {
         let mut users = lock(&self.buffer.users);
-        let problem = if self.buffer.block.owner() != pid {
+        let problem = if self.buffer.block.owner() != worker.pid {
             "was made before this process was forked"
-        } else if users.tasks > 0 && users.worker != worker {
+        } else if users.tasks > 0 && users.worker != worker.number {
             "is in use by a task of another worker"
         } else {
-            (users.worker, users.tasks) = (worker, users.tasks + 1);
+            users.worker = worker.number;
+            users.tasks += 1;
             return Ok(());
         };
         Err(Error::invalid(format_args!("{self:?} {problem}")))

@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use simpler_host::{Error, Result, lock};
 
-use crate::bell::Bell;
 use crate::dependencies::Dependencies;
+use crate::event_count::EventCount;
 use crate::job::{Dispatch, Job, SubJob};
 use crate::memory::{Block, Place};
 use crate::run::{Promise, closed};
@@ -35,25 +35,25 @@ pub(crate) enum Event {
 pub(crate) struct Inbox {
     /// `None` once the scheduler has gone.
     events: Mutex<Option<Vec<Event>>>,
-    /// In shared memory, since children ring it too.
-    bell: Block,
+    /// In shared memory, since children notify it too.
+    event_count: Block,
 }
 
 impl Inbox {
     pub(crate) fn new() -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             events: Mutex::new(Some(Vec::new())),
-            bell: Block::new(size_of::<Bell>())?,
+            event_count: Block::new(size_of::<EventCount>())?,
         }))
     }
 
-    pub(crate) fn bell(&self) -> &Bell {
-        // SAFETY: the block is aligned and large enough, and any bits are a valid bell.
-        unsafe { &*self.bell.as_ptr().cast() }
+    pub(crate) fn event_count(&self) -> &EventCount {
+        // SAFETY: the block is aligned and large enough, and any bits are a valid event count.
+        unsafe { &*self.event_count.as_ptr().cast() }
     }
 
-    pub(crate) fn bell_place(&self) -> Place {
-        self.bell.place
+    pub(crate) fn event_count_place(&self) -> Place {
+        self.event_count.place
     }
 
     pub(crate) fn send(&self, event: Event) -> Result<()> {
@@ -63,7 +63,7 @@ impl Inbox {
         let is_first = events.len() == 1;
         drop(guard);
         if is_first {
-            self.bell().ring();
+            self.event_count().notify();
         }
         Ok(())
     }

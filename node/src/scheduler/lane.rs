@@ -7,9 +7,9 @@ use simpler_host::sink::spans::Spans;
 use simpler_host::{Error, Outcome, Result};
 
 use super::Names;
-use crate::job::{Dispatch, Job, Order, Reply, Route};
+use crate::job::{Dispatch, Job, JobRequest, Reply, Route};
 
-/// What a child has to tell.
+/// A message from a child, or its loss.
 #[derive(Debug)]
 pub(crate) enum News {
     /// The active job has ended.
@@ -22,11 +22,11 @@ pub(crate) enum News {
     },
 }
 
-/// A transport to one child. No call blocks, and the scheduler's bell rings when there is news.
+/// A transport to one child. No call blocks, and the scheduler's event count tells of any news.
 pub(crate) trait Endpoint: Debug + Send {
     fn route(&self) -> Route;
 
-    /// Whether it can be sent a job. If not, it sets about getting there.
+    /// Whether it can be sent a job. If not, it starts what is needed, such as a new process.
     fn get_ready(&mut self) -> bool {
         true
     }
@@ -36,7 +36,7 @@ pub(crate) trait Endpoint: Debug + Send {
         false
     }
 
-    fn post(&mut self, order: Order, job: &Job);
+    fn post(&mut self, request: JobRequest, job: &Job);
 
     /// Starts the job that was posted to `slot` with `prepare_only`.
     fn activate(&mut self, _slot: usize) {}
@@ -51,7 +51,7 @@ pub(crate) trait Endpoint: Debug + Send {
     fn forgive(&mut self) {}
 
     /// Begins to close. Dropping it then waits for that.
-    fn dismiss(&mut self);
+    fn stop(&mut self);
 }
 
 /// How a job ended: the `outcome` of its `complete` span.
@@ -104,7 +104,7 @@ impl Lane {
     }
 
     /// Starts the job from the head of its queue.
-    pub(super) fn start(&mut self, job: Job, (spans, names): (&mut Spans, &Names)) {
+    pub(super) fn start(&mut self, job: Job, spans: &mut Spans, names: &Names) {
         let dispatch = match self.staged.take() {
             Some(dispatch) => {
                 let opened = Spans::open();
@@ -113,21 +113,22 @@ impl Lane {
                 spans.close(names.activate, opened, dispatch.tag(), attributes);
                 dispatch
             }
-            None => self.post(&job, false, (spans, names)),
+            None => self.post(&job, false, spans, names),
         };
         self.active = Some((dispatch, job));
     }
 
     /// Has the child prepare the job at the head of its queue.
-    pub(super) fn stage(&mut self, job: &Job, markers: (&mut Spans, &Names)) {
-        self.staged = Some(self.post(job, true, markers));
+    pub(super) fn stage(&mut self, job: &Job, spans: &mut Spans, names: &Names) {
+        self.staged = Some(self.post(job, true, spans, names));
     }
 
     fn post(
         &mut self,
         job: &Job,
         prepare_only: bool,
-        (spans, names): (&mut Spans, &Names),
+        spans: &mut Spans,
+        names: &Names,
     ) -> Dispatch {
         let start = Spans::open();
         let slot = self.active.as_ref().map_or(0, |(it, _)| 1 - it.slot);
@@ -142,9 +143,9 @@ impl Lane {
             generation: self.generations[slot],
             prepare_only,
         };
-        let order = Order::new(dispatch, job);
+        let request = JobRequest::new(dispatch, job);
         let opened = Spans::open();
-        self.endpoint.post(order, job);
+        self.endpoint.post(request, job);
         let attributes = format_args!("{dispatch} {}", ROLE.is(Role::Worker));
         spans.close(names.frame_submit, opened, dispatch.tag(), attributes);
         names.close_dispatch(spans, start, &dispatch);

@@ -51,7 +51,8 @@ impl Scheduler {
     pub(crate) fn new(
         children: Vec<Box<dyn Endpoint>>,
         pool: Pool,
-        (names, inbox): (&'static Names, Arc<Inbox>),
+        names: &'static Names,
+        inbox: Arc<Inbox>,
     ) -> Self {
         Self {
             lanes: children.into_iter().map(Lane::new).collect(),
@@ -69,10 +70,12 @@ impl Scheduler {
     }
 
     pub(crate) fn run(mut self, child_timeout: Duration) {
-        let (inbox, tick) = (Arc::clone(&self.inbox), child_timeout / TICKS);
-        let (bell, mut ticked) = (inbox.bell(), Instant::now());
+        let inbox = Arc::clone(&self.inbox);
+        let tick = child_timeout / TICKS;
+        let event_count = inbox.event_count();
+        let mut ticked = Instant::now();
         loop {
-            let seen = bell.rings();
+            let seen = event_count.count();
             self.pass();
             if self.is_closed {
                 return;
@@ -81,19 +84,21 @@ impl Scheduler {
                 self.lanes.iter_mut().for_each(|lane| lane.endpoint.tick());
                 ticked = Instant::now();
             }
-            if !sync::spin(|| bell.rings() != seen) {
+            if !sync::spin(|| event_count.count() != seen) {
                 self.spans.flush();
                 let timeout = tick.saturating_sub(ticked.elapsed());
-                bell.sleep(seen, self.runs.front().map(|_| timeout));
+                event_count.sleep(seen, self.runs.front().map(|_| timeout));
             }
         }
     }
 
     fn pass(&mut self) {
         let oldest = |runs: &VecDeque<Run>| runs.front().map_or(0, |run| run.id);
-        let (before, began) = (oldest(&self.runs), Spans::open());
+        let before = oldest(&self.runs);
+        let began = Spans::open();
         let events = self.drain();
-        let (draining, mut ended) = (oldest(&self.runs), Vec::new());
+        let draining = oldest(&self.runs);
+        let mut ended = Vec::new();
         while let Some(run) = self.runs.pop_front_if(|run| run.has_ended()) {
             self.lanes.iter_mut().for_each(|it| it.endpoint.forgive());
             ended.push(run);
@@ -194,14 +199,15 @@ impl Scheduler {
     fn complete(&mut self, dispatch: &Dispatch, verdict: Verdict, result: Result<Vec<Outcome>>) {
         let start = Spans::open();
         self.runs[0].end_job(dispatch.job, result);
-        (self.names).close_complete((&mut self.spans, start), dispatch, verdict);
+        (self.names).close_complete(&mut self.spans, start, dispatch, verdict);
     }
 
     fn drop_skipped(&mut self) {
         for jobs in self.runs.iter_mut().flat_map(|run| take(&mut run.skipped)) {
             let mut mark = |dispatch: Dispatch| {
-                let span = (&mut self.spans, Spans::open());
-                self.names.close_complete(span, &dispatch, Verdict::Skipped);
+                let start = Spans::open();
+                self.names
+                    .close_complete(&mut self.spans, start, &dispatch, Verdict::Skipped);
             };
             match jobs {
                 Jobs::Subs(jobs) => jobs.iter().for_each(|job| mark(job.dispatch())),
@@ -219,7 +225,7 @@ impl Scheduler {
         if self.runs.front_mut().is_some_and(Run::skip_failed_readers) {
             // Their outputs are marked before any later writer starts, and the run may have ended.
             self.drop_skipped();
-            self.inbox.bell().ring();
+            self.inbox.event_count().notify();
         }
         let Some(run) = self.runs.front_mut() else {
             return 0;
@@ -262,7 +268,7 @@ impl Scheduler {
         for &rank in &group {
             if let Some(job) = run.queues[rank].pop_front() {
                 run.owed[rank] -= 1;
-                self.lanes[rank].start(job, (&mut self.spans, self.names));
+                self.lanes[rank].start(job, &mut self.spans, self.names);
             }
         }
         group.len()
@@ -279,7 +285,7 @@ impl Scheduler {
         let job = run.queues[rank].front();
         let job = job.filter(|job| run.is_built && job.readable >= soonest && lane.can_stage());
         let job = job.filter(|job| !run.has_failed_input(job));
-        job.map(|job| lane.stage(job, (&mut self.spans, self.names)))
+        job.map(|job| lane.stage(job, &mut self.spans, self.names))
             .is_some()
     }
 }
@@ -287,6 +293,6 @@ impl Scheduler {
 impl Drop for Scheduler {
     fn drop(&mut self) {
         self.inbox.close();
-        self.lanes.iter_mut().for_each(|it| it.endpoint.dismiss());
+        self.lanes.iter_mut().for_each(|it| it.endpoint.stop());
     }
 }

@@ -56,7 +56,8 @@ impl Names {
 
     pub(super) fn close_complete(
         &self,
-        (spans, start): (&mut Spans, Option<Nanos>),
+        spans: &mut Spans,
+        start: Option<Nanos>,
         it: &Dispatch,
         verdict: Verdict,
     ) {

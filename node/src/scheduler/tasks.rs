@@ -225,7 +225,8 @@ impl Run {
 
     /// Ends a task, and in turn all that are skipped because of it.
     fn end_task(&mut self, vertex: Vertex) {
-        let (mut next, mut ended) = (Some(vertex), Vec::new());
+        let mut next = Some(vertex);
+        let mut ended = Vec::new();
         while let Some(vertex) = next {
             self.unfinished -= 1;
             let task = self.task(vertex);

@@ -1,8 +1,9 @@
-//! Model-checks the bell and the mailbox. These are the source files that ship, on loom's atomics.
+//! Model-checks the event count and the mailbox. These are the source files that ship, on
+//! loom's atomics.
 
 #[expect(dead_code)]
-#[path = "../../src/bell.rs"]
-mod bell;
+#[path = "../../src/event_count.rs"]
+mod event_count;
 #[expect(dead_code)]
 #[path = "../../src/chip/mailbox.rs"]
 mod mailbox;
@@ -25,7 +26,7 @@ use std::time::Duration;
 
 use loom::thread;
 
-use bell::Bell;
+use event_count::EventCount;
 use mailbox::{Frame, State};
 use sync::AtomicBool;
 
@@ -36,48 +37,50 @@ fn check(model: impl Fn() + Send + Sync + 'static) {
 }
 
 #[test]
-fn a_sleeper_is_woken_by_each_of_two_ringers_and_sees_what_they_rang_for() {
+fn a_sleeper_is_woken_by_each_of_two_notifiers_and_sees_their_events() {
     check(|| {
-        let bell = Arc::new(Bell::default());
+        let event_count = Arc::new(EventCount::default());
         let events = [(); 2].map(|()| Arc::new(AtomicBool::new(false)));
-        let ringers = events.clone().map(|event| {
-            let bell = Arc::clone(&bell);
+        let notifiers = events.clone().map(|event| {
+            let event_count = Arc::clone(&event_count);
             thread::spawn(move || {
                 event.store(true, Relaxed);
-                bell.ring();
+                event_count.notify();
             })
         });
         for event in events {
-            assert!(bell.wait(Duration::MAX, || event.load(Relaxed)));
+            assert!(event_count.wait(Duration::MAX, || event.load(Relaxed)));
         }
-        ringers.into_iter().for_each(|it| it.join().unwrap());
+        notifiers.into_iter().for_each(|it| it.join().unwrap());
     });
 }
 
 #[test]
 fn a_frame_carries_each_order_and_its_reply_whole() {
-    const ORDERS: [u32; 2] = [7, 1234];
+    const REQUESTS: [u32; 2] = [7, 1234];
     check(|| {
-        let shared = Arc::new((Frame::<8>::default(), Bell::default()));
+        let shared = Arc::new((Frame::<8>::default(), EventCount::default()));
         let for_child = Arc::clone(&shared);
         let child = thread::spawn(move || {
             let (frame, parent) = &*for_child;
-            for turn in 0..ORDERS.len() as u32 {
-                frame.bell.wait(Duration::MAX, || frame.is(State::Posted));
+            for turn in 0..REQUESTS.len() as u32 {
+                frame
+                    .event_count
+                    .wait(Duration::MAX, || frame.is(State::Posted));
                 assert_eq!(frame.turn.load(Relaxed), turn);
-                let order: u32 = frame.receive().unwrap();
+                let request: u32 = frame.receive().unwrap();
                 frame.set(State::Started);
-                frame.send(&(order * 100), State::Replied).unwrap();
-                parent.ring();
+                frame.send(&(request * 100), State::Replied).unwrap();
+                parent.notify();
             }
         });
         let (frame, own) = &*shared;
-        for (turn, order) in (0..).zip(ORDERS) {
+        for (turn, request) in (0..).zip(REQUESTS) {
             frame.turn.store(turn, Relaxed);
-            frame.send(&order, State::Posted).unwrap();
-            frame.bell.ring();
+            frame.send(&request, State::Posted).unwrap();
+            frame.event_count.notify();
             own.wait(Duration::MAX, || frame.is(State::Replied));
-            assert_eq!(frame.receive::<u32>().unwrap(), order * 100);
+            assert_eq!(frame.receive::<u32>().unwrap(), request * 100);
             frame.set(State::Idle);
         }
         child.join().unwrap();

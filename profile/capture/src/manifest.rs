@@ -127,6 +127,7 @@ impl Manifest {
 
 impl fmt::Display for InFlight {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} on core {}", self.task, self.core_id)
+        let label = simpler_abi::label_suffix(self.label.as_deref());
+        write!(f, "{}{label} on core {}", self.task, self.core_id)
     }
 }

@@ -10,7 +10,7 @@ use simpler_abi::protocol::{self, Dispatch, Handshake};
 use simpler_abi::{CoreId, CoreSet, Fault, LINE, Layout, Memory, Register, Status, Word};
 
 use super::AicpuCache;
-use crate::silicon::Silicon;
+use crate::chip_state::ChipState;
 
 /// A read of a register orders the writes to the same page of this many bytes, and no others.
 const PAGE: usize = 4096;
@@ -26,7 +26,7 @@ struct PostedWrite {
 
 #[derive(Debug)]
 pub(super) struct AicpuBus<'a> {
-    silicon: &'a Silicon,
+    chip_state: &'a ChipState,
     arena: &'a [AtomicU64],
     cache: Option<&'a AicpuCache>,
     posted: RefCell<Vec<PostedWrite>>,
@@ -40,11 +40,11 @@ pub(super) struct AicpuBus<'a> {
 }
 
 impl<'a> AicpuBus<'a> {
-    pub(super) fn new(silicon: &'a Silicon) -> Self {
+    pub(super) fn new(chip_state: &'a ChipState) -> Self {
         Self {
-            silicon,
-            arena: silicon.arena(),
-            cache: silicon.aicpu_cache(),
+            chip_state,
+            arena: chip_state.arena(),
+            cache: chip_state.aicpu_cache(),
             posted: RefCell::default(),
             open_fast_paths: Cell::default(),
             has_unfenced_payload: Cell::new(false),
@@ -83,7 +83,7 @@ impl<'a> AicpuBus<'a> {
         if register != Register::FastPath && self.posted.borrow().iter().any(is_close) {
             self.refuse("a register was read through a fast path that is being closed");
         }
-        let page = |register| self.silicon.chip.offset(register) / PAGE;
+        let page = |register| self.chip_state.chip.offset(register) / PAGE;
         for write in &mut *self.posted.borrow_mut() {
             write.is_read_back |= write.core == core && page(write.register) == page(register);
         }
@@ -126,7 +126,7 @@ impl<'a> AicpuBus<'a> {
 
     #[inline]
     fn before_write(&self, at: Word) {
-        let layout = &self.silicon.layout;
+        let layout = &self.chip_state.layout;
         let handshakes =
             Layout::handshake(CoreId(0))..Layout::handshake(CoreId(layout.run.width().cores()));
         let is_answer = handshakes.contains(&at) && at.0 % LINE == Handshake::PAYLOADS;

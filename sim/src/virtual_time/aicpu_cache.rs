@@ -20,7 +20,7 @@ type Line = [u64; LINE];
 
 const LINE_BYTES: usize = size_of::<Line>();
 
-/// All see the same.
+/// The host and the AICPUs see the same contents.
 const CLEAN: u8 = 0;
 /// An AICPU has written the line, and the host sees the other contents.
 const DIRTY: u8 = 1;

@@ -75,7 +75,8 @@ impl<'a> Cache<'a> {
             }
             std::sync::atomic::fence(Ordering::Release);
             self.memory.write(start, &line.words);
-            (line.fetched, line.is_dirty) = (line.words, false);
+            line.fetched = line.words;
+            line.is_dirty = false;
             self.has_write_back_in_flight.set(true);
         }
     }

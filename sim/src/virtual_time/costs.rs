@@ -4,7 +4,7 @@ use simpler_abi::Work;
 
 /// An AICPU reads a core's register.
 pub(super) const REGISTER_READ: u64 = 100;
-/// It writes one.
+/// An AICPU writes a core's register.
 pub(super) const REGISTER_WRITE: u64 = 5;
 /// From that write until the core can see it.
 pub(super) const COMMAND_DELAY: u64 = 140;

@@ -14,9 +14,9 @@ use super::aicpu::AicpuBus;
 use super::cache::Cache;
 use super::hardware::{Computing, Effect, Processor, Scheduling, Timeline};
 use super::{START, Shared, costs};
+use crate::chip_state::Resident;
 use crate::gang::{Barrier, Gangs};
 use crate::launch::Launch;
-use crate::silicon::Resident;
 
 /// Looks that an idle scheduler takes at its watchdog within one timeout.
 const LOOKS: u64 = 8;
@@ -37,14 +37,14 @@ enum Event {
     Step(Actor),
 }
 
-struct Seat<T> {
+struct ActorSlot<T> {
     actor: T,
     time: Timeline,
     last: Step,
     is_due: bool,
 }
 
-type CoreSeat<'a> = Seat<(Resident, Cache<'a>)>;
+type CoreSlot<'a> = ActorSlot<(Resident, Cache<'a>)>;
 
 pub(super) struct Engine<'a> {
     launch: &'a Launch,
@@ -55,47 +55,47 @@ pub(super) struct Engine<'a> {
     events: BinaryHeap<Reverse<(u64, u64, Event)>>,
     added: u64,
     pub(super) now: u64,
-    /// Each with whether it has a look to come.
-    schedulers: Vec<Seat<(Scheduler, bool)>>,
-    cores: Vec<CoreSeat<'a>>,
+    /// Each with whether a watchdog event is scheduled for it.
+    schedulers: Vec<ActorSlot<(Scheduler, bool)>>,
+    cores: Vec<CoreSlot<'a>>,
     live: usize,
     gangs: Gangs,
 }
 
 impl<'a> Engine<'a> {
     pub(super) fn new(
-        (launch, shared): (&'a Launch, &'a Shared),
+        launch: &'a Launch,
+        shared: &'a Shared,
         bus: &'a AicpuBus<'a>,
         local: &'a mut [u8],
         random: &mut Rng,
     ) -> Self {
-        fn seat<T>(actor: T, random: &mut Rng) -> Seat<T> {
-            Seat {
+        fn slot<T>(actor: T, random: &mut Rng) -> ActorSlot<T> {
+            ActorSlot {
                 actor,
                 time: Timeline::new(START, random.fork()),
                 last: Step::Idle,
                 is_due: false,
             }
         }
-        let (layout, arena) = (&launch.silicon.layout, launch.silicon.arena());
+        let layout = &launch.chip_state.layout;
+        let arena = launch.chip_state.arena();
         let width = layout.run.width();
         let schedulers: Vec<_> = (0..layout.run.schedulers())
-            .map(|thread| seat((Scheduler::new(layout, thread), false), random))
+            .map(|thread| slot((Scheduler::new(layout, thread), false), random))
             .collect();
         let cores: Vec<_> = width
             .core_ids()
             .map(|core| {
-                seat(
+                slot(
                     (Resident::new(layout, core), Cache::new(arena, core)),
                     random,
                 )
             })
             .collect();
-        let (live, events, gangs) = (
-            schedulers.len() + cores.len(),
-            BinaryHeap::new(),
-            Gangs::default(),
-        );
+        let live = schedulers.len() + cores.len();
+        let events = BinaryHeap::new();
+        let gangs = Gangs::default();
         let mut engine = Self {
             launch,
             shared,
@@ -157,7 +157,7 @@ impl<'a> Engine<'a> {
     fn scheduler_of(&self, core: CoreId) -> Actor {
         Actor::Scheduler(
             self.launch
-                .silicon
+                .chip_state
                 .layout
                 .run
                 .width()
@@ -166,11 +166,13 @@ impl<'a> Engine<'a> {
     }
 
     fn deliver(&mut self, effect: Effect) {
-        let silicon = &self.launch.silicon;
+        let chip_state = &self.launch.chip_state;
         match effect {
-            Effect::Command(core, value) => silicon.window_of(core).command.store(value, Relaxed),
-            Effect::Cond(core, value) => silicon.window_of(core).cond.store(value, Relaxed),
-            Effect::Signal(_, at, value) => silicon.arena().store(at, value.into(), Release),
+            Effect::Command(core, value) => {
+                chip_state.window_of(core).command.store(value, Relaxed)
+            }
+            Effect::Cond(core, value) => chip_state.window_of(core).cond.store(value, Relaxed),
+            Effect::Signal(_, at, value) => chip_state.arena().store(at, value.into(), Release),
             Effect::Nudge(_) => {}
         }
         self.wake(match effect {
@@ -182,9 +184,9 @@ impl<'a> Engine<'a> {
     }
 
     fn wake(&mut self, actor: Actor) {
-        fn book<T>(seat: &mut Seat<T>) -> Option<u64> {
-            (seat.last != Step::Done && !std::mem::replace(&mut seat.is_due, true))
-                .then(|| seat.time.now.get())
+        fn book<T>(slot: &mut ActorSlot<T>) -> Option<u64> {
+            (slot.last != Step::Done && !std::mem::replace(&mut slot.is_due, true))
+                .then(|| slot.time.now.get())
         }
         let free_at = match actor {
             Actor::Core(core) => book(&mut self.cores[core.0 as usize]),
@@ -195,8 +197,8 @@ impl<'a> Engine<'a> {
             .for_each(|time| self.add(time, Event::Step(actor)));
     }
 
-    /// Sends off what a step has caused.
-    fn conclude(&mut self, actor: Actor, (step, end): (Step, u64), effects: Vec<(u64, Effect)>) {
+    /// Schedules the effects of a step.
+    fn conclude(&mut self, actor: Actor, step: Step, end: u64, effects: Vec<(u64, Effect)>) {
         effects
             .into_iter()
             .for_each(|(time, effect)| self.add(time, Event::Arrive(effect)));
@@ -213,76 +215,83 @@ impl<'a> Engine<'a> {
     }
 
     fn step_scheduler(&mut self, thread: usize) {
-        let (launch, seat) = (self.launch, &mut self.schedulers[thread]);
-        seat.is_due = false;
-        seat.time.reach(self.now);
-        seat.time.spend(costs::TURN);
+        let launch = self.launch;
+        let slot = &mut self.schedulers[thread];
+        slot.is_due = false;
+        slot.time.reach(self.now);
+        slot.time.spend(costs::TURN);
         let hw = Processor {
             launch,
             shared: self.shared,
-            time: &seat.time,
+            time: &slot.time,
             memory: self.bus,
             role: Scheduling,
         };
-        seat.last = seat.actor.0.step(&hw);
-        let (step, end, effects) = (seat.last, seat.time.now.get(), seat.time.outbox.take());
-        if !std::mem::replace(&mut seat.actor.1, true) {
-            let timeout = Cycles(launch.silicon.layout.run.scheduler_timeout)
-                .to_nanos(launch.silicon.chip.counter_hz);
+        slot.last = slot.actor.0.step(&hw);
+        let step = slot.last;
+        let end = slot.time.now.get();
+        let effects = slot.time.outbox.take();
+        if !std::mem::replace(&mut slot.actor.1, true) {
+            let timeout = Cycles(launch.chip_state.layout.run.scheduler_timeout)
+                .to_nanos(launch.chip_state.chip.counter_hz);
             self.add(end.saturating_add(timeout.0 / LOOKS), Event::Look(thread));
         }
-        self.conclude(Actor::Scheduler(thread), (step, end), effects);
+        self.conclude(Actor::Scheduler(thread), step, end, effects);
         if step == Step::Busy {
             self.wake_schedulers(end);
         }
     }
 
     fn step_core(&mut self, core: CoreId) {
-        let (launch, shared, now) = (self.launch, self.shared, self.now);
+        let launch = self.launch;
+        let shared = self.shared;
+        let now = self.now;
         self.cores[core.0 as usize].is_due = false;
-        let cores = self.gangs.admit(&launch.silicon, core);
-        let step = |core, seat: &mut CoreSeat<'_>, local: &mut [u8], barrier: Option<&Barrier>| {
-            seat.time.reach(now);
-            seat.time.spend(costs::TURN);
+        let cores = self.gangs.admit(&launch.chip_state, core);
+        let step = |core, slot: &mut CoreSlot<'_>, local: &mut [u8], barrier: Option<&Barrier>| {
+            slot.time.reach(now);
+            slot.time.spend(costs::TURN);
             let role = Computing {
                 core,
                 local: RefCell::new(local),
                 barrier,
                 has_declared: Cell::new(false),
             };
-            seat.last = seat.actor.0.step(&Processor {
+            slot.last = slot.actor.0.step(&Processor {
                 launch,
                 shared,
-                time: &seat.time,
-                memory: &seat.actor.1,
+                time: &slot.time,
+                memory: &slot.actor.1,
                 role,
             });
         };
         if cores.len() == 1 {
             step(core, &mut self.cores[core.0 as usize], self.local, None);
         } else {
-            let seats = (0..).map(CoreId).zip(&mut self.cores);
-            let mut members: Vec<_> = seats.filter(|(core, _)| cores.contains(*core)).collect();
-            launch.run_gang(&mut members, self.local, |core, seat, local, barrier| {
-                step(core, seat, local, Some(barrier))
+            let slots = (0..).map(CoreId).zip(&mut self.cores);
+            let mut members: Vec<_> = slots.filter(|(core, _)| cores.contains(*core)).collect();
+            launch.run_gang(&mut members, self.local, |core, slot, local, barrier| {
+                step(core, slot, local, Some(barrier))
             });
         }
         for core in cores {
-            let seat = &self.cores[core.0 as usize];
-            let (step, end, effects) = (seat.last, seat.time.now.get(), seat.time.outbox.take());
+            let slot = &self.cores[core.0 as usize];
+            let step = slot.last;
+            let end = slot.time.now.get();
+            let effects = slot.time.outbox.take();
             if step == Step::Done {
                 self.bus.note_return(core);
             }
             // What it has to tell is then in memory, which its AICPU polls.
             if step == Step::Busy
-                && (effects.is_empty() || launch.silicon.layout.run.mode() == Mode::OnCores)
+                && (effects.is_empty() || launch.chip_state.layout.run.mode() == Mode::OnCores)
             {
                 self.add(
                     end + costs::MEMORY_DELAY,
                     Event::Wake(self.scheduler_of(core)),
                 );
             }
-            self.conclude(Actor::Core(core), (step, end), effects);
+            self.conclude(Actor::Core(core), step, end, effects);
         }
     }
 }

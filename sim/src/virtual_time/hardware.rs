@@ -14,11 +14,12 @@ use simpler_abi::protocol::{COND_EXITED, Call, payload};
 use simpler_abi::{Chip, CoreId, Cycles, Hardware, Memory, Nanos, Register, TaskId, Word, Work};
 use simpler_aicore::{CoreHardware, KernelHardware};
 use simpler_aicpu::SchedulerHardware;
-use simpler_graph::{Flat, Result};
+use simpler_graph::{IdentityMapped, Result};
 
 use super::aicpu::AicpuBus;
 use super::cache::Cache;
 use super::{Shared, costs};
+use crate::chip_state::PostedCall;
 use crate::gang::Barrier;
 use crate::launch::Launch;
 
@@ -97,7 +98,7 @@ pub(super) trait Charged {
     fn after_charge(&self, _arena: &[AtomicU64]) {}
 }
 
-impl<M: ?Sized, Role> Flat for Processor<'_, M, Role> {}
+impl<M: ?Sized, Role> IdentityMapped for Processor<'_, M, Role> {}
 
 impl<M: Memory + ?Sized, Role: Charged> Hardware for Processor<'_, M, Role> {
     type Memory = M;
@@ -107,7 +108,7 @@ impl<M: Memory + ?Sized, Role: Charged> Hardware for Processor<'_, M, Role> {
     }
 
     fn counter(&self) -> Cycles {
-        Nanos(self.time.now.get()).to_cycles(self.launch.silicon.chip.counter_hz)
+        Nanos(self.time.now.get()).to_cycles(self.launch.chip_state.chip.counter_hz)
     }
 
     fn charge(&self, work: Work) {
@@ -122,7 +123,7 @@ impl<M: Memory + ?Sized, Role: Charged> Hardware for Processor<'_, M, Role> {
                 .fetch_max(self.time.now.get(), Relaxed);
         }
         self.shared.beat();
-        self.role.after_charge(self.launch.silicon.arena());
+        self.role.after_charge(self.launch.chip_state.arena());
     }
 
     fn log(&self, line: fmt::Arguments<'_>) {
@@ -142,21 +143,21 @@ impl Charged for Scheduling {}
 
 impl SchedulerHardware for Processor<'_, AicpuBus<'_>, Scheduling> {
     fn chip(&self) -> &Chip {
-        &self.launch.silicon.chip
+        &self.launch.chip_state.chip
     }
 
     fn read_pmu(&self, physical_id: u32, offset: usize) -> u32 {
         self.time.spend(costs::REGISTER_READ);
-        self.launch.silicon.units[physical_id as usize].read(self.chip(), offset)
+        self.launch.chip_state.units[physical_id as usize].read(self.chip(), offset)
     }
 
     fn write_pmu(&self, physical_id: u32, offset: usize, value: u32) {
         self.time.spend(costs::REGISTER_WRITE);
-        self.launch.silicon.units[physical_id as usize].write(offset, value);
+        self.launch.chip_state.units[physical_id as usize].write(offset, value);
     }
 
     fn read_register(&self, physical_id: u32, register: Register) -> u32 {
-        let window = &self.launch.silicon.windows[physical_id as usize];
+        let window = &self.launch.chip_state.windows[physical_id as usize];
         // A run's time ends with its cores' exits, and leaves out the read-back that releases them.
         if register == Register::Cond || window.read(Register::Cond) != COND_EXITED {
             self.time.spend(costs::REGISTER_READ);
@@ -167,7 +168,7 @@ impl SchedulerHardware for Processor<'_, AicpuBus<'_>, Scheduling> {
     }
 
     fn write_register(&self, physical_id: u32, register: Register, value: u32) {
-        let core = self.launch.silicon.windows[physical_id as usize].core;
+        let core = self.launch.chip_state.windows[physical_id as usize].core;
         self.time.spend(costs::REGISTER_WRITE);
         self.memory.note_write(core, register, value);
         if register == Register::Command {
@@ -208,7 +209,7 @@ impl CoreHardware for Processor<'_, Cache<'_>, Computing<'_>> {
     type Uncached = [AtomicU64];
 
     fn uncached(&self) -> &[AtomicU64] {
-        self.launch.silicon.arena()
+        self.launch.chip_state.arena()
     }
 
     fn signal(&self, at: Word, value: u32, core: CoreId) {
@@ -230,22 +231,22 @@ impl CoreHardware for Processor<'_, Cache<'_>, Computing<'_>> {
 
     fn set_counting(&self, is_on: bool) {
         self.launch
-            .silicon
+            .chip_state
             .unit_of(self.role.core)
             .set_counting(is_on);
     }
 
     fn take_counts(&self) -> Counts {
-        self.launch.silicon.take_counts(self.role.core)
+        self.launch.chip_state.take_counts(self.role.core)
     }
 
     fn physical_id(&self) -> u32 {
-        self.launch.silicon.window_of(self.role.core).physical_id
+        self.launch.chip_state.window_of(self.role.core).physical_id
     }
 
     fn command(&self) -> u32 {
         self.launch
-            .silicon
+            .chip_state
             .window_of(self.role.core)
             .read(Register::Command)
     }
@@ -261,13 +262,12 @@ impl CoreHardware for Processor<'_, Cache<'_>, Computing<'_>> {
     }
 
     fn call(&self, call: Call, at: Word) -> Result {
-        let (core, task) = (
-            self.role.core,
-            TaskId::from_bits(self.memory.load(at + payload::TASK, Relaxed)),
-        );
+        let core = self.role.core;
+        let task = TaskId::from_bits(self.memory.load(at + payload::TASK, Relaxed));
         self.memory.note_kernel();
         let _running = self.shared.running((core, task, call.kernel));
-        let (start, local) = (cpu_time(), &mut *self.role.local.borrow_mut());
+        let start = cpu_time();
+        let local = &mut *self.role.local.borrow_mut();
         let began = self.time.now.get();
         let declared = || {
             if !self.role.has_declared.get() {
@@ -275,9 +275,15 @@ impl CoreHardware for Processor<'_, Cache<'_>, Computing<'_>> {
             }
             Some(self.time.now.get() - began)
         };
+        let posted = PostedCall {
+            core,
+            memory: self.memory,
+            call,
+            at,
+        };
         self.launch
-            .silicon
-            .run_kernel((core, self.memory), (self, declared), (call, at), local)
+            .chip_state
+            .run_kernel(&posted, self, declared, local)
     }
 }
 
@@ -302,6 +308,6 @@ impl KernelHardware for Processor<'_, Cache<'_>, Computing<'_>> {
     }
 
     fn lane(&self) -> usize {
-        self.launch.silicon.lane(self.role.core)
+        self.launch.chip_state.lane(self.role.core)
     }
 }

@@ -22,8 +22,8 @@ use simpler_graph::OrchestratorHardware;
 use simpler_graph::readiness::Slots;
 use simpler_host::{lock, sink};
 
+use crate::chip_state::ChipState;
 use crate::launch::Launch;
-use crate::silicon::Silicon;
 use aicpu::AicpuBus;
 pub(crate) use aicpu_cache::AicpuCache;
 use engine::Engine;
@@ -61,14 +61,13 @@ impl Drop for Running<'_> {
 impl Shared {
     pub(crate) fn new(chip: &Chip, layout: &Layout, seed: u64) -> Self {
         let timeout = Cycles(layout.run.scheduler_timeout).to_nanos(chip.counter_hz);
-        let (elapsed, latest_finish, beats, running) = Default::default();
         Self {
             seed,
-            elapsed,
-            latest_finish,
-            beats,
+            elapsed: Default::default(),
+            latest_finish: Default::default(),
+            beats: Default::default(),
             watchdog: Mutex::new(Watchdog::new(Cycles(timeout.0))),
-            running,
+            running: Default::default(),
         }
     }
 
@@ -82,11 +81,12 @@ impl Shared {
     }
 
     /// Fails the run, from the host's thread, if user code has kept the model for the timeout.
-    pub(crate) fn keep_watch(&self, silicon: &Silicon) {
+    pub(crate) fn keep_watch(&self, chip_state: &ChipState) {
         if !lock(&self.watchdog).has_expired(self.beats.load(Relaxed), Cycles(sink::now().0)) {
             return;
         }
-        let (memory, layout) = (silicon.arena(), &silicon.layout);
+        let memory = chip_state.arena();
+        let layout = &chip_state.layout;
         let mut fault = Fault {
             stall: Stall::Orchestration as u32,
             ..Fault::new(Status::SchedulerTimeout)
@@ -96,15 +96,13 @@ impl Shared {
             .map(|agent| memory.load(layout.completed(agent), Relaxed))
             .sum();
         if let Some((core, task, kernel)) = lock(&self.running).iter().min() {
-            (fault.stall, fault.core, fault.task, fault.kernel) = (
-                Stall::Kernel as u32,
-                core.0,
-                task.to_bits(),
-                (*kernel).into(),
-            );
+            fault.stall = Stall::Kernel as u32;
+            fault.core = core.0;
+            fault.task = task.to_bits();
+            fault.kernel = (*kernel).into();
         }
         // The schedulers are held up with the model, and would have flushed what the host now reads.
-        if let Some(cache) = silicon.aicpu_cache() {
+        if let Some(cache) = chip_state.aicpu_cache() {
             cache.start_flush(memory, Word(0), layout.mailboxes().end.0);
             for line in Slots::new(memory, layout).label_lines_in_flight() {
                 cache.start_flush(memory, line, LINE);
@@ -147,21 +145,19 @@ impl OrchestratorHardware for Processor<'_, AicpuBus<'_>, Orchestrating<'_>> {
 
     fn pause(&self) {
         let engine = &mut *self.role.engine.borrow_mut();
-        self.role.announce(engine, self.launch.silicon.arena());
+        self.role.announce(engine, self.launch.chip_state.arena());
         engine.advance(u64::MAX);
         self.time.reach(engine.now);
     }
 }
 
 /// Runs a whole launch.
-pub(crate) fn run((launch, shared): (&Launch, &Shared), local: &mut [u8]) {
+pub(crate) fn run(launch: &Launch, shared: &Shared, local: &mut [u8]) {
     let mut random = Rng::with_seed(shared.seed);
-    let bus = &AicpuBus::new(&launch.silicon);
-    simpler_aicpu::enter(bus, &launch.silicon.layout);
-    let (time, engine) = (
-        &Timeline::new(START, random.fork()),
-        Engine::new((launch, shared), bus, local, &mut random),
-    );
+    let bus = &AicpuBus::new(&launch.chip_state);
+    simpler_aicpu::enter(bus, &launch.chip_state.layout);
+    let time = &Timeline::new(START, random.fork());
+    let engine = Engine::new(launch, shared, bus, local, &mut random);
     let role = Orchestrating {
         engine: engine.into(),
         time,
@@ -175,7 +171,7 @@ pub(crate) fn run((launch, shared): (&Launch, &Shared), local: &mut [u8]) {
         role,
     };
     // SAFETY: the promise made to `Launch::new`, and the launch keeps the memory mapped.
-    unsafe { launch.silicon.orchestrate(&hw) };
+    unsafe { launch.chip_state.orchestrate(&hw) };
     let mut engine = hw.role.engine.into_inner();
     engine.wake_schedulers(time.now.get());
     while engine.advance(u64::MAX) {}

@@ -11,16 +11,16 @@ use simpler_abi::protocol::Call;
 use simpler_abi::{Chip, CoreId, CoreSet, Cycles, Hardware, Memory, Register, Word};
 use simpler_aicore::{CoreHardware, KernelHardware};
 use simpler_aicpu::SchedulerHardware;
-use simpler_graph::{Flat, Result};
+use simpler_graph::{IdentityMapped, Result};
 use simpler_host::sink;
 
+use crate::chip_state::{ChipState, PostedCall, Window};
 use crate::gang::Barrier;
-use crate::silicon::{Silicon, Window};
 
 /// What every simulated processor has.
 #[derive(Clone, Copy)]
 pub(crate) struct Bus<'a> {
-    pub(crate) silicon: &'a Silicon,
+    pub(crate) chip_state: &'a ChipState,
     arena: &'a [AtomicU64],
     nanos_per_cycle: u64,
 }
@@ -31,11 +31,11 @@ pub(crate) fn counter_at(chip: &Chip, now: simpler_abi::Nanos) -> Cycles {
 }
 
 impl<'a> Bus<'a> {
-    pub(crate) fn new(silicon: &'a Silicon) -> Self {
+    pub(crate) fn new(chip_state: &'a ChipState) -> Self {
         Self {
-            silicon,
-            arena: silicon.arena(),
-            nanos_per_cycle: 1_000_000_000 / silicon.chip.counter_hz,
+            chip_state,
+            arena: chip_state.arena(),
+            nanos_per_cycle: 1_000_000_000 / chip_state.chip.counter_hz,
         }
     }
 
@@ -46,16 +46,16 @@ impl<'a> Bus<'a> {
         local: &'a mut [u8],
         barrier: Option<&'a Barrier>,
     ) -> Processor<'a, Computing<'a>> {
-        let (window, local) = (self.silicon.window_of(core), RefCell::new(local));
-        let (ran_kernel, signalled) = Default::default();
+        let window = self.chip_state.window_of(core);
+        let local = RefCell::new(local);
         Processor {
             bus: self,
             role: Computing {
                 window,
                 local,
                 barrier,
-                ran_kernel,
-                signalled,
+                ran_kernel: Default::default(),
+                signalled: Default::default(),
             },
         }
     }
@@ -67,7 +67,7 @@ pub(crate) struct Processor<'a, Role> {
     pub(crate) role: Role,
 }
 
-impl<Role> Flat for Processor<'_, Role> {}
+impl<Role> IdentityMapped for Processor<'_, Role> {}
 
 impl<Role> Hardware for Processor<'_, Role> {
     type Memory = [AtomicU64];
@@ -106,26 +106,26 @@ pub(crate) struct Scheduling {
 
 impl SchedulerHardware for Processor<'_, Scheduling> {
     fn chip(&self) -> &Chip {
-        &self.bus.silicon.chip
+        &self.bus.chip_state.chip
     }
 
     fn read_pmu(&self, physical_id: u32, offset: usize) -> u32 {
-        self.bus.silicon.units[physical_id as usize].read(self.chip(), offset)
+        self.bus.chip_state.units[physical_id as usize].read(self.chip(), offset)
     }
 
     fn write_pmu(&self, physical_id: u32, offset: usize, value: u32) {
-        self.bus.silicon.units[physical_id as usize].write(offset, value);
+        self.bus.chip_state.units[physical_id as usize].write(offset, value);
     }
 
     #[inline]
     fn read_register(&self, physical_id: u32, register: Register) -> u32 {
-        self.bus.silicon.windows[physical_id as usize].read(register)
+        self.bus.chip_state.windows[physical_id as usize].read(register)
     }
 
     #[inline]
     fn write_register(&self, physical_id: u32, register: Register, value: u32) {
         if register == Register::Command {
-            let window = &self.bus.silicon.windows[physical_id as usize];
+            let window = &self.bus.chip_state.windows[physical_id as usize];
             window.command.store(value, Release);
             self.role
                 .commanded
@@ -173,13 +173,13 @@ impl CoreHardware for Processor<'_, Computing<'_>> {
 
     fn set_counting(&self, is_on: bool) {
         self.bus
-            .silicon
+            .chip_state
             .unit_of(self.role.window.core)
             .set_counting(is_on);
     }
 
     fn take_counts(&self) -> Counts {
-        self.bus.silicon.take_counts(self.role.window.core)
+        self.bus.chip_state.take_counts(self.role.window.core)
     }
 
     fn physical_id(&self) -> u32 {
@@ -202,13 +202,16 @@ impl CoreHardware for Processor<'_, Computing<'_>> {
     #[inline]
     fn call(&self, call: Call, at: Word) -> Result {
         self.role.ran_kernel.set(true);
-        let (core, local) = (
-            (self.role.window.core, self.bus.arena),
-            &mut *self.role.local.borrow_mut(),
-        );
+        let posted = PostedCall {
+            core: self.role.window.core,
+            memory: self.bus.arena,
+            call,
+            at,
+        };
+        let local = &mut *self.role.local.borrow_mut();
         self.bus
-            .silicon
-            .run_kernel(core, (self, || None), (call, at), local)
+            .chip_state
+            .run_kernel(&posted, self, || None, local)
     }
 }
 
@@ -227,6 +230,6 @@ impl KernelHardware for Processor<'_, Computing<'_>> {
     }
 
     fn lane(&self) -> usize {
-        self.bus.silicon.lane(self.role.window.core)
+        self.bus.chip_state.lane(self.role.window.core)
     }
 }

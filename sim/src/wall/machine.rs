@@ -7,11 +7,11 @@ use simpler_abi::{CoreId, CoreSet, Layout, Mode, Step};
 use simpler_aicpu::Scheduler;
 
 use super::hardware::{Bus, Processor, Scheduling};
+use crate::chip_state::Resident;
 use crate::gang::Gangs;
-use crate::silicon::Resident;
 
-/// What a thread is lent to step.
-pub(crate) enum Loan {
+/// The cores that a thread has leased, to step them outside the lock.
+pub(crate) enum Lease {
     Core(CoreId, Resident),
     Gang(Vec<(CoreId, (Resident, Step))>),
 }
@@ -39,7 +39,8 @@ pub(crate) struct Machine {
 
 impl Machine {
     pub(crate) fn new(layout: &Layout) -> Self {
-        let (width, schedulers) = (layout.run.width(), layout.run.schedulers());
+        let width = layout.run.width();
+        let schedulers = layout.run.schedulers();
         let core = |id| {
             (
                 Some(Resident::new(layout, id)),
@@ -74,7 +75,7 @@ impl Machine {
 
     /// Lends out cores that have something to do, stepping schedulers if that is what it takes.
     #[inline]
-    pub(crate) fn lend(&mut self, bus: Bus<'_>) -> Option<Loan> {
+    pub(crate) fn lease(&mut self, bus: Bus<'_>) -> Option<Lease> {
         loop {
             if self.sweep.is_empty() {
                 if self.runnable().is_empty() {
@@ -85,13 +86,14 @@ impl Machine {
             }
             let id = self.sweep.next()?;
             self.commanded.remove(id);
-            let cores = self.gangs.admit(bus.silicon, id);
-            (self.taken, self.sweep) = (self.taken | cores, self.sweep - cores);
+            let cores = self.gangs.admit(bus.chip_state, id);
+            self.taken = self.taken | cores;
+            self.sweep = self.sweep - cores;
             let mut take = |id: CoreId| self.cores[id.0 as usize].0.take();
             if cores == CoreSet::of(id) {
-                return Some(Loan::Core(id, take(id)?));
+                return Some(Lease::Core(id, take(id)?));
             } else if !cores.is_empty() {
-                return Some(Loan::Gang(
+                return Some(Lease::Gang(
                     cores
                         .filter_map(|id| Some((id, (take(id)?, Step::Idle))))
                         .collect(),
@@ -104,7 +106,8 @@ impl Machine {
     #[inline]
     pub(crate) fn return_core(
         &mut self,
-        (id, core): (CoreId, Resident),
+        id: CoreId,
+        core: Resident,
         step: Step,
         signalled: CoreSet,
     ) {
@@ -139,7 +142,8 @@ impl Machine {
             bus,
             role: Scheduling::default(),
         };
-        let (mut waiting, mut moved) = (self.live_schedulers, false);
+        let mut waiting = self.live_schedulers;
+        let mut moved = false;
         while wanted & waiting != 0 {
             let thread = (wanted & waiting).trailing_zeros();
             waiting &= !(1 << thread);

@@ -19,11 +19,11 @@ use simpler_abi::{CoreSet, Layout};
 use simpler_graph::OrchestratorHardware;
 use simpler_host::lock;
 
+use crate::chip_state::ChipState;
 use crate::launch::Launch;
-use crate::silicon::Silicon;
 pub(crate) use hardware::counter_at;
 use hardware::{Bus, Processor};
-use machine::{Loan, Machine};
+use machine::{Lease, Machine};
 
 /// Tasks shorter than this are not worth sharing between threads.
 const SHORT_TASK: Duration = Duration::from_micros(2);
@@ -69,7 +69,7 @@ enum Stint {
 }
 
 /// One thread's part in a launch.
-pub(crate) struct Hand<'a> {
+pub(crate) struct WorkerThread<'a> {
     launch: &'a Launch,
     shared: &'a Shared,
     local: &'a mut [u8],
@@ -106,16 +106,17 @@ impl Shared {
     }
 
     /// Keeps the schedulers' watchdogs going, from the host's thread.
-    pub(crate) fn keep_watch(&self, silicon: &Silicon) {
+    pub(crate) fn keep_watch(&self, chip_state: &ChipState) {
         if let Ok(mut machine) = self.machine.0.try_lock() {
-            machine.step_all_schedulers(Bus::new(silicon));
+            machine.step_all_schedulers(Bus::new(chip_state));
         }
     }
 }
 
-impl<'a> Hand<'a> {
+impl<'a> WorkerThread<'a> {
     pub(crate) fn new(
-        (launch, shared): (&'a Launch, &'a Shared),
+        launch: &'a Launch,
+        shared: &'a Shared,
         local: &'a mut [u8],
         recruit: &'a dyn Fn(),
     ) -> Self {
@@ -128,21 +129,22 @@ impl<'a> Hand<'a> {
         }
     }
 
-    /// Is the orchestrator's thread until that ends.
+    /// Runs the orchestration function on this thread.
     fn orchestrate(self) -> Self {
-        let (silicon, shared) = (&self.launch.silicon, self.shared);
+        let chip_state = &self.launch.chip_state;
+        let shared = self.shared;
         let hw = Processor {
-            bus: Bus::new(silicon),
+            bus: Bus::new(chip_state),
             role: RefCell::new(self),
         };
         // SAFETY: the promise made to `Launch::new`, and the launch keeps the memory mapped.
-        unsafe { silicon.orchestrate(&hw) };
+        unsafe { chip_state.orchestrate(&hw) };
         shared.orchestrated.store(true, Release);
         hw.role.into_inner()
     }
 
     /// Helps until the launch is over. A thread that has just orchestrated need not look first.
-    pub(crate) fn live(mut self, orchestrates: bool) {
+    pub(crate) fn run(mut self, orchestrates: bool) {
         if orchestrates {
             self = self.orchestrate();
         }
@@ -159,7 +161,8 @@ impl<'a> Hand<'a> {
     /// thread has had no work the longer it watches, so a wait costs little CPU and little delay.
     fn is_needed(&self) -> bool {
         let Self { launch, shared, .. } = self;
-        let (start, kernels) = (Instant::now(), shared.kernels.0.load(Relaxed));
+        let start = Instant::now();
+        let kernels = shared.kernels.0.load(Relaxed);
         let idle = start - self.worked;
         if idle < SPIN {
             while start.elapsed() < GLANCE && !launch.is_over() {
@@ -201,12 +204,17 @@ impl<'a> Hand<'a> {
     }
 
     fn stint(&mut self) -> Stint {
-        let (launch, shared, bus) = (self.launch, self.shared, Bus::new(&self.launch.silicon));
-        let (start, before) = (Instant::now(), shared.kernels.0.load(Relaxed));
-        let (mut ran, mut collisions, mut outcome) = (0, 0, Stint::Empty);
+        let launch = self.launch;
+        let shared = self.shared;
+        let bus = Bus::new(&self.launch.chip_state);
+        let start = Instant::now();
+        let before = shared.kernels.0.load(Relaxed);
+        let mut ran = 0;
+        let mut collisions = 0;
+        let mut outcome = Stint::Empty;
         let mut machine = shared.lock_machine(&mut collisions);
         while ran < STINT {
-            let Some(loan) = machine.lend(bus) else {
+            let Some(lease) = machine.lease(bus) else {
                 if machine.has_stopped() && shared.orchestrated.load(Acquire) {
                     launch.end();
                 }
@@ -215,15 +223,15 @@ impl<'a> Hand<'a> {
             drop(machine);
             outcome = Stint::Dry;
             (self.recruit)();
-            let ran_kernel = match loan {
-                Loan::Core(id, mut core) => {
+            let ran_kernel = match lease {
+                Lease::Core(id, mut core) => {
                     let hw = bus.core(id, self.local, None);
                     let step = core.step(&hw);
                     machine = shared.lock_machine(&mut collisions);
-                    machine.return_core((id, core), step, hw.role.signalled.get());
+                    machine.return_core(id, core, step, hw.role.signalled.get());
                     hw.role.ran_kernel.get()
                 }
-                Loan::Gang(mut members) => {
+                Lease::Gang(mut members) => {
                     launch.run_gang(
                         &mut members,
                         self.local,
@@ -233,7 +241,7 @@ impl<'a> Hand<'a> {
                     );
                     machine = shared.lock_machine(&mut collisions);
                     for (id, (core, step)) in members {
-                        machine.return_core((id, core), step, CoreSet::default());
+                        machine.return_core(id, core, step, CoreSet::default());
                     }
                     true
                 }
@@ -264,14 +272,14 @@ impl<'a> Hand<'a> {
     }
 }
 
-impl OrchestratorHardware for Processor<'_, RefCell<Hand<'_>>> {
+impl OrchestratorHardware for Processor<'_, RefCell<WorkerThread<'_>>> {
     const POISONS: bool = true;
 
     fn pause(&self) {
-        let hand = &mut *self.role.borrow_mut();
-        let has_worked = hand.is_alone() && hand.work(|_| false);
-        if !has_worked && hand.is_needed() {
-            hand.work(|_| false);
+        let worker = &mut *self.role.borrow_mut();
+        let has_worked = worker.is_alone() && worker.work(|_| false);
+        if !has_worked && worker.is_needed() {
+            worker.work(|_| false);
         }
     }
 }

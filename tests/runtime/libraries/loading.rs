@@ -40,7 +40,8 @@ fn await_unloading(library: &Path) {
 
 #[test]
 fn an_edited_library_is_loaded_again_and_the_old_one_goes_with_its_callable() {
-    let (folder, worker) = (tempfile::tempdir().unwrap(), worker());
+    let folder = tempfile::tempdir().unwrap();
+    let worker = worker();
     let library = folder.path().join("edited kernel.so");
     let first = |callable: &Callable| run(&worker, callable.clone(), 1f32).unwrap().0[0];
     counter(&library, 1);
@@ -163,7 +164,8 @@ fn files_that_cannot_run_here_are_refused_by_name() {
 
 #[test]
 fn a_library_is_refused_while_an_old_build_of_one_that_it_links_to_is_loaded() {
-    let (folder, worker) = (tempfile::tempdir().unwrap(), worker());
+    let folder = tempfile::tempdir().unwrap();
+    let worker = worker();
     let [inner, outer, library] =
         ["libinner.so", "libouter.so", "linking.so"].map(|it| folder.path().join(it));
     let link = |library: &Path, to: &Path| {

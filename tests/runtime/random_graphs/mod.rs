@@ -110,7 +110,8 @@ impl Batch {
             config.serial_orchestration = self.way == Way::Serial;
             config.aicore_scheduler = self.way == Way::OnCores;
             config.clusters = Some(self.limits.clusters as u32);
-            (config.sim_clock, config.sim_seed) = (self.clock, self.number);
+            config.sim_clock = self.clock;
+            config.sim_seed = self.number;
             config.record_capacity = 2 << (self.number % 3);
         });
         let first = self.number * GRAPHS_A_WORKER;
@@ -143,13 +144,12 @@ impl Batch {
         let is_recorded = cfg!(feature = "dfx") && seed.is_multiple_of(GRAPHS_A_WORKER);
         let folder = is_recorded.then(|| tempfile::tempdir().unwrap());
         if let Some(folder) = &folder {
-            (config.enable_chip_swimlane, config.enable_dep_gen) = (random.u8(2..=4), true);
+            config.enable_chip_swimlane = random.u8(2..=4);
+            config.enable_dep_gen = true;
             if random.bool() {
-                (
-                    config.enable_pmu,
-                    config.enable_dump_args,
-                    config.enable_scope_stats,
-                ) = (2, 2, true);
+                config.enable_pmu = 2;
+                config.enable_dump_args = 2;
+                config.enable_scope_stats = true;
             }
             config.output_prefix = folder.path().into();
         }
@@ -275,11 +275,14 @@ fn the_recorded_graph_is_the_same_whatever_the_rings() {
 
     use simpler_capture::deps::Deps;
 
-    let (worker, folder) = (worker(), tempfile::tempdir().unwrap());
+    let worker = worker();
+    let folder = tempfile::tempdir().unwrap();
     for seed in 0..12 {
-        let (plan, case) = (Arc::new(Plan::new(seed, UNLIMITED)), format!("seed {seed}"));
+        let plan = Arc::new(Plan::new(seed, UNLIMITED));
+        let case = format!("seed {seed}");
         let [tiny, roomy] = [tiny_rings(), CallConfig::default()].map(|mut config| {
-            (config.enable_dep_gen, config.output_prefix) = (true, folder.path().into());
+            config.enable_dep_gen = true;
+            config.output_prefix = folder.path().into();
             check(&worker, &plan, &config, &case);
             let deps = Deps::read(&folder.path().join("deps.json")).unwrap();
             BTreeSet::from_iter(deps.edges().iter().map(|edge| (edge.succ, edge.pred)))

@@ -54,7 +54,8 @@ impl Model {
                 _ => {}
             }
         }
-        let (runs, parts) = (self.holds(node), node.cells.len());
+        let runs = self.holds(node);
+        let parts = node.cells.len();
         self.ran.push(runs);
         if !runs {
             return self.ledger.resize(node.cells.end, 0);

@@ -206,7 +206,8 @@ impl Generator {
                 } else {
                     &mut *room
                 };
-                let (manual, items) = (place.manual || self.one_in(10), self.random.usize(..6));
+                let manual = place.manual || self.one_in(10);
+                let items = self.random.usize(..6);
                 let inner = Place {
                     depth: place.depth + 1,
                     manual,
@@ -226,7 +227,8 @@ impl Generator {
 
     /// A read or a write by the orchestration itself.
     fn access(&mut self, place: &Place) -> Option<Item> {
-        let (element, is_write) = (self.element(place), self.one_in(3));
+        let element = self.element(place);
+        let is_write = self.one_in(3);
         // By whole buffers, as the runtime may take views that interleave to overlap.
         let touches = &self.touches[element.buffer];
         if self.limits.built_first && touches.iter().any(|it| is_write || it.how.is_written()) {
@@ -244,7 +246,8 @@ impl Generator {
 
     /// One element, from the buffer's latest write if it has had one.
     fn element(&mut self, place: &Place) -> View {
-        let (buffer, shape) = (self.pick(&place.visible), self.random.usize(..SHAPES.len()));
+        let buffer = self.pick(&place.visible);
+        let shape = self.random.usize(..SHAPES.len());
         let latest = self.touches[buffer].iter().rfind(|it| it.how.is_written());
         let start = self.random.usize(..BYTES);
         let byte = (start..BYTES)
@@ -275,7 +278,8 @@ impl Generator {
     }
 
     fn task(&mut self, place: &mut Place) -> usize {
-        let (mut node, index) = (self.form(), self.nodes.len());
+        let mut node = self.form();
+        let index = self.nodes.len();
         if !node.is_allocation {
             self.add_options(&mut node, place);
             self.add_views(&mut node, place);
@@ -356,7 +360,8 @@ impl Generator {
                 true => Use::Filled(self.random.u32(..)),
                 false => Use::Fresh,
             };
-            let (buffer, whole) = (self.touches.len(), SHAPES[0].1.map(|length| [0, length, 1]));
+            let buffer = self.touches.len();
+            let whole = SHAPES[0].1.map(|length| [0, length, 1]);
             node.args.push((how, View::plain(buffer, 0, whole)));
             place.visible.push(buffer);
             self.touches.push(Vec::new());

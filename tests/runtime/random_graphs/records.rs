@@ -25,7 +25,8 @@ pub(super) fn check(folder: &Path, plan: &Plan, ids: &[TaskId], case: &str) {
     }
     let ancestors = ancestors(&deps, ids);
     for (index, node) in plan.nodes.iter().enumerate() {
-        let (own, case) = (&rows[index], format!("{case}, task {index}"));
+        let own = &rows[index];
+        let case = format!("{case}, task {index}");
         let blocks = if plan.expected.ran[index] {
             node.blocks
         } else {

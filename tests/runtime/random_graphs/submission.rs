@@ -32,10 +32,12 @@ pub(super) fn run(worker: &Worker, plan: &Arc<Plan>, config: &CallConfig) -> sim
             .kernel(1, "vector0", CoreKind::Aiv, kernel::<1>)
             .kernel(2, "vector1", CoreKind::Aiv, kernel::<2>),
     )?;
-    let (key, cells) = (NEXT_KEY.fetch_add(1, Relaxed), plan.expected.ledger.len());
+    let key = NEXT_KEY.fetch_add(1, Relaxed);
+    let cells = plan.expected.ledger.len();
     PLANS.lock().unwrap().insert(key, plan.clone());
     // A plan may have no cells, but an argument needs some bytes.
-    let (mut buffers, mut ledger) = (initial_buffers(), vec![0u64; cells + 1]);
+    let mut buffers = initial_buffers();
+    let mut ledger = vec![0u64; cells + 1];
     let args = (buffers.iter_mut()).fold(Args::new(), |args, buffer| args.inout(buffer, &[BYTES]));
     let outcome = worker.run(
         &callable,
@@ -119,8 +121,10 @@ impl<'run> Submitter<'_, 'run> {
         let views = existing
             .map(|arg| self.view(&arg.1))
             .collect::<Result<Vec<_>>>()?;
-        let (cells, mut task) = (self.ledger.slice(0, node.cells.clone())?, form(node));
-        let (mut reads, mut writes) = (0u32, 0u32);
+        let cells = self.ledger.slice(0, node.cells.clone())?;
+        let mut task = form(node);
+        let mut reads = 0u32;
+        let mut writes = 0u32;
         let mut bit = 1;
         for (at, (how, _)) in node.args.iter().enumerate() {
             match how {
@@ -194,10 +198,12 @@ fn form<'a>(node: &Node) -> Task<'a> {
 /// Scalars: the first state, the duration, bit masks of the tensors to read and to write and of the
 /// task's lanes, and whether the blocks start together. The last tensor has a cell for each part.
 fn kernel<const LANE: usize>(k: &Kernel) -> Result {
-    let (mask, cells) = (k.scalar::<u32>(4)?, k.tensor(k.tensor_count() - 1)?);
+    let mask = k.scalar::<u32>(4)?;
+    let cells = k.tensor(k.tensor_count() - 1)?;
     let lanes = mask.count_ones() as usize;
     let part = k.block_index() * lanes + (mask & ((1 << LANE) - 1)).count_ones() as usize;
-    let (parts, cell) = (k.block_count() * lanes, cells.slice(0, part..part + 1)?);
+    let parts = k.block_count() * lanes;
+    let cell = cells.slice(0, part..part + 1)?;
     // The cell starts at zero, so a part that runs twice shows.
     let mut state = k.scalar::<u64>(0)? ^ k.load::<u64>(&cell)?[0];
     absorb(

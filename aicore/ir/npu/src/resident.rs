@@ -119,7 +119,7 @@ impl Hardware for Npu {
     }
 }
 
-impl simpler_graph::Flat for Npu {}
+impl simpler_graph::IdentityMapped for Npu {}
 
 impl CoreHardware for Npu {
     type Uncached = [AtomicU64];

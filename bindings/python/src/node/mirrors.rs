@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use rangemap::{RangeMap, RangeSet};
-use simpler::binding::{Lender, copy_changes};
+use simpler::binding::{HostBuffer, copy_changes};
 use simpler::node::Tensor;
 use simpler::{Error, Result};
 

@@ -89,7 +89,8 @@ unsafe impl Runtime for Caller<'_> {
         let is_new = |it: &&mut TaskTensor| it.access == Access::Output as u8;
         for (output, _, bits) in request.fills() {
             if let Some(argument) = tensors.iter_mut().filter(is_new).nth(output) {
-                (argument.is_filled, argument.first_value) = (1, bits);
+                argument.is_filled = 1;
+                argument.first_value = bits;
             }
         }
         (tensors.iter_mut().filter(is_new).zip(request.outputs()))
@@ -133,7 +134,8 @@ unsafe impl Runtime for Caller<'_> {
     }
 
     fn read(&mut self, element: &Tensor<'_>, site: Site) -> Result<u64> {
-        let (table, mut bits) = (self.table, 0);
+        let table = self.table;
+        let mut bits = 0;
         // SAFETY: as in `begin_scope`.
         check(unsafe {
             (table.read)(
@@ -147,7 +149,8 @@ unsafe impl Runtime for Caller<'_> {
     }
 
     fn write(&mut self, element: &Tensor<'_>, bits: u64, site: Site) -> Result {
-        let (table, element) = (self.table, descriptor_of(element));
+        let table = self.table;
+        let element = descriptor_of(element);
         // SAFETY: as in `begin_scope`.
         check(unsafe { (table.write)(table.runtime, element, &source(site), bits) })
     }

@@ -1,8 +1,8 @@
 //! Both ends of the C [`table`](simpler_abi::table), for orchestration functions in libraries.
 
 mod caller;
+mod descriptors;
 mod function;
-mod kept;
 mod labels;
 mod server;
 mod views;

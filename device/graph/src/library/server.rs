@@ -10,7 +10,7 @@ use simpler_abi::{
     Access, DataType, DeviceAddr, Fault, MAX_RANK, Status, TaskForm, TaskId, TensorDescriptor,
 };
 
-use super::kept::Kept;
+use super::descriptors::OutputDescriptors;
 use super::{Function, labels, listed, reported, text, values, views};
 use crate::task::Arg;
 use crate::{Arguments, Error, Orchestration, Result, Runtime, ScopeKind, Site, Task, Tensor};
@@ -27,7 +27,7 @@ pub struct Logger {
 /// What a table's `runtime` points to.
 struct Server<'run> {
     orchestration: Orchestration<'run>,
-    kept: Kept,
+    descriptors: OutputDescriptors,
     logger: Logger,
 }
 
@@ -37,14 +37,15 @@ struct Server<'run> {
 /// `function` keeps the rules of the table, and names only memory of this run. Its library stays
 /// loaded for as long as `runtime` is used.
 pub unsafe fn call_function(
-    (function, logger): (Function, Logger),
+    function: Function,
+    logger: Logger,
     runtime: &mut dyn Runtime,
     arguments: Arguments<'_>,
 ) -> Result {
     let clusters = runtime.clusters();
     let mut server = Server {
         orchestration: Orchestration::new(runtime, arguments),
-        kept: Kept::default(),
+        descriptors: OutputDescriptors::default(),
         logger,
     };
     let table = Table {
@@ -118,7 +119,8 @@ pub(super) unsafe fn site(source: &Source) -> Site {
 }
 
 fn check_type_and_rank(view: &TensorDescriptor, site: Site) -> Result {
-    let (code, rank) = (view.data_type, view.rank as usize);
+    let code = view.data_type;
+    let rank = view.rank as usize;
     if DataType::from_code(code).is_none() {
         Err(Error::invalid_at(
             site,
@@ -158,7 +160,8 @@ pub(super) unsafe fn tensor(view: &TensorDescriptor, site: Site) -> Result<&Tens
 /// # Safety
 /// `call` is whole, and all that it points to lasts for `'a`.
 unsafe fn fill<'a>(task: &mut Task<'a>, call: &'a TaskCall, site: Site) -> Result {
-    let (TaskForm { kernels, blocks }, options) = (call.form, call.options);
+    let TaskForm { kernels, blocks } = call.form;
+    let options = call.options;
     if ![TaskForm::ALLOCATION, TaskForm::DUMMY].contains(&call.form) {
         let [aic, aiv0, aiv1] = kernels.map(|id| Some(id).filter(|id| *id != TaskForm::UNUSED));
         *task = Task::mix(aic, aiv0, aiv1);
@@ -274,7 +277,7 @@ unsafe extern "C" fn begin_scope(runtime: *mut c_void, is_manual: u32, source: &
     };
     // SAFETY: the library keeps the rules of the table.
     unsafe {
-        server(runtime).kept.begin_scope();
+        server(runtime).descriptors.begin_scope();
         serve(runtime, |o| o.runtime.begin_scope(kind, site(source)))
     }
 }
@@ -283,10 +286,10 @@ unsafe extern "C" fn end_scope(runtime: *mut c_void) {
     // SAFETY: as in `begin_scope`.
     let Server {
         orchestration,
-        kept,
+        descriptors,
         ..
     } = unsafe { server(runtime) };
-    if kept.end_scope() {
+    if descriptors.end_scope() {
         orchestration.runtime.end_scope();
     } else {
         let fault =
@@ -299,7 +302,7 @@ unsafe extern "C" fn keep(runtime: *mut c_void, count: usize) -> *mut TensorDesc
     // SAFETY: as in `begin_scope`.
     let server = unsafe { server(runtime) };
     let runtime = &*server.orchestration.runtime;
-    server.kept.take(count, |it| {
+    server.descriptors.take(count, |it| {
         runtime.creator_at(DeviceAddr(it.buffer_addr)) == Some(TaskId::from_bits(it.creator))
     })
 }

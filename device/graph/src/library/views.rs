@@ -29,7 +29,9 @@ unsafe fn axes(
 /// # Safety
 /// The library keeps the rules of the table.
 unsafe fn replace(
-    (runtime, view, source): (*mut c_void, &mut TensorDescriptor, &Source),
+    runtime: *mut c_void,
+    view: &mut TensorDescriptor,
+    source: &Source,
     derive: impl for<'a> FnOnce(&Tensor<'a>) -> Result<Tensor<'a>>,
 ) -> i32 {
     // SAFETY: the caller's promise.
@@ -50,7 +52,8 @@ pub(super) unsafe extern "C" fn describe(
 ) -> i32 {
     // SAFETY: the library keeps the rules of the table, here and in the functions below.
     let (shape, site) = unsafe { (axes(shape.start, shape.len, source), site(source)) };
-    let (code, addr) = (buffer.data_type, DeviceAddr(buffer.buffer_addr));
+    let code = buffer.data_type;
+    let addr = DeviceAddr(buffer.buffer_addr);
     let work = |o: &mut Orchestration<'_>| {
         let shape = shape?;
         let described =
@@ -80,7 +83,7 @@ pub(super) unsafe extern "C" fn view(
 ) -> i32 {
     // SAFETY: as in `describe`.
     unsafe {
-        replace((runtime, view, source), |it| {
+        replace(runtime, view, source, |it| {
             it.view(
                 &axes(shape, it.rank(), source)?,
                 &axes(offset, it.rank(), source)?,
@@ -101,7 +104,7 @@ pub(super) unsafe extern "C" fn slice(
     let [dim, start, end, step] = [dim, start, end, step].map(|number| number as usize);
     // SAFETY: as in `describe`.
     unsafe {
-        replace((runtime, view, source), |it| {
+        replace(runtime, view, source, |it| {
             it.slice(dim, start..end)?.step_by(dim, step)
         })
     }
@@ -115,7 +118,7 @@ pub(super) unsafe extern "C" fn permute(
 ) -> i32 {
     // SAFETY: as in `describe`.
     unsafe {
-        replace((runtime, view, source), |it| {
+        replace(runtime, view, source, |it| {
             it.permute(&axes(order.start, order.len, source)?)
         })
     }
@@ -129,7 +132,7 @@ pub(super) unsafe extern "C" fn reshape(
 ) -> i32 {
     // SAFETY: as in `describe`.
     unsafe {
-        replace((runtime, view, source), |it| {
+        replace(runtime, view, source, |it| {
             it.reshape(&axes(shape.start, shape.len, source)?)
         })
     }

@@ -51,7 +51,7 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
         self.retired = Retired(finished);
     }
 
-    /// Blames the scope that pins the current ring.
+    /// The error for a ring that the scope which pins it has filled.
     #[cold]
     pub(super) fn too_small(&self, status: Status, needed: u64, capacity: u64) -> Error {
         let ring = self.current_ring();
@@ -72,7 +72,7 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
             .into()
     }
 
-    /// Blames the mode, in which a ring must hold the whole graph.
+    /// The error for a full ring, in a mode where it must hold the whole graph.
     #[cold]
     pub(super) fn held_back(&self, status: Status, needed: u64, capacity: u64) -> Error {
         let fault = Fault {

@@ -15,11 +15,11 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
     /// Returns whether the task is plain: an allocation, or one kernel on one core with no options.
     #[inline]
     pub(super) fn check_form(&self, request: &Request<'_>) -> Result<bool> {
-        let (form, has_options) = (request.form(), request.options() != TaskOptions::default());
+        let form = request.form();
+        let has_options = request.options() != TaskOptions::default();
         if matches!(form.queue(), Queue::Aic | Queue::Aiv) && form.blocks == 1 && !has_options {
-            return self
-                .check_kernel(form.lead(), request.site())
-                .map(|()| true);
+            let (kind, id) = form.lead();
+            return self.check_kernel(kind, id, request.site()).map(|()| true);
         }
         if form == TaskForm::ALLOCATION {
             let only_outputs = request
@@ -38,7 +38,7 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
             return only_outputs.then_some(true).ok_or_else(refusal);
         }
         for (lane, id) in form.lanes() {
-            self.check_kernel((CoreKind::ALL[lane.min(1)], id), request.site())?;
+            self.check_kernel(CoreKind::ALL[lane.min(1)], id, request.site())?;
         }
         let (most, units) = match (form.queue(), self.layout.run.clusters) {
             (Queue::Aiv, clusters) => (2 * clusters, "vector cores"),
@@ -58,7 +58,7 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
     }
 
     #[inline]
-    fn check_kernel(&self, (kind, id): (CoreKind, u16), site: Site) -> Result {
+    fn check_kernel(&self, kind: CoreKind, id: u16, site: Site) -> Result {
         let entry = if u32::from(id) < self.layout.run.kernels {
             self.hw.memory().read(self.layout.kernel(id))
         } else {

@@ -52,20 +52,13 @@ impl Counters {
         }
     }
 
-    pub(super) fn report(
-        &self,
-        hw: &impl Hardware,
-        (layout, tasks): (&Layout, u64),
-        map: &Statistics,
-    ) {
+    pub(super) fn report(&self, hw: &impl Hardware, layout: &Layout, tasks: u64, map: &Statistics) {
         let Some((start, _)) = self.times.filter(|_| ORCH_PROFILING) else {
             return;
         };
-        let (thread, hz, end) = (
-            layout.run.schedulers(),
-            layout.run.counter_hz.into(),
-            hw.counter().0,
-        );
+        let thread = layout.run.schedulers();
+        let hz = layout.run.counter_hz.into();
+        let end = hw.counter().0;
         let say = |line: core::fmt::Arguments<'_>| hw.log(format_args!("Thread {thread}: {line}"));
         let total = self.cycles[..LABELS.len()].iter().sum();
         say(format_args!(

@@ -96,7 +96,7 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
             is_join: 1,
             ..TaskOptions::default()
         };
-        self.mark_varied();
+        self.mark_slow_tasks();
         for join in self.users.joins() {
             let ring = &mut self.rings[JOIN_RING];
             let pooled = join.members.len() - 1;
@@ -110,18 +110,18 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
             };
             slots.set_extras(join.task, &header, &extras);
             if slots.open(join.task, header, join.members, ring.pool_head) {
-                (self.queues).push(self.hw.memory(), self.layout, Queue::Other, join.task);
+                (self.queues).push(self.hw.memory(), self.layout, Queue::SlowPath, join.task);
             }
             ring.pool_head += pooled as u64;
             ring.head += 1;
-            self.shape.joins += 1;
+            self.size.joins += 1;
         }
         Ok(())
     }
 
     /// Leaves the distinct unfinished producers, newest last, and makes room for them in the pool.
     #[inline]
-    pub(super) fn settle_producers(&mut self) -> Result {
+    pub(super) fn pool_producers(&mut self) -> Result {
         if self.producers.len() > 1 {
             self.producers.sort_unstable();
             self.producers.dedup();

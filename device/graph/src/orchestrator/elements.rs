@@ -18,7 +18,8 @@ pub(super) struct EveryUse {
 
 impl<H: OrchestratorHardware> Orchestrator<'_, H> {
     pub(super) fn read_element(&mut self, element: &Tensor<'_>, site: Site) -> Result<u64> {
-        let (descriptor, mut bits) = (descriptor_of(element), [0; 8]);
+        let descriptor = descriptor_of(element);
+        let mut bits = [0; 8];
         self.await_users(descriptor, Role::Reader, site)?;
         let size = element.data_type().size() * element.len().min(1);
         // SAFETY: a tensor's first element, if it has one, lies in its buffer.

@@ -36,7 +36,7 @@ use elements::EveryUse;
 const POLL_INTERVAL: u64 = 256;
 const PREFETCH_AHEAD: u32 = 4;
 
-/// What the orchestrator's thread can do beyond any processor.
+/// The hardware operations that only the orchestrator's thread needs.
 pub trait OrchestratorHardware: Hardware + GlobalMemory {
     /// Whether new outputs start as [`POISON`](simpler_abi::POISON). Only a simulator has the time.
     const POISONS: bool = false;
@@ -45,9 +45,9 @@ pub trait OrchestratorHardware: Hardware + GlobalMemory {
     fn pause(&self);
 }
 
-/// What a graph has used so far, for a host that must find it room.
+/// The size of a graph, from which the host sizes its arena.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Shape {
+pub struct GraphSize {
     /// Tasks, allocations included.
     pub tasks: u64,
     /// Bytes of ring 0's heap.
@@ -73,7 +73,7 @@ pub struct Orchestrator<'a, H> {
     last_ring: usize,
     /// The depth of the outermost manual scope that is open.
     manual_from: Option<usize>,
-    shape: Shape,
+    size: GraphSize,
     rings: [Ring; RINGS],
     /// Where each open scope began. The function's own, at depth 0, is not listed.
     scopes: Vec<Site>,
@@ -101,7 +101,7 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
             layout,
             last_ring: if is_reused { RINGS - 1 } else { 0 },
             manual_from: None,
-            shape: Shape::default(),
+            size: GraphSize::default(),
             rings: core::array::from_fn(|ring| Ring::new(ring, layout.run.rings[ring], is_reused)),
             scopes: Vec::new(),
             users: if is_reused {
@@ -121,19 +121,20 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
     }
 
     /// Tells the schedulers that no more tasks will come.
-    pub fn finish(self) -> Shape {
+    pub fn finish(self) -> GraphSize {
         self.counters.report(
             self.hw,
-            (self.layout, self.shape.tasks),
+            self.layout,
+            self.size.tasks,
             &self.users.statistics,
         );
-        let total = self.shape.tasks + self.shape.joins;
+        let total = self.size.tasks + self.size.joins;
         self.hw.memory().store(Layout::TOTAL, total + 1, Release);
-        Shape {
+        GraphSize {
             heap: self.rings[0].heap.head(),
             pool: self.rings[0].pool_head,
             join_pool: self.rings[JOIN_RING].pool_head,
-            ..self.shape
+            ..self.size
         }
     }
 
@@ -158,7 +159,7 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
         self.check_running()?;
         self.counters.lap(self.hw, Stage::Outside);
         let is_plain = self.check_form(request)?;
-        if self.shape.tasks % POLL_INTERVAL == POLL_INTERVAL - 1 {
+        if self.size.tasks % POLL_INTERVAL == POLL_INTERVAL - 1 {
             self.poll();
         }
         self.counters.lap(self.hw, Stage::Reclaim);
@@ -172,7 +173,7 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
         self.counters.lap(self.hw, Stage::Allocate);
         let tensors = self.bind_arguments(task, request);
         self.counters.lap(self.hw, Stage::Copy);
-        self.settle_producers()?;
+        self.pool_producers()?;
         let mut header = Header {
             tensors,
             scalars: request.scalars().len(),
@@ -185,7 +186,7 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
         if let Some(label) = request.label() {
             self.slots().set_label(task, *label);
             header.has_label = true;
-            self.shape.has_labels = true;
+            self.size.has_labels = true;
         }
         self.release(task, header);
         self.prefetch(task, tensors);
@@ -208,10 +209,8 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
 
     /// The ring of the innermost open scope, as that begins or ends.
     pub(crate) fn scope_record(&self, is_end: bool) -> ScopeRecord {
-        let (ring, site) = (
-            &self.rings[self.current_ring()],
-            self.scopes.last().copied(),
-        );
+        let ring = &self.rings[self.current_ring()];
+        let site = self.scopes.last().copied();
         let heap = ring.heap.head();
         ScopeRecord {
             file: Text::new(
@@ -244,21 +243,23 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
             ..Extras::default()
         };
         if let Some((element, target)) = request.predicate() {
-            (extras.element, extras.target) = (element.first_element(), target);
+            extras.element = element.first_element();
+            extras.target = target;
         }
         if sync_start | extras.options.is_dumped != 0 || request.predicate().is_some() {
-            header.queue = Queue::Other;
+            header.queue = Queue::SlowPath;
         }
-        if matches!(header.queue, Queue::Mix | Queue::Other) {
-            self.mark_varied();
+        if matches!(header.queue, Queue::Mix | Queue::SlowPath) {
+            self.mark_slow_tasks();
         }
-        (header.has_extras, self.shape.has_extras) = (true, true);
+        header.has_extras = true;
+        self.size.has_extras = true;
         self.slots().set_extras(task, header, &extras);
     }
 
-    fn mark_varied(&self) {
-        if self.hw.memory().load(Layout::VARIED, Relaxed) == 0 {
-            self.hw.memory().store(Layout::VARIED, 1, Relaxed);
+    fn mark_slow_tasks(&self) {
+        if self.hw.memory().load(Layout::HAS_SLOW_TASKS, Relaxed) == 0 {
+            self.hw.memory().store(Layout::HAS_SLOW_TASKS, 1, Relaxed);
         }
     }
 
@@ -266,16 +267,15 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
     fn claim_slot(&mut self, site: Site) -> Result<TaskId> {
         let index = self.current_ring();
         // With one ring nothing is reclaimed, as if all tasks were the function's own.
-        let (depth, has_rings) = (
-            if index == 0 { 0 } else { self.scopes.len() },
-            self.last_ring > 0,
-        );
+        let depth = if index == 0 { 0 } else { self.scopes.len() };
+        let has_rings = self.last_ring > 0;
         let ring = &mut self.rings[index];
         let pin = *ring.pin.get_or_insert(Pin {
             depth,
             from: ring.head,
         });
-        let (open, slots) = (u64::from(ring.head - pin.from), ring.slots);
+        let open = u64::from(ring.head - pin.from);
+        let slots = ring.slots;
         if open == slots {
             let status = match pin.depth == depth && has_rings {
                 true => Status::ScopeDeadlock,
@@ -299,7 +299,8 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
     /// Writes the arguments into the task's slot, and returns how many tensors it has.
     #[inline]
     fn bind_arguments(&self, task: TaskId, request: &Request<'_>) -> usize {
-        let (memory, place) = (self.hw.memory(), self.layout.ring(task));
+        let memory = self.hw.memory();
+        let place = self.layout.ring(task);
         let mut count = 0;
         for (access, tensor) in request.tensors() {
             let tensor = TensorDescriptor {
@@ -317,13 +318,14 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
 
     #[inline]
     fn release(&mut self, task: TaskId, header: Header) {
-        let (memory, slots) = (self.hw.memory(), self.slots());
+        let memory = self.hw.memory();
+        let slots = self.slots();
         let ring = &mut self.rings[task.ring() % RINGS];
         let position = ring.pool_head;
         ring.pool_head += self.producers.len().saturating_sub(1) as u64;
         ring.head += 1;
-        self.shape.tasks += 1;
-        memory.store(Layout::SUBMITTED, self.shape.tasks, Relaxed);
+        self.size.tasks += 1;
+        memory.store(Layout::SUBMITTED, self.size.tasks, Relaxed);
         let ready = slots.open(task, header, &self.producers, position);
         if header.form == TaskForm::ALLOCATION {
             slots.complete(task, |_| {});
@@ -342,10 +344,8 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
     /// keeps the next compare-and-swap from waiting for those stores.
     #[inline]
     fn prefetch(&self, task: TaskId, tensors: usize) {
-        let (place, ahead) = (
-            self.layout.ring(task),
-            task.local().wrapping_add(PREFETCH_AHEAD),
-        );
+        let place = self.layout.ring(task);
+        let ahead = task.local().wrapping_add(PREFETCH_AHEAD);
         self.hw.prefetch(place.slot(ahead));
         for index in 0..tensors {
             self.hw.prefetch(place.tensor(ahead, index));
@@ -384,7 +384,8 @@ unsafe impl<H: OrchestratorHardware> Runtime for Orchestrator<'_, H> {
 
     #[inline]
     fn end_scope(&mut self) {
-        let (index, depth) = (self.current_ring(), self.scopes.len());
+        let index = self.current_ring();
+        let depth = self.scopes.len();
         if self.scopes.pop().is_none() {
             return;
         }

@@ -58,7 +58,8 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
 
     /// Gives every element of a new output these bits.
     fn fill(&self, output: &TensorDescriptor, bits: u64) {
-        let (size, bits) = (output.element().size(), bits.to_le_bytes());
+        let size = output.element().size();
+        let bits = bits.to_le_bytes();
         let pattern: [u8; FILL_BYTES] = core::array::from_fn(|byte| bits[byte % size]);
         for offset in (0..output.buffer_size).step_by(FILL_BYTES) {
             let len = (output.buffer_size - offset).min(FILL_BYTES as u64) as usize;

@@ -118,7 +118,8 @@ impl<'a, F: Fn(TaskId) -> bool> Search<'a, F> {
             return self.enter(index, region, joined);
         }
         let slot = node.joins[self.role as usize];
-        let (first, floor) = (self.found.len(), self.floor.max(joined));
+        let first = self.found.len();
+        let floor = self.floor.max(joined);
         let old = self.forest.joins.get(slot as usize).copied();
         let missed = match old.filter(|old| old.after <= floor && floor < old.until) {
             Some(old) => {

@@ -186,7 +186,8 @@ const PATTERNS: [(&str, Pattern); 16] = [
     }),
     ("an LU factorisation", |graph, x, n| {
         for i in 0..n - 1 {
-            let (column, row) = (part(x, i..n, i..i + 1), part(x, i..i + 1, i + 1..n));
+            let column = part(x, i..n, i..i + 1);
+            let row = part(x, i..i + 1, i + 1..n);
             graph.add(InOut, column);
             graph.add(InOut, row);
             let rest = part(x, i + 1..n, i + 1..n);

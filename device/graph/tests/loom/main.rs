@@ -115,7 +115,9 @@ fn records_arrive_whole_and_in_order_or_are_counted() {
             let mut ring = Producer::new(place);
             (1..=PUSHED).for_each(|number| _ = ring.push(&*device, &[number, !number]));
         });
-        let (mut ring, mut records, host) = (Consumer::new(place), Vec::new(), Host(&arena));
+        let mut ring = Consumer::new(place);
+        let mut records = Vec::new();
+        let host = Host(&arena);
         let mut take = || {
             let mut batch = [[0u64; 2]; 2];
             let count = ring.take(&host, &mut batch).unwrap();
@@ -247,7 +249,7 @@ fn waiters_that_meet_on_one_list_are_all_woken() {
 
 /// Task 2 moves on to task 0 just as that finishes and its slot goes to task 4.
 #[test]
-fn a_waiter_never_hangs_on_a_reused_slot() {
+fn a_waiter_never_waits_on_a_reused_slot() {
     check(5, || {
         let ring = Ring::new();
         ring.submit(0, &[]);
@@ -265,12 +267,14 @@ fn a_waiter_never_hangs_on_a_reused_slot() {
 #[test]
 fn each_ready_task_is_taken_by_one_scheduler() {
     check(3, || {
-        let (layout, kind) = (layout(), Queue::Aiv);
+        let layout = layout();
+        let kind = Queue::Aiv;
         let queues = [0, 1, 2].map(|thread| layout.queue(thread, kind));
         let cursors = queues.iter().flat_map(|queue| [queue.head, queue.tail]);
         let arena = Arena::new(cursors.chain((0..3).map(|position| queues[2].cell(position))));
         let take = {
-            let (arena, layout) = (Arc::clone(&arena), layout.clone());
+            let arena = Arc::clone(&arena);
+            let layout = layout.clone();
             move |thread, most| {
                 let mut tasks = vec![TaskId::NONE; most];
                 let count =

@@ -33,7 +33,7 @@ struct Cluster {
     ran: Mutex<Vec<u64>>,
 }
 
-impl simpler_graph::Flat for Cluster {}
+impl simpler_graph::IdentityMapped for Cluster {}
 
 impl Hardware for Cluster {
     type Memory = Arena;

@@ -32,7 +32,7 @@ struct Machine {
     started: Mutex<Vec<Block>>,
 }
 
-impl simpler_graph::Flat for Machine {}
+impl simpler_graph::IdentityMapped for Machine {}
 
 impl Hardware for Machine {
     type Memory = Arena;
@@ -96,8 +96,8 @@ impl Machine {
             ..RunDescription::MINIMAL
         };
         let layout = Layout::new(run).unwrap();
-        let head = layout.queue(ORCHESTRATOR, Queue::Other).head;
-        let arena = Arena::up_to(layout.end, [Layout::MUSTER, head]);
+        let head = layout.queue(ORCHESTRATOR, Queue::SlowPath).head;
+        let arena = Arena::up_to(layout.end, [Layout::GANG_RESERVATION, head]);
         for core in run.width().core_ids() {
             let handshake = Handshake {
                 reserved: 0,
@@ -113,7 +113,7 @@ impl Machine {
             ..TaskForm::single(CoreKind::Aic, 0)
         };
         let header = Header {
-            queue: Queue::Other,
+            queue: Queue::SlowPath,
             has_extras: true,
             ..Header::plain(form)
         };
@@ -126,7 +126,7 @@ impl Machine {
             slots.open(task, header, &[], 0);
             queues.push(&*arena, &layout, header.queue, task);
         }
-        arena.store(Layout::VARIED, 1, Relaxed);
+        arena.store(Layout::HAS_SLOW_TASKS, 1, Relaxed);
         arena.store(Layout::GATE, 1, Relaxed);
         Self {
             arena,
@@ -145,7 +145,7 @@ fn race() {
     let machine = Arc::new(Machine::new());
     let schedulers = [0, 1].map(|thread| {
         let mut scheduler = Box::new(Scheduler::new(&machine.layout, thread));
-        // It starts, greets its cores, and passes the gate.
+        // It starts, shakes hands with its cores, and passes the gate.
         (0..3).for_each(|_| _ = scheduler.step(&*machine));
         scheduler
     });

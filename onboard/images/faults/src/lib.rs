@@ -13,7 +13,8 @@ export! {
 
 /// Adds 1 to a tensor, with kernel 0, until its first element reaches a scalar.
 fn add_until(o: &mut Orchestration<'_>) -> Result {
-    let ([x], limit) = (o.tensors()?, o.scalar::<f32>(0)?);
+    let [x] = o.tensors()?;
+    let limit = o.scalar::<f32>(0)?;
     while o.read::<f32>(&x, &[0])? < limit {
         o.scope(|o| {
             let [y] = o
@@ -29,7 +30,8 @@ fn add_until(o: &mut Orchestration<'_>) -> Result {
 /// Has kernels 0 and 1 add their second scalar to row 3 x block of a tensor, plus their lane if the
 /// first is not 0.
 fn every_form(o: &mut Orchestration<'_>) -> Result {
-    let ([cells], all_lanes) = (o.tensors()?, || Task::mix(Some(0), Some(1), Some(1)));
+    let [cells] = o.tensors()?;
+    let all_lanes = || Task::mix(Some(0), Some(1), Some(1));
     let [flag] = o
         .submit(Task::allocation().output_filled(-3i16, &[1]))?
         .outputs()?;
@@ -47,7 +49,8 @@ fn every_form(o: &mut Orchestration<'_>) -> Result {
             .scalar(10u64)
             .blocks(5),
     )?;
-    let (mut together, clusters) = (all_lanes(), o.clusters());
+    let mut together = all_lanes();
+    let clusters = o.clusters();
     let last = o
         .submit(
             together

@@ -111,7 +111,7 @@ fn latest_args() -> RunArgs {
 /// The arena holds a launch image.
 unsafe fn live(hw: &Aicpu, layout: &Layout, args: &RunArgs) -> u32 {
     let cpu = cpu::current();
-    let Some(role) = pass_gate(hw, layout, (args.cpus, cpu)) else {
+    let Some(role) = pass_gate(hw, layout, args.cpus, cpu) else {
         log(
             Level::Error,
             format_args!("CPU {cpu} found no role in the pool {:#x}", args.cpus),
@@ -130,7 +130,7 @@ unsafe fn live(hw: &Aicpu, layout: &Layout, args: &RunArgs) -> u32 {
             unsafe {
                 orchestrate(hw, layout, |runtime, arguments| {
                     let function = library::entry(layout.run.orchestration, args.device)?;
-                    call_function((function, library::logger()), runtime, arguments)
+                    call_function(function, library::logger(), runtime, arguments)
                 });
             }
             0

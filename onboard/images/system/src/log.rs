@@ -66,10 +66,12 @@ pub fn log(level: Level, message: impl Display) {
     let record = unsafe { transmute::<*mut c_void, Option<Record>>(RECORD.address()) };
     if let Some(record) = record.filter(|_| is_shown(level)) {
         let caller = core::panic::Location::caller();
-        let (file, line) = (caller.file(), caller.line());
+        let file = caller.file();
+        let line = caller.line();
         let file = file.rsplit('/').next().unwrap_or(file);
         let text = Text::<768>::new(format_args!("[{file}:{line}]simpler: {message}"));
-        let (len, text) = (text.as_str().len() as i32, text.as_str().as_ptr());
+        let len = text.as_str().len() as i32;
+        let text = text.as_str().as_ptr();
         // SAFETY: the format takes a length and that many bytes.
         unsafe { record(AICPU_MODULE, level as i32, c"%.*s".as_ptr(), len, text) };
     }

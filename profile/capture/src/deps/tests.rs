@@ -26,7 +26,8 @@ fn add_task(deps: &mut Deps, id: u64, buffer: Buffer, shape: &[u32], start_offse
         start_offset,
         strides: &[16, 8, 4, 2, 1][5 - shape.len()..],
     };
-    let (consumer, arg) = (deps.add_view(view), 1);
+    let consumer = deps.add_view(view);
+    let arg = 1;
     let producer = deps.add_view(View {
         start_offset: 0,
         ..view
@@ -59,7 +60,8 @@ fn add_task(deps: &mut Deps, id: u64, buffer: Buffer, shape: &[u32], start_offse
     };
     let created = EdgeSource::Creator { arg, consumer };
     for source in [EdgeSource::Explicit, created, written_before] {
-        let (pred, succ) = (TaskId::new(0, 0), task.id);
+        let pred = TaskId::new(0, 0);
+        let succ = task.id;
         deps.push_edge(Edge { pred, succ, source });
     }
 }
@@ -211,7 +213,8 @@ proptest! {
     ) {
         let mut deps = Deps::default();
         for ([id, addr, offset], code, shape) in &tasks {
-            let (addr, dtype) = (DeviceAddr(*addr), DataType::from_code(*code));
+            let addr = DeviceAddr(*addr);
+            let dtype = DataType::from_code(*code);
             add_task(&mut deps, *id, Buffer { addr, dtype, ..BUFFER }, shape, *offset);
         }
         let text = written(|path| deps.write(path));

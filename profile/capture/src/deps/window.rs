@@ -204,7 +204,8 @@ impl<R: Read> Window<R> {
 
     /// `serde_json` counts from the value's start; users need the place in the file.
     fn relocate(&self, error: &serde_json::Error) -> io::Error {
-        let (mut place, message) = (self.place(self.at), error.to_string());
+        let mut place = self.place(self.at);
+        let message = error.to_string();
         place.line += error.line().saturating_sub(1);
         place.column = error.column() + if error.line() > 1 { 0 } else { place.column };
         let problem = message.rsplit_once(" at line ");

@@ -1,18 +1,52 @@
-//! Compiled code in a file.
+//! Kernels and orchestration functions: pointers to functions, and compiled files.
 
 use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use simpler_abi::CoreKind;
+use simpler_abi::table::KernelEntry;
+use simpler_aicore::KernelFn;
+use simpler_graph::OrchestrationFn;
 use simpler_graph::library::Function;
 
-use crate::library::{Kernel, Library};
+use crate::library::{HostFunction, Kernel, Library};
 use crate::{Error, Result};
 
 /// No image, library or kernel comes near this size.
 const MAX_BYTES: u64 = 1 << 30;
+
+/// A kernel or an orchestration function. An NPU runs only files.
+#[derive(Clone, Debug)]
+pub enum Code {
+    /// An orchestration function of this program.
+    Orchestration(OrchestrationFn),
+    /// A safe kernel of this program.
+    Kernel(KernelFn),
+    /// A kernel of this program in the C calling convention.
+    CKernel(KernelEntry),
+    /// A compiled file of either kind.
+    File(Arc<CodeFile>),
+}
+
+impl From<CodeFile> for Code {
+    fn from(file: CodeFile) -> Self {
+        Self::File(Arc::new(file))
+    }
+}
+
+impl Code {
+    /// The orchestration function, for this process to call. It is valid for as long as `self` lives.
+    pub fn host_function(&self) -> Result<HostFunction> {
+        match self {
+            Self::Orchestration(function) => Ok(HostFunction::Rust(*function)),
+            // SAFETY: whoever put the file in a callable vouched for it.
+            Self::File(file) => unsafe { file.function() }.map(HostFunction::Library),
+            _ => Err(Error::invalid("the callable's orchestration is a kernel")),
+        }
+    }
+}
 
 /// A kernel's file, or an orchestration function's library.
 #[derive(Debug)]

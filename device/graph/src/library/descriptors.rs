@@ -42,13 +42,13 @@ struct Queue {
 }
 
 #[derive(Default)]
-pub(super) struct Kept {
+pub(super) struct OutputDescriptors {
     queues: [Queue; RINGS],
     dead: Vec<Block>,
     depth: usize,
 }
 
-impl Kept {
+impl OutputDescriptors {
     /// Room for `count` in a row, or null if there is none. It lasts until its scope has ended and
     /// its output is no longer `is_usable`.
     pub(super) fn take(
@@ -58,7 +58,7 @@ impl Kept {
     ) -> *mut TensorDescriptor {
         let queue = &mut self.queues[self.depth.min(RINGS - 1)];
         if count <= BLOCK && queue.open.last().is_none_or(|it| it.used + count > BLOCK) {
-            // One that outlasts its turn goes behind the others.
+            // A block that is still in use goes to the back of the queue.
             for _ in 0..TRIES.min(queue.closed.len()) {
                 match queue.closed.pop_front() {
                     Some(old) if old.entries().iter().rev().any(&is_usable) => {
@@ -77,7 +77,7 @@ impl Kept {
         self.depth += 1;
     }
 
-    /// Returns whether one was open.
+    /// Returns whether a scope was open.
     pub(super) fn end_scope(&mut self) -> bool {
         if self.depth == 0 {
             return false;
@@ -132,16 +132,16 @@ mod tests {
     #[test]
     fn a_descriptor_is_itself_until_it_is_dead_and_then_blank() {
         const COUNT: u64 = 20 * BLOCK as u64;
-        let mut kept = Kept::default();
+        let mut descriptors = OutputDescriptors::default();
         let mut places = Vec::new();
         for number in 1..=COUNT {
-            kept.begin_scope();
+            descriptors.begin_scope();
             // The first output lasts, and each other one for 600 more.
-            let place = kept.take(1, |it| it.creator == 1 || it.creator + 600 >= number);
+            let place = descriptors.take(1, |it| it.creator == 1 || it.creator + 600 >= number);
             // SAFETY: it is room for one.
             unsafe { (*place).creator = number };
             places.push(place);
-            assert!(kept.end_scope());
+            assert!(descriptors.end_scope());
         }
         // SAFETY: every place lasts as long as `kept`.
         let creators = Vec::from_iter(places.iter().map(|it| unsafe { (**it).creator }));
@@ -149,6 +149,6 @@ mod tests {
             assert!(creator == number || creator == 0 && number != 1 && number + 600 < COUNT);
         }
         assert!(creators.iter().filter(|&&it| it != 0).count() <= 5 * BLOCK);
-        assert!(kept.take(BLOCK + 1, |_| false).is_null() && !kept.end_scope());
+        assert!(descriptors.take(BLOCK + 1, |_| false).is_null() && !descriptors.end_scope());
     }
 }

@@ -1,4 +1,4 @@
-//! What the AICPU threads tell each other about their progress and their cores.
+//! Scheduler status: the progress and the core occupancy that the AICPU threads share.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
@@ -26,7 +26,7 @@ impl Occupancy {
         Self(idle | Self::UP | (activity as u64) << Self::ACTIVITY_SHIFT)
     }
 
-    /// That of each scheduler.
+    /// The occupancy of each scheduler.
     pub(crate) fn all<'a, M: Memory + ?Sized>(
         memory: &'a M,
         layout: &'a Layout,

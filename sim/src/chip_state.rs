@@ -9,7 +9,7 @@ use simpler_abi::pmu::Counts;
 use simpler_abi::protocol::{self, Call, Dispatch, Part, payload};
 use simpler_abi::{Chip, CoreId, DeviceAddr, Layout, Memory, Mode, Register, Step, TaskId, Word};
 use simpler_aicore::{
-    Core, CoreHardware, CoreScheduler, KernelHardware, Probe, call_kernel_from_payload,
+    Core, CoreHardware, CoreScheduler, KernelContext, KernelHardware, call_kernel_from_payload,
 };
 use simpler_graph::readiness::Slots;
 use simpler_graph::{Error, OrchestratorHardware, Result};
@@ -17,8 +17,8 @@ use simpler_host::Callable;
 use simpler_host::guard::guarded;
 
 use crate::code::{Entry, Table};
-use crate::crash::{self, Suspect};
-use crate::foreign::{self, ClusterMemory};
+use crate::crash::{self, CrashContext};
+use crate::foreign::{self, Cluster, ClusterMemory};
 use crate::gang::Membership;
 use crate::marks::{Marks, Tracer};
 use crate::memory::Mapping;
@@ -45,8 +45,17 @@ impl Window {
     }
 }
 
+/// The payload that a core has been commanded to run.
+pub(crate) struct PostedCall<'a, M: ?Sized> {
+    pub(crate) core: CoreId,
+    /// The arena, as that core sees it.
+    pub(crate) memory: &'a M,
+    pub(crate) call: Call,
+    pub(crate) at: Word,
+}
+
 #[derive(Debug)]
-pub(crate) struct Silicon {
+pub(crate) struct ChipState {
     pub(crate) chip: Chip,
     pub(crate) layout: Layout,
     code: Arc<Table>,
@@ -62,11 +71,13 @@ pub(crate) struct Silicon {
     shared: ClusterMemory,
 }
 
-impl Silicon {
+impl ChipState {
     pub(crate) fn new(
-        (chip, layout): (Chip, Layout),
+        chip: Chip,
+        layout: Layout,
         arena: Arc<Mapping>,
-        (code, callable): (Arc<Table>, Arc<Callable>),
+        code: Arc<Table>,
+        callable: Arc<Callable>,
         marks: Option<Marks>,
     ) -> Self {
         let mut windows: Vec<_> = (0..chip.physical_cores)
@@ -125,7 +136,7 @@ impl Silicon {
     /// The gang of the task that `core` has last been commanded to run, if it has one.
     #[inline]
     pub(crate) fn membership(&self, core: CoreId) -> Option<Membership> {
-        if self.arena().load(Layout::VARIED, Relaxed) == 0 {
+        if self.arena().load(Layout::HAS_SLOW_TASKS, Relaxed) == 0 {
             return None;
         }
         let command = self.window_of(core).read(Register::Command);
@@ -153,20 +164,27 @@ impl Silicon {
             .take(|at| self.unit_of(core).read(&self.chip, at))
     }
 
-    /// Runs the kernel of the payload at `at`, which `core` reads through `memory`. `declared` gives
-    /// the nanoseconds that it has then taken on a clock of its own, if it has one.
+    /// Runs a posted kernel. `declared` gives the nanoseconds that the kernel has then taken on a
+    /// modelled clock, if there is one.
     #[inline]
     pub(crate) fn run_kernel(
         &self,
-        (core, memory): (CoreId, &(impl Memory + ?Sized)),
-        (hw, declared): (&impl KernelHardware, impl FnOnce() -> Option<u64>),
-        (call, at): (Call, Word),
+        posted: &PostedCall<'_, impl Memory + ?Sized>,
+        hw: &impl KernelHardware,
+        declared: impl FnOnce() -> Option<u64>,
         local: &mut [u8],
     ) -> Result {
-        if DFX && (call.counted != 0 || self.marks.is_some()) {
-            return self.trace((core, memory), (hw, declared), (call, at), local);
+        if DFX && (posted.call.counted != 0 || self.marks.is_some()) {
+            return self.trace(posted, hw, declared, local);
         }
-        let result = self.call((core, memory), (hw, None), (call, at), local);
+        let result = self.call(
+            posted,
+            KernelContext {
+                hw,
+                probe: None,
+                local,
+            },
+        );
         declared();
         result
     }
@@ -174,18 +192,26 @@ impl Silicon {
     #[cold]
     fn trace(
         &self,
-        (core, memory): (CoreId, &(impl Memory + ?Sized)),
-        (hw, declared): (&impl KernelHardware, impl FnOnce() -> Option<u64>),
-        (call, at): (Call, Word),
+        posted: &PostedCall<'_, impl Memory + ?Sized>,
+        hw: &impl KernelHardware,
+        declared: impl FnOnce() -> Option<u64>,
         local: &mut [u8],
     ) -> Result {
+        let PostedCall { core, call, .. } = *posted;
         let kind = self.layout.run.width().kind(core);
-        let tracer = Tracer::start((core, kind), call.kernel, self.marks.as_ref());
-        let result = self.call((core, memory), (hw, Some(&tracer)), (call, at), local);
-        let (sums, declared) = (tracer.finish(), declared());
+        let tracer = Tracer::start(core, kind, call.kernel, self.marks.as_ref());
+        let result = self.call(
+            posted,
+            KernelContext {
+                hw,
+                probe: Some(&tracer),
+                local,
+            },
+        );
+        let sums = tracer.finish();
+        let declared = declared();
         if call.counted != 0 {
-            self.unit_of(core)
-                .count((&self.chip, kind), &sums, declared);
+            self.unit_of(core).count(&self.chip, kind, &sums, declared);
         }
         result
     }
@@ -193,38 +219,45 @@ impl Silicon {
     #[inline]
     fn call(
         &self,
-        (core, memory): (CoreId, &(impl Memory + ?Sized)),
-        (hw, probe): (&impl KernelHardware, Option<&dyn Probe>),
-        (call, at): (Call, Word),
-        local: &mut [u8],
+        posted: &PostedCall<'_, impl Memory + ?Sized>,
+        context: KernelContext<'_>,
     ) -> Result {
+        let PostedCall {
+            core,
+            memory,
+            call,
+            at,
+        } = *posted;
         let task = TaskId::from_bits(memory.load(at + payload::TASK, Relaxed));
-        let suspect = Suspect {
+        let crash_context = CrashContext {
             callable: &self.callable,
             slots: &Slots::new(self.arena(), &self.layout),
             kernel: call.kernel,
             task,
             core,
-            rescue: None,
+            recovery: None,
         };
-        crash::watching(&suspect, || match self.code.get(call.code) {
+        crash::watching(&crash_context, || match self.code.get(call.code) {
             Some(Entry::Kernel(function)) => guarded(|| {
-                let payload = (memory, DeviceAddr(self.layout.run.arena), at);
+                let arena = DeviceAddr(self.layout.run.arena);
                 // SAFETY: the core loop calls this only with the payload of a task just posted.
-                unsafe { call_kernel_from_payload((function, call), (hw, probe), payload, local) }
+                unsafe { call_kernel_from_payload(function, context, call, memory, arena, at) }
             }),
             Some(Entry::Foreign(kernel)) => {
                 let args = &self.arena()[at.0..at.0 + payload::WORDS][payload::ARGS..];
-                let cluster = (&self.shared, self.layout.run.width().place(core).0);
+                let cluster = Cluster {
+                    memory: &self.shared,
+                    index: self.layout.run.width().place(core).0,
+                };
                 // SAFETY: whoever registered the kernel vouched for it, given the arguments of the
                 // kernel ABI, and that is what the payload holds.
-                unsafe { foreign::call((kernel, &suspect), (hw, probe, cluster), (call, args)) }
+                unsafe { foreign::call(kernel, &crash_context, context, cluster, call, args) }
             }
             _ => Err(Error::new("the task's code address is no kernel")),
         })
     }
 
-    /// Lives out the orchestrator's thread.
+    /// The body of the orchestrator's thread.
     ///
     /// # Safety
     /// As for [`simpler_aicpu::orchestrate`].

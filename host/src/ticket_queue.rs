@@ -16,22 +16,22 @@ struct Counts {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Turns {
+pub(crate) struct TicketQueue {
     counts: Mutex<Counts>,
     changed: Condvar,
 }
 
-/// A place in the line. Dropping it passes the turn on.
+/// A place in the queue. Dropping it passes the turn on.
 #[derive(Debug)]
 pub(crate) struct Ticket {
-    turns: Arc<Turns>,
+    queue: Arc<TicketQueue>,
     number: u64,
-    /// Which of the [`DEPTH`] sets of memory is its holder's alone: the first, if the line was empty.
+    /// Which of the [`DEPTH`] sets of memory is its holder's alone: the first, if the queue was empty.
     pub(crate) slot: usize,
 }
 
-impl Turns {
-    /// Joins the line, once it is short enough.
+impl TicketQueue {
+    /// Joins the queue, once it is short enough.
     pub(crate) fn join(self: &Arc<Self>) -> Ticket {
         let mut counts = self.when(|counts| counts.issued - counts.served < DEPTH as u64);
         counts.slot = if counts.issued == counts.served {
@@ -41,7 +41,7 @@ impl Turns {
         };
         counts.issued += 1;
         Ticket {
-            turns: Arc::clone(self),
+            queue: Arc::clone(self),
             number: counts.issued - 1,
             slot: counts.slot,
         }
@@ -56,7 +56,7 @@ impl Turns {
                 return counts;
             }
             drop(counts);
-            waiting::look_up();
+            waiting::run_hook();
         }
     }
 }
@@ -64,7 +64,7 @@ impl Turns {
 impl Ticket {
     /// Waits until all earlier tickets have been dropped.
     pub(crate) fn await_turn(&self) {
-        drop(self.turns.when(|counts| counts.served == self.number));
+        drop(self.queue.when(|counts| counts.served == self.number));
     }
 
     pub(crate) fn wait(self) -> Turn {
@@ -75,14 +75,15 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let mut counts = lock(&self.turns.counts);
+        let mut counts = lock(&self.queue.counts);
         if counts.served == self.number {
             counts.served += 1;
         } else {
-            // In a line of two it is the last, and leaves as if it had never come.
-            (counts.issued, counts.slot) = (counts.issued - 1, 1 - counts.slot);
+            // In a queue of two it is the last, and leaves as if it had never come.
+            counts.issued -= 1;
+            counts.slot = 1 - counts.slot;
         }
-        self.turns.changed.notify_all();
+        self.queue.changed.notify_all();
     }
 }
 

@@ -1,5 +1,6 @@
-//! Looks at the tasks in [`Queue::Other`](simpler_abi::Queue::Other): decides whether they run, and
-//! dumps their arguments before and after they do. A dump may take many steps, as the host drains it.
+//! The slow path, for the tasks in [`Queue::SlowPath`](simpler_abi::Queue::SlowPath): it tests their
+//! predicates, and dumps their arguments before and after they run. A dump may take many steps, as
+//! the host drains it.
 
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -17,9 +18,9 @@ use crate::readiness::Slots;
 /// Records of a dump that one step sends.
 const RECORDS_A_STEP: usize = 256;
 
-/// What is to become of a task.
+/// What the scheduler is to do with a task from the slow path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum Disposition {
     /// It finishes without running: it is a dummy, or its predicate is false.
     Skip(TaskId),
     /// It goes to its cores.
@@ -45,16 +46,16 @@ struct Cursor {
     wanted: u64,
 }
 
-/// One scheduler's clerk.
+/// One scheduler's slow path.
 #[derive(Debug)]
-pub struct Clerk {
+pub struct SlowPath {
     agent: usize,
     cursor: Option<Cursor>,
     records: Active<DumpRecord>,
 }
 
-impl Clerk {
-    /// The clerk of `agent`.
+impl SlowPath {
+    /// The slow path of `agent`.
     pub fn new(layout: &Layout, agent: usize) -> Self {
         Self {
             agent,
@@ -63,22 +64,22 @@ impl Clerk {
         }
     }
 
-    /// Goes on with the task in hand, or with the one that `take` gives. `None` means there is none.
+    /// Goes on with the current task, or with the one that `take` gives. `None` means there is none.
     pub fn next<M: Memory + ?Sized>(
         &mut self,
         hw: &(impl Hardware + GlobalMemory),
         slots: &Slots<'_, M>,
         take: impl FnOnce() -> Option<TaskId>,
-    ) -> Option<Verdict> {
+    ) -> Option<Disposition> {
         let mut cursor = match self.cursor.take() {
             Some(cursor) => cursor,
             None => {
                 let task = take()?;
                 let is_after = slots.has_run(task);
                 if !is_after && !slots.is_to_run(task, hw) {
-                    return Some(Verdict::Skip(task));
+                    return Some(Disposition::Skip(task));
                 } else if slots.extras(task).options.is_dumped == 0 {
-                    return Some(Verdict::Run(task));
+                    return Some(Disposition::Run(task));
                 }
                 Cursor {
                     task,
@@ -90,26 +91,26 @@ impl Clerk {
                 }
             }
         };
-        let mut verdict = Verdict::Waiting;
+        let mut disposition = Disposition::Waiting;
         for _ in 0..RECORDS_A_STEP {
             if self.records.must_wait(hw, 1) {
                 break;
             } else if !self.send(hw, slots, &mut cursor) {
                 return Some(if cursor.is_after {
-                    Verdict::Complete(cursor.task)
+                    Disposition::Complete(cursor.task)
                 } else {
-                    Verdict::Run(cursor.task)
+                    Disposition::Run(cursor.task)
                 });
             }
-            verdict = Verdict::Dumping;
+            disposition = Disposition::Dumping;
         }
-        if verdict == Verdict::Dumping {
+        if disposition == Disposition::Dumping {
             slots
                 .memory
                 .update(slots.layout.jobs(self.agent), |jobs| jobs + 1);
         }
         self.cursor = Some(cursor);
-        Some(verdict)
+        Some(disposition)
     }
 
     /// Sends the next record, if there is one. Where the host has fallen too far behind, a head is
@@ -120,7 +121,8 @@ impl Clerk {
         slots: &Slots<'_, M>,
         cursor: &mut Cursor,
     ) -> bool {
-        let (mut record, has_room) = (DumpRecord::new_zeroed(), self.records.has_room(hw));
+        let mut record = DumpRecord::new_zeroed();
+        let has_room = self.records.has_room(hw);
         if cursor.sent < cursor.wanted && has_room {
             record.len = gather(hw, cursor, &mut record.bytes);
         } else {
@@ -129,7 +131,9 @@ impl Clerk {
             };
             head.taken_at = hw.counter().0;
             let elements = head.payload / head.tensor.element().size() as u64;
-            (cursor.tensor, cursor.sent, cursor.wanted) = (head.tensor, 0, elements);
+            cursor.tensor = head.tensor;
+            cursor.sent = 0;
+            cursor.wanted = elements;
             record.bytes[..size_of::<DumpHead>()].copy_from_slice(head.as_bytes());
             // Room may come between the look and the push, so only the push can say.
             if !self.records.push(hw, &record) {
@@ -144,13 +148,18 @@ impl Clerk {
 
 /// The head of the next argument that the level and the stage ask for.
 fn next_head<M: Memory + ?Sized>(slots: &Slots<'_, M>, cursor: &mut Cursor) -> Option<DumpHead> {
-    let (Cursor { task, is_after, .. }, level) = (*cursor, slots.layout.run.dump_level);
-    let (header, marks) = (slots.header(task), slots.extras(task).marks);
+    let Cursor { task, is_after, .. } = *cursor;
+    let level = slots.layout.run.dump_level;
+    let header = slots.header(task);
+    let marks = slots.extras(task).marks;
     while cursor.argument < header.tensors + header.scalars {
-        let (index, mut head) = (cursor.argument, DumpHead::new_zeroed());
+        let index = cursor.argument;
+        let mut head = DumpHead::new_zeroed();
         cursor.argument += 1;
-        (head.task, head.form, head.index, head.is_after) =
-            (task.to_bits(), header.form, index as u32, is_after.into());
+        head.task = task.to_bits();
+        head.form = header.form;
+        head.index = index as u32;
+        head.is_after = is_after.into();
         let scalar = index.checked_sub(header.tensors);
         let is_marked = marks >> scalar.map_or(index, |scalar| MAX_TASK_TENSORS + scalar) & 1 != 0;
         let is_due = if let Some(scalar) = scalar {
@@ -189,11 +198,15 @@ fn next_head<M: Memory + ?Sized>(slots: &Slots<'_, M>, cursor: &mut Cursor) -> O
 
 /// Copies the next elements in row-major order, and returns how many bytes they are.
 fn gather(memory: &impl GlobalMemory, cursor: &mut Cursor, bytes: &mut [u8]) -> u64 {
-    let (tensor, size) = (&cursor.tensor, cursor.tensor.element().size() as u64);
+    let tensor = &cursor.tensor;
+    let size = cursor.tensor.element().size() as u64;
     let count = (bytes.len() as u64 / size).min(cursor.wanted - cursor.sent);
-    let (mut done, (lengths, steps)) = (0, (tensor.lengths(), tensor.steps()));
+    let mut done = 0;
+    let lengths = tensor.lengths();
+    let steps = tensor.steps();
     while done < count {
-        let (mut rest, mut offset) = (cursor.sent + done, 0);
+        let mut rest = cursor.sent + done;
+        let mut offset = 0;
         for (&length, &step) in lengths.iter().zip(steps).rev() {
             offset += rest % u64::from(length) * u64::from(step);
             rest /= u64::from(length);

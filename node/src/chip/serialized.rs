@@ -7,18 +7,16 @@ use std::ffi::{CStr, CString, c_int, c_void};
 use std::mem::transmute;
 use std::path::PathBuf;
 use std::slice;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use simpler_abi::CoreKind;
+use simpler_abi::table::KernelEntry;
 use simpler_aicore::KernelFn;
 use simpler_graph::OrchestrationFn;
 use simpler_host::{Callable, Code, CodeFile, Error, KernelCode, Result};
 
 use crate::job::garbled;
-
-type CKernel = unsafe extern "C" fn(args: *mut u64);
 
 /// A program or library in this process.
 struct Object {
@@ -38,13 +36,13 @@ fn objects() -> Vec<Object> {
         // SAFETY: the loader describes a loaded object, whose headers and notes are mapped, and
         // `found` is the vector below.
         unsafe {
-            let (info, mut build) = (&*info, Sha256::new());
-            let (base, mut segments) = (info.dlpi_addr as usize, Vec::new());
+            let info = &*info;
+            let mut build = Sha256::new();
+            let base = info.dlpi_addr as usize;
+            let mut segments = Vec::new();
             for header in slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) {
-                let (start, len) = (
-                    base.wrapping_add(header.p_vaddr as usize),
-                    header.p_memsz as usize,
-                );
+                let start = base.wrapping_add(header.p_vaddr as usize);
+                let len = header.p_memsz as usize;
                 build.update(
                     [header.p_vaddr, header.p_memsz]
                         .map(u64::to_le_bytes)
@@ -124,7 +122,7 @@ enum Piece {
     },
 }
 
-/// The first line of a parcel.
+/// The first line of a serialised callable.
 #[derive(Serialize, Deserialize)]
 struct Header {
     name: String,
@@ -134,28 +132,30 @@ struct Header {
 }
 
 pub(crate) fn pack(callable: &Callable) -> Result<Vec<u8>> {
-    let (objects, mut files) = (objects(), Vec::new());
+    let objects = objects();
+    let mut files = Vec::new();
     let mut piece = |name: &str, code: &Code| {
-        if let Some(file) = code.downcast_ref::<CodeFile>() {
-            let contents = file.contents()?;
-            files.extend_from_slice(contents);
-            let (path, symbol, len) = (file.path.clone(), file.symbol.clone(), contents.len());
-            return Ok(Piece::File { path, symbol, len });
-        }
         let at = |function| Address::of(function, &objects);
-        let piece = if let Some(&function) = code.downcast_ref::<OrchestrationFn>() {
-            at(function as usize).map(Piece::Orchestration)
-        } else if let Some(&function) = code.downcast_ref::<KernelFn>() {
-            at(function as usize).map(Piece::Kernel)
-        } else {
-            (code.downcast_ref::<CKernel>()).and_then(|&it| at(it as usize).map(Piece::CKernel))
+        let piece = match code {
+            Code::Orchestration(function) => at(*function as usize).map(Piece::Orchestration),
+            Code::Kernel(function) => at(*function as usize).map(Piece::Kernel),
+            Code::CKernel(function) => at(*function as usize).map(Piece::CKernel),
+            Code::File(file) => {
+                let contents = file.contents()?;
+                files.extend_from_slice(contents);
+                Some(Piece::File {
+                    path: file.path.clone(),
+                    symbol: file.symbol.clone(),
+                    len: contents.len(),
+                })
+            }
         };
         let problem = "is in no program or library, so a chip's process cannot load it";
         piece.ok_or_else(|| Error::invalid(format_args!("{name:?} {problem}")))
     };
-    let orchestration = piece(&callable.name, &*callable.orchestration)?;
+    let orchestration = piece(&callable.name, &callable.orchestration)?;
     let kernels = callable.kernels.iter().map(|it| {
-        let code = piece(&it.name, &*it.code)?;
+        let code = piece(&it.name, &it.code)?;
         Ok((it.id, it.name.clone(), it.kind == CoreKind::Aic, code))
     });
     let header = Header {
@@ -168,27 +168,32 @@ pub(crate) fn pack(callable: &Callable) -> Result<Vec<u8>> {
 }
 
 /// # Safety
-/// `parcel` comes from [`pack`].
-pub(super) unsafe fn unpack(parcel: &[u8]) -> Result<Callable> {
-    let end = parcel.iter().position(|&byte| byte == b'\n').unwrap_or(0);
-    let header: Header = serde_json::from_slice(&parcel[..end]).map_err(garbled)?;
-    let mut files = &parcel[end + 1..];
-    let mut code = |piece, kind: Option<CoreKind>| -> Result<Arc<Code>> {
+/// `serialised callable` comes from [`pack`].
+pub(super) unsafe fn unpack(serialized_callable: &[u8]) -> Result<Callable> {
+    let end = serialized_callable
+        .iter()
+        .position(|&byte| byte == b'\n')
+        .unwrap_or(0);
+    let header: Header = serde_json::from_slice(&serialized_callable[..end]).map_err(garbled)?;
+    let mut files = &serialized_callable[end + 1..];
+    let mut code = |piece, kind: Option<CoreKind>| -> Result<Code> {
         // SAFETY: each address was that of a function of this type, in the same build.
         Ok(unsafe {
             match piece {
                 Piece::Orchestration(at) => {
-                    Arc::new(transmute::<*const (), OrchestrationFn>(at.resolve()?))
+                    Code::Orchestration(transmute::<*const (), OrchestrationFn>(at.resolve()?))
                 }
-                Piece::Kernel(at) => Arc::new(transmute::<*const (), KernelFn>(at.resolve()?)),
-                Piece::CKernel(at) => Arc::new(transmute::<*const (), CKernel>(at.resolve()?)),
+                Piece::Kernel(at) => Code::Kernel(transmute::<*const (), KernelFn>(at.resolve()?)),
+                Piece::CKernel(at) => {
+                    Code::CKernel(transmute::<*const (), KernelEntry>(at.resolve()?))
+                }
                 Piece::File { path, symbol, len } => {
                     let contents = files.split_off(..len).ok_or_else(|| garbled("it is cut"))?;
                     let file = match kind {
                         Some(kind) => CodeFile::of_kernel(path, kind),
                         None => CodeFile::new(path, symbol),
                     };
-                    Arc::new(file.with_contents(contents.to_vec()))
+                    file.with_contents(contents.to_vec()).into()
                 }
             }
         })

@@ -1,0 +1,85 @@
+//! TicketQueue the fault that a device has latched into an [`Error`].
+
+use std::time::Duration;
+
+use simpler_abi::{Fault, Stall, Status, TaskId};
+
+use crate::{Callable, Error, Resource};
+
+impl Error {
+    /// Decodes what the device latched during a run of `callable`.
+    pub(crate) fn from_fault(fault: &Fault, callable: &Callable, timeout: Duration) -> Self {
+        let message = fault.message.as_str().to_owned();
+        let site = fault.site.get().map(str::to_owned);
+        let label = fault.label.get().map(str::to_owned);
+        let Some(status) = Status::from_code(fault.status) else {
+            return Self::device(format_args!("unknown status {}: {message}", fault.status));
+        };
+        let resource = match status {
+            Status::ScopeDeadlock | Status::FlowControlDeadlock => Resource::TaskWindow,
+            Status::HeapRingDeadlock => Resource::Heap,
+            Status::DepPoolOverflow => Resource::DepPool,
+            Status::KernelFault => {
+                let kernel = callable.kernel_name(fault.kernel);
+                return Self::Kernel {
+                    kernel,
+                    task: TaskId::from_bits(fault.task),
+                    label,
+                    core: fault.core,
+                    message,
+                    site,
+                };
+            }
+            Status::SchedulerTimeout => return Self::from_stall(fault, callable, timeout),
+            Status::ProtocolViolation => return Self::device(format_args!("{message} ({status})")),
+            _ => {
+                let callable = callable.name.clone();
+                return Self::Orchestration {
+                    status,
+                    callable,
+                    message: fault.reason().to_string(),
+                    site,
+                };
+            }
+        };
+        let (ring, needed, capacity) = (fault.ring as usize, fault.needed, fault.capacity);
+        Self::RingTooSmall {
+            status,
+            resource,
+            ring,
+            needed,
+            capacity,
+            site,
+            whole_graph: Some(message).filter(|cause| !cause.is_empty()),
+            label,
+        }
+    }
+
+    fn from_stall(fault: &Fault, callable: &Callable, timeout: Duration) -> Self {
+        let stall = Stall::from_code(fault.stall).unwrap_or(Stall::Core);
+        let counts = format!("{} of {} tasks have finished", fault.capacity, fault.needed);
+        let detail = match stall {
+            Stall::Kernel => format!(
+                "kernel {:?} has not returned in task {}{} on core {}, and {counts}",
+                callable.kernel_name(fault.kernel),
+                TaskId::from_bits(fault.task),
+                fault.label.suffix(),
+                fault.core
+            ),
+            Stall::Ready => format!("a task is ready but no core took it, and {counts}"),
+            Stall::Waiting => format!("only waiting tasks remain, and {counts}"),
+            Stall::Orchestration => {
+                format!(
+                    "the orchestration of {:?} has not returned, and {counts}",
+                    callable.name
+                )
+            }
+            _ => format!("core {} does not answer", fault.core),
+        };
+        Self::Timeout {
+            timeout,
+            stall,
+            detail,
+        }
+    }
+}
