@@ -102,6 +102,11 @@ pub trait Backend: Debug + Send + Sync {
         None
     }
 
+    /// Whether the last run's modelled time was all declared, so that its seed decides it.
+    fn repeats(&self) -> bool {
+        false
+    }
+
     /// Stops waiting for the run in flight, and returns any fault of it that has not been told.
     /// The device must then be abandoned.
     fn give_up(&self) -> Option<Error> {

@@ -17,6 +17,8 @@ pub(crate) struct Markers {
     spans: Option<Spans>,
     run: RunTag,
     device: bool,
+    /// The attributes that the virtual clock adds to the span of the whole run, each with a space.
+    clock: String,
 }
 
 impl Markers {
@@ -29,6 +31,7 @@ impl Markers {
             spans: on.then(|| Spans::of_run(logs)),
             run: RunTag { inv, hid },
             device: on && device_strace,
+            clock: String::new(),
         }
     }
 
@@ -55,14 +58,18 @@ impl Markers {
 
     /// Ends the span of the whole run, which has the attributes `identity`.
     pub(crate) fn close_run(&mut self, start: Nanos, identity: &str, error: Option<&Error>) {
-        match error.and_then(Error::status) {
-            Some(status) => self.close(
-                span_names::RUN,
-                start,
-                &format!("{identity} status={}", status.code()),
-            ),
-            None => self.close(span_names::RUN, start, identity),
+        if self.is_on() {
+            let status = error.and_then(Error::status);
+            let status = status.map_or_else(String::new, |it| format!(" status={}", it.code()));
+            let attributes = format!("{}{identity}{status}", self.clock);
+            self.close(span_names::RUN, start, &attributes);
         }
+    }
+
+    /// Says that the device's spans are modelled, and with which seed if the run repeats exactly.
+    pub(crate) fn note_virtual_clock(&mut self, repeats_with: Option<u64>) {
+        let seed = repeats_with.map_or_else(String::new, |it| format!("repeats_with_seed={it} "));
+        self.clock = format!("sim_clock=virtual {seed}");
     }
 
     /// Adds spans on the device clock, each with its offset and length.

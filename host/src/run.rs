@@ -7,6 +7,7 @@ use simpler_abi::record_ring::Link;
 use simpler_abi::{Fault, Layout, Mode, Nanos, RINGS, Status, TaskId, TaskLabel};
 use simpler_capture::log::span_names as spans;
 
+use crate::backend::Simulation;
 use crate::capture::Capture;
 use crate::device::{Allocation, Device, Submission};
 use crate::device_phases::DevicePhases;
@@ -145,6 +146,10 @@ impl Run {
         if !self.heaps_to_wipe().is_empty() {
             let used: [u64; RINGS] = arena.read_struct(Layout::heap_used(0))?;
             (self.heaps.iter().zip(used)).for_each(|(heap, used)| heap.set_used(used));
+        }
+        if let Some(Simulation::Virtual(seed)) = device.info.simulation {
+            capture.repeats = device.backend()?.repeats();
+            markers.note_virtual_clock(capture.repeats.then_some(seed));
         }
         if let Some(buffer) = layout.phases {
             let phases = DevicePhases::read(arena, buffer, layout.run.threads as usize)?;

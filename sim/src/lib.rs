@@ -16,7 +16,6 @@ mod threads;
 mod virtual_time;
 mod wall;
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -47,8 +46,8 @@ pub struct Simulator {
     memory: Mutex<Arc<AddressSpace>>,
     code: Mutex<Arc<code::Table>>,
     locals: Arc<Locals>,
-    /// The nanoseconds that the latest launch has taken on the virtual clock.
-    elapsed: Mutex<Option<Arc<AtomicU64>>>,
+    /// What the virtual clock says of the latest launch.
+    reading: Mutex<Option<Arc<virtual_time::Reading>>>,
     threads: Threads,
     marks: Option<Marks>,
 }
@@ -73,7 +72,7 @@ impl Simulator {
             memory: Default::default(),
             code: Default::default(),
             locals: Default::default(),
-            elapsed: Default::default(),
+            reading: Default::default(),
             threads,
             marks: None,
         })
@@ -152,7 +151,7 @@ impl Backend for Simulator {
         // SAFETY: the caller vouches for the image, and the launch keeps all memory mapped.
         let launch = unsafe { Launch::new(resources, arena, Arc::clone(callable)) }?;
         if let Clock::Virtual(clock) = &launch.clock {
-            *lock(&self.elapsed) = Some(Arc::clone(&clock.elapsed));
+            *lock(&self.reading) = Some(Arc::clone(&clock.reading));
         }
         self.threads.begin(Arc::new(launch));
         Ok(())
@@ -170,9 +169,11 @@ impl Backend for Simulator {
     }
 
     fn modelled_time(&self) -> Option<Duration> {
-        lock(&self.elapsed)
-            .as_ref()
-            .map(|nanos| Duration::from_nanos(nanos.load(Relaxed)))
+        (lock(&self.reading).as_ref()).map(|it| Duration::from_nanos(it.elapsed.load(Relaxed)))
+    }
+
+    fn repeats(&self) -> bool {
+        (lock(&self.reading).as_ref()).is_some_and(|it| !it.is_measured.load(Relaxed))
     }
 
     fn wait(&self, timeout: Duration) -> Result<bool> {

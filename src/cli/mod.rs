@@ -67,11 +67,11 @@ enum Command {
     /// List or draw a run's task graph, and find the edges that others imply
     #[command(alias = "deps_viewer")]
     DepsViewer(deps_viewer::Args),
-    /// Say what got slower between two captures or logs, beyond their noise
+    /// Say whether one run is longer than another and why, or fail if it is
     Diff(diff::Args),
     /// Find tasks that touch the same bytes, one of them writing, with nothing to order them
     Hazards(hazards::Args),
-    /// Predict a run's length with faster kernels, other cores or no overhead
+    /// Predict a run's length with faster kernels, other blocks or cores, or no overhead
     #[command(alias = "what_if")]
     WhatIf(what_if::Args),
     /// Add up a capture's performance counters by kernel, and name the pipe that limits each
@@ -96,6 +96,11 @@ enum Command {
     /// Print a script that completes commands and flags in your shell
     Completions(completions::Args),
 }
+
+/// A gate that the records neither pass nor fail. It exits with 3.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Unsettled(String);
 
 /// Runs a command line, whose first word is the program's name, and gives its exit status.
 pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
@@ -162,6 +167,8 @@ fn exit_status(error: &anyhow::Error) -> u8 {
     );
     if is_setting || is_misused || error.is::<Usage>() {
         2
+    } else if error.is::<Unsettled>() {
+        3
     } else {
         1
     }

@@ -21,8 +21,15 @@ fn a_kernel_made_a_tenth_slower_fails_the_gate() {
     (folder.run(&["diff", "a", "again", "--fail-above", "0"])).tells(0, "");
     (folder.run(&["diff", "a", "b", "--fail-above", "15"])).tells(0, "");
     let gate = folder.run(&["diff", "a", "b", "--fail-above", "5%"]);
-    gate.tells(1, "slower by more than 5%: kernel step +10.0%");
+    gate.tells(1, "slower by more than 5%: makespan +9.4%");
+    gate.tells(1, "step +200 us on the critical path");
     gate.prints("step 100.00 0.00 110.00 0.00 +10.0% 5.0% SLOWER");
+
+    let wall =
+        "run synthetic --set shape=chain --set tasks=20 --enable-chip-swimlane --output-prefix w";
+    (folder.run(&Vec::from_iter(wall.split(' ')))).tells(0, "");
+    (folder.run(&["diff", "b", "w", "--fail-above", "5"]))
+        .tells(3, "record both sides on one clock");
 
     let printed = folder.run(&["diff", "a/deps.json", "b/deps.json", "--json"]);
     let report: Value = serde_json::from_str(&printed.stdout).unwrap();

@@ -32,9 +32,9 @@ fn each_race_comes_with_its_fix_and_exit_1() {
     ]);
     let outcome = folder.run(&["hazards", "racy"]);
     outcome.tells(1, "racy/deps.json has 2 hazards");
-    outcome
-        .prints("0 -> 2 write after write f0 arg 0 INOUT fill arg 0 OUTPUT_EXISTING byte 24 of T0");
-    outcome.prints(r"1 write after read read\u{1b} arg 0 INPUT fill arg 0 OUTPUT_EXISTING");
+    outcome.prints("write after write at byte 24 of T0");
+    outcome.prints("to fix add the edge t0 -> t2");
+    outcome.prints(r"earlier t1 read\u{1b} arg 0 INPUT");
     folder
         .run(&["hazards", "racy", "--top", "1"])
         .prints("and 1 more, which --top or --json lists");
@@ -56,6 +56,32 @@ fn each_race_comes_with_its_fix_and_exit_1() {
 }
 
 #[test]
+fn a_loop_is_one_finding_with_its_lines_in_each_chip() {
+    let task = |id: u8| {
+        let (kind, site) = [("INPUT", "o.cpp:11"), ("INOUT", "o.cpp:12")][usize::from(id % 2)];
+        let arg = json!({"idx": 0, "type": kind, "tensor_id": "9", "dtype": "FLOAT32", "shape": [2],
+                         "start_offset": id / 2 * 2, "strides": [1], "label": "rows"});
+        // The last pair runs the same kernels, from another line.
+        let site = if id == 7 { "o.cpp:20" } else { site };
+        json!({"task_id": id, "kernel_ids": [id % 2, -1, -1], "args": [arg], "site": site,
+               "label": format!("layer{}", id / 2)})
+    };
+    let mut racy = deps(&[]);
+    racy["tasks"] = (0..8).map(task).collect();
+    let folder = Folder::with(&[
+        ("run/rank0/d0/deps.json", &deps(&[[0, 1], [1, 2]])),
+        ("run/rank1/d0/deps.json", &racy),
+    ]);
+    let outcome = folder.run(&["hazards", "run"]);
+    outcome.tells(1, "run/rank1/d0/deps.json has 4 hazards");
+    outcome.prints("No hazards.");
+    outcome.prints("4 hazards, from 2 places in the program.");
+    outcome.prints("write after read at byte 0 of rows (T0), the first of 3 such pairs");
+    outcome.prints("earlier t0 layer0 (func_0_a) arg 0 INPUT, submitted at o.cpp:11");
+    outcome.prints("later t7 layer3 (func_1_b) arg 0 INOUT, submitted at o.cpp:20");
+}
+
+#[test]
 fn what_cannot_be_judged_is_named() {
     let edited = |pointer: &str, value: Value| {
         let mut deps = deps(&[[0, 1], [1, 2]]);
@@ -64,14 +90,14 @@ fn what_cannot_be_judged_is_named() {
         Folder::with(&[("deps.json", &deps)]).run(&["hazards", "."])
     };
     edited("/lost_records", json!(3)).tells(1, "dependency records lost: 3");
-    edited("/edges/1/succ", json!(0)).tells(1, "a cycle, 0 -> 1 -> 0");
+    edited("/edges/1/succ", json!(0)).tells(1, "a cycle, t0 -> t1 -> t0");
     edited("/edges/0/pred", json!(2)).tells(1, "a cycle");
-    edited("/edges/1/succ", json!(7)).tells(1, "task 7 waits for 1, but is not listed after it");
-    edited("/tasks/2/task_id", json!(0)).tells(1, "task 0 is listed twice");
+    edited("/edges/1/succ", json!(7)).tells(1, "task t7 waits for t1, but is not listed after it");
+    edited("/tasks/2/task_id", json!(0)).tells(1, "task t0 is listed twice");
     let outcome = edited("/tasks/1/args/0/dtype", json!("UNKNOWN"));
     outcome.tells(0, "");
     outcome.prints("Could not judge 1 argument:");
-    assert!(outcome.stdout.contains("f1 arg 0 INPUT"));
+    assert!(outcome.stdout.contains("t1 func_1_b arg 0 INPUT"));
 
     let swimlane = json!({
         "chip_swimlane_level": 1,

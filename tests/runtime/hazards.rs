@@ -43,7 +43,7 @@ fn missing_edges_are_found_and_a_recycled_heap_is_not_blamed() {
         (config.enable_dep_gen, config.output_prefix) = (true, folder.path().into());
         let kinds = |orchestration: OrchestrationFn| {
             run_on_zeros(&worker, orchestration, |_| Ok(()), &config).unwrap();
-            let report = simpler_analysis::hazards::analyse(Some(folder.path()), None).unwrap();
+            let report = crate::setups::hazards_in(folder.path());
             let report = serde_json::to_value(report).unwrap();
             assert_eq!(report["unjudged"], Value::Array(Vec::new()));
             Vec::from_iter(

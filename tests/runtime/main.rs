@@ -6,6 +6,7 @@ mod args_dump;
 #[cfg(feature = "dfx")]
 mod collectors;
 mod diagnostics;
+mod diff;
 mod faults;
 mod forms;
 #[cfg(feature = "dfx")]

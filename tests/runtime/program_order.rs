@@ -320,7 +320,7 @@ mod recorded {
     use std::path::Path;
 
     use serde_json::Value;
-    use simpler_analysis::{hazards, report};
+    use simpler_analysis::report;
     use simpler_capture::deps::{Deps, EdgeSource, Reason};
 
     use super::*;
@@ -364,8 +364,8 @@ mod recorded {
                         EdgeSource::TensorMap { reason, .. } => Some(reason),
                         _ => None,
                     });
-                    let hazards = hazards::analyse(Some(folder.path()), None).unwrap();
-                    (Vec::from_iter(reasons), hazards.count())
+                    let hazards = crate::setups::hazards_in(folder.path());
+                    (Vec::from_iter(reasons), hazards.first().count())
                 });
                 assert_eq!(found, [(vec![expected], 0), (vec![], 1)]);
             }

@@ -78,6 +78,15 @@ pub(crate) fn swimlane_into(folder: &std::path::Path) -> CallConfig {
     config
 }
 
+#[cfg(feature = "dfx")]
+pub(crate) fn hazards_in(
+    folder: &std::path::Path,
+) -> simpler_analysis::Parts<simpler_analysis::hazards::Report> {
+    let mut sources = simpler_analysis::Sources::default();
+    sources.input = Some(folder);
+    simpler_analysis::hazards::analyse(sources).unwrap()
+}
+
 const CASE: &str = "RERUN_TEST_CASE";
 
 /// The case to play, in a process that [`rerun`] has started.

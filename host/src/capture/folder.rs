@@ -127,6 +127,7 @@ impl Capture {
         manifest.inv = Some(self.inv);
         manifest.dfx_flags = self.dfx_flags;
         manifest.serial_orchestration = self.run.mode() == Mode::Serial;
+        manifest.repeats = self.repeats;
         manifest.tasks = self.submitted;
         manifest.partial = error.is_some();
         manifest.error = error.map(Error::to_string);

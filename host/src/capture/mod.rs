@@ -89,6 +89,8 @@ pub(crate) struct Capture {
     inv: u64,
     dfx_flags: u32,
     only_adds_counters: bool,
+    /// Whether another run with the same seed would have the same times.
+    pub(crate) repeats: bool,
     submitted: u64,
     in_flight: Vec<InFlight>,
     /// Those from before the run, then those from after it.
@@ -108,6 +110,7 @@ impl Capture {
             inv,
             dfx_flags: config.dfx_flags(),
             only_adds_counters: config.only_adds_counters,
+            repeats: false,
             submitted: 0,
             in_flight: Vec::new(),
             clock: Vec::new(),

@@ -19,28 +19,6 @@ const SWIMLANE_NAMES: [&str; 3] = [
 const BARE_SCOPE_STATS: &str = "scope_stats.jsonl";
 const SWIMLANE_FLAG: &str = "--enable-chip-swimlane";
 
-/// The swimlane that `input` is or holds; with no input, the newest one under `outputs/`. A
-/// `deps.json` stands for its folder.
-pub(crate) fn swimlane(input: Option<&Path>) -> Result<PathBuf, Error> {
-    let (folder, found) = match input.map(|it| folder_if_named(it, &[file_names::DEPS])) {
-        Some(file) if !file.is_dir() => return Ok(file.to_owned()),
-        Some(folder) => (folder.to_owned(), swimlane_in(folder)),
-        None => (Path::new(OUTPUTS).join("*"), newest(swimlane_in)),
-    };
-    found.ok_or_else(|| match chip_captures(&folder).into_iter().next() {
-        Some((_, first)) if swimlane_in(&first).is_some() => Error::SeveralChips(folder, first),
-        _ => no_swimlane(folder),
-    })
-}
-
-pub(crate) fn no_swimlane(folder: PathBuf) -> Error {
-    Error::NotCaptured {
-        folder,
-        file: file_names::SWIMLANE,
-        flag: SWIMLANE_FLAG,
-    }
-}
-
 /// Which chip of a run made a capture, and which of its captures that is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Place {
@@ -109,13 +87,6 @@ pub(crate) fn logs(input: &Path) -> Result<Vec<PathBuf>, Error> {
     Ok(logs)
 }
 
-/// Every log in `folder`, whatever its name, in order.
-pub(crate) fn every_log(folder: &Path) -> Vec<PathBuf> {
-    let mut logs = matching(folder, "", ".log");
-    logs.sort();
-    logs
-}
-
 /// The host phase records that `input` is or holds.
 pub(crate) fn host_phases(input: &Path) -> Result<PathBuf, Error> {
     let flag = "--runtime host_build_graph and SIMPLER_HBG_HOST_PHASE_RECORDS_ENABLE=1";
@@ -168,11 +139,6 @@ pub(crate) fn newest_dump() -> Result<PathBuf, Error> {
         file,
         flag: "--dump-args",
     })
-}
-
-/// Every swimlane under `folder`, at any depth, in order.
-pub(crate) fn swimlanes_under(folder: &Path) -> Vec<PathBuf> {
-    under(folder, swimlane_in)
 }
 
 /// What `find` finds in `folder` and below, in order. A link to a folder counts if that is a

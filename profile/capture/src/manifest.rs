@@ -33,6 +33,10 @@ pub struct Manifest {
     /// Whether no task ran until the device's orchestration had returned.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub serial_orchestration: bool,
+    /// Whether it ran on the virtual clock and every kernel declared its cost, so that another run
+    /// with the same seed would have the same times.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub repeats: bool,
     /// Tasks that were submitted.
     pub tasks: u64,
     /// Whether the run failed or the capture is unfinished, so that the files end early.

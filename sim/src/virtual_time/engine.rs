@@ -210,7 +210,7 @@ impl<'a> Engine<'a> {
         let is_release =
             matches!(actor, Actor::Core(core) if self.cores[core.0 as usize].actor.0.has_exited());
         if !is_release {
-            self.shared.elapsed.fetch_max(end - START, Relaxed);
+            self.shared.reading.elapsed.fetch_max(end - START, Relaxed);
         }
     }
 

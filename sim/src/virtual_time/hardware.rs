@@ -271,6 +271,7 @@ impl CoreHardware for Processor<'_, Cache<'_>, Computing<'_>> {
         let began = self.time.now.get();
         let declared = || {
             if !self.role.has_declared.get() {
+                self.shared.reading.is_measured.store(true, Relaxed);
                 self.declare_cost(cpu_time().saturating_sub(start));
             }
             Some(self.time.now.get() - began)

@@ -11,8 +11,8 @@ mod engine;
 mod hardware;
 
 use std::cell::{Cell, RefCell};
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
@@ -35,12 +35,20 @@ const START: u64 = 1000;
 /// A kernel at work: its core, task and function id.
 type Work = (CoreId, TaskId, u16);
 
+/// What the clock says of a launch, also after it has ended.
+#[derive(Debug, Default)]
+pub(crate) struct Reading {
+    /// Nanoseconds since the start.
+    pub(crate) elapsed: AtomicU64,
+    /// Whether a kernel declared no cost, and so took the CPU time that was measured for it.
+    pub(crate) is_measured: AtomicBool,
+}
+
 /// What the host and the threads of a gang see of a launch.
 #[derive(Debug)]
 pub(crate) struct Shared {
     seed: u64,
-    /// Nanoseconds since the start.
-    pub(crate) elapsed: Arc<AtomicU64>,
+    pub(crate) reading: Arc<Reading>,
     /// When the latest task was taken in.
     latest_finish: AtomicU64,
     /// Counts the signs of life, in real time. While user code hangs, virtual time stands still.
@@ -63,7 +71,7 @@ impl Shared {
         let timeout = Cycles(layout.run.scheduler_timeout).to_nanos(chip.counter_hz);
         Self {
             seed,
-            elapsed: Default::default(),
+            reading: Default::default(),
             latest_finish: Default::default(),
             beats: Default::default(),
             watchdog: Mutex::new(Watchdog::new(Cycles(timeout.0))),

@@ -12,8 +12,8 @@ use super::plan::Plan;
 pub(super) fn check(folder: &Path, plan: &Plan, ids: &[TaskId], case: &str) {
     let deps = Deps::read(&folder.join("deps.json")).expect(case);
     let (swimlane, _) = Swimlane::read(&folder.join("chip_swimlane_records.json")).expect(case);
-    let hazards = simpler_analysis::hazards::analyse(Some(folder), None).expect(case);
-    assert_eq!(hazards.count(), 0, "{case}: {hazards:?}");
+    let hazards = crate::setups::hazards_in(folder);
+    assert_eq!(hazards.first().count(), 0, "{case}: {hazards:?}");
     let mut rows = vec![Vec::new(); ids.len()];
     for row in &swimlane.tasks {
         let stamps = [row.dispatch, row.receive, row.start, row.end, row.finish].map(|it| it.0);

@@ -28,3 +28,4 @@ pub(crate) mod sim_clock;
 pub(crate) mod span_log;
 pub(crate) mod stats;
 pub(crate) mod task_graph;
+pub(crate) mod uses;

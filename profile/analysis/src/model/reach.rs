@@ -4,7 +4,7 @@
 //! are swept forward, 128 starting nodes at a time, over only the nodes that those lead to and no
 //! further than the last node that was asked about.
 
-use crate::model::task_graph::Groups;
+use crate::model::groups::Groups;
 
 /// One bit for each starting node of a sweep.
 type Starts = u128;
@@ -38,7 +38,10 @@ impl<'a> Reach<'a> {
     ///
     /// So an edge with a detour is implied by others, and a pair with neither is unordered.
     pub(crate) fn detours(&self, pairs: &[(usize, usize)]) -> Vec<bool> {
-        let mut answers: Vec<_> = pairs.iter().map(|&pair| self.at_once(pair)).collect();
+        let mut answers: Vec<_> = pairs
+            .iter()
+            .map(|&(from, to)| self.at_once(from, to))
+            .collect();
         let mut open: Vec<_> = (0..pairs.len())
             .filter(|&it| answers[it].is_none())
             .collect();
@@ -58,7 +61,8 @@ impl<'a> Reach<'a> {
         answers.into_iter().map(|it| it == Some(true)).collect()
     }
 
-    fn at_once(&self, (from, to): (usize, usize)) -> Option<bool> {
+    /// The answer for one pair, if it needs no sweep.
+    fn at_once(&self, from: usize, to: usize) -> Option<bool> {
         if self.positions[from] >= self.positions[to] {
             return Some(false);
         }
@@ -77,7 +81,8 @@ struct LongestPaths {
 impl LongestPaths {
     fn new(order: impl DoubleEndedIterator<Item = usize> + Clone, before: &Groups) -> Self {
         let count = order.clone().count();
-        let (mut depths, mut parents) = (vec![0; count], vec![None; count]);
+        let mut depths = vec![0; count];
+        let mut parents = vec![None; count];
         for node in order.clone() {
             parents[node] = (before.get(node).iter().copied()).max_by_key(|&it| depths[it]);
             depths[node] = parents[node].map_or(0, |parent| depths[parent] + 1);
@@ -88,7 +93,8 @@ impl LongestPaths {
         for node in order.clone().rev() {
             sizes[parent(node)] += sizes[node];
         }
-        let (mut numbers, mut next) = (vec![0; count], vec![0; count + 1]);
+        let mut numbers = vec![0; count];
+        let mut next = vec![0; count + 1];
         for node in order {
             numbers[node] = next[parent(node)];
             next[parent(node)] += sizes[node];
@@ -145,10 +151,14 @@ impl Sweep {
         for node in self.visited.drain(..) {
             (self.near[node], self.far[node], self.own[node]) = (0, 0, 0);
         }
-        let (positions, depths) = (&reach.positions, &reach.forward.depths);
-        let (mut first, mut last, mut deepest) = (usize::MAX, 0, 0);
+        let positions = &reach.positions;
+        let depths = &reach.forward.depths;
+        let mut first = usize::MAX;
+        let mut last = 0;
+        let mut deepest = 0;
         for end in ends {
-            (last, deepest) = (last.max(positions[end]), deepest.max(depths[end]));
+            last = last.max(positions[end]);
+            deepest = deepest.max(depths[end]);
         }
         for (bit, start) in starts.enumerate() {
             self.own[start] = 1 << bit;
@@ -240,7 +250,10 @@ pub(crate) mod tests {
         let short = inner.flat_map(|node| [(node, node + width), (node, node + width + 1)]);
         let edges = Vec::from_iter(short.filter(|edge| edge.1 < sink).chain(long.clone()));
         with_reach(count, &edges, |reach| {
-            assert!(long.iter().all(|&pair| reach.at_once(pair).is_some()));
+            assert!(
+                long.iter()
+                    .all(|&(from, to)| reach.at_once(from, to).is_some())
+            );
         });
     }
 }

@@ -42,7 +42,7 @@ impl Family {
 
 /// The chip runs in some logs. It keeps 24 bytes of a span; a
 /// [`SpanLog`](crate::model::span_log::SpanLog) keeps all of it.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Runs {
     /// The logs that were read.
     pub(crate) files: Vec<PathBuf>,
@@ -62,11 +62,21 @@ struct NameFacts {
 }
 
 /// The spans that share a process and a run counter.
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Invocation {
     pub(crate) pid: u32,
     pub(crate) inv: u64,
     pub(crate) hid: u64,
+    /// The index in [`Runs::files`] of the log that it begins in.
+    pub(crate) file: usize,
+    /// Whether it ended in an error.
+    pub(crate) has_failed: bool,
+    /// Whether a node dispatched it to one of its chips.
+    pub(crate) is_dispatched: bool,
+    /// Whether its device times are modelled.
+    pub(crate) is_virtual: bool,
+    /// The virtual clock's seed, if another run with that seed would have the same device times.
+    pub(crate) repeats_with: Option<u64>,
     /// Its `chip.run` span, if it finished.
     pub(crate) root: Option<Timed>,
     /// By name index, then by start.
@@ -96,6 +106,19 @@ impl Timed {
 }
 
 impl Invocation {
+    /// Notes what the attributes of its `chip.run` span say.
+    fn describe(&mut self, root: &Span<'_>) {
+        for (key, value) in root.pairs() {
+            match key {
+                "status" => self.has_failed = value != "0",
+                "dispatch_id" => self.is_dispatched = value != "0",
+                "sim_clock" => self.is_virtual = value == "virtual",
+                "repeats_with_seed" => self.repeats_with = value.parse().ok(),
+                _ => {}
+            }
+        }
+    }
+
     /// The earliest span of each name, which is the one that reports count.
     pub(crate) fn counted_spans(&self) -> impl Iterator<Item = Timed> {
         let namesakes = self.spans.chunk_by(|a, b| a.name == b.name);
@@ -220,7 +243,10 @@ impl Loader {
 
     fn take(&mut self, span: &Span<'_>) {
         let Runs {
-            names, invocations, ..
+            names,
+            invocations,
+            files,
+            ..
         } = &mut self.runs;
         let index = self.spans_read;
         self.spans_read = index.saturating_add(1);
@@ -243,9 +269,8 @@ impl Loader {
                 pid: span.pid,
                 inv: span.inv,
                 hid: span.hid,
-                root: None,
-                spans: Vec::new(),
-                namesakes: 0,
+                file: files.len(),
+                ..Invocation::default()
             });
             invocations.len() - 1
         });
@@ -258,6 +283,7 @@ impl Loader {
         invocations[open].spans.push(timed);
         if span.name == span_names::RUN {
             invocations[open].root = Some(timed);
+            invocations[open].describe(span);
             self.open.remove(&(span.pid, span.inv));
         }
     }

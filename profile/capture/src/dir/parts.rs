@@ -136,6 +136,18 @@ impl CaptureDir {
         nodes
     }
 
+    /// Which part of a run it is, if it is one.
+    pub fn place(&self) -> Option<Place> {
+        self.run_folder()?;
+        let path = fs::canonicalize(&self.path).ok()?;
+        let names = Vec::from_iter(path.ancestors().take(3).map(name_of));
+        let above = |level: usize, word| number(names.get(level)?, word);
+        let step = number(&names[0], STEP).or_else(|| number(&names[0], DISPATCH))?;
+        let rank = above(1, RANK).filter(|_| names[0].starts_with(DISPATCH));
+        let node = above(2, NODE).filter(|_| rank.is_some());
+        Some(Place { node, rank, step })
+    }
+
     /// If it is a part or a node, the folder above it that has the log of its host.
     pub fn run_folder(&self) -> Option<Self> {
         let above = |folder: &Path| {

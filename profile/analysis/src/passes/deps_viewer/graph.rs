@@ -78,16 +78,6 @@ impl<'a> Graph<'a> {
         Self::of(nodes(deps, swimlane, false), path, deps, names)
     }
 
-    /// The same, but a dummy that has no edge is a node too.
-    pub(crate) fn with_every_task(
-        path: &Path,
-        deps: &'a Deps,
-        names: &'a NameMap,
-        swimlane: Option<&Swimlane>,
-    ) -> Self {
-        Self::of(nodes(deps, swimlane, true), path, deps, names)
-    }
-
     fn of(nodes: Vec<Node>, path: &Path, deps: &'a Deps, names: &'a NameMap) -> Self {
         let numbers: FxHashMap<_, _> = nodes.iter().map(|node| node.id).zip(0..).collect();
         let pairs = deps
@@ -123,22 +113,9 @@ impl<'a> Graph<'a> {
         0..self.nodes.len()
     }
 
-    pub(crate) fn id(&self, node: usize) -> TaskId {
-        self.nodes[node].id
-    }
-
-    pub(crate) fn node(&self, id: TaskId) -> Option<usize> {
-        self.nodes.binary_search_by_key(&id, |node| node.id).ok()
-    }
-
     /// The task's place among the file's tasks, which are in the order of submission.
     pub(crate) fn entry(&self, node: usize) -> Option<usize> {
         self.nodes[node].entry
-    }
-
-    /// Whether it is an allocation, or has fresh outputs.
-    pub(crate) fn allocates(&self, node: usize) -> bool {
-        self.entry(node).is_none() || self.args(node).iter().any(|arg| arg.kind == Access::Output)
     }
 
     /// The tasks that the swimlane timed and the file does not list.

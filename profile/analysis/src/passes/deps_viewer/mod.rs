@@ -23,7 +23,6 @@ pub(crate) use graph::Graph;
 pub(crate) use input::Input;
 pub use reduce::EdgeMode;
 pub(crate) use reduce::Selection;
-pub(crate) use report::Id;
 pub use report::Report;
 pub(crate) use view::{ASSETS, View};
 

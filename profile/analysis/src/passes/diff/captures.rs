@@ -1,41 +1,44 @@
-//! The figures of two sets of captures: each kernel, the makespan and each class of stall.
+//! The figures of two sets of captures: each kernel and label, the makespan and each class of stall.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::f64::consts::FRAC_1_SQRT_2;
+use std::fmt::Display;
 
 use simpler_capture::log::span_names::DEVICE_WALL;
+use simpler_capture::provenance::Clock;
 
 use super::FEW;
 use super::figure::{Figure, Kind};
-use super::noise::{Series, Spread};
+use super::groups::Pair;
+use super::noise::{Series, Spread, logarithm};
 use super::side::{Executions, Round};
+use crate::model::stats::median_f64;
 use crate::passes::critical_path::Stall;
+
+pub(super) const MAKESPAN: &str = "makespan";
 
 pub(super) fn figures(sides: [&[Round]; 2]) -> Vec<Figure> {
     let rounds = || sides.into_iter().flatten();
-    let names = BTreeSet::from_iter(rounds().flat_map(|round| round.kernels.keys()));
-    let figure = |name: &String| Figure::new(Kind::Kernel, name, kernel(sides, name));
-    let mut figures = Vec::from_iter(names.into_iter().map(figure));
-    figures.extend(path(sides));
-    if let [[a], [b]] = sides {
-        let ratios = ratios(a, b);
-        pair_tasks(&mut figures, &ratios);
-        if repeats(a, b, &ratios) {
-            let series = figures.iter_mut().flat_map(|it| [&mut it.a, &mut it.b]);
-            for series in series.flatten() {
-                series.spread = Some(Spread::NONE);
-            }
+    let mut figures = Vec::new();
+    for kind in [Kind::Kernel, Kind::Label] {
+        let names = BTreeSet::from_iter(rounds().flat_map(|round| round.executions(kind).keys()));
+        let figure = |name: &String| Figure::new(kind, name, typical(sides, kind, name));
+        let mut own = Vec::from_iter(names.into_iter().map(figure));
+        if let [[a], [b]] = sides {
+            pair_tasks(&mut own, &ratios(a.executions(kind), b.executions(kind)));
         }
+        figures.append(&mut own);
     }
+    figures.extend(path(sides));
     let tick_ns = rounds().map(|round| round.tick_ns).max().unwrap_or(0);
     figures.iter_mut().for_each(|it| it.resolution_ns = tick_ns);
     figures
 }
 
-/// The kernel's typical time in each capture. With one capture a side, its executions stand in
-/// for rounds.
-fn kernel(sides: [&[Round]; 2], name: &str) -> [Option<Series>; 2] {
-    let ran = sides.map(|side| Vec::from_iter(side.iter().filter_map(|it| it.kernels.get(name))));
+/// The typical time of a kernel or a label in each capture. With one capture a side, its executions
+/// stand in for rounds.
+fn typical(sides: [&[Round]; 2], kind: Kind, name: &str) -> [Option<Series>; 2] {
+    let ran = sides
+        .map(|side| Vec::from_iter(side.iter().filter_map(|it| it.executions(kind).get(name))));
     let within = |own: &Executions| Series::of(own.iter().map(|it| it.1));
     let medians = |side: &Vec<_>| {
         let each = side.iter().copied().filter_map(within);
@@ -58,18 +61,19 @@ fn kernel(sides: [&[Round]; 2], name: &str) -> [Option<Series>; 2] {
 /// times, scaled so that A's median is `anchor_ns`. Among tasks of several sizes, one that is
 /// interrupted can move a plain median from one size to the next.
 fn task_by_task(ran: &[Vec<&Executions>; 2], anchor_ns: u64) -> Option<[Vec<u64>; 2]> {
-    let (all, first) = (|| ran.iter().flatten(), ran[1].first()?);
+    let all = || ran.iter().flatten();
+    let first = ran[1].first()?;
     if anchor_ns == 0 || !all().all(|own| same_tasks(own, first)) {
         return None;
     }
-    let usual = (0..first.len()).map(|task| median(all().map(|own| logarithm(own[task].1))));
-    let usual = Vec::from_iter(usual);
+    let usual = |task: usize| median_f64(all().map(|own| logarithm(own[task].1)).collect());
+    let usual: Vec<_> = (0..first.len()).map(usual).collect::<Option<_>>()?;
     let excess = |own: &&Executions| {
         let tasks = own.iter().zip(&usual);
-        median(tasks.map(|(task, usual)| logarithm(task.1) - usual))
+        median_f64((tasks.map(|(task, usual)| logarithm(task.1) - usual)).collect())
     };
-    let excesses = [0, 1].map(|side| Vec::from_iter(ran[side].iter().map(excess)));
-    let in_a = median(excesses[0].iter().copied());
+    let excesses = [0, 1].map(|side| Vec::from_iter(ran[side].iter().filter_map(excess)));
+    let in_a = median_f64(excesses[0].clone())?;
     #[expect(clippy::cast_sign_loss, reason = "no factor is negative")]
     let time = |excess: f64| (anchor_ns as f64 * (excess - in_a).exp()).round() as u64;
     Some(excesses.map(|side| side.into_iter().map(time).collect()))
@@ -79,38 +83,32 @@ fn same_tasks(a: &Executions, b: &Executions) -> bool {
     a.iter().map(|it| it.0).eq(b.iter().map(|it| it.0))
 }
 
-fn logarithm(nanos: u64) -> f64 {
-    (nanos.max(1) as f64).ln()
-}
-
-/// There is at least one value.
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values = Vec::from_iter(values);
-    values.sort_unstable_by(f64::total_cmp);
-    values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
-}
-
 fn path(sides: [&[Round]; 2]) -> Vec<Figure> {
     let figure = |name: &str, time: &dyn Fn(&Round) -> Option<u64>| {
         let series = sides.map(|side| Series::of(side.iter().filter_map(time)));
         Figure::new(Kind::Path, name, series)
     };
-    let makespan = figure("makespan", &|round| Some(round.makespan_ns));
+    let mut makespan = figure(MAKESPAN, &|round| Some(round.makespan_ns()));
+    makespan.is_length = true;
     let whole_ns = makespan.a.map_or(0, |a| a.median_ns);
-    let mut figures = vec![makespan, figure("compute", &|it| Some(it.path_ns?.0))];
+    let mut figures = vec![makespan, figure("compute", &|it| it.breakdown.compute_ns())];
     for class in Stall::ALL {
-        let stall = |round: &Round| Some(round.path_ns?.1.iter().find(|it| it.0 == class)?.1);
-        figures.push(figure(&class.to_string(), &stall));
+        figures.push(figure(&class.to_string(), &|it| {
+            it.breakdown.stall_ns(class)
+        }));
     }
     figures.retain(|figure| figure.a.or(figure.b).is_some());
     figures.iter_mut().for_each(|it| it.whole_ns = whole_ns);
     figures
 }
 
-/// For each kernel that ran the same tasks in both, the logarithm of each one's time in B over A.
-fn ratios<'a>(a: &'a Round, b: &Round) -> BTreeMap<&'a str, Vec<f64>> {
-    let kernels = a.kernels.iter().filter_map(|(name, own)| {
-        let other = b.kernels.get(name).filter(|it| same_tasks(it, own))?;
+/// For each name with the same tasks on both sides, the logarithm of each task's time in B over A.
+fn ratios<'a>(
+    a: &'a BTreeMap<String, Executions>,
+    b: &BTreeMap<String, Executions>,
+) -> BTreeMap<&'a str, Vec<f64>> {
+    let kernels = a.iter().filter_map(|(name, own)| {
+        let other = b.get(name).filter(|it| same_tasks(it, own))?;
         let ratios = (own.iter().zip(other)).map(|(a, b)| logarithm(b.1) - logarithm(a.1));
         Some((name.as_str(), ratios.collect()))
     });
@@ -120,19 +118,14 @@ fn ratios<'a>(a: &'a Round, b: &Round) -> BTreeMap<&'a str, Vec<f64>> {
 /// Tasks of one kernel differ in size, which is no noise. How unevenly they changed is.
 fn pair_tasks(figures: &mut [Figure], ratios: &BTreeMap<&str, Vec<f64>>) {
     let of_all = Spread::of(ratios.values().flatten().copied());
-    for figure in figures.iter_mut().filter(|it| it.kind == Kind::Kernel) {
+    for figure in figures {
         let Some(own) = ratios.get(figure.name.as_str()) else {
             continue;
         };
-        let spread = match own.len() {
+        figure.spread_like(match own.len() {
             FEW.. => Spread::of(own.iter().copied()),
             _ => of_all,
-        };
-        for series in [&mut figure.a, &mut figure.b].into_iter().flatten() {
-            // A ratio holds the noise of both sides.
-            let scale = series.median_ns as f64 * FRAC_1_SQRT_2;
-            series.spread = spread.map(|spread| spread.shared(scale));
-        }
+        });
     }
 }
 
@@ -146,7 +139,7 @@ pub(super) fn widen_by_rounds(figures: &mut [Figure]) {
     let shares = (sides.filter(|it| it.count >= FEW))
         .filter_map(|it| Some(it.spread?.deviation / it.median_ns.max(1) as f64));
     let share = shares.fold(0.0, f64::max);
-    for figure in figures.iter_mut().filter(|it| it.kind == Kind::Kernel) {
+    for figure in (figures.iter_mut()).filter(|it| matches!(it.kind, Kind::Kernel | Kind::Label)) {
         for series in [&mut figure.a, &mut figure.b].into_iter().flatten() {
             if let Some(spread) = &mut series.spread {
                 spread.deviation = spread.deviation.max(share * series.median_ns as f64);
@@ -159,55 +152,41 @@ pub(super) fn widen_by_rounds(figures: &mut [Figure]) {
 /// holds for all its rounds. With one process a side, no spread shows that.
 pub(super) fn allow_for_placement(figures: &mut [Figure], round: &Round) {
     const PLACEMENT_NS: u64 = 1_000_000;
-    for figure in figures.iter_mut().filter(|it| it.kind == Kind::Span) {
-        match round.provenance.clock.as_deref() {
-            Some("virtual") if figure.name.starts_with(DEVICE_WALL) => {}
-            Some("wall" | "virtual") => figure.resolution_ns = PLACEMENT_NS,
-            _ => {}
-        }
+    if round.provenance.clock == Some(Clock::Wall) {
+        let spans = figures.iter_mut().filter(|it| it.kind == Kind::Span);
+        spans.for_each(|figure| figure.resolution_ns = PLACEMENT_NS);
     }
 }
 
-/// Whether a run would give the same times again. On the virtual clock it does if its kernels
-/// declare their costs, which shows in all the tasks of each kernel changing alike.
-fn repeats(a: &Round, b: &Round, ratios: &BTreeMap<&str, Vec<f64>>) -> bool {
-    let is_virtual = |round: &Round| round.provenance.clock.as_deref() == Some("virtual");
-    let is_even = |own: &Vec<f64>| own.iter().all(|ratio| (ratio - own[0]).abs() < 1e-3);
-    let is_proof = |own: &Vec<f64>| own.len() >= FEW || own[0] == 0.0;
-    is_virtual(a)
-        && is_virtual(b)
-        && a.seed == b.seed
-        && ratios.values().all(is_even)
-        && ratios.values().any(is_proof)
-}
-
 /// What makes the captures unlike, other than their times.
-pub(super) fn warnings(sides: [&[Round]; 2]) -> Vec<String> {
-    let rounds = || sides.into_iter().flatten();
-    let mut warnings = Vec::new();
-    let mut check = |what: &str, value: &dyn Fn(&Round) -> Option<String>| {
-        let mut stated = rounds().filter_map(|round| Some((value(round)?, round.path.display())));
-        if let Some((first, here)) = stated.next()
-            && let Some((other, there)) = stated.find(|it| it.0 != first)
-        {
-            warnings.push(format!(
-                "the captures differ in {what}: {first} in {here}, and {other} in {there}"
-            ));
-        }
+pub(super) fn warnings(sides: [&[Round]; 2], pairs: &[Pair<'_>]) -> Vec<String> {
+    let all = || sides.into_iter().flatten();
+    let executions = |pair: &Pair<'_>| {
+        let count = |round: &Round| Some(round.breakdown.executions);
+        difference(
+            "kernel executions",
+            pair.rounds.iter().flatten().copied(),
+            count,
+        )
     };
-    check("platform", &|round| {
-        Some(round.provenance.platform.as_ref()?.to_string())
-    });
-    check("runtime", &|round| {
-        Some(round.provenance.runtime.as_ref()?.to_string())
-    });
-    check("clock", &|round| {
-        Some(round.provenance.clock.as_ref()?.to_string())
-    });
-    check("swimlane level", &|round| Some(round.level.to_string()));
-    check("kernel executions", &|round| {
-        Some(round.kernels.values().flatten().count().to_string())
-    });
+    let differences = [
+        difference("platform", all(), |round| {
+            round.provenance.platform.as_ref()
+        }),
+        difference("runtime", all(), |round| round.provenance.runtime.as_ref()),
+        difference("clock", all(), |round| round.provenance.clock.as_ref()),
+        difference("swimlane level", all(), |round| Some(round.level)),
+        (pairs.iter().filter(|pair| !pair.is_stand_in)).find_map(executions),
+    ];
+    let mut warnings = Vec::from_iter(differences.into_iter().flatten());
+    if let Some(name) = pairs
+        .iter()
+        .find_map(|it| it.name.as_ref().filter(|_| it.is_stand_in))
+    {
+        warnings.push(format!(
+            "A has no {name}, so that is compared with the median of A's captures"
+        ));
+    }
     let [a, b] =
         sides.map(|side| BTreeSet::from_iter(side.iter().flat_map(|it| it.kernels.keys())));
     if let Some((gone, new)) = a.difference(&b).next().zip(b.difference(&a).next()) {
@@ -217,4 +196,18 @@ pub(super) fn warnings(sides: [&[Round]; 2]) -> Vec<String> {
         ));
     }
     warnings
+}
+
+/// A warning, if two rounds state different values.
+fn difference<'a, T: Display + PartialEq>(
+    what: &str,
+    rounds: impl Iterator<Item = &'a Round>,
+    value: impl Fn(&'a Round) -> Option<T>,
+) -> Option<String> {
+    let mut stated = rounds.filter_map(|round| Some((value(round)?, round.path.display())));
+    let (first, here) = stated.next()?;
+    let (other, there) = stated.find(|it| it.0 != first)?;
+    Some(format!(
+        "the captures differ in {what}: {first} in {here}, and {other} in {there}"
+    ))
 }

@@ -4,6 +4,8 @@ use std::f64::consts::{FRAC_2_PI, FRAC_PI_2};
 
 use serde::Serialize;
 
+use crate::model::stats::median;
+
 /// Rounds of one process share its memory layout and its moment, so more of them do not average
 /// all noise out. However many there are, a change must clear this many standard deviations.
 const DEVIATIONS: f64 = 3.0;
@@ -13,14 +15,14 @@ const MEDIAN_ERROR: f64 = 1.2;
 /// A standard deviation that a warm-up or a few interrupted rounds do not inflate.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(into = "u64")]
-pub(super) struct Spread {
+pub(crate) struct Spread {
     pub(super) deviation: f64,
     /// Degrees of freedom: how well it is known.
     freedom: f64,
 }
 
 impl Spread {
-    /// That of a figure which repeats exactly.
+    /// The spread of a figure that repeats exactly.
     pub(super) const NONE: Self = Self {
         deviation: 0.0,
         freedom: 1.0,
@@ -30,14 +32,16 @@ impl Spread {
     /// is kept. It takes two values.
     pub(super) fn of(values: impl IntoIterator<Item = f64>) -> Option<Self> {
         let mut values = Vec::from_iter(values);
-        let (count, cut) = (values.len(), values.len() / 5);
+        let count = values.len();
+        let cut = count / 5;
         if count < 2 {
             return None;
         }
         values.sort_unstable_by(f64::total_cmp);
         let (low, high) = (values[cut], values[count - 1 - cut]);
         let clamped = || values.iter().map(|value| value.clamp(low, high) - low);
-        let (all, kept) = (count as f64, (count - 2 * cut) as f64);
+        let all = count as f64;
+        let kept = (count - 2 * cut) as f64;
         let mean = clamped().sum::<f64>() / all;
         let squares: f64 = clamped().map(|value| (value - mean).powi(2)).sum();
         Some(Self {
@@ -46,7 +50,7 @@ impl Spread {
         })
     }
 
-    /// Its share for one of two sides that both rest on it, multiplied by `scale`.
+    /// This spread times `scale`, for one of two sides that both use it and so split its freedom.
     pub(super) fn shared(self, scale: f64) -> Self {
         Self {
             deviation: self.deviation * scale,
@@ -64,28 +68,35 @@ impl From<Spread> for u64 {
 
 /// One side's measurements of a figure.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub(super) struct Series {
-    pub(super) count: usize,
-    pub(super) median_ns: u64,
-    pub(super) min_ns: u64,
-    pub(super) max_ns: u64,
+#[non_exhaustive]
+pub struct Series {
+    /// How many there are.
+    pub count: usize,
+    /// Their median.
+    pub median_ns: u64,
+    /// The shortest.
+    pub min_ns: u64,
+    /// The longest.
+    pub max_ns: u64,
     #[serde(rename = "spread_ns")]
-    pub(super) spread: Option<Spread>,
+    pub(crate) spread: Option<Spread>,
 }
 
 impl Series {
     pub(super) fn of(times: impl IntoIterator<Item = u64>) -> Option<Self> {
-        let mut times = Vec::from_iter(times);
-        times.sort_unstable();
-        let (&min_ns, &max_ns, count) = (times.first()?, times.last()?, times.len());
+        let times = Vec::from_iter(times);
         Some(Self {
-            count,
-            median_ns: times[(count - 1) / 2].midpoint(times[count / 2]),
-            min_ns,
-            max_ns,
+            count: times.len(),
+            min_ns: *times.iter().min()?,
+            max_ns: *times.iter().max()?,
             spread: Spread::of(times.iter().map(|&time| time as f64)),
+            median_ns: median(times)?,
         })
     }
+}
+
+pub(super) fn logarithm(nanos: u64) -> f64 {
+    (nanos.max(1) as f64).ln()
 }
 
 /// The difference of medians, in nanoseconds, that noise exceeds in one direction with no more
@@ -126,8 +137,10 @@ fn student(freedom: f64, chance: f64) -> f64 {
 
 /// The chance that |t| is under `tan(angle) * sqrt(freedom)`: a finite series in the cosine.
 fn within(angle: f64, freedom: u32) -> f64 {
-    let ((sin, cos), is_odd) = (angle.sin_cos(), freedom % 2 == 1);
-    let (mut term, mut sum) = (if is_odd { cos } else { 1.0 }, 0.0);
+    let (sin, cos) = angle.sin_cos();
+    let is_odd = freedom % 2 == 1;
+    let mut term = if is_odd { cos } else { 1.0 };
+    let mut sum = 0.0;
     for power in (freedom % 2..freedom - 1).step_by(2) {
         sum += term;
         term *= cos * cos * f64::from(power + 1) / f64::from(power + 2);

@@ -1,145 +1,176 @@
-//! Loads one side of a comparison, and keeps only the times that are compared.
+//! One side of a comparison, reduced to the times that are compared.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use simpler_abi::{Cycles, TaskId};
-use simpler_capture::Provenance;
+use simpler_capture::{Place, Provenance};
 
-use crate::model::runs::Runs;
+use super::Selection;
+use super::explain::Breakdown;
+use super::figure::Kind;
+use crate::model::runs::{Invocation, Runs};
 use crate::model::schedule::Schedule;
-use crate::passes::critical_path::{self, Stall};
-use crate::{Error, Profile, Sources, locate};
+use crate::{Error, Profile};
 
 /// All the rounds of one version of a program.
-pub(super) struct Side {
-    pub(super) runs: Runs,
-    pub(super) captures: Vec<Round>,
+#[derive(Default)]
+pub(crate) struct Side {
+    pub(crate) input: PathBuf,
+    pub(crate) runs: Runs,
+    pub(crate) chosen: Chosen,
+    pub(crate) captures: Vec<Round>,
+    /// How many of its folders are marked as failed or interrupted, with a swimlane or without.
+    pub(crate) partial: usize,
     /// Each says which file it is about.
-    pub(super) warnings: Vec<String>,
+    pub(crate) warnings: Vec<String>,
 }
 
-/// A kernel's times in nanoseconds, by task and then by start. It is never empty.
+/// Which invocations of its logs belong to a side.
+#[derive(Default)]
+pub(crate) enum Chosen {
+    #[default]
+    All,
+    Selection(Selection),
+    /// Those of its captures, by pid and `inv`. The log is that of a longer recording.
+    Own(BTreeSet<(u32, u64)>),
+}
+
+/// Times in nanoseconds, by task and then by start. It is never empty.
 pub(super) type Executions = Vec<(TaskId, u64)>;
 
 /// One capture.
-pub(super) struct Round {
-    pub(super) path: PathBuf,
+#[derive(Default)]
+pub(crate) struct Round {
+    pub(crate) path: PathBuf,
+    /// Its folder, from the side's.
+    pub(crate) name: String,
+    /// Which step or chip of a recording it is.
+    pub(crate) place: Option<Place>,
+    /// The pid and the `inv` of its run.
+    pub(crate) invocation: Option<(u32, u64)>,
     pub(super) provenance: Provenance,
     pub(super) level: u8,
-    pub(super) is_partial: bool,
+    /// Whether it lacks executions, so that its run may have been longer than its makespan.
+    pub(super) is_incomplete: bool,
+    /// The virtual clock's seed.
     pub(super) seed: Option<u64>,
+    /// Whether another run with that seed would have the same times.
+    pub(super) repeats: bool,
     pub(super) tick_ns: u64,
-    pub(super) makespan_ns: u64,
+    /// From the start of the first submit to the end of the last kernel.
+    pub(super) since_submit_ns: Option<u64>,
     pub(super) kernels: BTreeMap<String, Executions>,
-    /// The observed path's compute, and its stalls. It takes a graph.
-    pub(super) path_ns: Option<(u64, [(Stall, u64); 4])>,
+    pub(super) labels: BTreeMap<String, Executions>,
+    pub(super) breakdown: Breakdown,
 }
 
 impl Side {
-    /// `input` is a log, a capture's file, or a folder with captures or logs.
-    pub(super) fn load(input: &Path, logs_only: bool) -> Result<Self, Error> {
-        let (swimlanes, logs) = find(input, logs_only)?;
-        let runs = Runs::load(&logs, |_| ())?;
-        let about_input = |warning: &String| placed(input, warning);
-        let mut warnings = Vec::from_iter(runs.warnings.iter().map(about_input));
-        let mut captures = Vec::new();
-        for swimlane in &swimlanes {
-            let capture = Profile::load(Sources {
-                input: Some(swimlane),
-                ..Sources::default()
-            })?;
-            let (round, own) = Round::new(&capture)?;
-            warnings.extend(own.iter().map(|warning| placed(capture.folder(), warning)));
-            captures.push(round);
+    pub(super) fn holds(&self, run: &Invocation) -> bool {
+        match &self.chosen {
+            Chosen::All => true,
+            Chosen::Selection(selection) => selection.holds(run),
+            Chosen::Own(own) => own.contains(&(run.pid, run.inv)),
         }
-        if captures.is_empty() && runs.invocations.is_empty() {
-            return Err(Error::Lacks {
-                path: input.to_owned(),
-                what: "swimlane and no chip run's [STRACE] markers; --enable-chip-swimlane records \
-                       the one, and --log-level timing the other",
-            });
+    }
+
+    pub(crate) fn invocations(&self) -> impl Iterator<Item = &Invocation> {
+        self.runs.invocations.iter().filter(|run| self.holds(run))
+    }
+
+    /// For each capture, or else for each finished run of the logs, whether it is on the virtual clock.
+    pub(super) fn clocks(&self) -> BTreeSet<bool> {
+        let finished = self.invocations().filter(|run| run.root.is_some());
+        match self.captures.is_empty() {
+            true => finished.map(|run| run.is_virtual).collect(),
+            false => (self.captures.iter().map(|it| it.provenance.is_virtual())).collect(),
         }
-        Ok(Self {
-            runs,
-            captures,
-            warnings,
-        })
+    }
+
+    pub(super) fn is_virtual(&self) -> bool {
+        self.clocks().into_iter().eq([true])
+    }
+
+    /// The seeds of its runs, if every one of them repeats.
+    pub(super) fn seeds(&self) -> Option<BTreeSet<u64>> {
+        let finished = self.invocations().filter(|run| run.root.is_some());
+        let of_captures = self
+            .captures
+            .iter()
+            .map(|it| it.seed.filter(|_| it.repeats));
+        let seeds: BTreeSet<_> =
+            (of_captures.chain(finished.map(|run| run.repeats_with))).collect::<Option<_>>()?;
+        (!seeds.is_empty()).then_some(seeds)
     }
 }
 
-fn placed(place: &Path, warning: &str) -> String {
-    let place = place.display().to_string();
-    if (warning.strip_prefix(&place)).is_some_and(|rest| rest.starts_with(['/', ':'])) {
-        return warning.to_owned();
-    }
-    format!("{place}: {warning}")
-}
-
-/// The swimlanes and the logs that `input` stands for.
-fn find(input: &Path, logs_only: bool) -> Result<(Vec<PathBuf>, Vec<PathBuf>), Error> {
-    if !input.is_dir() {
-        let name = input.to_string_lossy();
-        if name.trim_end_matches(".gz").ends_with(".json") && !logs_only {
-            return Ok((vec![locate::swimlane(Some(input))?], Vec::new()));
-        }
-        return Ok((Vec::new(), vec![input.to_owned()]));
-    }
-    let mut swimlanes = locate::swimlanes_under(input);
-    let folders = swimlanes.iter().map(|swimlane| locate::folder_of(swimlane));
-    let folders = folders.filter(|&folder| folder != input).chain([input]);
-    let logs = folders.flat_map(locate::every_log).collect();
-    if logs_only {
-        swimlanes.clear();
-    }
-    Ok((swimlanes, logs))
+/// Whether every time on both sides would be the same in another run, so that none is noise.
+pub(super) fn are_exact(sides: [&Side; 2]) -> bool {
+    let [a, b] = sides.map(Side::seeds);
+    a.is_some() && a == b
 }
 
 impl Round {
-    /// Gives its warnings too.
-    pub(super) fn new(capture: &Profile) -> Result<(Self, Vec<String>), Error> {
-        let (swimlane, graph) = (&capture.swimlane, capture.graph());
-        let schedule = capture.schedule();
-        // The report is also what refuses a capture with no task.
-        let report = (graph.has_edges_recorded() || swimlane.tasks.is_empty())
-            .then(|| critical_path::Report::new(&schedule, critical_path::TOLERANCE))
-            .transpose()?;
-        let path_ns = report.as_ref().map(|report| {
-            let path = &report.observed_path;
-            let stalls = path.stall_by_class.map(|(class, stall)| (class, stall.ns));
-            (path.compute.ns, stalls)
-        });
-        let round = Self {
-            path: capture.path.clone(),
+    /// Gives the capture's warnings too.
+    pub(crate) fn new(profile: &Profile) -> Result<(Self, Vec<String>), Error> {
+        let swimlane = &profile.swimlane;
+        let schedule = profile.schedule();
+        let graph = schedule.graph;
+        let manifest = profile.dir.manifest();
+        let (breakdown, warnings) = Breakdown::of(profile)?;
+        let first_submit = swimlane.orchestrators.iter().flatten().map(|it| it.start);
+        let kernels = executions_by(schedule, |row| Some(graph.function_of_row(row)));
+        let labels = executions_by(schedule, |row| graph.task_label(graph.node_of_row(row)));
+        let mut round = Self {
+            path: profile.path.clone(),
+            invocation: manifest.and_then(|it| it.pid.zip(it.inv)),
             provenance: swimlane.provenance.clone(),
             level: swimlane.level as u8,
-            is_partial: capture.is_partial(),
+            is_incomplete: profile.is_partial() || swimlane.lost.is_some_and(|it| it.tasks != 0),
             seed: swimlane.sim_seed,
+            repeats: manifest.is_some_and(|it| it.repeats),
             tick_ns: schedule.nanos(Cycles(1)),
-            makespan_ns: schedule.makespan_ns(),
-            kernels: kernels(&schedule),
-            path_ns,
+            since_submit_ns: (first_submit.min())
+                .map(|start| schedule.nanos(schedule.last_end.since(start))),
+            breakdown,
+            ..Self::default()
         };
-        let warnings = report.map_or_else(|| capture.warnings.clone(), |it| it.warnings);
+        for (function, own) in kernels {
+            let name = graph.function_name(function).to_string();
+            round.kernels.entry(name).or_default().extend(own);
+        }
+        let text = |(label, own)| (str::to_owned(label), own);
+        round.labels = labels.into_iter().map(text).collect();
         Ok((round, warnings))
+    }
+
+    pub(super) fn makespan_ns(&self) -> u64 {
+        self.breakdown.makespan_ns
+    }
+
+    /// The executions of each kernel, or of each label.
+    pub(super) fn executions(&self, kind: Kind) -> &BTreeMap<String, Executions> {
+        match kind {
+            Kind::Label => &self.labels,
+            _ => &self.kernels,
+        }
     }
 }
 
-fn kernels(schedule: &Schedule<'_>) -> BTreeMap<String, Executions> {
-    let (graph, rows) = (schedule.graph, &schedule.swimlane.tasks);
-    let mut by_function = BTreeMap::<_, Vec<_>>::new();
-    for (index, row) in rows.iter().enumerate() {
-        let own = by_function.entry(graph.function_of_row(index));
-        own.or_default().push(row);
+/// The executions of the rows that have each key.
+fn executions_by<K: Ord>(
+    schedule: Schedule<'_>,
+    key: impl Fn(usize) -> Option<K>,
+) -> impl Iterator<Item = (K, Executions)> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for (index, row) in schedule.swimlane.tasks.iter().enumerate() {
+        if let Some(key) = key(index) {
+            groups.entry(key).or_default().push(row);
+        }
     }
-    let mut kernels = BTreeMap::<_, Vec<_>>::new();
-    for (function, mut rows) in by_function {
+    groups.into_iter().map(move |(key, mut rows)| {
         rows.sort_unstable_by_key(|row| (row.task, row.start));
-        let times = rows
-            .iter()
-            .map(|row| (row.task, schedule.nanos(row.end.since(row.start))));
-        let name = graph.function_name(function).to_string();
-        kernels.entry(name).or_default().extend(times);
-    }
-    kernels
+        let times = (rows.iter()).map(|row| (row.task, schedule.nanos(row.end.since(row.start))));
+        (key, times.collect())
+    })
 }

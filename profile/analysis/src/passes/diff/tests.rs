@@ -1,10 +1,10 @@
 use std::fs;
 
 use fastrand::Rng;
-use simpler_capture::file_names;
+use simpler_capture::{CaptureFile, Place};
 
-use super::side::Round;
 use super::*;
+use crate::diff::{Options, analyse};
 use crate::model::runs::Runs;
 use crate::model::sample::Sample;
 
@@ -22,9 +22,8 @@ fn noisy(time: f64, random: &mut Rng) -> u64 {
 
 fn side(rounds: impl IntoIterator<Item = Round>) -> Side {
     Side {
-        runs: Runs::default(),
         captures: Vec::from_iter(rounds),
-        warnings: Vec::new(),
+        ..Side::default()
     }
 }
 
@@ -33,10 +32,32 @@ fn round(sample: &Sample) -> Round {
 }
 
 fn compare(a: &Side, b: &Side) -> Report {
-    Report::new([a, b], Options::new(Path::new("a"), Path::new("b"))).unwrap()
+    Report::new([a, b], Limits::default()).unwrap()
 }
 
-fn names(report: &Report, verdict: Verdict) -> Vec<&str> {
+fn gate(a: &Side, b: &Side, limit: f64) -> GateStatus {
+    let limits = Limits {
+        fail_above: Some(limit),
+        ..Limits::default()
+    };
+    Report::new([a, b], limits).unwrap().gate.unwrap().outcome
+}
+
+/// A capture of which only the makespan is known.
+fn of_length(makespan_ns: u64) -> Round {
+    let mut round = Round::default();
+    round.breakdown.makespan_ns = makespan_ns;
+    round
+}
+
+fn repeating(mut round: Round, seed: u64) -> Round {
+    round.provenance.clock = Some("virtual".into());
+    round.seed = Some(seed);
+    round.repeats = true;
+    round
+}
+
+fn names(report: &Report, verdict: Movement) -> Vec<&str> {
     report.with(verdict).map(|it| it.name.as_str()).collect()
 }
 
@@ -54,14 +75,8 @@ fn noisy_side(rounds: usize, slowdown: f64, random: &mut Rng) -> Side {
         });
         Round {
             kernels: kernels.collect(),
-            makespan_ns: noisy(1e6 * drift, random),
-            path: PathBuf::new(),
-            provenance: Provenance::default(),
-            level: 1,
-            is_partial: false,
-            seed: None,
             tick_ns: 20,
-            path_ns: None,
+            ..of_length(noisy(1e6 * drift, random))
         }
     }))
 }
@@ -73,8 +88,8 @@ fn ten_percent_in_one_kernel_is_found_and_noise_is_not() {
         let (mut found, mut false_alarms) = (0, 0);
         for _ in 0..40 {
             let [a, same, slower] = [1.0, 1.0, 1.1].map(|it| noisy_side(rounds, it, &mut random));
-            false_alarms += usize::from(!names(&compare(&a, &same), Verdict::Slower).is_empty());
-            found += usize::from(names(&compare(&a, &slower), Verdict::Slower) == ["k2"]);
+            false_alarms += usize::from(!names(&compare(&a, &same), Movement::Slower).is_empty());
+            found += usize::from(names(&compare(&a, &slower), Movement::Slower) == ["k2"]);
         }
         let least = if rounds == 1 { 30 } else { 38 };
         assert!(
@@ -95,7 +110,7 @@ fn noise_far_above_the_least_change_raises_few_alarms_at_any_number_of_rounds() 
             let series = counts.map(|count| noise::Series::of((0..count).map(|_| time())));
             let mut figure = Figure::new(figure::Kind::Span, "", series);
             figure.judge(0.0, 0.01);
-            alarms += usize::from(figure.verdict == Verdict::Slower);
+            alarms += usize::from(figure.movement == Movement::Slower);
         }
         assert!(alarms <= 7, "{counts:?}: {alarms}");
     }
@@ -113,11 +128,11 @@ fn chain(gap: u64) -> Sample {
 fn a_longer_stall_is_put_down_to_its_class() {
     let [a, b] = [10, 50].map(|gap| side((0..10).map(|it| round(&chain(gap + it % 3)))));
     let report = compare(&a, &b);
-    assert_eq!(names(&report, Verdict::Slower), ["makespan", "data-wait"]);
-    let changes = report.with(Verdict::Slower).map(|it| it.change_ns);
+    assert_eq!(names(&report, Movement::Slower), ["makespan", "data-wait"]);
+    let changes = report.with(Movement::Slower).map(|it| it.change_ns);
     assert_eq!(Vec::from_iter(changes), [Some(40_000); 2]);
     assert_eq!(
-        names(&compare(&b, &a), Verdict::Faster),
+        names(&compare(&b, &a), Movement::Faster),
         ["makespan", "data-wait"]
     );
 }
@@ -125,14 +140,17 @@ fn a_longer_stall_is_put_down_to_its_class() {
 #[test]
 fn a_stall_measured_once_is_judged_only_if_the_run_repeats() {
     for (clock, seeds, verdict) in [
-        ("wall", [0, 0], Verdict::Unknown),
-        ("virtual", [0, 1], Verdict::Unknown),
-        ("virtual", [1, 1], Verdict::Slower),
+        ("wall", [0, 0], Movement::Unknown),
+        ("virtual", [0, 1], Movement::Unknown),
+        ("virtual", [1, 1], Movement::Slower),
     ] {
         let [a, b] = [(10, seeds[0]), (50, seeds[1])].map(|(gap, seed)| {
-            let mut round = round(&chain(gap));
-            (round.provenance.clock, round.seed) = (Some(clock.into()), Some(seed));
-            side([round])
+            let round = round(&chain(gap));
+            side([if clock == "virtual" {
+                repeating(round, seed)
+            } else {
+                round
+            }])
         });
         assert_eq!(names(&compare(&a, &b), verdict), ["makespan", "data-wait"]);
     }
@@ -144,8 +162,8 @@ fn kernels_that_came_or_went_are_listed_and_names_stay_text() {
     renamed.names[2] = "\x1b[2Jgelu";
     renamed.task(2, 2, &[], &[(2, [1, 10, 20, 21])]);
     let report = compare(&side([round(&chain(10))]), &side([round(&renamed)]));
-    assert_eq!(names(&report, Verdict::OnlyA), ["relu"]);
-    assert_eq!(names(&report, Verdict::OnlyB), ["\x1b[2Jgelu"]);
+    assert_eq!(names(&report, Movement::OnlyA), ["relu"]);
+    assert_eq!(names(&report, Movement::OnlyB), ["\x1b[2Jgelu"]);
     assert!(!report.to_string().contains('\x1b'));
     assert!(report.warnings[0].contains("kernel executions: 2 in"));
 }
@@ -160,7 +178,7 @@ fn no_stamps_stop_a_comparison_or_differ_from_themselves() {
         let text = report.to_string();
         assert!(!text.contains("NaN") && !text.contains("inf"), "{text}");
         let itself = compare(&b, &b);
-        assert_eq!(itself.with(Verdict::Same).count(), itself.figures.len());
+        assert_eq!(itself.with(Movement::Same).count(), itself.figures.len());
     }
 }
 
@@ -200,12 +218,12 @@ fn a_slower_span_is_found_under_a_new_hash_and_a_tiny_one_is_let_be() {
     let b = log("b", 1, &BINDS.map(|it| it + 100), 3000) + &other;
     let report = compare_logs([&a, &b], |_| ()).unwrap();
     assert_eq!(
-        names(&report, Verdict::Slower),
+        names(&report, Movement::Slower),
         ["chip.run", "chip.run.bind"]
     );
     let text = report.to_string();
     assert!(text.contains("Slower: chip.run +6.7%, chip.run.bind +20.0%\n"));
-    assert_eq!(report.with(Verdict::Same).count(), 4, "{text}");
+    assert_eq!(report.with(Movement::Same).count(), 4, "{text}");
 }
 
 #[test]
@@ -218,7 +236,7 @@ fn two_invocations_are_judged_by_the_spread_of_the_others() {
     };
     for (log, slower) in [(&steady, 2), (&unsteady, 0)] {
         let report = compare_logs([log, log], pick("2", "1:11")).unwrap();
-        assert_eq!(report.with(Verdict::Slower).count(), slower);
+        assert_eq!(report.with(Movement::Slower).count(), slower);
         assert_eq!(report.figures[1].change_percent, Some(30.0));
     }
     let error = compare_logs([&steady, &steady], pick("2-", "12-14")).unwrap_err();
@@ -230,29 +248,229 @@ fn two_invocations_are_judged_by_the_spread_of_the_others() {
 }
 
 #[test]
-fn the_gate_fails_on_a_real_rise_a_dead_run_and_a_rise_it_cannot_judge() {
-    let [a, b] = [0, 20].map(|more| log("a", 1, &BINDS.map(|it| it + more), 0));
+fn the_gate_judges_the_length_of_the_runs_in_two_logs() {
+    use GateStatus::{Fail, Pass, Unsettled};
+    let [a, b] = [0, 60].map(|more| log("a", 1, &BINDS.map(|it| it + more), 0));
     let died = a.clone() + log("a", 11, &[500], 0).lines().next().unwrap() + "\n";
+    let failed = a.clone() + &log("a", 11, &[1], 0).replace("1001000 ", "1001000 status=-5");
     let [one, other] = [500, 900].map(|bind| log("a", 1, &[bind], 0));
-    for (logs, limit, failure) in [
-        ([&a, &b], 2.0, Some("more than 2%: chip.run.bind +4.0%")),
-        ([&a, &b], 4.5, None),
-        ([&b, &a], 0.0, None),
-        ([&a, &died], 50.0, Some("never finished: 1")),
-        ([&one, &other], 50.0, Some("noise: chip.run.bind +80.0%")),
-        ([&one, &one], 0.0, None),
+    let further = a.clone() + &log("c", 11, &[5], 0);
+    let sometimes = log(
+        "a",
+        1,
+        &[500, 500, 3000, 500, 500, 3000, 500, 500, 3000, 500],
+        0,
+    );
+    let modelled = a.replace("00 \n", "00 sim_clock=virtual\n");
+    for (logs, limit, judge, outcome, failure) in [
+        (
+            [&a, &b],
+            2.0,
+            Judge::Length,
+            Fail,
+            "more than 2%: chip.run +4.0%",
+        ),
+        ([&a, &b], 4.5, Judge::Length, Pass, ""),
+        ([&a, &b], 4.5, Judge::All, Fail, "chip.run.bind +12.0%"),
+        ([&b, &a], 0.0, Judge::All, Pass, ""),
+        ([&a, &died], 50.0, Judge::Length, Fail, "never finished: 1"),
+        (
+            [&died, &died],
+            50.0,
+            Judge::Length,
+            Unsettled,
+            "record B again",
+        ),
+        (
+            [&a, &failed],
+            50.0,
+            Judge::Length,
+            Fail,
+            "runs of B failed: 1",
+        ),
+        ([&failed, &a], 50.0, Judge::Length, Pass, ""),
+        (
+            [&one, &other],
+            20.0,
+            Judge::Length,
+            Unsettled,
+            "record 30 runs",
+        ),
+        ([&one, &one], 0.0, Judge::Length, Pass, ""),
+        (
+            [&a, &further],
+            50.0,
+            Judge::Length,
+            Unsettled,
+            "the callable c,",
+        ),
+        (
+            [&a, &sometimes],
+            50.0,
+            Judge::Length,
+            Unsettled,
+            "slowest fifth",
+        ),
+        (
+            [&a, &modelled],
+            50.0,
+            Judge::Length,
+            Unsettled,
+            "different clocks",
+        ),
     ] {
-        let report = compare_logs(logs.map(String::as_str), |it| it.fail_above = Some(limit));
-        match (report.unwrap().failure, failure) {
-            (Some(found), Some(expected)) => assert!(found.ends_with(expected), "{found}"),
-            (found, expected) => assert_eq!(found.as_deref(), expected),
-        }
+        let report = compare_logs(logs.map(String::as_str), |it| {
+            it.limits.fail_above = Some(limit);
+            it.limits.judge = judge;
+        });
+        let report = report.unwrap();
+        let found = report.failure.unwrap_or_default();
+        assert_eq!(report.gate.unwrap().outcome, outcome, "{failure}: {found}");
+        assert!(found.contains(failure), "{found}");
+    }
+}
+
+/// A log whose runs each have a pid, a time on the host and one on the device, in microseconds.
+fn device_log(runs: &[[u64; 3]], attributes: &str) -> String {
+    let run = |(inv, [pid, host, device]): (u64, &[u64; 3])| {
+        let start = format!("[STRACE] v=1 pid={pid} tid=1 inv={inv} hid=a depth=0 name=chip.run");
+        format!(
+            "{start}.runner_run.device_wall ts=0 dur={device}000 clk=dev\n\
+             {start} ts=0 dur={host}000 {attributes}\n"
+        )
+    };
+    (1..).zip(runs).map(run).collect()
+}
+
+#[test]
+fn on_the_virtual_clock_every_modelled_run_counts_and_the_host_does_not() {
+    let log = |runs: [[u64; 3]; 3]| device_log(&runs, "sim_clock=virtual repeats_with_seed=0");
+    let a = log([[1, 900, 100], [1, 900, 200], [1, 900, 300]]);
+    let slow_host = log([[1, 9000, 100], [1, 9000, 200], [1, 9000, 300]]);
+    let slow_first = log([[1, 900, 190], [1, 900, 200], [1, 900, 300]]);
+    for (b, outcome) in [
+        (slow_host, GateStatus::Pass),
+        (slow_first, GateStatus::Fail),
+    ] {
+        let report = compare_logs([&a, &b], |it| it.limits.fail_above = Some(10.0));
+        assert_eq!(report.unwrap().gate.unwrap().outcome, outcome);
+    }
+}
+
+#[test]
+fn one_slow_chip_of_a_log_is_not_hidden_by_the_others() {
+    let [a, b] = [100, 300].map(|last| {
+        let run = |index: u64| [1 + index % 8, 900, if index % 8 == 7 { last } else { 100 }];
+        device_log(&Vec::from_iter((0..40).map(run)), "run_id=1 dispatch_id=1")
+    });
+    let report = compare_logs([&a, &b], |it| it.limits.fail_above = Some(10.0)).unwrap();
+    let expected = "slower by more than 10%: chip 7 device_wall +200.0%";
+    assert_eq!(report.failure.unwrap(), expected);
+}
+
+#[test]
+fn a_longer_run_never_passes_and_an_equal_one_always_does() {
+    for seed in 0..300 {
+        let random = &mut Rng::with_seed(seed);
+        let (chips, steps) = (random.u16(1..4), random.u64(1..5));
+        let rounds = random.choice([1, 1, 3, 10]).unwrap();
+        let is_exact = random.bool();
+        let slow = (random.u16(..chips), random.u64(..steps));
+        let sizes = Vec::from_iter((0..steps).map(|_| random.u64(1000..100_000)));
+        let make = |percent: u64| {
+            let places = (0..chips).flat_map(|chip| (0..steps).map(move |step| (chip, step)));
+            side(places.flat_map(|(chip, step)| {
+                let size = sizes[step as usize] * if (chip, step) == slow { percent } else { 100 };
+                (0..rounds).map(move |round| {
+                    let mut round = match is_exact {
+                        true => repeating(of_length(size), 0),
+                        false => of_length(size + size / 10 * round),
+                    };
+                    let rank = Some(chip).filter(|_| chips > 1);
+                    round.place = Some(Place {
+                        node: None,
+                        rank,
+                        step,
+                    });
+                    round
+                })
+            }))
+        };
+        let [a, within, mut longer] = [100, 109, random.u64(111..300)].map(make);
+        assert_eq!(gate(&a, &a, 0.0), GateStatus::Pass, "seed {seed}");
+        assert_eq!(gate(&a, &within, 10.0), GateStatus::Pass, "seed {seed}");
+        assert_eq!(gate(&longer, &a, 10.0), GateStatus::Pass, "seed {seed}");
+        let outcome = gate(&a, &longer, 10.0);
+        assert_ne!(outcome, GateStatus::Pass, "seed {seed}");
+        assert!(!is_exact || outcome == GateStatus::Fail, "seed {seed}");
+        // The same steps, numbered otherwise.
+        (longer.captures.iter_mut().flat_map(|it| &mut it.place)).for_each(|it| it.step += 20);
+        assert_eq!(gate(&a, &longer, 10.0), outcome, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_length_that_is_not_known_does_not_pass() {
+    let lossy = |ns| Round {
+        is_incomplete: true,
+        ..repeating(of_length(ns), 0)
+    };
+    let whole = |ns| repeating(of_length(ns), 0);
+    for (a, b, outcome) in [
+        (whole(100), lossy(50), GateStatus::Unsettled),
+        (whole(100), lossy(200), GateStatus::Fail),
+        (lossy(100), whole(200), GateStatus::Unsettled),
+        (of_length(100), whole(50), GateStatus::Unsettled),
+        (
+            whole(100),
+            repeating(of_length(200), 1),
+            GateStatus::Unsettled,
+        ),
+    ] {
+        assert_eq!(gate(&side([a]), &side([b]), 10.0), outcome);
+    }
+}
+
+#[test]
+fn a_folder_of_several_programs_is_compared_program_by_program() {
+    let [a, b] = [10, 30].map(|small| {
+        side(
+            [("big", 1000), ("bigger", 2000), ("small", small)].map(|(name, ns)| Round {
+                name: name.to_owned(),
+                kernels: [(name.to_owned(), vec![(crate::model::sample::id(0), ns)])].into(),
+                ..of_length(ns)
+            }),
+        )
+    });
+    assert_ne!(gate(&a, &b, 10.0), GateStatus::Pass);
+    assert_eq!(
+        compare(&a, &b).explanations[0].part.as_deref(),
+        Some("small")
+    );
+}
+
+#[test]
+fn an_explanation_adds_up_to_the_difference() {
+    let random = &mut Rng::with_seed(4);
+    for _ in 0..50 {
+        let samples = [(); 2].map(|()| Sample::random(random));
+        let [a, b] = samples.each_ref().map(|sample| {
+            let rows = || sample.swimlane.tasks.iter();
+            let ends = rows()
+                .map(|it| it.end.0)
+                .max()
+                .zip(rows().map(|it| it.start.0).min());
+            ends.map_or(0, |(end, start)| 1000 * i128::from(end - start))
+        });
+        let explanation = explain(&samples[0].capture(), &samples[1].capture()).unwrap();
+        let changes = explanation.contributions.iter().map(|it| it.change_ns);
+        assert_eq!(changes.sum::<i128>(), b - a);
     }
 }
 
 #[test]
 fn a_lone_capture_is_as_noisy_as_the_rounds_in_its_log() {
-    for (step, verdict) in [(1, Verdict::Slower), (30, Verdict::Same)] {
+    for (step, verdict) in [(1, Movement::Slower), (30, Movement::Same)] {
         let times = Vec::from_iter((0..10).map(|round| 500 + round * step));
         let log = log("a", 1, &times, 0).replace(".bind", ".runner_run.device_wall");
         let file = tempfile::NamedTempFile::new().unwrap();
@@ -265,17 +483,16 @@ fn a_lone_capture_is_as_noisy_as_the_rounds_in_its_log() {
                 ..side([round(&sample)])
             }
         });
-        assert_eq!(compare(&a, &b).figures[0].verdict, verdict);
+        assert_eq!(compare(&a, &b).figures[0].movement, verdict);
     }
 }
 
 #[test]
 fn spans_of_one_simulating_process_a_side_must_move_by_a_millisecond() {
     for (clock, extra_us, verdict) in [
-        ("wall", 900, Verdict::Same),
-        ("wall", 1100, Verdict::Slower),
-        ("virtual", 900, Verdict::Same),
-        ("device", 900, Verdict::Slower),
+        ("wall", 900, Movement::Same),
+        ("wall", 1100, Movement::Slower),
+        ("device", 900, Movement::Slower),
     ] {
         let [a, b] = [0, extra_us].map(|extra| {
             let file = tempfile::NamedTempFile::new().unwrap();
@@ -301,16 +518,20 @@ fn a_folder_of_captures_gives_rounds_and_what_one_side_lacks_is_left_out() {
     let path = |name: &str| folder.path().join(name);
     for name in ["a/1", "a/2", "a/3", "b"] {
         fs::create_dir_all(path(name)).unwrap();
-        let (sample, file) = (chain(10), |file| path(name).join(file));
-        sample.swimlane.write(&file(file_names::SWIMLANE)).unwrap();
+        let sample = chain(10);
+        let file = |file| path(name).join(file);
+        sample
+            .swimlane
+            .write(&file(CaptureFile::Swimlane.name()))
+            .unwrap();
         if name != "b" {
-            sample.deps.write(&file(file_names::DEPS)).unwrap();
+            sample.deps.write(&file(CaptureFile::Deps.name())).unwrap();
         }
     }
     fs::write(path("a/2/run.log"), log("a", 1, &BINDS, 0)).unwrap();
     let report = analyse(Options::new(&path("a"), &path("b"))).unwrap();
     assert_eq!((report.a.captures, report.a.invocations), (3, 10));
-    assert_eq!(names(&report, Verdict::Same), ["makespan"]);
+    assert_eq!(names(&report, Movement::Same), ["makespan"]);
     assert!(report.warnings[0].contains("--enable-dep-gen"));
     assert!(report.warnings[1].ends_with("b has no log, so spans are not compared"));
 

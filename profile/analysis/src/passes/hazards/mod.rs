@@ -1,61 +1,42 @@
-//! `simpler hazards`: tasks that touch the same bytes, one of them writing, in no set order.
+//! `hazards`: tasks that touch the same bytes, one of them writing, in no set order.
 //!
 //! Memory is cut into pieces that the same arguments cover. If each use of a piece is ordered
 //! against the writes next to it, then all its uses are ordered. So all pairs are tried only in
 //! the pieces where that fails, and a sound graph costs little more than reading it.
 
-mod origins;
 mod pieces;
 mod report;
 #[cfg(test)]
 mod tests;
-mod text;
-mod uses;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
-use crate::Error;
 use crate::model::reach::Reach;
-use crate::passes::deps_viewer::{Graph, Input, faults};
-use origins::Origins;
+use crate::model::task_graph::TaskGraph;
+use crate::model::uses::{Doubt, Doubts, Origins, Use, Uses};
+use crate::{Error, Profile};
 use pieces::{Piece, Pieces};
-pub use report::Report;
-use report::{Doubt, Hazard, Unjudged};
-use uses::{Doubts, Use, Uses};
+use report::Unjudged;
+pub use report::{Argument, Finding, Hazard, Kind, Report};
 
 /// The most pairs that are tried beyond neighbours. There can be billions, all with one cause.
 const MOST_FURTHER_PAIRS: usize = 200_000;
 
-/// Reads the graph that `input` is or holds, or else the newest under `outputs/`, and judges it.
-///
-/// `names` is the name map; the default is the only `name_map*.json` beside the graph.
-pub fn analyse(input: Option<&Path>, names: Option<&Path>) -> Result<Report, Error> {
-    let input = Input::load(input, names)?;
-    let graph = Graph::with_every_task(
-        &input.path,
-        &input.deps,
-        &input.names,
-        input.swimlane.as_ref(),
-    );
-    let mut report = find(&graph)?;
-    report.warnings = [input.warnings.clone(), faults(&graph)].concat();
-    Ok(report)
-}
-
-/// `graph` must be [`Graph::with_every_task`].
-pub(crate) fn find(graph: &Graph<'_>) -> Result<Report, Error> {
+/// Judges the graph of a run.
+pub(crate) fn find(profile: &Profile) -> Result<Report, Error> {
+    let graph = profile.graph();
     let refuse = |cause| Error::CannotJudge {
-        path: graph.path.clone(),
+        path: graph.path().to_owned(),
         cause,
     };
     check(graph).map_err(refuse)?;
     let uses = Uses::new(graph);
     let pieces = Pieces::new(graph, &uses.all).map_err(refuse)?;
+    let (producers, consumers) = graph.adjacency();
     let mut search = Search {
         graph,
-        reach: Reach::new(&graph.order.nodes, &graph.producers, &graph.consumers),
-        origins: Origins::new(graph, &uses.all),
+        reach: Reach::new(&graph.order().nodes, producers, consumers),
+        origins: &uses.origins,
         uses: &uses.all,
         pieces: &pieces,
         hazards: BTreeMap::new(),
@@ -71,9 +52,9 @@ pub(crate) fn find(graph: &Graph<'_>) -> Result<Report, Error> {
 }
 
 /// Refuses a graph that is not the whole of one run's.
-fn check(graph: &Graph<'_>) -> Result<(), String> {
+fn check(graph: TaskGraph<'_>) -> Result<(), String> {
     const ASK: &str = "is it edited, or are two runs mixed?";
-    if let Some(lost @ 1..) = graph.deps.lost_records {
+    if let Some(lost @ 1..) = graph.deps().lost_records {
         return Err(format!(
             "the graph is incomplete, and a lost task may cause a hazard or prevent one; \
              dependency records lost: {lost}"
@@ -82,24 +63,24 @@ fn check(graph: &Graph<'_>) -> Result<(), String> {
     if let Some(cycle) = graph.cycle() {
         return Err(format!("the graph has a cycle, {cycle}; {ASK}"));
     }
-    for (entry, task) in graph.deps.tasks().iter().enumerate() {
+    for (entry, task) in graph.deps().tasks().iter().enumerate() {
         if let Some(node) = graph
             .node(task.id)
             .filter(|&it| graph.entry(it) != Some(entry))
         {
-            return Err(format!("task {} is listed twice; {ASK}", graph.label(node)));
+            return Err(format!("task {} is listed twice; {ASK}", graph.id(node)));
         }
     }
     // An allocation has no entry, and so counts as submitted first.
     match graph
-        .links
+        .links()
         .iter()
         .find(|link| graph.entry(link.0) >= graph.entry(link.1))
     {
         Some(&(from, to)) => Err(format!(
             "task {} waits for {}, but is not listed after it; {ASK}",
-            graph.label(to),
-            graph.label(from)
+            graph.id(to),
+            graph.id(from)
         )),
         None => Ok(()),
     }
@@ -113,9 +94,9 @@ struct Conflict<'a> {
 }
 
 struct Search<'a> {
-    graph: &'a Graph<'a>,
+    graph: TaskGraph<'a>,
     reach: Reach<'a>,
-    origins: Origins,
+    origins: &'a Origins,
     uses: &'a [Use],
     pieces: &'a Pieces,
     /// By the entries of the later task and the earlier one.
@@ -124,11 +105,13 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    /// Gives whether every pair was tried, in the pieces that need it.
+    /// Finds the hazards between two uses of one piece. Returns whether every pair that could be one
+    /// was tried.
     fn among_users(&mut self) -> bool {
         let mut conflicts = Vec::new();
         for piece in self.pieces.all() {
-            let (mut writer, mut readers) = (None, Vec::new());
+            let mut writer = None;
+            let mut readers = Vec::new();
             for later in self.users(piece) {
                 let since = readers.iter().copied().take_while(|_| later.may_write());
                 let before = writer.into_iter().chain(since);
@@ -143,7 +126,9 @@ impl<'a> Search<'a> {
         }
         let faulty = self.record(conflicts);
 
-        let (mut conflicts, mut room, mut is_complete) = (Vec::new(), MOST_FURTHER_PAIRS, true);
+        let mut conflicts = Vec::new();
+        let mut room = MOST_FURTHER_PAIRS;
+        let mut is_complete = true;
         for piece in faulty {
             let users = self.users(piece);
             let writers = users.iter().filter(|it| it.may_write()).count();
@@ -196,13 +181,14 @@ impl<'a> Search<'a> {
 
     /// Whether the two are one task, or an edge joins them.
     fn is_next(&self, from: usize, to: usize) -> bool {
-        from == to || self.graph.producers.get(to).binary_search(&from).is_ok()
+        from == to || self.graph.producers(to).binary_search(&from).is_ok()
     }
 
     /// Notes the conflicts that no path orders, and gives their pieces.
     fn record(&mut self, conflicts: Vec<Conflict<'a>>) -> BTreeSet<Piece> {
         let pairs = Vec::from_iter(conflicts.iter().map(|it| (it.earlier.node, it.later.node)));
-        let (ordered, mut faulty) = (self.reach.detours(&pairs), BTreeSet::new());
+        let ordered = self.reach.detours(&pairs);
+        let mut faulty = BTreeSet::new();
         for (conflict, _) in conflicts.into_iter().zip(ordered).filter(|it| !it.1) {
             let Conflict {
                 piece,
@@ -235,7 +221,7 @@ impl<'a> Search<'a> {
         let graph = self.graph;
         let writes = |&node: &usize| graph.class(node).has_kernel() && graph.allocates(node);
         let first_creator = graph
-            .all()
+            .nodes()
             .filter(writes)
             .filter_map(|it| graph.entry(it))
             .min();
@@ -243,7 +229,7 @@ impl<'a> Search<'a> {
         for user in self
             .uses
             .iter()
-            .filter(|it| graph.deps.tasks()[it.entry].manual_scope)
+            .filter(|it| graph.deps().tasks()[it.entry].manual_scope)
         {
             if self.origins.is_unknown(user) && first_creator.is_some_and(|it| it < user.entry) {
                 self.unjudged

@@ -7,10 +7,10 @@ use std::ops::Range;
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
-use super::uses::Use;
 use crate::model::byte_runs::ByteRuns;
-use crate::model::task_graph::Groups;
-use crate::passes::deps_viewer::Graph;
+use crate::model::groups::Groups;
+use crate::model::task_graph::TaskGraph;
+use crate::model::uses::Use;
 
 /// Beyond this many runs of bytes in all, further strided views are taken to have no gaps.
 const MOST_RUNS: usize = 5_000_000;
@@ -31,14 +31,16 @@ pub(super) struct Pieces {
 }
 
 impl Pieces {
-    pub(super) fn new(graph: &Graph<'_>, uses: &[Use]) -> Result<Self, String> {
+    pub(super) fn new(graph: TaskGraph<'_>, uses: &[Use]) -> Result<Self, String> {
         let writers = uses.iter().filter(|it| it.may_write());
         let written = ByteRuns::merged(writers.map(|it| it.hull.clone()).collect());
         let mut keys = IndexSet::<_, FxBuildHasher>::default();
-        let (mut regions, mut users, mut room) = (Vec::new(), Vec::new(), MOST_RUNS);
+        let mut regions = Vec::new();
+        let mut users = Vec::new();
+        let mut room = MOST_RUNS;
         let mut is_rough = vec![false; uses.len()];
         for user in uses.iter().filter(|it| written.meets(&it.hull)) {
-            let view = graph.deps.view(user.view);
+            let view = graph.deps().view(user.view);
             let (region, is_new) = keys.insert_full((&user.hull, view.shape, view.strides));
             if is_new {
                 let exact = ByteRuns::at(view, user.base, room.max(1));
@@ -129,13 +131,15 @@ fn cut(regions: &[&[Range<u64>]]) -> Option<Cut> {
             classes[segment] = successors[old];
         }
     }
-    let (mut pieces, mut starts) = (IndexSet::<_, FxBuildHasher>::default(), Vec::new());
+    let mut pieces = IndexSet::<_, FxBuildHasher>::default();
+    let mut starts = Vec::new();
     for (class, &start) in classes.iter_mut().zip(&bounds) {
         let (piece, is_new) = pieces.insert_full(*class);
         starts.extend(is_new.then_some(start));
         *class = piece;
     }
-    let (mut covers, mut last_region) = (Vec::new(), vec![None; starts.len()]);
+    let mut covers = Vec::new();
+    let mut last_region = vec![None; starts.len()];
     for (region, spans) in spans.iter().enumerate() {
         for piece in spans.iter().cloned().flatten().map(|it| classes[it]) {
             if last_region[piece].replace(region) != Some(region) {

@@ -2,12 +2,12 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use simpler_abi::{DataType, DeviceAddr, TaskId};
+use simpler_capture::CaptureDir;
 use simpler_capture::deps::{Access, Arg, Buffer, Deps, Edge, EdgeSource, Task, View};
-use simpler_capture::name_map::NameMap;
 
 use super::*;
+use crate::model::groups::Groups;
 use crate::model::reach::tests::search;
-use crate::model::task_graph::Groups;
 
 const HEAP: u64 = 1 << 20;
 const OUTSIDE: u64 = 4096;
@@ -257,19 +257,16 @@ impl Program {
 }
 
 fn judge(deps: &Deps) -> Result<Report, Error> {
-    find(&Graph::with_every_task(
-        Path::new("deps.json"),
-        deps,
-        &NameMap::default(),
-        None,
-    ))
+    let (mut profile, _) = Profile::open(CaptureDir::at("nowhere"));
+    profile.deps = Some(deps.clone());
+    find(&profile)
 }
 
 fn fixes(report: &Report) -> Pairs {
     let ends = report
         .hazards
         .iter()
-        .map(|it| [it.fix.pred, it.fix.succ].map(|id| id.0.local() as usize));
+        .map(|it| [it.fix.pred, it.fix.succ].map(|id| id.local() as usize));
     ends.map(Into::into).collect()
 }
 
@@ -277,7 +274,7 @@ fn fixes(report: &Report) -> Pairs {
 fn doubts(report: &Report) -> Vec<(usize, Doubt)> {
     let doubts = report.unjudged.iter();
     doubts
-        .map(|it| (it.argument.task_id.0.local() as usize, it.reason))
+        .map(|it| (it.argument.task.local() as usize, it.reason))
         .collect()
 }
 

@@ -10,6 +10,7 @@ use super::Loss;
 use crate::Profile;
 use crate::model::share::Share;
 use crate::passes::blame::Cause;
+use crate::passes::diff;
 
 /// A part that is longer than the typical one by less than this many percent is like it.
 const ALIKE: u8 = 3;
@@ -175,8 +176,23 @@ impl Reason {
     }
 }
 
-fn on_path(_: [&Profile; 2]) -> Vec<Reason> {
-    Vec::new()
+/// The kernels and stalls whose time on the critical path differs, as `diff` finds them.
+fn on_path(profiles: [&Profile; 2]) -> Vec<Reason> {
+    let explanation = diff::explain(profiles[0], profiles[1]).ok();
+    let contributions = explanation
+        .filter(|it| it.on_path)
+        .map(|it| it.contributions);
+    let reason = |it: diff::Contribution| {
+        let kind = match it.kind {
+            diff::Contributor::Kernel => ReasonKind::Kernel,
+            diff::Contributor::Stall => ReasonKind::Stall,
+        };
+        Reason {
+            label: it.label,
+            ..Reason::new(kind, it.name, [it.a_ns, it.b_ns])
+        }
+    };
+    contributions.into_iter().flatten().map(reason).collect()
 }
 
 fn phases(typical: &Part, slowest: &Part) -> [Reason; 4] {

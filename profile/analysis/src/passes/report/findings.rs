@@ -11,7 +11,6 @@ use crate::model::profile::in_parallel;
 use crate::model::schedule::Schedule;
 use crate::model::sim_clock::SimCaveat;
 use crate::passes::blame::Blame;
-use crate::passes::deps_viewer::Graph;
 use crate::passes::dump_viewer::{Filter, Viewer};
 use crate::passes::scope_stats_plot::Peak;
 use crate::passes::{critical_path, hazards, sched_overhead, what_if};
@@ -139,14 +138,7 @@ fn find_hazards(profile: &Profile) -> Option<Result<hazards::Report, Error>> {
     let deps = profile.deps.as_ref()?;
     let is_small = deps.submitted().max(profile.swimlane.tasks.len() / 8) <= LARGE
         && deps.edges().len() <= 8 * LARGE;
-    is_small.then(|| {
-        hazards::find(&Graph::with_every_task(
-            profile.graph().path(),
-            deps,
-            &profile.names,
-            Some(&profile.swimlane),
-        ))
-    })
+    is_small.then(|| hazards::find(profile))
 }
 
 impl<'a> Device<'a> {

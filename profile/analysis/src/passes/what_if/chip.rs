@@ -5,8 +5,7 @@ use simpler_capture::swimlane::Producer;
 
 use super::costs::Costs;
 use super::plan::Needs;
-use crate::model::overhead;
-use crate::model::schedule::Schedule;
+use crate::model::schedule::{Schedule, core_counts};
 
 /// How many cores of each kind there are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -16,8 +15,8 @@ pub(crate) struct Cores {
 }
 
 impl Cores {
-    pub(super) fn of(schedule: &Schedule<'_>) -> Self {
-        let [aic, aiv] = overhead::cores(schedule).map(|count| count as usize);
+    fn of(schedule: &Schedule<'_>) -> Self {
+        let [aic, aiv] = core_counts(schedule.swimlane).map(|count| count as usize);
         Self { aic, aiv }
     }
 
@@ -53,14 +52,16 @@ pub(super) struct Chip {
     pub(super) costs: Costs,
     /// Whether a busy core is given a second task once no core is idle.
     pub(super) queues_on_cores: bool,
-    /// Whether a dispatch waits for every completion that has begun, as on the virtual clock.
+    /// Whether a scheduler's pass is one step, as on the virtual clock: a dispatch waits for every
+    /// completion that has begun, and idle schedulers look for work only once the pass has ended.
     pub(super) has_atomic_passes: bool,
 }
 
 impl Chip {
-    /// The one that ran the capture, and whether its schedulers' work was recorded.
+    /// The chip that ran the capture, and whether its schedulers' work was recorded.
     pub(super) fn of(schedule: &Schedule<'_>) -> (Self, bool) {
-        let (swimlane, fitted) = (schedule.swimlane, Costs::fit(schedule));
+        let swimlane = schedule.swimlane;
+        let fitted = Costs::fit(schedule);
         let driving = swimlane.core_to_thread.iter().flatten().max();
         let driving = driving.map_or(1, |&last| last as usize + 1);
         // One stream is the orchestrator's.

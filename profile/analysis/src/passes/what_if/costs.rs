@@ -5,14 +5,15 @@ use simpler_abi::Cycles;
 use simpler_capture::swimlane::{Phase, PhaseKind, TaskRow};
 
 use crate::model::schedule::Schedule;
+use crate::model::stats::median;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub(crate) struct Costs {
     /// A scheduler hands one execution to a core.
     pub(crate) dispatch_ns: u64,
-    /// It takes one back.
+    /// A scheduler takes one finished execution back.
     pub(crate) complete_ns: u64,
-    /// It looks at one busy core.
+    /// A scheduler looks at one busy core.
     pub(crate) poll_ns: u64,
     /// From a dispatch to the start, on an idle core.
     pub(crate) head_ns: u64,
@@ -24,14 +25,14 @@ pub(crate) struct Costs {
     pub(crate) spread_percent: u64,
 }
 
-/// Ticks, as they were seen.
+/// The measurements that the costs are the medians of, in ticks.
 #[derive(Default)]
 struct Samples {
     /// The first dispatch of a phase, which may include a wait, and the others.
     dispatches: [Vec<u64>; 2],
     /// From a finish to the next or to its phase's end, by the busy cores looked at meanwhile.
     completions: Vec<(u64, u64)>,
-    /// From an end to its finish, where the scheduler was free, by the same.
+    /// From an end to its finish where the scheduler was free, by the busy cores looked at meanwhile.
     tails: Vec<(u64, u64)>,
 }
 
@@ -78,7 +79,8 @@ impl Costs {
 
     /// Schedulers that take no time, and one delay: from when a task could have started until it did.
     pub(super) fn delay_only(schedule: &Schedule<'_>) -> Self {
-        let (rows, mut delays) = (&schedule.swimlane.tasks, Vec::new());
+        let rows = &schedule.swimlane.tasks;
+        let mut delays = Vec::new();
         for core in schedule.cores() {
             let mut free = None;
             for &row in core {
@@ -153,7 +155,8 @@ impl Samples {
 }
 
 fn head_and_switch(schedule: &Schedule<'_>) -> (Option<u64>, Option<u64>) {
-    let (graph, rows) = (schedule.graph, &schedule.swimlane.tasks);
+    let graph = schedule.graph;
+    let rows = &schedule.swimlane.tasks;
     let last_dispatch = |node| graph.rows(node).iter().map(|&row| rows[row].dispatch).max();
     let last_dispatches = Vec::from_iter(graph.nodes().map(last_dispatch));
     let (mut heads, mut switches) = (Vec::new(), Vec::new());
@@ -203,9 +206,4 @@ fn spread_percent(values: &mut [u64]) -> u64 {
 #[expect(clippy::cast_sign_loss, reason = "the cast saturates")]
 pub(super) fn whole(number: f64) -> u64 {
     number.round() as u64
-}
-
-pub(super) fn median(mut values: Vec<u64>) -> Option<u64> {
-    let middle = values.len() / 2;
-    (!values.is_empty()).then(|| *values.select_nth_unstable(middle).1)
 }

@@ -1,15 +1,15 @@
 //! The work that a run did, without its times: blocks of kernels, and the pace of their submits.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use simpler_abi::{CoreKind, Cycles};
+use simpler_capture::swimlane::TaskRow;
 
-use super::chip::Cores;
-use super::costs::median;
 use crate::model::schedule::Schedule;
+use crate::model::stats::median;
 
 /// A submit that takes this many times the usual is taken to have waited for room in a ring.
 const STALL_FACTOR: u64 = 4;
@@ -42,20 +42,10 @@ pub(super) struct Execution {
 #[derive(Clone, Debug)]
 pub(super) struct Task {
     pub(super) needs: Needs,
-    /// Indices for [`Plan::block`].
+    /// Indices for [`Plan::block`], in the order that the blocks started.
     pub(super) blocks: Range<usize>,
-    /// Whether it has several blocks, and none began before the last was dispatched.
-    pub(super) starts_together: bool,
-    /// If those blocks filled the chip, the longest. On another chip there is one like it on each unit.
-    pub(super) chip_wide: Option<usize>,
-}
-
-impl Task {
-    /// How many blocks it has on such a chip.
-    pub(super) fn blocks_on(&self, cores: Cores) -> usize {
-        self.chip_wide
-            .map_or(self.blocks.len(), |_| cores.width(self.needs))
-    }
+    /// Whether no block may start until every block has its cores.
+    pub(super) is_sync_start: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -99,9 +89,9 @@ impl Plan {
             reclaimed,
             first_dispatch_ns: schedule.nanos(lead.unwrap_or_default()),
         };
-        let (places, cores) = (places(&schedule.swimlane.core_kinds), Cores::of(schedule));
+        let places = places(&schedule.swimlane.core_kinds);
         for node in schedule.graph.nodes() {
-            plan.add(schedule, node, &places, cores);
+            plan.add(schedule, node, &places);
         }
         plan
     }
@@ -110,54 +100,65 @@ impl Plan {
         &self.executions[self.bounds[index]..self.bounds[index + 1]]
     }
 
-    fn add(
-        &mut self,
-        schedule: &Schedule<'_>,
-        node: usize,
-        places: &[(usize, usize)],
-        cores: Cores,
-    ) {
-        let (rows, needs) = (&schedule.swimlane.tasks, needs(schedule, node));
-        let place = |row: usize| places[rows[row].core.0 as usize];
-        let mut own = schedule.graph.rows(node).to_vec();
-        own.sort_by_key(|&row| (rows[row].core, rows[row].start));
-        // A cluster's lanes each take their first block together, then their second, and so on.
-        let turns = own.chunk_by(|&a, &b| rows[a].core == rows[b].core);
-        let mut keyed = Vec::from_iter(turns.flat_map(|rows| rows.iter().copied().zip(0usize..)));
-        let key = |&(row, turn): &(usize, usize)| (turn, place(row).0);
-        keyed.sort_by_key(key);
+    /// Every execution of a task.
+    pub(super) fn executions_of(&self, task: &Task) -> &[Execution] {
+        &self.executions[self.bounds[task.blocks.start]..self.bounds[task.blocks.end]]
+    }
 
+    fn add(&mut self, schedule: &Schedule<'_>, node: usize, places: &[Place]) {
+        let rows = &schedule.swimlane.tasks;
+        let needs = needs(schedule, node);
         let first = self.bounds.len() - 1;
-        for block in keyed.chunk_by(|a, b| needs == Needs::Cluster && key(a) == key(b)) {
-            for &(row, _) in block {
+        let mut add_block = |block: &[usize]| {
+            for &row in block {
                 let function = schedule.graph.function_of_row(row);
                 self.executions.push(Execution {
                     function: self.functions.insert_full(function).0,
-                    lane: place(row).1,
+                    lane: places[rows[row].core.0 as usize].lane,
                     ns: schedule.nanos(rows[row].end.since(rows[row].start)),
                 });
             }
             self.bounds.push(self.executions.len());
+        };
+        match schedule.graph.rows(node) {
+            only @ [_] => add_block(only),
+            own => (blocks(rows, own, needs, places).iter()).for_each(|block| add_block(block)),
         }
         let blocks = first..self.bounds.len() - 1;
-        let start = own.iter().map(|&row| rows[row].start).min();
-        let was_given =
-            |&row: &usize| rows[row].dispatch.0 != 0 && Some(rows[row].dispatch) <= start;
-        let starts_together = blocks.len() > 1 && own.iter().all(was_given);
-        let time = |&block: &usize| self.block(block).iter().map(|it| it.ns).max();
-        let is_chip_wide = starts_together && blocks.len() == cores.width(needs);
-        let chip_wide = blocks.clone().filter(|_| is_chip_wide).max_by_key(time);
+        let is_listed_so = schedule.graph.listed(node).is_some_and(|it| it.sync_start);
+        let is_sync_start = is_listed_so && !blocks.is_empty();
         self.tasks.push(Task {
             needs,
-            starts_together,
-            chip_wide,
             blocks,
+            is_sync_start,
         });
     }
 }
 
+/// Groups a task's rows into blocks, in the order that they were dispatched.
+fn blocks(rows: &[TaskRow], own: &[usize], needs: Needs, places: &[Place]) -> Vec<Vec<usize>> {
+    let mut own = own.to_vec();
+    own.sort_by_key(|&row| (rows[row].core, rows[row].start));
+    // A cluster's lanes each take their first block together, then their second, and so on.
+    let mut blocks = BTreeMap::<_, Vec<_>>::new();
+    for on_core in own.chunk_by(|&a, &b| rows[a].core == rows[b].core) {
+        let core = rows[on_core[0]].core.0 as usize;
+        let unit = match needs {
+            Needs::Cluster => places[core].cluster,
+            _ => core,
+        };
+        for (turn, &row) in on_core.iter().enumerate() {
+            blocks.entry((turn, unit)).or_default().push(row);
+        }
+    }
+    let mut blocks = Vec::from_iter(blocks.into_values());
+    blocks.sort_by_key(|block| (rows[block[0]].dispatch, rows[block[0]].start));
+    blocks
+}
+
 fn needs(schedule: &Schedule<'_>, node: usize) -> Needs {
-    let (rows, listed) = (schedule.graph.rows(node), schedule.graph.listed(node));
+    let rows = schedule.graph.rows(node);
+    let listed = schedule.graph.listed(node);
     let runs_on = |kind| rows.iter().any(|&row| schedule.kind(row) == kind as usize);
     let has_pair = listed.is_some_and(|task| matches!(task.kernels, [None, Some(_), Some(_)]));
     match CoreKind::ALL.map(runs_on) {
@@ -170,16 +171,24 @@ fn needs(schedule: &Schedule<'_>, node: usize) -> Needs {
     }
 }
 
-/// Each core's cluster and lane. The nth AIC and the nth pair of AIVs form a cluster.
-fn places(kinds: &[CoreKind]) -> Vec<(usize, usize)> {
+/// Where a core is on the chip.
+#[derive(Clone, Copy)]
+struct Place {
+    cluster: usize,
+    lane: usize,
+}
+
+/// The place of each core. The nth AIC and the nth pair of AIVs form a cluster.
+fn places(kinds: &[CoreKind]) -> Vec<Place> {
     let mut seen = [0; 2];
     let place = |&kind: &CoreKind| {
         let rank = seen[kind as usize];
         seen[kind as usize] += 1;
-        match kind {
+        let (cluster, lane) = match kind {
             CoreKind::Aic => (rank, 0),
             CoreKind::Aiv => (rank / 2, 1 + rank % 2),
-        }
+        };
+        Place { cluster, lane }
     };
     kinds.iter().map(place).collect()
 }
@@ -191,8 +200,8 @@ pub(crate) fn stalled_submits(schedule: &Schedule<'_>) -> Vec<usize> {
     stalled.map(|pair| pair[1].node).collect()
 }
 
-/// Each takes the time since the one before ended, unless it stalled until the oldest tasks of
-/// its ring finished. Those are given too.
+/// The submits, and the tasks that stalled submits waited for. A submit takes the time since the
+/// one before ended, unless it stalled until the oldest tasks of its ring finished.
 fn submits(schedule: &Schedule<'_>, origin: Cycles) -> (Vec<Submit>, Vec<usize>) {
     let mut records = Vec::from_iter(schedule.swimlane.orchestrators.iter().flatten());
     records.sort_by_key(|record| record.end);
@@ -203,11 +212,14 @@ fn submits(schedule: &Schedule<'_>, origin: Cycles) -> (Vec<Submit>, Vec<usize>)
 
     let mut is_seen = vec![false; schedule.graph.nodes().len()];
     let mut rings = FxHashMap::<_, VecDeque<(usize, u64)>>::default();
-    let (mut submits, mut reclaimed) = (Vec::with_capacity(records.len()), Vec::new());
-    let (mut previous, mut awaits) = (origin, 0);
+    let mut submits = Vec::with_capacity(records.len());
+    let mut reclaimed = Vec::new();
+    let mut previous = origin;
+    let mut awaits = 0;
     for (record, length) in records.iter().zip(lengths()) {
         let ring = rings.entry(record.task.ring()).or_default();
-        let (mut ticks, mut has_waited) = (record.end.since(previous).0, false);
+        let mut ticks = record.end.since(previous).0;
+        let mut has_waited = false;
         // The slot that it needs may be free a little before its task's finish is stamped.
         let freed_by = |has_waited| {
             record

@@ -1,13 +1,24 @@
 use fastrand::Rng;
 use simpler_abi::Cycles;
+use simpler_capture::deps::{Deps, Task};
 use simpler_capture::swimlane::{Level, Phase, PhaseKind, Producer, SchedulerStream, Submit};
 
 use super::*;
+use crate::Profile;
 use crate::model::sample::{Sample, id};
+
+fn predict(profile: &Profile, changes: &[Change]) -> Result<Report, Error> {
+    Report::predicting(&profile.schedule(), changes)
+}
+
+fn rank(profile: &Profile, top: usize) -> Result<Report, Error> {
+    Report::ranking(&profile.schedule(), top)
+}
 
 fn ideal(scale: &[(&str, f64)], aiv: Option<usize>) -> Change {
     Change {
         scale: Vec::from_iter(scale.iter().map(|&(name, by)| (name.to_owned(), by))),
+        blocks: Vec::new(),
         aic: None,
         aiv,
         no_overhead: true,
@@ -97,6 +108,7 @@ fn the_costs_come_from_the_capture_and_stay_when_a_kernel_shrinks() {
         makespan_ns: 35_000,
         gain_ns: 15_000,
         gain_percent: Some(30.0),
+        is_gain: true,
     };
     assert_eq!(report.scenarios[0].prediction, expected);
 }
@@ -112,29 +124,62 @@ fn a_submit_that_stalled_waits_for_a_finish_and_not_for_a_time() {
     assert_eq!(predicted_us(&sample, &ideal(&[("relu", 3.0)], None)), 30);
 }
 
+/// t0 holds one AIV for 10. t2 has blocks of 20 and 4, and follows t1, which takes 2.
+fn two_blocks(is_sync_start: bool) -> Sample {
+    let mut sample = Sample::empty();
+    sample.task(0, 2, &[], &[(1, [1, 1, 11, 11])]);
+    sample.task(1, 0, &[], &[(0, [1, 1, 3, 3])]);
+    sample.task(2, 1, &[1], &[(2, [11, 12, 32, 32]), (1, [12, 13, 17, 17])]);
+    let mut deps = Deps::default();
+    for (entry, task) in sample.deps.tasks().iter().enumerate() {
+        let sync_start = is_sync_start && entry == 2;
+        deps.push_task(
+            Task {
+                sync_start,
+                ..*task
+            },
+            [],
+        );
+    }
+    sample.deps = deps;
+    sample.edge(1, 2);
+    sample
+}
+
 #[test]
-fn blocks_that_started_together_wait_for_all_their_cores() {
-    let blocks = |second_dispatch| {
-        let mut sample = Sample::empty();
-        sample.task(0, 2, &[], &[(1, [1, 1, 11, 11])]);
-        sample.task(1, 0, &[], &[(0, [1, 1, 3, 3])]);
-        let rows = [(2, [11, 12, 32, 32]), (1, [second_dispatch, 13, 17, 17])];
-        sample.task(2, 2, &[1], &rows);
-        sample
-    };
-    // Either both wait for t0, or one block begins beside it and the other takes its place.
-    assert_eq!(predicted_us(&blocks(12), &ideal(&[], None)), 10 + 20);
-    assert_eq!(predicted_us(&blocks(13), &ideal(&[], None)), 2 + 4 + 20);
-    // They filled the chip, so one AIV gets one block, like the longest.
-    let narrow = predict(&blocks(12).capture(), &[ideal(&[], Some(1))]).unwrap();
+fn a_synchronised_start_waits_for_all_its_cores() {
+    // Either both blocks wait for t0, or the first begins beside it and the second takes its place.
+    assert_eq!(predicted_us(&two_blocks(true), &ideal(&[], None)), 10 + 20);
+    assert_eq!(predicted_us(&two_blocks(false), &ideal(&[], None)), 2 + 20);
+    // It filled the chip, so one AIV gets one block, like the longest.
+    let narrow = predict(&two_blocks(true).capture(), &[ideal(&[], Some(1))]).unwrap();
     assert_eq!(narrow.scenarios[0].prediction.makespan_ns, 30_000);
-    assert!(
-        narrow
-            .warnings
-            .last()
-            .unwrap()
-            .ends_with("add --scale relu=2.000")
-    );
+    let expected = Caveat::FillsChip {
+        kernel: "gemm_1_aic".to_owned(),
+        before: 2,
+        after: 1,
+    };
+    assert_eq!(narrow.caveats.last(), Some(&expected));
+}
+
+fn with_blocks(count: usize) -> Change {
+    Change {
+        blocks: vec![("gemm_1_aic".to_owned(), count)],
+        ..ideal(&[], None)
+    }
+}
+
+#[test]
+fn other_blocks_share_the_work_evenly_and_take_turns() {
+    // 24 of work, on one AIV from 2 on and the other from 10 on.
+    for (count, expected) in [(1, 2 + 24), (2, 2 + 20), (3, 10 + 8), (4, 2 + 3 * 6)] {
+        let found = predicted_us(&two_blocks(false), &with_blocks(count));
+        assert_eq!(found, expected, "{count} blocks");
+    }
+    for (count, expected) in [(0, "from 1 to 32767"), (3, "only 2 can run at once")] {
+        let error = predict(&two_blocks(true).capture(), &[with_blocks(count)]).unwrap_err();
+        assert!(error.to_string().contains(expected), "{error}");
+    }
 }
 
 #[test]
@@ -183,10 +228,14 @@ fn every_execution_is_replayed_on_any_chip() {
         );
         let mut capture = sample.capture();
         capture.swimlane.producer = [Producer::Aicpu, Producer::Aicore][seed as usize % 2];
-        assert!(!rank(&capture, TOP).unwrap().to_string().contains("NaN"));
+        assert!(!rank(&capture, 10).unwrap().to_string().contains("NaN"));
 
         let mut change = ideal(&[], Some(random.usize(2..7)));
         change.aic = Some(random.usize(1..4));
+        let mut resized = change.clone();
+        resized.blocks = vec![("gemm_0_aic".to_owned(), random.usize(1..9))];
+        let is_replayed = predict(&capture, &[resized]).is_ok();
+        assert!(is_replayed || capture.swimlane.producer == Producer::Aicore);
         let found = predict(&capture, &[change]).unwrap().scenarios[0].prediction;
         let times = || {
             sample

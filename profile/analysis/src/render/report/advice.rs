@@ -178,8 +178,8 @@ fn speed_up(device: &Device<'_>) -> Option<String> {
     Some(format!("speed up {} (halved, it gains {gain})", best.name))
 }
 
-fn other_blocks(_: &Device<'_>) -> Option<String> {
-    None
+fn other_blocks(device: &Device<'_>) -> Option<String> {
+    device.what_if.as_ref()?.block_advice()
 }
 
 /// What to do about copying. A chip of several has no memory that lasts between runs.

@@ -1,6 +1,7 @@
 //! Replays a plan on a chip, by the runtime's rules.
 
 mod pass;
+mod sync_start;
 
 use std::collections::VecDeque;
 
@@ -10,22 +11,32 @@ use serde::Serialize;
 use super::chip::{Chip, Schedulers};
 use super::costs::Costs;
 use super::plan::{Needs, Plan};
+use super::trial::Trial;
 use crate::model::task_graph::TaskGraph;
+use sync_start::GangReservation;
 
 const NEVER: u64 = u64::MAX;
 /// One for each of [`Needs`] but the last.
 const QUEUES: usize = 4;
 /// Small differences in timing can change a whole schedule, so up to this many replays are averaged.
-const REPLAYS: usize = 8;
+pub(super) const REPLAYS: usize = 8;
 /// A long run averages itself out: the replays stop once they add up to so many executions.
 const ENOUGH_EXECUTIONS: usize = 50_000;
 
-/// An execution that a core holds. Its times are [`NEVER`] until its task's others are placed.
+/// An execution that a core holds. Its times are [`NEVER`] until the executions that start with it
+/// are dispatched.
 #[derive(Clone, Copy)]
 struct Job {
     node: usize,
     start: u64,
     end: u64,
+}
+
+/// An execution that has been dispatched, and has no start yet.
+#[derive(Clone, Copy)]
+struct Posted {
+    core: usize,
+    ns: u64,
 }
 
 #[derive(Clone, Default)]
@@ -43,6 +54,10 @@ struct Thread {
     now: u64,
     /// When it next has something to look at.
     due: u64,
+    /// When its latest pass that did anything ended, and woke the other threads.
+    woke_at: u64,
+    /// A synchronised start that it has taken, and will reserve cores for once no other lacks any.
+    next_gang: Option<usize>,
 }
 
 /// A task's progress.
@@ -61,13 +76,12 @@ struct State {
 }
 
 struct Replay<'a> {
-    graph: &'a TaskGraph<'a>,
+    graph: TaskGraph<'a>,
     plan: &'a Plan,
     chip: Chip,
     costs: Costs,
     random: Rng,
-    /// By function.
-    factors: &'a [f64],
+    trial: &'a Trial,
     states: Vec<State>,
     /// The AICs, and then the AIVs.
     cores: Vec<Core>,
@@ -77,12 +91,11 @@ struct Replay<'a> {
     /// For each need: each thread's ready tasks, and then the orchestrator's.
     queues: [Vec<VecDeque<usize>>; QUEUES],
     queued: [usize; QUEUES],
-    /// Tasks that start together. Cores are being gathered for the first.
-    musters: VecDeque<usize>,
-    /// The cores that wait to start, each with its kernel's time.
-    gathered: Vec<(usize, u64)>,
-    /// The latest dispatch for a muster.
-    gathered_at: u64,
+    /// The synchronised starts that have cores reserved and have not started, the oldest first.
+    gangs: VecDeque<GangReservation>,
+    /// Scratch: the tasks that a scheduler has taken in one go, and the executions of one block.
+    batch: Vec<usize>,
+    posted: Vec<Posted>,
     latest_completion: u64,
     first_start: u64,
     last_end: u64,
@@ -96,18 +109,18 @@ pub(crate) struct Makespans {
     pub(crate) most_ns: u64,
 }
 
-/// The chip must have a core for every need of the plan.
+/// Replays a trial at most `most_replays` times. Its chip must have a core for every need of the plan.
 pub(super) fn makespans(
-    graph: &TaskGraph<'_>,
+    graph: TaskGraph<'_>,
     plan: &Plan,
-    chip: Chip,
-    factors: &[f64],
+    trial: &Trial,
+    most_replays: usize,
 ) -> Makespans {
     let count = ENOUGH_EXECUTIONS
-        .div_ceil(plan.executions.len())
-        .min(REPLAYS);
+        .div_ceil(trial.executions(plan))
+        .min(most_replays);
     let makespans = (0..count as u64).map(|seed| {
-        let mut replay = Replay::new(graph, plan, chip, factors);
+        let mut replay = Replay::new(graph, plan, trial);
         replay.random.seed(seed);
         replay.run();
         let is_done = |node: usize| replay.states[node].held == 0 && !replay.has_blocks_left(node);
@@ -130,9 +143,10 @@ fn after(time: u64, ns: u64) -> u64 {
 }
 
 impl<'a> Replay<'a> {
-    fn new(graph: &'a TaskGraph<'a>, plan: &'a Plan, chip: Chip, factors: &'a [f64]) -> Self {
-        let (cores, count) = (chip.cores, chip.threads());
-        let costs = chip.costs;
+    fn new(graph: TaskGraph<'a>, plan: &'a Plan, trial: &'a Trial) -> Self {
+        let chip = trial.chip;
+        let Chip { cores, costs, .. } = chip;
+        let count = chip.threads();
 
         let mut threads = vec![Thread::default(); count];
         for cluster in 0..cores.aic.max(cores.aiv.div_ceil(2)) {
@@ -150,7 +164,7 @@ impl<'a> Replay<'a> {
         let states = graph.nodes().map(|node| State {
             awaited: graph.producers(node).len() + 1,
             ready_at: 0,
-            blocks: plan.tasks[node].blocks_on(cores),
+            blocks: trial.blocks(plan, node),
             posted: 0,
             held: 0,
             finish: None,
@@ -161,16 +175,16 @@ impl<'a> Replay<'a> {
             chip,
             costs,
             random: Rng::with_seed(0),
-            factors,
+            trial,
             states: states.collect(),
             cores: vec![Core::default(); cores.aic + cores.aiv],
             idle: [cores.aic, cores.aiv],
             threads,
             queues: [(); QUEUES].map(|()| vec![VecDeque::new(); count + 1]),
             queued: [0; QUEUES],
-            musters: VecDeque::new(),
-            gathered: Vec::new(),
-            gathered_at: 0,
+            gangs: VecDeque::new(),
+            batch: Vec::new(),
+            posted: Vec::new(),
             latest_completion: 0,
             first_start: NEVER,
             last_end: 0,
@@ -178,7 +192,8 @@ impl<'a> Replay<'a> {
     }
 
     fn run(&mut self) {
-        let (orchestrator, mut submitted) = (self.threads.len(), 0);
+        let orchestrator = self.threads.len();
+        let mut submitted = 0;
         let mut is_submitted = vec![false; self.states.len()];
         (self.plan.submits.iter()).for_each(|submit| is_submitted[submit.node] = true);
         let mut present = Vec::from_iter(self.graph.nodes().filter(|&node| !is_submitted[node]));
@@ -191,16 +206,22 @@ impl<'a> Replay<'a> {
                 .map(|count| count % orchestrator);
             self.release(node, dealt.unwrap_or(orchestrator), 0);
         }
-        let (mut submits, mut reclaimed) = (self.plan.submits.iter().peekable(), 0);
+        let mut submits = self.plan.submits.iter().peekable();
+        let mut reclaimed = 0;
         loop {
-            let dues = self.threads.iter().map(|it| it.due.max(it.now));
-            let (due, thread) = dues.zip(0..).min().unwrap_or((NEVER, 0));
+            // Of the threads that are due together, the one that woke the others goes first.
+            let dues = self.threads.iter().map(|it| {
+                let due = it.due.max(it.now);
+                (due, it.woke_at != due)
+            });
+            let ((due, _), thread) = dues.zip(0..).min().unwrap_or(((NEVER, true), 0));
             let next = submits.peek().and_then(|submit| {
                 while reclaimed < submit.awaits {
                     let finish = self.states[self.plan.reclaimed[reclaimed]].finish;
                     // With a graph from another run, what it waits for may never come.
                     let finish = finish.or((due == NEVER).then_some(self.latest_completion))?;
-                    (submitted, reclaimed) = (submitted.max(finish), reclaimed + 1);
+                    submitted = submitted.max(finish);
+                    reclaimed += 1;
                 }
                 Some((submit.node, after(submitted, submit.ns)))
             });
@@ -218,27 +239,26 @@ impl<'a> Replay<'a> {
     }
 
     fn wake(&mut self, time: u64) {
-        if !self.is_on_cores() || self.queued != [0; QUEUES] || !self.musters.is_empty() {
+        if !self.is_on_cores() || self.queued != [0; QUEUES] || !self.gangs.is_empty() {
             (self.threads.iter_mut()).for_each(|thread| thread.due = thread.due.min(time));
         }
     }
 
     /// Notes that one thing which `node` waits for has happened.
     fn release(&mut self, node: usize, agent: usize, time: u64) {
-        let (mut next, mut rest) = (Some((node, time)), Vec::new());
+        let mut next = Some((node, time));
+        let mut rest = Vec::new();
         while let Some((node, time)) = next {
-            let (state, task) = (&mut self.states[node], &self.plan.tasks[node]);
-            (state.awaited, state.ready_at) = (state.awaited - 1, state.ready_at.max(time));
+            let state = &mut self.states[node];
+            state.awaited -= 1;
+            state.ready_at = state.ready_at.max(time);
             let ready_at = state.ready_at;
+            let task = &self.plan.tasks[node];
             match (state.awaited, task.needs) {
                 (0, Needs::Nothing) => {
                     rest.extend(self.graph.consumers(node).iter().map(|&it| (it, ready_at)));
                 }
-                (0, needs)
-                    if task.starts_together && state.blocks <= self.chip.cores.width(needs) =>
-                {
-                    self.musters.push_back(node);
-                }
+                (0, _) if task.is_sync_start => self.push(Needs::Scheduler, agent, node),
                 (0, needs) => self.push(needs, agent, node),
                 _ => {}
             }
@@ -254,7 +274,8 @@ impl<'a> Replay<'a> {
     /// A thread takes its own first, and the orchestrator's last.
     fn take(&mut self, needs: Needs, thread: usize, may_steal: bool) -> Option<usize> {
         let left = self.queued[needs as usize].checked_sub(1)?;
-        let (count, is_on_cores) = (self.threads.len(), self.is_on_cores());
+        let count = self.threads.len();
+        let is_on_cores = self.is_on_cores();
         let agent = |turn| match turn {
             _ if is_on_cores && turn < count => (thread + turn) % count,
             0 => thread,

@@ -1,9 +1,12 @@
 //! One pass of a scheduler: it takes back what its cores have finished, and then gives ready tasks
 //! to those with room.
 
-use super::{Job, NEVER, Replay, after};
+use super::{Job, NEVER, Posted, QUEUES, Replay, after};
 use crate::passes::what_if::costs::whole;
 use crate::passes::what_if::plan::Needs;
+
+/// How many tasks that need no core a scheduler handles in one pass.
+const SLOW_PATH_BATCH: usize = 8;
 
 impl Replay<'_> {
     pub(super) fn pass(&mut self, thread: usize, began: u64) {
@@ -11,17 +14,16 @@ impl Replay<'_> {
         let units = std::mem::take(&mut self.threads[thread].units);
         let cores = || units[0].iter().chain(&units[1]).copied();
         let collect = |moved, core| self.collect(thread, core, began) | moved;
-        let has_moved =
-            cores().fold(false, collect) | self.dispatch(thread, &units) | self.settle(thread);
+        let has_collected = cores().fold(false, collect);
+        let collected_at = self.threads[thread].now;
+        let has_moved = has_collected | self.dispatch(thread, &units) | self.slow_path(thread);
 
         let now = self.threads[thread].now;
         let news = cores().filter_map(|core| {
-            let (core, tail) = (&self.cores[core], self.costs.tail_ns);
+            let core = &self.cores[core];
             let job = core.jobs.front().filter(|job| job.end != NEVER)?;
-            Some(after(
-                if core.has_started { job.end } else { job.start },
-                tail,
-            ))
+            let awaited = if core.has_started { job.end } else { job.start };
+            Some(after(awaited, self.costs.tail_ns))
         });
         self.threads[thread].due = if has_moved {
             now
@@ -29,7 +31,8 @@ impl Replay<'_> {
             news.min().unwrap_or(NEVER)
         };
         if has_moved {
-            self.wake(now);
+            self.wake(self.next_look(thread, began, collected_at));
+            self.threads[thread].woke_at = now;
         }
         if let Some(own) = self.own_core(&units)
             && let Some(job) = self.cores[own].jobs.back_mut()
@@ -42,6 +45,21 @@ impl Replay<'_> {
             self.threads[thread].now = after(job.end, self.costs.tail_ns);
         }
         self.threads[thread].units = units;
+    }
+
+    /// When the other threads first see what a pass of `thread` has left for them.
+    fn next_look(&self, thread: usize, began: u64, collected_at: u64) -> u64 {
+        let ended = self.threads[thread].now;
+        if self.is_on_cores() || (self.queued == [0; QUEUES] && self.gangs.is_empty()) {
+            ended
+        } else if self.chip.has_atomic_passes {
+            // The end of any pass wakes them, which may be before this one ends, or as it begins.
+            let ends = self.threads.iter().map(|it| it.woke_at);
+            ends.filter(|&end| end >= began).fold(ended, u64::min)
+        } else {
+            // They poll, and so see the queues while this one still dispatches.
+            collected_at
+        }
     }
 
     /// The core that a thread runs on, if it runs on one.
@@ -62,7 +80,8 @@ impl Replay<'_> {
 
     /// Takes back what `core` had reported when the pass began.
     fn collect(&mut self, thread: usize, core: usize, began: u64) -> bool {
-        let (held, tail) = (self.cores[core].jobs.len(), self.costs.tail_ns);
+        let held = self.cores[core].jobs.len();
+        let tail = self.costs.tail_ns;
         if held == 0 {
             return false;
         }
@@ -79,10 +98,8 @@ impl Replay<'_> {
                 self.complete(job.node, thread);
             }
         }
-        let (kind, core) = (
-            usize::from(core >= self.chip.cores.aic),
-            &mut self.cores[core],
-        );
+        let kind = usize::from(core >= self.chip.cores.aic);
+        let core = &mut self.cores[core];
         core.has_started = core.jobs.front().is_some_and(|job| is_seen(job.start));
         self.idle[kind] += usize::from(core.jobs.is_empty());
         core.jobs.len() < held
@@ -94,31 +111,40 @@ impl Replay<'_> {
         }
     }
 
-    fn settle(&mut self, thread: usize) -> bool {
-        let Some(node) = self.take(Needs::Scheduler, thread, true) else {
+    /// Completes dummies and skipped tasks, and takes a synchronised start.
+    fn slow_path(&mut self, thread: usize) -> bool {
+        if self.threads[thread].next_gang.is_some() {
             return false;
-        };
-        let now = &mut self.threads[thread].now;
-        *now = self.states[node].ready_at.max(*now);
-        let now = self.spend(thread, self.costs.complete_ns);
-        self.latest_completion = self.latest_completion.max(now);
-        self.complete(node, thread);
+        }
+        for count in 0..SLOW_PATH_BATCH {
+            let Some(node) = self.take(Needs::Scheduler, thread, true) else {
+                return count > 0;
+            };
+            let now = &mut self.threads[thread].now;
+            *now = self.states[node].ready_at.max(*now);
+            if self.plan.tasks[node].is_sync_start {
+                self.threads[thread].next_gang = Some(node);
+                break;
+            }
+            let now = self.spend(thread, self.costs.complete_ns);
+            self.latest_completion = self.latest_completion.max(now);
+            self.states[node].finish = Some(now);
+            self.complete(node, thread);
+        }
         true
     }
 
     fn dispatch(&mut self, thread: usize, units: &[Vec<usize>; 3]) -> bool {
-        let mut has_moved = self.muster(thread, units);
-        let mustered = self
-            .musters
-            .front()
-            .map(|&node| self.plan.tasks[node].needs);
-        if mustered.is_none() {
+        let mut has_moved = self.serve_gangs(thread, units);
+        let reserved = self.reserved();
+        if reserved.is_none() {
             has_moved |= self.fill(thread, Needs::Cluster, &units[2], 0);
         }
         // While a task waits for a cluster, plain tasks leave the first one alone.
-        let is_holding = self.queued[Needs::Cluster as usize] != 0 && !units[2].is_empty();
+        let is_holding =
+            reserved.is_none() && self.queued[Needs::Cluster as usize] != 0 && !units[2].is_empty();
         for needs in [Needs::Aic, Needs::Aiv] {
-            if mustered.is_some_and(|it| it == needs || it == Needs::Cluster) {
+            if reserved.is_some_and(|it| it == needs || it == Needs::Cluster) {
                 continue;
             }
             let kind = needs as usize;
@@ -127,7 +153,7 @@ impl Replay<'_> {
             if self.chip.queues_on_cores
                 && self.idle[kind] == 0
                 && !is_holding
-                && mustered.is_none()
+                && reserved.is_none()
             {
                 let others = self
                     .own_core(units)
@@ -147,7 +173,7 @@ impl Replay<'_> {
     }
 
     /// Whether each core of a unit holds so many jobs, and has started any that it holds.
-    fn has_room(&self, needs: Needs, unit: usize, load: usize) -> bool {
+    pub(super) fn has_room(&self, needs: Needs, unit: usize, load: usize) -> bool {
         (0..if needs == Needs::Cluster { 3 } else { 1 }).all(|lane| {
             let core = &self.cores[self.core_of(needs, unit, lane)];
             core.jobs.len() == load && (load == 0 || core.has_started || self.is_on_cores())
@@ -163,55 +189,55 @@ impl Replay<'_> {
         if self.queued[needs as usize] == 0 {
             return false;
         }
-        let (mut current, mut has_moved) = (None, false);
-        for &unit in units {
-            if self.has_room(needs, unit, load) {
-                let may_steal = load == 0 || !self.is_on_cores();
-                let Some(node) = current.or_else(|| self.take(needs, thread, may_steal)) else {
-                    break;
-                };
-                let first = self.gathered.len();
-                self.post(thread, node, unit);
-                self.start(self.threads[thread].now, first);
-                (current, has_moved) = (self.has_blocks_left(node).then_some(node), true);
+        let mut free = (units.iter().filter(|&&it| self.has_room(needs, it, load))).count();
+        let may_steal = load == 0 || !self.is_on_cores();
+        let mut units = units.iter().copied();
+        let mut batch = std::mem::take(&mut self.batch);
+        let mut posted = std::mem::take(&mut self.posted);
+        let mut has_moved = false;
+        while free > 0 {
+            // MIX tasks are taken one at a time, and the others as many at once as there are cores.
+            let wanted = if needs == Needs::Cluster { 1 } else { free };
+            batch.clear();
+            batch.extend((0..wanted).map_while(|_| self.take(needs, thread, may_steal)));
+            for (index, &node) in batch.iter().enumerate() {
+                // Each later task of the batch must still get a core.
+                while free >= batch.len() - index
+                    && self.has_blocks_left(node)
+                    && let Some(unit) = units.find(|&it| self.has_room(needs, it, load))
+                {
+                    posted.clear();
+                    let now = self.post(thread, node, unit, &mut posted);
+                    self.start(now, &posted);
+                    free -= 1;
+                    has_moved = true;
+                }
+                if self.has_blocks_left(node) {
+                    self.push(needs, thread, node);
+                }
+            }
+            if batch.len() < wanted || needs != Needs::Cluster {
+                break;
             }
         }
-        if let Some(node) = current {
-            self.push(needs, thread, node);
-        }
+        self.batch = batch;
+        self.posted = posted;
         has_moved
     }
 
-    /// Gives idle units to the task that cores are being gathered for, and starts it if it has all.
-    fn muster(&mut self, thread: usize, units: &[Vec<usize>; 3]) -> bool {
-        let Some(&node) = self.musters.front() else {
-            return false;
-        };
-        let (needs, before) = (self.plan.tasks[node].needs, self.gathered.len());
-        for &unit in &units[needs as usize] {
-            if self.has_blocks_left(node) && self.has_room(needs, unit, 0) {
-                self.post(thread, node, unit);
-            }
-        }
-        let (has_moved, now) = (self.gathered.len() > before, self.threads[thread].now);
-        // It starts when the last of the threads has posted its part.
-        self.gathered_at = self.gathered_at.max(if has_moved { now } else { 0 });
-        if !self.has_blocks_left(node) {
-            self.start(self.gathered_at, 0);
-            self.musters.pop_front();
-            (self.threads.iter_mut()).for_each(|thread| thread.due = thread.due.min(now));
-        }
-        has_moved
-    }
-
-    /// Hands the task's next block to a unit, whose cores wait to [`start`](Self::start).
-    fn post(&mut self, thread: usize, node: usize, unit: usize) {
-        let (state, task) = (&mut self.states[node], &self.plan.tasks[node]);
-        let resized = task.chip_wide.filter(|_| state.blocks != task.blocks.len());
-        let block = self
-            .plan
-            .block(resized.unwrap_or(task.blocks.start + state.posted));
-        (state.posted, state.held) = (state.posted + 1, state.held + block.len());
+    /// Hands the task's next block to a unit, and adds its executions to `posted`, where they wait
+    /// to [`start`](Self::start). Gives the time of the last dispatch.
+    pub(super) fn post(
+        &mut self,
+        thread: usize,
+        node: usize,
+        unit: usize,
+        posted: &mut Vec<Posted>,
+    ) -> u64 {
+        let state = &mut self.states[node];
+        let (block, factor) = self.trial.block(self.plan, node, state.posted);
+        state.posted += 1;
+        state.held += block.len();
         let behind = if self.chip.has_atomic_passes {
             self.latest_completion
         } else {
@@ -221,19 +247,20 @@ impl Replay<'_> {
         *now = state.ready_at.max(behind).max(*now);
         for execution in block {
             self.spend(thread, self.costs.dispatch_ns);
-            let core = self.core_of(task.needs, unit, execution.lane);
+            let core = self.core_of(self.plan.tasks[node].needs, unit, execution.lane);
             let kind = usize::from(core >= self.chip.cores.aic);
             self.idle[kind] -= usize::from(self.cores[core].jobs.is_empty());
             let (start, end) = (NEVER, NEVER);
             self.cores[core].jobs.push_back(Job { node, start, end });
-            let ns = whole(execution.ns as f64 * self.factors[execution.function]);
-            self.gathered.push((core, ns));
+            let ns = whole(execution.ns as f64 * factor * self.trial.factors[execution.function]);
+            posted.push(Posted { core, ns });
         }
+        self.threads[thread].now
     }
 
-    /// Starts the gathered cores from `first` on, whose last dispatch was at `time`.
-    fn start(&mut self, time: u64, first: usize) {
-        for (core, ns) in self.gathered.drain(first..) {
+    /// Starts executions whose last dispatch was at `time`.
+    pub(super) fn start(&mut self, time: u64, posted: &[Posted]) {
+        for &Posted { core, ns } in posted {
             let jobs = &mut self.cores[core].jobs;
             let last = jobs.len() - 1;
             let ahead = last

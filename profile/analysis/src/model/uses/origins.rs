@@ -10,8 +10,8 @@ use rustc_hash::FxHashSet;
 use simpler_abi::TaskId;
 use simpler_capture::deps::EdgeSource;
 
-use super::uses::Use;
-use crate::passes::deps_viewer::Graph;
+use super::Use;
+use crate::model::task_graph::TaskGraph;
 
 /// Outputs start at multiples of this from the start of their ring's heap.
 const HEAP_ALIGNMENT: u64 = 1024;
@@ -30,7 +30,7 @@ enum Origin {
     Unknown,
 }
 
-pub(super) struct Origins {
+pub(crate) struct Origins {
     /// By the number of the use.
     origins: Vec<Origin>,
     may_recycle: bool,
@@ -40,13 +40,13 @@ pub(super) struct Origins {
 type Heaps = BTreeMap<usize, Range<u64>>;
 
 impl Origins {
-    pub(super) fn new(graph: &Graph<'_>, uses: &[Use]) -> Self {
+    pub(super) fn new(graph: TaskGraph<'_>, uses: &[Use]) -> Self {
         let mut origins = Vec::with_capacity(uses.len());
         for task in uses.chunk_by(|a, b| a.node == b.node) {
             let rows = rows(graph, task[0].node);
             origins.extend(task.iter().map(|user| stated(graph, user, &rows)));
         }
-        if !graph.deps.is_ours() {
+        if !graph.deps().is_ours() {
             infer(uses, &mut origins);
         }
         Self {
@@ -56,7 +56,7 @@ impl Origins {
     }
 
     /// For two uses of one address, whether it held the same allocation, if that can be told.
-    pub(super) fn share_memory(&self, earlier: &Use, later: &Use) -> Option<bool> {
+    pub(crate) fn share_memory(&self, earlier: &Use, later: &Use) -> Option<bool> {
         use Origin::{Among, Creator, Outside};
         match (&self.origins[earlier.number], &self.origins[later.number]) {
             (Creator(a), Creator(b)) => Some(a == b),
@@ -90,38 +90,39 @@ impl Origins {
         }
     }
 
-    pub(super) fn creator(&self, user: &Use) -> Option<TaskId> {
+    pub(crate) fn creator(&self, user: &Use) -> Option<TaskId> {
         match self.origins[user.number] {
             Origin::Creator(creator) => Some(creator),
             _ => None,
         }
     }
 
-    pub(super) fn is_unknown(&self, user: &Use) -> bool {
+    pub(crate) fn is_unknown(&self, user: &Use) -> bool {
         matches!(self.origins[user.number], Origin::Unknown)
     }
 }
 
 /// The edges into `node` from tasks that allocate, by rising producer.
-fn rows(graph: &Graph<'_>, node: usize) -> Vec<(TaskId, EdgeSource)> {
+fn rows(graph: TaskGraph<'_>, node: usize) -> Vec<(TaskId, EdgeSource)> {
     let mut rows = Vec::new();
-    for &from in graph.producers.get(node) {
-        let may_hide = !graph.deps.is_ours() && graph.allocates(from);
+    for &from in graph.producers(node) {
+        let may_hide = !graph.deps().is_ours() && graph.allocates(from);
         let sources = graph.sources_between(from, node);
         let sources = sources.filter(|it| may_hide || matches!(it, EdgeSource::Creator { .. }));
         rows.extend(sources.map(|source| (graph.id(from), source)));
     }
+    rows.sort_by_key(|row| row.0);
     rows
 }
 
 /// What the file says of one use.
-fn stated(graph: &Graph<'_>, user: &Use, rows: &[(TaskId, EdgeSource)]) -> Origin {
-    let own = graph.deps.args(user.entry)[user.place];
+fn stated(graph: TaskGraph<'_>, user: &Use, rows: &[(TaskId, EdgeSource)]) -> Origin {
+    let own = graph.deps().args(user.entry)[user.place];
     let is_named = |source| matches!(source, EdgeSource::Creator { arg, .. } if arg == own.index);
     let named = rows.iter().find(|row| is_named(row.1)).map(|row| row.0);
     match named.unwrap_or(own.creator) {
-        TaskId::NONE if graph.deps.is_ours() => Origin::Outside,
-        TaskId::NONE if graph.deps.tasks()[user.entry].manual_scope => Origin::Unknown,
+        TaskId::NONE if graph.deps().is_ours() => Origin::Outside,
+        TaskId::NONE if graph.deps().tasks()[user.entry].manual_scope => Origin::Unknown,
         TaskId::NONE => {
             // A creator's edge is left out if an earlier one came from the same task.
             let earlier = rows.iter().filter(|row| match row.1 {
@@ -189,10 +190,12 @@ fn infer(uses: &[Use], origins: &mut [Origin]) {
     }
 }
 
+/// Whether any heap address may have held two allocations.
+///
 /// Ring 0 lasts the whole run. Ring 1 allocates nothing if its tasks do not, and their ids leave no
 /// gap for an allocation that the file does not list. Below deeper tasks such gaps need not show.
-fn may_recycle(graph: &Graph<'_>) -> bool {
-    let inner = graph.all().filter(|&node| graph.id(node).ring() != 0);
+fn may_recycle(graph: TaskGraph<'_>) -> bool {
+    let inner = (graph.by_id().into_iter()).filter(|&node| graph.id(node).ring() != 0);
     (0..)
         .zip(inner)
         .any(|(local, node)| graph.id(node) != TaskId::new(1, local) || graph.allocates(node))

@@ -1,52 +1,70 @@
 //! The arguments through which tasks touch memory that exists already.
+//!
+//! Other writers' graphs say less than ours about dummies and about who allocated a tensor. That is
+//! evened out here, so that a pass need not know who wrote the file.
+
+mod origins;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use serde::Serialize;
 use simpler_capture::deps::{Access, ViewId};
 
-use super::report::Doubt;
 use crate::model::byte_runs::ByteRuns;
-use crate::passes::deps_viewer::Graph;
+use crate::model::task_graph::TaskGraph;
+pub(crate) use origins::Origins;
+
+/// Why an argument may not do what it is taken to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Doubt {
+    NoDep,
+    NoKernel,
+    UnknownBytes,
+    UnknownCreator,
+}
 
 /// One argument of one task.
-pub(super) struct Use {
-    /// Its own place among all the uses.
-    pub(super) number: usize,
-    pub(super) node: usize,
+pub(crate) struct Use {
+    /// Its index in [`Uses::all`].
+    pub(crate) number: usize,
+    pub(crate) node: usize,
     /// The task's place in the file, which is the order of submission.
-    pub(super) entry: usize,
+    pub(crate) entry: usize,
     /// The argument's place in the task.
-    pub(super) place: usize,
-    pub(super) kind: Access,
-    pub(super) view: ViewId,
+    pub(crate) place: usize,
+    pub(crate) kind: Access,
+    pub(crate) view: ViewId,
     /// Its buffer's address.
-    pub(super) base: u64,
+    pub(crate) base: u64,
     /// From its first byte to its last.
-    pub(super) hull: Range<u64>,
-    /// Why it may not do what it is taken to.
-    pub(super) doubt: Option<Doubt>,
+    pub(crate) hull: Range<u64>,
+    pub(crate) doubt: Option<Doubt>,
 }
 
 impl Use {
-    pub(super) fn may_write(&self) -> bool {
+    pub(crate) fn may_write(&self) -> bool {
         !self.kind.only_reads()
     }
 }
 
 /// By a task's entry and an argument's place: the task's node, and why the argument is in doubt.
-pub(super) type Doubts = BTreeMap<(usize, usize), (usize, Doubt)>;
+pub(crate) type Doubts = BTreeMap<(usize, usize), (usize, Doubt)>;
 
-pub(super) struct Uses {
+pub(crate) struct Uses {
     /// In the order of submission.
-    pub(super) all: Vec<Use>,
+    pub(crate) all: Vec<Use>,
     /// The arguments whose addresses the file does not give.
-    pub(super) unplaced: Doubts,
+    pub(crate) unplaced: Doubts,
+    pub(crate) origins: Origins,
 }
 
 impl Uses {
-    pub(super) fn new(graph: &Graph<'_>) -> Self {
-        let (deps, mut all, mut unplaced) = (graph.deps, Vec::new(), Doubts::new());
+    pub(crate) fn new(graph: TaskGraph<'_>) -> Self {
+        let deps = graph.deps();
+        let mut all = Vec::new();
+        let mut unplaced = Doubts::new();
         for (entry, task) in deps.tasks().iter().enumerate() {
             // A dummy touches nothing, but other writers list a replayed graph in the same way.
             let is_dummy = task.kernels == [None; 3];
@@ -71,13 +89,12 @@ impl Uses {
                 };
                 let doubt = (arg.kind == Access::NoDep).then_some(Doubt::NoDep);
                 let doubt = is_dummy.then_some(Doubt::NoKernel).or(doubt);
-                let (number, kind) = (all.len(), arg.kind);
                 all.push(Use {
-                    number,
+                    number: all.len(),
                     node,
                     entry,
                     place,
-                    kind,
+                    kind: arg.kind,
                     view,
                     base,
                     hull,
@@ -85,6 +102,10 @@ impl Uses {
                 });
             }
         }
-        Self { all, unplaced }
+        Self {
+            origins: Origins::new(graph, &all),
+            all,
+            unplaced,
+        }
     }
 }

@@ -1,0 +1,174 @@
+//! Decides whether B passes. A run that is longer than the limit allows never does, and neither does
+//! one whose length is not known.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::figure::{Figure, Kind, Movement};
+use super::side::Side;
+use super::{FEW, Report};
+
+/// So many recordings a side are asked for, to tell a change from noise.
+const ENOUGH: usize = 10;
+
+/// Which figures a gate judges.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Judge {
+    /// The run's length.
+    #[default]
+    Length,
+    /// The run's length, and also any kernel, stall or span that is slower beyond its noise.
+    All,
+}
+
+/// The decision of a gate.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Gate {
+    /// Whether B passes.
+    pub outcome: GateStatus,
+    /// What was judged.
+    pub judge: Judge,
+    #[serde(skip)]
+    pub(crate) reason: Option<Reason>,
+}
+
+/// Whether B passes a gate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GateStatus {
+    /// No measure of its length rose by more than the limit.
+    Pass,
+    /// It is longer by more than the limit and its noise, or more of its runs failed.
+    Fail,
+    /// It is longer by more than the limit but that may be noise, or the records cannot tell.
+    Unsettled,
+}
+
+/// Why B does not pass.
+#[derive(Clone, Debug)]
+pub(crate) enum Reason {
+    /// So many of its runs never ended, which is more than of A's.
+    Unfinished(usize),
+    /// So many of its runs failed, which is more than of A's.
+    Failed(usize),
+    Slower(Vec<Figure>),
+    MayBeNoise(Vec<Figure>, Remedy),
+    DifferentClocks,
+    /// This side lacks records, or has a run that failed.
+    Incomplete(char),
+    /// B ran a callable, with this hash, that has no counterpart in A.
+    NewCallable(String),
+    NoLength,
+}
+
+/// What to record to tell a change from noise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Remedy {
+    /// So many rounds in each log.
+    Rounds(usize),
+    /// So many recordings of each side.
+    Recordings(usize),
+    /// There are enough recordings, and they vary too much.
+    QuietMachine,
+    SameSeed,
+    /// The step or chip that A lacks.
+    SameParts,
+}
+
+impl Gate {
+    pub(super) fn decide(report: &Report, sides: [&Side; 2], limit: f64, judge: Judge) -> Self {
+        let reason = reason(report, sides, limit, judge);
+        let outcome = match reason {
+            None => GateStatus::Pass,
+            Some(Reason::Unfinished(_) | Reason::Failed(_) | Reason::Slower(_)) => GateStatus::Fail,
+            Some(_) => GateStatus::Unsettled,
+        };
+        Self {
+            outcome,
+            judge,
+            reason,
+        }
+    }
+}
+
+fn reason(report: &Report, sides: [&Side; 2], limit: f64, judge: Judge) -> Option<Reason> {
+    let Report { a, b, figures, .. } = report;
+    let failed = [a, b].map(|side| side.failed.max(side.partial));
+    if b.unfinished > a.unfinished {
+        return Some(Reason::Unfinished(b.unfinished));
+    } else if failed[1] > failed[0] {
+        return Some(Reason::Failed(failed[1]));
+    } else if have_different_clocks(sides) {
+        return Some(Reason::DifferentClocks);
+    }
+    let lacks_records = sides.map(|side| side.captures.iter().any(|it| it.is_incomplete));
+    // A baseline that ended early makes any run look longer.
+    if lacks_records[0] || (a.failed != 0 && a.failed == a.invocations) {
+        return Some(Reason::Incomplete('A'));
+    }
+    let over = || figures.iter().filter(|it| it.rose_above(limit));
+    let is_judged = |figure: &&Figure| figure.is_length || judge == Judge::All;
+    let slower = over().filter(|it| it.movement == Movement::Slower);
+    let slower = Vec::from_iter(slower.filter(is_judged).cloned());
+    let longer = Vec::from_iter(over().filter(|it| it.is_length).cloned());
+    if !slower.is_empty() {
+        Some(Reason::Slower(slower))
+    } else if lacks_records[1] || b.unfinished + failed[1] != 0 {
+        Some(Reason::Incomplete('B'))
+    } else if !longer.is_empty() {
+        let remedy = remedy(&longer, sides);
+        Some(Reason::MayBeNoise(longer, remedy))
+    } else if report.lengths().next().is_none() {
+        Some(Reason::NoLength)
+    } else {
+        let compared = BTreeSet::from_iter(report.lengths().map(|it| &it.hid));
+        let mut new = report.with(Movement::OnlyB).filter(|it| it.is_length);
+        let new = new.find(|it| !compared.contains(&it.hid))?;
+        new.hid.clone().map(Reason::NewCallable)
+    }
+}
+
+/// A log says only whether its clock is virtual. A capture may also say which other clock it is.
+fn have_different_clocks(sides: [&Side; 2]) -> bool {
+    let rounds = sides.iter().flat_map(|side| &side.captures);
+    let mut stated = rounds.filter_map(|round| round.provenance.clock.as_ref());
+    let differ = stated
+        .next()
+        .is_some_and(|first| stated.any(|it| it != first));
+    differ || (&sides[0].clocks() | &sides[1].clocks()).len() > 1
+}
+
+fn remedy(longer: &[Figure], sides: [&Side; 2]) -> Remedy {
+    let [a, b] = sides.map(Side::seeds);
+    if a.is_some() && b.is_some() {
+        return if a == b {
+            Remedy::SameParts
+        } else {
+            Remedy::SameSeed
+        };
+    }
+    let counts = |figure: &Figure| [figure.a, figure.b].map(|side| side.map_or(0, |it| it.count));
+    let fewest = longer.iter().flat_map(counts).min().unwrap_or(0);
+    let recordings = sides.map(|side| match side.captures.first() {
+        Some(first) => side
+            .captures
+            .iter()
+            .filter(|it| it.place == first.place)
+            .count(),
+        None => side.runs.files.len(),
+    });
+    let are_whole_spans = longer
+        .iter()
+        .all(|it| it.kind == Kind::Span && it.part.is_none());
+    let are_logs = sides.iter().all(|side| side.captures.is_empty());
+    if are_logs && are_whole_spans && fewest < FEW {
+        Remedy::Rounds(3 * ENOUGH)
+    } else if recordings.iter().any(|&count| count < ENOUGH) {
+        Remedy::Recordings(ENOUGH)
+    } else {
+        Remedy::QuietMachine
+    }
+}

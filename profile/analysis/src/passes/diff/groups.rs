@@ -1,0 +1,83 @@
+//! Tells the captures that repeat one run from those of other steps, chips and programs, and pairs
+//! each run of B with one of A. A median over different runs would hide one that got longer.
+
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+
+use super::side::Round;
+
+/// The rounds of one run in A, and those of its counterpart in B. Neither is empty.
+pub(super) struct Pair<'a> {
+    /// The step or chip; `None` if each side has only one run.
+    pub(super) name: Option<String>,
+    pub(super) rounds: [Vec<&'a Round>; 2],
+    /// Whether A has no counterpart, and is represented by its other runs.
+    pub(super) is_stand_in: bool,
+}
+
+/// The captures of one run.
+struct Group<'a> {
+    name: String,
+    rounds: Vec<&'a Round>,
+}
+
+/// Pairs runs by name, or in order if the sides have equally many and no name in common.
+pub(super) fn pairs(sides: [&[Round]; 2]) -> Vec<Pair<'_>> {
+    if sides.iter().any(|side| side.is_empty()) {
+        return Vec::new();
+    }
+    let [a, b] = sides.map(groups);
+    let by_name: IndexMap<_, _> = a.iter().map(|group| (&group.name, group)).collect();
+    let in_order = a.len() == b.len() && !b.iter().any(|it| by_name.contains_key(&it.name));
+    let pairs = b.iter().enumerate().map(|(index, own)| {
+        let other = match in_order || a.len() == 1 {
+            true => a.get(index).or(a.first()),
+            false => by_name.get(&own.name).copied(),
+        };
+        let name = match other.filter(|_| in_order) {
+            _ if a.len() == 1 && b.len() == 1 => None,
+            Some(other) => Some(format!("{} -> {}", other.name, own.name)),
+            None => Some(own.name.clone()),
+        };
+        let in_a = other.map_or_else(|| stand_in(sides[0], own.rounds[0]), |it| it.rounds.clone());
+        Pair {
+            name,
+            rounds: [in_a, own.rounds.clone()],
+            is_stand_in: other.is_none(),
+        }
+    });
+    pairs.collect()
+}
+
+/// A's captures of the same chip as `round`, or else all of them.
+fn stand_in<'a>(a: &'a [Round], round: &Round) -> Vec<&'a Round> {
+    let chip = |round: &Round| round.place.map(|place| (place.node, place.rank));
+    let same_chip = Vec::from_iter(a.iter().filter(|it| chip(it) == chip(round)));
+    match same_chip.is_empty() {
+        true => a.iter().collect(),
+        false => same_chip,
+    }
+}
+
+/// Captures repeat one run if they are of the same step and chip, and ran the same kernels equally
+/// often. Runs that repeat exactly must also be equally long.
+fn groups(rounds: &[Round]) -> Vec<Group<'_>> {
+    let mut groups = IndexMap::<_, Vec<_>>::new();
+    for round in rounds {
+        let work = Vec::from_iter(round.kernels.iter().map(|(name, own)| (name, own.len())));
+        let length = round.repeats.then(|| round.makespan_ns());
+        (groups.entry((round.place, work, length)).or_default()).push(round);
+    }
+    let mut seen = BTreeSet::new();
+    let places = groups.keys().map(|key| key.0);
+    let shared = BTreeSet::from_iter(places.filter(|&place| !seen.insert(place)));
+    let groups = groups.into_iter().map(|((place, ..), rounds)| Group {
+        name: match place.filter(|_| !shared.contains(&place)) {
+            Some(place) => place.to_string(),
+            None => rounds[0].name.clone(),
+        },
+        rounds,
+    });
+    groups.collect()
+}
