@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 use simpler_capture::CaptureDir;
+use simpler_capture::Records;
 
 use crate::{CallConfig, Diagnostic, Diagnostics, Error, Result};
 
@@ -125,6 +126,11 @@ pub trait Recorder: Debug + Send + Sync {
     /// Waits for the runs that have begun, writes their captures, and completes the log.
     /// Returns how many captures there are.
     fn settle(&self) -> Result<u64>;
+
+    /// Whatever it has kept in memory of the last capture.
+    fn take_records(&self) -> Records {
+        Records::default()
+    }
 }
 
 /// The error of a second session on one worker.

@@ -30,6 +30,8 @@ pub struct Origin<'a> {
     pub dispatch_id: u64,
     /// The log files that get its markers.
     pub logs: &'a [Arc<LogFile>],
+    /// Where its records go once they are written, if a session is about to analyse them.
+    pub handover: Option<&'a Arc<Mutex<simpler_capture::Records>>>,
 }
 
 /// What a run uses while it is being prepared, and so cannot share with the one that executes.
@@ -130,6 +132,7 @@ impl DeviceRunner {
         let code = callable.load(device, self.config.runtime)?;
         let lay_out = |run| Image::new(run, &code, &staged, &args.scalars);
         let mut capture = Capture::new(description, config, inv);
+        capture.handover = origin.handover.cloned();
         let (image, arena, heaps, scheduler_reason) = if description.mode() == Mode::HostBuilt {
             let build = Build {
                 device,

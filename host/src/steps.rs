@@ -5,18 +5,20 @@ use std::io::Seek;
 use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
 
-use simpler_capture::{CaptureDir, CaptureFile, EarlierRun, Parts, PartsRecording, Place};
+use simpler_capture::{CaptureDir, CaptureFile, EarlierRun, Parts, PartsRecording, Place, Records};
 
+use crate::capture::Handover;
 use crate::recording::{Phase, Plan, Recorder, already_recording, copy_capture};
 use crate::run::Finished;
 use crate::sink::{LogFile, WithSpans};
-use crate::{CallConfig, Error, Outcome, Result, lock, waiting};
+use crate::{CallConfig, Diagnostic, Error, Outcome, Result, lock, waiting};
 
 /// The [`Recorder`] of a worker of one chip.
 #[derive(Debug)]
 pub(crate) struct Steps {
     state: Mutex<State>,
     step_ended: Condvar,
+    handover: Handover,
 }
 
 #[derive(Debug)]
@@ -65,6 +67,7 @@ impl Steps {
         Ok(Arc::new(Self {
             state: Mutex::new(state),
             step_ended: Condvar::new(),
+            handover: Handover::default(),
         }))
     }
 
@@ -93,8 +96,13 @@ impl Steps {
         });
         let config = (plan.configure(own)).map_or_else(|| own.clone(), |it| it.in_folder(folder));
         let log = state.log.clone().filter(|_| plan.logs_runs());
+        // Steps are left on disk, or memory would grow with their number.
+        let is_analysed_alone = plan.phase == Phase::Capture
+            && plan.first_step.is_none()
+            && plan.diagnostics.is_on(Diagnostic::ChipSwimlane);
         drop(state);
         Some(Step {
+            handover: is_analysed_alone.then(|| Arc::clone(&self.handover)),
             steps: self,
             config,
             copy,
@@ -157,6 +165,10 @@ impl Recorder for Steps {
         }
     }
 
+    fn take_records(&self) -> Records {
+        std::mem::take(&mut lock(&self.handover))
+    }
+
     fn settle(&self) -> Result<u64> {
         let ended = loop {
             let is_busy = |state: &mut State| state.in_flight > 0;
@@ -184,6 +196,7 @@ pub(crate) struct Step {
     pub(crate) config: CallConfig,
     pub(crate) copy: Option<OwnCopy>,
     pub(crate) log: Option<Arc<LogFile>>,
+    pub(crate) handover: Option<Handover>,
 }
 
 impl Step {

@@ -162,6 +162,7 @@ impl Worker {
         let config = step.as_ref().map_or(config, |it| &it.config);
         let origin = Origin {
             logs: step.as_ref().map_or(&[], |it| it.log.as_slice()),
+            handover: step.as_ref().and_then(|it| it.handover.as_ref()),
             ..Origin::default()
         };
         match (self.runner()?).prepare(callable, args, arrival, config, origin) {

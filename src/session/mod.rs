@@ -146,7 +146,12 @@ impl Session {
     /// report. A run that failed is reported as such, and is no error here.
     pub fn finish(self) -> Result<Recorded> {
         let captures = self.stop()?;
-        Recorded::write(&self.plan, captures, self.language)
+        Recorded::write(
+            &self.plan,
+            captures,
+            self.recorder.take_records(),
+            self.language,
+        )
     }
 
     /// Returns how many captures there are.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use simpler_analysis::text::Printable;
 use simpler_analysis::{after_run, pmu, report};
-use simpler_capture::{CaptureDir, CaptureFile, Parts};
+use simpler_capture::{CaptureDir, CaptureFile, Parts, Records};
 use simpler_host::recording::Plan;
 
 use crate::{Diagnostic, Error, Language, Result};
@@ -33,7 +33,12 @@ pub struct Recorded {
 
 impl Recorded {
     /// Writes the trace and the report that `plan` asks for.
-    pub(super) fn write(plan: &Plan, captures: u64, language: Language) -> Result<Self> {
+    pub(super) fn write(
+        plan: &Plan,
+        captures: u64,
+        records: Records,
+        language: Language,
+    ) -> Result<Self> {
         let mut recorded = Self {
             folder: plan.folder().to_owned(),
             captures,
@@ -41,15 +46,17 @@ impl Recorded {
             ..Self::default()
         };
         if captures > 0 {
-            recorded.analyse(plan).map_err(|error| match error {
-                simpler_analysis::Error::Write(error) => error.into(),
-                error => Error::invalid(error),
-            })?;
+            recorded
+                .analyse(plan, records)
+                .map_err(|error| match error {
+                    simpler_analysis::Error::Write(error) => error.into(),
+                    error => Error::invalid(error),
+                })?;
         }
         Ok(recorded)
     }
 
-    fn analyse(&mut self, plan: &Plan) -> Result<(), simpler_analysis::Error> {
+    fn analyse(&mut self, plan: &Plan, records: Records) -> Result<(), simpler_analysis::Error> {
         let folder = plan.folder();
         let is_on = |diagnostic| plan.diagnostics.is_on(diagnostic);
         let dir = CaptureDir::at(folder);
@@ -72,7 +79,7 @@ impl Recorded {
             }
             level => options.trace = level != 0,
         }
-        let written = after_run::write(folder, options)?;
+        let written = after_run::write(folder, records, options)?;
         self.tables
             .extend(written.trace.iter().map(ToString::to_string));
         self.trace = written.trace.map(|it| it.trace().to_path_buf());

@@ -42,6 +42,24 @@ mod on_virtual_time {
 
     const INDEPENDENT: &str = "synthetic --set shape=independent --set tasks=300";
 
+    /// A run hands its records over in memory, and the commands read them from the files.
+    #[test]
+    fn a_run_writes_the_trace_and_the_page_that_the_commands_write() {
+        for flags in [
+            "mixed",
+            "vector --runtime host_build_graph --platform a5sim",
+        ] {
+            let (folder, run) = profile(flags);
+            run.tells(0, "");
+            let names = ["out/merged_swimlane.json", "out/report.html"];
+            let read = || names.map(|it| std::fs::read(folder.0.path().join(it)).unwrap());
+            let of_run = read();
+            folder.run(&["swimlane-converter", "out"]).tells(0, "");
+            folder.run(&["report", "out"]).tells(0, "");
+            assert!(of_run == read(), "{flags}");
+        }
+    }
+
     #[test]
     fn tiny_kernels_are_scheduler_bound() {
         let flags = format!("{INDEPENDENT} --set kernel_ns=1000");

@@ -17,20 +17,54 @@ use simpler_capture::deps::{
 use simpler_graph::{Cause, Found, Region, Rule, TensorMap};
 
 use super::Capture;
+use super::collector::Collector;
+use super::folder::unwritable;
 use crate::{Error, Result};
 
 /// Tasks and edges that go to the writer at a time.
 const PART_ROWS: usize = 2048;
 
+/// The records of a run's submits.
+pub(super) struct Submits {
+    nodes: Collector<NodeRecord>,
+    args: Collector<ArgRecord>,
+    after: Collector<AfterRecord>,
+    count: u64,
+    is_loose: bool,
+}
+
 impl Capture {
-    /// Writes the graph. A task that lost any of its records is left out and counted.
-    pub(super) fn write_deps(&mut self, path: &Path, provenance: Provenance) -> Result<u64> {
+    pub(super) fn take_submits(&mut self) -> Submits {
         let records = &mut self.orchestration;
-        let mut nodes = records.nodes.take();
-        let mut args = PerNode::new(records.args.take(), |arg| arg.node);
-        let mut after = PerNode::new(records.after.take(), |edge| edge.node);
-        let mut replay = Replay::new(self.run.loose_order != 0);
-        let mut lost = self.submitted;
+        Submits {
+            nodes: mem::take(&mut records.nodes),
+            args: mem::take(&mut records.args),
+            after: mem::take(&mut records.after),
+            count: self.submitted,
+            is_loose: self.run.loose_order != 0,
+        }
+    }
+}
+
+impl Submits {
+    /// Writes the graph. A task that lost any of its records is left out and counted. Unless
+    /// it is to be `kept`, the graph is never in memory as a whole.
+    pub(super) fn write(
+        mut self,
+        path: &Path,
+        provenance: Provenance,
+        kept: Option<&mut Option<Deps>>,
+    ) -> Result<u64> {
+        let part_rows = if kept.is_some() {
+            usize::MAX
+        } else {
+            PART_ROWS
+        };
+        let mut nodes = self.nodes.take();
+        let mut args = PerNode::new(self.args.take(), |arg| arg.node);
+        let mut after = PerNode::new(self.after.take(), |edge| edge.node);
+        let mut replay = Replay::new(self.is_loose);
+        let mut lost = self.count;
         let mut has_ended = false;
         let mut next_part = || {
             while !has_ended {
@@ -44,13 +78,20 @@ impl Capture {
                     replay.add(&node, args, after).map_err(io::Error::other)?;
                     lost = lost.saturating_sub(1);
                 }
-                if replay.part.tasks().len() + replay.part.edges().len() >= PART_ROWS {
+                if replay.part.tasks().len() + replay.part.edges().len() >= part_rows {
                     return Ok(Some(replay.take_part(0)));
                 }
             }
             Ok(None)
         };
-        Deps::write_parts(path, &provenance, iter::from_fn(|| next_part().transpose()))?;
+        if let Some(kept) = kept {
+            let mut whole = next_part().map_err(unwritable(path))?.unwrap_or_default();
+            whole.provenance = provenance;
+            whole.write(path)?;
+            *kept = Some(whole);
+        } else {
+            Deps::write_parts(path, &provenance, iter::from_fn(|| next_part().transpose()))?;
+        }
         Ok(lost)
     }
 }

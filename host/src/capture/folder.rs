@@ -1,15 +1,15 @@
 //! Writes a run's records into its capture folder.
 
-use std::io;
 use std::path::Path;
+use std::{io, panic, thread};
 
 use simpler_abi::Mode;
 use simpler_capture::manifest::Manifest;
 use simpler_capture::name_map::NameMap;
-use simpler_capture::{CaptureDir, CaptureFile, Provenance, Recording};
+use simpler_capture::{CaptureDir, CaptureFile, Provenance, Recording, Records};
 
 use super::Capture;
-use crate::{CallConfig, Callable, DeviceInfo, Error, Result, Runtime};
+use crate::{CallConfig, Callable, DeviceInfo, Error, Result, Runtime, lock};
 
 /// Makes sure that the capture can be written, before the device does any work.
 pub fn prepare_folder(config: &CallConfig) -> Result<()> {
@@ -48,19 +48,13 @@ impl Capture {
     ) -> Result<u64> {
         let mut files = self.files(callable);
         let mut recording = self.begin(&mut files, info, error)?;
+        let mut kept = Records {
+            inv: self.inv,
+            ..Records::default()
+        };
+        let results = self.write_files(&files, &recording, info, callable, error, &mut kept);
         let mut failure = None;
-        for (file, produced) in files {
-            let path = recording.path_of(file);
-            let written = match file {
-                CaptureFile::NameMap => write_names(&path, callable),
-                CaptureFile::Swimlane => self.write_swimlane(&path, self.provenance(info), info),
-                CaptureFile::HostPhases => self.write_host_phases(&path),
-                CaptureFile::Deps => self.write_deps(&path, self.provenance(info)),
-                CaptureFile::Pmu => self.write_pmu(&path, info),
-                CaptureFile::ScopeStats => self.write_scopes(&path, error.is_some()),
-                CaptureFile::ArgsDump => self.write_dump(&path, self.provenance(info)),
-                other => unreachable!("no run records {other:?}"),
-            };
+        for ((file, produced), written) in files.into_iter().zip(results) {
             let name = file.name();
             match written {
                 Ok(0) => {}
@@ -77,10 +71,61 @@ impl Capture {
                 }
             }
         }
+        if let Some(handover) = self.handover {
+            *lock(&handover) = kept;
+        }
         let lost = recording.lost();
         let committed = recording.commit();
         failure.map_or(Ok(()), Err)?;
         Ok(committed.map(|()| lost)?)
+    }
+
+    /// Gives each file's lost records, or its error. The graph takes as long as all the others
+    /// together, so it has a thread of its own.
+    fn write_files(
+        &mut self,
+        files: &[(CaptureFile, u64)],
+        recording: &Recording,
+        info: &DeviceInfo,
+        callable: &Callable,
+        error: Option<&Error>,
+        kept: &mut Records,
+    ) -> Vec<Result<u64>> {
+        let keeps = self.handover.is_some();
+        let Records { swimlane, deps, .. } = kept;
+        let graph_at = files.iter().position(|it| it.0 == CaptureFile::Deps);
+        thread::scope(|scope| {
+            let graph = graph_at.map(|at| {
+                let submits = self.take_submits();
+                let path = recording.path_of(CaptureFile::Deps);
+                let provenance = self.provenance(info);
+                let write = move || submits.write(&path, provenance, keeps.then_some(deps));
+                (at, thread::Builder::new().spawn_scoped(scope, write))
+            });
+            let others = files.iter().filter(|it| it.0 != CaptureFile::Deps);
+            let mut results = Vec::from_iter(others.map(|&(file, _)| {
+                let path = recording.path_of(file);
+                match file {
+                    CaptureFile::NameMap => write_names(&path, callable),
+                    CaptureFile::Swimlane => {
+                        let kept = keeps.then_some(&mut *swimlane);
+                        self.write_swimlane(&path, self.provenance(info), info, kept)
+                    }
+                    CaptureFile::HostPhases => self.write_host_phases(&path),
+                    CaptureFile::Pmu => self.write_pmu(&path, info),
+                    CaptureFile::ScopeStats => self.write_scopes(&path, error.is_some()),
+                    CaptureFile::ArgsDump => self.write_dump(&path, self.provenance(info)),
+                    other => unreachable!("no run records {other:?}"),
+                }
+            }));
+            if let Some((at, thread)) = graph {
+                let thread = thread.map_err(unwritable(&recording.path_of(CaptureFile::Deps)));
+                let joined =
+                    thread.and_then(|it| it.join().unwrap_or_else(|it| panic::resume_unwind(it)));
+                results.insert(at, joined);
+            }
+            results
+        })
     }
 
     /// The files that the run has records for, and how many it made for each.

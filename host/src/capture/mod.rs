@@ -9,7 +9,7 @@ mod host;
 mod swimlane;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use simpler_abi::protocol::{Call, Dispatch, payload};
 use simpler_abi::record::{
@@ -18,6 +18,7 @@ use simpler_abi::record::{
 };
 use simpler_abi::record_ring::Link;
 use simpler_abi::{Layout, Mode, RunDescription, TaskId};
+use simpler_capture::Records;
 use simpler_capture::host_phases::BindPass;
 use simpler_capture::manifest::InFlight;
 use simpler_capture::swimlane::{ClockAnchors, ClockReading};
@@ -80,6 +81,9 @@ impl Orchestration {
     }
 }
 
+/// Holds the records of the last capture that was written to a folder, for its trace and report.
+pub(crate) type Handover = Arc<Mutex<Records>>;
+
 /// All records of one run.
 #[derive(Debug)]
 pub(crate) struct Capture {
@@ -87,6 +91,8 @@ pub(crate) struct Capture {
     folder: Arc<Path>,
     /// The run's number in its process, as its spans have it.
     inv: u64,
+    /// Where a session wants the swimlane and the graph once they are written.
+    pub(crate) handover: Option<Handover>,
     dfx_flags: u32,
     only_adds_counters: bool,
     /// Whether another run with the same seed would have the same times.
@@ -108,6 +114,7 @@ impl Capture {
             run,
             folder: config.output_folder().into(),
             inv,
+            handover: None,
             dfx_flags: config.dfx_flags(),
             only_adds_counters: config.only_adds_counters,
             repeats: false,

@@ -31,13 +31,18 @@ impl Capture {
         path: &Path,
         provenance: Provenance,
         info: &DeviceInfo,
+        kept: Option<&mut Option<Swimlane>>,
     ) -> Result<u64> {
         let Some(mut swimlane) = self.metadata(provenance, info) else {
             return Ok(0);
         };
         self.move_records(&mut swimlane).map_err(unwritable(path))?;
         swimlane.write(path)?;
-        Ok(swimlane.lost.unwrap_or_default().total())
+        let lost = swimlane.lost.unwrap_or_default().total();
+        if let Some(kept) = kept {
+            *kept = swimlane.into_read_form();
+        }
+        Ok(lost)
     }
 
     /// The swimlane without the device's records.

@@ -223,6 +223,7 @@ impl Child<'_> {
         let start = Spans::open().map(|_| seen);
         spans.close(NODE.accept, start, dispatch.tag(), attributes);
         let parent = Origin {
+            handover: None,
             run_id: dispatch.job.run,
             dispatch_id: dispatch.number,
             logs: &logs,

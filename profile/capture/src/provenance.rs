@@ -1,12 +1,9 @@
 //! What produced a file, so that simulated figures are never taken for measured ones.
 
 use std::fmt;
-use std::io::Write;
 use std::ops::Deref;
 
 use serde::{Deserialize, Serialize};
-
-use crate::json::Emitter;
 
 /// The runtime, platform and clock of a run. Files from other writers may state none of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -200,12 +197,5 @@ impl Provenance {
             ("clock", self.clock.as_ref().map(Clock::as_str)),
         ];
         (entries.into_iter()).filter_map(|(key, value)| Some((key, value?)))
-    }
-
-    /// Appends the stated values as object members, each followed by a comma.
-    pub(crate) fn emit(&self, json: &mut Emitter<impl Write>) {
-        for (key, value) in self.entries() {
-            json.string(key).raw(":").string(value).raw(",");
-        }
     }
 }

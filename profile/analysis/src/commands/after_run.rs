@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use simpler_capture::CaptureDir;
+use simpler_capture::{CaptureDir, Records};
 
 use crate::model::profile::in_parallel;
-use crate::swimlane_converter::{self, Conversion};
-use crate::{Error, Language, Sources, report};
+use crate::swimlane_converter::{self, Conversion, convert};
+use crate::{Error, Language, Profile, Sources, report};
 
 /// What to write.
 #[derive(Clone, Copy, Debug, Default)]
@@ -35,12 +35,10 @@ pub struct Written {
 }
 
 /// Writes both at once, for the folder of one capture, of several steps or of several chips.
-pub fn write(folder: &Path, options: Options) -> Result<Written, Error> {
-    let has_parts = !CaptureDir::at(folder).parts().is_empty();
-    let sources = Sources {
-        input: Some(folder),
-        ..Sources::default()
-    };
+/// `records` spares the parsing of whichever files it has, if they are of this folder's run.
+pub fn write(folder: &Path, records: Records, options: Options) -> Result<Written, Error> {
+    let dir = CaptureDir::at(folder);
+    let has_parts = !dir.parts().is_empty();
     let of_trace = swimlane_converter::Options {
         overhead: options.overhead,
         ..Default::default()
@@ -50,9 +48,27 @@ pub fn write(folder: &Path, options: Options) -> Result<Written, Error> {
         language: options.language,
         ..Default::default()
     };
+    let is_shared = options.trace && !has_parts;
+    let profile = is_shared
+        .then(|| Profile::of_run(dir, records))
+        .transpose()?;
+    let write_trace = || match &profile {
+        Some(profile) => convert(profile, of_trace).map(|it| Conversion::One(Box::new(it))),
+        None => {
+            let sources = Sources {
+                input: Some(folder),
+                ..Sources::default()
+            };
+            swimlane_converter::run(sources, of_trace)
+        }
+    };
+    let write_report = || match &profile {
+        Some(profile) => report::write_profile(profile, of_report),
+        None => report::write(of_report),
+    };
     let (trace, report) = in_parallel(
-        || (options.trace).then(|| swimlane_converter::run(sources, of_trace)),
-        || (options.report).then(|| report::write(of_report)),
+        || options.trace.then(write_trace),
+        || options.report.then(write_report),
     );
     let mut warnings = Vec::new();
     let trace = match trace.transpose() {

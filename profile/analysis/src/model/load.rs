@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use simpler_capture::Records;
 use simpler_capture::deps::Deps;
 use simpler_capture::swimlane::{Level, Skipped, Swimlane};
 use simpler_capture::{CaptureDir, CaptureFile, FindError, ReadError, kernel_config};
@@ -34,13 +35,13 @@ impl Profile {
     /// be missing or bad, which costs a warning.
     pub fn load(sources: Sources<'_>) -> Result<Self, Error> {
         let dir = CaptureDir::open(sources.input, CaptureFile::Swimlane)?;
-        Self::read_swimlane(dir, sources, sources.deps.is_some())
+        Self::read_swimlane(dir, Records::default(), sources, sources.deps.is_some())
     }
 
     /// Like [`load`](Self::load), for an analysis that cannot do without a good graph.
     pub fn load_with_graph(sources: Sources<'_>) -> Result<Self, Error> {
         let dir = CaptureDir::open(sources.input, CaptureFile::Swimlane)?;
-        let profile = Self::read_swimlane(dir, sources, true)?;
+        let profile = Self::read_swimlane(dir, Records::default(), sources, true)?;
         profile.require_graph()?;
         Ok(profile)
     }
@@ -66,14 +67,26 @@ impl Profile {
                 None
             }
         };
-        let profile = keep(Self::read_swimlane(dir.clone(), sources, false))
-            .or_else(|| keep(Self::read_graph(dir.clone(), sources, false)));
+        let profile = keep(Self::read_swimlane(
+            dir.clone(),
+            Records::default(),
+            sources,
+            false,
+        ))
+        .or_else(|| keep(Self::read_graph(dir.clone(), sources, false)));
         let folder = dir.path().to_owned();
         (profile.unwrap_or_else(|| Self::new(dir, folder)), failures)
     }
 
+    /// Like [`load`](Self::load), for a run that this process has just made.
+    pub(crate) fn of_run(dir: CaptureDir, records: Records) -> Result<Self, Error> {
+        let records = Some(records).filter(|it| it.are_of(&dir));
+        Self::read_swimlane(dir, records.unwrap_or_default(), Sources::default(), false)
+    }
+
     fn read_swimlane(
         dir: CaptureDir,
+        kept: Records,
         sources: Sources<'_>,
         needs_good_graph: bool,
     ) -> Result<Self, Error> {
@@ -85,8 +98,11 @@ impl Profile {
         let beside = || dir.find(CaptureFile::Deps).map(PathBuf::from);
         let deps_path = sources.deps.map(Path::to_owned).or_else(beside);
         let (swimlane, deps) = in_parallel(
-            || Swimlane::read_epoch(&path, sources.epoch),
-            || deps_path.as_deref().map(Deps::read),
+            || match kept.swimlane {
+                Some(swimlane) => Ok((swimlane, Skipped::default())),
+                None => Swimlane::read_epoch(&path, sources.epoch),
+            },
+            || (deps_path.as_deref()).map(|path| kept.deps.map_or_else(|| Deps::read(path), Ok)),
         );
         let (swimlane, skipped) = swimlane?;
         let mut profile = Self::new(dir, path.clone());

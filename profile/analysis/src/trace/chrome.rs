@@ -5,8 +5,8 @@ use std::sync::mpsc;
 use std::thread;
 
 use simpler_abi::Nanos;
-use simpler_capture::json::Emitter;
 
+use super::emitter::Emitter;
 use super::label::{Label, Value};
 use super::layout::{Lane, Layout};
 use super::{Arrow, Counter, Process, Slice, Trace};

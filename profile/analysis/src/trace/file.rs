@@ -107,6 +107,7 @@ impl<K: Sync> Trace<K> {
         window: Window,
         describe: impl Fn(&K, &mut Label) + Sync,
     ) -> Result<Saved, Error> {
+        self.joined = Default::default();
         let shown = window.cut(&mut self)?;
         let mut warnings = Vec::new();
         let suits_json = || {

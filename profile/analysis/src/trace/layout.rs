@@ -19,7 +19,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use simpler_abi::Nanos;
 
 use super::{Arrow, Point, Slice, Trace, Track};
-use crate::model::groups::Groups;
 
 /// Each slice tries these lanes in turn, so there must be few. Any further ones are flat.
 const NESTING_LANES: usize = 8;
@@ -51,7 +50,6 @@ pub(super) fn arrange<K>(trace: &mut Trace<K>, mut order: Vec<usize>) -> Layout 
         ..
     } = trace;
     let tracks = &**tracks;
-    remove_repeats(arrows, slices.len());
     let distinct = arrows.len();
     arrows.retain(|arrow| slices[arrow.from.slice.0].start <= slices[arrow.to.slice.0].end);
     let forward = arrows.len();
@@ -90,25 +88,6 @@ pub(super) fn arrange<K>(trace: &mut Trace<K>, mut order: Vec<usize>) -> Layout 
         backward_arrows: distinct - forward,
         tied_arrows: forward - arrows.len(),
     }
-}
-
-/// Of the arrows of one name between two slices, keeps the first. A trace can have millions of
-/// arrows and a slice has few, so they are compared source by source and never sorted as a whole.
-fn remove_repeats(arrows: &mut Vec<Arrow>, slices: usize) {
-    let by_source = Groups::of(slices, arrows.iter().map(|it| it.from.slice.0).zip(0..));
-    let mut is_repeat = vec![false; arrows.len()];
-    let mut own = Vec::new();
-    for source in 0..slices {
-        let indices = by_source.get(source).iter();
-        own.clear();
-        own.extend(indices.map(|&index| (arrows[index].to.slice, arrows[index].name, index)));
-        own.sort_unstable();
-        for [(target, name, _), next] in own.array_windows() {
-            is_repeat[next.2] = (*target, *name) == (next.0, next.1);
-        }
-    }
-    let mut is_repeat = is_repeat.into_iter();
-    arrows.retain(|_| is_repeat.next() == Some(false));
 }
 
 /// Moves the ends of an arrow to instants at which their slices are the innermost. False if it

@@ -9,6 +9,7 @@ mod absorb;
 mod chrome;
 pub(crate) mod converter;
 mod counts;
+mod emitter;
 mod file;
 mod host_lanes;
 mod label;
@@ -22,6 +23,7 @@ mod tests;
 mod window;
 mod wire;
 
+use rustc_hash::FxHashSet;
 use simpler_abi::Nanos;
 use simpler_capture::rows;
 
@@ -41,6 +43,8 @@ pub(crate) struct Trace<K> {
     tracks: Vec<Track>,
     slices: Vec<Slice<K>>,
     arrows: Vec<Arrow>,
+    /// The arrows so far that might be added again.
+    joined: FxHashSet<(SliceId, SliceId, &'static str)>,
     counters: Vec<Counter>,
 }
 
@@ -98,7 +102,7 @@ struct Counter {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TrackId(usize);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct SliceId(usize);
 
 /// An instant in a slice, where an arrow begins or ends.
@@ -124,6 +128,7 @@ impl<K> Trace<K> {
             tracks: Vec::new(),
             slices: Vec::new(),
             arrows: Vec::new(),
+            joined: FxHashSet::default(),
             counters: Vec::new(),
         }
     }
@@ -202,6 +207,13 @@ impl<K> Trace<K> {
 
     /// Adds an arrow. Two slices get at most one of each name: the first.
     pub(crate) fn arrow(&mut self, name: &'static str, from: Point, to: Point) {
+        if self.joined.insert((from.slice, to.slice, name)) {
+            self.distinct_arrow(name, from, to);
+        }
+    }
+
+    /// The same but faster, for an arrow that the caller adds only once.
+    pub(crate) fn distinct_arrow(&mut self, name: &'static str, from: Point, to: Point) {
         self.arrows.push(Arrow { name, from, to });
     }
 

@@ -214,7 +214,7 @@ fn unnamed(trace: Trace<usize>, describe: impl Fn(&usize, &mut Label) + Sync) ->
         .save(destination, Window::default(), describe)
         .unwrap();
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 1);
-    assert!(saved.path.is_file() && saved.warnings.is_empty());
+    assert!(saved.path.is_file());
     saved
 }
 
@@ -239,10 +239,10 @@ fn a_trace_that_json_would_spoil_is_protobuf_unless_it_was_named() {
     );
     assert!(text.starts_with(b"{"));
 
-    // Repeats of an arrow are not drawn, so this is quick to write; but they count in the estimate.
+    // Backward arrows are not drawn, so this is quick to write; but they count in the estimate.
     let mut large = slices_at(&[0, 5000]);
     for _ in 0..1_100_000 {
-        large.arrow("next", SliceId(0).at(Nanos(0)), SliceId(1).at(Nanos(0)));
+        large.distinct_arrow("next", SliceId(1).at(Nanos(0)), SliceId(0).at(Nanos(0)));
     }
     assert!(is_protobuf(unnamed(large, by_key)));
 }

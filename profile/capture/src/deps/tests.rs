@@ -32,6 +32,8 @@ fn add_task(deps: &mut Deps, id: u64, buffer: Buffer, shape: &[u32], start_offse
         start_offset: 0,
         ..view
     });
+    // Texts are numbered in the order in which the reader meets them.
+    let weights = deps.add_text("weights");
     let task = Task {
         id: TaskId::from_bits(id),
         manual_scope: id % 2 == 1,
@@ -47,7 +49,7 @@ fn add_task(deps: &mut Deps, id: u64, buffer: Buffer, shape: &[u32], start_offse
             true => TaskId::new(1, 7),
             false => TaskId::NONE,
         },
-        label: Some(deps.add_text("weights")),
+        label: Some(weights),
         ..Arg::new(1, Access::Input, Some(consumer))
     };
     deps.push_task(task, [Arg::new(0, Access::Output, None), input]);
@@ -204,6 +206,16 @@ fn a_file_that_was_saved_again_gives_the_same_graph() {
     }
 }
 
+fn views<'a>(deps: &'a Deps, edge: &Edge) -> Vec<View<'a>> {
+    match edge.source {
+        EdgeSource::Explicit => Vec::new(),
+        EdgeSource::Creator { consumer, .. } => vec![deps.view(consumer)],
+        EdgeSource::TensorMap {
+            consumer, producer, ..
+        } => vec![deps.view(consumer), deps.view(producer)],
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(256))]
 
@@ -220,6 +232,9 @@ proptest! {
         let text = written(|path| deps.write(path));
         let found = read_bytes(text.as_bytes(), Deps::read).unwrap();
         prop_assert_eq!(found.tasks(), deps.tasks());
+        for (read, edge) in found.edges().iter().zip(deps.edges()) {
+            prop_assert_eq!((read.succ, views(&found, read)), (edge.succ, views(&deps, edge)));
+        }
         prop_assert_eq!(written(|path| found.write(path)), text);
     }
 

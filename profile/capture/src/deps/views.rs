@@ -59,8 +59,8 @@ struct Layout {
     strides: Dims,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct StoredView {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct StoredView {
     tensor_id: u64,
     start_offset: u64,
     layout: usize,
@@ -84,11 +84,25 @@ impl Views {
     }
 
     pub(super) fn add(&mut self, view: View<'_>) -> ViewId {
-        let (layout, _) = self.layouts.insert_full(Layout {
-            dtype: view.dtype,
-            shape: view.shape.iter().copied().collect(),
-            strides: view.strides.iter().copied().collect(),
-        });
+        // Most graphs have few layouts, and comparing is cheaper than building one to hash.
+        let is_same = |it: &Layout| {
+            it.dtype == view.dtype
+                && it.shape.iter().eq(view.shape)
+                && it.strides.iter().eq(view.strides)
+        };
+        let layout = self
+            .layouts
+            .iter()
+            .take(8)
+            .position(is_same)
+            .unwrap_or_else(|| {
+                let layout = Layout {
+                    dtype: view.dtype,
+                    shape: view.shape.iter().copied().collect(),
+                    strides: view.strides.iter().copied().collect(),
+                };
+                self.layouts.insert_full(layout).0
+            });
         let id = u32::try_from(self.views.len()).expect("fewer than 2^32 views fit in memory");
         self.views.push(StoredView {
             tensor_id: view.tensor_id,
@@ -96,6 +110,11 @@ impl Views {
             layout,
         });
         ViewId(id)
+    }
+
+    /// The view in a small form, which is equal for equal views.
+    pub(super) fn stored(&self, id: ViewId) -> StoredView {
+        self.views[id.0 as usize]
     }
 
     pub(super) fn get(&self, id: ViewId) -> View<'_> {

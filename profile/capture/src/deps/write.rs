@@ -4,11 +4,14 @@
 //! part, one thread writes the tasks of the last, and another writes its edges to a scratch file.
 
 use std::borrow::{Borrow, Cow};
+use std::collections::hash_map::Entry;
+use std::hash::Hash;
 use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::{panic, thread};
 
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 use simpler_abi::TaskId;
 
@@ -21,6 +24,10 @@ use crate::atomic::{self, WriteError};
 /// Parts that may wait for each writing thread.
 const WAITING_PARTS: usize = 2;
 const SCRATCH_BUFFER_BYTES: usize = 256 << 10;
+const EDGES: &[u8] = b",\n\"edges\":[";
+const END: &[u8] = b"]}\n";
+/// How many texts of edges are remembered at a time.
+const REMEMBERED_EDGES: usize = 4096;
 
 #[derive(Serialize)]
 struct Header<'a> {
@@ -48,12 +55,28 @@ impl<W: Write> Rows<W> {
         self.separator = b",\n";
         Ok(serde_json::to_writer(&mut self.out, row)?)
     }
+
+    fn push_edge(&mut self, edge: &Edge, rest: &[u8]) -> io::Result<()> {
+        self.out.write_all(self.separator)?;
+        self.separator = b",\n";
+        for (before, task) in [("{\"pred\":\"", edge.pred), ("\",\"succ\":\"", edge.succ)] {
+            self.out.write_all(before.as_bytes())?;
+            self.out
+                .write_all(itoa::Buffer::new().format(task.to_bits()).as_bytes())?;
+        }
+        self.out.write_all(rest)
+    }
 }
 
 impl Deps {
     /// Writes the graph to `path`, atomically.
     pub fn write(&self, path: &Path) -> Result<(), WriteError> {
-        Self::write_parts(path, &self.provenance, [Ok(self)])
+        atomic::write(path, |out| {
+            write_tasks(out, &self.provenance, [Arc::new(self)])?;
+            out.write_all(EDGES)?;
+            write_edges(&mut *out, [Arc::new(self)])?;
+            out.write_all(END)
+        })
     }
 
     /// The same for the graph that `parts` make up, in order. Its lost records are the sum of theirs.
@@ -83,10 +106,10 @@ impl Deps {
                 (results.into_iter())
                     .try_for_each(|it| it.unwrap_or_else(|it| panic::resume_unwind(it)))
             })?;
-            out.write_all(b",\n\"edges\":[")?;
+            out.write_all(EDGES)?;
             scratch.rewind()?;
             io::copy(&mut scratch, out)?;
-            out.write_all(b"]}\n")
+            out.write_all(END)
         })
     }
 
@@ -137,6 +160,38 @@ impl Deps {
             buffer_numel: Id(buffer.numel),
             label: self.text_row(buffer.label),
         }
+    }
+
+    /// All of an edge but its tasks.
+    fn edge_key(&self, edge: &Edge) -> impl Eq + Hash + use<> {
+        let view = |id| Some(self.views.stored(id));
+        match edge.source {
+            EdgeSource::Explicit => (0, None, None, None),
+            EdgeSource::Creator { arg, consumer } => (arg, view(consumer), None, None),
+            EdgeSource::TensorMap {
+                reason,
+                arg,
+                consumer,
+                producer,
+                covered,
+            } => (
+                arg,
+                view(consumer),
+                view(producer),
+                Some((reason as u8, covered)),
+            ),
+        }
+    }
+
+    /// The edge's row, from the quote that closes `succ`.
+    fn edge_text_after_tasks(&self, edge: &Edge) -> io::Result<Vec<u8>> {
+        let mut text = Vec::with_capacity(512);
+        let mut row = self.edge_row(edge);
+        row.pred = Id(0);
+        row.succ = Id(0);
+        serde_json::to_writer(&mut text, &row)?;
+        text.drain(..r#"{"pred":"0","succ":"0"#.len());
+        Ok(text)
     }
 
     fn edge_row(&self, edge: &Edge) -> EdgeRow {
@@ -195,7 +250,7 @@ fn dims(numbers: &[u32]) -> Dims {
 fn write_tasks(
     out: &mut impl Write,
     provenance: &Provenance,
-    parts: mpsc::Receiver<Arc<impl Borrow<Deps>>>,
+    parts: impl IntoIterator<Item = Arc<impl Borrow<Deps>>>,
 ) -> io::Result<()> {
     let header = serde_json::to_vec(&Header {
         schema_version: SCHEMA_VERSION,
@@ -229,11 +284,25 @@ fn write_tasks(
     out.write_all(b"]")
 }
 
-fn write_edges(out: impl Write, parts: mpsc::Receiver<Arc<impl Borrow<Deps>>>) -> io::Result<()> {
+fn write_edges(
+    out: impl Write,
+    parts: impl IntoIterator<Item = Arc<impl Borrow<Deps>>>,
+) -> io::Result<()> {
     let mut rows = Rows::new(BufWriter::with_capacity(SCRATCH_BUFFER_BYTES, out));
     for part in parts {
         let part: &Deps = (*part).borrow();
-        (part.edges.iter()).try_for_each(|edge| rows.push(&part.edge_row(edge)))?;
+        // Edges are most of the file, and in a loop they differ only in their two tasks.
+        let mut rests = FxHashMap::default();
+        for edge in &part.edges {
+            if rests.len() == REMEMBERED_EDGES {
+                rests.clear();
+            }
+            let rest = match rests.entry(part.edge_key(edge)) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(part.edge_text_after_tasks(edge)?),
+            };
+            rows.push_edge(edge, rest)?;
+        }
     }
     rows.out.flush()
 }

@@ -39,6 +39,33 @@ impl Swimlane {
     pub fn read_epoch(path: &Path, epoch: Option<u64>) -> Result<(Self, Skipped), ReadError> {
         assemble(parse::file(path)?, epoch).map_err(|problem| ReadError::invalid(path, problem))
     }
+
+    /// What [`read`](Self::read) gives for the file of this capture, without parsing it. `None`
+    /// below level 4, or if the reader would leave out or refuse a record.
+    pub fn into_read_form(mut self) -> Option<Self> {
+        self.tasks.sort_by_key(|row| (row.core, row.reg_task_id));
+        if self.producer == Producer::Aicpu {
+            self.schedulers.iter_mut().for_each(|it| it.core = None);
+        }
+        if self.host.is_some() {
+            self.orchestrators.clear();
+        }
+        let rises = |stamps: &[Cycles]| stamps[0].0 != 0 && stamps.is_sorted();
+        let is_sound = |row: &TaskRow| {
+            (row.core.0 as usize) < self.core_kinds.len()
+                && rises(&[row.receive, row.start, row.end])
+                && rises(&[row.dispatch, row.finish])
+        };
+        let mut neighbours = self.tasks.array_windows();
+        let mut phases = self.schedulers.iter().flat_map(|it| &it.phases);
+        let mut submits = self.orchestrators.iter().flatten();
+        let is_whole = self.level == Level::OrchestratorPhases
+            && self.tasks.iter().all(is_sound)
+            && neighbours.all(|[a, b]| (a.core, a.reg_task_id) != (b.core, b.reg_task_id))
+            && phases.all(|it| rises(&[it.start, it.end]))
+            && submits.all(|it| rises(&[it.start, it.end]));
+        is_whole.then_some(self)
+    }
 }
 
 fn assemble(mut file: Sections, wanted: Option<u64>) -> Result<(Swimlane, Skipped), String> {

@@ -56,6 +56,8 @@ struct View {
     sources: Vec<Option<(usize, Extent)>>,
     /// By node: the slice that the arrows of its incoming edges point at.
     targets: Vec<Option<SliceId>>,
+    /// Whether edges pass through any task, so that two of them may give the same arrow.
+    has_stand_ins: bool,
 }
 
 impl View {
@@ -91,11 +93,18 @@ impl View {
             let ancestors = graph.producers(node).iter().filter_map(|&it| sources[it]);
             sources[node] = ancestors.max_by_key(|(_, extent)| extent.done);
         }
-        for node in undrawn.rev() {
+        for node in undrawn.clone().rev() {
             let descendants = graph.consumers(node).iter().filter_map(|&it| targets[it]);
             targets[node] = descendants.min_by_key(start);
         }
-        Self { sources, targets }
+        let has_stand_ins = undrawn
+            .into_iter()
+            .any(|node| sources[node].is_some() && targets[node].is_some());
+        Self {
+            sources,
+            targets,
+            has_stand_ins,
+        }
     }
 }
 
@@ -115,23 +124,28 @@ fn dependencies(timeline: &mut Timeline<'_>, view: &View, node: usize) {
         } else {
             ("hb_violation", producer.first_to_start)
         };
-        trace.arrow(name, source.at(trace.interval(source)[0]), target.at(start));
+        let from = source.at(trace.interval(source)[0]);
+        match view.has_stand_ins {
+            true => trace.arrow(name, from, target.at(start)),
+            false => trace.distinct_arrow(name, from, target.at(start)),
+        }
     }
 }
 
 /// From the task's submit to each phase that dispatched it, and on to each of its slices.
 fn dispatches(timeline: &mut Timeline<'_>, dispatched: &[Option<Point>], node: usize) {
-    for &row in timeline.scene.graph.rows(node) {
+    let rows = timeline.scene.graph.rows(node);
+    for &row in rows {
         let Some(dispatch) = dispatched[row] else {
             continue;
         };
         let trace = &mut timeline.trace;
         if let Some(submit) = timeline.submits[node] {
-            trace.arrow(
-                "submit→dispatch",
-                submit.at(trace.interval(submit)[1]),
-                dispatch,
-            );
+            let from = submit.at(trace.interval(submit)[1]);
+            match rows.len() {
+                1 => trace.distinct_arrow("submit→dispatch", from, dispatch),
+                _ => trace.arrow("submit→dispatch", from, dispatch),
+            }
         }
         let stamps = &timeline.scene.swimlane.tasks[row];
         let targets = [
@@ -140,7 +154,7 @@ fn dispatches(timeline: &mut Timeline<'_>, dispatched: &[Option<Point>], node: u
         ];
         for (slice, stamp) in targets {
             if let Some(slice) = slice {
-                trace.arrow("dispatch", dispatch, slice.at(timeline.scene.time(stamp)));
+                trace.distinct_arrow("dispatch", dispatch, slice.at(timeline.scene.time(stamp)));
             }
         }
     }
@@ -156,7 +170,7 @@ fn completion(timeline: &mut Timeline<'_>, Completion { row, phase }: Completion
         .into_iter()
         .flatten()
     {
-        trace.arrow(
+        trace.distinct_arrow(
             "complete",
             slice.at(trace.interval(slice)[1]),
             phase.at(finish),

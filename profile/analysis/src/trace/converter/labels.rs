@@ -189,10 +189,9 @@ fn title(
     graph: TaskGraph<'_>,
     label: &mut Label,
 ) {
-    let Some(given) = node.and_then(|node| graph.listed(node)?.label) else {
+    let Some(given) = node.and_then(|node| graph.task_label(node)) else {
         return label.title("event", format_args!("{kernel}({task})"));
     };
-    let given = graph.deps().text(given);
     label.title("event", format_args!("{given}: {kernel}({task})"));
     label.text("label", given);
 }

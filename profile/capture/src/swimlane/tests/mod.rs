@@ -236,6 +236,32 @@ proptest! {
     #![proptest_config(seeded(256))]
 
     #[test]
+    fn the_read_form_is_what_the_file_gives_unless_a_record_is_unsound(
+        rows in vec((0..3u32, 1..9u32, prop::array::uniform5(0..40u64), 0..30usize), 0..4),
+        schedulers in vec(any_stream(), 0..3),
+        is_on_core: bool,
+    ) {
+        let level = Level::OrchestratorPhases;
+        let mut swimlane = if is_on_core { on_core::on_core(level) } else { sample(level) };
+        swimlane.schedulers.extend(schedulers);
+        for (core, id, times, damage) in rows {
+            let mut row = row(core, id, 5, times);
+            if damage == 0 {
+                (row.start, row.end) = (row.end, row.start);
+            }
+            swimlane.tasks.push(row);
+        }
+        let found = read(&as_json(&swimlane)).ok();
+        let is_whole = |(read, skipped): &(Swimlane, Skipped)| {
+            *skipped == Skipped::default()
+                && read.core_kinds == swimlane.core_kinds
+                && read.tasks.iter().all(|row| row.dispatch.0 != 0)
+        };
+        let expected = found.filter(is_whole).map(|it| it.0);
+        prop_assert_eq!(swimlane.into_read_form(), expected);
+    }
+
+    #[test]
     fn write_then_read_gives_the_same_capture(
         rows in vec((0..2u32, any::<u64>(), prop::array::uniform5(1..=u64::MAX)), 0..12),
         schedulers in vec(any_stream(), 0..3),
