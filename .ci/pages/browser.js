@@ -12,6 +12,7 @@ const { chromium } = require("playwright-core");
 /** A name that would act if a page took it for markup. */
 const MARKUP_NAME = `<script>a()</script><img src=b>"'&lt;`;
 const WIDE = { width: 1280, height: 800 };
+const HALF = { width: 720, height: 800 };
 const NARROW = { width: 390, height: 800 };
 
 const folder = fs.mkdtempSync(path.join(os.tmpdir(), "pages-"));
@@ -29,6 +30,28 @@ function simpler(words) {
 /** The path of a file in the scratch folder. */
 function scratch(name) {
   return path.join(folder, name);
+}
+
+/** Rewrites a JSON file of the scratch folder, after `change` has been given its value. */
+function editJson(name, change) {
+  const value = JSON.parse(fs.readFileSync(scratch(name), "utf8"));
+  change(value);
+  fs.writeFileSync(scratch(name), JSON.stringify(value));
+}
+
+/** Whether all of an element is in the window. */
+function isInView(locator) {
+  return locator.evaluate((it) => {
+    const { top, left, bottom, right } = it.getBoundingClientRect();
+    return top >= 0 && left >= 0 && bottom <= innerHeight + 1 && right <= innerWidth + 1 && bottom > top;
+  });
+}
+
+/** Goes to another page and comes back. */
+async function leaveAndReturn(page) {
+  await page.goto("about:blank");
+  await page.goBack();
+  await settle(page);
 }
 
 /** Runs in the page. It keeps the text of each canvas's last frame, and where that is in the window. */
@@ -61,10 +84,11 @@ async function written(page, selector) {
   return page.locator(selector).evaluate((canvas) => canvas.written);
 }
 
-async function screenshot(page, name) {
+/** A picture of the window, or of the whole page. */
+async function screenshot(page, name, fullPage = false) {
   if (!process.env.SCREENSHOTS) return;
   await settle(page);
-  await page.screenshot({ path: path.join(process.env.SCREENSHOTS, `${name}.png`), fullPage: true });
+  await page.screenshot({ path: path.join(process.env.SCREENSHOTS, `${name}.png`), fullPage });
 }
 
 /**
@@ -74,10 +98,11 @@ async function screenshot(page, name) {
 async function withPage(name, options, drive) {
   launched ??= chromium.launch({ executablePath: process.env.CHROMIUM, args: ["--disable-gpu", "--disable-quic"] });
   const page = await (await launched).newPage({ viewport: WIDE, offline: true, ...options });
-  const [address, faults] = [pathToFileURL(scratch(name)).href, []];
+  const address = pathToFileURL(scratch(name)).href;
+  const faults = [];
   page.on("pageerror", (error) => faults.push(`script error: ${error.stack}`));
   page.on("console", (message) => message.type() === "error" && faults.push(`console: ${message.text()}`));
-  page.on("request", (request) => request.url() !== address && faults.push(`request: ${request.url()}`));
+  page.on("request", (request) => request.url().split("#")[0] !== address && faults.push(`request: ${request.url()}`));
   await page.addInitScript(recordCanvasText);
   try {
     await page.goto(address);
@@ -92,4 +117,17 @@ async function withPage(name, options, drive) {
   }
 }
 
-module.exports = { MARKUP_NAME, NARROW, scratch, screenshot, simpler, withPage, written };
+module.exports = {
+  HALF,
+  MARKUP_NAME,
+  NARROW,
+  editJson,
+  isInView,
+  leaveAndReturn,
+  scratch,
+  screenshot,
+  settle,
+  simpler,
+  withPage,
+  written,
+};

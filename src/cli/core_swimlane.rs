@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::{ValueEnum, value_parser};
-use simpler_analysis::dump_viewer::parse_task;
+use simpler_analysis::parse_task;
 
 use super::Output;
 use super::values::{SubjectParser, one_of, pair};

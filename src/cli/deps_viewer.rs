@@ -19,7 +19,7 @@ const FORMATS: [(&str, Format); 3] = [
     after_help = "Example: simpler deps-viewer outputs/my_run --format html --edge-mode reduced"
 )]
 pub(crate) struct Args {
-    /// A deps.json, or its folder [default: the newest under outputs/]
+    /// A deps.json, its folder, or that of several chips or steps [default: the newest under outputs/]
     input: Option<PathBuf>,
 
     /// The file to write [default: deps_viewer[_MODE].txt, .html or .dot beside the input]
@@ -72,10 +72,11 @@ pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     if takes_stdout && args.json {
         return Err(Usage("--json and --output cannot both go to stdout".to_owned()).into());
     }
-    let report = match render(options) {
+    let parts = match render(options) {
         Err(error) if reader_left(&error) => return Ok(()),
         rendered => rendered?,
     };
+    let report = parts.first();
     if args.input.is_none() {
         out.note(format_args!("read {}", report.input));
     }
@@ -84,7 +85,7 @@ pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
         super::print_aside(report);
         return Ok(());
     }
-    out.report(&report, &report.warnings, args.json)
+    out.parts(&parts, |it| &it.warnings, args.json)
 }
 
 impl Args {
@@ -102,7 +103,8 @@ impl Args {
         options.input = self.input.as_deref();
         options.output = self.output.as_deref();
         options.names = self.func_names.as_deref();
-        (options.format, options.edge_mode) = (self.format, self.edge_mode);
+        options.format = self.format;
+        options.edge_mode = self.edge_mode;
         let drawing = &mut options.drawing;
         drawing.engine = self.engine.as_deref().unwrap_or(drawing.engine);
         drawing.direction = self.direction.as_deref().unwrap_or(drawing.direction);

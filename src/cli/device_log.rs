@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use simpler_analysis::device_log::{Options, Report};
+use simpler_analysis::device_log::{self, Options, Report};
 #[cfg(feature = "onboard")]
 use simpler_onboard::explain;
 
@@ -12,7 +12,7 @@ use super::Output;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler device-log logs/device-4312.log")]
 pub(crate) struct Args {
-    /// Logs, capture folders that hold one, or - for standard input
+    /// Logs, folders of captures, chips or steps that hold them, or - for standard input
     #[arg(required = true, value_name = "FILE")]
     logs: Vec<PathBuf>,
 
@@ -38,11 +38,17 @@ pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
         capture: args.capture.as_deref(),
         explain,
     };
-    let read = |log: &PathBuf| match log == Path::new("-") {
-        true => Report::read(io::stdin().lock(), Path::new("stdin"), options),
-        false => Report::load(log, options),
-    };
-    let reports = args.logs.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+    let mut reports = Vec::new();
+    for log in &args.logs {
+        match log == Path::new("-") {
+            true => reports.push(device_log::read(
+                io::stdin().lock(),
+                Path::new("stdin"),
+                options,
+            )?),
+            false => reports.extend(device_log::load(log, options)?),
+        }
+    }
     for warning in reports.iter().flat_map(|report| &report.warnings) {
         out.warn(warning);
     }

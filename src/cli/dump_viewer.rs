@@ -1,10 +1,11 @@
 //! `simpler dump-viewer`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use simpler_abi::TaskId;
-use simpler_analysis::dump_viewer::{Filter, Format, Viewer, parse_task};
+use simpler_analysis::dump_viewer::{Filter, Format, diff, export, list};
+use simpler_analysis::parse_task;
 use simpler_capture::args_dump::{Role, Stage};
 
 use super::Output;
@@ -13,12 +14,16 @@ use super::Output;
 #[command(group = clap::ArgGroup::new("exports").multiple(true).args(["index", "export", "npy"]))]
 #[command(after_help = "Example: simpler dump-viewer outputs/vector --task t2 --stage after")]
 pub(crate) struct Args {
-    /// An args_dump.json, its folder, or a capture folder [default: the newest under outputs/]
+    /// An args_dump.json, its folder, its capture's, or that of several chips or steps [default: the newest under outputs/]
     dump: Option<PathBuf>,
 
-    /// Only this task: t7, r2t7 or 0x0000000200000007
+    /// Only this task: t7, r2t7, "(2, 7)" or 0x0000000200000007
     #[arg(short, long, value_parser = parse_task)]
     task: Option<TaskId>,
+
+    /// Only tasks or tensors with this label, which deps.json holds
+    #[arg(short, long)]
+    label: Option<String>,
 
     /// Only what was taken before dispatch, or after completion
     #[arg(short, long, value_parser = stages())]
@@ -50,7 +55,7 @@ pub(crate) struct Args {
 
     /// Find the first task whose output differs in another dump; exit with 1 if anything differs
     #[arg(long, value_name = "OTHER")]
-    #[arg(conflicts_with_all = ["task", "stage", "role", "arg", "exports", "output"])]
+    #[arg(conflicts_with_all = ["task", "label", "stage", "role", "arg", "exports", "output"])]
     diff: Option<PathBuf>,
 
     /// Print the result as JSON
@@ -76,30 +81,37 @@ fn roles() -> impl TypedValueParser<Value = Role> {
 }
 
 pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
-    let mut viewer = Viewer::open(args.dump.as_deref())?;
-    if args.dump.is_none() {
-        out.note(format_args!("read {}", viewer.manifest().display()));
-    }
+    let input = args.dump.as_deref();
+    let tell_input = |out: &mut Output, manifest: &Path| {
+        if input.is_none() {
+            out.note(format_args!("read {}", manifest.display()));
+        }
+    };
     let filter = Filter {
         task: args.task,
+        label: args.label.as_deref(),
         stage: args.stage,
         role: args.role,
         arg: args.arg,
         index: args.index,
     };
     if let Some(other) = &args.diff {
-        let mut other = Viewer::open(Some(other))?;
-        viewer.warnings.append(&mut other.warnings);
-        let diff = viewer.diff(&other)?;
-        out.report(&diff, &viewer.warnings, args.json)?;
-        anyhow::ensure!(!diff.differs(), "the dumps differ");
+        let parts = diff(input, other)?;
+        tell_input(out, &parts.first().input);
+        out.parts(&parts, |it| &it.warnings, args.json)?;
+        anyhow::ensure!(
+            !parts.iter().any(|(_, it)| it.differs()),
+            "the dumps differ"
+        );
         Ok(())
     } else if args.export || args.npy || args.index.is_some() {
         let format = if args.npy { Format::Npy } else { Format::Text };
-        let exported = viewer.export(&filter, format, args.output.as_deref())?;
-        out.report(&exported, &viewer.warnings, args.json)
+        let parts = export(input, &filter, format, args.output.as_deref())?;
+        tell_input(out, &parts.first().input);
+        out.parts(&parts, |it| &it.warnings, args.json)
     } else {
-        let (listing, warnings) = viewer.list(&filter)?;
-        out.report(&listing, warnings, args.json)
+        let parts = list(input, &filter)?;
+        tell_input(out, &parts.first().input);
+        out.parts(&parts, |it| &it.warnings, args.json)
     }
 }

@@ -82,6 +82,17 @@ impl Output<'_> {
         }
     }
 
+    /// Gives the report on each step or chip, and fails if some could not be analysed.
+    pub(crate) fn parts<R: Display + Serialize>(
+        &mut self,
+        parts: &Parts<R>,
+        warnings: impl Fn(&R) -> &[String],
+        as_json: bool,
+    ) -> Result<()> {
+        self.report(parts, &parts.warnings(warnings), as_json)?;
+        self.check_parts(parts)
+    }
+
     /// Fails if some steps or chips could not be analysed. It follows the report on the others.
     pub(crate) fn check_parts<R>(&mut self, parts: &Parts<R>) -> Result<()> {
         let failed = parts.failures().len();

@@ -2,19 +2,23 @@
 
 use std::path::PathBuf;
 
-use simpler_analysis::pmu::Report;
+use simpler_analysis::pmu::{Options, analyse};
 
 use super::Output;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler pmu outputs/matmul")]
 pub(crate) struct Args {
-    /// A pmu.csv, or its folder
+    /// A pmu.csv, its folder, or that of several chips or steps
     input: PathBuf,
 
     /// The kernels' names [default: the only name_map*.json beside the input]
     #[arg(long, value_name = "PATH")]
     func_names: Option<PathBuf>,
+
+    /// Part each kernel's sums by its tasks' labels, which deps.json holds
+    #[arg(long)]
+    by_label: bool,
 
     /// Print the report as JSON
     #[arg(long)]
@@ -22,6 +26,9 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
-    let report = Report::load(&args.input, args.func_names.as_deref())?;
-    out.report(&report, &report.warnings, args.json)
+    let mut options = Options::default();
+    options.input = Some(&args.input);
+    options.names = args.func_names.as_deref();
+    options.by_label = args.by_label;
+    out.parts(&analyse(options)?, |it| &it.warnings, args.json)
 }

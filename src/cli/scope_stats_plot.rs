@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use simpler_analysis::scope_stats_plot::plot;
+use simpler_analysis::scope_stats_plot::{Options, plot};
 
 use super::Output;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler scope-stats-plot outputs/attention")]
 pub(crate) struct Args {
-    /// A scope_stats.jsonl, its folder, or the capture folder
+    /// A scope_stats.jsonl, its folder, its capture's, or that of several chips or steps
     jsonl: PathBuf,
 
     /// The folder for scope_stats.html [default: beside the input]
@@ -22,6 +22,12 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
-    let report = plot(&args.jsonl, args.out_dir.as_deref())?;
-    out.report(&report, &report.warnings, args.json)
+    let mut options = Options::default();
+    options.input = Some(&args.jsonl);
+    options.out_dir = args.out_dir.as_deref();
+    options.language = out.language();
+    let parts = plot(options)?;
+    let text = parts.text(|it| it.document(options.language));
+    out.report_as(&parts, text, &parts.warnings(|it| &it.warnings), args.json)?;
+    out.check_parts(&parts)
 }

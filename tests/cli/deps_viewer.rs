@@ -50,7 +50,7 @@ SUMMARY
 TASK INDEX
 TASK 0 kind=alloc func_id=none fanin=0 fanout=1
 TASK 1 kind=submit func_id=[0,-1,-1] fanin=1 fanout=1 name=gemm
-TASK 2 kind=submit func_id=[0,1,1] SPMD block num = 4 fanin=1 fanout=1 name=gemm + f1
+TASK 2 kind=submit func_id=[0,1,1] SPMD block num = 4 fanin=1 fanout=1 name=gemm + func_1_b
 TASK 3 kind=dummy func_id=none fanin=1 fanout=0
 
 === TASK 0 kind=alloc func_id=none ===
@@ -75,7 +75,7 @@ fn json_has_every_pair_with_its_verdict() {
     assert_eq!(figures.map(|key| found[key].clone()), [4, 4, 5, 1]);
     assert_eq!(
         found["edges"][2],
-        json!({"pred": "1", "succ": "3", "redundant": true})
+        json!({"pred": "1", "succ": "3", "redundant": true, "reasons": ["explicit"]})
     );
     assert_eq!(found["nodes"][2]["core_type"], "mix");
     assert_eq!(found["output"], "./deps_viewer.txt");
@@ -90,7 +90,7 @@ fn names_stay_text_in_every_format() {
         (
             "dot",
             "dot",
-            r"&#60;/script&#62;&#60;b&#62;&#34;&#38;\\N\\u{1b}\\n",
+            r"&lt;/script&gt;&lt;b&gt;&quot;&amp;\\N\\u{1b}\\n",
         ),
         ("html", "html", r#"\u003c/script>\u003cb>\"&\\N\\u{1b}\\n"#),
     ] {
@@ -125,7 +125,7 @@ fn dot_keeps_the_other_edges_for_the_layout() {
 fn a_cycle_is_named_and_shown_in_full() {
     let folder = Folder::with(&[("deps.json", &deps(&[[0, 1], [1, 2], [2, 3], [3, 1]]))]);
     let outcome = folder.run(&[VIEWER, "deps.json", "--edge-mode", "reduced"]);
-    outcome.tells(0, "deps.json: the graph has a cycle, 1 -> 2 -> 3 -> 1;");
+    outcome.tells(0, "deps.json: the graph has a cycle, t1 -> t2 -> t3 -> t1;");
     assert!(read(&folder, "deps_viewer.txt").contains("unique_task_edges: 4\n"));
 }
 

@@ -63,7 +63,7 @@ fn mistakes_are_explained() {
         ),
         ("-i 2", 1, "has no index 2; the last is 1"),
         ("-r inout", 1, "no argument that matches"),
-        ("outputs", 1, "holds no args_dump.json"),
+        ("outputs", 1, "holds no args_dump/args_dump.json"),
         ("-t seven", 2, "write a task as t7"),
         ("-s during", 2, "before, after"),
         ("-o out", 2, "--export"),

@@ -21,7 +21,7 @@ fn counts_are_summed_by_kernel_and_the_busiest_pipe_is_named() {
     ]);
     let run = folder.run(&["pmu", "out"]);
     for line in [
-        "Kernel ge\\u{1b}mm func_5",
+        "Kernel ge\\u{1b}mm func_5_f",
         "Tasks 1 1",
         "Runs 2 1",
         "Cycles 400 50",
@@ -34,7 +34,7 @@ fn counts_are_summed_by_kernel_and_the_busiest_pipe_is_named() {
         run.prints(line);
     }
     assert!(run.stdout.contains("Simulated from the kernels' marks"));
-    run.tells(0, "partial, since the run failed: it stalled");
+    run.tells(0, "partial, as its run failed: it stalled");
     run.tells(0, "records lost from pmu.csv: 3");
 
     let report: Value =

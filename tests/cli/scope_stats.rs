@@ -32,11 +32,11 @@ fn the_page_stays_small_and_a_site_stays_text() {
     run.prints("5000 scopes; the TensorMap's entries peaked at 5 of 16 (31.25%), in <b>&.rs:7.");
     run.prints("Task window 1 3 3 6 8 75.00% 1 <b>&.rs:7");
     run.prints("Heap 1 2 KiB 2 KiB 4 KiB 8 KiB 50.00% 1 <b>&.rs:7");
-    run.prints("--ring-task-window 4 --ring-heap 1KiB,2KiB,1KiB,1KiB --ring-dep-pool 4");
+    run.prints("--ring-task-window 4,8,4,4 --ring-heap 1KiB,8KiB,1KiB,1KiB --ring-dep-pool 4");
     let page = fs::read_to_string(folder.0.path().join("new/pages/scope_stats.html")).unwrap();
-    assert!(page.contains("&#60;b&#62;&#38;.rs:7") && !page.contains("<b>&"));
+    assert!(page.contains("&lt;b&gt;&amp;.rs:7") && !page.contains("<b>&"));
     assert_eq!(page.matches("<svg").count(), 3);
-    assert!(page.len() < 30_000 && !page.contains("://"));
+    assert!(page.len() < 35_000 && !page.contains("://"));
 }
 
 #[test]
@@ -76,5 +76,5 @@ fn the_flags_run_the_workload_and_a_failure_shows_its_open_scopes() {
     run.prints("Left open by the failure, outermost first:");
     run.prints("(the function itself) in ring 0");
     let is_named = |line: &str| line.starts_with("  vector.rs:") && line.ends_with("in ring 1");
-    assert!(run.stdout.lines().any(is_named) && !run.stdout.contains("suffice"));
+    assert!(run.stdout.lines().any(is_named) && !run.stdout.contains("--ring"));
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use half::{bf16, f16};
 use simpler::device::{Comparison, Kernel, Orchestration, OrchestrationFn, Result, Task};
 use simpler::{Args, CallConfig, Callable, CoreKind, DataType, Scheduler, SimClock, Worker};
-use simpler_analysis::dump_viewer::Viewer;
+use simpler_analysis::dump_viewer;
 use simpler_capture::args_dump::Role::{Inout, Input, Output};
 use simpler_capture::args_dump::Stage::{After, Before};
 use simpler_capture::args_dump::{Dump, Entry};
@@ -276,10 +276,8 @@ fn a_diff_follows_a_chain_across_rings_and_schedulers() {
         record(&worker, orchestrate, 2, first, folder.path());
         folder
     });
-    let [mut this, other] = folders
-        .each_ref()
-        .map(|it| Viewer::open(Some(it.path())).unwrap());
-    let diff = serde_json::to_value(this.diff(&other).unwrap()).unwrap();
+    let diff = dump_viewer::diff(Some(folders[0].path()), folders[1].path()).unwrap();
+    let diff = serde_json::to_value(diff).unwrap();
     let order = diff["differing"]
         .as_array()
         .unwrap()

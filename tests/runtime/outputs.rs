@@ -77,7 +77,7 @@ fn the_rings_that_scope_stats_advise_hold_such_a_loop() {
     config.enable_scope_stats = true;
     config.output_prefix = folder.path().into();
     run_on_zeros(&worker, carried, step, &config).unwrap();
-    let report = simpler_analysis::scope_stats_plot::plot(folder.path(), None).unwrap();
+    let report = crate::scope_stats::plot(folder.path());
     assert_eq!(report.settings.unwrap().ring_heap, [1024, 8192, 1024, 1024]);
 }
 

@@ -1,9 +1,11 @@
 //! Scope statistics, and the ring sizes that follow from them.
 #![cfg(feature = "dfx")]
 
+use std::time::Duration;
+
 use simpler::device::{Orchestration, Result, Task};
 use simpler::{Args, CallConfig, DataType, Error, SimClock, TaskId, Worker};
-use simpler_analysis::scope_stats_plot::{Report, plot};
+use simpler_analysis::scope_stats_plot::{self, Options, Report};
 
 use crate::setups::Setup;
 use crate::{register, rings};
@@ -32,11 +34,20 @@ fn drawn(o: &mut Orchestration) -> Result {
     fill(o, &mut random, Vec::new(), 0)
 }
 
-fn run(worker: &Worker, seed: u64, config: &CallConfig) -> simpler::Result<()> {
-    let callable = register(worker, drawn, |_| Ok(()));
-    worker
-        .run(&callable, Args::new().scalar(seed), config)
-        .map(drop)
+/// Gives the run's length on the virtual clock.
+fn run(worker: &Worker, seed: u64, config: &CallConfig) -> simpler::Result<Option<Duration>> {
+    let callable = register(worker, drawn, |kernel| {
+        kernel.declare_cost(Duration::from_micros(20));
+        Ok(())
+    });
+    let outcome = worker.run(&callable, Args::new().scalar(seed), config)?;
+    Ok(outcome.virtual_time)
+}
+
+pub(crate) fn plot(folder: &std::path::Path) -> Report {
+    let mut options = Options::default();
+    options.input = Some(folder);
+    scope_stats_plot::plot(options).unwrap().first().clone()
 }
 
 fn record(worker: &Worker, seed: u64, mut config: CallConfig) -> Report {
@@ -44,7 +55,7 @@ fn record(worker: &Worker, seed: u64, mut config: CallConfig) -> Report {
     config.enable_scope_stats = true;
     config.output_prefix = folder.path().into();
     run(worker, seed, &config).unwrap();
-    plot(folder.path(), None).unwrap()
+    plot(folder.path())
 }
 
 #[test]
@@ -55,9 +66,9 @@ fn the_smallest_rings_suffice_and_smaller_ones_fail() {
         let mut config = rings(256, 4 << 20, 256);
         for _ in 0..2 {
             let settings = record(&worker, seed, config.clone()).settings.unwrap();
-            config.runtime_env.ring_task_window = settings.ring_task_window;
-            config.runtime_env.ring_heap = settings.ring_heap;
-            config.runtime_env.ring_dep_pool = settings.ring_dep_pool;
+            config.runtime_env.ring_task_window = settings.smallest.ring_task_window;
+            config.runtime_env.ring_heap = settings.smallest.ring_heap;
+            config.runtime_env.ring_dep_pool = settings.smallest.ring_dep_pool;
             run(&worker, seed, &config).unwrap_or_else(|error| panic!("{seed}: {error}"));
 
             let ring = seed as usize % 4;
@@ -65,7 +76,7 @@ fn the_smallest_rings_suffice_and_smaller_ones_fail() {
             window.runtime_env.ring_task_window[ring] /= 2;
             heap.runtime_env.ring_heap[ring] = settings.least_heap[ring] - 1;
             for (smaller, is_allowed) in [
-                (window, settings.ring_task_window[ring] > 4),
+                (window, settings.smallest.ring_task_window[ring] > 4),
                 (heap, settings.least_heap[ring] > 1024),
             ] {
                 let result = run(&worker, seed, &smaller);
@@ -76,6 +87,36 @@ fn the_smallest_rings_suffice_and_smaller_ones_fail() {
             }
         }
     }
+}
+
+#[test]
+fn the_rings_on_offer_are_smaller_and_no_slower() {
+    let worker = Setup::Streamed.worker(SimClock::Virtual, |config| config.clusters = Some(2));
+    let mut slowed_by_the_smallest = 0;
+    for seed in 0..12 {
+        let length = |window, heap, pool| {
+            let mut config = CallConfig::default();
+            config.runtime_env.ring_task_window = window;
+            config.runtime_env.ring_heap = heap;
+            config.runtime_env.ring_dep_pool = pool;
+            run(&worker, seed, &config).unwrap().unwrap()
+        };
+        let it = record(&worker, seed, CallConfig::default())
+            .settings
+            .unwrap();
+        assert!(
+            it.ring_task_window.iter().all(|&size| size <= 2048),
+            "{it:?}"
+        );
+        assert!(it.ring_heap.iter().all(|&size| size <= 8 << 20), "{it:?}");
+        let allowed = length([0; 4], [0; 4], [0; 4]).mul_f64(1.01);
+        let offered = length(it.ring_task_window, it.ring_heap, it.ring_dep_pool);
+        assert!(offered <= allowed, "{seed}: {offered:?} > {allowed:?}");
+        let it = it.smallest;
+        slowed_by_the_smallest +=
+            u32::from(length(it.ring_task_window, it.ring_heap, it.ring_dep_pool) > allowed);
+    }
+    assert_ne!(slowed_by_the_smallest, 0);
 }
 
 #[test]
@@ -106,8 +147,8 @@ fn equal_scopes_need_no_room_for_a_gap_however_often_the_heap_wrapped() {
     config.enable_scope_stats = true;
     config.output_prefix = folder.path().into();
     crate::run_on_zeros(&crate::worker(), equal, |_| Ok(()), &config).unwrap();
-    let settings = plot(folder.path(), None).unwrap().settings.unwrap();
-    assert_eq!(settings.ring_heap, [1024, 3072, 1024, 1024]);
+    let settings = plot(folder.path()).settings.unwrap();
+    assert_eq!(settings.smallest.ring_heap, [1024, 3072, 1024, 1024]);
 }
 
 #[test]

@@ -12,21 +12,21 @@
 
 mod commands;
 mod error;
-mod locate;
 mod model;
 mod passes;
 mod render;
 mod trace;
 
 pub use commands::parts::Parts;
-pub use commands::{after_run, core_swimlane, strace_timing, swimlane_converter};
-pub use commands::{critical_path, diff, hazards, report, sched_overhead, what_if};
+pub use commands::{
+    after_run, core_swimlane, critical_path, deps_viewer, device_log, diff, dump_viewer, hazards,
+    pmu, report, sched_overhead, scope_stats_plot, strace_timing, swimlane_converter, what_if,
+};
 pub use error::Error;
 pub use model::counts::TaskCounts;
 pub use model::load::Sources;
 pub use model::mean::Mean;
 pub use model::names::parse_task;
 pub use model::profile::Profile;
-pub use passes::{deps_viewer, device_log, dump_viewer, pmu, scope_stats_plot};
 pub use render::{Bar, Document, Language, Setting, Tone, text};
 pub use trace::{TraceCounts, Window};

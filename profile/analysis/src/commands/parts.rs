@@ -37,6 +37,14 @@ pub(crate) fn several(input: Option<&Path>) -> Option<(PathBuf, Vec<PathBuf>)> {
     (input.is_none_or(Path::is_dir) && !parts.is_empty()).then(|| (run.path().to_owned(), parts))
 }
 
+/// `input`, or else the newest run under `outputs/` that has `file`.
+pub(crate) fn given_or_newest(input: Option<&Path>, file: CaptureFile) -> Result<PathBuf, Error> {
+    match input {
+        Some(input) => Ok(input.to_owned()),
+        None => Ok(CaptureDir::open(None, file)?.path().to_owned()),
+    }
+}
+
 impl<R> Parts<R> {
     /// Calls `analyse` with `input`, or with the folder of each part of it.
     ///
@@ -81,9 +89,9 @@ impl<R> Parts<R> {
                 .to_string();
             match analyse(path) {
                 Ok(result) => results.push(Part { part, result }),
-                Err(error @ (Error::NotCaptured { .. } | Error::Lacks { .. })) => {
-                    lacking.push(error)
-                }
+                Err(
+                    error @ (Error::NotCaptured { .. } | Error::Lacks { .. } | Error::NotInDump(_)),
+                ) => lacking.push(error),
                 Err(error) => failures.push(error),
             }
         }

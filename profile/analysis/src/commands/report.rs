@@ -13,18 +13,16 @@ use simpler_capture::{ReadError, atomic, output};
 pub use crate::passes::blame::{Cause, SchedulerState, SchedulerVerdict};
 use crate::passes::dump_viewer::Viewer;
 use crate::passes::pmu;
+use crate::passes::report::comparison;
 pub use crate::passes::report::comparison::{Comparison, Part, Reason, ReasonKind};
 use crate::passes::report::findings::{Depth, Findings};
 use crate::passes::report::inputs::Inputs;
 pub use crate::passes::report::kernels::Kernel;
 pub use crate::passes::report::{LongestChain, Loss, Report};
-use crate::passes::report::{comparison, page};
 use crate::passes::scope_stats_plot::Scopes;
 use crate::render::report::{failure_verdict, parts};
+use crate::render::report_page::{self as page, PANES};
 use crate::{Error, Language, Profile};
-
-/// How many steps or chips the page can switch between.
-const PANES: usize = 32;
 
 /// What to read and write.
 #[derive(Clone, Copy, Debug, Default)]
@@ -250,17 +248,14 @@ fn read_inputs(
             &mut failures,
         ),
         scopes: keep(
-            dir.find(ScopeStats).map(|_| Scopes::load(folder, None)),
+            dir.find(ScopeStats).map(|_| Scopes::read(dir, None)),
             &mut failures,
         ),
         replay: keep(
             dir.find(Pipes).map(|it| Ok(Replay::read(&it)?)),
             &mut failures,
         ),
-        dump: keep(
-            dir.find(ArgsDump).map(|_| Viewer::open(Some(folder))),
-            &mut failures,
-        ),
+        dump: keep(dir.find(ArgsDump).map(|_| Viewer::read(dir)), &mut failures),
         failure: failure_of(dir),
         ..Inputs::default()
     };

@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use simpler_abi::Nanos;
-use simpler_capture::ReadError;
 use simpler_capture::log::{self, Occurrences, Record, Skipped, Span, span_names};
+use simpler_capture::{CaptureDir, CaptureFile, ReadError};
 
-use crate::{Error, locate};
+use crate::Error;
 
 /// The input that stands for standard input.
 pub(crate) const STDIN: &str = "-";
@@ -139,7 +139,7 @@ impl Runs {
                 loader.read(&mut io::stdin().lock(), Path::new("stdin"), &mut watch)?;
                 continue;
             }
-            for path in locate::logs(input)? {
+            for path in CaptureDir::open(Some(input), CaptureFile::Log)?.logs()? {
                 let mut file = File::open(&path).map_err(|cause| ReadError::new(&path, cause))?;
                 loader.read(&mut file, &path, &mut watch)?;
             }

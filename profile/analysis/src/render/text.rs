@@ -30,16 +30,9 @@ impl<W: Write> Write for Escaper<W> {
     }
 }
 
-/// Shows a value as [`Printable`] text in HTML or SVG, between tags or in quotes.
-pub(crate) struct Markup<T>(pub(crate) T);
-
-impl<T: Display> Display for Markup<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = Printable(&self.0).to_string();
-        text.chars().try_for_each(|character| match character {
-            '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(character)),
-            _ => f.write_char(character),
-        })
+impl<T: Display> maud::Render for Printable<T> {
+    fn render_to(&self, page: &mut String) {
+        self.to_string().render_to(page);
     }
 }
 
@@ -189,11 +182,6 @@ impl Table {
             cells,
             tone,
         })
-    }
-
-    /// The table for a page.
-    pub(crate) fn html(&self) -> String {
-        maud::Render::render(self).into_string()
     }
 }
 

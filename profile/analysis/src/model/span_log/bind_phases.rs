@@ -10,9 +10,10 @@ use simpler_abi::Nanos;
 use simpler_capture::host_phases::{BindPass, HostPhase, HostPhaseRecord};
 use simpler_capture::log::Span;
 use simpler_capture::log::span_names::BIND;
+use simpler_capture::{CaptureDir, CaptureFile};
 
 use super::SpanLog;
-use crate::{Error, locate};
+use crate::Error;
 
 /// How many binds that began before a message are tried as its parent.
 const CONCURRENT_BINDS: usize = 1024;
@@ -48,7 +49,8 @@ impl SpanLog {
         }
         let mut covered = FxHashSet::default();
         for input in inputs {
-            let path = locate::host_phases(input)?;
+            let dir = CaptureDir::open(Some(input), CaptureFile::HostPhases)?;
+            let path = dir.require(CaptureFile::HostPhases)?;
             let (passes, cut) = BindPass::read_up_to_a_cut(&path)?;
             let mut strangers = 0;
             for pass in passes.iter().filter(|pass| !pass.records.is_empty()) {
@@ -75,7 +77,7 @@ impl SpanLog {
                 }),
             ];
             self.runs.warnings.extend(warnings.into_iter().flatten());
-            self.runs.files.push(path);
+            self.runs.files.push(path.into());
         }
         self.add_lines(&binds, &covered);
         Ok(())

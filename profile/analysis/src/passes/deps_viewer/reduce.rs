@@ -3,9 +3,9 @@
 use serde::Serialize;
 use simpler_capture::deps::{Access, EdgeSource, Reason, ViewId};
 
-use super::graph::Graph;
 use crate::model::byte_runs::ByteRuns;
 use crate::model::reach::Reach;
+use crate::model::task_graph::TaskGraph;
 
 /// Which edges to show.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -35,11 +35,11 @@ impl EdgeMode {
         ("omitted_dataflow", Self::OmittedDataflow),
     ];
 
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         Self::NAMED[self as usize].0
     }
 
-    pub(super) fn shows(self, is_redundant: bool) -> bool {
+    pub(crate) fn shows(self, is_redundant: bool) -> bool {
         match self {
             Self::Full => true,
             Self::Reduced | Self::ReducedDataflow => !is_redundant,
@@ -54,16 +54,16 @@ impl EdgeMode {
 
 /// A graph with a verdict on each link.
 pub(crate) struct Selection<'a> {
-    pub(super) graph: &'a Graph<'a>,
-    pub(super) mode: EdgeMode,
-    pub(super) redundant: Vec<bool>,
+    pub(crate) graph: TaskGraph<'a>,
+    pub(crate) mode: EdgeMode,
+    pub(crate) redundant: Vec<bool>,
 }
 
 impl<'a> Selection<'a> {
     /// A graph with a cycle has no one reduction, so it is shown in full whatever the mode.
-    pub(crate) fn new(graph: &'a Graph<'a>, mode: EdgeMode) -> Self {
-        let (mode, redundant) = match graph.order.cycle {
-            Some(_) => (EdgeMode::Full, vec![false; graph.links.len()]),
+    pub(crate) fn new(graph: TaskGraph<'a>, mode: EdgeMode) -> Self {
+        let (mode, redundant) = match graph.cycle_nodes() {
+            Some(_) => (EdgeMode::Full, vec![false; graph.links().len()]),
             None => (mode, redundant(graph, mode)),
         };
         Self {
@@ -72,21 +72,13 @@ impl<'a> Selection<'a> {
             redundant,
         }
     }
-
-    pub(super) fn shows(&self, link: usize) -> bool {
-        self.mode.shows(self.redundant[link])
-    }
-
-    /// The links that the mode shows.
-    pub(super) fn shown(&self) -> impl Iterator<Item = usize> {
-        (0..self.redundant.len()).filter(|&link| self.shows(link))
-    }
 }
 
-fn redundant(graph: &Graph<'_>, mode: EdgeMode) -> Vec<bool> {
-    let reach = Reach::new(&graph.order.nodes, &graph.producers, &graph.consumers);
-    let mut redundant = reach.detours(&graph.links);
-    for (link, &(creator, task)) in graph.links.iter().enumerate() {
+fn redundant(graph: TaskGraph<'_>, mode: EdgeMode) -> Vec<bool> {
+    let (producers, consumers) = graph.adjacency();
+    let reach = Reach::new(&graph.order().nodes, producers, consumers);
+    let mut redundant = reach.detours(graph.links());
+    for (link, &(creator, task)) in graph.links().iter().enumerate() {
         let may_go = |source| match source {
             EdgeSource::Creator { arg, consumer } => {
                 mode.follows_data() && Lifetime::flows_through(graph, creator, task, arg, consumer)
@@ -100,7 +92,7 @@ fn redundant(graph: &Graph<'_>, mode: EdgeMode) -> Vec<bool> {
 
 /// One buffer that one task created.
 struct Lifetime<'a> {
-    graph: &'a Graph<'a>,
+    graph: TaskGraph<'a>,
     creator: usize,
     address: u64,
 }
@@ -109,13 +101,13 @@ impl<'a> Lifetime<'a> {
     /// Whether `task` updates `view` in place, and each byte both comes from an earlier user of the
     /// buffer and goes on to a later update. Those two then keep the buffer alive around the task.
     fn flows_through(
-        graph: &'a Graph<'a>,
+        graph: TaskGraph<'a>,
         creator: usize,
         task: usize,
         arg: u32,
         view: ViewId,
     ) -> bool {
-        let buffer = graph.buffer(graph.deps.view(view).tensor_id);
+        let buffer = graph.buffer(graph.deps().view(view).tensor_id);
         let is_update = graph.arg_kind(task, arg) == Some(Access::InOut);
         let Some((_, buffer)) = buffer.filter(|_| is_update) else {
             return false;
@@ -134,7 +126,7 @@ impl<'a> Lifetime<'a> {
     /// The bytes that reach an argument of `task` from earlier writers of the buffer.
     fn received(&self, task: usize, arg: u32) -> ByteRuns {
         let mut found = Vec::new();
-        for &earlier in self.graph.producers.get(task) {
+        for &earlier in self.graph.producers(task) {
             for (_, flow) in self.flows(earlier, task).filter(|it| it.0 == arg) {
                 found.extend(self.writes(earlier).map(|(_, held)| flow.shared(&held)));
             }
@@ -145,7 +137,7 @@ impl<'a> Lifetime<'a> {
     /// The bytes that go from `task` to later updates of the buffer.
     fn passed_on(&self, task: usize) -> ByteRuns {
         let mut found = Vec::new();
-        for &later in self.graph.consumers.get(task) {
+        for &later in self.graph.consumers(task) {
             for (arg, flow) in self.flows(task, later) {
                 let held = self.writes(later).filter(|it| it.0 == arg);
                 found.extend(held.map(|(_, held)| flow.shared(&held)));
@@ -189,7 +181,7 @@ impl<'a> Lifetime<'a> {
 
     /// The bytes of a view, if they are known and in this buffer.
     fn bytes(&self, view: ViewId) -> Option<ByteRuns> {
-        let view = self.graph.deps.view(view);
+        let view = self.graph.deps().view(view);
         let (_, buffer) = self.graph.buffer(view.tensor_id)?;
         (buffer.addr.0 == self.address).then(|| ByteRuns::of(view, buffer))?
     }

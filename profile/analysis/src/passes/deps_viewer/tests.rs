@@ -1,11 +1,11 @@
 use simpler_abi::{DataType, DeviceAddr, TaskId};
 use simpler_capture::deps::{self, Access, Arg, Buffer, Deps, Edge, EdgeSource, Task, ViewId};
-use simpler_capture::name_map::NameMap;
 
-use super::*;
+use super::{EdgeMode, EdgeReason, Report, Selection};
 use crate::model::reach::tests::{random_edges, search};
-use crate::model::sample::id;
+use crate::model::sample::{Sample, id};
 use crate::model::task_graph::Groups;
+use crate::render::deps_viewer::{Dot, Drawing, Listing};
 
 fn submit(deps: &mut Deps, task: u32, args: &[(Access, ViewId)]) {
     let task = Task {
@@ -52,20 +52,27 @@ fn span(deps: &mut Deps, elements: std::ops::Range<u32>) -> ViewId {
     })
 }
 
-fn with_selection<T>(deps: &Deps, mode: EdgeMode, look: impl FnOnce(&Selection<'_>) -> T) -> T {
-    let names = NameMap::default();
-    look(&Selection::new(
-        &Graph::new(Path::new("deps.json"), deps, &names, None),
-        mode,
-    ))
+fn with_report<T>(
+    deps: &Deps,
+    mode: EdgeMode,
+    look: impl FnOnce(&Selection<'_>, &Report) -> T,
+) -> T {
+    let mut profile = Sample::empty().capture();
+    profile.deps = Some(deps.clone());
+    let selection = Selection::new(profile.graph(), mode);
+    look(
+        &selection,
+        &Report::new(&selection, Default::default(), Vec::new()),
+    )
 }
 
 /// The pairs that a mode shows, by local id.
 fn shown(deps: &Deps, mode: EdgeMode) -> Vec<(usize, usize)> {
-    with_selection(deps, mode, |selection| {
-        let local = |node: usize| selection.graph.nodes[node].id.local() as usize;
-        let links = selection.shown().map(|link| selection.graph.links[link]);
-        links.map(|(from, to)| (local(from), local(to))).collect()
+    with_report(deps, mode, |_, report| {
+        let edges = report.edges.iter().filter(|it| mode.shows(it.redundant));
+        edges
+            .map(|it| (it.pred.local() as usize, it.succ.local() as usize))
+            .collect()
     })
 }
 
@@ -170,9 +177,18 @@ fn ids_that_differ_only_in_high_bits_stay_apart() {
         succ,
         source: EdgeSource::Explicit,
     });
-    let (dot, labels) = with_selection(&deps, EdgeMode::Full, |it| {
-        let labels = [0, 1].map(|node| it.graph.label(node).to_string());
-        (dot::Dot(it, Drawing::default()).to_string(), labels)
+    let (dot, labels) = with_report(&deps, EdgeMode::Full, |selection, report| {
+        let labels = [0, 1].map(|node| report.nodes[node].label.clone());
+        let drawing = Drawing::default();
+        (
+            Dot {
+                selection,
+                report,
+                drawing,
+            }
+            .to_string(),
+            labels,
+        )
     });
     assert!(
         dot.contains("  17293822569102704639 -> 18446744073709551615;"),
@@ -182,4 +198,40 @@ fn ids_that_differ_only_in_high_bits_stay_apart() {
         labels,
         ["(4026531839, 4294967295)", "(4294967295, 4294967295)"]
     );
+}
+
+#[test]
+fn reasons_labels_and_sites_reach_the_listing_and_dot() {
+    let mut deps = Deps::default();
+    let view = span(&mut deps, 0..8);
+    submit(&mut deps, 0, &[(Access::Input, view)]);
+    let task = Task {
+        label: Some(deps.add_text("lm_head")),
+        site: Some(deps.add_text("model.rs:7")),
+        ..Task::new(id(1), [Some(2), None, None])
+    };
+    deps.push_task(task, []);
+    let source = EdgeSource::TensorMap {
+        reason: deps::Reason::WriteAfterRead,
+        arg: 0,
+        consumer: view,
+        producer: view,
+        covered: true,
+    };
+    join(&mut deps, 0, 1, source);
+    with_report(&deps, EdgeMode::Full, |selection, report| {
+        assert!(report.edges[0].reasons().eq([EdgeReason::WriteAfterRead]));
+        let listing = Listing { selection, report }.to_string();
+        let end = "FANOUT 0\nREASON 0 write_after_read\nLABEL lm_head\nSITE model.rs:7\n";
+        assert!(listing.ends_with(end), "{listing}");
+        let drawing = Drawing::default();
+        let dot = Dot {
+            selection,
+            report,
+            drawing,
+        }
+        .to_string();
+        assert!(dot.contains("t1 · lm_head (relu)"), "{dot}");
+        assert!(dot.contains("0 -> 1 [style=dotted, label=write_after_read];"));
+    });
 }

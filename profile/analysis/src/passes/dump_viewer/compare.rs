@@ -1,13 +1,11 @@
 //! Compares one argument of two dumps, bit for bit.
 
-use std::fmt::{self, Display};
-
 use serde::Serialize;
 use simpler_capture::ReadError;
 use simpler_capture::args_dump::{Dump, Entry};
 
 use super::coordinates;
-use super::number::{Number, elements, general};
+use super::number::{Number, elements};
 
 pub(super) enum Verdict {
     Equal,
@@ -19,7 +17,7 @@ pub(super) enum Verdict {
 /// How an argument differs. `this` is the first dump's side.
 #[derive(Debug, Serialize)]
 #[serde(tag = "change", rename_all = "snake_case")]
-pub(super) enum Change {
+pub(crate) enum Change {
     /// Its role, type or shape. Strides and offsets are where it lay, not what it was.
     Form {
         this: String,
@@ -40,7 +38,7 @@ pub(super) enum Change {
     },
 }
 
-pub(super) fn compare(dumps: [&Dump; 2], [a, b]: [&Entry; 2]) -> Result<Verdict, ReadError> {
+pub(super) fn compare(dumps: [&Dump; 2], a: &Entry, b: &Entry) -> Result<Verdict, ReadError> {
     if (a.role, a.kind(), a.dtype, &a.shape) != (b.role, b.kind(), b.dtype, &b.shape) {
         let [this, other] = [a, b].map(|it| {
             format!(
@@ -78,7 +76,8 @@ fn changed_values(entry: &Entry, this: &[u8], other: &[u8]) -> Option<Change> {
         .filter(|(_, (a, b))| a != b)
         .map(|(flat, (a, b))| (flat, Number::of(dtype, a), Number::of(dtype, b)));
     let (first, this, other) = unequal.next()?;
-    let (mut differing, mut largest_difference) = (1, this.distance(other));
+    let mut differing = 1;
+    let mut largest_difference = this.distance(other);
     for (_, a, b) in unequal {
         differing += 1;
         if a.distance(b) > largest_difference {
@@ -93,27 +92,4 @@ fn changed_values(entry: &Entry, this: &[u8], other: &[u8]) -> Option<Change> {
         other,
         largest_difference,
     })
-}
-
-impl Display for Change {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Form { this, other } => write!(f, "{this} against {other}"),
-            Self::Scalar { this, other } => write!(f, "{this} against {other}"),
-            Self::Values {
-                differing,
-                compared,
-                first_at,
-                this,
-                other,
-                largest_difference,
-            } => {
-                write!(f, "{differing} of {compared} elements")?;
-                if let Some(largest) = largest_difference {
-                    write!(f, ", by up to {}", general(*largest, 6))?;
-                }
-                write!(f, "; first at {first_at:?}: {this} against {other}")
-            }
-        }
-    }
 }

@@ -1,67 +1,75 @@
 //! Finds where two dumps of one graph part ways.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Display};
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use simpler_abi::TaskId;
+use simpler_capture::FilePath;
 use simpler_capture::args_dump::{Entry, Stage};
-use simpler_capture::deps::Deps;
 
 use super::compare::{Change, Verdict, compare};
 use super::{Viewer, as_hex, short};
-use crate::render::text::{Printable, counted};
-use crate::{Error, locate};
+use crate::Error;
 
 /// What differs between two dumps.
 #[derive(Debug, Serialize)]
+#[non_exhaustive]
 pub struct Diff {
-    order: Order,
-    tasks: usize,
-    equal_args: usize,
+    /// The manifest of the first dump.
+    #[serde(skip)]
+    pub input: FilePath,
+    /// What the user should be told.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+    pub(crate) order: Order,
+    pub(crate) tasks: usize,
+    pub(crate) equal_args: usize,
     /// In both dumps, without all their values in one.
-    unknown_args: usize,
+    pub(crate) unknown_args: usize,
     /// In one dump only.
-    unmatched_args: usize,
+    pub(crate) unmatched_args: usize,
     /// Tasks with an argument that differs, in `order`.
-    differing: Vec<TaskDiff>,
+    pub(crate) differing: Vec<TaskDiff>,
 }
 
 /// How the tasks were ordered.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Order {
+pub(crate) enum Order {
     Submission,
     /// As they ended in the first dump's run.
     Completion,
 }
 
 #[derive(Debug, Serialize)]
-struct TaskDiff {
+pub(crate) struct TaskDiff {
     #[serde(serialize_with = "as_hex")]
-    task_id: TaskId,
-    kernels: String,
-    inputs: Side,
-    outputs: Side,
-    args: Vec<ArgDiff>,
+    pub(crate) task_id: TaskId,
+    pub(crate) task: String,
+    pub(crate) kernels: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) label: Option<String>,
+    pub(crate) inputs: Side,
+    pub(crate) outputs: Side,
+    pub(crate) args: Vec<ArgDiff>,
 }
 
 /// A task's arguments at one stage, taken together: the last of these that holds for any of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Side {
+pub(crate) enum Side {
     Equal,
     Unknown,
     Different,
 }
 
 #[derive(Debug, Serialize)]
-struct ArgDiff {
-    stage: &'static str,
-    arg_index: u32,
+pub(crate) struct ArgDiff {
+    pub(crate) stage: &'static str,
+    pub(crate) arg_index: u32,
     #[serde(flatten)]
-    change: Change,
+    pub(crate) change: Change,
 }
 
 /// One argument, as each dump has it.
@@ -70,10 +78,14 @@ type Pairs<'a> = BTreeMap<(Stage, u32), Pair<'a>>;
 
 impl Viewer {
     /// Compares the arguments that have the same task id, stage and index in both dumps.
-    pub fn diff(&mut self, other: &Self) -> Result<Diff, Error> {
-        let submitted = self.submission_order(other);
+    pub(crate) fn diff(&self, other: &Self) -> Result<Diff, Error> {
+        let ordered = if self.submitted.is_empty() {
+            other
+        } else {
+            self
+        };
         let mut tasks = FxHashMap::<TaskId, Pairs<'_>>::default();
-        for (side, viewer) in [&*self, other].into_iter().enumerate() {
+        for (side, viewer) in [self, other].into_iter().enumerate() {
             for entry in &viewer.dump.entries {
                 let pairs = tasks.entry(entry.task).or_default();
                 pairs.entry((entry.stage, entry.index)).or_default()[side] = Some(entry);
@@ -81,7 +93,9 @@ impl Viewer {
         }
         let mut tasks = Vec::from_iter(tasks);
         let mut diff = Diff {
-            order: sort(&mut tasks, &submitted),
+            input: self.manifest().into(),
+            warnings: [&self.warnings[..], &other.warnings].concat(),
+            order: sort(&mut tasks, &ordered.submitted),
             tasks: tasks.len(),
             equal_args: 0,
             unknown_args: 0,
@@ -101,18 +115,6 @@ impl Viewer {
             return Err(Error::NotInDump(problem.to_owned()));
         }
         Ok(diff)
-    }
-
-    /// Each task's place in the graph beside either dump; empty if there is none.
-    fn submission_order(&mut self, other: &Self) -> FxHashMap<TaskId, usize> {
-        let folders = [self.capture_folder(), other.capture_folder()];
-        for path in folders.iter().filter_map(|folder| locate::deps(folder)) {
-            match Deps::read(&path) {
-                Ok(deps) => return deps.tasks().iter().map(|it| it.id).zip(0..).collect(),
-                Err(error) => (self.warnings).push(format!("{error}; so it gives no order")),
-            }
-        }
-        FxHashMap::default()
     }
 }
 
@@ -149,10 +151,11 @@ impl Diff {
         viewers: [&Viewer; 2],
         pairs: &Pairs<'_>,
     ) -> Result<TaskDiff, Error> {
-        let (mut sides, mut args) = ([None; 2], Vec::new());
+        let mut sides = [None; 2];
+        let mut args = Vec::new();
         for (&(stage, arg_index), pair) in pairs {
             let (count, side) = match *pair {
-                [Some(a), Some(b)] => match compare(viewers.map(|it| &it.dump), [a, b])? {
+                [Some(a), Some(b)] => match compare(viewers.map(|it| &it.dump), a, b)? {
                     Verdict::Equal => (Some(&mut self.equal_args), Side::Equal),
                     Verdict::Unknown => (Some(&mut self.unknown_args), Side::Unknown),
                     Verdict::Differs(change) => {
@@ -182,56 +185,12 @@ impl Diff {
         let entry = entry.expect("a task is known by its entries");
         Ok(TaskDiff {
             task_id: entry.task,
+            task: entry.task.to_string(),
             kernels: viewers[0].kernels(entry),
+            label: viewers.iter().find_map(|it| it.task_label(entry)).cloned(),
             inputs,
             outputs: sides[1].unwrap_or(Side::Unknown),
             args,
-        })
-    }
-}
-
-impl Display for Diff {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let order = match self.order {
-            Order::Submission => "in submission order",
-            Order::Completion => "in order of completion",
-        };
-        let wrong = || (self.differing.iter()).filter(|it| it.outputs == Side::Different);
-        match (wrong().next(), self.differing.first()) {
-            (Some(task), _) => write!(f, "First task whose output differs, {order}: {task}")?,
-            (_, Some(task)) => write!(f, "First task whose input differs, {order}: {task}")?,
-            _ => {}
-        }
-        let tasks = counted(self.tasks, "task");
-        match wrong().count() {
-            0 => writeln!(f, "No output differs in {tasks}.")?,
-            count => {
-                let origins = wrong().filter(|it| it.inputs == Side::Equal).count();
-                writeln!(
-                    f,
-                    "Outputs differ in {count} of {tasks}, {origins} with equal inputs."
-                )?;
-            }
-        }
-        let different: usize = self.differing.iter().map(|it| it.args.len()).sum();
-        writeln!(
-            f,
-            "Arguments: {} equal, {different} different, {} without values, {} in one dump only.",
-            self.equal_args, self.unknown_args, self.unmatched_args
-        )
-    }
-}
-
-impl Display for TaskDiff {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{} ({})", self.task_id, Printable(&self.kernels))?;
-        for arg in &self.args {
-            writeln!(f, "  arg {} {}: {}", arg.arg_index, arg.stage, arg.change)?;
-        }
-        f.write_str(match self.inputs {
-            Side::Equal => "Its inputs are equal, so the difference arose in this task.\n",
-            Side::Different => "Its inputs differ, so the difference arose before it.\n",
-            Side::Unknown => "The dumps do not hold enough to say that its inputs are equal.\n",
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use simpler_abi::TaskId;
-use simpler_capture::args_dump::{Entry, Role, Stage};
+use simpler_capture::args_dump::{Role, Stage};
 
 use super::Viewer;
 use crate::Error;
@@ -14,9 +14,11 @@ const OFFERED: usize = 5;
 
 /// What an entry must have. Whatever is given must match.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Filter {
+pub struct Filter<'a> {
     /// Its task.
     pub task: Option<TaskId>,
+    /// The label of its task or of its tensor.
+    pub label: Option<&'a str>,
     /// Its stage.
     pub stage: Option<Stage>,
     /// Its role.
@@ -27,9 +29,16 @@ pub struct Filter {
     pub index: Option<usize>,
 }
 
-impl Filter {
-    fn admits(&self, index: usize, entry: &Entry) -> bool {
+impl Filter<'_> {
+    fn admits(&self, viewer: &Viewer, index: usize) -> bool {
+        let entry = &viewer.entries()[index];
+        let labels = || {
+            [viewer.task_label(entry), viewer.tensor_label(entry)]
+                .into_iter()
+                .flatten()
+        };
         self.task.is_none_or(|it| it == entry.task)
+            && self.label.is_none_or(|it| labels().any(|own| own == it))
             && self.stage.is_none_or(|it| it == entry.stage)
             && self.role.is_none_or(|it| it == entry.role)
             && self.arg.is_none_or(|it| it == entry.index)
@@ -39,9 +48,9 @@ impl Filter {
 
 impl Viewer {
     /// The positions in the manifest that match, of which there is at least one.
-    pub(super) fn select(&self, filter: &Filter) -> Result<Vec<usize>, Error> {
+    pub(crate) fn select(&self, filter: &Filter<'_>) -> Result<Vec<usize>, Error> {
         let entries = &self.dump.entries;
-        let chosen = Vec::from_iter((0..entries.len()).filter(|&i| filter.admits(i, &entries[i])));
+        let chosen = Vec::from_iter((0..entries.len()).filter(|&i| filter.admits(self, i)));
         if chosen.is_empty() {
             let (manifest, reason) = (self.manifest().display(), self.why_none(filter));
             return Err(Error::NotInDump(format!("{manifest} {reason}")));
@@ -49,7 +58,7 @@ impl Viewer {
         Ok(chosen)
     }
 
-    fn why_none(&self, filter: &Filter) -> String {
+    fn why_none(&self, filter: &Filter<'_>) -> String {
         let entries = &self.dump.entries;
         let tasks = BTreeSet::from_iter(entries.iter().map(|it| it.task.to_bits()));
         match (filter.task, filter.index) {
@@ -65,6 +74,9 @@ impl Viewer {
                 let first = Vec::from_iter(first.map(|&it| TaskId::from_bits(it).to_string()));
                 let (count, first) = (counted(tasks.len(), "task"), first.join(", "));
                 format!("has no task {task}; it has {count}, starting with {first}")
+            }
+            _ if filter.label.is_some() && self.submitted.is_empty() => {
+                "has no labels, since no deps.json lies beside it".into()
             }
             _ => "has no argument that matches every filter".into(),
         }

@@ -1,52 +1,61 @@
 //! The table of arguments, with a summary of each tensor's values.
 
-use std::fmt::{self, Display};
-
 use serde::Serialize;
 use simpler_abi::{DataType, TaskId};
-use simpler_capture::Provenance;
-use simpler_capture::args_dump::{Entry, Stage};
+use simpler_capture::args_dump::Stage;
+use simpler_capture::{FilePath, Provenance};
 
 use super::number::{Number, elements};
-use super::{Filter, Viewer, as_hex, short};
+use super::{Filter, Viewer, as_hex};
 use crate::Error;
-use crate::render::text::Align::{Left, Right};
-use crate::render::text::{Table, counted};
 
 /// The arguments that a filter chose.
 #[derive(Debug, Serialize)]
-pub struct Listing<'a> {
+#[non_exhaustive]
+pub struct Listing {
+    /// The manifest that was read.
+    #[serde(skip)]
+    pub input: FilePath,
+    /// What the user should be told.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
     #[serde(flatten)]
-    provenance: &'a Provenance,
-    level: Option<u8>,
-    total_args: usize,
-    dropped_records: u64,
-    args: Vec<Row<'a>>,
+    pub(crate) provenance: Provenance,
+    pub(crate) level: Option<u8>,
+    pub(crate) total_args: usize,
+    pub(crate) dropped_records: u64,
+    pub(crate) args: Vec<Row>,
 }
 
 #[derive(Debug, Serialize)]
-struct Row<'a> {
-    index: usize,
+pub(crate) struct Row {
+    pub(crate) index: usize,
     #[serde(serialize_with = "as_hex")]
-    task_id: TaskId,
-    kernels: String,
-    block_num: u16,
+    pub(crate) task_id: TaskId,
+    pub(crate) task: String,
+    pub(crate) kernels: String,
+    /// The label of its task.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) label: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) tensor_label: Option<String>,
+    pub(crate) block_num: u16,
     #[serde(serialize_with = "as_name")]
-    stage: Stage,
-    role: &'static str,
-    arg_index: u32,
-    dtype: &'static str,
-    shape: &'a [u32],
-    strides: &'a [u32],
-    start_offset: u64,
-    bytes: u64,
+    pub(crate) stage: Stage,
+    pub(crate) role: &'static str,
+    pub(crate) arg_index: u32,
+    pub(crate) dtype: &'static str,
+    pub(crate) shape: Box<[u32]>,
+    pub(crate) strides: Box<[u32]>,
+    pub(crate) start_offset: u64,
+    pub(crate) bytes: u64,
     /// Why some or all of a tensor's values are not there.
     #[serde(skip_serializing_if = "Option::is_none")]
-    missing: Option<&'static str>,
+    pub(crate) missing: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    value: Option<Number>,
+    pub(crate) value: Option<Number>,
     #[serde(flatten)]
-    summary: Option<Summary>,
+    pub(crate) summary: Option<Summary>,
 }
 
 fn as_name<S: serde::Serializer>(stage: &Stage, serializer: S) -> Result<S::Ok, S::Error> {
@@ -55,11 +64,11 @@ fn as_name<S: serde::Serializer>(stage: &Stage, serializer: S) -> Result<S::Ok, 
 
 /// `min` and `max` are of the finite values.
 #[derive(Debug, Default, Serialize)]
-struct Summary {
-    min: Option<Number>,
-    max: Option<Number>,
-    nan: u64,
-    inf: u64,
+pub(crate) struct Summary {
+    pub(crate) min: Option<Number>,
+    pub(crate) max: Option<Number>,
+    pub(crate) nan: u64,
+    pub(crate) inf: u64,
 }
 
 impl Summary {
@@ -79,20 +88,11 @@ impl Summary {
     }
 }
 
-/// Why the dump lacks some of the entry's values, if it does.
-pub(super) fn missing(entry: &Entry) -> Option<&'static str> {
-    match entry {
-        _ if entry.is_whole() => None,
-        _ if entry.overwritten => Some("overwritten"),
-        _ if entry.truncated => Some("truncated"),
-        _ => Some("no payload"),
-    }
-}
-
 impl Viewer {
     /// Lists what `filter` chooses. A payload that cannot be read costs only its summary.
-    pub fn list(&mut self, filter: &Filter) -> Result<(Listing<'_>, &[String]), Error> {
-        let (mut args, mut failure) = (Vec::new(), None);
+    pub(crate) fn list(&self, filter: &Filter<'_>) -> Result<Listing, Error> {
+        let mut args = Vec::new();
+        let mut failure = None;
         for index in self.select(filter)? {
             let entry = &self.dump.entries[index];
             let payload = self.dump.payload(entry);
@@ -102,90 +102,36 @@ impl Viewer {
             args.push(Row {
                 index,
                 task_id: entry.task,
+                task: entry.task.to_string(),
                 kernels: self.kernels(entry),
+                label: self.task_label(entry).cloned(),
+                tensor_label: self.tensor_label(entry).cloned(),
                 block_num: entry.block_num,
                 stage: entry.stage,
                 role: entry.role.name(),
                 arg_index: entry.index,
                 dtype: entry.dtype.name(),
-                shape: &entry.shape,
-                strides: &entry.strides,
+                shape: entry.shape[..].into(),
+                strides: entry.strides[..].into(),
                 start_offset: entry.start_offset,
                 bytes: entry.bin_size,
                 missing: payload
                     .as_ref()
-                    .map_or(Some("unreadable"), |_| missing(entry)),
+                    .map_or(Some("unreadable"), |_| Self::missing(entry)),
                 value: entry.scalar.map(|bits| Number::of(entry.dtype, bits)),
                 summary: (payload.filter(|it| !it.is_empty()))
                     .map(|it| Summary::of(entry.dtype, &it)),
             });
         }
-        self.warnings.extend(failure.map(|it| it.to_string()));
-        let listing = Listing {
-            provenance: &self.dump.provenance,
+        let failure = failure.map(|it| it.to_string());
+        Ok(Listing {
+            input: self.manifest().into(),
+            warnings: self.warnings.iter().cloned().chain(failure).collect(),
+            provenance: self.dump.provenance.clone(),
             level: self.dump.level,
             total_args: self.dump.entries.len(),
             dropped_records: self.dump.dropped_records,
             args,
-        };
-        Ok((listing, &self.warnings))
+        })
     }
-}
-
-impl Listing<'_> {
-    pub(crate) fn table(&self) -> Table {
-        let mut table = Table::new([
-            ("idx", Right),
-            ("task", Left),
-            ("kernel", Left),
-            ("stage", Left),
-            ("role", Left),
-            ("arg", Right),
-            ("dtype", Left),
-            ("shape", Left),
-            ("bytes", Right),
-            ("min", Right),
-            ("max", Right),
-            ("NaN", Right),
-            ("Inf", Right),
-            ("note", Left),
-        ]);
-        for row in &self.args {
-            let summary = row.summary.as_ref();
-            table.row(&[
-                &row.index,
-                &row.task_id,
-                &row.kernels,
-                &short(row.stage),
-                &row.role,
-                &row.arg_index,
-                &row.dtype,
-                &format_args!("{:?}", row.shape),
-                &row.bytes,
-                &or_dash(summary.and_then(|it| it.min)),
-                &or_dash(summary.and_then(|it| it.max)),
-                &or_dash(summary.map(|it| it.nan)),
-                &or_dash(summary.map(|it| it.inf)),
-                &fmt::from_fn(|f| match row.value {
-                    Some(value) => write!(f, "= {value}"),
-                    None => f.write_str(row.missing.unwrap_or("")),
-                }),
-            ]);
-        }
-        table
-    }
-}
-
-impl Display for Listing<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (table, total) = (self.table(), counted(self.total_args, "argument"));
-        writeln!(f, "{table}{} of {total}", self.args.len())
-    }
-}
-
-fn or_dash(value: Option<impl Display>) -> impl Display {
-    fmt::from_fn(move |f| match &value {
-        Some(value) => value.fmt(f),
-        None => f.write_str("-"),
-    })
 }

@@ -1,76 +1,72 @@
-//! `dump-viewer`: lists, exports and compares the arguments in an args dump.
+//! Lists and compares the arguments in an args dump. Their bytes are read only when they are needed.
 
 mod compare;
 mod diff;
-mod export;
 mod filter;
 mod listing;
 mod number;
-#[cfg(test)]
-mod tests;
 
 use std::fmt::{self, Display};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use rustc_hash::FxHashMap;
 use serde::Serializer;
-use simpler_abi::TaskId;
+use simpler_abi::{DataType, TaskId};
 use simpler_capture::args_dump::{Dump, Entry, Stage};
-use simpler_capture::file_names::{ARGS_DUMP, ARGS_MANIFEST};
+use simpler_capture::deps::Deps;
 use simpler_capture::name_map::NameMap;
 
-use crate::model::account;
+use crate::model::names::FunctionName;
 use crate::render::text::counted;
-use crate::{Error, locate};
 
-pub use crate::parse_task;
+pub(crate) use compare::Change;
 pub use diff::Diff;
-pub use export::{Exported, Format};
+pub(crate) use diff::{Order, Side, TaskDiff};
 pub use filter::Filter;
 pub use listing::Listing;
+pub(crate) use number::general;
 pub use number::{Number, elements};
 
-/// A dump, with the names of its kernels if its capture has them.
-#[derive(Debug)]
-pub struct Viewer {
-    dump: Dump,
+/// A dump, with what its capture says about its kernels and tasks.
+pub(crate) struct Viewer {
+    pub(crate) dump: Dump,
     names: NameMap,
-    /// What the user should be told; every method may add to it.
-    pub warnings: Vec<String>,
+    /// Each task's place in the order of submission.
+    submitted: FxHashMap<TaskId, usize>,
+    /// The labels of tasks, and with an argument's index those of tensors.
+    labels: FxHashMap<(TaskId, Option<u32>), String>,
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Viewer {
-    /// Opens a manifest, its folder or a capture folder; by default the newest under `outputs/`.
-    pub fn open(input: Option<&Path>) -> Result<Self, Error> {
-        let dump = match input {
-            Some(path) => Dump::read(path)?,
-            None => Dump::read(&locate::newest_dump()?)?,
-        };
-        let mut viewer = Self {
+    pub(crate) fn new(dump: Dump, names: NameMap, mut warnings: Vec<String>) -> Self {
+        if dump.dropped_records > 0 {
+            let lost = counted(dump.dropped_records as usize, "record");
+            warnings.push(format!("{} lacks {lost}", dump.manifest.display()));
+        }
+        Self {
             dump,
-            names: NameMap::default(),
-            warnings: Vec::new(),
-        };
-        let (capture, name) = (
-            viewer.capture_folder(),
-            format!("{ARGS_DUMP}/{ARGS_MANIFEST}"),
-        );
-        account::load(&capture, &name, &mut viewer.warnings);
-        if let [path] = &locate::name_maps(&capture)[..] {
-            match NameMap::read(path) {
-                Ok(names) => viewer.names = names,
-                Err(error) => (viewer.warnings).push(format!("{error}; so kernels go by number")),
-            }
+            names,
+            submitted: FxHashMap::default(),
+            labels: FxHashMap::default(),
+            warnings,
         }
-        if viewer.dump.dropped_records > 0 {
-            let lost = counted(viewer.dump.dropped_records as usize, "record");
-            let warning = format!("{} lacks {lost}", viewer.manifest().display());
-            viewer.warnings.push(warning);
-        }
-        Ok(viewer)
     }
 
-    /// The manifest that was read.
-    pub fn manifest(&self) -> &Path {
+    /// Takes the labels and the order of the tasks that the dump has.
+    pub(crate) fn use_graph(&mut self, deps: &Deps) {
+        let dumped = rustc_hash::FxHashSet::from_iter(self.entries().iter().map(|it| it.task));
+        let tasks = deps.tasks().iter().enumerate();
+        for (place, task) in tasks.filter(|(_, task)| dumped.contains(&task.id)) {
+            self.submitted.insert(task.id, place);
+            let args = deps.args(place).iter().map(|it| (Some(it.index), it.label));
+            for (arg, label) in args.chain([(None, task.label)]) {
+                (self.labels).extend(label.map(|it| ((task.id, arg), deps.text(it).to_owned())));
+            }
+        }
+    }
+
+    pub(crate) fn manifest(&self) -> &Path {
         &self.dump.manifest
     }
 
@@ -78,33 +74,42 @@ impl Viewer {
         &self.dump.entries
     }
 
-    fn folder(&self) -> &Path {
-        locate::folder_of(self.manifest())
-    }
-
-    /// A dump that was moved out of its capture has only what lies beside it.
-    fn capture_folder(&self) -> PathBuf {
-        match self.folder().canonicalize() {
-            Ok(folder) if folder.ends_with(ARGS_DUMP) => locate::folder_of(&folder).to_owned(),
-            _ => self.folder().to_owned(),
+    /// Why the dump lacks some of the entry's values, if it does.
+    pub(crate) fn missing(entry: &Entry) -> Option<&'static str> {
+        match entry {
+            _ if entry.is_whole() => None,
+            _ if entry.overwritten => Some("overwritten"),
+            _ if entry.truncated => Some("truncated"),
+            _ => Some("no payload"),
         }
     }
 
-    /// The entry's kernels, by name where they have one: `qk+softmax`.
+    /// The entry's kernels, such as `qk+softmax`.
     fn kernels(&self, entry: &Entry) -> String {
-        let name = |&id: &u16| match self.names.functions.get(&id.into()) {
-            Some(name) => name.clone(),
-            None => format!("func_{id}"),
-        };
+        let name = |&id: &u16| FunctionName::of(&self.names, Some(id.into())).to_string();
         match entry.kernels.as_slice() {
             [] => "-".to_owned(),
             kernels => Vec::from_iter(kernels.iter().map(name)).join("+"),
         }
     }
+
+    fn task_label(&self, entry: &Entry) -> Option<&String> {
+        self.labels.get(&(entry.task, None))
+    }
+
+    fn tensor_label(&self, entry: &Entry) -> Option<&String> {
+        let label = self.labels.get(&(entry.task, Some(entry.index)));
+        label.filter(|_| entry.scalar.is_none())
+    }
+}
+
+pub(crate) fn is_small_float(dtype: DataType) -> bool {
+    use DataType::{Fp4E2M1, Fp8E4M3Fn, Fp8E8M0};
+    matches!(dtype, Fp8E4M3Fn | Fp8E8M0 | Fp4E2M1)
 }
 
 /// A task id as the manifest spells it.
-fn hex(task: TaskId) -> impl Display {
+pub(crate) fn hex(task: TaskId) -> impl Display {
     fmt::from_fn(move |f| write!(f, "{:#018x}", task.to_bits()))
 }
 
@@ -112,7 +117,7 @@ fn as_hex<S: Serializer>(task: &TaskId, serializer: S) -> Result<S::Ok, S::Error
     serializer.collect_str(&hex(*task))
 }
 
-fn short(stage: Stage) -> &'static str {
+pub(crate) fn short(stage: Stage) -> &'static str {
     match stage {
         Stage::Before => "before",
         Stage::After => "after",
@@ -120,7 +125,7 @@ fn short(stage: Stage) -> &'static str {
 }
 
 /// The coordinates of the element at row-major position `flat`, which the shape must have.
-fn coordinates(mut flat: u64, shape: &[u32]) -> Vec<u64> {
+pub(crate) fn coordinates(mut flat: u64, shape: &[u32]) -> Vec<u64> {
     let mut index = vec![0; shape.len()];
     for (coordinate, &length) in index.iter_mut().zip(shape).rev() {
         (flat, *coordinate) = (flat / u64::from(length), flat % u64::from(length));

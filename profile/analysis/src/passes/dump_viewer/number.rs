@@ -92,7 +92,7 @@ impl Serialize for Number {
 }
 
 /// C's `%.*g`.
-pub(super) fn general(value: f64, digits: u8) -> String {
+pub(crate) fn general(value: f64, digits: u8) -> String {
     let scientific = format!("{value:.*e}", usize::from(digits) - 1);
     let Some((mantissa, exponent)) = scientific.split_once('e') else {
         return scientific.to_lowercase();

@@ -77,7 +77,10 @@ impl<'a> Findings<'a> {
         let device = is_timed.then(|| Device::new(profile, &inputs, depth, &mut warnings));
         let slowest = device.as_ref().map(|it| it.kernels[0].slowest.1);
         let mut dump = inputs.dump.take();
-        let arguments = dump.as_mut().map(|it| Arguments::new(it, slowest));
+        if let Some((dump, deps)) = dump.as_mut().zip(profile.deps.as_ref()) {
+            dump.use_graph(deps);
+        }
+        let arguments = dump.as_ref().map(|it| Arguments::new(it, slowest));
         warnings.extend(dump.into_iter().flat_map(|it| it.warnings));
         let host = profile.host_run();
         if inputs.failure.is_none() {
@@ -237,7 +240,7 @@ fn path_compute(schedule: Schedule<'_>, path: &critical_path::Report) -> Vec<(us
 impl Arguments {
     /// Lists the task `wanted`, or else the first. A dump can be far larger than all else, so no
     /// other task's bytes are read.
-    fn new(viewer: &mut Viewer, wanted: Option<TaskId>) -> Self {
+    fn new(viewer: &Viewer, wanted: Option<TaskId>) -> Self {
         let mut tasks = Vec::from_iter(viewer.entries().iter().map(|entry| entry.task));
         let count = tasks.len();
         let task = wanted.filter(|it| tasks.contains(it));
@@ -251,7 +254,7 @@ impl Arguments {
         Self {
             count,
             tasks: tasks.len(),
-            sample: task.and_then(|task| Some((task, viewer.list(&filter).ok()?.0.table()))),
+            sample: task.and_then(|task| Some((task, viewer.list(&filter).ok()?.table()))),
         }
     }
 }

@@ -8,7 +8,6 @@ pub(crate) mod findings;
 pub(crate) mod inputs;
 pub(crate) mod kernels;
 pub(crate) mod losses;
-pub(crate) mod page;
 pub(crate) mod reuse;
 #[cfg(test)]
 mod tests;

@@ -1,29 +1,19 @@
-//! `simpler scope-stats-plot`: how near a run came to the limits of its rings, and where.
+//! How near a run came to the limits of its rings, and where.
 
-mod chart;
-mod page;
+mod series;
 mod sizing;
 mod tally;
-mod text;
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
-use std::{fmt, fs};
+use std::fmt;
 
 use serde::Serialize;
-use simpler_capture::atomic::{self, WriteError};
-use simpler_capture::manifest::Manifest;
-use simpler_capture::scope_stats::{self, Header, Record};
-use simpler_capture::{Provenance, file_names};
+use simpler_capture::scope_stats::{Header, Reading, Record};
+use simpler_capture::{FilePath, Provenance};
 
-use crate::model::account;
-use crate::{Error, locate};
-pub(crate) use page::ASSETS;
-pub use sizing::Settings;
-use sizing::Sizing;
-use tally::Tally;
-
-const PAGE: &str = "scope_stats.html";
+use crate::model::setting::Setting;
+pub(crate) use series::Series;
+pub use sizing::{Settings, Sizes};
+pub(crate) use tally::{Tally, fraction};
 
 /// What a ring can run out of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -38,15 +28,19 @@ pub enum Resource {
 }
 
 impl Resource {
-    const ALL: [Self; 3] = [Self::TaskWindow, Self::Heap, Self::DepPool];
+    pub(crate) const ALL: [Self; 3] = [Self::TaskWindow, Self::Heap, Self::DepPool];
 
-    fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         ["Task window", "Heap", "Dependency pool"][self as usize]
     }
 
-    /// The flag of `simpler run` that sets its capacity.
-    pub(crate) fn flag(self) -> &'static str {
-        ["--ring-task-window", "--ring-heap", "--ring-dep-pool"][self as usize]
+    /// The setting that gives its capacity.
+    pub fn setting(self) -> Setting {
+        [
+            Setting::RingTaskWindow,
+            Setting::RingHeap,
+            Setting::RingDepPool,
+        ][self as usize]
     }
 
     /// Its tail and head.
@@ -137,9 +131,9 @@ pub struct OpenScope {
 #[non_exhaustive]
 pub struct Report {
     /// The file that was read.
-    pub input: PathBuf,
+    pub input: FilePath,
     /// The page that was written.
-    pub page: PathBuf,
+    pub page: FilePath,
     /// What made the file.
     pub provenance: Provenance,
     /// Whether the run failed.
@@ -166,44 +160,17 @@ pub struct Report {
     pub warnings: Vec<String>,
 }
 
-/// Reads the `scope_stats.jsonl` that `input` is or holds, and writes `scope_stats.html` into
-/// `out_dir`, or else beside it.
-pub fn plot(input: &Path, out_dir: Option<&Path>) -> Result<Report, Error> {
-    let Scopes { mut report, tally } = Scopes::load(input, out_dir)?;
-    let inputs = std::slice::from_ref(&report.input);
-    report.page = locate::output(None, report.page, inputs, &mut report.warnings)?;
-    let folder = locate::folder_of(&report.page);
-    fs::create_dir_all(folder).map_err(|cause| WriteError::new(folder, cause))?;
-    atomic::write(&report.page, |out| {
-        write!(out, "{}", page::Page(&report, &tally))
-    })?;
-    Ok(report)
-}
-
 /// A report, with the figures of its charts.
 pub(crate) struct Scopes {
     pub(crate) report: Report,
-    tally: Tally,
+    pub(crate) tally: Tally,
 }
 
 impl Scopes {
-    /// Writes nothing.
-    pub(crate) fn load(input: &Path, out_dir: Option<&Path>) -> Result<Self, Error> {
-        let input = locate::scope_stats(input)?;
-        let (beside, mut warnings) = (locate::folder_of(&input), Vec::new());
-        let manifest = match fs::canonicalize(beside) {
-            Ok(folder) if folder.ends_with("scope_stats") => account::load(
-                locate::folder_of(&folder),
-                file_names::SCOPE_STATS,
-                &mut warnings,
-            ),
-            _ => Manifest::default(),
-        };
-        let mut tally = Tally::default();
-        tally.sizing = Sizing::new(&manifest.provenance);
-        let reading = scope_stats::read(&input, |header, record| tally.add(header, record))?;
-
-        let header = reading.header;
+    /// The report's paths are left for the caller to set.
+    pub(crate) fn new(tally: Tally, reading: &Reading, is_serial: bool) -> Self {
+        let header = &reading.header;
+        let mut warnings = Vec::new();
         let missing = header
             .total
             .saturating_sub(reading.records)
@@ -225,7 +192,7 @@ impl Scopes {
                     .to_owned(),
             );
         }
-        if manifest.serial_orchestration {
+        if is_serial {
             warnings.push(
                 "no ring sizes are suggested, since serial orchestration frees nothing".to_owned(),
             );
@@ -233,31 +200,27 @@ impl Scopes {
         let is_whole =
             !header.fatal && missing == 0 && tally.unpaired == 0 && tally.open().is_empty();
 
-        let folder = out_dir.unwrap_or(beside);
+        let provenance = tally.sizing.provenance.clone();
+        let peaks = tally.peaks();
         let report = Report {
-            page: folder.join(PAGE),
+            input: FilePath::default(),
+            page: FilePath::default(),
             fatal: header.fatal,
-            is_sized_from_graph: manifest.provenance.runtime.as_deref() == Some("host_build_graph")
-                && tally.open().is_empty(),
+            // An orchestration that failed on the host had the rings that were asked for.
+            is_sized_from_graph: provenance.is_host_built() && tally.open().is_empty(),
+            provenance,
             scopes: tally.scopes(),
-            peaks: tally.peaks(),
+            settings: (is_whole && reading.records != 0 && !is_serial)
+                .then(|| tally.sizing.settings(header, &peaks)),
+            peaks,
             tensormap_peak: tally.tensormap.most()[0],
             tensormap_site: tally.tensormap_site.clone(),
             tensormap_max: (header.tensormap_max != 0).then_some(header.tensormap_max),
             sites: tally.sites(),
             open: tally.open(),
-            settings: (is_whole && reading.records != 0 && !manifest.serial_orchestration)
-                .then(|| tally.sizing.settings(&header)),
-            input: input.clone(),
-            provenance: manifest.provenance,
             warnings,
         };
-        Ok(Self { report, tally })
-    }
-
-    /// The tables and charts, for another page. That needs [`ASSETS`].
-    pub(crate) fn fragment(&self) -> impl fmt::Display {
-        fmt::from_fn(|f| page::Page(&self.report, &self.tally).contents(f))
+        Self { report, tally }
     }
 }
 

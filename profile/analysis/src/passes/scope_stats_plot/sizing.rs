@@ -1,35 +1,51 @@
-//! The smallest rings that the records prove to be enough.
+//! Ring sizes that cost no speed, and the smallest that the records prove to be enough.
 //!
-//! A ring fails only when its open scopes alone overfill it, so tails play no part here. A *hold*
-//! lasts from a task in a ring with nothing pinned until the end of that task's scope.
+//! A ring fails only when its open scopes alone overfill it, so tails play no part in the smallest.
+//! A *hold* lasts from a task in a ring with nothing pinned until the end of that task's scope.
 
 use serde::Serialize;
-use simpler_abi::{ByteSize, RINGS, RingSizes};
+use simpler_abi::{RINGS, RingSizes};
 use simpler_capture::Provenance;
 use simpler_capture::scope_stats::{Header, Record};
 
-/// Ring sizes with which the same orchestration runs on the same inputs.
+use super::{Peak, Resource, Usage};
+
+/// Ring sizes with which the same orchestration, on the same inputs, is as fast as it was.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Settings {
-    /// The smallest windows.
+    /// The windows.
     pub ring_task_window: [u64; RINGS],
-    /// Heaps that are enough wherever they wrap.
+    /// The heaps.
     pub ring_heap: [u64; RINGS],
-    /// No smaller heaps are.
-    pub least_heap: [u64; RINGS],
-    /// Pools that are enough even for a task that waits for every task of the open scopes.
+    /// The dependency pools.
     pub ring_dep_pool: [u64; RINGS],
     /// Those that the runtime takes, as flags of `simpler run`.
     pub flags: String,
+    /// Sizes with which the run is sure to complete, though it may be many times slower.
+    pub smallest: Sizes,
+    /// No smaller heaps work.
+    pub least_heap: [u64; RINGS],
+}
+
+/// The smallest sizes that are sure to suffice.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Sizes {
+    /// No smaller windows work.
+    pub ring_task_window: [u64; RINGS],
+    /// Heaps that are enough wherever they wrap.
+    pub ring_heap: [u64; RINGS],
+    /// Pools that are enough even for a task that waits for every task of the open scopes.
+    pub ring_dep_pool: [u64; RINGS],
 }
 
 #[derive(Default)]
 pub(super) struct Sizing {
+    pub(super) provenance: Provenance,
     rings: [Ring; RINGS],
-    /// Whether this runtime made the records, and so placed the blocks by the rules here.
-    is_ours: bool,
-    is_on_host: bool,
+    /// By ring and resource, all that the run has taken.
+    totals: [[u64; 3]; RINGS],
     /// A bit for each ring of which an output was used after its scope.
     late_rings: u64,
 }
@@ -52,22 +68,18 @@ struct Ring {
 }
 
 impl Sizing {
-    pub(super) fn new(provenance: &Provenance) -> Self {
-        let runtime = provenance.runtime.as_deref();
-        Self {
-            is_ours: runtime.is_some(),
-            is_on_host: runtime == Some("host_build_graph"),
-            ..Self::default()
-        }
+    /// Whether this runtime made the records, and so placed the blocks by the rules here.
+    fn is_ours(&self) -> bool {
+        self.provenance.runtime.is_some()
     }
 
     pub(super) fn add(&mut self, header: &Header, record: &Record) {
         self.late_rings |= record.late_rings;
         let index = usize::from(record.ring);
-        let (ring, heads) = (
-            &mut self.rings[index],
-            [record.task_window[1], record.heap[1]],
-        );
+        self.totals[index] = Resource::ALL.map(|it| it.cursors(record)[1]);
+        let is_ours = self.is_ours();
+        let ring = &mut self.rings[index];
+        let heads = [record.task_window[1], record.heap[1]];
         if heads != ring.heads {
             // The first ring is the function's own, even where deeper scopes share it.
             ring.hold
@@ -79,18 +91,78 @@ impl Sizing {
             .hold
             .take_if(|hold| record.is_end && hold.0 == record.depth)
         {
-            ring.release(from, header.heap_max[index].max(1), self.is_ours);
+            ring.release(from, header.heap_max[index].max(1), is_ours);
         }
     }
 
-    pub(super) fn settings(&self, header: &Header) -> Settings {
+    /// `flags` is left for the caller to spell.
+    pub(super) fn settings(&self, header: &Header, peaks: &[Peak]) -> Settings {
+        let smallest = self.smallest(header);
+        let sizes = |resource: Resource, smallest: [u64; RINGS]| {
+            std::array::from_fn(|ring| {
+                let peak = peaks
+                    .iter()
+                    .find(|it| it.resource == resource && it.ring == ring);
+                let unhindered =
+                    self.unhindered(resource, ring, peak.map(|it| it.most).unwrap_or_default());
+                unhindered
+                    .min(resource.capacity(header, ring))
+                    .max(smallest[ring])
+            })
+        };
+        Settings {
+            ring_task_window: sizes(Resource::TaskWindow, smallest.ring_task_window),
+            ring_heap: sizes(Resource::Heap, smallest.ring_heap),
+            ring_dep_pool: sizes(Resource::DepPool, smallest.ring_dep_pool),
+            flags: String::new(),
+            smallest,
+            least_heap: self
+                .rings
+                .each_ref()
+                .map(|it| it.least_heap.max(RingSizes::MIN.heap)),
+        }
+    }
+
+    /// A size at which the orchestrator does not wait for room.
+    ///
+    /// Recording slows the orchestrator, which runs further ahead without it; so this is twice the
+    /// high water. On the simulator's wall clock the high water is a matter of this machine's
+    /// threads, and only all that the run took is safe.
+    fn unhindered(&self, resource: Resource, ring: usize, most: Usage) -> u64 {
+        if most.high_water == 0 || self.provenance.is_host_built() {
+            return 0;
+        }
+        let total = self.totals[ring][resource as usize];
+        let held = match self.provenance.is_simulated() && !self.provenance.is_virtual() {
+            true => total,
+            false => most.high_water.saturating_mul(2).min(total),
+        };
+        let size = match resource {
+            Resource::TaskWindow => held.saturating_add(1),
+            // A scope that may not fit before the wrap begins after it.
+            Resource::Heap | Resource::DepPool => held.saturating_add(most.allocated),
+        };
+        let Some(power) = size.checked_next_power_of_two() else {
+            return size;
+        };
+        match resource {
+            Resource::TaskWindow => power,
+            Resource::Heap => size.next_multiple_of((power / 8).max(RingSizes::MIN.heap)),
+            Resource::DepPool => size.next_multiple_of((power / 8).max(1)),
+        }
+    }
+
+    fn smallest(&self, header: &Header) -> Sizes {
         // What worked once on this runtime always works.
         let within = |size: u64, used: u64| {
-            if self.is_ours { size.min(used) } else { size }
+            if self.is_ours() { size.min(used) } else { size }
         };
-        let (rings, least) = (self.rings.each_ref(), RingSizes::MIN);
+        let rings = self.rings.each_ref();
+        let least = RingSizes::MIN;
         let ring_task_window = rings.map(|ring| {
-            let slots = ring.most_tasks.saturating_add((!self.is_on_host).into());
+            let slots = ring
+                .most_tasks
+                .saturating_add((!self.provenance.is_host_built()).into());
             slots
                 .clamp(least.window, RingSizes::MAX.window)
                 .next_power_of_two()
@@ -111,38 +183,19 @@ impl Sizing {
             };
             within(others, header.dep_pool_max[at]).max(least.dep_pool)
         });
-
-        let list = |sizes: [u64; RINGS], show: fn(u64) -> String| match sizes.map(show) {
-            [first, rest @ ..] if rest.iter().all(|size| *size == first) => first,
-            sizes => sizes.join(","),
-        };
-        let count = |size: u64| size.to_string();
-        let flags = if self.is_on_host {
-            format!("--ring-task-window {}", ring_task_window[0])
-        } else {
-            let (window, pool) = (list(ring_task_window, count), list(ring_dep_pool, count));
-            let heap = list(ring_heap, |size| {
-                ByteSize(size)
-                    .to_string()
-                    .replace(" bytes", "")
-                    .replace(' ', "")
-            });
-            format!("--ring-task-window {window} --ring-heap {heap} --ring-dep-pool {pool}")
-        };
-        let least_heap = rings.map(|ring| ring.least_heap.max(least.heap));
-        Settings {
+        Sizes {
             ring_task_window,
             ring_heap,
-            least_heap,
             ring_dep_pool,
-            flags,
         }
     }
 }
 
 impl Ring {
-    fn release(&mut self, [first_task, start]: [u64; 2], capacity: u64, is_ours: bool) {
-        let (tasks, end) = (self.heads[0] - first_task, self.heads[1]);
+    fn release(&mut self, from: [u64; 2], capacity: u64, is_ours: bool) {
+        let [first_task, start] = from;
+        let [next_task, end] = self.heads;
+        let tasks = next_task - first_task;
         self.most_tasks = self.most_tasks.max(tasks);
         if end == start {
             return;

@@ -3,20 +3,21 @@
 use std::collections::BTreeMap;
 
 use simpler_abi::RINGS;
+use simpler_capture::Provenance;
 use simpler_capture::scope_stats::{Header, Record};
 
-use super::chart::Series;
+use super::series::Series;
 use super::sizing::Sizing;
 use super::{OpenScope, Peak, Resource, Site, Usage};
 
 #[derive(Default)]
-pub(super) struct Tally {
+pub(crate) struct Tally {
     /// The begins of the open scopes, outermost first.
     stack: Vec<Record>,
     /// By ring and resource. The figures are in the order of [`Usage`].
-    pub(super) series: [[Series<3>; 3]; RINGS],
+    pub(crate) series: [[Series<3>; 3]; RINGS],
     peaks: [[Option<Peak>; 3]; RINGS],
-    pub(super) tensormap: Series<1>,
+    pub(crate) tensormap: Series<1>,
     /// The first scope at whose end the TensorMap was fullest.
     pub(super) tensormap_site: Option<String>,
     sites: BTreeMap<(String, usize), Site>,
@@ -25,7 +26,13 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    pub(super) fn add(&mut self, header: &Header, record: Record) {
+    pub(crate) fn new(provenance: Provenance) -> Self {
+        let mut tally = Self::default();
+        tally.sizing.provenance = provenance;
+        tally
+    }
+
+    pub(crate) fn add(&mut self, header: &Header, record: Record) {
         self.sizing.add(header, &record);
         while self
             .stack
@@ -49,10 +56,8 @@ impl Tally {
     }
 
     fn add_scope(&mut self, header: &Header, begin: Record, end: &Record) {
-        let (ring, begun) = (
-            usize::from(end.ring),
-            Resource::ALL.map(|it| it.cursors(&begin)),
-        );
+        let ring = usize::from(end.ring);
+        let begun = Resource::ALL.map(|it| it.cursors(&begin));
         let site = self
             .sites
             .entry((begin.site, ring))
@@ -69,21 +74,20 @@ impl Tally {
         }
         self.tensormap.push([end.tensormap]);
         for (index, resource) in Resource::ALL.into_iter().enumerate() {
-            let ([first_tail, first_head], [tail, head]) = (begun[index], resource.cursors(end));
-            let (high_water, allocated) = (head - first_tail, head - first_head);
-            let (capacity, series) = (
-                resource.capacity(header, ring),
-                &mut self.series[ring][index],
-            );
+            let [first_tail, first_head] = begun[index];
+            let [tail, head] = resource.cursors(end);
+            let high_water = head - first_tail;
+            let allocated = head - first_head;
+            let capacity = resource.capacity(header, ring);
+            let series = &mut self.series[ring][index];
             if high_water > series.most()[0] {
-                let (site, scope, most) = (end.site.clone(), series.len(), Usage::default());
                 self.peaks[ring][index] = Some(Peak {
                     resource,
                     ring,
                     capacity,
-                    most,
-                    site,
-                    scope,
+                    most: Usage::default(),
+                    site: end.site.clone(),
+                    scope: series.len(),
                 });
             }
             series.push([high_water, head - tail, allocated]);
@@ -143,7 +147,7 @@ impl Peak {
     }
 }
 
-pub(super) fn fraction(used: u64, capacity: u64) -> f64 {
+pub(crate) fn fraction(used: u64, capacity: u64) -> f64 {
     if capacity == 0 {
         0.0
     } else {

@@ -1,8 +1,8 @@
 // What the scripts of every page share.
 
-/** The value that `page::embed` put in `root`. */
-function embedded(root) {
-  return JSON.parse(root.querySelector("script[type='application/json']").textContent);
+/** The value that `page::embed` put in `root` under `name`, or null. */
+function embedded(root, name) {
+  return JSON.parse(root.querySelector(`script[data-name=${name}]`)?.textContent ?? null);
 }
 
 /** A new element. Children that are strings become text, never markup. */
@@ -12,125 +12,63 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-/** A count and its noun, such as `1 task` or `2,000 tasks`. */
+/** A count and its noun, such as `1 task` or `2 tasks`. */
 function counted(count, noun) {
-  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-/**
- * A canvas that pans and zooms by mouse, touch and keys, and is redrawn at most once a frame.
- * The point (x, y) of the scene is at `((x - left) * scale, (y - top) * scale)` on the canvas.
- */
-class Viewport {
-  left = 0;
-  top = 0;
-  scale = 1;
-  scales = { least: 1e-6, most: 4 };
-  #pointers = new Map();
-  #travel = 0;
-  #stale = false;
+const DIGIT_VALUES = new Uint8Array(128);
+[..."ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"].forEach((digit, value) => {
+  DIGIT_VALUES[digit.charCodeAt(0)] = value;
+});
 
-  /** `draw(context, colour)` paints in CSS pixels, and `pick(x, y)` is told of a click in the scene. */
-  constructor(canvas, { draw, pick }) {
-    Object.assign(this, { canvas, draw, pick });
-    canvas.addEventListener("pointerdown", (event) => this.#press(event));
-    canvas.addEventListener("pointermove", (event) => this.#drag(event));
-    canvas.addEventListener("pointerup", (event) => this.#release(event));
-    canvas.addEventListener("pointercancel", (event) => this.#pointers.delete(event.pointerId));
-    canvas.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
-    canvas.addEventListener("keydown", (event) => this.#key(event));
-    new ResizeObserver(() => this.redraw()).observe(canvas);
-    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.redraw());
+/** The numbers of a `page::Column`. */
+function column(text) {
+  const numbers = [];
+  for (let at = 0, value = 0, weight = 1; at < text.length; at++) {
+    const bits = DIGIT_VALUES[text.charCodeAt(at)];
+    value += (bits & 31) * weight;
+    weight *= 32;
+    if (bits & 32) continue;
+    numbers.push(value % 2 ? -(value + 1) / 2 : value / 2);
+    value = 0;
+    weight = 1;
   }
+  return Float64Array.from(numbers);
+}
 
-  get width() {
-    return this.canvas.clientWidth;
-  }
+/** The controls in `root`, by name. */
+function controlsOf(root) {
+  return Object.fromEntries([...root.querySelectorAll("[name]")].map((it) => [it.name, it]));
+}
 
-  get height() {
-    return this.canvas.clientHeight;
-  }
+/** A button that looks like a link. */
+function link(text, onclick) {
+  return element("button", { className: "link", onclick }, text);
+}
 
-  /** The scene's point under a mouse event. */
-  at(event) {
-    return [this.left + event.offsetX / this.scale, this.top + event.offsetY / this.scale];
-  }
+/** What the reader has chosen. It lives in the history's entry, so Back and Reload restore it. */
+const choices = { ...history.state };
+addEventListener("hashchange", () => history.replaceState(choices, ""));
 
-  /** Puts a point of the scene in the middle. */
-  centre(x, y, scale = this.scale) {
-    Object.assign(this, { scale, left: x - this.width / 2 / scale, top: y - this.height / 2 / scale });
-    this.redraw();
-  }
+function remember(key, value) {
+  if (choices[key] === value) return;
+  choices[key] = value;
+  history.replaceState(choices, "");
+}
 
-  pan(right, down) {
-    this.left -= right / this.scale;
-    this.top -= down / this.scale;
-    this.redraw();
-  }
+/** Sets a checkbox or a menu to what was chosen before, and calls `apply` whenever it changes. */
+function bindChoice(control, apply) {
+  const property = control.type === "checkbox" ? "checked" : "value";
+  control[property] = choices[control.name] ?? control[property];
+  control.onchange = () => {
+    remember(control.name, control[property]);
+    apply();
+  };
+}
 
-  /** Zooms about a point of the canvas. */
-  zoom(factor, x = this.width / 2, y = this.height / 2) {
-    this.pan(-x, -y);
-    this.scale = Math.min(Math.max(this.scale * factor, this.scales.least), this.scales.most);
-    this.pan(x, y);
-  }
-
-  redraw() {
-    if (this.#stale) return;
-    this.#stale = true;
-    requestAnimationFrame(() => {
-      this.#stale = false;
-      this.canvas.width = Math.round(this.width * devicePixelRatio);
-      this.canvas.height = Math.round(this.height * devicePixelRatio);
-      const context = this.canvas.getContext("2d");
-      context.scale(devicePixelRatio, devicePixelRatio);
-      const style = getComputedStyle(this.canvas);
-      this.draw(context, (name) => style.getPropertyValue(`--${name}`));
-    });
-  }
-
-  #press(event) {
-    if (event.button !== 0) return;
-    this.canvas.setPointerCapture(event.pointerId);
-    this.#travel = this.#pointers.size ? Infinity : 0;
-    this.#pointers.set(event.pointerId, [event.offsetX, event.offsetY]);
-  }
-
-  #drag(event) {
-    const from = this.#pointers.get(event.pointerId);
-    if (!from) return;
-    const to = [event.offsetX, event.offsetY];
-    const other = [...this.#pointers.values()].find((point) => point !== from);
-    const apart = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
-    this.#pointers.set(event.pointerId, to);
-    this.#travel += apart(from, to);
-    if (other) this.zoom((apart(to, other) + 1) / (apart(from, other) + 1), ...other);
-    else this.pan(to[0] - from[0], to[1] - from[1]);
-  }
-
-  #release(event) {
-    if (this.#pointers.delete(event.pointerId) && this.#travel < 5) this.pick(...this.at(event));
-  }
-
-  #wheel(event) {
-    // A view in a longer page leaves the wheel to the page until it is clicked.
-    const pageScrolls = document.documentElement.scrollHeight > innerHeight + 1;
-    if (pageScrolls && !event.ctrlKey && document.activeElement !== this.canvas) return;
-    event.preventDefault();
-    const unit = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
-    const [across, along] = [event.deltaX * unit, event.deltaY * unit];
-    if (Math.abs(across) > Math.abs(along)) return this.pan(-across, 0);
-    // A pinch on a touchpad comes as small steps with the control key.
-    const steps = Math.min(Math.max(along / (event.ctrlKey ? 70 : 300), -0.6), 0.6);
-    this.zoom(2 ** -steps, event.offsetX, event.offsetY);
-  }
-
-  #key(event) {
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
-    const step = { ArrowLeft: [80, 0], ArrowRight: [-80, 0], ArrowUp: [0, 80], ArrowDown: [0, -80] }[event.key];
-    const factor = { "+": 1.5, "=": 1.5, "-": 1 / 1.5 }[event.key];
-    if (step) this.pan(...step);
-    if (factor) this.zoom(factor);
-    if (step || factor) event.preventDefault();
-  }
+/** A duration in the unit that suits it. */
+function showTime(ns, digits = 3) {
+  const [size, unit] = [[1e9, "s"], [1e6, "ms"], [1e3, "us"]].find(([size]) => ns >= size) ?? [1, "ns"];
+  return `${Number((ns / size).toPrecision(digits))} ${unit}`;
 }

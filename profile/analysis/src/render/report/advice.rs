@@ -101,7 +101,7 @@ fn on_device(cause: Cause, findings: &Findings<'_>, language: Language) -> Optio
             let advice = match findings.fullest_ring() {
                 Some(peak) => format!(
                     "raise {}, as {} filled",
-                    language.respell(peak.resource.flag()),
+                    language.spell(peak.resource.setting()),
                     peak.title()
                 ),
                 None if findings.inputs.scopes.is_some() => format!("raise {window}"),
