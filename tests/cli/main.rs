@@ -1,5 +1,6 @@
 //! The `simpler` command, as a user runs it.
 
+mod agreement;
 mod analysis;
 mod capture;
 mod checks;

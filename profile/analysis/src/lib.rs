@@ -2,10 +2,13 @@
 //!
 //! Every analysis is load, compute, render:
 //!
-//! 1. [`Profile`] loads a swimlane with its graph and names; `Runs` and `SpanLog` load logs.
-//! 2. A module named after its command computes a serialisable report. Times in it are integers,
-//!    and a figure that was not measured is absent.
-//! 3. The report's `Display` is its text.
+//! 1. `model` loads a capture once, as a [`Profile`], and defines what the analyses share: the
+//!    graph, the schedule, compute, the longest chain, the count of tasks and their names.
+//! 2. A pass computes a serialisable result from it. Times in it are integers, and a figure that
+//!    was not measured is absent.
+//! 3. `render` puts that in words, for the caller's [`Language`].
+//!
+//! The public module of each command does all three. [`Parts`] repeats it for each step or chip.
 //!
 //! Nothing here prints. What the user should be told comes back as warnings.
 #![forbid(unsafe_code)]

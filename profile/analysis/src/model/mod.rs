@@ -1,5 +1,4 @@
 //! What is known of a run: loaded once, and shared by every pass.
-#![allow(dead_code, reason = "the passes are being moved onto it")]
 
 pub(crate) mod basis;
 pub(crate) mod byte_runs;

@@ -2,10 +2,8 @@
 //! is held up by the graph, which is no overhead.
 
 use simpler_abi::Cycles;
-use simpler_capture::swimlane::Swimlane;
 
 use crate::model::schedule::{Schedule, core_counts};
-use crate::model::task_graph::TaskGraph;
 
 /// The chip from one instant to the next change. Arrays are by core kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,11 +37,6 @@ impl State {
     pub(crate) fn has_overhead(&self) -> bool {
         self.ready != [0; 2] && (0..2).all(|kind| self.ready[kind] == 0 || self.is_overhead(kind))
     }
-}
-
-/// [`states_of`] a graph that has no schedule yet.
-pub(crate) fn states(_: &Swimlane, graph: &TaskGraph<'_>) -> Vec<State> {
-    states_of(&graph.profile().schedule())
 }
 
 /// Every change from the first kernel's start to the last one's end.

@@ -135,6 +135,18 @@ impl Sample {
         }
     }
 
+    /// A task of function 1 with a label, and no producer yet.
+    pub(crate) fn labelled_task(&mut self, task: u32, label: &str, rows: &[(u32, [u64; 4])]) {
+        let mut deps = self.deps.clone();
+        let entry = Task {
+            label: Some(deps.add_text(label)),
+            ..Task::new(id(task), [Some(1); 3])
+        };
+        deps.push_task(entry, []);
+        self.task(task, 1, &[], rows);
+        self.deps = deps;
+    }
+
     pub(crate) fn edge(&mut self, producer: u32, consumer: u32) {
         let (pred, succ, source) = (id(producer), id(consumer), EdgeSource::Explicit);
         self.deps.push_edge(Edge { pred, succ, source });

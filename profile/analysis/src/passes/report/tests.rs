@@ -264,3 +264,59 @@ fn advice_is_in_the_callers_language() {
         assert!(text.contains(upload) && !text.contains("--"), "{text}");
     }
 }
+
+#[test]
+fn the_slowest_step_is_reported_with_why_it_is_slower() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    let whole = |further: &str| manifest("wall", &format!(r#""partial": false{further}"#));
+    fs::write(path("capture.json"), whole("")).unwrap();
+    let mut log = String::new();
+    // Step 7 copies for 100 us more, and has a second task of lm_head, of 300 us.
+    for step in 5..9 {
+        let mut sample = Sample::empty();
+        sample.task(0, 0, &[], &[(0, [9, 10, 110, 111])]);
+        let mut spans = [20, 30, 110, 5, 150];
+        if step == 7 {
+            sample.labelled_task(1, "lm_head", &[(0, [100, 110, 410, 411])]);
+            sample.edge(0, 1);
+            spans = [120, 130, 410, 5, 550];
+        }
+        log += &run(step, spans);
+        let file = |file: CaptureFile| path(&format!("step{step}/{}", file.name()));
+        fs::create_dir(path(&format!("step{step}"))).unwrap();
+        sample.swimlane.write(&file(CaptureFile::Swimlane)).unwrap();
+        sample.deps.write(&file(CaptureFile::Deps)).unwrap();
+        fs::write(
+            file(CaptureFile::Manifest),
+            whole(&format!(r#", "pid": 1, "inv": {step}"#)),
+        )
+        .unwrap();
+    }
+    fs::write(path("run.log"), log).unwrap();
+
+    let input = Some(folder.path());
+    let found = write(Options {
+        input,
+        ..Options::default()
+    })
+    .unwrap();
+    let lengths = Vec::from_iter(found.parts.iter().map(|it| it.total_ns.unwrap() / 1000));
+    assert_eq!(lengths, [150, 150, 550, 150]);
+    assert_eq!(found.total_ns, Some(550_000));
+    assert_eq!(found.labels[0].name, "lm_head");
+    assert_eq!(found.labels[0].on_path_ns, Some(300_000));
+    let comparison = found.comparison.unwrap();
+    assert_eq!(
+        comparison.summary,
+        "step7 is the slowest of 4 steps: 550 us, which is 3.67 times the 150 us of a typical one, step6."
+    );
+    assert_eq!(
+        Vec::from_iter(comparison.reasons.iter().map(|it| &*it.text)),
+        [
+            "It ran 2 tasks instead of 1, mostly more of lm_head",
+            "lm_head (func_1_b) on the critical path took 300 us more: 300 us instead of 0 ns",
+            "Host staging took 100 us more: 125 us instead of 25.0 us",
+        ]
+    );
+}

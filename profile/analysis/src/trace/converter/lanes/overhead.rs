@@ -1,7 +1,7 @@
 //! The counters of `--overhead`.
 
 use super::{SCHEDULER_PID, Timeline};
-use crate::model::overhead::{State, states};
+use crate::model::overhead::{State, states_of};
 
 type Series = (&'static str, fn(&State) -> u64);
 
@@ -18,7 +18,7 @@ const SERIES: [Series; 8] = [
 
 impl Timeline<'_> {
     pub(super) fn draw_overhead(&mut self) {
-        let states = states(self.scene.swimlane, &self.scene.graph);
+        let states = states_of(&self.scene.graph.profile().schedule());
         for (name, value) in SERIES {
             let samples = states
                 .iter()
