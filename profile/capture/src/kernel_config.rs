@@ -89,7 +89,8 @@ fn items<'t, 'a>(tokens: &'t [Token<'a>]) -> impl Iterator<Item = &'t [Token<'a>
 }
 
 fn entries(list: &[Token<'_>]) -> (NameMap, Vec<usize>) {
-    let (mut names, mut computed) = (NameMap::default(), Vec::new());
+    let mut names = NameMap::default();
+    let mut computed = Vec::new();
     for item in items(list) {
         match entry(item) {
             Some((id, name)) => _ = names.functions.insert(id, name),
@@ -126,7 +127,10 @@ fn entry(item: &[Token<'_>]) -> Option<(u32, String)> {
 }
 
 fn tokens(source: &str) -> Result<Vec<Token<'_>>, String> {
-    let (mut tokens, mut rest, mut line, mut depth) = (Vec::new(), source, 1, 0usize);
+    let mut tokens = Vec::new();
+    let mut rest = source;
+    let mut line = 1;
+    let mut depth = 0usize;
     while let Some(first) = rest.chars().next() {
         let word = rest.find(|c: char| !c.is_alphanumeric() && c != '_');
         let (word, after) = rest.split_at(word.unwrap_or(rest.len()));
@@ -162,7 +166,8 @@ fn tokens(source: &str) -> Result<Vec<Token<'_>>, String> {
 fn string<'a>(prefix: &str, source: &'a str) -> Option<(Option<String>, &'a str)> {
     let quotes = ["\"\"\"", "\'\'\'", "\"", "'"];
     let quote = quotes.into_iter().find(|it| source.starts_with(it))?;
-    let (mut rest, mut value) = (source[quote.len()..].chars(), String::new());
+    let mut rest = source[quote.len()..].chars();
+    let mut value = String::new();
     let mut is_literal = !prefix.contains(['f', 'F']);
     loop {
         if let Some(after) = rest.as_str().strip_prefix(quote) {

@@ -104,7 +104,8 @@ fn scalars_of_every_type_keep_their_bits() {
     let entries = (0..)
         .zip(scalars)
         .map(|(index, it)| Entry::scalar(TaskId::new(0, 0), MIX, index, it));
-    let (entries, folder) = (Vec::from_iter(entries), tempfile::tempdir().unwrap());
+    let entries = Vec::from_iter(entries);
+    let folder = tempfile::tempdir().unwrap();
     let mut writer = writer(folder.path(), 2);
     entries.iter().for_each(|entry| writer.begin(entry.clone()));
     assert_eq!(

@@ -77,7 +77,9 @@ pub(super) fn parse(text: &str) -> Option<Line> {
             .map(|pair| pair[0])
     };
     let totals = |tasks, time, loops| {
-        let (tasks, time, loops) = (count(tasks)?, nanos(time)?, count(loops));
+        let tasks = count(tasks)?;
+        let time = nanos(time)?;
+        let loops = count(loops);
         Some(Fact::Totals { tasks, time, loops })
     };
     let window = |key| {
@@ -90,7 +92,8 @@ pub(super) fn parse(text: &str) -> Option<Line> {
             (second, count(after(b))?),
         ]))
     };
-    let (orchestrator, scheduler) = (Role::Orchestrator, Role::Scheduler);
+    let orchestrator = Role::Orchestrator;
+    let scheduler = Role::Scheduler;
     let (role, label, fact) = match words[..] {
         ["Orchestrator", "Profiling", ..] => (
             orchestrator,
@@ -148,7 +151,9 @@ pub(super) fn parse(text: &str) -> Option<Line> {
 }
 
 fn phase(label: &str, words: &[&str]) -> Option<Fact> {
-    let (mut words, mut counts, mut group) = (words.iter().copied(), Counts::new(), String::new());
+    let mut words = words.iter().copied();
+    let mut counts = Counts::new();
+    let mut group = String::new();
     let time = nanos(words.next())?;
     while let Some(word) = words.next() {
         match word {

@@ -17,13 +17,11 @@ impl DeviceLog {
     /// Reads a log in the simulator's layout or CANN's. It may be gzipped, in UTF-16 or coloured.
     pub fn read(log: impl Read) -> io::Result<Self> {
         let mut text = BufReader::new(input::decode(log)?);
-        let (mut reader, mut bytes) = (
-            Reader {
-                number: 1,
-                ..Reader::default()
-            },
-            Vec::new(),
-        );
+        let mut reader = Reader {
+            number: 1,
+            ..Reader::default()
+        };
+        let mut bytes = Vec::new();
         loop {
             bytes.clear();
             match text.by_ref().take(LINE_BYTES).read_until(b'\n', &mut bytes) {

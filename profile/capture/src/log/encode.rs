@@ -294,7 +294,8 @@ mod tests {
 
     #[test]
     fn the_largest_span_fits_one_atomic_write() {
-        let (long, most) = ("x".repeat(999), Nanos(u64::MAX));
+        let long = "x".repeat(999);
+        let most = Nanos(u64::MAX);
         let prefix = Prefix {
             mono: most,
             thread: u64::MAX,
@@ -316,7 +317,8 @@ mod tests {
 
     #[test]
     fn a_message_cannot_forge_or_tear_a_record() {
-        let (open, rest) = (String::from("[STR"), String::from("ACE] v=1"));
+        let open = String::from("[STR");
+        let rest = String::from("ACE] v=1");
         let line = message_line(format_args!("a\n[mono_ns=1] {open}{rest}\x1b[0m"));
         assert!(line.ends_with("] a%0A%5Bmono_ns=1] %5BSTRACE] v=1%1B[0m\n"));
 

@@ -80,9 +80,11 @@ pub(super) fn read_within(
     let finders = MARKERS.map(|(marker, _)| Finder::new(marker));
     let mut scanner = Scanner::default();
     let mut colours = ColourFilter::default();
-    let (mut window, mut barren_bytes) = (Vec::new(), 0);
+    let mut window = Vec::new();
+    let mut barren_bytes = 0;
     loop {
-        let (kept, records) = (window.len(), scanner.records);
+        let kept = window.len();
+        let records = scanner.records;
         let at_end = match text.by_ref().take(CHUNK_BYTES).read_to_end(&mut window) {
             Ok(added) => added == 0,
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {

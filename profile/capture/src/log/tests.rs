@@ -244,8 +244,10 @@ proptest! {
         name in "ext\\.(?s:.){0,5}",
         attributes in "(k=(?s:.){0,12};)?",
     ) {
-        let (ts, dur) = (Nanos(ts), Nanos(dur));
-        let (name, attributes) = (name.as_str(), attributes.as_str());
+        let ts = Nanos(ts);
+        let dur = Nanos(dur);
+        let name = name.as_str();
+        let attributes = attributes.as_str();
         let span = Span { pid, tid, inv, hid, depth, name, ts, dur, attributes };
         let mut log = Vec::new();
         encode_span(&mut log, Prefix { mono: ts, thread: hid }, &span);

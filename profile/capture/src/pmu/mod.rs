@@ -59,7 +59,8 @@ pub fn write(
         writeln!(out, "{}", header.join(","))?;
         for row in rows {
             let row = row?;
-            let (task, kind) = (row.task.to_bits(), u8::from(row.kind == CoreKind::Aiv));
+            let task = row.task.to_bits();
+            let kind = u8::from(row.kind == CoreKind::Aiv);
             write!(out, "{},{},{task:#018x},", row.thread, row.core)?;
             write!(out, "{},{kind},{},", row.kernel, row.total_cycles)?;
             for column in 0..columns.len() {

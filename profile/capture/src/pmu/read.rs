@@ -18,7 +18,8 @@ pub struct Header {
 
 /// Hands each row of the file at `path` to `take`.
 pub fn read(path: &Path, mut take: impl FnMut(Row)) -> Result<Header, ReadError> {
-    let (mut places, mut event_type) = (None::<Places>, None);
+    let mut places = None::<Places>;
+    let mut event_type = None;
     input::each_line(path, |line| {
         let Some(places) = &places else {
             places = Some(Places::of(line)?);
@@ -70,7 +71,8 @@ impl Places {
         for (place, name) in leading.iter_mut().zip(LEADING) {
             *place = find(name)?;
         }
-        let (event_type, mut counters) = (find(EVENT_TYPE)?, Vec::new());
+        let event_type = find(EVENT_TYPE)?;
+        let mut counters = Vec::new();
         for (at, name) in names
             .iter()
             .enumerate()
@@ -96,7 +98,8 @@ impl Places {
 
     fn row(&self, cells: &[&str]) -> Result<(Row, u8), String> {
         if cells.len() != self.names.len() {
-            let (found, expected) = (cells.len(), self.names.len());
+            let found = cells.len();
+            let expected = self.names.len();
             return Err(format!(
                 "it has {found} cells, and the header has {expected}"
             ));
@@ -125,7 +128,8 @@ impl Places {
     }
 
     fn number<T: TryFrom<u64>>(&self, cells: &[&str], at: usize) -> Result<T, String> {
-        let (cell, name) = (cells[at], &self.names[at]);
+        let cell = cells[at];
+        let name = &self.names[at];
         let value = match cell.strip_prefix("0x").or_else(|| cell.strip_prefix("0X")) {
             Some(digits) => u64::from_str_radix(digits, 16),
             // A data frame writes whole numbers this way in a column with an empty cell.

@@ -85,7 +85,9 @@ struct Header<'a> {
 impl<'a> Header<'a> {
     fn parse(text: &'a str) -> Option<Self> {
         let entries = text.trim_ascii().strip_prefix('{')?.strip_suffix('}')?;
-        let (mut descr, mut fortran_order, mut shape) = (None, None, None);
+        let mut descr = None;
+        let mut fortran_order = None;
+        let mut shape = None;
         for entry in items(entries) {
             let (key, value) = entry.split_once(':')?;
             match (unquote(key.trim_ascii())?, value.trim_ascii()) {
@@ -127,7 +129,8 @@ impl<'a> Header<'a> {
 
 /// Splits at the commas that are outside brackets and quotes. The last item may have one too.
 fn items(text: &str) -> impl Iterator<Item = &str> {
-    let (mut depth, mut quote) = (0, None);
+    let mut depth = 0;
+    let mut quote = None;
     let ends_item = move |character| {
         match (quote, character) {
             (Some(open), _) if open == character => quote = None,
@@ -160,7 +163,8 @@ pub(super) fn write(path: &Path, tensors: &[(&str, &Array)]) -> Result<Vec<Strin
     let [(_, array)] = tensors else {
         return Err(Cause::NotOneArray(tensors.len()));
     };
-    let (scalar, shape) = (Scalar::Device(array.data_type()), array.shape());
+    let scalar = Scalar::Device(array.data_type());
+    let shape = array.shape();
     if array.data_type() != DataType::Bfloat16 {
         write_data(path, scalar, shape, array.bytes())?;
         return Ok(Vec::new());
@@ -184,7 +188,8 @@ fn encode_header(scalar: Scalar, shape: &[usize]) -> Result<Vec<u8>, Cause> {
     let row = TYPES.iter().find(|row| row.1 == scalar);
     let (code, _) = row.ok_or_else(|| Cause::Unwritable(scalar.to_string()))?;
     if shape.len() > MAX_RANK {
-        let (rank, limit) = (shape.len(), MAX_RANK);
+        let rank = shape.len();
+        let limit = MAX_RANK;
         return Err(Cause::Rank { rank, limit });
     }
     let order = if scalar.size() == 1 { '|' } else { '<' };

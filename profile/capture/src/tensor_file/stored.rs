@@ -67,7 +67,9 @@ pub(super) struct Stored {
 
 impl Stored {
     pub(super) fn into_array(self, wanted: DataType) -> Result<Loaded, Cause> {
-        let (scalar, shape, mut data) = (self.scalar, self.shape, self.data);
+        let scalar = self.scalar;
+        let shape = self.shape;
+        let mut data = self.data;
         let mut notes = Vec::new();
         if self.big_endian && scalar.size() > 1 {
             swap_bytes(&mut data, scalar.size());

@@ -24,7 +24,8 @@ pub(super) fn to_row_major(from: &[u8], to: &mut [u8], shape: &[usize], size: us
 /// The first axis is contiguous in `from` and the last in `to`, so each setting of the axes between
 /// them is a plane that is transposed like a matrix.
 fn reorder<T: Copy>(from: &[T], to: &mut [T], shape: &[usize]) {
-    let (rows, columns) = (shape[0], shape[shape.len() - 1]);
+    let rows = shape[0];
+    let columns = shape[shape.len() - 1];
     let between = &shape[1..shape.len() - 1];
     let planes: usize = between.iter().product();
     // Read in place, columns that are a power of two apart would evict each other from the cache.
@@ -69,7 +70,8 @@ mod tests {
             }
         }
         let mut rows = vec![0usize; columns.len()];
-        let (shape, size) = ([1, a, b, 1, c, d], size_of::<usize>());
+        let shape = [1, a, b, 1, c, d];
+        let size = size_of::<usize>();
         to_row_major(columns.as_bytes(), rows.as_mut_bytes(), &shape, size);
         assert!(rows.into_iter().eq(0..columns.len()));
     }
