@@ -10,6 +10,7 @@ mod device_log;
 mod diff;
 mod dump_viewer;
 mod environment;
+mod every_command;
 mod files;
 mod hazards;
 mod help;
