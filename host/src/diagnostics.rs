@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 use simpler_abi::features::DFX;
 use simpler_abi::pmu::{GROUPS, Group};
-use simpler_capture::file_names::{ARGS_DUMP, DEPS, PMU, REPORT, SCOPE_STATS, SWIMLANE, TRACE};
 
 use crate::{Error, Result};
 
@@ -44,7 +43,6 @@ struct Row {
     /// The level of the flag without a value.
     bare: u8,
     dfx_flag: u32,
-    files: &'static [&'static str],
     /// The levels that it gives to diagnostics that have been given none.
     implies: &'static [(Diagnostic, u8)],
     /// The least levels that other diagnostics must have.
@@ -71,7 +69,6 @@ impl Diagnostic {
             levels: Levels::Switch,
             bare: 1,
             dfx_flag: 0,
-            files: &[],
             implies: &[],
             needs: &[],
         };
@@ -79,7 +76,6 @@ impl Diagnostic {
             Self::Profile => Row {
                 flag: "--profile",
                 help: "Record the timeline, graph, counters and scopes, and report what held the run back",
-                files: &[REPORT],
                 implies: &[
                     (Self::ChipSwimlane, 4),
                     (Self::DepGen, 1),
@@ -98,7 +94,6 @@ impl Diagnostic {
                 },
                 bare: 4,
                 dfx_flag: 2,
-                files: &[SWIMLANE, TRACE],
                 ..SWITCH
             },
             Self::DepGen => Row {
@@ -106,7 +101,6 @@ impl Diagnostic {
                 setting: Some("--enable-dep-gen (enable_dep_gen)"),
                 help: "Record the task graph, which gives the timeline its arrows",
                 dfx_flag: 8,
-                files: &[DEPS],
                 ..SWITCH
             },
             Self::SwimlaneOverhead => Row {
@@ -123,7 +117,6 @@ impl Diagnostic {
                 levels: Levels::EventTypes,
                 bare: Group::DEFAULT,
                 dfx_flag: simpler_capture::manifest::DFX_FLAG_PMU,
-                files: &[PMU],
                 ..SWITCH
             },
             Self::DumpArgs => Row {
@@ -135,7 +128,6 @@ impl Diagnostic {
                     name: "1-3",
                 },
                 dfx_flag: 1,
-                files: &[ARGS_DUMP],
                 ..SWITCH
             },
             Self::ScopeStats => Row {
@@ -143,7 +135,6 @@ impl Diagnostic {
                 setting: Some("--enable-scope-stats (enable_scope_stats)"),
                 help: "Record how full the rings are at each scope",
                 dfx_flag: 16,
-                files: &[SCOPE_STATS],
                 ..SWITCH
             },
         }
@@ -181,11 +172,6 @@ impl Diagnostic {
     /// The level that the flag gives without a value.
     pub const fn bare(self) -> u8 {
         self.row().bare
-    }
-
-    /// The files and folders that it adds to a capture.
-    pub const fn files(self) -> &'static [&'static str] {
-        self.row().files
     }
 
     pub(crate) const fn dfx_flag(self) -> u32 {

@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use simpler_abi::{Chip, Nanos, Width};
 use simpler_analysis::core_swimlane::{TraceFile, draw};
+use simpler_capture::CaptureFile;
 use simpler_capture::args_dump::{Dump, Role, Stage};
-use simpler_capture::file_names;
 use simpler_capture::pipe_trace::{self, PipeTrace, Slice};
 use simpler_capture::tensor_file::Array;
 use simpler_host::{Backend, BackendFactory, Callable};
@@ -68,7 +68,7 @@ pub(super) fn replay(
     let (buffers, sections) = run(0)?;
 
     let pipes = pipes(&sections, &replay.program, chip);
-    let output = folder.join(file_names::CORE_TRACE);
+    let output = folder.join(CaptureFile::Pipes.name());
     Ok(Summary {
         source: Some(SOURCE),
         outputs: compare(replay, dump, &rehearsed, &buffers)?,

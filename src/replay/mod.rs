@@ -16,6 +16,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use simpler_analysis::core_swimlane::{TraceFile, convert_msprof};
 use simpler_capture::args_dump::Dump;
+use simpler_capture::{CaptureDir, CaptureFile};
 
 pub(crate) use request::{Engine, Msprof, Request, Restore};
 pub(crate) use summary::Summary;
@@ -69,7 +70,12 @@ pub(crate) fn replay(
         None => Ok(create_folder(&format!("core_swimlane_{}", case.name()))?),
     };
     let (dump, folder) = match &request.dump {
-        Some(path) => (Dump::read(path)?, None),
+        Some(path) => {
+            let dump = Dump::read(path)?;
+            let marks = CaptureDir::open(Some(path), CaptureFile::ArgsDump)?.marks();
+            marks.iter().for_each(|mark| observer.warn(mark));
+            (dump, None)
+        }
         None => {
             let folder = make_folder()?;
             (record(case, request, &folder, observer)?, Some(folder))

@@ -11,7 +11,7 @@ use simpler_abi::protocol::{Call, LocalContext, payload};
 use simpler_abi::{BUFFER_ALIGN, MAX_TASK_TENSORS, TensorDescriptor};
 use simpler_analysis::core_swimlane::{TraceFile, convert_msprof};
 use simpler_capture::tensor_file::Array;
-use simpler_capture::{atomic, file_names, ownership};
+use simpler_capture::{CaptureFile, atomic, ownership};
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::request::Request;
@@ -68,7 +68,7 @@ pub(super) fn replay(
     if !request.msprof.only_builds {
         observer.note("running msprof op simulator, which may take minutes");
         step(&workspace, "collect", observer)?;
-        let output = folder.join(file_names::CORE_TRACE);
+        let output = folder.join(CaptureFile::Pipes.name());
         summary.report = Some(convert_msprof(
             &workspace.join("trace.json"),
             Some(replay.id),

@@ -136,11 +136,10 @@ fn a_profile_times_the_plain_run_and_still_has_counters() {
             let spans = spans.map(|span| log.matches(&format!(" name={span} ")).count());
             let replay = folder.run(&["what-if", &format!("{name}{capture}"), "--json"]);
             let replay: serde_json::Value = serde_json::from_str(&replay.stdout).unwrap();
-            (
-                spans,
-                replay["scenarios"].clone(),
-                read(&format!("{name}{capture}/capture.json")),
-            )
+            let manifest = read(&format!("{name}{capture}/capture.json"));
+            let mut manifest: serde_json::Value = serde_json::from_str(&manifest).unwrap();
+            manifest["pid"].take();
+            (spans, replay["scenarios"].clone(), manifest)
         });
         assert_eq!(with, without);
         assert!(!folder.0.path().join("with/rank0/d1").exists());

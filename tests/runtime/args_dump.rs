@@ -139,7 +139,7 @@ fn each_level_takes_its_arguments_and_payloads() {
             let found = dump.entries.iter().map(|it| (place(it), values(dump, it)));
             assert_eq!(Vec::from_iter(found), expected);
             assert_eq!(scheduler == Scheduler::Aicore, setup == Setup::OnCores);
-            assert_eq!(dump.provenance.platform.as_deref(), Some("a5sim"));
+            assert_eq!(dump.provenance.platform, Some("a5sim".into()));
         });
     }
 }

@@ -133,7 +133,7 @@ fn each_level_adds_to_the_one_before() {
                 (cores, hz, 100)
             );
             assert_eq!(
-                swimlane.provenance.platform.as_deref(),
+                swimlane.provenance.platform.as_ref().map(|it| it.as_str()),
                 Some(platform.name())
             );
             for row in &swimlane.tasks {

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use simpler_abi::{Nanos, RunDescription, TaskId};
-use simpler_capture::file_names::HOST_PHASES;
+use simpler_capture::CaptureFile;
 use simpler_capture::host_phases::{BindPass, HostPhase, HostPhaseRecord};
 use simpler_capture::log::{Level, Message, encode_message};
 use simpler_capture::swimlane::{ClockAnchors, ClockReading, HostSubmit, HostTimeline, HostUpload};
@@ -136,7 +136,7 @@ impl Capture {
         let Some(pass) = self.bind.as_ref().filter(|_| folder != Path::new("")) else {
             return Ok(());
         };
-        let path = folder.join(HOST_PHASES);
+        let path = folder.join(CaptureFile::HostPhases.name());
         let appended = fs::create_dir_all(folder).and_then(|()| pass.append(&path));
         appended.map_err(|cause| Error::Write { path, cause })
     }

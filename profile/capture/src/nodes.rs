@@ -1,33 +1,16 @@
-//! The folder of a run on several chips or hosts, and the files that join its parts.
-//!
-//! Level 3 writes `rank<R>/d<K>/` for capture `K` of chip `R`. Level 4 writes such a tree under
-//! each `node<N>/`.
+//! The files that join the parts of a run on several chips or hosts.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use simpler_abi::Nanos;
 
 use crate::atomic::{self, WriteError};
-use crate::{ReadError, parse};
+use crate::{CaptureFile, ReadError, parse};
 
-/// Which dispatch a capture belongs to: a [`DispatchIdentity`].
-pub const DISPATCH_IDENTITY: &str = "dispatch_identity.json";
-/// A node's clock against the root's: a [`NodeClock`].
-pub const NODE_CLOCK: &str = "node_clock.json";
 /// The version of both files.
 pub const VERSION: u32 = 1;
-
-/// The folder of a chip's capture number `index`.
-pub fn capture_folder(folder: &Path, rank: usize, index: u64) -> PathBuf {
-    folder.join(format!("rank{rank}/d{index}"))
-}
-
-/// The folder of a node.
-pub fn node_folder(folder: &Path, node: usize) -> PathBuf {
-    folder.join(format!("node{node}"))
-}
 
 /// Reads a file that a folder need not have, and checks it.
 fn read<T: DeserializeOwned>(
@@ -83,17 +66,20 @@ pub struct DispatchIdentity {
 impl DispatchIdentity {
     /// Reads that of the capture in `folder`, if it has one.
     pub fn read(folder: &Path) -> Result<Option<Self>, ReadError> {
-        read(&folder.join(DISPATCH_IDENTITY), |it: &Self| {
-            let index = it.group_index;
-            let size = it.group_size;
-            let outside = || format!("group_index is {index}, but group_size is {size}");
-            unknown(it.schema_version).or_else(|| (index >= size).then(outside))
-        })
+        read(
+            &folder.join(CaptureFile::DispatchIdentity.name()),
+            |it: &Self| {
+                let index = it.group_index;
+                let size = it.group_size;
+                let outside = || format!("group_index is {index}, but group_size is {size}");
+                unknown(it.schema_version).or_else(|| (index >= size).then(outside))
+            },
+        )
     }
 
     /// Writes it into `folder`, atomically.
     pub fn write(&self, folder: &Path) -> Result<(), WriteError> {
-        write(&folder.join(DISPATCH_IDENTITY), self)
+        write(&folder.join(CaptureFile::DispatchIdentity.name()), self)
     }
 }
 
@@ -135,7 +121,7 @@ pub struct NodeClock {
 impl NodeClock {
     /// Reads that of the node in `folder`, if it has one.
     pub fn read(folder: &Path) -> Result<Option<Self>, ReadError> {
-        read(&folder.join(NODE_CLOCK), |it: &Self| {
+        read(&folder.join(CaptureFile::NodeClock.name()), |it: &Self| {
             let is_in_order = (it.anchors.iter()).all(|it| it.root_before_ns <= it.root_after_ns)
                 && (it.anchors.array_windows())
                     .all(|[a, b]| a.node_ns < b.node_ns && a.root_after_ns <= b.root_before_ns);
@@ -147,7 +133,7 @@ impl NodeClock {
 
     /// Writes it into `folder`, atomically.
     pub fn write(&self, folder: &Path) -> Result<(), WriteError> {
-        write(&folder.join(NODE_CLOCK), self)
+        write(&folder.join(CaptureFile::NodeClock.name()), self)
     }
 
     /// The root's time at the node's `time`: on the line between the anchors on either side, and

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use simpler_abi::{CoreId, CoreKind, Cycles, TaskId};
 use simpler_capture::deps::{Deps, Edge, EdgeSource, Task};
 use simpler_capture::swimlane::{Level, Swimlane, TaskRow};
-use simpler_capture::{Provenance, file_names};
+use simpler_capture::{CaptureFile, Provenance};
 
 use crate::{Profile, Sources};
 
@@ -172,8 +172,10 @@ impl Sample {
     pub(crate) fn capture(&self) -> Profile {
         let folder = tempfile::tempdir().unwrap();
         let path = |name| folder.path().join(name);
-        self.swimlane.write(&path(file_names::SWIMLANE)).unwrap();
-        self.deps.write(&path(file_names::DEPS)).unwrap();
+        self.swimlane
+            .write(&path(CaptureFile::Swimlane.name()))
+            .unwrap();
+        self.deps.write(&path(CaptureFile::Deps.name())).unwrap();
         let input = Some(folder.path());
         let mut capture = Profile::load(Sources {
             input,

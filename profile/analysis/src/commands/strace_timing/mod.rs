@@ -7,6 +7,8 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
+use simpler_capture::{CaptureDir, CaptureFile};
+
 use crate::model::runs::{Runs, STDIN};
 use crate::model::span_log::SpanLog;
 use crate::trace::{Destination, Saved, span_traces};
@@ -37,6 +39,15 @@ pub struct Options<'a> {
 
 /// Reads the logs, writes any traces, and computes the report.
 pub fn analyse(options: Options<'_>) -> Result<Report, Error> {
+    let mut report = read_and_write(options)?;
+    for log in options.logs.iter().filter(|log| *log != Path::new(STDIN)) {
+        let marks = CaptureDir::open(Some(log), CaptureFile::Log)?.marks();
+        report.warnings.extend(marks);
+    }
+    Ok(report)
+}
+
+fn read_and_write(options: Options<'_>) -> Result<Report, Error> {
     let has_trace = options.trace.or(options.swimlane).is_some();
     if !has_trace && !matches!(options.view, View::Overlap { .. }) {
         let runs = Runs::load(options.logs, |_| ())?;

@@ -30,7 +30,7 @@ fn a_stream_file_is_joined_whatever_the_spelling_of_its_ids() {
     assert_eq!(found.orchestrators[0][1].task, found.tasks[1].task);
     assert!(found.schedulers[0].phases.is_empty());
     assert_eq!(found.schedulers[1].metrics[0].pop_miss, Some(4));
-    assert_eq!(found.provenance.platform.as_deref(), Some("a2a3"));
+    assert_eq!(found.provenance.platform, Some("a2a3".into()));
     assert_eq!((found.epoch, skipped), (None, Skipped::default()));
 }
 

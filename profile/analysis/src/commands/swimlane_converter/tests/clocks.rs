@@ -110,7 +110,7 @@ fn without_usable_anchors_the_host_comes_first_and_the_gap_is_called_unknown() {
 #[test]
 fn bounds_that_another_tool_stored_place_the_device_in_their_middle() {
     let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join(file_names::SWIMLANE);
+    let path = folder.path().join(CaptureFile::Swimlane.name());
     hosted("wall", 1_010_000).write(&path).unwrap();
     let mut file = read_trace(&path);
     file["metadata"]["clock_alignment"] = serde_json::json!({

@@ -1,7 +1,7 @@
 //! Runs whose true times are known, recorded on clocks that are each out in their own way.
 
 use simpler_abi::Nanos;
-use simpler_capture::nodes::{self, DispatchIdentity, NodeClock, RoundTrip};
+use simpler_capture::nodes::{DispatchIdentity, NodeClock, RoundTrip};
 use simpler_capture::swimlane::{ClockAnchors, ClockReading};
 use tempfile::TempDir;
 
@@ -78,9 +78,11 @@ fn write_host(folder: &Path, host: Clock, edit: impl Fn(usize, &mut Swimlane)) {
         };
         swimlane.clock_anchors = Some(ClockAnchors::from_counter(&reading(90), &reading(910)));
         edit(rank as usize, &mut swimlane);
-        let folder = nodes::capture_folder(folder, rank as usize, index);
+        let folder = folder.join(format!("rank{rank}/d{index}"));
         fs::create_dir_all(&folder).unwrap();
-        swimlane.write(&folder.join(file_names::SWIMLANE)).unwrap();
+        swimlane
+            .write(&folder.join(CaptureFile::Swimlane.name()))
+            .unwrap();
         let identity = DispatchIdentity {
             schema_version: 1,
             run_id: run,
@@ -92,7 +94,7 @@ fn write_host(folder: &Path, host: Clock, edit: impl Fn(usize, &mut Swimlane)) {
         };
         identity.write(&folder).unwrap();
     }
-    fs::write(folder.join(file_names::LOG), log).unwrap();
+    fs::write(folder.join(CaptureFile::Log.name()), log).unwrap();
 }
 
 fn one_host(edit: impl Fn(usize, &mut Swimlane)) -> TempDir {
@@ -105,11 +107,11 @@ fn one_host(edit: impl Fn(usize, &mut Swimlane)) -> TempDir {
 fn two_nodes() -> TempDir {
     let (root, mut log) = (tempfile::tempdir().unwrap(), String::new());
     for (node, clock) in [(0, Clock(9000, 10)), (1, Clock(40, 70))] {
-        let folder = nodes::node_folder(root.path(), node as usize);
+        let folder = root.path().join(format!("node{node}"));
         write_host(&folder, clock, |_, _| {});
         let task = format!("run_id=1 task_slot=0 worker_id={node} dispatch_id=1");
         log += &ROOT.span(1, 1, "network1.dispatch", [0, 1 + u64::from(node)], &task);
-        let path = folder.join(file_names::LOG);
+        let path = folder.join(CaptureFile::Log.name());
         let accept = clock.span(1, 1, "network1.accept", [5, 6], &task);
         fs::write(&path, fs::read_to_string(&path).unwrap() + &accept).unwrap();
         let trip = |micros| RoundTrip {
@@ -127,7 +129,7 @@ fn two_nodes() -> TempDir {
         .write(&folder)
         .unwrap();
     }
-    fs::write(root.path().join(file_names::LOG), log).unwrap();
+    fs::write(root.path().join(CaptureFile::Log.name()), log).unwrap();
     root
 }
 
@@ -257,7 +259,7 @@ fn a_host_log_bounds_a_capture_that_has_no_anchors() {
         ["AIC_0: task(t0) 1245+510"]
     );
 
-    fs::remove_file(own.join(nodes::DISPATCH_IDENTITY)).unwrap();
+    fs::remove_file(own.join(CaptureFile::DispatchIdentity.name())).unwrap();
     assert!(
         with_log()
             .unwrap_err()

@@ -16,7 +16,7 @@ use simpler_capture::deps::{Deps, Edge, EdgeSource, Task};
 use simpler_capture::swimlane::{Level, Phase, PhaseKind, PhaseMetrics, SchedulerStream};
 use simpler_capture::swimlane::{Swimlane, TaskRow};
 
-use simpler_capture::{Provenance, file_names};
+use simpler_capture::{CaptureFile, Provenance};
 
 use super::*;
 
@@ -30,7 +30,7 @@ fn run_on(folder: &Path, options: Options<'_>) -> Result<Conversion, Error> {
 
 fn convert_folder(folder: &Path, overhead: bool) -> Result<Report, Error> {
     // Named, so that even senseless times are written as JSON.
-    let output = folder.join(file_names::TRACE);
+    let output = folder.join(CaptureFile::Trace.name());
     let options = Options {
         output: Some(&output),
         overhead,
@@ -102,12 +102,14 @@ fn add_phase(swimlane: &mut Swimlane, kind: PhaseKind, task: Option<TaskId>, sta
 fn traced(swimlane: &Swimlane, deps: Option<&Deps>) -> (Report, Value) {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
-    swimlane.write(&folder.join(file_names::SWIMLANE)).unwrap();
+    swimlane
+        .write(&folder.join(CaptureFile::Swimlane.name()))
+        .unwrap();
     if let Some(deps) = deps {
-        deps.write(&folder.join(file_names::DEPS)).unwrap();
+        deps.write(&folder.join(CaptureFile::Deps.name())).unwrap();
     }
     let report = convert_folder(folder, false).unwrap();
-    (report, read_trace(&folder.join(file_names::TRACE)))
+    (report, read_trace(&folder.join(CaptureFile::Trace.name())))
 }
 
 fn read_trace(path: &Path) -> Value {
@@ -228,7 +230,7 @@ fn queue_depths_are_drawn_only_where_they_were_measured_and_changed() {
 #[test]
 fn an_empty_file_names_the_flag_that_fills_it() {
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join(file_names::SWIMLANE), "").unwrap();
+    fs::write(folder.path().join(CaptureFile::Swimlane.name()), "").unwrap();
     let error = convert_folder(folder.path(), false)
         .unwrap_err()
         .to_string();

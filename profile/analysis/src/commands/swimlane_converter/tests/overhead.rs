@@ -32,17 +32,20 @@ fn a_ready_task_beside_an_idle_core_is_overhead_even_behind_a_dummy() {
     }
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
-    swimlane.write(&folder.join(file_names::SWIMLANE)).unwrap();
+    swimlane
+        .write(&folder.join(CaptureFile::Swimlane.name()))
+        .unwrap();
     assert!(
         convert_folder(folder, true)
             .unwrap_err()
             .to_string()
             .contains("--enable-dep-gen")
     );
-    deps.write(&folder.join(file_names::DEPS)).unwrap();
+    deps.write(&folder.join(CaptureFile::Deps.name())).unwrap();
     convert_folder(folder, true).unwrap();
 
-    let trace = serde_json::from_slice(&fs::read(folder.join(file_names::TRACE)).unwrap()).unwrap();
+    let trace =
+        serde_json::from_slice(&fs::read(folder.join(CaptureFile::Trace.name())).unwrap()).unwrap();
     let series = |name: &str| {
         let samples = events(&trace, "C").filter(|it| it["name"] == name);
         Vec::from_iter(

@@ -8,7 +8,9 @@ fn beside_replay_of(task: TaskId) -> (Report, Value) {
     let folder = tempfile::tempdir().unwrap();
     let (folder, mut swimlane) = (folder.path(), swimlane(1_000_000));
     add_row(&mut swimlane, id(3), 1, [10, 12, 14, 30, 31]);
-    swimlane.write(&folder.join(file_names::SWIMLANE)).unwrap();
+    swimlane
+        .write(&folder.join(CaptureFile::Swimlane.name()))
+        .unwrap();
     let mut pipes = PipeTrace::default();
     for (track, (pipe, start)) in [("MTE2", 70_000), ("VECTOR", 72_000)]
         .into_iter()
@@ -28,7 +30,7 @@ fn beside_replay_of(task: TaskId) -> (Report, Value) {
         });
     }
     pipes.flows.push([0, 1]);
-    let path = folder.join(file_names::CORE_TRACE);
+    let path = folder.join(CaptureFile::Pipes.name());
     crate::core_swimlane::draw(
         &pipes,
         task,
