@@ -37,12 +37,6 @@ pub enum Error {
     /// An output would destroy something.
     #[error(transparent)]
     Output(OutputError),
-    /// A folder holds several logs and none has the usual name.
-    #[error("{} holds several logs; name one of them", .0.display())]
-    SeveralLogs(PathBuf),
-    /// A folder holds the captures of several chips, and the analysis is of one.
-    #[error("{} holds the captures of several chips; name one, such as {}", .0.display(), .1.display())]
-    SeveralChips(PathBuf, PathBuf),
     /// A folder holds nothing that a report could read.
     #[error("{} holds no records and no log; {}", folder.display(), marks.first().map_or("a run with --profile writes them", String::as_str))]
     NothingCaptured {
@@ -122,12 +116,6 @@ pub enum Error {
         /// What is wrong with it.
         cause: String,
     },
-    /// The output would replace an input.
-    #[error("{} is one of the inputs; choose another output", .0.display())]
-    OutputIsInput(PathBuf),
-    /// The output would replace a file that a run recorded.
-    #[error("{} is the record of a run; choose another output", .0.display())]
-    OutputIsRecord(PathBuf),
 }
 
 impl From<FindError> for Error {

@@ -10,7 +10,6 @@ mod compat;
 pub mod deps;
 pub mod device_log;
 mod dir;
-pub mod file_names;
 mod file_path;
 pub mod host_phases;
 mod input;
