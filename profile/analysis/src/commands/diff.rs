@@ -119,6 +119,10 @@ fn load(input: &Path, selection: Option<Selection>) -> Result<Side, Error> {
     let warnings = side.runs.warnings.iter().map(|it| placed(input, it));
     side.warnings.splice(..0, warnings);
     if side.captures.is_empty() && side.runs.invocations.is_empty() {
+        let dir = CaptureDir::at(input);
+        if dir.is_unfinished() {
+            dir.require(CaptureFile::Swimlane)?;
+        }
         return Err(Error::Lacks {
             path: input.to_owned(),
             what: "swimlane and no chip run's [STRACE] markers; --enable-chip-swimlane records \

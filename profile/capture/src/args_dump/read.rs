@@ -7,18 +7,17 @@ use std::path::{Component, Path};
 use super::document::Document;
 use super::{Dump, Entry};
 use crate::input::invalid_data;
-use crate::{CaptureDir, CaptureFile, FindError, ReadError, parse};
+use crate::{CaptureDir, CaptureFile, ReadError, parse};
 
 impl Dump {
     /// Reads the dump at `path`: a manifest, its folder, or a capture folder.
     pub fn read(path: &Path) -> Result<Self, ReadError> {
         let dir = CaptureDir::open(Some(path), CaptureFile::ArgsDump);
         let manifest = dir.and_then(|dir| dir.require(CaptureFile::ArgsDump));
-        let manifest = manifest.map_err(|error| {
-            let problem = match error {
-                FindError::Marked { cause, .. } => cause,
-                _ => "it holds no args_dump.json; record one with --dump-args".to_owned(),
-            };
+        let manifest = manifest.map_err(|_| {
+            let mut problem = CaptureDir::at(path).marks();
+            problem.push("it holds no args_dump.json; record one with --dump-args".to_owned());
+            let problem = problem.join("; ");
             ReadError::new(path, io::Error::new(io::ErrorKind::NotFound, problem))
         })?;
         let document: Document = parse::file(&manifest)?;
