@@ -11,7 +11,7 @@ usage: build-images.sh [--out DIR] [--features LIST]      simpler's own images
 
   --out DIR        where to put them [default: ~/.local/share/simpler/images]
   --features LIST  the device-side Cargo features of your `simpler` build [default: dfx]
-  --core cpp|rust  the source of the cores' loop and of vector's kernels; see docs/rust-cores.md [default: cpp]
+  --core cpp|rust  the source of the cores' loop and of vector's kernels; see docs/guides/onboard.md [default: cpp]
   --arch ARCH      the AICPUs' architecture; only a stand-in for CANN has another [default: aarch64]
 
 It needs CANN's set_env.sh to have been sourced, and Rust's aarch64-unknown-linux-gnu target.

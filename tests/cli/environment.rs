@@ -24,7 +24,7 @@ fn declared() -> Vec<(String, String)> {
 
 #[test]
 fn every_variable_is_documented_with_its_default_and_named_by_the_rules() {
-    let rows = include_str!("../../docs/configuration.md").lines();
+    let rows = include_str!("../../docs/reference/configuration.md").lines();
     let starts = ["| `SIMPLER_", "| `ASCEND_", "| `PTO_"];
     let rows = rows.filter(|row| starts.iter().any(|start| row.starts_with(start)));
     let documented: Vec<_> = rows

@@ -18,7 +18,7 @@ use crate::{assert_says, worker, worker_with};
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const FLAGS: &str = "-shared -fPIC -Wall -Wextra -Werror -Wl,--wrap=abort,--wrap=__assert_fail";
 
-/// Builds `source` with the flags that docs/cpp.md gives.
+/// Builds `source` with the flags that docs/guides/cpp.md gives.
 fn compile(source: &Path, library: &Path, flags: &[&str]) {
     let is_c = source.extension().is_some_and(|end| end == "c");
     let mut command = Command::new(if is_c { "cc" } else { "c++" });

@@ -362,7 +362,7 @@ fn advised_blocks_really_gain_and_none_are_advised_at_the_best_count() {
     }
 }
 
-/// Prints the rows of the table in `docs/what-if.md`.
+/// Prints the rows of the table in `docs/reference/commands/what-if.md`.
 fn survey(setup: Setup) {
     // The AICPU schedules every graph with a wide task.
     let has_wide_tasks = |it: &Workload| matches!(it, Workload::Mixed | Workload::Wide(_));

@@ -1,4 +1,4 @@
-//! What things take on the virtual clock, in nanoseconds. `docs/simulator.md` has the source of each.
+//! What things take on the virtual clock, in nanoseconds. `docs/reference/simulator.md` has the source of each.
 
 use simpler_abi::Work;
 
