@@ -112,14 +112,16 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
     exit_status(&error)
 }
 
-/// [`main`] for a program that wants the report of `simpler COMMAND --json WORDS`. It prints nothing.
+/// [`main`] for a program that wants the report of `simpler COMMAND --json WORDS`. It prints nothing,
+/// and its advice is for Python.
 pub fn call(command: &str, words: impl IntoIterator<Item = OsString>) -> Reply {
     let mut reply = Reply::default();
     let front = ["simpler", command, "--json"].map(OsString::from);
     match Cli::try_parse_from(front.into_iter().chain(words)) {
         Ok(cli) => {
-            if let Err(error) = dispatch(cli, &mut Output::Caller(&mut reply)) {
-                reply.error = Some(describe(&error));
+            let mut out = Output::Caller(&mut reply);
+            if let Err(error) = dispatch(cli, &mut out) {
+                reply.error = Some(out.language().respell(&describe(&error)));
                 reply.status = exit_status(&error);
             }
         }

@@ -8,6 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use pyo3::prelude::*;
+use simpler::Language;
 use simpler::analysis::{self, Cancel};
 use simpler::binding::panic_message;
 
@@ -81,5 +82,6 @@ pub(crate) fn analyse(py: Python<'_>, command: String, words: Vec<OsString>) -> 
 #[pyfunction]
 pub(crate) fn read_swimlane(py: Python<'_>, path: PathBuf) -> PyResult<String> {
     let read = move || analysis::read_swimlane(&path).map(|it| analysis::to_json(&it));
-    interruptible(py, read)?.map_err(failure)?.map_err(failure)
+    let json = interruptible(py, read)?.map_err(|it| failure(it.spelled(Language::Python)))?;
+    json.map_err(failure)
 }

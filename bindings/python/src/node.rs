@@ -53,7 +53,7 @@ fn args(views: Vec<View>, scalars: Vec<Scalar>) -> PyResult<Args> {
             4 => unsafe { args.untracked(&tensor) },
             _ => args.inout(&tensor),
         };
-        drop(view.label);
+        args = args.label(view.label);
     }
     for (data_type, bits) in scalars {
         args = args.scalar_bits(config::data_type(data_type)?, bits);

@@ -145,10 +145,11 @@ impl Session {
             let session = session.ok_or_else(|| invalid("the session has been finished"))?;
             let recorded = session.finish().map_err(convert)?;
             let report = recorded.report.as_ref();
-            let mut warnings = report.map_or_else(Vec::new, |it| it.warnings.clone());
-            for warning in &recorded.warnings {
-                if !warnings.contains(warning) {
-                    warnings.push(warning.clone());
+            let mut warnings = Vec::new();
+            for warning in (report.iter().flat_map(|it| &it.warnings)).chain(&recorded.warnings) {
+                let warning = Language::Python.respell(warning);
+                if !warnings.contains(&warning) {
+                    warnings.push(warning);
                 }
             }
             Ok(Recorded {

@@ -60,6 +60,21 @@ def test_find_the_slow_step_mend_it_and_have_diff_confirm_it(model):
     before = serve("before", lambda step: 2200 if step == 7 else 200)
     assert (steps_in(before), runs_logged(before)) == ([5, 6, 7, 8], 4)
     assert (model.state == 12 * 5).all()
+    comparison = before.report["comparison"]
+    reason = comparison["reasons"][0]
+    assert (comparison["slowest"], reason["name"]) == ("step7", "lm_head")
+    assert reason["slowest"] - reason["typical"] == 2000 * MICROSECOND
+    assert comparison["summary"] in " ".join(before.report.text.split())
+    assert "--enable" not in before.report.text
+
+    after = serve("after", lambda step: 200)
+    assert after.report["comparison"]["is_alike"]
+    mended = analysis.diff(before, after, fail_above=5)
+    assert (mended["gate"]["outcome"], mended.finding) == ("pass", None)
+    [explanation] = mended["explanations"]
+    gain = explanation["contributions"][0]
+    assert (explanation["part"], gain["name"], gain["change_ns"]) == ("step7", "lm_head", -2000 * MICROSECOND)
+    assert analysis.diff(after, before, fail_above=5).exit_status == 1
 
 
 def test_submitted_runs_are_recorded_though_nobody_has_waited(model):
@@ -102,7 +117,8 @@ def test_a_step_that_fails_is_the_reports_headline(worker, probe, tmp_path):
         worker.run(probe, [x, y, ADD, 1.0])
         worker.run(probe, [x, y, 77])
     assert steps_in(profile) == [0, 1]
-    assert re.search(r"step ?1.*failed.*77", profile.report.text)
+    assert re.search(r"failed.*77", profile.report["verdict"])
+    assert [it["folder"] for it in profile.report["chips"] if it["has_failed"]] == ["step1"]
 
 
 def test_a_refused_call_keeps_its_number(model):

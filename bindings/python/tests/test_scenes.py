@@ -125,6 +125,7 @@ def test_the_flags_record_the_runs_of_any_test_that_takes_st_worker(run, pyteste
     for folder in folders:
         assert str(folder) in result.outlines
         assert {"run.log", "merged_swimlane.json", "report.html"} <= {it.name for it in folder.iterdir()}
+        assert (folder / "step0/deps_viewer.txt").exists()
     assert (pytester.path / "own/step0/deps.json").exists()
 
 
