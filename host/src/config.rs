@@ -287,9 +287,10 @@ pub struct WorkerConfig {
     /// reader or for a task of a manual scope, and `output_existing` and predicates wait for no writer.
     /// The default is `SIMPLER_LOOSE_ORDER_ENABLE`, or false.
     pub loose_order: bool,
-    /// Whether tasks may write the device's copies of host inputs, which never come back. It is for
-    /// tests that check their outputs. The default is false.
-    pub has_scratch_inputs: bool,
+    /// The places among a run's tensors at which tasks may write the device's copy of a host input.
+    /// Such a write never comes back, so this is for scenes, whose inputs nobody reads afterwards.
+    #[doc(hidden)]
+    pub scratch_inputs: Vec<usize>,
     /// With `host_build_graph`, whether each build's phases are logged at the `timing` level.
     /// The default is `SIMPLER_HBG_BIND_BREAKDOWN_ENABLE`, or false.
     pub bind_breakdown: bool,
@@ -333,7 +334,7 @@ impl Default for WorkerConfig {
             runtime: Runtime::default(),
             serial_orchestration: environment::SERIAL_ORCHESTRATION.read(),
             loose_order: environment::LOOSE_ORDER.read(),
-            has_scratch_inputs: false,
+            scratch_inputs: Vec::new(),
             bind_breakdown: environment::BIND_BREAKDOWN.read(),
             host_phase_records: environment::HOST_PHASE_RECORDS.read(),
             aicore_scheduler: true,

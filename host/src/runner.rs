@@ -116,8 +116,9 @@ impl DeviceRunner {
         let started = markers.open();
 
         let mut staged = staging::stage(args, device, &mut slot.staging, arrival)?;
-        if self.config.has_scratch_inputs {
-            for tensor in staged.tensors.iter_mut().filter(|it| it.address_space == 0) {
+        for &index in &self.config.scratch_inputs {
+            if let Some(tensor) = (staged.tensors.get_mut(index)).filter(|it| it.address_space == 0)
+            {
                 tensor.is_read_only = 0;
                 tensor.is_constant = 0;
             }

@@ -91,6 +91,11 @@ impl Case {
         self.scene().map(|it| it.config.clone()).unwrap_or_default()
     }
 
+    /// The places of the inputs that tasks may write.
+    pub(crate) fn scratch_inputs(&self) -> Vec<usize> {
+        self.scene().map(Scene::scratch_inputs).unwrap_or_default()
+    }
+
     /// The inputs that several chips share out by rows, as they do the outputs. With none, the work
     /// cannot be cut.
     pub(crate) fn inputs_cut_by_rows(&self) -> &'static [usize] {

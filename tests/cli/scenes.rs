@@ -141,6 +141,19 @@ fn only_what_was_edited_is_compiled_again_whatever_the_path() {
 }
 
 #[test]
+fn tasks_may_write_an_input_unless_the_scene_states_its_direction() {
+    let scene = Scene::new("mine");
+    // x += a * x, and then y += x.
+    let more = "simpler_inout(&add, &x_row); simpler_submit(&add);
+        add = simpler_aiv(ADD); simpler_input(&add, &x_row); simpler_inout(&add, &y_row);";
+    scene.edit("orchestration.cpp", "simpler_inout(&add, &y_row);", more);
+    scene.edit("scene.toml", "expect = 11.0", "expect = 13.0");
+    (scene.run("--case default --rounds 2")).is_right_after_compiling(&ALL);
+    let (stated, _) = scene.run_with("scene.toml", "value = 2.0", "direction = 'in'\nvalue = 2.0");
+    stated.tells(1, "which is an input (IN)");
+}
+
+#[test]
 fn cases_flags_and_files_reach_the_run() {
     let scene = Scene::new("mine");
     let more = "[[case]]\nname = 'built'\nruntime = 'host_build_graph'\nscalar.a = 0.5\ntensor.y.expect = 4\n\

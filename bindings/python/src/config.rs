@@ -104,7 +104,11 @@ pub(crate) fn worker_config(settings: &Bound<'_, PyDict>) -> PyResult<WorkerConf
             }
             "sim_seed" => config.sim_seed = value(&name, &given)?,
             "clusters" => config.clusters = value(&name, &given)?,
-            "_has_scratch_inputs" => config.has_scratch_inputs = value(&name, &given)?,
+            "_has_scratch_inputs" => {
+                let count =
+                    usize::from(value::<bool>(&name, &given)?) * simpler::binding::MAX_RUN_TENSORS;
+                config.scratch_inputs = Vec::from_iter(0..count);
+            }
             "loose_order" => config.loose_order = value(&name, &given)?,
             "serial_orchestration" => config.serial_orchestration = value(&name, &given)?,
             "scheduler_timeout" => config.scheduler_timeout = seconds()?,

@@ -104,6 +104,7 @@ fn tensor(table: &Table<'_>) -> Result<Tensor> {
         name: name(&table.need("name")?)?.to_owned(),
         place: table.whole.place.to_string(),
         direction: direction(table, contents.is_some(), expected.is_some())?,
+        has_stated_direction: table.get("direction").is_some(),
         tolerance: crate::Tolerance {
             rtol: table.read("rtol", tolerance)?.unwrap_or(rtol),
             atol: table.read("atol", tolerance)?.unwrap_or(atol),

@@ -59,6 +59,8 @@ struct Tensor {
     /// If absent, that of its contents or else of what is expected.
     shape: Option<Vec<usize>>,
     direction: Direction,
+    /// Whether the file gives its direction.
+    has_stated_direction: bool,
     contents: Option<Contents>,
     expected: Option<Contents>,
     tolerance: Tolerance,
@@ -89,6 +91,12 @@ pub(super) fn load(path: &Path, wanted: &[String]) -> Result<Vec<Scene>> {
 }
 
 impl Scene {
+    /// The places of the tensors that are inputs only by default, and which tasks may therefore write.
+    pub(super) fn scratch_inputs(&self) -> Vec<usize> {
+        let is_scratch = |it: &Tensor| it.direction == Direction::In && !it.has_stated_direction;
+        Vec::from_iter((0..self.tensors.len()).filter(|&index| is_scratch(&self.tensors[index])))
+    }
+
     /// The place of the tensor `name`, which `flag` gave.
     pub(super) fn tensor(&self, flag: &str, name: &str) -> Result<usize, Usage> {
         let names = self.tensors.iter().map(|it| &*it.name);

@@ -60,6 +60,7 @@ pub(crate) fn run(
     observer: &mut dyn Observer,
 ) -> Result<Option<Completed>> {
     let platform = target.platform;
+    request.worker.scratch_inputs = case.scratch_inputs();
     let engine = if request.level == 2 {
         let worker = Worker::with_config(platform, request.worker.clone())?;
         worker.validate(&request.call)?;
