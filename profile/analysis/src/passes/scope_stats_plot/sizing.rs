@@ -139,7 +139,11 @@ impl Sizing {
         };
         let size = match resource {
             Resource::TaskWindow => held.saturating_add(1),
-            // A scope that may not fit before the wrap begins after it.
+            // A scope begins after the wrap if it may not fit before, or if its first block is over
+            // an eighth of the heap. The only scope of a ring begins at the start anyway.
+            Resource::Heap if total > most.allocated => {
+                (held.saturating_add(most.allocated)).max(most.allocated.saturating_mul(8))
+            }
             Resource::Heap | Resource::DepPool => held.saturating_add(most.allocated),
         };
         let Some(power) = size.checked_next_power_of_two() else {
