@@ -469,8 +469,8 @@ fn bad_files_exit_1_and_bad_usage_exits_2() {
 
 #[test]
 fn a_closed_stdout_is_no_failure() {
-    let folder = Folder::capture(&swimlane(4), &deps());
-    for args in [[CONVERT, "."], [TIMING, "deps.json"]] {
+    let folder = crate::stored::copy();
+    for args in [[CONVERT, "profile"], [TIMING, "profile"]] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let closed = outcome(folder.command(&args).stdout(Stdio::from(writer)));

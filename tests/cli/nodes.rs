@@ -166,7 +166,9 @@ fn runs_on_one_chip_and_on_several_never_mix_in_a_folder() {
     run("--level 3 --output-prefix out").tells(0, "");
     assert!(has("out/l3_swimlane.json") && !has("out/args_dump/args_dump.json"));
     for command in ["deps-viewer", "hazards", "scope-stats-plot"] {
-        (folder.run(&[command, "out"])).tells(1, "name one, such as out/rank0/d0");
+        let outcome = folder.run(&[command, "out"]);
+        outcome.tells(0, "");
+        assert!(outcome.stdout.contains("rank0/d0"), "{}", outcome.stdout);
     }
 
     run("--output-prefix out").tells(0, "is now rank0.old");
