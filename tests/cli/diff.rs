@@ -51,6 +51,52 @@ fn a_kernel_made_a_tenth_slower_fails_the_gate() {
     let gate = folder.run(&["diff", "a", "the", "--fail-above", "5"]);
     gate.tells(1, "runs of B failed: 1");
     gate.tells(1, "warning: the: the capture is partial");
+    gate.prints("B did not run to its end: its capture does not say why.");
+    assert!(!gate.stdout.contains("B is as long"), "{}", gate.stdout);
+    for command in [
+        "what-if",
+        "critical-path",
+        "sched-overhead-analysis",
+        "hazards",
+    ] {
+        let said = folder.run(&[command, "the"]);
+        said.prints("The run did not reach its end, so this is of its beginning only.");
+        assert!(!said.stdout.contains("Worth trying"), "{}", said.stdout);
+    }
+
+    fs::write(file("the/capture.json"), "{").unwrap();
+    (folder.run(&["diff", "a", "the", "--fail-above", "5"])).tells(3, "record B again");
+}
+
+#[test]
+#[cfg(feature = "dfx")]
+fn a_run_that_failed_before_any_kernel_ended_is_said_to_have_failed() {
+    let folder = Folder::with(&[]);
+    let run = |line: &str| folder.run(&Vec::from_iter(line.split(' ')));
+    let mixed =
+        "run mixed --set blocks=8 --set steps=2 --sim-clock virtual --sim-clusters 2 --profile";
+    let cause = "needs at least 4 task slots";
+    run(&format!("{mixed} --output-prefix a")).tells(0, "");
+    run(&format!("{mixed} --ring-task-window 4 --output-prefix b")).tells(1, cause);
+    let gate = run("diff a b --fail-above 10");
+    gate.tells(1, "runs of B failed: 1");
+    let headline = gate
+        .stdout
+        .lines()
+        .find(|it| it.starts_with("B did not run to its end"));
+    assert!(
+        headline.is_some_and(|it| it.contains(cause)),
+        "{}",
+        gate.stdout
+    );
+    for command in [
+        "what-if",
+        "critical-path",
+        "sched-overhead-analysis",
+        "diff a/deps.json",
+    ] {
+        run(&format!("{command} b")).tells(1, cause);
+    }
 }
 
 #[test]

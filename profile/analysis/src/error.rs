@@ -81,6 +81,14 @@ pub enum Error {
         /// What it lacks, and how to record that.
         what: &'static str,
     },
+    /// A run failed or was interrupted before it had anything to analyse.
+    #[error("{} has no times, as its run did not reach its end: {failure}", path.display())]
+    EndedEarly {
+        /// The capture.
+        path: PathBuf,
+        /// What went wrong.
+        failure: String,
+    },
     /// A change cannot be made to this run; the text says why.
     #[error("{0}")]
     BadChange(String),

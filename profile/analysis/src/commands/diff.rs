@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 use simpler_capture::{CaptureDir, CaptureFile};
 
-use crate::model::profile::in_parallel;
+use crate::model::profile::{failure_of, in_parallel};
 use crate::model::runs::Runs;
 use crate::passes::diff::{Chosen, Round, Side};
 use crate::render::{self, Language};
@@ -95,8 +95,7 @@ fn load(input: &Path, selection: Option<Selection>) -> Result<Side, Error> {
         logs = logs_of(input, captures.iter().chain(&marked));
         if selection.is_none() {
             add_captures(&mut side, &captures)?;
-            let is_partial = |dir: &&CaptureDir| dir.manifest().is_some_and(|it| it.partial);
-            side.partial = marked.iter().filter(is_partial).count();
+            side.partial.extend(marked.iter().filter_map(failure_of));
         }
         // A step's or a chip's log is that of the whole recording.
         let own = BTreeSet::from_iter(side.captures.iter().filter_map(|it| it.invocation));
@@ -109,7 +108,7 @@ fn load(input: &Path, selection: Option<Selection>) -> Result<Side, Error> {
         }
     } else if is_json && selection.is_none() {
         let dir = CaptureDir::open(Some(input), CaptureFile::Swimlane)?;
-        side.partial = usize::from(dir.manifest().is_some_and(|it| it.partial));
+        side.partial.extend(failure_of(&dir));
         add_captures(&mut side, &[dir])?;
     } else {
         logs.push(input.to_owned());
@@ -123,11 +122,11 @@ fn load(input: &Path, selection: Option<Selection>) -> Result<Side, Error> {
         if dir.is_unfinished() {
             dir.require(CaptureFile::Swimlane)?;
         }
-        return Err(Error::Lacks {
+        return Err(side.ended_early().unwrap_or_else(|| Error::Lacks {
             path: input.to_owned(),
             what: "swimlane and no chip run's [STRACE] markers; --enable-chip-swimlane records \
                    the one, and --log-level timing the other",
-        });
+        }));
     }
     Ok(side)
 }
@@ -147,7 +146,14 @@ fn add_captures(side: &mut Side, captures: &[CaptureDir]) -> Result<(), Error> {
             input: Some(&swimlane),
             ..Sources::default()
         })?;
-        let (mut round, warnings) = Round::new(&profile)?;
+        let (mut round, warnings) = match Round::new(&profile) {
+            // It counts among the side's partial captures.
+            Err(error @ Error::EndedEarly { .. }) => {
+                side.warnings.push(error.to_string());
+                continue;
+            }
+            round => round?,
+        };
         let name = dir.path().strip_prefix(&side.input).ok();
         let name = name.filter(|it| !it.as_os_str().is_empty());
         round.name = name.unwrap_or(dir.path()).display().to_string();

@@ -90,7 +90,10 @@ impl<R> Parts<R> {
             match analyse(path) {
                 Ok(result) => results.push(Part { part, result }),
                 Err(
-                    error @ (Error::NotCaptured { .. } | Error::Lacks { .. } | Error::NotInDump(_)),
+                    error @ (Error::NotCaptured { .. }
+                    | Error::Lacks { .. }
+                    | Error::EndedEarly { .. }
+                    | Error::NotInDump(_)),
                 ) => lacking.push(error),
                 Err(error) => failures.push(error),
             }

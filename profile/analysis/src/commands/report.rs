@@ -10,6 +10,7 @@ use simpler_capture::pipe_trace::Replay;
 use simpler_capture::{CaptureDir, CaptureFile};
 use simpler_capture::{ReadError, atomic, output};
 
+use crate::model::profile::failure_of;
 pub use crate::passes::blame::{Cause, SchedulerState, SchedulerVerdict};
 use crate::passes::dump_viewer::Viewer;
 use crate::passes::pmu;
@@ -220,12 +221,6 @@ fn part_warnings(
 
 fn left_out(error: &Error) -> String {
     format!("{error}; so it is left out")
-}
-
-/// Why the run failed, or that it was interrupted.
-fn failure_of(dir: &CaptureDir) -> Option<String> {
-    let manifest = dir.manifest().filter(|it| it.partial)?;
-    Some((manifest.error.clone()).unwrap_or_else(|| "its capture does not say why".to_owned()))
 }
 
 /// Reads the files that a profile does not hold. It is an error only if nothing can be read.

@@ -7,9 +7,13 @@ use simpler_capture::swimlane::LostRecords;
 use simpler_capture::{FilePath, Provenance};
 
 use crate::Error;
+use crate::model::profile::failure_of;
 use crate::model::schedule::Schedule;
 use crate::model::sim_clock::SimCaveat;
 use crate::render::text::Printable;
+
+/// What every analysis says of a run that failed or was interrupted.
+pub(crate) const PARTIAL: &str = "The run did not reach its end, so this is of its beginning only.";
 
 /// The capture behind a report. `Display` gives a line, and one more for each caveat.
 #[derive(Clone, Debug, Serialize)]
@@ -20,6 +24,9 @@ pub(crate) struct Basis {
     pub(crate) level: u8,
     pub(crate) sim_caveat: Option<SimCaveat>,
     pub(crate) lost_records: Option<LostRecords>,
+    /// Whether its run failed or was interrupted. A warning says why.
+    #[serde(skip)]
+    pub(crate) is_partial: bool,
 }
 
 impl Basis {
@@ -30,9 +37,11 @@ impl Basis {
         } = *schedule;
         let capture = graph.profile();
         if swimlane.tasks.is_empty() {
-            return Err(Error::Lacks {
-                path: capture.path.clone(),
-                what: "task on any core; --enable-chip-swimlane records each kernel that runs",
+            let path = capture.path.clone();
+            let what = "task on any core; --enable-chip-swimlane records each kernel that runs";
+            return Err(match failure_of(&capture.dir) {
+                Some(failure) => Error::EndedEarly { path, failure },
+                None => Error::Lacks { path, what },
             });
         }
         capture.require_graph()?;
@@ -45,6 +54,7 @@ impl Basis {
             level: swimlane.level as u8,
             sim_caveat: SimCaveat::of(swimlane),
             lost_records: swimlane.lost_with_host(),
+            is_partial: capture.is_partial(),
         };
         let warnings = capture.warnings.iter().cloned();
         Ok((basis, warnings.chain(graph.mismatch()).collect()))
@@ -56,7 +66,8 @@ impl Basis {
         let lost = lost.filter(|&lost| lost != 0);
         let lost = lost.map(|lost| format!("Incomplete capture. Records lost: {lost}"));
         let simulated = self.sim_caveat.map(|caveat| caveat.to_string());
-        simulated.into_iter().chain(lost)
+        let partial = self.is_partial.then(|| PARTIAL.to_owned());
+        partial.into_iter().chain(simulated).chain(lost)
     }
 }
 

@@ -112,6 +112,7 @@ impl Profile {
         profile.deps_path = deps_path;
         profile.take_deps(deps, needs_good_graph)?;
         profile.load_names(sources)?;
+        profile.unstamped_records = skipped.unstamped;
         profile.warn_of_other_runs(skipped.other_runs);
         profile.warn_of_gaps(skipped);
         Ok(profile)

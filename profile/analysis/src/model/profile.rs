@@ -31,6 +31,8 @@ pub struct Profile {
     /// It has no cores and no rows if none was recorded.
     pub(crate) swimlane: Swimlane,
     pub(super) has_swimlane: bool,
+    /// How many of the swimlane's records were left out, as they have no start or no end.
+    pub(crate) unstamped_records: usize,
     pub(crate) deps: Option<Deps>,
     pub(crate) deps_path: Option<PathBuf>,
     pub(crate) names: NameMap,
@@ -53,6 +55,7 @@ impl Profile {
             path,
             swimlane: Swimlane::new(Level::TaskTiming, provenance, NonZeroU64::MIN, Vec::new()),
             has_swimlane: false,
+            unstamped_records: 0,
             deps: None,
             deps_path: None,
             names: NameMap::default(),
@@ -165,6 +168,12 @@ impl Profile {
             None => HostRun::nearest(runs, self.schedule().makespan_ns()),
         }
     }
+}
+
+/// Why the run failed, or that it was interrupted.
+pub(crate) fn failure_of(dir: &CaptureDir) -> Option<String> {
+    let manifest = dir.manifest().filter(|it| it.partial)?;
+    Some((manifest.error.clone()).unwrap_or_else(|| "its capture does not say why".to_owned()))
 }
 
 /// Runs `second` on another thread meanwhile.

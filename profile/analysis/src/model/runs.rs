@@ -50,9 +50,28 @@ pub(crate) struct Runs {
     pub(crate) invocations: Vec<Invocation>,
     /// How many spans belong to a host or a third party, and so to no chip run.
     pub(crate) host_level_spans: usize,
+    /// By level, then by the index of the log, the process and the run counter.
+    host_graphs: BTreeMap<(String, usize, u32, u64), HostGraph>,
     /// What was left out.
     pub(crate) warnings: Vec<String>,
     names: IndexMap<String, NameFacts, FxBuildHasher>,
+}
+
+/// One graph of a node or of a network of hosts.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct HostGraph {
+    /// When its caller began to build it.
+    start: Option<Nanos>,
+    end: u64,
+    /// Whether any of its tasks failed.
+    pub(crate) has_failed: bool,
+}
+
+impl HostGraph {
+    /// From the start of its building until it was built and its last task had completed.
+    pub(crate) fn length_ns(self) -> Option<u64> {
+        Some(self.end.saturating_sub(self.start?.0))
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -159,6 +178,11 @@ impl Runs {
         callables
     }
 
+    /// Each graph with its level, such as `node`, in the order that a process ran them.
+    pub(crate) fn host_graphs(&self) -> impl Iterator<Item = (&str, HostGraph)> {
+        (self.host_graphs.iter()).map(|((level, ..), graph)| (level.as_str(), *graph))
+    }
+
     pub(crate) fn name(&self, name: u32) -> &str {
         self.named(name).0
     }
@@ -254,6 +278,7 @@ impl Loader {
             Some(known) => known,
             None if Family::of(span.name) != Family::Chip => {
                 self.runs.host_level_spans += 1;
+                self.take_host_level(span);
                 return;
             }
             None => {
@@ -285,6 +310,22 @@ impl Loader {
             invocations[open].root = Some(timed);
             invocations[open].describe(span);
             self.open.remove(&(span.pid, span.inv));
+        }
+    }
+
+    fn take_host_level(&mut self, span: &Span<'_>) {
+        let Some((level, step @ ("graph_build" | "complete"))) = span.name.split_once('.') else {
+            return;
+        };
+        if Family::of(level) != Family::Node {
+            return;
+        }
+        let key = (level.to_owned(), self.runs.files.len(), span.pid, span.inv);
+        let graph = self.runs.host_graphs.entry(key).or_default();
+        graph.end = graph.end.max(span.ts.0.saturating_add(span.dur.0));
+        graph.has_failed |= span.attribute("outcome").is_some_and(|it| it != "0");
+        if step == "graph_build" {
+            graph.start = Some(span.ts);
         }
     }
 

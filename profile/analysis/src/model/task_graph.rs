@@ -306,7 +306,12 @@ impl<'a> TaskGraph<'a> {
 
     /// The names of the task's kernels, each once.
     pub(crate) fn kernel_names(self, node: usize) -> Option<String> {
-        let mut kernels = Vec::from_iter(self.listed(node)?.kernels.into_iter().flatten());
+        self.names_of(self.listed(node)?.kernels)
+    }
+
+    /// Such as `qk + softmax`, if there is any kernel.
+    pub(crate) fn names_of(self, kernels: [Option<u32>; 3]) -> Option<String> {
+        let mut kernels = Vec::from_iter(kernels.into_iter().flatten());
         kernels.dedup();
         let names = kernels
             .into_iter()

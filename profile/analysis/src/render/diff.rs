@@ -21,7 +21,15 @@ impl Report {
     pub fn document(&self, language: Language) -> Document {
         let mut document = Document::new();
         document.fact("A", &self.a).fact("B", &self.b);
-        self.lengths_in_words(&mut document);
+        // A run that ended early is not a shorter one.
+        let failures = [("B", &self.b), ("A", &self.a)].map(|(name, side)| side.failure(name));
+        match Vec::from_iter(failures.into_iter().flatten())
+            .join(" ")
+            .as_str()
+        {
+            "" => self.lengths_in_words(&mut document),
+            failures => _ = document.paragraph(failures),
+        }
         if let Some((gate, limit)) = self.gate.as_ref().zip(self.fail_above_percent) {
             let outcome = match gate.outcome {
                 GateStatus::Pass => "passed",
@@ -114,6 +122,19 @@ impl Report {
 impl Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.document(Language::CommandLine).fmt(f)
+    }
+}
+
+impl Summary {
+    /// A sentence, if one of its captures is partial or no run in its logs succeeded.
+    fn failure(&self, name: &str) -> Option<String> {
+        let has_whole_run = self.failed + self.unfinished < self.invocations.max(1);
+        let cause = match &self.failure {
+            Some(cause) => format!(": {}", cause.trim_end_matches('.')),
+            None if has_whole_run => return None,
+            None => String::new(),
+        };
+        Some(format!("{name} did not run to its end{cause}."))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use crate::model::basis::PARTIAL;
 use crate::model::uses::Doubt;
 use crate::passes::hazards::{Argument, Finding, Kind, Report};
 use crate::render::text::Align::{Left, Right};
@@ -26,6 +27,9 @@ impl Report {
             "{}: {}{entries}",
             self.input, self.task_counts
         ));
+        if self.is_partial {
+            document.line(PARTIAL);
+        }
         let hazards = counted(self.count(), "hazard");
         let places = counted(self.findings.len(), "place");
         let is_all_judged = self.unjudged.is_empty() && self.unlisted_tasks == 0;

@@ -56,7 +56,7 @@ impl Report {
         for resized in self.scenarios.iter().flat_map(|it| &it.resized) {
             document.note(assumption(resized, language));
         }
-        if !self.halvings.is_empty() {
+        if !self.halvings.is_empty() && !self.basis.is_partial {
             document.paragraph(self.advice());
         }
         document

@@ -35,7 +35,7 @@ pub struct Explanation {
 pub struct Contribution {
     /// Whether it is a kernel or a stall.
     pub kind: Contributor,
-    /// The kernel, or the class of stall.
+    /// The kernel, or the class of stall. On the path, a MIX task goes by all its kernels.
     pub name: String,
     /// The label of the kernel's tasks.
     pub label: Option<String>,
@@ -81,14 +81,15 @@ impl Breakdown {
             .then(|| critical_path::Report::new(&schedule, critical_path::TOLERANCE))
             .transpose()?;
 
-        let by_kernel = |times: &mut dyn Iterator<Item = (usize, Option<u32>, u64)>| {
+        let by_kernel = |times: &mut dyn Iterator<Item = (usize, [Option<u32>; 3], u64)>| {
             let mut sums = BTreeMap::new();
-            for (node, function, ns) in times {
-                add(&mut sums, (function, graph.task_label(node)), ns);
+            for (node, kernels, ns) in times {
+                add(&mut sums, (kernels, graph.task_label(node)), ns);
             }
             let mut named = Times::new();
-            for ((function, label), ns) in sums {
-                let name = graph.function_name(function).to_string();
+            for ((kernels, label), ns) in sums {
+                let name = graph.names_of(kernels);
+                let name = name.unwrap_or_else(|| graph.function_name(None).to_string());
                 let label = label.map(str::to_owned);
                 add(&mut named, (Contributor::Kernel, name, label), ns);
             }
@@ -98,7 +99,9 @@ impl Breakdown {
             let path = &report.observed_path;
             let mut times = by_kernel(&mut path.steps.iter().filter_map(|step| {
                 let node = graph.node(step.task.task)?;
-                Some((node, graph.function(node), step.compute_ns))
+                let listed = graph.listed(node).map(|task| task.kernels);
+                let kernels = listed.unwrap_or_else(|| [graph.function(node); 3]);
+                Some((node, kernels, step.compute_ns))
             }));
             let stalls = path.stall_by_class.iter();
             times.extend(stalls.map(|(class, stall)| (stall_key(*class), stall.ns)));
@@ -106,7 +109,11 @@ impl Breakdown {
         });
         let totals = by_kernel(&mut rows.iter().enumerate().map(|(index, row)| {
             let ns = schedule.nanos(row.end.since(row.start));
-            (graph.node_of_row(index), graph.function_of_row(index), ns)
+            (
+                graph.node_of_row(index),
+                [graph.function_of_row(index); 3],
+                ns,
+            )
         }));
         let breakdown = Self {
             makespan_ns: schedule.makespan_ns(),

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::figure::{Figure, Kind, Movement};
+use super::lengths::BUSIEST_CHIP;
 use super::side::Side;
 use super::{FEW, Report};
 
@@ -74,7 +75,7 @@ pub(crate) enum Remedy {
     /// There are enough recordings, and they vary too much.
     QuietMachine,
     SameSeed,
-    /// The step or chip that A lacks.
+    /// The steps or chips that A lacks.
     SameParts,
 }
 
@@ -96,7 +97,7 @@ impl Gate {
 
 fn reason(report: &Report, sides: [&Side; 2], limit: f64, judge: Judge) -> Option<Reason> {
     let Report { a, b, figures, .. } = report;
-    let failed = [a, b].map(|side| side.failed.max(side.partial));
+    let failed = [a, b].map(|side| side.failed.max(side.partial).max(side.failed_graphs));
     if b.unfinished > a.unfinished {
         return Some(Reason::Unfinished(b.unfinished));
     } else if failed[1] > failed[0] {
@@ -142,6 +143,9 @@ fn have_different_clocks(sides: [&Side; 2]) -> bool {
 }
 
 fn remedy(longer: &[Figure], sides: [&Side; 2]) -> Remedy {
+    if (longer.iter()).any(|it| it.part.as_deref() == Some(BUSIEST_CHIP)) {
+        return Remedy::SameParts;
+    }
     let [a, b] = sides.map(Side::seeds);
     if a.is_some() && b.is_some() {
         return if a == b {

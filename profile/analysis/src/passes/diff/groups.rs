@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
 
 use super::side::Round;
 
@@ -20,6 +21,8 @@ pub(super) struct Pair<'a> {
 struct Group<'a> {
     name: String,
     rounds: Vec<&'a Round>,
+    /// The group of A that has a capture in a folder of the same name as one of these.
+    counterpart: Option<usize>,
 }
 
 /// Pairs runs by name, or in order if the sides have equally many and no name in common.
@@ -27,13 +30,26 @@ pub(super) fn pairs(sides: [&[Round]; 2]) -> Vec<Pair<'_>> {
     if sides.iter().any(|side| side.is_empty()) {
         return Vec::new();
     }
-    let [a, b] = sides.map(groups);
+    let [in_a, in_b] = sides.map(|side| BTreeSet::from_iter(side.iter().map(title)));
+    let titles = &in_a & &in_b;
+    let a = groups(sides[0], &titles, |_| None);
+    let mut by_folder = FxHashMap::default();
+    for (index, group) in a.iter().enumerate() {
+        by_folder.extend((group.rounds.iter()).map(|it| ((it.place, it.name.clone()), index)));
+    }
+    let b = groups(sides[1], &titles, |round| {
+        by_folder.get(&(round.place, round.name.clone())).copied()
+    });
     let by_name: IndexMap<_, _> = a.iter().map(|group| (&group.name, group)).collect();
-    let in_order = a.len() == b.len() && !b.iter().any(|it| by_name.contains_key(&it.name));
+    let namesake = |own: &Group<'_>| match own.counterpart {
+        Some(index) => a.get(index),
+        None => by_name.get(&own.name).copied(),
+    };
+    let in_order = a.len() == b.len() && b.iter().all(|it| namesake(it).is_none());
     let pairs = b.iter().enumerate().map(|(index, own)| {
         let other = match in_order || a.len() == 1 {
             true => a.get(index).or(a.first()),
-            false => by_name.get(&own.name).copied(),
+            false => namesake(own),
         };
         let name = match other.filter(|_| in_order) {
             _ if a.len() == 1 && b.len() == 1 => None,
@@ -60,24 +76,46 @@ fn stand_in<'a>(a: &'a [Round], round: &Round) -> Vec<&'a Round> {
     }
 }
 
+/// A capture's folder less its digits, which is the same for the rounds `run1` and `run2`.
+fn title(round: &Round) -> String {
+    round.name.replace(|it: char| it.is_ascii_digit(), "")
+}
+
 /// Captures repeat one run if they are of the same step and chip, and ran the same kernels equally
-/// often. Runs that repeat exactly must also be equally long.
-fn groups(rounds: &[Round]) -> Vec<Group<'_>> {
-    let mut groups = IndexMap::<_, Vec<_>>::new();
+/// often. Runs that repeat exactly must also be equally long. Captures are kept apart if they have
+/// different `titles`, which are those that both sides use, or different counterparts.
+fn groups<'a>(
+    rounds: &'a [Round],
+    titles: &BTreeSet<String>,
+    counterpart: impl Fn(&Round) -> Option<usize>,
+) -> Vec<Group<'a>> {
+    let mut alike = IndexMap::<_, Vec<_>>::new();
     for round in rounds {
         let work = Vec::from_iter(round.kernels.iter().map(|(name, own)| (name, own.len())));
         let length = round.repeats.then(|| round.makespan_ns());
-        (groups.entry((round.place, work, length)).or_default()).push(round);
+        let key = (round.place, titles.get(&title(round)), work, length);
+        alike.entry(key).or_default().push(round);
+    }
+    let mut groups = IndexMap::<_, Vec<_>>::new();
+    for (index, rounds) in alike.into_values().enumerate() {
+        let usual = rounds.iter().find_map(|round| counterpart(round));
+        for round in rounds {
+            let key = (round.place, counterpart(round).or(usual), index);
+            groups.entry(key).or_default().push(round);
+        }
     }
     let mut seen = BTreeSet::new();
     let places = groups.keys().map(|key| key.0);
     let shared = BTreeSet::from_iter(places.filter(|&place| !seen.insert(place)));
-    let groups = groups.into_iter().map(|((place, ..), rounds)| Group {
-        name: match place.filter(|_| !shared.contains(&place)) {
-            Some(place) => place.to_string(),
-            None => rounds[0].name.clone(),
-        },
-        rounds,
-    });
+    let groups = groups
+        .into_iter()
+        .map(|((place, counterpart, _), rounds)| Group {
+            name: match place.filter(|_| !shared.contains(&place)) {
+                Some(place) => place.to_string(),
+                None => rounds[0].name.clone(),
+            },
+            rounds,
+            counterpart,
+        });
     groups.collect()
 }

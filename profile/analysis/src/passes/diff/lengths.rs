@@ -1,5 +1,7 @@
-//! The lengths that an overall median would hide: those of each step and chip, and of the slowest
-//! rounds. Also what the virtual clock says about their noise.
+//! The lengths that an overall median would hide: those of each step and chip, of all chips together,
+//! and of the slowest rounds. Also what the virtual clock says about their noise.
+
+use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use simpler_capture::folder_of;
@@ -12,9 +14,12 @@ use super::groups::Pair;
 use super::noise::{Series, Spread, logarithm};
 use super::side::{Round, Side, are_exact};
 use crate::model::runs::Invocation;
+use crate::model::stats::median;
 
 /// The makespan and the time before it. Where a log has `device_wall`, that covers both.
 const SINCE_SUBMIT: &str = "since first submit";
+/// The part whose figure adds up all the makespans of one chip.
+pub(super) const BUSIEST_CHIP: &str = "busiest chip";
 
 /// Adds the lengths of each pair of captures.
 pub(super) fn add(figures: &mut Vec<Figure>, sides: [&Side; 2], pairs: &[Pair<'_>]) {
@@ -69,6 +74,8 @@ pub(super) fn add(figures: &mut Vec<Figure>, sides: [&Side; 2], pairs: &[Pair<'_
         }
     }
     figures.append(&mut added);
+    figures.extend(busiest_chip(sides));
+    figures.append(&mut whole_graphs(sides));
     let has_own_table = |figure: &Figure| figure.part.is_some();
     figures.sort_by_key(|it| {
         (
@@ -76,6 +83,61 @@ pub(super) fn add(figures: &mut Vec<Figure>, sides: [&Side; 2], pairs: &[Pair<'_
             !has_own_table(it) && it.kind == Kind::Span,
         )
     });
+}
+
+/// The sum of the makespans on each side's busiest chip, if B's has more runs than it has in A.
+/// Those may be further steps as well as further work, so the figure has no spread and settles nothing.
+fn busiest_chip(sides: [&Side; 2]) -> Option<Figure> {
+    let [a, b] = sides.map(|side| {
+        let mut runs = BTreeMap::<_, Vec<_>>::new();
+        for round in &side.captures {
+            if let Some(place) = round.place.filter(|it| it.rank.is_some()) {
+                runs.entry(place).or_default().push(round.makespan_ns());
+            }
+        }
+        let mut chips = BTreeMap::<_, Vec<_>>::new();
+        for (place, rounds) in runs {
+            (chips.entry((place.node, place.rank)).or_default()).extend(median(rounds));
+        }
+        chips
+    });
+    let sum = |runs: &Vec<u64>| runs.iter().copied().fold(0, u64::saturating_add);
+    let (chip, runs) = b.iter().max_by_key(|(_, runs)| sum(runs))?;
+    let sums = [a.values().map(sum).max()?, sum(runs)];
+    (runs.len() > a.get(chip).map_or(1, Vec::len)).then(|| Figure {
+        part: Some(BUSIEST_CHIP.to_owned()),
+        is_length: true,
+        ..Figure::new(Kind::Path, "makespans", sums.map(|ns| Series::of([ns])))
+    })
+}
+
+/// The length of the graphs of a node or a network, which also hold the host's functions and the
+/// waits of one chip for another. That is this machine's time, so the virtual clock has none.
+fn whole_graphs(sides: [&Side; 2]) -> Vec<Figure> {
+    if sides.iter().all(|side| side.is_virtual()) {
+        return Vec::new();
+    }
+    let [a, mut b] = sides.map(|side| {
+        let mut levels = BTreeMap::<_, Vec<_>>::new();
+        for (level, graph) in side.host_graphs().filter(|it| !it.1.has_failed) {
+            levels.entry(level).or_default().extend(graph.length_ns());
+        }
+        levels
+    });
+    let mut figures = Vec::new();
+    for (level, in_a) in a {
+        let times = [in_a, b.remove(level).unwrap_or_default()];
+        let whole = Figure {
+            part: Some(level.to_owned()),
+            is_length: true,
+            ..Figure::new(Kind::Span, "graph", times.clone().map(Series::of))
+        };
+        if whole.a.and(whole.b).is_some() {
+            let slowest = slowest_rounds(&whole, times, false, false);
+            figures.extend([whole].into_iter().chain(slowest));
+        }
+    }
+    figures
 }
 
 /// A median over different runs is not the length of any. It stops counting as one, unless it is of
@@ -138,8 +200,9 @@ impl<'a> Log<'a> {
 
 /// A figure for rounds of B that are longer than its median lets on, if there are such.
 ///
-/// Exact times are compared one by one: `in_order`, or else by rank. Among noisy times, the slowest
-/// fifth of B must be slower than all of A but its slowest, which may be a warm-up.
+/// Exact times are compared one by one: `in_order`, or else by rank. So are a few noisy times. Among
+/// more, the slowest fifth of B must be slower than all of A but its slowest, which may be a warm-up;
+/// or, without their first rounds, B's mean must be slower than all of A.
 pub(super) fn slowest_rounds(
     whole: &Figure,
     times: [Vec<u64>; 2],
@@ -147,12 +210,17 @@ pub(super) fn slowest_rounds(
     in_order: bool,
 ) -> Option<Figure> {
     let [mut a, mut b] = times;
+    let warm = [a.get(1..)?, b.get(1..)?].map(|side| {
+        let sum = side.iter().copied().fold(0, u64::saturating_add);
+        sum / side.len().max(1) as u64
+    });
+    let means = Some(warm).filter(|warm| a[1..].iter().all(|&ns| warm[1] > ns));
     if !(is_exact && in_order && a.len() == b.len()) {
         a.sort_unstable();
         b.sort_unstable();
     }
     let ratio = |[a, b]: [u64; 2]| b as f64 / a.max(1) as f64;
-    let (what, pair) = if is_exact && !a.is_empty() {
+    let (what, pair) = if is_exact || a.len().min(b.len()) < FEW {
         let same_rank = |index: usize| a[((index + 1) * a.len()).div_ceil(b.len()) - 1];
         let pairs = b
             .iter()
@@ -162,14 +230,12 @@ pub(super) fn slowest_rounds(
             "worst round",
             pairs.max_by(|&x, &y| ratio(x).total_cmp(&ratio(y)))?,
         )
-    } else if a.len().min(b.len()) >= FEW {
-        let pair = [&a, &b].map(|side| side[side.len() - 1 - side.len() / 5]);
-        (
-            "slowest fifth",
-            Some(pair).filter(|pair| pair[1] > a[a.len() - 2])?,
-        )
     } else {
-        return None;
+        let fifths = [&a, &b].map(|side| side[side.len() - 1 - side.len() / 5]);
+        let fifths = Some(fifths).filter(|pair| pair[1] > a[a.len() - 2]);
+        let found = [("mean", means), ("slowest fifth", fifths)].into_iter();
+        (found.filter_map(|(what, pair)| Some((what, pair?))))
+            .max_by(|x, y| ratio(x.1).total_cmp(&ratio(y.1)))?
     };
     let medians = [whole.a?.median_ns, whole.b?.median_ns];
     let [a, b] = pair.map(|ns| Series::of([ns]));

@@ -98,6 +98,12 @@ pub(crate) struct Summary {
     pub(crate) captures: usize,
     /// The captures of runs that failed or were interrupted.
     partial: usize,
+    /// Why the first of those is partial.
+    #[serde(skip)]
+    pub(crate) failure: Option<String>,
+    /// The graphs of a node or a network in which a task failed.
+    #[serde(skip)]
+    pub(crate) failed_graphs: usize,
     /// That of the first capture.
     pub(crate) provenance: Option<Provenance>,
     #[serde(skip)]
@@ -139,7 +145,9 @@ impl Report {
         lengths::add(&mut figures, sides, &pairs);
         lengths::allow_for_clock(&mut figures, sides);
         if !figures.iter().any(|it| it.a.and(it.b).is_some()) {
-            return Err(Error::NothingInCommon(sides.map(|it| it.input.clone())));
+            let ended_early = sides.iter().find_map(|side| side.ended_early());
+            let inputs = sides.map(|it| it.input.clone());
+            return Err(ended_early.unwrap_or(Error::NothingInCommon(inputs)));
         }
         let min_change = (limits.min_change).min(limits.fail_above.unwrap_or(f64::MAX));
         let chance = FALSE_ALARM / figures.len() as f64;
@@ -202,7 +210,9 @@ impl Summary {
             unfinished: unfinished.count(),
             failed: side.invocations().filter(|run| run.has_failed).count(),
             captures: side.captures.len(),
-            partial: side.partial,
+            partial: side.partial.len(),
+            failure: side.partial.first().cloned(),
+            failed_graphs: side.host_graphs().filter(|it| it.1.has_failed).count(),
             provenance: side.captures.first().map(|it| it.provenance.clone()),
             is_virtual: side.is_virtual(),
         })

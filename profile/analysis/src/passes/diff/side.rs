@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use simpler_abi::{Cycles, TaskId};
-use simpler_capture::{Place, Provenance};
+use simpler_capture::{CaptureFile, Place, Provenance};
 
 use super::Selection;
 use super::explain::Breakdown;
 use super::figure::Kind;
-use crate::model::runs::{Invocation, Runs};
+use crate::model::runs::{HostGraph, Invocation, Runs};
 use crate::model::schedule::Schedule;
 use crate::{Error, Profile};
 
@@ -20,8 +20,9 @@ pub(crate) struct Side {
     pub(crate) runs: Runs,
     pub(crate) chosen: Chosen,
     pub(crate) captures: Vec<Round>,
-    /// How many of its folders are marked as failed or interrupted, with a swimlane or without.
-    pub(crate) partial: usize,
+    /// What went wrong in each of its folders that is marked as failed or interrupted, with a swimlane
+    /// or without.
+    pub(crate) partial: Vec<String>,
     /// Each says which file it is about.
     pub(crate) warnings: Vec<String>,
 }
@@ -58,7 +59,8 @@ pub(crate) struct Round {
     /// Whether another run with that seed would have the same times.
     pub(super) repeats: bool,
     pub(super) tick_ns: u64,
-    /// From the start of the first submit to the end of the last kernel.
+    /// From the start of the first submit to the end of the last kernel. For a graph that the host
+    /// built, it lacks the launch.
     pub(super) since_submit_ns: Option<u64>,
     pub(super) kernels: BTreeMap<String, Executions>,
     pub(super) labels: BTreeMap<String, Executions>,
@@ -76,6 +78,21 @@ impl Side {
 
     pub(crate) fn invocations(&self) -> impl Iterator<Item = &Invocation> {
         self.runs.invocations.iter().filter(|run| self.holds(run))
+    }
+
+    /// Why it has no capture to compare, if that is because its run failed.
+    pub(crate) fn ended_early(&self) -> Option<Error> {
+        let failure = self.partial.first().filter(|_| self.captures.is_empty())?;
+        Some(Error::EndedEarly {
+            path: self.input.clone(),
+            failure: failure.clone(),
+        })
+    }
+
+    /// The graphs of its nodes and networks, each with its level. A part of a log has none.
+    pub(super) fn host_graphs(&self) -> impl Iterator<Item = (&str, HostGraph)> {
+        let all = self.runs.host_graphs();
+        all.filter(|_| matches!(self.chosen, Chosen::All))
     }
 
     /// For each capture, or else for each finished run of the logs, whether it is on the virtual clock.
@@ -119,6 +136,16 @@ impl Round {
         let manifest = profile.dir.manifest();
         let (breakdown, warnings) = Breakdown::of(profile)?;
         let first_submit = swimlane.orchestrators.iter().flatten().map(|it| it.start);
+        let on_device =
+            (first_submit.min()).map(|start| schedule.nanos(schedule.last_end.since(start)));
+        let building = swimlane.host.as_ref().and_then(|host| host.extent());
+        let from_host = building
+            .filter(|_| !profile.is_virtual())
+            .map(|(start, end)| {
+                (schedule.makespan_ns()).saturating_add(end.0.saturating_sub(start.0))
+            });
+        let has_bad_manifest =
+            manifest.is_none() && profile.dir.find(CaptureFile::Manifest).is_some();
         let kernels = executions_by(schedule, |row| Some(graph.function_of_row(row)));
         let labels = executions_by(schedule, |row| graph.task_label(graph.node_of_row(row)));
         let mut round = Self {
@@ -126,12 +153,14 @@ impl Round {
             invocation: manifest.and_then(|it| it.pid.zip(it.inv)),
             provenance: swimlane.provenance.clone(),
             level: swimlane.level as u8,
-            is_incomplete: profile.is_partial() || swimlane.lost.is_some_and(|it| it.tasks != 0),
+            is_incomplete: profile.is_partial()
+                || has_bad_manifest
+                || profile.unstamped_records != 0
+                || swimlane.lost.is_some_and(|it| it.tasks != 0),
             seed: swimlane.sim_seed,
             repeats: manifest.is_some_and(|it| it.repeats),
             tick_ns: schedule.nanos(Cycles(1)),
-            since_submit_ns: (first_submit.min())
-                .map(|start| schedule.nanos(schedule.last_end.since(start))),
+            since_submit_ns: on_device.or(from_host),
             breakdown,
             ..Self::default()
         };

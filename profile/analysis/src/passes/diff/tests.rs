@@ -1,6 +1,9 @@
 use std::fs;
 
 use fastrand::Rng;
+use simpler_abi::{Cycles, Nanos};
+use simpler_capture::deps::{Deps, Task};
+use simpler_capture::swimlane::{HostSubmit, HostTimeline, Level};
 use simpler_capture::{CaptureFile, Place};
 
 use super::*;
@@ -447,6 +450,171 @@ fn a_folder_of_several_programs_is_compared_program_by_program() {
         compare(&a, &b).explanations[0].part.as_deref(),
         Some("small")
     );
+}
+
+/// Captures of one kernel that ran once, each with its folder and its makespan.
+fn folders(runs: &[(&str, u64)], is_exact: bool) -> Side {
+    side(runs.iter().map(|&(name, ns)| {
+        let round = Round {
+            name: name.to_owned(),
+            ..of_length(ns)
+        };
+        if is_exact { repeating(round, 0) } else { round }
+    }))
+}
+
+#[test]
+fn a_folder_is_compared_with_its_namesake_whatever_else_is_as_long() {
+    for names in [
+        ["baseline", "tuned", "x", "y", "z"],
+        ["n1", "n2", "n3", "n4", "n5"],
+    ] {
+        for (before, after) in [
+            ([900, 100, 900, 900, 900], [900; 5]),
+            ([100, 100, 900, 901, 902], [100, 500, 900, 901, 902]),
+        ] {
+            let [a, b] =
+                [before, after].map(|lengths| Vec::from_iter(names.into_iter().zip(lengths)));
+            let [a, b] = [a, b].map(|runs| folders(&runs, true));
+            assert_eq!(gate(&a, &b, 10.0), GateStatus::Fail, "{names:?} {after:?}");
+            assert_eq!(gate(&b, &a, 10.0), GateStatus::Pass, "{names:?} {after:?}");
+        }
+    }
+}
+
+#[test]
+fn sizes_of_one_program_are_not_taken_for_its_rounds() {
+    let named = ["tiny", "small", "medium", "large", "huge", "vast"];
+    for names in [&named[..], &["n1", "n2", "n3"]] {
+        let [a, b] = [100, 190].map(|first| {
+            let runs = names
+                .iter()
+                .copied()
+                .zip([first, 200, 400, 800, 1600, 3200]);
+            folders(&Vec::from_iter(runs), false)
+        });
+        assert_ne!(gate(&a, &b, 10.0), GateStatus::Pass, "{names:?}");
+        assert_eq!(gate(&b, &a, 10.0), GateStatus::Pass, "{names:?}");
+    }
+    // Rounds stay rounds where one side has more of them.
+    let few = folders(&[("run1", 100), ("run2", 101)], false);
+    let more = folders(&[("run1", 100), ("run2", 101), ("run3", 100)], false);
+    let report = compare(&few, &more);
+    assert!(
+        report.figures.iter().all(|it| it.part.is_none()),
+        "{report}"
+    );
+}
+
+#[test]
+fn one_call_that_makes_a_whole_log_longer_does_not_pass() {
+    for count in [3, 10] {
+        let mut binds = vec![500; count];
+        let a = log("a", 1, &binds, 0);
+        binds[1] = 50_000;
+        let b = log("a", 1, &binds, 0);
+        let report = compare_logs([&a, &b], |it| it.limits.fail_above = Some(10.0)).unwrap();
+        assert_eq!(
+            report.gate.unwrap().outcome,
+            GateStatus::Unsettled,
+            "{count}"
+        );
+    }
+}
+
+#[test]
+fn runs_that_queue_on_one_chip_do_not_pass_for_runs_side_by_side() {
+    let chips = |places: [(u16, u64); 2]| {
+        side(places.map(|(rank, step)| Round {
+            place: Some(Place::of_chip(rank, step)),
+            ..repeating(of_length(100), 0)
+        }))
+    };
+    let spread = chips([(0, 0), (1, 0)]);
+    let queued = chips([(0, 0), (0, 1)]);
+    assert_eq!(gate(&spread, &queued, 10.0), GateStatus::Unsettled);
+    assert_eq!(gate(&queued, &spread, 10.0), GateStatus::Pass);
+}
+
+#[test]
+fn a_node_is_judged_by_its_whole_graphs_and_their_outcomes() {
+    let node = |end_us: u64, outcome: u8, clock: &str| {
+        let graph = |inv: u64| {
+            let start = format!("[STRACE] v=1 pid=9 tid=9 inv={inv} hid=0 depth=0 name=node");
+            let [begun, ended] = [0, end_us].map(|us| 1000 * (100_000 * inv + us));
+            format!(
+                "{start}.complete ts={ended} dur=0 outcome={outcome}\n\
+                 {start}.graph_build ts={begun} dur=10 \n"
+            )
+        };
+        device_log(&[[1, 900, 100]; 5], clock) + &String::from_iter((1..=5).map(graph))
+    };
+    for (end_us, outcome, clock, failure) in [
+        (1000, 0, "", None),
+        (
+            2000,
+            0,
+            "",
+            Some("slower by more than 10%: node graph +100.0%"),
+        ),
+        (2000, 0, "sim_clock=virtual", None),
+        (1000, 1, "", Some("runs of B failed: 5")),
+    ] {
+        let a = node(1000, 0, clock);
+        let b = node(end_us, outcome, clock);
+        let report = compare_logs([&a, &b], |it| it.limits.fail_above = Some(10.0));
+        assert_eq!(report.unwrap().failure.as_deref(), failure);
+    }
+}
+
+#[test]
+fn building_a_graph_on_the_host_counts_unless_the_clock_is_virtual() {
+    for (clock, outcome) in [
+        ("device", GateStatus::Unsettled),
+        ("virtual", GateStatus::Pass),
+    ] {
+        let [a, b] = [10_000, 900_000].map(|ns| {
+            let mut sample = chain(10);
+            sample.swimlane.level = Level::OrchestratorPhases;
+            sample.swimlane.provenance.clock = Some(clock.into());
+            let submit = |index: u32| HostSubmit {
+                index,
+                task: crate::model::sample::id(index),
+                start: Nanos(1 + ns * u64::from(index)),
+                end: Nanos(2 + ns * u64::from(index)),
+            };
+            sample.swimlane.host = Some(HostTimeline {
+                submits: vec![submit(0), submit(1)],
+                uploads: Vec::new(),
+                expected: 2,
+            });
+            side([round(&sample)])
+        });
+        assert_eq!(gate(&a, &b, 10.0), outcome, "{clock}");
+    }
+}
+
+#[test]
+fn a_task_that_never_ended_leaves_the_length_unknown() {
+    let mut cut = chain(10);
+    cut.swimlane.tasks[1].end = Cycles(0);
+    let [a, b] = [chain(10), cut].map(|sample| side([round(&sample)]));
+    assert_eq!(gate(&a, &b, 10.0), GateStatus::Unsettled);
+}
+
+#[test]
+fn a_mix_task_is_not_put_down_to_its_first_kernel() {
+    let [a, b] = [60, 310].map(|end| {
+        let mut sample = Sample::empty();
+        sample.task(0, 0, &[], &[(0, [1, 10, 50, 51]), (1, [1, 10, end, 400])]);
+        sample.deps = Deps::default();
+        let task = Task::new(crate::model::sample::id(0), [Some(0), Some(2), None]);
+        sample.deps.push_task(task, []);
+        sample.capture()
+    });
+    let cause = &explain(&a, &b).unwrap().contributions[0];
+    assert_eq!(cause.name, "gemm_0_aic + relu");
+    assert_eq!(cause.change_ns, 250_000);
 }
 
 #[test]

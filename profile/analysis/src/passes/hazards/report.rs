@@ -38,6 +38,9 @@ pub struct Report {
     /// Every pair of tasks that races.
     pub hazards: Vec<Hazard>,
     pub(crate) unjudged: Vec<Unjudged>,
+    /// Whether its run failed or was interrupted, so that the program may have more tasks.
+    #[serde(skip)]
+    pub(crate) is_partial: bool,
 }
 
 /// The hazards that one mistake makes: those of one kind between the same two submit lines, kernels
@@ -163,6 +166,7 @@ impl Report {
             findings: repeats.into_iter().map(finding).collect(),
             hazards,
             unjudged,
+            is_partial: graph.profile().is_partial(),
         }
     }
 
