@@ -289,9 +289,9 @@ impl Endpoint for Chip {
         let has_beaten = std::mem::replace(&mut live.heartbeats, heartbeats) != heartbeats;
         let is_alive = has_beaten && live.killed_at.is_none();
         live.silent_ticks = if is_alive { 0 } else { live.silent_ticks + 1 };
-        // Until its first heartbeat it may be an interpreter that is loading.
+        // Until its first sign of life it may be an interpreter that is loading.
         let limit = match heartbeats {
-            0 => self.timeout.max(self.handshake.config.stream_timeout),
+            0 if !live.is_ready => self.timeout.max(self.handshake.config.stream_timeout),
             _ => self.timeout,
         };
         if self.handshake.pulse * live.silent_ticks >= limit - limit / 1000 {
