@@ -40,6 +40,14 @@ mod on_virtual_time {
         assert!(first["try"].as_str().unwrap().contains(advice), "{first}");
     }
 
+    #[test]
+    fn a_run_counts_tasks_as_its_report_does() {
+        let (_, run) = profile("mixed");
+        for count in ["time      18 tasks in", "18 tasks (and 2 skipped"] {
+            assert!(run.stdout.contains(count), "{}", run.stdout);
+        }
+    }
+
     const INDEPENDENT: &str = "synthetic --set shape=independent --set tasks=300";
 
     /// A run hands its records over in memory, and the commands read them from the files.

@@ -88,6 +88,16 @@ impl Summary<'_> {
         }
     }
 
+    /// The report's count, if this chip's run has one. Without records, only submits can be counted.
+    fn task_count(&self) -> usize {
+        let recorded = self.run.recorded.as_ref();
+        let report = recorded.and_then(|it| it.report.as_ref());
+        match report.and_then(|it| it.task_counts) {
+            Some(counts) if self.run.devices.is_none() => counts.tasks,
+            _ => self.run.outcomes[0].tasks as usize,
+        }
+    }
+
     fn write_time(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut times: Vec<Duration> = self
             .run
@@ -96,7 +106,7 @@ impl Summary<'_> {
             .map(|it| it.virtual_time.unwrap_or(it.run_time))
             .collect();
         times.sort_unstable();
-        let tasks = counted(self.run.outcomes[0].tasks as usize, "task");
+        let tasks = counted(self.task_count(), "task");
         // As the analyses take it: of an even count, the mean of the middle two.
         let median = (times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2;
         write!(f, "time      {tasks} in {median:.2?}")?;
