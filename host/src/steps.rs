@@ -5,7 +5,9 @@ use std::io::Seek;
 use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
 
-use simpler_capture::{CaptureDir, CaptureFile, EarlierRun, Parts, PartsRecording, Place, Records};
+use simpler_capture::{
+    CaptureDir, CaptureFile, Claim, EarlierRun, Parts, PartsRecording, Place, Records,
+};
 
 use crate::capture::Handover;
 use crate::recording::{Phase, Plan, Recorder, already_recording, copy_capture};
@@ -24,8 +26,10 @@ pub(crate) struct Steps {
 #[derive(Debug)]
 struct State {
     plan: Plan,
-    /// How many runs have been given a folder.
-    steps: u64,
+    /// The next step's number, less that of the first.
+    next: u64,
+    /// The same for each step that has been given a folder of its own.
+    begun: Vec<u64>,
     /// How many [`Step`]s are alive.
     in_flight: usize,
     /// Submitted runs that have left the device. Their handles may not have been waited for.
@@ -35,14 +39,15 @@ struct State {
     unnamed_log: Option<File>,
     /// What a single capture is to replace.
     earlier: EarlierRun,
-    /// Keeps a folder of steps marked until the log is complete.
-    recording: Option<PartsRecording>,
+    /// Keeps a folder of steps marked, and other runs out of it, until the log is complete.
+    recording: Option<(PartsRecording, Claim)>,
 }
 
 impl Steps {
     pub(crate) fn start(plan: Plan) -> Result<Arc<Self>> {
         let folder = plan.folder();
-        let dir = CaptureDir::at(folder);
+        // The working directory may change before the session ends.
+        let dir = CaptureDir::at(&plan.absolute);
         let unwritable = |cause| Error::write(folder, cause);
         let mut unnamed_log = None;
         let mut recording = None;
@@ -55,10 +60,11 @@ impl Steps {
             LogFile::new(file, WithSpans::Always)
         };
         let state = State {
-            earlier: EarlierRun::note(folder),
+            earlier: EarlierRun::note(dir.path()),
             recording,
             plan,
-            steps: 0,
+            next: 0,
+            begun: Vec::new(),
             in_flight: 0,
             ended: Vec::new(),
             log: Some(log),
@@ -87,10 +93,15 @@ impl Steps {
             return None;
         }
         state.in_flight += 1;
-        state.steps += u64::from(state.plan.phase == Phase::Capture);
-        let folder = state.folder_of(state.steps.saturating_sub(1));
+        if state.plan.phase == Phase::Capture && state.plan.first_step.is_some() {
+            let step = state.next;
+            state.begun.push(step);
+            state.next = step.saturating_add(1);
+        }
+        let folder = state.folder_of(state.begun.last().copied().unwrap_or(0));
         let plan = &state.plan;
         let copy = plan.owes_copy(own).then(|| OwnCopy {
+            earlier: EarlierRun::note(&folder),
             from: folder.clone(),
             to: own.output_folder(),
         });
@@ -114,18 +125,18 @@ impl Steps {
 impl State {
     /// The folder of the run that comes after `earlier` others.
     fn folder_of(&self, earlier: u64) -> PathBuf {
-        let folder = self.plan.folder();
-        match self.plan.first_step {
-            Some(first) => folder.join(Place::of_step(first.saturating_add(earlier)).to_string()),
-            None => folder.to_owned(),
-        }
+        let Some(first) = self.plan.first_step else {
+            return self.plan.folder().to_owned();
+        };
+        let place = Place::of_step(first.saturating_add(earlier));
+        self.plan.absolute.join(place.to_string())
     }
 
     fn count_captures(&self) -> u64 {
         if self.plan.first_step.is_none() {
             return self.earlier.is_replaced().into();
         }
-        let folders = (0..self.steps).map(|earlier| self.folder_of(earlier));
+        let folders = self.begun.iter().map(|&earlier| self.folder_of(earlier));
         // A run that was refused may have left an empty one.
         let kept = folders.filter(|folder| fs::remove_dir(folder).is_err());
         kept.filter(|folder| CaptureDir::at(folder).manifest().is_some())
@@ -138,8 +149,9 @@ impl State {
         let Some(log) = self.log.take() else {
             return Ok(());
         };
+        let recording = self.recording.take();
         log.close().map_err(unwritable)?;
-        if let Some(mut recording) = self.recording.take() {
+        if let Some((mut recording, _claim)) = recording {
             recording.commit()?;
         }
         // Another run's capture keeps its own log.
@@ -161,7 +173,7 @@ impl Recorder for Steps {
     fn skip_to(&self, step: u64) {
         let mut state = lock(&self.state);
         if let Some(first) = state.plan.first_step {
-            state.steps = state.steps.max(step.saturating_sub(first));
+            state.next = state.next.max(step.saturating_sub(first));
         }
     }
 
@@ -220,9 +232,16 @@ impl Drop for Step {
 pub(crate) struct OwnCopy {
     from: PathBuf,
     to: PathBuf,
+    /// What a run that is refused leaves in `from`.
+    earlier: EarlierRun,
 }
 
 impl OwnCopy {
+    /// Whether the capture is this run's, and not one that was there before it.
+    pub(crate) fn is_new(&self) -> bool {
+        self.earlier.is_replaced()
+    }
+
     /// Makes `copy`, if there is one. The run's own error matters more than one here.
     pub(crate) fn after<T>(copy: Option<&Self>, result: Result<T>) -> Result<T> {
         let copied = copy.map_or(Ok(()), |it| copy_capture(&it.from, &it.to));

@@ -168,7 +168,10 @@ impl Worker {
         match (self.runner()?).prepare(callable, args, arrival, config, origin) {
             Ok(run) => Ok((run, step)),
             // A graph that the host fails to build leaves a capture too.
-            Err(error) => OwnCopy::after(step.as_ref().and_then(|it| it.copy.as_ref()), Err(error)),
+            Err(error) => {
+                let copy = step.as_ref().and_then(|it| it.copy.as_ref());
+                OwnCopy::after(copy.filter(|it| it.is_new()), Err(error))
+            }
         }
     }
 

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use simpler_capture::{CaptureDir, CaptureFile, Place};
+use simpler_capture::{CaptureDir, CaptureFile, Claim, Place};
 use simpler_host::recording::{Phase, Plan, already_recording};
 use simpler_host::sink::{LogFile, WithSpans};
 use simpler_host::{CallConfig, Error, Result};
@@ -31,6 +32,7 @@ struct Session {
     folder: Arc<OpenFolder>,
     /// Keeps the folder marked until the log is complete.
     writer: Writer,
+    claim: Option<Claim>,
     log: Option<Arc<LogFile>>,
 }
 
@@ -52,7 +54,9 @@ impl Folders {
         let folder = path::absolute(given).map_err(|cause| Error::write(given, cause))?;
         if self.named.get(&folder).is_none_or(|it| !it.is_current()) {
             self.forget(&folder);
-            (self.named).insert(folder.clone(), OpenFolder::begin(given, &folder)?);
+            // It stays open for as long as the worker does, so a later run may take it over.
+            let (open, _claim) = OpenFolder::begin(given, &folder)?;
+            self.named.insert(folder.clone(), open);
         }
         if self.current.as_ref().is_none_or(|it| it.0 != folder) {
             let log = LogFile::append_to(&log_in(&folder), WithSpans::ByLevel)?;
@@ -66,7 +70,8 @@ impl Folders {
         self.named.remove(folder);
     }
 
-    fn plan(&self) -> Option<&Plan> {
+    /// That of the session, if one is recording.
+    pub(crate) fn plan(&self) -> Option<&Plan> {
         let plan = self.session.as_ref().map(|it| &it.plan);
         plan.filter(|it| it.phase != Phase::Ended)
     }
@@ -77,7 +82,7 @@ impl Folders {
             return Err(already_recording(earlier));
         }
         self.forget(&plan.absolute);
-        let folder = OpenFolder::begin(plan.folder(), &plan.absolute)?;
+        let (folder, claim) = OpenFolder::begin(plan.folder(), &plan.absolute)?;
         let log = LogFile::append_to(&log_in(&plan.absolute), WithSpans::Always)?;
         let writer = Writer::default();
         writer.add(&folder)?;
@@ -85,6 +90,7 @@ impl Folders {
             plan,
             folder,
             writer,
+            claim: Some(claim),
             log: Some(log),
         });
         Ok(())
@@ -106,6 +112,7 @@ impl Folders {
         let Some(session) = self.session(id) else {
             return Ok(0);
         };
+        let _claim = session.claim.take();
         if let Some(log) = session.log.take() {
             let path = log_in(session.plan.folder());
             log.close().map_err(|cause| Error::write(&path, cause))?;
@@ -129,27 +136,23 @@ impl Folders {
         if let Some(plan) = root.filter(|_| self.plan().is_none()) {
             self.begin_session(plan.clone())?;
             // A node hears of the session's end only with its next task, so the root keeps the mark.
-            self.session.iter().for_each(|it| it.writer.end(None));
+            if let Some(session) = &mut self.session {
+                session.writer.end(None);
+                session.claim = None;
+            }
         }
         Ok(())
     }
 
-    /// Checks a task's settings. In a session, its diagnostics need no folder of their own.
-    pub(crate) fn validate(&self, own: &CallConfig) -> Result<()> {
-        match (self.plan()).and_then(|plan| Some((plan.configure(own)?, plan))) {
-            Some((config, plan)) => config.in_folder(plan.absolute.clone()).validate(),
-            None => own.validate(),
-        }
-    }
-
-    /// The settings of one more job of `run`, for the child at `route`.
+    /// The settings of one more job of `run`, which follows `plan`, for the child at `route`.
     pub(crate) fn settings(
         &mut self,
         route: Route,
         own: &CallConfig,
         run: &Writer,
+        plan: Option<&Plan>,
     ) -> Result<Settings> {
-        let plan = self.plan().cloned();
+        let plan = plan.filter(|it| self.session(it.id).is_some()).cloned();
         let captured = plan.as_ref().and_then(|plan| plan.configure(own));
         let has_own_folder = match plan.as_ref().filter(|_| captured.is_some()) {
             Some(plan) => plan.owes_copy(own),
@@ -170,6 +173,7 @@ impl Folders {
         }
         settings.log_folder = self.current.as_ref().map(|it| route.log_folder(&it.0));
         if let (Some(config), Some(session)) = (captured, &self.session) {
+            (run.only_adds_counters).store(config.only_adds_counters, Relaxed);
             run.add(&session.folder)?;
             let earlier = route.count(&session.folder, !config.only_adds_counters);
             // A node's own worker numbers its chips' steps.
@@ -185,6 +189,14 @@ impl Folders {
             plan.absolute = route.log_folder(&plan.absolute);
         }
         Ok(settings)
+    }
+}
+
+/// Checks a task's settings. Under a session's `plan`, its diagnostics need no folder of their own.
+pub(crate) fn validate(own: &CallConfig, plan: Option<&Plan>) -> Result<()> {
+    match plan.and_then(|plan| Some((plan.configure(own)?, plan))) {
+        Some((config, plan)) => config.in_folder(plan.absolute.clone()).validate(),
+        None => own.validate(),
     }
 }
 

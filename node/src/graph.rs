@@ -1,10 +1,11 @@
 //! Builds a run's graph, on the caller's thread.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use simpler_abi::{MAX_RUN_SCALARS, MAX_RUN_TENSORS, Nanos};
 use simpler_capture::log::attributes::{GROUP_INDEX, ROLE, RUN_ID, Role, TASK_SLOT, WORKER_ID};
+use simpler_host::recording::Plan;
 use simpler_host::sink::spans::{RunTag, Spans, Word};
 use simpler_host::{CallConfig, Error, Result, lock};
 
@@ -28,6 +29,9 @@ pub struct Graph {
     tracker: Tracker,
     /// Those of the run before, if that had not ended when this one began.
     earlier: Tracker,
+    /// The session's plan as the first task for a child found it. Another thread may start or finish
+    /// a session meanwhile, which must record all of this run or none of it.
+    plan: OnceLock<Option<Plan>>,
     is_finished: bool,
     spans: Spans,
     started: Option<Nanos>,
@@ -42,6 +46,7 @@ impl Graph {
             tasks: 0,
             tracker: Tracker::default(),
             earlier,
+            plan: OnceLock::new(),
             is_finished: false,
             spans: Spans::on_this_thread(),
             started: Spans::open(),
@@ -78,7 +83,9 @@ impl Graph {
         let start = Spans::open();
         let program = function.program();
         let members = Vec::from_iter(members);
-        lock(&self.worker.folders).validate(config)?;
+        let current = || lock(&self.worker.folders).plan().cloned();
+        let plan = self.plan.get_or_init(current).as_ref();
+        crate::folders::validate(config, plan)?;
         self.check_members(program, &members)?;
         check_apart(members.iter().map(|(_, args)| args))?;
         (members.iter()).try_for_each(|(_, args)| check_copies_apart(args))?;
@@ -98,6 +105,7 @@ impl Graph {
                     self.worker.routes[rank],
                     config,
                     &self.ending.folders,
+                    plan,
                 )?,
                 is_resent: false,
             })

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use simpler_capture::{CaptureDir, Parts, PartsRecording};
+use simpler_capture::{CaptureDir, Claim, Parts, PartsRecording};
 use simpler_host::{Error, Result, lock};
 
 #[derive(Debug)]
@@ -23,18 +24,20 @@ struct State {
 
 impl OpenFolder {
     /// Clears the folder at `absolute` of any earlier run. `given` is how the user named it.
-    pub(crate) fn begin(given: &Path, absolute: &Path) -> Result<Arc<Self>> {
+    pub(crate) fn begin(given: &Path, absolute: &Path) -> Result<(Arc<Self>, Claim)> {
         if absolute.to_str().is_none() {
             let cause = io::Error::other("its path is not UTF-8");
             return Err(Error::write(given, cause));
         }
         CaptureDir::at(given).create()?;
-        Ok(Arc::new(Self(Mutex::new(State {
-            recording: CaptureDir::at(absolute).begin_parts(Parts::Chips)?,
+        let (recording, claim) = CaptureDir::at(absolute).begin_parts(Parts::Chips)?;
+        let state = State {
+            recording,
             captures: HashMap::new(),
             writers: 0,
             is_marked: true,
-        }))))
+        };
+        Ok((Arc::new(Self(Mutex::new(state))), claim))
     }
 
     /// Whether no other run has taken the folder over since.
@@ -76,11 +79,15 @@ impl Drop for State {
 
 /// The folders that one run or session keeps marked until it ends.
 #[derive(Debug, Default)]
-pub(crate) struct Writer(Mutex<Vec<Arc<OpenFolder>>>);
+pub(crate) struct Writer {
+    folders: Mutex<Vec<Arc<OpenFolder>>>,
+    /// Whether it repeats a run for the counters. That run's captures stand if this one fails.
+    pub(crate) only_adds_counters: AtomicBool,
+}
 
 impl Writer {
     pub(crate) fn add(&self, folder: &Arc<OpenFolder>) -> Result<()> {
-        let mut folders = lock(&self.0);
+        let mut folders = lock(&self.folders);
         if !folders.iter().any(|it| Arc::ptr_eq(it, folder)) {
             let mut state = lock(&folder.0);
             if !state.is_marked {
@@ -95,7 +102,8 @@ impl Writer {
 
     /// Notes that nothing more is coming, perhaps because of `error`.
     pub(crate) fn end(&self, error: Option<&Error>) {
-        for folder in lock(&self.0).drain(..) {
+        let error = error.filter(|_| !self.only_adds_counters.load(Relaxed));
+        for folder in lock(&self.folders).drain(..) {
             let mut state = lock(&folder.0);
             if let Some(error) = error {
                 state.recording.fail(error.to_string());

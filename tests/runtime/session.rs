@@ -5,7 +5,8 @@ use std::path::Path;
 
 use simpler::device::{Orchestration, Result, Task};
 use simpler::{
-    Args, CallConfig, CallableHandle, Diagnostic, Diagnostics, Session, SessionConfig, Worker, node,
+    Args, CallConfig, CallableHandle, Diagnostic, Diagnostics, Record, Session, SessionConfig,
+    Worker, node,
 };
 use simpler_capture::CaptureDir;
 
@@ -133,6 +134,111 @@ fn a_single_run_is_timed_without_the_counters_and_reported() {
     let recorded = session.finish().unwrap();
     assert!(recorded.captures == 0 && recorded.report.is_none());
     assert_eq!((captured(dir), logged_runs(dir)), (Some((4, false)), 1));
+}
+
+#[test]
+fn a_refused_run_gets_no_copy_of_an_earlier_capture() {
+    let folder = tempfile::tempdir().unwrap();
+    let [dir, own] = ["single", "own"].map(|it| folder.path().join(it));
+    let worker = worker();
+    let callable = register(&worker, chain, increment);
+    let in_own = |config: CallConfig| {
+        let mut config = config.in_folder(own.clone());
+        config.enable_dep_gen = true;
+        config
+    };
+    let _session = Session::with_config(&worker, from_step(&dir, None)).unwrap();
+    assert!(run(&worker, &callable, 2, &in_own(CallConfig::default())));
+    assert!(run(&worker, &callable, 3, &CallConfig::default()));
+    assert!(!run(&worker, &callable, 4, &in_own(crate::rings(3, 0, 0))));
+    let expected = [Some((3, false)), Some((2, false))];
+    assert_eq!([captured(&dir), captured(&own)], expected);
+}
+
+#[test]
+fn steps_may_be_far_apart_and_the_counters_join_the_latest() {
+    const FAR: u64 = 1 << 60;
+    let folder = tempfile::tempdir().unwrap();
+    let worker = worker();
+    let callable = register(&worker, chain, increment);
+    let repeat = || run(&worker, &callable, 4, &CallConfig::default());
+    let session = Session::start(&worker, folder.path()).unwrap();
+    session.skip_to(FAR);
+    assert!(repeat());
+    session.skip_to(FAR + 2);
+    assert_eq!(session.take_counters(repeat).unwrap(), Some(true));
+    assert_eq!(session.finish().unwrap().captures, 1);
+    assert!(folder.path().join(format!("step{FAR}/pmu.csv")).is_file());
+}
+
+#[test]
+fn no_other_run_records_into_a_sessions_folder_until_it_has_ended() {
+    let folder = tempfile::tempdir().unwrap();
+    let dir = folder.path();
+    let [worker, other] = [worker(), worker()];
+    let chips = node_with(1, |_| {});
+    let callable = register(&other, chain, increment);
+    let mut config = CallConfig::default().in_folder(dir.to_owned());
+    config.enable_dep_gen = true;
+    for first in [&worker as &dyn Record, &chips] {
+        let session = Session::with_config(first, from_step(dir, Some(0))).unwrap();
+        let refused = Session::start(&other, dir).unwrap_err();
+        assert_says(&refused, &["already", "another folder"]);
+        assert!(!run(&other, &callable, 2, &config));
+        drop(session);
+        assert_eq!(captured(dir), Some((0, false)));
+        assert!(run(&other, &callable, 2, &config));
+    }
+}
+
+#[test]
+fn a_run_on_several_chips_is_recorded_whole_though_the_session_ends_within_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let worker = node_with(2, |_| {});
+    let function = on_chip(mix_kernel);
+    let [from, to] = [rows(1), rows(2)];
+    let mut session = Some(Session::start(&worker, folder.path()).unwrap());
+    let build = |graph: &mut node::Graph| {
+        (0..2).try_for_each(|rank| {
+            let args = node::Args::new().input(&from);
+            let args = args.inout(&to.rows(rank..rank + 1)?).scalar(1u32);
+            let submitted = graph.submit(&function, rank, args, &CallConfig::default());
+            // As another thread could, between any two tasks.
+            drop(session.take());
+            submitted
+        })
+    };
+    worker.run(build).unwrap();
+    let parts = CaptureDir::at(folder.path()).parts();
+    let places = Vec::from_iter(parts.iter().map(|it| it.place.to_string()));
+    assert_eq!(places, ["rank0/d0", "rank1/d0"]);
+    assert!(parts.iter().all(|it| it.dir.marks().is_empty()));
+}
+
+#[test]
+fn several_chips_captures_stand_if_the_run_for_their_counters_fails() {
+    let folder = tempfile::tempdir().unwrap();
+    let worker = node_with(1, |_| {});
+    let function = on_chip(mix_kernel);
+    let [from, to] = [rows(1), rows(1)];
+    let step = |fails: bool| {
+        worker.run(|graph| {
+            let args = node::Args::new().input(&from).inout(&to).scalar(1u32);
+            graph.submit(&function, 0, args, &CallConfig::default())?;
+            let check = node::SubFunction::new("check", move |_| match fails {
+                true => Err("only once".into()),
+                false => Ok(()),
+            });
+            graph.submit_sub(&check, node::Args::new().input(&to))
+        })
+    };
+    let session = Session::start(&worker, folder.path()).unwrap();
+    step(false).unwrap();
+    let repeated = session.take_counters(|| step(true)).unwrap().unwrap();
+    assert_says(&repeated.unwrap_err(), &["only once"]);
+    drop(session);
+    let marks = CaptureDir::at(folder.path().join("rank0/d0")).marks();
+    assert_eq!(marks, [""; 0]);
 }
 
 #[test]

@@ -1,14 +1,15 @@
 """Records some of a worker's runs, and reports on them."""
 
+import contextlib
 import operator
 import os
 import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Protocol, Self
 
-from . import _native
+from . import _native, _pending
 from .analysis import Report
 from .errors import Error, InvalidError
 
@@ -16,8 +17,8 @@ from .errors import Error, InvalidError
 class Observer(Protocol):
     """What a worker tells of each run."""
 
-    def _before_run(self) -> None:
-        """A run is about to be submitted."""
+    def _step(self) -> contextlib.AbstractContextManager[None]:
+        """Surrounds each call of `run` or `submit`."""
 
     def _step_aside(self) -> None:
         """Another observer is about to take the worker. This one may refuse, by raising."""
@@ -66,11 +67,14 @@ class Profile:
                 raise InvalidError(f"steps is {steps}, but must be consecutive steps from {self._next_step} up")
         self._worker = worker
         self._folder = Path(folder) if folder else None
+        self._absolute = Path(folder or "").absolute()
         self._levels = levels
         self._name = name
         self._has_steps = first_step is not None
         self._steps = steps
-        self._lock = threading.RLock()
+        self._lock = threading.Condition()
+        self._callers: list[int] = []
+        """The threads that are within a step's call."""
         self._is_used = False
         self._outer: Observer | None = None
         self._session: _native.Session | None = None
@@ -82,10 +86,10 @@ class Profile:
 
     @property
     def folder(self) -> Path:
-        """The folder of the recording."""
+        """The folder of the recording: as it was named, unless the working directory has changed since."""
         if self._folder is None:
             raise InvalidError("the profile has no folder yet, since it has not begun to record")
-        return self._folder
+        return self._folder if self._folder.absolute() == self._absolute else self._absolute
 
     @property
     def report(self) -> Report:
@@ -119,7 +123,7 @@ class Profile:
             if self._steps is None:
                 self._start()
             elif self._folder:
-                _create(self._folder)
+                _create(self.folder)
             self._is_used = True
             self._worker._observer = self
         return self
@@ -127,7 +131,7 @@ class Profile:
     def __exit__(self, kind: type[BaseException] | None, raised: BaseException | None, _: object) -> None:
         self._worker._observer = self._outer
         self._finish(cancel=kind is KeyboardInterrupt)
-        if self._steps and self._next_step <= self._steps[-1] and not raised:
+        if self._steps and self._next_step <= self._steps[-1] and not raised and not self._error:
             missing = f"step {max(self._next_step, self._steps.start)} and those after it"
             self._warnings.append(f"the block ended before {missing}, so they were not recorded")
         if raised:
@@ -140,19 +144,43 @@ class Profile:
         if self._error:
             raise self._error
 
-    def _before_run(self) -> None:
+    @contextlib.contextmanager
+    def _step(self) -> Iterator[None]:
+        caller = threading.get_ident()
         with self._lock:
-            if self._steps and self._next_step == self._steps.start:
+            # A call that has its number may not have reached the worker yet. One from within another cannot wait.
+            while self._is_at_an_end() and self._callers:
+                if caller in self._callers or _pending.calling_engine.get():
+                    break
+                self._lock.wait()
+            self._take_number()
+            self._callers.append(caller)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._callers.remove(caller)
+                self._lock.notify_all()
+
+    def _is_at_an_end(self) -> bool:
+        """Whether the next step starts or finishes the recording."""
+        return self._steps is not None and self._next_step in (self._steps.start, self._steps.stop)
+
+    def _take_number(self) -> None:
+        if self._steps and self._next_step == self._steps.start:
+            try:
                 self._start()
-            elif self._steps and self._next_step == self._steps.stop:
-                self._finish(cancel=False)
-            elif self._session and self._recorded_worker is not self._worker._native_worker():
-                self._warnings.append(f"the chips were restarted, so the profile ends before step {self._next_step}")
-                self._finish(cancel=False)
-            if self._session:
-                # A call that is refused before it reaches the session is a step too.
-                self._session.skip_to(self._next_step)
-            self._next_step += 1
+            except Error as error:  # The loop goes on, and the block's end raises it.
+                self._error = error
+        elif self._steps and self._next_step == self._steps.stop:
+            self._finish(cancel=False)
+        elif self._session and self._recorded_worker is not self._worker._native_worker():
+            self._warnings.append(f"the chips were restarted, so the profile ends before step {self._next_step}")
+            self._finish(cancel=False)
+        if self._session and not self._callers:
+            # A call that is refused before it reaches the session is a step too.
+            self._session.skip_to(self._next_step)
+        self._next_step += 1
 
     def _step_aside(self) -> None:
         raise InvalidError(f"the worker is being recorded already, by {self!r}; end that block first")
@@ -160,9 +188,11 @@ class Profile:
     def _start(self) -> None:
         worker = self._worker._native_worker()
         first_step = self._next_step if self._has_steps else None
-        self._session = _native.Session(worker, self._folder or "", self._name, self._levels, first_step)
+        folder = self.folder if self._folder else ""
+        self._session = _native.Session(worker, folder, self._name, self._levels, first_step)
         self._recorded_worker = worker
         self._folder = self._session.folder
+        self._absolute = self._folder.absolute()
 
     def _finish(self, cancel: bool) -> None:
         """Writes the log, the trace and the report. A failure is kept for the end of the block."""

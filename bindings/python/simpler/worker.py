@@ -181,7 +181,8 @@ class Worker:
         At level 3 it calls `callable(orchestrator, args, config)`, and gives an `Outcome` for each run on a chip.
         """
         if observer := self._observer:
-            observer._before_run()
+            with observer._step():
+                return self._ready().run(callable, args, _checked(config))
         return (self._engine or self._ready()).run(callable, args, _checked(config))
 
     def submit(self, callable: Any, args: Any = None, config: CallConfig | None = None) -> RunHandle:
@@ -190,7 +191,11 @@ class Worker:
         It first waits for any submitted run that writes one of its arrays, and while two others have not ended.
         """
         if observer := self._observer:
-            observer._before_run()
+            with observer._step():
+                return self._submit(callable, args, config)
+        return self._submit(callable, args, config)
+
+    def _submit(self, callable: Any, args: Any, config: CallConfig | None) -> RunHandle:
         run = self._ready().submit(callable, args, _checked(config))
         for earlier in self._runs:
             earlier.done()

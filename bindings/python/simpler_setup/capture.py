@@ -61,12 +61,12 @@ class EveryRun:
         self._lock = threading.Lock()
         worker._observer = self
 
-    def _before_run(self) -> None:
+    def _step(self) -> contextlib.AbstractContextManager[None]:
         with self._lock:
             if self._profile is None:
                 self._profile = self._open.enter_context(self._begin())
                 self._worker._observer = self
-            self._profile._before_run()
+            return self._profile._step()
 
     def _step_aside(self) -> None:
         self.close()

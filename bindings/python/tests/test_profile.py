@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 
 import numpy as np
 import pytest
@@ -128,6 +129,48 @@ def test_a_refused_call_keeps_its_number(model):
             model.worker.run(model.handle, ["no tensor"])
         model.step()
     assert steps_in(profile) == [0, 2]
+
+
+@pytest.mark.parametrize("late", [0, 1, 2])
+def test_a_call_that_another_threads_overtakes_changes_no_step(model, late):
+    has_number = threading.Event()
+    may_go_on = threading.Event()
+
+    class SlowArgs(list):
+        def __iter__(self):
+            has_number.set()
+            may_go_on.wait(0.2)
+            return iter([model.weights, np.zeros(8, np.float32), MICROSECOND, MICROSECOND])
+
+    thread = threading.Thread(target=model.worker.run, args=(model.handle, SlowArgs([None])))
+    with model.worker.profile("out", steps=range(1, 3)) as profile:
+        for step in range(4):
+            if step == late:
+                thread.start()
+                has_number.wait()
+            else:
+                model.step()
+        may_go_on.set()
+        thread.join()
+    assert (steps_in(profile), runs_logged(profile)) == ([1, 2], 2)
+
+
+def test_a_recording_that_cannot_start_costs_the_loop_no_step(model, tmp_path):
+    (tmp_path / "out/step100").mkdir(parents=True)
+    (tmp_path / "out/step100/weights.bin").touch()
+    with pytest.raises(simpler.Error, match="in the way"), model.worker.profile("out", steps=range(1, 2)):
+        [model.step() for _ in range(3)]
+    assert (model.state == 3 * 5).all()
+
+
+def test_the_working_directory_may_change_within_the_block(model, tmp_path, monkeypatch):
+    (tmp_path / "elsewhere").mkdir()
+    with model.worker.profile("out") as profile:
+        model.worker.submit(model.handle, model.args())
+        monkeypatch.chdir("elsewhere")
+        model.step()
+    assert (profile.folder, steps_in(profile)) == (tmp_path / "out", [0, 1])
+    assert not json.loads((profile.folder / "capture.json").read_text())["partial"]
 
 
 def test_a_second_recording_is_not_mixed_with_the_first(model):

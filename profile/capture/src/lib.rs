@@ -36,8 +36,8 @@ mod trials;
 
 pub use dir::output::{self, OutputError};
 pub use dir::{
-    CaptureDir, CaptureFile, EarlierRun, FindError, OUTPUTS, Part, Parts, PartsRecording, Place,
-    Recording,
+    CaptureDir, CaptureFile, Claim, EarlierRun, FindError, OUTPUTS, Part, Parts, PartsRecording,
+    Place, Recording,
 };
 pub use file_path::{FilePath, folder_of};
 pub use input::{ReadError, read_text};

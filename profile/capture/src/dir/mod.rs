@@ -21,7 +21,7 @@ use crate::{FilePath, Provenance, ownership};
 use table::{Origin, TABLE};
 
 pub use parts::{Part, Parts, Place};
-pub use recording::{EarlierRun, PartsRecording, Recording};
+pub use recording::{Claim, EarlierRun, PartsRecording, Recording};
 pub use search::OUTPUTS;
 pub use table::CaptureFile;
 

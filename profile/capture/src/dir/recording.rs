@@ -8,7 +8,7 @@
 //! So wherever the process dies, the folder is wholly one run's or is marked, and it never holds
 //! files of two runs.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -42,6 +42,12 @@ impl Drop for Lock {
     }
 }
 
+/// Makes every other run refuse a folder while a session records into it. It is a lock on the log.
+#[derive(Debug)]
+pub struct Claim {
+    _lock: Lock,
+}
+
 /// One capture that is being written. Unless it is committed, its folder stays marked.
 #[derive(Debug)]
 #[must_use = "the folder stays marked until `commit`"]
@@ -56,6 +62,7 @@ pub struct Recording {
 impl CaptureDir {
     /// Makes the folder, and makes sure that files can be written there.
     pub fn create(&self) -> Result<(), WriteError> {
+        self.check_unclaimed()?;
         let probe = fs::create_dir_all(&self.path).and_then(|()| tempfile::tempfile_in(&self.path));
         probe.map(drop).map_err(|cause| match cause.kind() {
             ErrorKind::AlreadyExists => {
@@ -65,14 +72,31 @@ impl CaptureDir {
         })
     }
 
+    fn check_unclaimed(&self) -> Result<(), WriteError> {
+        let log = self.path_of(CaptureFile::Log);
+        let is_locked = |log: File| matches!(log.try_lock_shared(), Err(TryLockError::WouldBlock));
+        if log.is_file() && File::open(log).is_ok_and(is_locked) {
+            let problem = "other runs are being recorded into it already; name another folder";
+            return Err(WriteError::new(&self.path, io::Error::other(problem)));
+        }
+        Ok(())
+    }
+
+    /// Makes the folder, and keeps others from replacing its capture.
+    fn lock_for_new_run(&self) -> Result<Lock, WriteError> {
+        self.create()?;
+        let lock = Lock::take(&self.path);
+        // A session may have begun while this waited.
+        self.check_unclaimed().map(|()| lock)
+    }
+
     /// Marks the folder and clears it, for a run that is going to write `files`.
     pub fn begin(
         &self,
         manifest: Manifest,
         files: &[CaptureFile],
     ) -> Result<Recording, WriteError> {
-        self.create()?;
-        let lock = Lock::take(&self.path);
+        let lock = self.lock_for_new_run()?;
         let mut replaced = files.to_vec();
         if files.contains(&CaptureFile::ArgsDump) {
             replaced.push(CaptureFile::ArgsPayloads);
@@ -116,10 +140,9 @@ impl CaptureDir {
     }
 
     /// Marks the folder and clears it, for a run on several chips or of several steps. It then has an
-    /// empty log.
-    pub fn begin_parts(&self, parts: Parts) -> Result<PartsRecording, WriteError> {
-        self.create()?;
-        let _lock = Lock::take(&self.path);
+    /// empty log. Other runs are refused until the [`Claim`] is dropped.
+    pub fn begin_parts(&self, parts: Parts) -> Result<(PartsRecording, Claim), WriteError> {
+        let _lock = self.lock_for_new_run()?;
         if let Some(foreign) = parts::in_the_way(&self.path, parts) {
             let foreign = foreign.display();
             let problem = format!("{foreign} is in the way, and is not from an earlier run");
@@ -135,13 +158,21 @@ impl CaptureDir {
         // Every process of the run appends to it.
         let log = self.path_of(CaptureFile::Log);
         let created = File::options().create(true).append(true).open(&log);
-        created.map_err(|cause| WriteError::new(&log, cause))?;
+        let created = created.map_err(|cause| WriteError::new(&log, cause))?;
+        // A link to a device, such as /dev/null, would claim every folder that has one.
+        let locked = Some(created).filter(|it| log.is_file() && it.lock().is_ok());
         modes::restore_under(&self.path);
-        Ok(PartsRecording {
+        let recording = PartsRecording {
             dir: Self::at(&self.path),
             manifest,
             revision: self.revision(),
-        })
+        };
+        Ok((
+            recording,
+            Claim {
+                _lock: Lock(locked),
+            },
+        ))
     }
 
     /// Makes `other` a copy of this capture's records, less the log.
@@ -273,7 +304,7 @@ impl Drop for PartsRecording {
 
 /// What a folder held before a run. A run that fails before it starts records nothing, and then
 /// nothing of it, such as its log, may be put beside the earlier run's files.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct EarlierRun {
     dir: CaptureDir,
     revision: Revision,

@@ -139,7 +139,7 @@ fn files_that_are_written_long_after_the_clearing_keep_their_modes() {
     for path in &paths {
         fs::set_permissions(path, fs::Permissions::from_mode(0o710)).unwrap();
     }
-    let mut steps = CaptureDir::at(folder.path())
+    let (mut steps, _) = CaptureDir::at(folder.path())
         .begin_parts(Parts::Steps)
         .unwrap();
     record(&paths[2], &[Deps], "new");
@@ -156,7 +156,7 @@ fn steps_are_listed_in_order_and_share_their_runs_log_and_mark() {
     write(&folder.path().join("step7/weights.bin"), "theirs");
     assert!(begin().unwrap_err().to_string().contains("in the way"));
     fs::remove_file(folder.path().join("step7/weights.bin")).unwrap();
-    let mut steps = begin().unwrap();
+    let (mut steps, _) = begin().unwrap();
     for step in [10, 9] {
         record(
             &folder.path().join(format!("step{step}")),
