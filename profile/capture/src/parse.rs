@@ -21,11 +21,12 @@ pub(crate) fn file<T: DeserializeOwned>(path: &Path) -> Result<T, ReadError> {
     let too_large = || invalid_data("it holds 4 GiB of text or more, which is the limit");
     let read = || {
         let file = File::open(path)?;
-        if file.metadata()?.len() >= MOST_BYTES {
+        let size = file.metadata()?.len();
+        if size >= MOST_BYTES {
             return Err(too_large());
         }
         let mut text = input::decode(file)?.take(MOST_BYTES);
-        let parsed = document(&mut text, IN_MEMORY_BYTES);
+        let parsed = document(&mut text, size, IN_MEMORY_BYTES);
         match text.limit() {
             0 => Err(too_large()),
             _ => parsed,
@@ -34,8 +35,9 @@ pub(crate) fn file<T: DeserializeOwned>(path: &Path) -> Result<T, ReadError> {
     read().map_err(|cause| ReadError::new(path, cause))
 }
 
-fn document<T: DeserializeOwned>(mut text: impl Read, in_memory: u64) -> io::Result<T> {
-    let mut start = Vec::new();
+fn document<T: DeserializeOwned>(mut text: impl Read, size: u64, in_memory: u64) -> io::Result<T> {
+    // Reading through the decoder touches all spare capacity, so a doubled buffer would be resident.
+    let mut start = Vec::with_capacity(size.min(in_memory) as usize + 1);
     text.by_ref().take(in_memory).read_to_end(&mut start)?;
     match start.trim_ascii_start().first() {
         Some(b'{') => {}
@@ -186,7 +188,7 @@ mod tests {
     use super::*;
 
     fn ids(text: &str, in_memory: u64) -> io::Result<Vec<u64>> {
-        let parsed: BTreeMap<String, Wide> = document(text.as_bytes(), in_memory)?;
+        let parsed: BTreeMap<String, Wide> = document(text.as_bytes(), 0, in_memory)?;
         Ok(parsed.values().map(|wide| wide.0).collect())
     }
 
