@@ -23,8 +23,11 @@ pub trait GlobalMemory {
     /// The range is empty or lies in a mapped buffer.
     unsafe fn poison(&self, start: DeviceAddr, bytes: u64) {
         const PIECE: usize = 8192;
-        static PATTERN: [[u8; 2]; PIECE / 2 + 1] = [POISON; _];
-        let pattern = &PATTERN.as_flattened()[(start.0 % 2) as usize..];
+        /// Aligned as tensors are, which copies faster.
+        #[repr(align(64))]
+        struct Pattern([[u8; 2]; PIECE / 2 + 1]);
+        static PATTERN: Pattern = Pattern([POISON; _]);
+        let pattern = &PATTERN.0.as_flattened()[(start.0 % 2) as usize..];
         for offset in (0..bytes).step_by(PIECE) {
             let len = (bytes - offset).min(PIECE as u64) as usize;
             // SAFETY: the caller vouches for the range.
