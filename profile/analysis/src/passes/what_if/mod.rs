@@ -13,6 +13,8 @@ mod replay;
 mod tests;
 mod trial;
 
+use std::{panic, thread};
+
 use serde::Serialize;
 
 use crate::model::basis::Basis;
@@ -201,13 +203,16 @@ impl Report {
             aiv: twice(report.cores.aiv),
             ..Change::default()
         };
-        report.try_change(&predictor, ScenarioKind::NoOverhead, no_overhead)?;
-        report.try_change(&predictor, ScenarioKind::TwiceTheCores, wider)?;
-        report.halvings = predictor.halvings(top);
-        if report.fits() {
-            report.scenarios.extend(predictor.better_blocks());
-        }
-        Ok(report)
+        thread::scope(|scope| {
+            let halvings = scope.spawn(|| predictor.halvings(top));
+            report.try_change(&predictor, ScenarioKind::NoOverhead, no_overhead)?;
+            report.try_change(&predictor, ScenarioKind::TwiceTheCores, wider)?;
+            if report.fits() {
+                report.scenarios.extend(predictor.better_blocks());
+            }
+            report.halvings = (halvings.join()).unwrap_or_else(|cause| panic::resume_unwind(cause));
+            Ok(report)
+        })
     }
 
     /// A report with no predictions yet, and what makes them.
