@@ -19,6 +19,7 @@ fn read(folder: &Folder, name: &str) -> String {
 }
 
 #[test]
+#[cfg(feature = "dfx")]
 fn flags_that_lack_another_name_it() {
     for (flags, expected) in [
         (
