@@ -248,7 +248,9 @@ static void a_session_records_steps(void) {
     const char *report;
     IS_NULL(simpler_session_start(it.worker, NULL, &session), "config");
     OK(simpler_session_start(it.worker, &config, &session));
-    FAILS(simpler_session_start(it.worker, &config, &second), INVALID, "already");
+    const simpler_session_config elsewhere = {sizeof config, "elsewhere", .first_step = 0};
+    FAILS(simpler_session_start(it.worker, &elsewhere, &second), INVALID, "already");
+    FAILS(simpler_session_start(it.worker, &config, &second), WRITE, "being recorded into it already");
     for (int step = 5; step <= 6; ++step) OK(run_in_place(it, NULL, NULL));
     OK(simpler_session_finish(session, &report));
     CHECK(strstr(report, "steps/report.html") && !access("steps/report.html", F_OK) && !access("steps/run.log", F_OK));
