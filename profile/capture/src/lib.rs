@@ -6,6 +6,7 @@
 pub mod args_dump;
 pub mod atomic;
 pub mod cancel;
+pub mod charges;
 mod compat;
 pub mod deps;
 pub mod device_log;

@@ -7,6 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::atomic::{self, WriteError};
+use crate::charges::Charges;
 use crate::{Provenance, ReadError, parse};
 
 const VERSION: u32 = 1;
@@ -33,7 +34,7 @@ pub struct Manifest {
     /// Whether no task ran until the device's orchestration had returned.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub serial_orchestration: bool,
-    /// Whether it ran on the virtual clock and every kernel declared its cost, so that another run
+    /// Whether it ran on the virtual clock and no kernel took CPU time, so that another run
     /// with the same seed would have the same times.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub repeats: bool,
@@ -50,6 +51,9 @@ pub struct Manifest {
     pub in_flight: Vec<InFlight>,
     /// Records that did not reach each file, by the file's name.
     pub lost: BTreeMap<String, u64>,
+    /// What the virtual clock charged each kernel, if the run was on that clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub charges: Option<Charges>,
 }
 
 /// A task on a core, when its run failed.

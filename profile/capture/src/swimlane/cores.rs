@@ -15,7 +15,7 @@ pub(super) fn bounded_core(core: u32) -> Result<CoreId, String> {
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum CoreType {
+pub(crate) enum CoreType {
     Aic,
     Aiv,
 }

@@ -5,7 +5,7 @@
 
 mod anchors;
 mod clock_map;
-mod cores;
+pub(crate) mod cores;
 mod epochs;
 mod host;
 mod lifecycle;
