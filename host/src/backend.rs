@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use simpler_abi::{Chip, DeviceAddr, POISON, RunDescription};
+use simpler_capture::charges::Charges;
 use simpler_capture::swimlane::ClockReading;
 
 use crate::{Callable, Code, Error, Result, WorkerConfig};
@@ -102,9 +103,9 @@ pub trait Backend: Debug + Send + Sync {
         None
     }
 
-    /// Whether the last run's modelled time was all declared, so that its seed decides it.
-    fn repeats(&self) -> bool {
-        false
+    /// What that model has charged the last run's kernels.
+    fn charges(&self) -> Option<Charges> {
+        None
     }
 
     /// Stops waiting for the run in flight, and returns any fault of it that has not been told.

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use simpler_abi::Nanos;
+use simpler_capture::charges::{Charges, Source};
 use simpler_capture::log::{DEVICE_CLOCK, Level, span_names};
 
 use crate::sink::LogFile;
@@ -66,10 +67,21 @@ impl Markers {
         }
     }
 
-    /// Says that the device's spans are modelled, and with which seed if the run repeats exactly.
-    pub(crate) fn note_virtual_clock(&mut self, repeats_with: Option<u64>) {
-        let seed = repeats_with.map_or_else(String::new, |it| format!("repeats_with_seed={it} "));
-        self.clock = format!("sim_clock=virtual {seed}");
+    /// Says that the device's spans are on the virtual clock: with which seed if the run repeats
+    /// exactly, and how much of its kernels' time is not the model's.
+    pub(crate) fn note_virtual_clock(&mut self, seed: u64, charges: &Charges) {
+        let share = |nanos: u64| 100.0 * nanos as f64 / charges.time_ns().max(1) as f64;
+        self.clock = "sim_clock=virtual ".to_owned();
+        self.clock += &match charges.repeats() {
+            true => format!("repeats_with_seed={seed} "),
+            false => format!(
+                "cpu_time_pct={:.1} ",
+                share(charges.time_from(Source::CpuTime))
+            ),
+        };
+        if charges.guessed_ns() != 0 {
+            self.clock += &format!("guessed_pct={:.1} ", share(charges.guessed_ns()));
+        }
     }
 
     /// Adds spans on the device clock, each with its offset and length.

@@ -45,6 +45,12 @@ pub struct Outcome {
     pub run_time: Duration,
     /// The same on the simulator's virtual clock, if the run was on that.
     pub virtual_time: Option<Duration>,
+    /// On the virtual clock, the time of all kernels, summed over the cores. Otherwise zero.
+    pub kernel_time: Duration,
+    /// The part of that which is this machine's CPU time, as its kernels reported no work.
+    pub cpu_kernel_time: Duration,
+    /// The part of it that rests on guessed prices of instructions.
+    pub guessed_kernel_time: Duration,
     /// Which processors scheduled the tasks.
     pub scheduler: Scheduler,
     /// Why it was those, if there was a choice: with `host_build_graph` on an a5.

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use simpler_abi::record_ring::Link;
 use simpler_abi::{Fault, Layout, Mode, Nanos, RINGS, Status, TaskId, TaskLabel};
+use simpler_capture::charges::{Charges, Source};
 use simpler_capture::log::span_names as spans;
 
 use crate::backend::Simulation;
@@ -147,9 +148,11 @@ impl Run {
             let used: [u64; RINGS] = arena.read_struct(Layout::heap_used(0))?;
             (self.heaps.iter().zip(used)).for_each(|(heap, used)| heap.set_used(used));
         }
-        if let Some(Simulation::Virtual(seed)) = device.info.simulation {
-            capture.repeats = device.backend()?.repeats();
-            markers.note_virtual_clock(capture.repeats.then_some(seed));
+        capture.charges = device.backend()?.charges();
+        if let (Some(Simulation::Virtual(seed)), Some(charges)) =
+            (device.info.simulation, &capture.charges)
+        {
+            markers.note_virtual_clock(seed, charges);
         }
         if let Some(buffer) = layout.phases {
             let phases = DevicePhases::read(arena, buffer, layout.run.threads as usize)?;
@@ -161,10 +164,16 @@ impl Run {
         }
         let tasks = arena.load(Layout::SUBMITTED)?;
         capture.finish(arena, layout, tasks)?;
+        let charged = |part: fn(&Charges) -> u64| {
+            Duration::from_nanos(capture.charges.as_ref().map_or(0, part))
+        };
         Ok(Outcome {
             tasks,
             run_time,
             virtual_time: device.backend()?.modelled_time(),
+            kernel_time: charged(Charges::time_ns),
+            cpu_kernel_time: charged(|it| it.time_from(Source::CpuTime)),
+            guessed_kernel_time: charged(Charges::guessed_ns),
             scheduler: if layout.run.mode() == Mode::OnCores {
                 Scheduler::Aicore
             } else {

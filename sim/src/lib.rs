@@ -22,6 +22,7 @@ use std::thread;
 use std::time::Duration;
 
 use simpler_abi::{Chip, DeviceAddr, RunDescription};
+use simpler_capture::charges::Charges;
 use simpler_capture::swimlane::ClockReading;
 use simpler_host::{
     Backend, Callable, Code, DeviceInfo, Error, Result, SimClock, Simulation, Usage, WorkerConfig,
@@ -172,8 +173,9 @@ impl Backend for Simulator {
         (lock(&self.reading).as_ref()).map(|it| Duration::from_nanos(it.elapsed.load(Relaxed)))
     }
 
-    fn repeats(&self) -> bool {
-        (lock(&self.reading).as_ref()).is_some_and(|it| !it.is_measured.load(Relaxed))
+    fn charges(&self) -> Option<Charges> {
+        let charges = lock(&self.reading).as_ref()?.ledger.charges(&self.chip);
+        Some(charges)
     }
 
     fn wait(&self, timeout: Duration) -> Result<bool> {

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::{io, panic, thread};
 
 use simpler_abi::Mode;
+use simpler_capture::charges::Charges;
 use simpler_capture::manifest::Manifest;
 use simpler_capture::name_map::NameMap;
 use simpler_capture::{CaptureDir, CaptureFile, Provenance, Recording, Records};
@@ -172,7 +173,8 @@ impl Capture {
         manifest.inv = Some(self.inv);
         manifest.dfx_flags = self.dfx_flags;
         manifest.serial_orchestration = self.run.mode() == Mode::Serial;
-        manifest.repeats = self.repeats;
+        manifest.repeats = self.charges.as_ref().is_some_and(Charges::repeats);
+        manifest.charges = self.charges.take();
         manifest.tasks = self.submitted;
         manifest.partial = error.is_some();
         manifest.error = error.map(Error::to_string);

@@ -19,6 +19,7 @@ use simpler_abi::record::{
 use simpler_abi::record_ring::Link;
 use simpler_abi::{Layout, Mode, RunDescription, TaskId};
 use simpler_capture::Records;
+use simpler_capture::charges::Charges;
 use simpler_capture::host_phases::BindPass;
 use simpler_capture::manifest::InFlight;
 use simpler_capture::swimlane::{ClockAnchors, ClockReading};
@@ -95,8 +96,8 @@ pub(crate) struct Capture {
     pub(crate) handover: Option<Handover>,
     dfx_flags: u32,
     only_adds_counters: bool,
-    /// Whether another run with the same seed would have the same times.
-    pub(crate) repeats: bool,
+    /// What the virtual clock charged the kernels.
+    pub(crate) charges: Option<Charges>,
     submitted: u64,
     in_flight: Vec<InFlight>,
     /// Those from before the run, then those from after it.
@@ -117,7 +118,7 @@ impl Capture {
             handover: None,
             dfx_flags: config.dfx_flags(),
             only_adds_counters: config.only_adds_counters,
-            repeats: false,
+            charges: None,
             submitted: 0,
             in_flight: Vec::new(),
             clock: Vec::new(),

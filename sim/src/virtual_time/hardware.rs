@@ -14,6 +14,7 @@ use simpler_abi::protocol::{COND_EXITED, Call, payload};
 use simpler_abi::{Chip, CoreId, Cycles, Hardware, Memory, Nanos, Register, TaskId, Word, Work};
 use simpler_aicore::{CoreHardware, KernelHardware};
 use simpler_aicpu::SchedulerHardware;
+use simpler_capture::charges::Source;
 use simpler_graph::{IdentityMapped, Result};
 
 use super::aicpu::AicpuBus;
@@ -270,11 +271,15 @@ impl CoreHardware for Processor<'_, Cache<'_>, Computing<'_>> {
         let local = &mut *self.role.local.borrow_mut();
         let began = self.time.now.get();
         let declared = || {
+            let mut source = Source::Declared;
             if !self.role.has_declared.get() {
-                self.shared.reading.is_measured.store(true, Relaxed);
+                source = Source::CpuTime;
                 self.declare_cost(cpu_time().saturating_sub(start));
             }
-            Some(self.time.now.get() - began)
+            let nanos = self.time.now.get() - began;
+            let kind = self.launch.chip_state.layout.run.width().kind(core);
+            (self.shared.reading.ledger).add(call.kernel, kind, source, nanos);
+            Some(nanos)
         };
         let posted = PostedCall {
             core,

@@ -9,10 +9,11 @@ mod cache;
 mod costs;
 mod engine;
 mod hardware;
+mod ledger;
 
 use std::cell::{Cell, RefCell};
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
@@ -28,6 +29,7 @@ use aicpu::AicpuBus;
 pub(crate) use aicpu_cache::AicpuCache;
 use engine::Engine;
 use hardware::{Charged, Processor, Timeline};
+use ledger::Ledger;
 
 /// When every launch begins. In records, a time of 0 means unset.
 const START: u64 = 1000;
@@ -40,8 +42,7 @@ type Work = (CoreId, TaskId, u16);
 pub(crate) struct Reading {
     /// Nanoseconds since the start.
     pub(crate) elapsed: AtomicU64,
-    /// Whether a kernel declared no cost, and so took the CPU time that was measured for it.
-    pub(crate) is_measured: AtomicBool,
+    pub(crate) ledger: Ledger,
 }
 
 /// What the host and the threads of a gang see of a launch.

@@ -7,7 +7,7 @@ use simpler_analysis::text::{Printable, counted};
 
 use crate::compare::Checked;
 use crate::session::cases::Completed;
-use crate::{Runtime, Scheduler};
+use crate::{Outcome, Runtime, Scheduler};
 
 pub(super) struct Summary<'a> {
     pub(super) name: &'a str,
@@ -24,6 +24,7 @@ impl fmt::Display for Summary<'_> {
             writeln!(f, "devices   {devices}")?;
         }
         self.write_time(f)?;
+        self.write_grounds(f)?;
         self.write_results(f)?;
         for path in &self.run.saved {
             writeln!(f, "saved     {}", Printable(path.display()))?;
@@ -96,6 +97,31 @@ impl Summary<'_> {
             Some(counts) if self.run.devices.is_none() => counts.tasks,
             _ => self.run.outcomes[0].tasks as usize,
         }
+    }
+
+    /// Says how much of a virtual time is not the model's.
+    fn write_grounds(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sum = |part: fn(&Outcome) -> Duration| -> f64 {
+            let parts = self.run.outcomes.iter().map(|it| part(it).as_secs_f64());
+            parts.sum()
+        };
+        let total = sum(|it| it.kernel_time);
+        for (part, what) in [
+            (
+                sum(|it| it.cpu_kernel_time),
+                "is this machine's CPU time, of kernels that report no work",
+            ),
+            (
+                sum(|it| it.guessed_kernel_time),
+                "rests on guessed prices of instructions",
+            ),
+        ] {
+            if part > 0.0 {
+                let share = 100.0 * part / total;
+                writeln!(f, "          {share:.1}% of the kernels' time {what}")?;
+            }
+        }
+        Ok(())
     }
 
     fn write_time(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

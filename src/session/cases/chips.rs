@@ -181,6 +181,9 @@ fn as_one(chips: Vec<Outcome>) -> Option<Outcome> {
         all.tasks += chip.tasks;
         all.run_time = all.run_time.max(chip.run_time);
         all.virtual_time = all.virtual_time.max(chip.virtual_time);
+        all.kernel_time += chip.kernel_time;
+        all.cpu_kernel_time += chip.cpu_kernel_time;
+        all.guessed_kernel_time += chip.guessed_kernel_time;
         all.write_time = all.write_time.max(chip.write_time);
         all.lost_records += chip.lost_records;
         all
