@@ -13,8 +13,12 @@ SIMPLER_EXPORT uint32_t SIMPLER_KERNEL_KIND = SIMPLER_KIND_AIC;
 SIMPLER_EXPORT uint32_t SIMPLER_KERNEL_KIND = SIMPLER_KIND_AIV;
 #endif
 
+// Only a library that uses PTO defines this. It readies the thread for a kernel.
+SIMPLER_PRIVATE void simpler_pto_begin(const simpler_core_table *core);
+
 SIMPLER_EXPORT int32_t simpler_shim_kernel(const simpler_core_table *core, void (*entry)(void *), void *args) {
     if (core->size < sizeof *core) return -1;
+    if (simpler_pto_begin) simpler_pto_begin(core);
     simpler_frame frame;
     frame.table = core, frame.runtime = core->core, frame.fail = core->fail;
     simpler_guard(&frame, entry, args);

@@ -130,4 +130,6 @@ typedef struct simpler_core_table {
     int32_t (*barrier)(void *);
     void (*declare_cost)(void *, uint64_t nanos);
     void *(*shared)(void *, uint64_t key, size_t bytes);
+    int32_t (*report)(void *, const void *event);
+    uint32_t is_a5;
 } simpler_core_table;

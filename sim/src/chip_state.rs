@@ -23,6 +23,7 @@ use crate::gang::Membership;
 use crate::marks::{Marks, Tracer};
 use crate::memory::Mapping;
 use crate::pmu::Unit;
+use crate::stream::Stream;
 use crate::virtual_time::AicpuCache;
 
 /// One core's registers.
@@ -246,12 +247,24 @@ impl ChipState {
             Some(Entry::Foreign(kernel)) => {
                 let args = &self.arena()[at.0..at.0 + payload::WORDS][payload::ARGS..];
                 let cluster = Cluster {
+                    chip: &self.chip,
                     memory: &self.shared,
                     index: self.layout.run.width().place(core).0,
                 };
+                let stream = Stream::new(None);
                 // SAFETY: whoever registered the kernel vouched for it, given the arguments of the
                 // kernel ABI, and that is what the payload holds.
-                unsafe { foreign::call(kernel, &crash_context, context, cluster, call, args) }
+                unsafe {
+                    foreign::call(
+                        kernel,
+                        &crash_context,
+                        context,
+                        cluster,
+                        &stream,
+                        call,
+                        args,
+                    )
+                }
             }
             _ => Err(Error::new("the task's code address is no kernel")),
         })

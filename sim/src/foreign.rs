@@ -15,14 +15,16 @@ use simpler_abi::features::DFX;
 use simpler_abi::pmu::Pipe;
 use simpler_abi::protocol::{Call, payload};
 use simpler_abi::table::{CoreTable, FAILED, Slice, VERSION};
-use simpler_abi::{Fault, Status};
+use simpler_abi::{Chip, Fault, Status};
 use simpler_aicore::{Amount, KernelContext, KernelHardware, Probe};
 use simpler_graph::Result;
 use simpler_graph::library::reported;
 use simpler_host::library::Kernel;
 use simpler_host::lock;
+use simpler_tile::wire::Message;
 
 use crate::crash::{self, CrashContext, FaultRecovery};
+use crate::stream::Stream;
 
 /// Words of `args` for tensors and scalars. The two contexts follow.
 const TASK_ARGS: usize = payload::LOCAL_CONTEXT_ARG - payload::ARGS;
@@ -42,6 +44,7 @@ impl ClusterMemory {
 
 /// The cluster that a kernel runs in.
 pub(crate) struct Cluster<'a> {
+    pub(crate) chip: &'a Chip,
     pub(crate) memory: &'a ClusterMemory,
     pub(crate) index: u32,
 }
@@ -51,6 +54,7 @@ struct Core<'a> {
     hw: &'a dyn KernelHardware,
     probe: Option<&'a dyn Probe>,
     cluster: Cluster<'a>,
+    stream: &'a Stream<'a>,
     /// The first error that the kernel has reported.
     error: Cell<Option<simpler_graph::Error>>,
 }
@@ -79,6 +83,7 @@ pub(crate) unsafe fn call(
     crash_context: &CrashContext<'_>,
     context: KernelContext<'_>,
     cluster: Cluster<'_>,
+    stream: &Stream<'_>,
     call: Call,
     args: &[AtomicU64],
 ) -> Result {
@@ -104,6 +109,7 @@ pub(crate) unsafe fn call(
         hw: context.hw,
         probe: context.probe.filter(|_| DFX),
         cluster,
+        stream,
         error: Cell::new(None),
     };
     let table = CoreTable {
@@ -119,6 +125,8 @@ pub(crate) unsafe fn call(
         barrier,
         declare_cost,
         shared,
+        report,
+        is_a5: (core.cluster.chip.name == Chip::A5.name).into(),
     };
     let crash_context = CrashContext {
         recovery: Some(&recovery),
@@ -136,6 +144,8 @@ pub(crate) unsafe fn call(
         )));
     } else if code != 0 {
         core.fail(saying("its library was built for a later runtime"));
+    } else if let Err(error) = stream.finish() {
+        core.fail(saying(error));
     }
     core.error.take().map_or(Ok(()), Err)
 }
@@ -191,7 +201,7 @@ unsafe extern "C" fn declare_cost(core: *mut c_void, nanos: u64) {
 unsafe extern "C" fn shared(core: *mut c_void, key: u64, bytes: usize) -> *mut c_void {
     // SAFETY: as in `fail`.
     let core = unsafe { Core::of(core) };
-    let Cluster { memory, index } = core.cluster;
+    let Cluster { memory, index, .. } = core.cluster;
     let refuse = |cause| {
         core.fail(saying(format_args!(
             "no {bytes} bytes for its cluster to share: {cause}"
@@ -199,4 +209,25 @@ unsafe extern "C" fn shared(core: *mut c_void, key: u64, bytes: usize) -> *mut c
         ptr::null_mut()
     };
     memory.get(index, key, bytes).unwrap_or_else(refuse).cast()
+}
+
+unsafe extern "C" fn report(core: *mut c_void, message: *const c_void) -> i32 {
+    // SAFETY: as in `fail`.
+    let (core, message) = unsafe { (Core::of(core), &*message.cast::<Message>()) };
+    let refuse = |error: &dyn std::fmt::Display| {
+        core.fail(saying(error));
+        FAILED
+    };
+    // SAFETY: as in `fail`.
+    let event = match unsafe { message.decode() } {
+        Ok(event) => event,
+        Err(error) => return refuse(&error),
+    };
+    if !message.is_nested
+        && let Err(error) = core.stream.read(&event, message.site)
+    {
+        return refuse(&error);
+    }
+    // SAFETY: the kernel would otherwise do the same to these operands itself.
+    unsafe { core.stream.execute(&event) as i32 }
 }

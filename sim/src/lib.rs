@@ -12,6 +12,7 @@ mod launch;
 mod marks;
 mod memory;
 mod pmu;
+mod stream;
 mod threads;
 mod virtual_time;
 mod wall;

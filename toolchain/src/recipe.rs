@@ -56,6 +56,8 @@ pub(crate) struct Recipe {
     /// The user's own folders on the search path for headers.
     pub(crate) user_dirs: Vec<PathBuf>,
     pub(crate) pto_isa_root: Option<PathBuf>,
+    /// For a simulated kernel in C++, what our headers add to that library.
+    pto_hooks: Option<pto::Hooks>,
     /// The kind of a kernel that can [start from](Self::start_from) the PTO library precompiled.
     pub(crate) precompilable: Option<CoreKind>,
     /// The precompiled header that it starts from.
@@ -105,6 +107,7 @@ impl Recipe {
             source: include.join(pto::HEADER),
             working_dir: include.to_owned(),
             pto_isa_root: self.pto_isa_root.clone(),
+            pto_hooks: self.pto_hooks,
             ..Self::default()
         };
         recipe.add(&format!(
@@ -131,6 +134,16 @@ impl Recipe {
         self.add("-include simpler/kernel.h -Wno-attributes");
         let text = may_use_pto.then(|| fs::read(&self.source).ok()).flatten();
         let text = String::from_utf8_lossy(text.as_deref().unwrap_or_default());
+        if let Some(root) = self.pto_isa_root.as_deref().filter(|_| may_use_pto) {
+            let hooks = pto::Hooks::for_library(root);
+            if text.contains("pto/") {
+                hooks.warn_if_idle(root);
+            }
+            self.pto_hooks = Some(hooks);
+            if settings.flags.iter().any(|flag| flag == "-UNDEBUG") {
+                self.add("-DSIMPLER_PTO_ASSERTIONS");
+            }
+        }
         if text.contains(pto::INCLUDE) {
             // The library's assertions lie in its inner loops.
             self.add("-DNDEBUG");
@@ -200,6 +213,11 @@ impl Recipe {
         }
         // As system folders, their warnings are not the user's to read.
         let flag = if self.is_for_host { "-isystem" } else { "-I" };
+        if let Some(hooks) = self.pto_hooks {
+            self.add(hooks.flags());
+            self.flags
+                .extend([flag.into(), include.join(pto::HOOKS).into()]);
+        }
         if let Some(root) = &self.pto_isa_root {
             for folder in ["include", "include/pto"] {
                 self.flags.extend([flag.into(), root.join(folder).into()]);

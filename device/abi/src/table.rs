@@ -215,4 +215,9 @@ pub struct CoreTable {
     /// Memory that the cores of the cluster share under `key`. It is zero when the run starts. If
     /// it is null the kernel has failed.
     pub shared: unsafe extern "C" fn(*mut c_void, key: u64, bytes: usize) -> *mut c_void,
+    /// Takes a tile event, as `include/simpler/tiles.h` lays it out. It returns 0 if the event's work
+    /// is done, 1 if the kernel must do it, or [`FAILED`].
+    pub report: unsafe extern "C" fn(*mut c_void, event: *const c_void) -> i32,
+    /// Non-zero if the core has the buffers of an a5.
+    pub is_a5: u32,
 }

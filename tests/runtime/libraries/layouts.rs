@@ -60,7 +60,7 @@ fn the_c_tables_are_the_rust_ones() {
             begin_scope, end_scope, read, write, fail, describe, view, slice, permute, reshape, keep,
             pause, log, log_level, make_task_label, label_tensor),
         layout!("core_table" = CoreTable: size, version, core, tensors, scalars, lane, fail, enter,
-            leave, barrier, declare_cost, shared),
+            leave, barrier, declare_cost, shared, report, is_a5),
     ];
     let checks = facts.concat().into_iter();
     let checks: String = checks

@@ -1,0 +1,45 @@
+//! The one place through which each tile event of a kernel passes.
+
+use std::cell::RefCell;
+
+use simpler_tile::{Event, Flags, NeverSet, Outcome, Reader};
+
+/// The events of one call of a kernel.
+pub(crate) struct Stream<'a> {
+    flags: RefCell<Flags>,
+    reader: Option<&'a dyn Reader>,
+}
+
+impl<'a> Stream<'a> {
+    pub(crate) fn new(reader: Option<&'a dyn Reader>) -> Self {
+        Self {
+            flags: RefCell::default(),
+            reader,
+        }
+    }
+
+    /// Shows `event` to all that follow the kernel.
+    #[inline]
+    pub(crate) fn read(&self, event: &Event<'_>, site: usize) -> Result<(), NeverSet> {
+        self.flags.borrow_mut().read(event)?;
+        self.reader.inspect(|reader| reader.read(event, site));
+        Ok(())
+    }
+
+    /// Does the work of `event`, or leaves that to the kernel.
+    ///
+    /// # Safety
+    /// The operands of `event` describe memory that the kernel may use as the event says.
+    #[inline]
+    pub(crate) unsafe fn execute(&self, event: &Event<'_>) -> Outcome {
+        let Event::Instruction(_instruction) = event else {
+            return Outcome::Declined;
+        };
+        Outcome::Declined
+    }
+
+    /// Ends the stream of a kernel that has returned.
+    pub(crate) fn finish(&self) -> Result<(), NeverSet> {
+        self.flags.borrow().drain()
+    }
+}

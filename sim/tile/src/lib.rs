@@ -1,0 +1,16 @@
+//! The tile engine. A kernel's instructions, flags and barriers reach the simulator as one stream of
+//! [`Event`]s, which are plain data. Nothing here needs the PTO library, whose kernels are their source.
+//!
+//! This is an internal crate of `simpler`; only what `simpler` re-exports is stable.
+
+#![deny(unsafe_code)]
+
+mod event;
+mod flags;
+mod operand;
+#[allow(unsafe_code)]
+pub mod wire;
+
+pub use event::{Event, Flag, Instruction, Outcome, Reader, Rounding, Settings, Transfer};
+pub use flags::{Flags, NeverSet};
+pub use operand::{Buffer, Element, Fifo, Global, GlobalLayout, Operand, Scalar, Tile};
