@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use simpler_analysis::Sources;
 
+use super::Output;
+
 #[derive(Debug, clap::Args)]
 pub(super) struct CompanionArgs {
     /// The kernels' names [default: the only name_map*.json beside the swimlane]
@@ -16,9 +18,8 @@ pub(super) struct CompanionArgs {
 }
 
 impl CompanionArgs {
-    pub(super) fn sources<'a>(&'a self, input: Option<&'a Path>) -> Sources<'a> {
-        let mut sources = Sources::default();
-        sources.input = input;
+    pub(super) fn sources<'a>(&'a self, input: Option<&'a Path>, out: &Output) -> Sources<'a> {
+        let mut sources = out.sources(input);
         sources.deps = self.deps_json.as_deref();
         sources.names = self.func_names.as_deref();
         sources

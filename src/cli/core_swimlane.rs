@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::{ValueEnum, value_parser};
-use simpler_analysis::parse_task;
+use simpler_analysis::{parse_function, parse_task};
 
 use super::Output;
 use super::values::{SubjectParser, one_of, pair};
@@ -126,11 +126,10 @@ pub(crate) fn run(options: &Options, out: &mut Output) -> Result<()> {
         None => {
             let subject = options.workload.as_ref().context("name a workload")?;
             let cases = subject.cases(options.case.as_slice())?;
-            replay::replay(
-                Case::only(&cases, "core-swimlane")?,
-                &options.request(),
-                out,
-            )?
+            let case = Case::only(&cases, "core-swimlane")?;
+            let mut request = options.request();
+            number_kernels(&mut request, case)?;
+            replay::replay(case, &request, out)?
         }
     };
     let warnings = summary.report.as_ref().map_or(&[][..], |it| &it.warnings);
@@ -172,6 +171,22 @@ impl Options {
             },
         }
     }
+}
+
+/// Turns spellings such as `f0` and `func_0_a` into numbers, unless a kernel has that name.
+fn number_kernels(request: &mut Request, case: &Case) -> Result<()> {
+    let simulator = request.simulator();
+    for text in request.kernels.iter_mut().filter(|it| it.starts_with('f')) {
+        let Some(id) = parse_function(text) else {
+            continue;
+        };
+        let program = case.callable(simulator, case.runtime().unwrap_or_default())?;
+        let program = simpler_host::Callable::from(program);
+        if program.kernels.iter().all(|kernel| kernel.name != *text) {
+            *text = id.to_string();
+        }
+    }
+    Ok(())
 }
 
 fn setting(text: &str) -> Result<(usize, String), &'static str> {

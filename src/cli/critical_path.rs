@@ -56,7 +56,7 @@ pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     outputs.top = args.top;
     outputs.traces = (args.traces || args.no_traces).then_some(args.traces);
     outputs.window = args.window.window()?;
-    let sources = args.companions.sources(args.input.as_deref());
+    let sources = args.companions.sources(args.input.as_deref(), out);
     let reports = critical_path::run(sources, args.tol, outputs)?;
     let text = fmt::from_fn(|f| {
         write!(f, "{reports}")?;
@@ -66,7 +66,7 @@ pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     out.report_as(
         &reports,
         text,
-        &reports.0.warnings(|it| &it.warnings),
+        &reports.0.warnings(out.language(), |it| &it.warnings),
         args.json,
     )?;
     out.check_parts(&reports.0)

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use simpler_analysis::deps_viewer::{EdgeMode, Format, Options, render};
 
 use super::swimlane_converter::{is_stdout, reader_left};
+use super::values::one_of;
 use super::{Output, Usage};
 
 const FORMATS: [(&str, Format); 3] = [
@@ -27,12 +27,12 @@ pub(crate) struct Args {
     output: Option<PathBuf>,
 
     /// A listing, a page that needs nothing else, or input for Graphviz
-    #[arg(long, default_value = "text", value_parser = one_of(&FORMATS))]
+    #[arg(long, default_value = "text", value_parser = one_of(FORMATS))]
     format: Format,
 
     /// Every edge, all but those that a longer path implies, or only those. The dataflow modes also
     /// count a creator's edge as redundant where the tensor's data flows through the task
-    #[arg(long, value_name = "MODE", default_value = "full", value_parser = one_of(&EdgeMode::NAMED))]
+    #[arg(long, value_name = "MODE", default_value = "full", value_parser = one_of(EdgeMode::NAMED))]
     edge_mode: EdgeMode,
 
     /// The kernels' names [default: the only name_map*.json beside the input]
@@ -54,13 +54,6 @@ pub(crate) struct Args {
     /// Print the figures, tasks and edges as JSON
     #[arg(long)]
     json: bool,
-}
-
-fn one_of<T: Copy + Send + Sync>(named: &'static [(&str, T)]) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(named.iter().map(|it| it.0)).try_map(|word| {
-        let found = named.iter().find(|it| it.0 == word);
-        found.map(|it| it.1).ok_or("it is not one of the choices")
-    })
 }
 
 pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {

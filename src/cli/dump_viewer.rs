@@ -17,9 +17,9 @@ pub(crate) struct Args {
     /// An args_dump.json, its folder, its capture's, or that of several chips or steps [default: the newest under outputs/]
     dump: Option<PathBuf>,
 
-    /// Only this task: t7, r2t7, "(2, 7)" or 0x0000000200000007
-    #[arg(short, long, value_parser = parse_task)]
-    task: Option<TaskId>,
+    /// Only this task: t7, r2t7, "(2, 7)" or 0x0000000200000007. A bare 7 is t7, or else position 7 of any ring
+    #[arg(short, long, value_parser = task)]
+    task: Option<(TaskId, bool)>,
 
     /// Only tasks or tensors with this label, which deps.json holds
     #[arg(short, long)]
@@ -63,6 +63,11 @@ pub(crate) struct Args {
     json: bool,
 }
 
+/// A task, and whether it is spelled as a bare position.
+fn task(text: &str) -> Result<(TaskId, bool), &'static str> {
+    Ok((parse_task(text)?, text.trim().parse::<u32>().is_ok()))
+}
+
 fn stages() -> impl TypedValueParser<Value = Stage> {
     let names = [("before", Stage::Before), ("after", Stage::After)];
     let names = names.map(|(name, stage)| PossibleValue::new(name).alias(stage.name()));
@@ -88,7 +93,8 @@ pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
         }
     };
     let filter = Filter {
-        task: args.task,
+        task: args.task.map(|it| it.0),
+        any_ring: args.task.is_some_and(|it| it.1),
         label: args.label.as_deref(),
         stage: args.stage,
         role: args.role,

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use simpler_analysis::Sources;
 use simpler_analysis::hazards::{Report, analyse};
 use simpler_analysis::text::counted;
 
@@ -29,14 +28,12 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
-    let mut sources = Sources::default();
-    sources.input = args.input.as_deref();
+    let mut sources = out.sources(args.input.as_deref());
     sources.names = args.func_names.as_deref();
     let parts = analyse(sources)?;
     let language = out.language();
     let text = parts.text(|it| it.document_of_top(args.top, language));
-    out.report_as(&parts, text, &parts.warnings(|it| &it.warnings), args.json)?;
-    out.check_parts(&parts)?;
+    out.parts_as(&parts, text, |it| &it.warnings, args.json)?;
     let racy = parts.iter().map(|(_, it)| it).filter(|it| it.count() != 0);
     let racy = racy.map(|it| format!("{} has {}", it.input, counted(it.count(), "hazard")));
     let racy = Vec::from_iter(racy);

@@ -32,6 +32,7 @@ use clap::{Parser, Subcommand};
 use crate::observer::Usage;
 pub use output::Reply;
 use output::{Output, describe, print, print_aside, tell_error};
+use simpler_analysis::text::Printable;
 
 /// Run task graphs on an Ascend NPU or its simulator, and see where the time went.
 #[derive(Debug, Parser)]
@@ -121,7 +122,10 @@ pub fn call(command: &str, words: impl IntoIterator<Item = OsString>) -> Reply {
         Ok(cli) => {
             let mut out = Output::Caller(&mut reply);
             if let Err(error) = dispatch(cli, &mut out) {
-                reply.error = Some(out.language().respell(&describe(&error)));
+                reply.error = Some(match error.downcast_ref::<simpler_analysis::Error>() {
+                    Some(error) => Printable(error.spelled(out.language())).to_string(),
+                    None => describe(&error),
+                });
                 reply.status = exit_status(&error);
             }
         }

@@ -2,11 +2,12 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
 use simpler_analysis::text::Printable;
-use simpler_analysis::{Language, Parts};
+use simpler_analysis::{Language, Parts, Sources};
 
 use crate::analysis::to_json;
 use crate::session::cases::RecordedFailure;
@@ -89,14 +90,39 @@ impl Output<'_> {
         warnings: impl Fn(&R) -> &[String],
         as_json: bool,
     ) -> Result<()> {
-        self.report(parts, &parts.warnings(warnings), as_json)?;
+        self.parts_as(parts, parts, warnings, as_json)
+    }
+
+    /// [`parts`](Self::parts), for those whose text is not their `Display`.
+    pub(crate) fn parts_as<R: Serialize>(
+        &mut self,
+        parts: &Parts<R>,
+        text: impl Display,
+        warnings: impl Fn(&R) -> &[String],
+        as_json: bool,
+    ) -> Result<()> {
+        self.report_as(
+            parts,
+            text,
+            &parts.warnings(self.language(), warnings),
+            as_json,
+        )?;
         self.check_parts(parts)
+    }
+
+    /// The sources of an analysis of `input`, whose warnings are for this reader.
+    pub(crate) fn sources<'a>(&self, input: Option<&'a Path>) -> Sources<'a> {
+        let mut sources = Sources::default();
+        sources.input = input;
+        sources.language = self.language();
+        sources
     }
 
     /// Fails if some steps or chips could not be analysed. It follows the report on the others.
     pub(crate) fn check_parts<R>(&mut self, parts: &Parts<R>) -> Result<()> {
         let failed = parts.failures().len();
-        (parts.failures().iter()).for_each(|error| self.partial_failure(error));
+        let language = self.language();
+        (parts.failures().iter()).for_each(|error| self.partial_failure(error.spelled(language)));
         let all = failed + parts.iter().len();
         anyhow::ensure!(
             failed == 0,
@@ -108,9 +134,7 @@ impl Output<'_> {
     pub(crate) fn warn(&mut self, message: impl Display) {
         match self {
             Self::Terminal => tell("warning", message),
-            Self::Caller(reply) => {
-                (reply.warnings).push(Language::Python.respell(&Printable(message).to_string()))
-            }
+            Self::Caller(reply) => reply.warnings.push(Printable(message).to_string()),
         }
     }
 

@@ -9,8 +9,8 @@ use super::Output;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler pmu outputs/matmul")]
 pub(crate) struct Args {
-    /// A pmu.csv, its folder, or that of several chips or steps
-    input: PathBuf,
+    /// A pmu.csv, its folder, or that of several chips or steps [default: the newest under outputs/]
+    input: Option<PathBuf>,
 
     /// The kernels' names [default: the only name_map*.json beside the input]
     #[arg(long, value_name = "PATH")]
@@ -27,8 +27,12 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     let mut options = Options::default();
-    options.input = Some(&args.input);
+    options.input = args.input.as_deref();
     options.names = args.func_names.as_deref();
     options.by_label = args.by_label;
-    out.parts(&analyse(options)?, |it| &it.warnings, args.json)
+    let parts = analyse(options)?;
+    if args.input.is_none() {
+        out.note(format_args!("read {}", parts.first().input));
+    }
+    out.parts(&parts, |it| &it.warnings, args.json)
 }

@@ -9,7 +9,7 @@ use super::Output;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler report outputs/my-run -o my-run.html")]
 pub(crate) struct Args {
-    /// A capture's folder, or that of several steps or chips [default: the newest under outputs/]
+    /// A capture's folder or one of its files, or the folder of several steps or chips [default: the newest under outputs/]
     #[arg(value_name = "DIR")]
     input: Option<PathBuf>,
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use simpler_analysis::{Sources, sched_overhead};
+use simpler_analysis::sched_overhead;
 
 use super::Output;
 
@@ -26,12 +26,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
-    let mut sources = Sources::default();
-    sources.input = (args.input.as_deref()).or(args.chip_swimlane_records_json.as_deref());
+    let mut sources =
+        out.sources((args.input.as_deref()).or(args.chip_swimlane_records_json.as_deref()));
     sources.deps = args.deps_json.as_deref();
     let parts = sched_overhead::run(sources)?;
     let language = out.language();
     let text = parts.text(move |it| it.document(language));
-    out.report_as(&parts, text, &parts.warnings(|it| &it.warnings), args.json)?;
-    out.check_parts(&parts)
+    out.parts_as(&parts, text, |it| &it.warnings, args.json)
 }

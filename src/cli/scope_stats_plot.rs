@@ -9,8 +9,8 @@ use super::Output;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example: simpler scope-stats-plot outputs/attention")]
 pub(crate) struct Args {
-    /// A scope_stats.jsonl, its folder, its capture's, or that of several chips or steps
-    jsonl: PathBuf,
+    /// A scope_stats.jsonl, its folder, its capture's, or that of several chips or steps [default: the newest under outputs/]
+    jsonl: Option<PathBuf>,
 
     /// The folder for scope_stats.html [default: beside the input]
     #[arg(long, value_name = "DIR")]
@@ -23,11 +23,13 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     let mut options = Options::default();
-    options.input = Some(&args.jsonl);
+    options.input = args.jsonl.as_deref();
     options.out_dir = args.out_dir.as_deref();
     options.language = out.language();
     let parts = plot(options)?;
+    if args.jsonl.is_none() {
+        out.note(format_args!("read {}", parts.first().input));
+    }
     let text = parts.text(|it| it.document(options.language));
-    out.report_as(&parts, text, &parts.warnings(|it| &it.warnings), args.json)?;
-    out.check_parts(&parts)
+    out.parts_as(&parts, text, |it| &it.warnings, args.json)
 }

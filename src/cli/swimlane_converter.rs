@@ -6,9 +6,9 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use simpler_analysis::Error;
 use simpler_analysis::swimlane_converter::{self, Conversion, Dispatches, Options};
 use simpler_analysis::text::counted;
-use simpler_analysis::{Error, Sources};
 
 use super::{Output, Usage};
 
@@ -85,8 +85,7 @@ pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
     if args.json && args.trace_takes_stdout() {
         return Err(Usage("--json and the trace cannot both go to stdout".to_owned()).into());
     }
-    let mut sources = Sources::default();
-    sources.input = args.input.as_deref();
+    let mut sources = out.sources(args.input.as_deref());
     sources.epoch = args.epoch;
     sources.deps = args.deps_json.as_deref();
     sources.names = args.func_names.as_deref();

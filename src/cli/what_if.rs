@@ -54,7 +54,7 @@ pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
 
     let language = out.language();
     let mut options = Options::default();
-    options.sources = args.companions.sources(args.input.as_deref());
+    options.sources = args.companions.sources(args.input.as_deref(), out);
     options
         .changes
         .extend(Some(change).filter(|it| *it != Change::default()));
@@ -65,8 +65,7 @@ pub(crate) fn run(args: &Args, out: &mut Output) -> anyhow::Result<()> {
         parts => parts?,
     };
     let text = parts.text(|it| it.document(language));
-    out.report_as(&parts, text, &parts.warnings(|it| &it.warnings), args.json)?;
-    out.check_parts(&parts)
+    out.parts_as(&parts, text, |it| &it.warnings, args.json)
 }
 
 fn scale(text: &str) -> Result<(String, f64), &'static str> {

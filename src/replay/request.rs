@@ -54,7 +54,7 @@ pub(crate) struct Msprof {
 
 impl Request {
     /// The simulator of the chip.
-    pub(super) fn simulator(&self) -> Platform {
+    pub(crate) fn simulator(&self) -> Platform {
         match self.platform {
             Platform::A5 | Platform::A5Sim => Platform::A5Sim,
             _ => Platform::A2a3Sim,

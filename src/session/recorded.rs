@@ -50,7 +50,7 @@ impl Recorded {
                 .analyse(plan, records)
                 .map_err(|error| match error {
                     simpler_analysis::Error::Write(error) => error.into(),
-                    error => Error::invalid(error),
+                    error => Error::invalid(error.spelled(language)),
                 })?;
         }
         Ok(recorded)
@@ -73,9 +73,7 @@ impl Recorded {
         let has_chips = parts.iter().any(|part| part.place.kind() == Parts::Chips);
         match plan.diagnostics.level(Diagnostic::ChipSwimlane) {
             1..4 if has_chips => {
-                let problem = "one trace of all chips needs --enable-chip-swimlane 4; \
-                               swimlane-converter can draw each rank's d0 folder alone";
-                self.warnings.push(problem.to_owned());
+                self.warnings.push(format!("one trace of all chips needs {}; swimlane-converter can draw each rank's d0 folder alone", self.language.spell(simpler_analysis::Setting::ChipSwimlane(4))));
             }
             level => options.trace = level != 0,
         }

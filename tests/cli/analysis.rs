@@ -306,7 +306,7 @@ fn one_of_several_name_maps_must_be_chosen_and_its_names_stay_text() {
         ("name_map_b.json", &json!({"0": "b\u{1b}[2J"})),
     ]);
     let (outcome, _) = folder.convert();
-    outcome.tells(0, "--func-names");
+    outcome.tells(0, "holds 2 name maps, so functions go by number");
     outcome.prints("0 func_0_a 1 10.00 - - - - - 1.00");
     let chosen = folder.run(&[CONVERT, SWIMLANE, "--func-names", "name_map_b.json"]);
     chosen.prints(r"0 b\u{1b}[2J 1 10.00 - - - - - 1.00");

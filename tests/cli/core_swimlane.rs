@@ -139,7 +139,7 @@ fn instructions_under_a_nanosecond_delay_nothing() {
 fn with_cann_the_workspace_is_built_and_computes_the_task() {
     let folder = dumped_task([1.5, 2.5, 4.5]);
     let line =
-        "vector --dump-json dump --func-id 1 --restore-arg 0 --set-arg 2=10 --output-prefix out";
+        "vector --dump-json dump --func-id f1 --restore-arg 0 --set-arg 2=10 --output-prefix out";
     let replayed = with_cann(
         &folder,
         &format!("{line} --platform a5sim --msprof-timeout 7"),

@@ -39,6 +39,8 @@ fn the_newest_dump_is_listed_filtered_and_exported() {
     let listed = view(&folder, "-t 0x0000000200000a00 -s after -r output -a 1");
     listed.prints("1 r2t2560 - after output 1 UINT8 [2] 2 67 68 0 0");
     listed.prints("1 of 2 arguments");
+    view(&folder, "-t 2560").prints("2 of 2 arguments");
+    view(&folder, "-t t2560").tells(1, "has no task t2560");
     listed.tells(0, "read outputs/a/args_dump/args_dump.json");
     let found: Value = serde_json::from_str(&view(&folder, "--json").stdout).unwrap();
     assert_eq!(found["args"][0]["max"], 66);

@@ -58,6 +58,32 @@ fn a_folder_without_counters_names_the_flag() {
     run.tells(1, "holds no pmu.csv; a run with --enable-pmu writes one");
 }
 
+#[test]
+fn a_failed_run_without_counters_gives_its_failure_and_no_flag() {
+    let manifest = json!({
+    "version": 1, "dfx_flags": 4, "tasks": 0, "partial": true, "error": "it stalled",
+    "in_flight": [], "lost": {},
+    });
+    let run = Folder::with(&[("capture.json", &manifest)]).run(&["pmu", "."]);
+    run.tells(
+        1,
+        "holds no pmu.csv; the capture is partial, as its run failed: it stalled",
+    );
+    assert!(!run.stderr.contains("--enable"), "{}", run.stderr);
+}
+
+#[test]
+fn with_no_input_the_newest_capture_is_read() {
+    let folder = crate::stored::copy();
+    let path = |name| folder.0.path().join(name);
+    std::fs::create_dir(path("outputs")).unwrap();
+    std::fs::rename(path("profile"), path("outputs/a")).unwrap();
+    folder.run(&["pmu"]).tells(0, "read outputs/a/pmu.csv");
+    folder
+        .run(&["scope-stats-plot"])
+        .tells(0, "read outputs/a/scope_stats/");
+}
+
 #[cfg(all(feature = "dfx", feature = "sim"))]
 #[test]
 fn the_demonstration_counts_the_group_that_the_environment_names() {

@@ -8,8 +8,18 @@ fn a_folder_with_nothing_to_read_says_why() {
     let run = |input| folder.run(&["report", input]);
     run("empty").tells(1, "empty holds no records and no log; a run with --profile");
     run("bad").tells(1, "pmu.csv");
-    run("empty/note").tells(1, "a report is of a whole folder");
+    run("empty/note").tells(1, "empty/note has no records");
     run("absent").tells(1, "absent");
+}
+
+#[test]
+fn a_file_of_a_capture_stands_for_its_folder() {
+    let folder = crate::stored::copy();
+    let whole = folder.run(&["report", "profile"]);
+    for file in ["deps.json", "chip_swimlane_records.json", "run.log"] {
+        let run = folder.run(&["report", &format!("profile/{file}")]);
+        assert_eq!((run.code, &run.stdout), (0, &whole.stdout), "{file}");
+    }
 }
 
 #[cfg(all(feature = "dfx", feature = "sim", feature = "host-strace"))]
@@ -110,7 +120,11 @@ mod on_virtual_time {
         // 64 MB are copied each way.
         let sizes = "--set width=1000000 --set tasks=4 --set kernel_ns=1000 --skip-golden";
         let (folder, run) = profile(&format!("synthetic --set shape=random {sizes}"));
-        assert!(run.stdout.contains("Worker::upload"), "{}", run.stdout);
+        assert!(
+            run.stdout.contains("a program that uploads them once"),
+            "{}",
+            run.stdout
+        );
         let total_ns = report(&folder)["total_ns"].as_u64().unwrap();
         assert!(total_ns < 200_000, "{}", run.stdout);
     }

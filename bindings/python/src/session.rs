@@ -147,9 +147,9 @@ impl Session {
             let report = recorded.report.as_ref();
             let mut warnings = Vec::new();
             for warning in (report.iter().flat_map(|it| &it.warnings)).chain(&recorded.warnings) {
-                let warning = Language::Python.respell(warning);
-                if !warnings.contains(&warning) {
-                    warnings.push(warning);
+                
+                if !warnings.contains(warning) {
+                    warnings.push(warning.clone());
                 }
             }
             Ok(Recorded {

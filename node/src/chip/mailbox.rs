@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use simpler_capture::provenance::Platform;
 use simpler_host::{Error, Result, WorkerConfig};
 
 use crate::event_count::EventCount;
@@ -34,7 +35,7 @@ pub(super) struct Handshake {
 impl Handshake {
     /// `limit`, or on an NPU what opening, closing or resetting it may take, if that is longer.
     pub(super) fn allow_for_npu(&self, limit: Duration) -> Duration {
-        match self.platform.ends_with("sim") {
+        match Platform::from(self.platform.as_str()).is_simulated() {
             true => limit,
             false => limit.max(simpler_host::environment::OPEN_TIMEOUT.read()),
         }

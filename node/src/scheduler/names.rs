@@ -1,7 +1,7 @@
 //! The names of the host's spans, at each level.
 
 use simpler_abi::Nanos;
-use simpler_capture::log::attributes::{GENERATION, ROLE, Role, SLOT_ID};
+use simpler_capture::log::attributes::{GENERATION, OUTCOME, ROLE, Role, SLOT_ID};
 use simpler_host::sink::spans::Spans;
 
 use super::lane::Verdict;
@@ -61,7 +61,11 @@ impl Names {
         it: &Dispatch,
         verdict: Verdict,
     ) {
-        let attributes = format_args!("{it} {} outcome={}", ROLE.is(Role::Worker), verdict as u8);
+        let attributes = format_args!(
+            "{it} {} {}",
+            ROLE.is(Role::Worker),
+            OUTCOME.is(verdict as i64)
+        );
         spans.close(self.complete, start, it.tag(), attributes);
     }
 }

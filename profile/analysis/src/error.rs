@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use simpler_capture::atomic::WriteError;
 use simpler_capture::{FindError, OutputError, ReadError};
 
+use crate::{Language, Setting};
+
 /// Why an analysis could not be done. The message is complete without a source chain.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -21,24 +23,22 @@ pub enum Error {
     /// A dump holds nothing of what was asked for; the text says what it does hold.
     #[error("{0}")]
     NotInDump(String),
-    /// A folder lacks the file that the analysis needs.
-    #[error("{} holds no {file}; a run with {flag} writes one", folder.display())]
-    NotCaptured {
-        /// Where it was sought.
-        folder: PathBuf,
-        /// What was sought.
-        file: &'static str,
-        /// The flag of `simpler run` that records it.
-        flag: &'static str,
-    },
-    /// A folder does not give the file for another reason.
+    /// A folder does not give the file that the analysis needs.
     #[error(transparent)]
-    Find(FindError),
+    Find(#[from] FindError),
+    /// The run did not record what the analysis needs.
+    #[error("{}", self.spelled(Language::CommandLine))]
+    Unrecorded {
+        /// What is lacking, and from where.
+        problem: String,
+        /// What records it.
+        setting: Setting,
+    },
     /// An output would destroy something.
     #[error(transparent)]
     Output(OutputError),
     /// A folder holds nothing that a report could read.
-    #[error("{} holds no records and no log; {}", folder.display(), marks.first().map_or("a run with --profile writes them", String::as_str))]
+    #[error("{}", self.spelled(Language::CommandLine))]
     NothingCaptured {
         /// The folder.
         folder: PathBuf,
@@ -67,9 +67,6 @@ pub enum Error {
         /// The first such marker's line.
         line: u64,
     },
-    /// A capture lacks what the overhead counters are worked out from.
-    #[error("--overhead needs {0}")]
-    NoOverhead(&'static str),
     /// The window holds no slice. The text is the trace's length.
     #[error("no slice lies between --from and --to; the trace runs from 0 to {0}")]
     EmptyWindow(String),
@@ -78,7 +75,7 @@ pub enum Error {
     Lacks {
         /// The swimlane.
         path: PathBuf,
-        /// What it lacks, and how to record that.
+        /// What it lacks.
         what: &'static str,
     },
     /// A run failed or was interrupted before it had anything to analyse.
@@ -126,19 +123,6 @@ pub enum Error {
     },
 }
 
-impl From<FindError> for Error {
-    fn from(error: FindError) -> Self {
-        match error {
-            FindError::NotCaptured { folder, file } => Self::NotCaptured {
-                folder,
-                file: file.name(),
-                flag: file.flag(),
-            },
-            other => Self::Find(other),
-        }
-    }
-}
-
 impl From<OutputError> for Error {
     fn from(error: OutputError) -> Self {
         match error {
@@ -149,8 +133,36 @@ impl From<OutputError> for Error {
 }
 
 impl Error {
+    pub(crate) fn unrecorded(problem: impl Into<String>, setting: Setting) -> Self {
+        let problem = problem.into();
+        Self::Unrecorded { problem, setting }
+    }
+
     /// The message, with the settings that it names spelled for the caller.
-    pub fn spelled(&self, language: crate::Language) -> String {
-        language.respell(&self.to_string())
+    pub fn spelled(&self, language: Language) -> String {
+        match self {
+            Self::Unrecorded { problem, setting } => {
+                format!("{problem}; run with {}", language.spell(*setting))
+            }
+            Self::Find(FindError::NotCaptured {
+                folder,
+                file,
+                failure: None,
+            }) => format!(
+                "{} holds no {}; a run with {} writes one",
+                folder.display(),
+                file.name(),
+                language.recording(*file)
+            ),
+            Self::NothingCaptured { folder, marks } => {
+                let advice = format!(
+                    "a run with {} writes them",
+                    language.spell(Setting::Profile)
+                );
+                let why = marks.first().unwrap_or(&advice);
+                format!("{} holds no records and no log; {why}", folder.display())
+            }
+            _ => self.to_string(),
+        }
     }
 }

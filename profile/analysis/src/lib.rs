@@ -15,6 +15,9 @@
 
 mod commands;
 mod error;
+mod language;
+#[cfg(test)]
+mod layers;
 mod model;
 mod passes;
 mod render;
@@ -26,10 +29,12 @@ pub use commands::{
     pmu, report, sched_overhead, scope_stats_plot, strace_timing, swimlane_converter, what_if,
 };
 pub use error::Error;
+pub use language::Language;
 pub use model::counts::TaskCounts;
 pub use model::load::Sources;
 pub use model::mean::Mean;
-pub use model::names::parse_task;
+pub use model::names::{parse_function, parse_task};
 pub use model::profile::Profile;
-pub use render::{Bar, Document, Language, Setting, Tone, text};
+pub use model::setting::Setting;
+pub use render::{Bar, Document, Tone, text};
 pub use trace::{TraceCounts, Window};

@@ -44,14 +44,10 @@ fn document<T: DeserializeOwned>(mut text: impl Read, size: u64, in_memory: u64)
         Some(_) => return Err(invalid_data("it does not begin with a JSON object")),
         None => return Err(invalid_data("it is empty")),
     }
-    let parsed = if (start.len() as u64) < in_memory {
-        match str::from_utf8(&start) {
-            // Checking all the text at once is faster than checking each string.
-            Ok(whole) => serde_json::from_str(whole),
-            Err(_) => serde_json::from_slice(&start),
-        }
-    } else {
-        serde_json::from_reader(BufReader::new(Cursor::new(start).chain(text)))
+    // Each way of parsing compiles `T`'s deserializer again. The stream also finds any bad byte.
+    let parsed = match str::from_utf8(&start) {
+        Ok(whole) if (start.len() as u64) < in_memory => serde_json::from_str(whole),
+        _ => serde_json::from_reader(BufReader::new(Cursor::new(start).chain(text))),
     };
     parsed.map_err(explain)
 }

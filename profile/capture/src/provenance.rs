@@ -97,6 +97,14 @@ impl From<&str> for Clock {
     }
 }
 
+impl std::str::FromStr for Clock {
+    type Err = std::convert::Infallible;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Ok(name.into())
+    }
+}
+
 impl Platform {
     /// Its name in files.
     pub fn as_str(&self) -> &str {

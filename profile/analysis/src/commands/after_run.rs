@@ -48,19 +48,18 @@ pub fn write(folder: &Path, records: Records, options: Options) -> Result<Writte
         language: options.language,
         ..Default::default()
     };
+    let sources = Sources {
+        input: Some(folder),
+        language: options.language,
+        ..Sources::default()
+    };
     let is_shared = options.trace && !has_parts;
     let profile = is_shared
-        .then(|| Profile::of_run(dir, records))
+        .then(|| Profile::of_run(dir, records, sources))
         .transpose()?;
     let write_trace = || match &profile {
         Some(profile) => convert(profile, of_trace).map(|it| Conversion::One(Box::new(it))),
-        None => {
-            let sources = Sources {
-                input: Some(folder),
-                ..Sources::default()
-            };
-            swimlane_converter::run(sources, of_trace)
-        }
+        None => swimlane_converter::run(sources, of_trace),
     };
     let write_report = || match &profile {
         Some(profile) => report::write_profile(profile, of_report),
@@ -74,7 +73,7 @@ pub fn write(folder: &Path, records: Records, options: Options) -> Result<Writte
     let trace = match trace.transpose() {
         // The runs are sound, and so is each of their captures.
         Err(problem) if has_parts => {
-            warnings.push(problem.to_string());
+            warnings.push(problem.spelled(options.language));
             None
         }
         trace => trace?,

@@ -33,7 +33,7 @@ pub struct Outputs<'a> {
 impl Default for Outputs<'_> {
     fn default() -> Self {
         Self {
-            report: "critical_path_report.md",
+            report: CaptureFile::CriticalPathReport.name(),
             top: 25,
             traces: None,
             window: Window::default(),
@@ -132,11 +132,10 @@ fn write_files(
     if outputs.traces.unwrap_or_else(is_converted) {
         let longest = FxHashSet::from_iter(report.longest_chain().map(|it| it.task));
         let observed = FxHashSet::from_iter(report.observed_tasks().map(|it| it.task));
-        for (name, tasks) in [
-            ("CPM_static.json", longest),
-            ("CPM_observed.json", observed),
-        ] {
-            let usual = capture.folder().join(name);
+        for (name, tasks) in [("static", longest), ("observed", observed)] {
+            let usual = capture
+                .folder()
+                .join(CaptureFile::PathTrace.file_name_with(&[name]));
             let destination = Destination::new(None, usual, &capture.files)?;
             let is_picked = |task| tasks.contains(&task);
             let (saved, _) = Drawing::of(capture).save(destination, outputs.window, is_picked)?;

@@ -56,11 +56,13 @@ pub fn render(options: Options<'_>) -> Result<Parts<Report>, Error> {
 }
 
 fn render_one(options: Options<'_>) -> Result<Report, Error> {
-    let profile = Profile::load_graph(Sources {
+    let mut profile = Profile::load_graph(Sources {
         input: options.input,
         names: options.names,
         ..Sources::default()
     })?;
+    // Of the swimlane only the tasks count, and the phases are as large.
+    profile.swimlane.schedulers = Vec::new();
     let graph = profile.graph();
     let selection = &Selection::new(graph, options.edge_mode);
     let usual = (graph.path()).with_file_name(default_name(selection.mode, options.format));
@@ -93,8 +95,6 @@ fn default_name(mode: EdgeMode, format: Format) -> String {
         Format::Html => "html",
         Format::Dot => "dot",
     };
-    match mode {
-        EdgeMode::Full => format!("deps_viewer.{extension}"),
-        _ => format!("deps_viewer_{}.{extension}", mode.name()),
-    }
+    let words = Vec::from_iter(mode.name().split('_').chain([extension]));
+    CaptureFile::DepsView.file_name_with(&words)
 }

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use simpler_capture::device_log::DeviceLog;
-use simpler_capture::{CaptureDir, CaptureFile, ReadError, folder_of};
+use simpler_capture::{CaptureDir, CaptureFile, FindError, ReadError, folder_of};
 
 pub use crate::passes::device_log::Report;
 use crate::render::device_log::NO_COUNTERS;
@@ -32,7 +32,7 @@ pub fn load(input: &Path, options: Options<'_>) -> Result<Vec<Report>, Error> {
         let mut report = read(file, log, options)?;
         if options.capture.is_none() {
             match compare(&mut report, &dir) {
-                Ok(()) | Err(Error::NotCaptured { .. }) => {}
+                Ok(()) | Err(Error::Find(FindError::NotCaptured { .. })) => {}
                 Err(error) => report.warn(format_args!("its task count is not checked: {error}")),
             }
         }

@@ -4,10 +4,10 @@ use std::fmt::{self, Display, Formatter};
 use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
-use simpler_capture::{CaptureDir, CaptureFile};
+use simpler_capture::{CaptureDir, CaptureFile, FindError};
 
-use crate::Error;
 use crate::render::text::Printable;
+use crate::{Error, Language};
 
 /// An analysis's result for one capture, or for each chip and step of a run.
 ///
@@ -17,7 +17,7 @@ use crate::render::text::Printable;
 pub struct Parts<R> {
     results: Vec<Part<R>>,
     is_single: bool,
-    skipped: Vec<String>,
+    skipped: Vec<Error>,
     failures: Vec<Error>,
 }
 
@@ -90,7 +90,8 @@ impl<R> Parts<R> {
             match analyse(path) {
                 Ok(result) => results.push(Part { part, result }),
                 Err(
-                    error @ (Error::NotCaptured { .. }
+                    error @ (Error::Find(FindError::NotCaptured { .. })
+                    | Error::Unrecorded { .. }
                     | Error::Lacks { .. }
                     | Error::EndedEarly { .. }
                     | Error::NotInDump(_)),
@@ -105,7 +106,7 @@ impl<R> Parts<R> {
         Ok(Self {
             results,
             is_single: false,
-            skipped: lacking.iter().map(|it| format!("skipped: {it}")).collect(),
+            skipped: lacking,
             failures,
         })
     }
@@ -145,8 +146,9 @@ impl<R> Parts<R> {
     }
 
     /// The parts that were skipped, and then each result's own warnings after its part's name.
-    pub fn warnings(&self, own: impl Fn(&R) -> &[String]) -> Vec<String> {
-        let mut warnings = self.skipped.clone();
+    pub fn warnings(&self, language: Language, own: impl Fn(&R) -> &[String]) -> Vec<String> {
+        let skipped = |error: &Error| format!("skipped: {}", error.spelled(language));
+        let mut warnings = Vec::from_iter(self.skipped.iter().map(skipped));
         for (part, result) in self.iter() {
             warnings.extend(own(result).iter().map(|warning| match self.is_single {
                 true => warning.clone(),

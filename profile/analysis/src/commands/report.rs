@@ -2,15 +2,16 @@
 //!
 //! [`write()`] takes the folder of one capture, of several steps or of several chips.
 
-use std::io::{ErrorKind, Write};
+use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use simpler_capture::pipe_trace::Replay;
 use simpler_capture::{CaptureDir, CaptureFile};
 use simpler_capture::{ReadError, atomic, output};
 
 use crate::model::profile::failure_of;
+use crate::model::sort::ColdSort;
 pub use crate::passes::blame::{Cause, SchedulerState, SchedulerVerdict};
 use crate::passes::dump_viewer::Viewer;
 use crate::passes::pmu;
@@ -29,8 +30,8 @@ use crate::{Error, Language, Profile};
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Options<'a> {
-    /// The folder of a capture, or of several steps or chips. The default is the newest under
-    /// `outputs/`.
+    /// A capture's folder or one of its files, or the folder of several steps or chips. The default
+    /// is the newest under `outputs/`.
     pub input: Option<&'a Path>,
     /// The page to write. The default is `report.html` in that folder.
     pub output: Option<&'a Path>,
@@ -41,14 +42,14 @@ pub struct Options<'a> {
 /// Reads whatever the folder holds, and writes the page. A bad file costs only its own answers.
 pub fn write(options: Options<'_>) -> Result<Report, Error> {
     let dir = match options.input {
-        Some(folder) => checked_folder(folder)?,
+        Some(input) => capture_of(input)?,
         None => CaptureDir::open(None, CaptureFile::Swimlane)?,
     };
     let parts = dir.parts();
     if !parts.is_empty() {
         return write_parts(&dir, &parts, options);
     }
-    let (profile, failures) = Profile::open(dir);
+    let (profile, failures) = Profile::open(dir, options.language);
     write_one(&profile, failures, options)
 }
 
@@ -106,7 +107,7 @@ fn write_parts(
         }
     }
     if rows.is_empty() {
-        let (profile, _) = Profile::open(run.clone());
+        let (profile, _) = Profile::open(run.clone(), options.language);
         return write_one(&profile, failures, options);
     }
 
@@ -123,7 +124,7 @@ fn write_parts(
     };
     rows[reported].is_reported = true;
     report.comparison = comparison::typical(&rows, reported).map(|typical| {
-        let (profile, _) = Profile::open(analysed[typical].0.dir.clone());
+        let (profile, _) = Profile::open(analysed[typical].0.dir.clone(), options.language);
         let mut comparison = Comparison::new(&rows, [typical, reported], [&profile, &slowest]);
         parts::describe(&mut comparison, &rows);
         comparison
@@ -143,7 +144,7 @@ fn write_parts(
     report.parts = rows;
     report.warnings = warnings;
     choose_page(&mut report, run, &analyser.files, options)?;
-    analyser.panes.sort_by_key(|it| it.0);
+    analyser.panes.cold_sort_by_key(|it| it.0);
     save(
         report,
         &Vec::from_iter(analyser.panes.into_iter().map(|it| it.1)),
@@ -166,7 +167,7 @@ impl PartAnalyser {
         depth: Depth,
     ) -> Result<(Profile, Part, Report), Error> {
         let place = part.place;
-        let (mut profile, failures) = Profile::open(part.dir.clone());
+        let (mut profile, failures) = Profile::open(part.dir.clone(), self.language);
         match &self.log {
             _ if !part.dir.every_log().is_empty() => {}
             Some((node, log)) if *node == place.node => profile.log = log.clone(),
@@ -321,11 +322,11 @@ fn save(report: Report, panes: &[page::Pane]) -> Result<Report, Error> {
     Ok(report)
 }
 
-fn checked_folder(path: &Path) -> Result<CaptureDir, Error> {
-    let found = fs::metadata(path).map_err(|cause| ReadError::new(path, cause))?;
-    if !found.is_dir() {
-        let problem = "it is a file, and a report is of a whole folder";
-        return Err(ReadError::new(path, io::Error::new(ErrorKind::NotADirectory, problem)).into());
-    }
-    Ok(CaptureDir::at(path))
+/// A file that is none of a capture's usual ones is taken for a swimlane, as other commands do.
+fn capture_of(input: &Path) -> Result<CaptureDir, Error> {
+    let found = fs::metadata(input).map_err(|cause| ReadError::new(input, cause))?;
+    Ok(match found.is_dir() {
+        true => CaptureDir::at(input),
+        false => CaptureDir::open(Some(input), CaptureFile::Swimlane)?,
+    })
 }

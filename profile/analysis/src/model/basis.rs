@@ -1,19 +1,13 @@
 //! What an analysis of a run's time rests on: whether the capture will do, and what it is.
 
-use std::fmt::{self, Display};
-
 use serde::Serialize;
 use simpler_capture::swimlane::LostRecords;
 use simpler_capture::{FilePath, Provenance};
 
-use crate::Error;
 use crate::model::profile::failure_of;
 use crate::model::schedule::Schedule;
 use crate::model::sim_clock::SimCaveat;
-use crate::render::text::Printable;
-
-/// What every analysis says of a run that failed or was interrupted.
-pub(crate) const PARTIAL: &str = "The run did not reach its end, so this is of its beginning only.";
+use crate::{Error, Language};
 
 /// The capture behind a report. `Display` gives a line, and one more for each caveat.
 #[derive(Clone, Debug, Serialize)]
@@ -27,6 +21,8 @@ pub(crate) struct Basis {
     /// Whether its run failed or was interrupted. A warning says why.
     #[serde(skip)]
     pub(crate) is_partial: bool,
+    #[serde(skip)]
+    pub(crate) language: Language,
 }
 
 impl Basis {
@@ -38,10 +34,13 @@ impl Basis {
         let capture = graph.profile();
         if swimlane.tasks.is_empty() {
             let path = capture.path.clone();
-            let what = "task on any core; --enable-chip-swimlane records each kernel that runs";
+
             return Err(match failure_of(&capture.dir) {
                 Some(failure) => Error::EndedEarly { path, failure },
-                None => Error::Lacks { path, what },
+                None => Error::Lacks {
+                    path,
+                    what: "task on any core",
+                },
             });
         }
         capture.require_graph()?;
@@ -52,33 +51,12 @@ impl Basis {
             inputs: capture.files.iter().cloned().map(FilePath::from).collect(),
             provenance: swimlane.provenance.clone(),
             level: swimlane.level as u8,
-            sim_caveat: SimCaveat::of(swimlane),
+            sim_caveat: capture.sim_caveat(),
             lost_records: swimlane.lost_with_host(),
             is_partial: capture.is_partial(),
+            language: capture.language,
         };
         let warnings = capture.warnings.iter().cloned();
         Ok((basis, warnings.chain(graph.mismatch()).collect()))
-    }
-
-    /// What a reader must know before trusting the figures.
-    pub(crate) fn caveats(&self) -> impl Iterator<Item = String> {
-        let lost = self.lost_records.map(LostRecords::total);
-        let lost = lost.filter(|&lost| lost != 0);
-        let lost = lost.map(|lost| format!("Incomplete capture. Records lost: {lost}"));
-        let simulated = self.sim_caveat.map(|caveat| caveat.to_string());
-        let partial = self.is_partial.then(|| PARTIAL.to_owned());
-        partial.into_iter().chain(simulated).chain(lost)
-    }
-}
-
-impl Display for Basis {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let swimlane = Printable(self.inputs[0].display());
-        write!(f, "{swimlane}: swimlane level {}", self.level)?;
-        for (key, value) in self.provenance.entries() {
-            write!(f, ", {key} {}", Printable(value))?;
-        }
-        writeln!(f)?;
-        self.caveats().try_for_each(|it| writeln!(f, "{it}"))
     }
 }

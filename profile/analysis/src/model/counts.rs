@@ -1,11 +1,10 @@
 //! The one count of a run's tasks.
 
-use std::fmt::{self, Display, Formatter};
+use std::fmt::{self, Display};
 
 use serde::Serialize;
 
 use crate::model::task_graph::{Class, TaskGraph};
-use crate::render::text::counted;
 
 /// What a run's graph is made of. `Display` gives `18 tasks (and 2 skipped, 4 dummies)`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -40,20 +39,7 @@ impl TaskGraph<'_> {
     }
 }
 
-impl Display for TaskCounts {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", counted(self.tasks, "task"))?;
-        let others = [
-            (self.skipped, "skipped", "skipped"),
-            (self.dummies, "dummy", "dummies"),
-            (self.allocations, "allocation", "allocations"),
-        ];
-        let others = others.into_iter().filter(|it| it.0 != 0);
-        let others = others
-            .map(|(count, one, many)| format!("{count} {}", if count == 1 { one } else { many }));
-        match Vec::from_iter(others).join(", ").as_str() {
-            "" => Ok(()),
-            others => write!(f, " (and {others})"),
-        }
-    }
+/// A count and its noun, such as `1 task` or `2 tasks`.
+pub fn counted(count: usize, noun: &str) -> impl Display {
+    fmt::from_fn(move |f| write!(f, "{count} {noun}{}", if count == 1 { "" } else { "s" }))
 }

@@ -4,8 +4,8 @@ use rustc_hash::FxHashSet;
 use simpler_capture::swimlane::PhaseKind;
 
 use crate::Error;
+use crate::model::counts::counted;
 use crate::model::task_graph::TaskGraph;
-use crate::render::text::counted;
 
 impl TaskGraph<'_> {
     /// A warning, if the graph and the swimlane are not of the same tasks.
@@ -83,9 +83,7 @@ impl TaskGraph<'_> {
         let path = self.path().display();
         let mut faults = Vec::new();
         if self.nodes().is_empty() {
-            faults.push(format!(
-                "{path}: the graph has no tasks; a run with --enable-dep-gen records those that it submits"
-            ));
+            faults.push(format!("{path}: the graph has no tasks"));
         }
         if let Some(first) = self.unlisted().next() {
             faults.push(format!(

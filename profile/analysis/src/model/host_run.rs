@@ -5,6 +5,7 @@ use simpler_capture::log::span_names::{
 };
 
 use crate::model::runs::{Invocation, Runs};
+use crate::model::sort::ColdSort;
 
 /// The spans of a run that finished, in nanoseconds.
 #[derive(Clone, Copy, Debug)]
@@ -58,7 +59,7 @@ impl HostRun {
         let callables = runs.by_callable().into_iter().rev();
         let finished = callables.map(|(_, own)| Self::finished(runs, own.into_iter()));
         let mut most = finished.max_by_key(Vec::len)?;
-        most.sort_by_key(|run| run.whole);
+        most.cold_sort_by_key(|run| run.whole);
         most.get(most.len().saturating_sub(1) / 2).copied()
     }
 

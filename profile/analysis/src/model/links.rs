@@ -20,18 +20,23 @@ pub(super) struct LinkTables {
 impl LinkTables {
     fn new(graph: TaskGraph<'_>) -> Self {
         let deps = graph.deps();
-        let ends = (deps.edges().iter().enumerate()).filter_map(|(index, edge)| {
-            Some((graph.node(edge.pred).zip(graph.node(edge.succ))?, index))
-        });
-        let mut ends = Vec::from_iter(ends);
+        let mut ends = Vec::with_capacity(deps.edges().len());
+        ends.extend(
+            (deps.edges().iter().zip(0u32..)).filter_map(|(edge, index)| {
+                Some((
+                    [graph.node(edge.pred)? as u32, graph.node(edge.succ)? as u32],
+                    index,
+                ))
+            }),
+        );
         ends.sort_unstable();
         let by_link = || ends.chunk_by(|a, b| a.0 == b.0);
-        let links = Vec::from_iter(by_link().map(|same| same[0].0));
+        let links = Vec::from_iter(by_link().map(|same| same[0].0.map(|it| it as usize).into()));
         let edges = (by_link().enumerate())
-            .flat_map(|(link, same)| same.iter().map(move |&(_, edge)| (link, edge)));
+            .flat_map(|(link, same)| same.iter().map(move |&(_, edge)| (link, edge as usize)));
         let buffers = deps.buffers().enumerate();
         Self {
-            edges: Groups::new(links.len(), edges.collect()),
+            edges: Groups::of(links.len(), edges),
             links,
             buffers: (buffers.map(|(place, (id, buffer))| (id, (place, *buffer)))).collect(),
         }

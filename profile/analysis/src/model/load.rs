@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use simpler_capture::Records;
 use simpler_capture::deps::Deps;
 use simpler_capture::swimlane::{Level, Skipped, Swimlane};
-use simpler_capture::{CaptureDir, CaptureFile, FindError, ReadError, kernel_config};
+use simpler_capture::{CaptureDir, CaptureFile, ReadError, kernel_config};
 
 use crate::model::names;
 use crate::model::profile::in_parallel;
-use crate::{Error, Profile};
+use crate::{Error, Language, Profile, Setting};
 
 /// Where a capture's files are. What is not given is looked for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,6 +26,8 @@ pub struct Sources<'a> {
     pub kernel_config: Option<&'a Path>,
     /// The `run_epoch` to read from a swimlane with several. The default is the last.
     pub epoch: Option<u64>,
+    /// How warnings and caveats spell the settings that they name.
+    pub language: Language,
 }
 
 impl Profile {
@@ -53,15 +55,15 @@ impl Profile {
     }
 
     /// Reads whatever the folder holds, which may be nothing. Also gives why files could not be read.
-    pub(crate) fn open(dir: CaptureDir) -> (Self, Vec<Error>) {
-        let sources = Sources::default();
+    pub(crate) fn open(dir: CaptureDir, language: Language) -> (Self, Vec<Error>) {
+        let sources = Sources {
+            language,
+            ..Sources::default()
+        };
         let mut failures = Vec::new();
         let mut keep = |read: Result<Self, Error>| match read {
             Ok(profile) => Some(profile),
-            Err(
-                Error::NotCaptured { .. }
-                | Error::Find(FindError::Marked { .. } | FindError::SeveralParts { .. }),
-            ) => None,
+            Err(Error::Find(_)) => None,
             Err(error) => {
                 failures.push(error);
                 None
@@ -75,13 +77,20 @@ impl Profile {
         ))
         .or_else(|| keep(Self::read_graph(dir.clone(), sources, false)));
         let folder = dir.path().to_owned();
-        (profile.unwrap_or_else(|| Self::new(dir, folder)), failures)
+        (
+            profile.unwrap_or_else(|| Self::new(dir, folder, language)),
+            failures,
+        )
     }
 
     /// Like [`load`](Self::load), for a run that this process has just made.
-    pub(crate) fn of_run(dir: CaptureDir, records: Records) -> Result<Self, Error> {
+    pub(crate) fn of_run(
+        dir: CaptureDir,
+        records: Records,
+        sources: Sources<'_>,
+    ) -> Result<Self, Error> {
         let records = Some(records).filter(|it| it.are_of(&dir));
-        Self::read_swimlane(dir, records.unwrap_or_default(), Sources::default(), false)
+        Self::read_swimlane(dir, records.unwrap_or_default(), sources, false)
     }
 
     fn read_swimlane(
@@ -92,8 +101,8 @@ impl Profile {
     ) -> Result<Self, Error> {
         let path = PathBuf::from(dir.require(CaptureFile::Swimlane)?);
         if fs::metadata(&path).is_ok_and(|file| file.is_file() && file.len() == 0) {
-            let what = "records: it is empty; a run with --enable-chip-swimlane writes them";
-            return Err(Error::Lacks { path, what });
+            let problem = format!("{} has no records: it is empty", path.display());
+            return Err(Error::unrecorded(problem, Setting::ChipSwimlane(4)));
         }
         let beside = || dir.find(CaptureFile::Deps).map(PathBuf::from);
         let deps_path = sources.deps.map(Path::to_owned).or_else(beside);
@@ -105,7 +114,7 @@ impl Profile {
             || (deps_path.as_deref()).map(|path| kept.deps.map_or_else(|| Deps::read(path), Ok)),
         );
         let (swimlane, skipped) = swimlane?;
-        let mut profile = Self::new(dir, path.clone());
+        let mut profile = Self::new(dir, path.clone(), sources.language);
         profile.swimlane = swimlane;
         profile.has_swimlane = true;
         profile.files = [path].into_iter().chain(deps_path.clone()).collect();
@@ -137,7 +146,7 @@ impl Profile {
             .copied()
             .filter(|&lost| lost != 0)
             .or(deps.lost_records);
-        let mut profile = Self::new(dir, path.clone());
+        let mut profile = Self::new(dir, path.clone(), sources.language);
         if let Some(lost @ 1..) = deps.lost_records {
             let warning = format!("the graph is incomplete; dependency records lost: {lost}");
             profile.warnings.push(warning);
@@ -175,8 +184,9 @@ impl Profile {
             Some(Err(error)) => self.warnings.push(format!("{error}; so {without}")),
             None if self.swimlane.tasks.is_empty() || self.is_partial() => {}
             None => self.warnings.push(format!(
-                "no deps.json in {}, so {without}; a run with --enable-dep-gen writes one",
-                self.folder().display()
+                "no deps.json in {}, so {without}; a run with {} writes one",
+                self.folder().display(),
+                self.language.spell(Setting::DepGen)
             )),
         }
         Ok(())
@@ -202,7 +212,7 @@ impl Profile {
         if let Some(epoch) = self.swimlane.epoch.filter(|_| others != 0) {
             self.warnings.push(format!(
                 "{path} holds {} runs; only run_epoch {epoch} is read, without any host or \
-                 lifecycle records; swimlane-converter --epoch chooses another",
+                 lifecycle records; swimlane-converter can be given another epoch",
                 others + 1
             ));
         }

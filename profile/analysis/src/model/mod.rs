@@ -23,6 +23,7 @@ pub(crate) mod schedule;
 pub(crate) mod setting;
 pub(crate) mod share;
 pub(crate) mod sim_clock;
+pub(crate) mod sort;
 pub(crate) mod span_log;
 pub(crate) mod stats;
 pub(crate) mod task_graph;

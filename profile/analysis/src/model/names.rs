@@ -24,7 +24,7 @@ pub(crate) fn load(
     let mut found = CaptureDir::at(folder).find_all(CaptureFile::NameMap);
     if found.len() > 1 {
         warnings.push(format!(
-            "{} holds {} name maps, so {WITHOUT}; choose one with --func-names",
+            "{} holds {} name maps, so {WITHOUT}; keep one, or name the one to use",
             folder.display(),
             found.len()
         ));
@@ -83,11 +83,16 @@ fn write_letters(f: &mut fmt::Formatter<'_>, number: u32) -> fmt::Result {
     write!(f, "{}", char::from(b'a' + (number % 26) as u8))
 }
 
-/// The function that `text` names: by its name, or as `3`, `f3`, `func_3`, `func_3_d` or `function 3`.
+/// The function that `text` names: by its name, or by its number.
 pub(crate) fn find_function(names: &NameMap, text: &str) -> Option<u32> {
     if let Some((&id, _)) = names.functions.iter().find(|(_, name)| *name == text) {
         return Some(id);
     }
+    parse_function(text)
+}
+
+/// The number of a function that is spelled `3`, `f3`, `func_3`, `func_3_d` or `function 3`.
+pub fn parse_function(text: &str) -> Option<u32> {
     let mut prefixes = ["function ", "func_", "f", ""].iter();
     let rest = prefixes.find_map(|prefix| text.strip_prefix(prefix))?;
     let id = rest.split('_').next()?.parse().ok()?;

@@ -5,14 +5,15 @@ use simpler_abi::Cycles;
 
 use crate::model::schedule::{Schedule, core_counts};
 
-/// The chip from one instant to the next change. Arrays are by core kind.
+/// The chip from one instant to the next change. Arrays are by core kind. A run has about four
+/// for each execution, so the fields are narrow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct State {
     pub(crate) since: Cycles,
     /// Cores with no kernel running.
-    pub(crate) idle: [u64; 2],
+    pub(crate) idle: [u16; 2],
     /// Tasks whose producers have ended, and that have not been dispatched.
-    pub(crate) ready: [u64; 2],
+    pub(crate) ready: [u32; 2],
     /// Whether any kernel runs on that kind.
     is_used: [bool; 2],
 }
@@ -20,7 +21,7 @@ pub(crate) struct State {
 impl State {
     /// The same instant on a chip that lacks so many of the idle cores.
     pub(crate) fn without(self, cores: [u64; 2]) -> Self {
-        let idle = [0, 1].map(|kind| self.idle[kind].saturating_sub(cores[kind]));
+        let idle = [0, 1].map(|kind| u64::from(self.idle[kind]).saturating_sub(cores[kind]) as u16);
         Self { idle, ..self }
     }
 
@@ -41,7 +42,7 @@ impl State {
 
 /// Every change from the first kernel's start to the last one's end.
 pub(crate) fn states_of(schedule: &Schedule<'_>) -> Vec<State> {
-    let cores = cores(schedule);
+    let cores = core_counts(schedule.swimlane);
     let is_used = cores_used(schedule).map(|cores| cores != 0);
     let mut changes = changes(schedule);
     changes.sort_unstable_by_key(|change| change.at);
@@ -53,17 +54,17 @@ pub(crate) fn states_of(schedule: &Schedule<'_>) -> Vec<State> {
         }
         State {
             since: together[0].at,
-            idle: [0, 1].map(|kind| cores[kind].saturating_sub(running[kind].unsigned_abs())),
-            ready: ready.map(i64::unsigned_abs),
+            idle: [0, 1].map(|kind| {
+                cores[kind]
+                    .saturating_sub(running[kind].unsigned_abs())
+                    .try_into()
+                    .unwrap_or(u16::MAX)
+            }),
+            ready: ready.map(|it| it.unsigned_abs() as u32),
             is_used,
         }
     });
     instants.collect()
-}
-
-/// How many cores of each kind the chip has.
-pub(crate) fn cores(schedule: &Schedule<'_>) -> [u64; 2] {
-    core_counts(schedule.swimlane)
 }
 
 /// How many cores of each kind ran anything.

@@ -10,11 +10,12 @@ use simpler_capture::name_map::NameMap;
 use simpler_capture::swimlane::{Level, Swimlane};
 use simpler_capture::{CaptureDir, CaptureFile, FindError, Provenance};
 
-use crate::Error;
 use crate::model::host_run::HostRun;
 use crate::model::runs::Runs;
 use crate::model::schedule::{Schedule, ScheduleTables};
+use crate::model::sim_clock::SimCaveat;
 use crate::model::task_graph::{GraphTables, TaskGraph};
+use crate::{Error, Language};
 
 /// The runs of a log, once they are read. The parts of one run share them.
 pub(crate) type SharedLog = Arc<OnceLock<Result<Option<Runs>, Error>>>;
@@ -40,14 +41,17 @@ pub struct Profile {
     pub(crate) files: Vec<PathBuf>,
     /// What is missing from the records, and what follows from that.
     pub(crate) warnings: Vec<String>,
+    /// What its reader drives simpler from.
+    pub(crate) language: Language,
     pub(crate) log: SharedLog,
+    sim_caveat: OnceLock<Option<SimCaveat>>,
     graph: OnceLock<GraphTables>,
     schedule: OnceLock<ScheduleTables>,
 }
 
 impl Profile {
     /// A profile with no records yet.
-    pub(super) fn new(dir: CaptureDir, path: PathBuf) -> Self {
+    pub(super) fn new(dir: CaptureDir, path: PathBuf, language: Language) -> Self {
         let provenance = Provenance::default();
         Self {
             warnings: dir.marks(),
@@ -60,7 +64,9 @@ impl Profile {
             deps_path: None,
             names: NameMap::default(),
             files: Vec::new(),
+            language,
             log: Arc::default(),
+            sim_caveat: OnceLock::new(),
             graph: OnceLock::new(),
             schedule: OnceLock::new(),
         }
@@ -103,6 +109,17 @@ impl Profile {
     /// Whether the device's times are modelled.
     pub(crate) fn is_virtual(&self) -> bool {
         self.provenance().is_virtual()
+    }
+
+    pub(crate) fn sim_caveat(&self) -> Option<SimCaveat> {
+        *self
+            .sim_caveat
+            .get_or_init(|| SimCaveat::of(&self.swimlane))
+    }
+
+    /// Whether it has a manifest that cannot be read.
+    pub(crate) fn has_bad_manifest(&self) -> bool {
+        self.dir.manifest().is_none() && self.dir.find(CaptureFile::Manifest).is_some()
     }
 
     /// Whether the host built the whole graph before the device began.

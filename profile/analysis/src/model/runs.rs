@@ -9,10 +9,15 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use simpler_abi::Nanos;
+use simpler_capture::log::attributes::{
+    DISPATCH_ID, OUTCOME, REPEATS_WITH_SEED, SIM_CLOCK, STATUS,
+};
 use simpler_capture::log::{self, Occurrences, Record, Skipped, Span, span_names};
+use simpler_capture::provenance::Clock;
 use simpler_capture::{CaptureDir, CaptureFile, ReadError};
 
 use crate::Error;
+use crate::model::sort::ColdSort;
 
 /// The input that stands for standard input.
 pub(crate) const STDIN: &str = "-";
@@ -127,15 +132,10 @@ impl Timed {
 impl Invocation {
     /// Notes what the attributes of its `chip.run` span say.
     fn describe(&mut self, root: &Span<'_>) {
-        for (key, value) in root.pairs() {
-            match key {
-                "status" => self.has_failed = value != "0",
-                "dispatch_id" => self.is_dispatched = value != "0",
-                "sim_clock" => self.is_virtual = value == "virtual",
-                "repeats_with_seed" => self.repeats_with = value.parse().ok(),
-                _ => {}
-            }
-        }
+        self.has_failed = root.get(STATUS).is_some_and(|it| it != 0);
+        self.is_dispatched = root.get(DISPATCH_ID).is_some_and(|it| it != 0);
+        self.is_virtual = root.get(SIM_CLOCK) == Some(Clock::Virtual);
+        self.repeats_with = root.get(REPEATS_WITH_SEED);
     }
 
     /// The earliest span of each name, which is the one that reports count.
@@ -174,7 +174,7 @@ impl Runs {
             callable.push(invocation);
         }
         let mut callables: Vec<_> = callables.into_iter().collect();
-        callables.sort_by_key(|(_, invocations)| Reverse(invocations.len()));
+        callables.cold_sort_by_key(|(_, invocations)| Reverse(invocations.len()));
         callables
     }
 
@@ -323,7 +323,7 @@ impl Loader {
         let key = (level.to_owned(), self.runs.files.len(), span.pid, span.inv);
         let graph = self.runs.host_graphs.entry(key).or_default();
         graph.end = graph.end.max(span.ts.0.saturating_add(span.dur.0));
-        graph.has_failed |= span.attribute("outcome").is_some_and(|it| it != "0");
+        graph.has_failed |= span.get(OUTCOME).is_some_and(|it| it != 0);
         if step == "graph_build" {
             graph.start = Some(span.ts);
         }
@@ -390,7 +390,7 @@ impl Loader {
 /// Two different roots are two runs, whatever their `pid` and `inv`.
 fn join_parts(invocations: &mut Vec<Invocation>) {
     let root = |part: &Invocation| part.root.map(|root| root.identity());
-    invocations.sort_by_key(|part| (part.pid, part.inv, part.root.is_none(), root(part)));
+    invocations.cold_sort_by_key(|part| (part.pid, part.inv, part.root.is_none(), root(part)));
     invocations.dedup_by(|part, kept| {
         if (part.pid, part.inv) != (kept.pid, kept.inv) {
             return false;
@@ -403,5 +403,5 @@ fn join_parts(invocations: &mut Vec<Invocation>) {
         }
         same
     });
-    invocations.sort_unstable_by_key(|run| (run.pid, run.namesakes, run.inv));
+    invocations.cold_sort_by_key(|run| (run.pid, run.namesakes, run.inv));
 }

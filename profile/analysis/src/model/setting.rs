@@ -1,4 +1,4 @@
-//! The settings of a run that advice can name. `render::Language` spells them.
+//! The settings of a run that advice can name. `Language` spells them.
 
 use serde::Serialize;
 

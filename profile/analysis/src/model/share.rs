@@ -1,10 +1,6 @@
 //! A duration as a part of a longer one.
 
-use std::fmt::{self, Display};
-
 use serde::ser::{Serialize, SerializeStruct, Serializer};
-
-use crate::render::text::figure;
 
 /// It shows as a percentage, with one decimal unless told otherwise. In JSON it is `{ns, percent}`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,14 +23,6 @@ impl Share {
     pub(crate) fn reaches(self, percent: u8) -> bool {
         let needed = u128::from(percent) * u128::from(self.whole_ns);
         self.ns != 0 && 100 * u128::from(self.ns) >= needed
-    }
-}
-
-impl Display for Share {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (percent, decimals) = (self.percent(), f.precision().unwrap_or(1));
-        let sign = percent.map_or("", |_| "%");
-        write!(f, "{}{sign}", figure(percent, decimals))
     }
 }
 

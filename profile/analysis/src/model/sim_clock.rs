@@ -1,13 +1,9 @@
 //! What a reader must know about the simulator's clock before trusting the timeline's shape.
 
-use std::fmt::{self, Display};
-
 use serde::Serialize;
 use simpler_abi::Cycles;
 use simpler_capture::provenance::Clock;
 use simpler_capture::swimlane::{Swimlane, TaskRow};
-
-use crate::render::text::counted;
 
 /// Why a simulated timeline is not what a chip would give.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -36,7 +32,7 @@ pub enum SimCaveat {
 }
 
 impl SimCaveat {
-    pub(crate) fn of(swimlane: &Swimlane) -> Option<Self> {
+    pub(super) fn of(swimlane: &Swimlane) -> Option<Self> {
         if swimlane.provenance.is_virtual() {
             let seed = swimlane.sim_seed;
             return Some(Self::Modelled { seed });
@@ -51,30 +47,6 @@ impl SimCaveat {
         }
         let busy_cores = most_busy_cores(&swimlane.tasks);
         (busy_cores > cpus as usize).then_some(Self::CpusShort { busy_cores, cpus })
-    }
-}
-
-impl Display for SimCaveat {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (cores, state, cpus, waited) = match *self {
-            Self::Modelled { seed } => {
-                let seed = seed.map_or(String::new(), |seed| format!(", seed {seed}"));
-                return write!(
-                    f,
-                    "Device times are modelled, not measured (virtual clock{seed})."
-                );
-            }
-            Self::CpusShort { busy_cores, cpus } => (busy_cores, "busy at once", cpus, "waited"),
-            Self::CpusMaybeShort { cores_used, cpus } => {
-                (cores_used, "in use", cpus, "may have waited")
-            }
-        };
-        write!(
-            f,
-            "Lanes {waited} for CPUs: {cores} cores were {state} on {}. \
-             --sim-clock virtual gives a chip-shaped timeline.",
-            counted(cpus as usize, "CPU")
-        )
     }
 }
 

@@ -247,7 +247,7 @@ impl<'a> Walk<'a> {
         });
         Self {
             schedule,
-            scheduling: match SimCaveat::of(schedule.swimlane) {
+            scheduling: match graph.profile().sim_caveat() {
                 None | Some(SimCaveat::Modelled { .. }) => Cause::Scheduler,
                 Some(_) => Cause::SimulatorCpus,
             },

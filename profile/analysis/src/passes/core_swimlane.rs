@@ -5,6 +5,7 @@ use simpler_capture::FilePath;
 use simpler_capture::pipe_trace::{PipeTrace, Slice};
 
 use crate::TraceCounts;
+use crate::model::sort::ColdSort;
 
 /// The operation with which a pipe waits for another.
 const WAIT: &str = "WAIT_FLAG";
@@ -56,7 +57,7 @@ impl PipeRow {
     }
 
     fn new(core: &str, pipe: &str, slices: &mut [&Slice]) -> Option<Self> {
-        slices.sort_by_key(|slice| slice.start);
+        slices.cold_sort_by_key(|slice| slice.start);
         let covered = |waits: bool| {
             let chosen = slices.iter().filter(|slice| (slice.name == WAIT) == waits);
             let (total, _) = chosen.fold((0, 0), |(total, reached), slice| {

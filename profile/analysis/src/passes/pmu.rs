@@ -12,6 +12,7 @@ use simpler_capture::pmu::{Header, MAX_COUNTERS, Row};
 use simpler_capture::{FilePath, Provenance};
 
 use crate::model::names::FunctionName;
+use crate::model::sort::ColdSort;
 
 /// One run's counters.
 #[derive(Clone, Debug, Serialize)]
@@ -172,7 +173,7 @@ impl<'a> Tally<'a> {
         report.kernels = kernels.collect();
         report
             .kernels
-            .sort_by_key(|it| std::cmp::Reverse(it.cycles));
+            .cold_sort_by_key(|it| std::cmp::Reverse(it.cycles));
         report
     }
 }

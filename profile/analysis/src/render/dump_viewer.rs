@@ -116,11 +116,16 @@ impl Display for Diff {
 
 impl Display for TaskDiff {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let label = self
+            .label
+            .as_ref()
+            .map_or(String::new(), |it| format!(" {it}"));
         writeln!(
             f,
-            "{} ({})",
+            "{}{} ({})",
             self.task,
-            Printable(titled(self.label.as_deref(), &self.kernels))
+            Printable(label),
+            Printable(&self.kernels)
         )?;
         for arg in &self.args {
             writeln!(f, "  arg {} {}: {}", arg.arg_index, arg.stage, arg.change)?;

@@ -2,9 +2,9 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use crate::model::basis::PARTIAL;
 use crate::model::uses::Doubt;
 use crate::passes::hazards::{Argument, Finding, Kind, Report};
+use crate::render::basis::PARTIAL;
 use crate::render::text::Align::{Left, Right};
 use crate::render::text::{Table, counted};
 use crate::render::{Document, Language};

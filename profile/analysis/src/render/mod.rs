@@ -1,5 +1,6 @@
 //! Results as text and as pages.
 
+pub(crate) mod basis;
 mod core_swimlane;
 mod critical_path;
 pub(crate) mod deps_viewer;
@@ -9,7 +10,7 @@ mod document;
 pub(crate) mod dump_viewer;
 mod graph_view;
 mod hazards;
-mod language;
+
 pub(crate) mod page;
 mod pmu;
 pub(crate) mod report;
@@ -22,7 +23,7 @@ mod tasks;
 pub mod text;
 pub(crate) mod what_if;
 
-pub use crate::model::setting::Setting;
+pub(crate) use crate::{Language, Setting};
 pub use document::{Bar, Document};
-pub use language::Language;
+
 pub use text::Tone;

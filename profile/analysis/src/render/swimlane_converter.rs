@@ -55,7 +55,7 @@ impl Display for Report {
             text.line(alignment);
         }
         if let Some(caveat) = self.sim_caveat {
-            text.line(caveat);
+            text.line(caveat.words(self.language));
         }
         if let Some(lost) = self.lost_records.filter(|lost| lost.total() != 0) {
             text.warning(format_args!(
@@ -85,7 +85,7 @@ impl Display for Merged {
         }
         text.line(format_args!("{what}{}", made_by(&self.provenance)));
         if let Some(caveat) = self.sim_caveat {
-            text.line(caveat);
+            text.line(caveat.words(self.language));
         }
         text.table(self.table());
         if let more @ 1.. = count.saturating_sub(SHOWN) {

@@ -4,6 +4,8 @@ use std::fmt::{self, Display, Write};
 
 use unicode_width::UnicodeWidthStr;
 
+pub use crate::model::counts::counted;
+
 /// Shows a value with its control characters escaped, so that a name from a file stays text.
 #[derive(Clone, Copy, Debug)]
 pub struct Printable<T>(pub T);
@@ -65,11 +67,6 @@ pub(crate) fn time(nanos: u64) -> impl Display {
         _ => 0,
     };
     fmt::from_fn(move |f| write!(f, "{value:.decimals$} {unit}"))
-}
-
-/// A count and its noun, such as `1 task` or `2 tasks`.
-pub fn counted(count: usize, noun: &str) -> impl Display {
-    fmt::from_fn(move |f| write!(f, "{count} {noun}{}", if count == 1 { "" } else { "s" }))
 }
 
 /// Which side of its column a cell keeps to.

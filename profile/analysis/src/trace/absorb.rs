@@ -1,5 +1,6 @@
 //! Puts one trace into another.
 
+use crate::model::sort::ColdSort;
 use rustc_hash::FxHashMap;
 use simpler_abi::Nanos;
 
@@ -67,7 +68,7 @@ impl<K> Trace<K> {
             match known.find(|it| (it.pid, it.name, it.series) == identity) {
                 Some(same) => {
                     same.samples.append(&mut counter.samples);
-                    same.samples.sort_by_key(|&(time, _)| time);
+                    same.samples.cold_sort_by_key(|&(time, _)| time);
                 }
                 None => self.counters.push(counter),
             }

@@ -3,6 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::runs::Family;
+use crate::model::sort::ColdSort;
 use crate::model::span_log::{SpanLog, callable_label};
 use crate::trace::{Destination, Saved, Trace, host_lanes};
 use crate::{Error, Window};
@@ -31,7 +32,7 @@ pub(crate) fn by_invocation(
             trace.device_clock_track(pid, 1, "device (clk=dev)".to_owned()),
         ];
         let mut spans: Vec<_> = run.spans.iter().map(|it| it.index as usize).collect();
-        spans.sort_by_key(|&index| log.span(index).depth);
+        spans.cold_sort_by_key(|&index| log.span(index).depth);
         for index in spans {
             let track = tracks[usize::from(log.span(index).on_device_clock())];
             trace.slice(track, log.interval(index), index);

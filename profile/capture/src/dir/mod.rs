@@ -29,13 +29,18 @@ pub use table::CaptureFile;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum FindError {
-    /// The run was not asked to record the file.
-    #[error("{} holds no {}; a run with {} writes one", folder.display(), file.name(), file.flag())]
+    /// The run was not asked to record the file, or it failed and may not have got to.
+    #[error(
+        "{} holds no {}; {}", folder.display(), file.name(),
+        failure.clone().unwrap_or_else(|| format!("a run with {} writes one", file.flag()))
+    )]
     NotCaptured {
         /// Where it was sought.
         folder: PathBuf,
         /// What was sought.
         file: CaptureFile,
+        /// The mark of a run that failed.
+        failure: Option<String>,
     },
     /// The run did not get to write the file.
     #[error("{} holds no {}; {cause}", folder.display(), file.name())]
@@ -135,7 +140,12 @@ impl CaptureDir {
                 cause,
             }
         } else {
-            FindError::NotCaptured { folder, file }
+            let failure = self.manifest().and_then(Manifest::mark);
+            FindError::NotCaptured {
+                folder,
+                file,
+                failure,
+            }
         }
     }
 

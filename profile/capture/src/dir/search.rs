@@ -62,6 +62,7 @@ impl CaptureDir {
         whole_run.ok_or_else(|| FindError::NotCaptured {
             folder: folder.join("*"),
             file,
+            failure: None,
         })
     }
 

@@ -138,6 +138,18 @@ impl CaptureFile {
         last_part(self.name())
     }
 
+    /// One of its names, without a folder: the one with these words, such as `observed`.
+    pub fn file_name_with(self, words: &[&str]) -> String {
+        let pieces = last_part(self.row().names).split(['{', '}']).enumerate();
+        let choose = |(index, piece): (usize, &'static str)| {
+            let mut choices = piece.split(',');
+            let usual = choices.next().unwrap_or_default();
+            let named = choices.find(|it| index % 2 == 1 && words.contains(&it.trim_matches('_')));
+            named.unwrap_or(usual)
+        };
+        pieces.map(choose).collect()
+    }
+
     /// The folder that it has within the capture's, if any.
     pub(crate) fn subfolder(self) -> Option<&'static str> {
         Some(self.name().split_once('/')?.0)

@@ -4,10 +4,14 @@ use std::fmt::{self, Display};
 use std::marker::PhantomData;
 use std::str::FromStr;
 
+use crate::provenance::Clock;
+
 /// The run of a worker of several chips; 0 on one chip.
 pub const RUN_ID: Key<u64> = Key::new("run_id");
 /// The task within that run.
 pub const TASK_SLOT: Key<u64> = Key::new("task_slot");
+/// The same, as some of other writers' spans have it.
+pub const SLOT: Key<u64> = Key::new("slot");
 /// The member of the task's group.
 pub const GROUP_INDEX: Key<u64> = Key::new("group_index");
 /// The child that the task went to.
@@ -24,6 +28,15 @@ pub const RUN_EPOCH: Key<u64> = Key::new("run_epoch");
 pub const SUB_ID: Key<u64> = Key::new("sub_id");
 /// What the span's thread does.
 pub const ROLE: Key<Role> = Key::new("role");
+
+/// The code of the error that a run ended in.
+pub const STATUS: Key<i64> = Key::new("status");
+/// How a node's task ended; 0 if it succeeded.
+pub const OUTCOME: Key<i64> = Key::new("outcome");
+/// The simulator's clock, if the run's device spans are modelled.
+pub const SIM_CLOCK: Key<Clock> = Key::new("sim_clock");
+/// The virtual clock's seed, if another run with it would have the same device times.
+pub const REPEATS_WITH_SEED: Key<u64> = Key::new("repeats_with_seed");
 
 /// The key of an attribute whose value is a `T`.
 #[derive(Clone, Copy, Debug)]

@@ -12,7 +12,7 @@ use simpler_capture::args_dump::{Dump, Entry};
 use simpler_capture::atomic::{self, WriteError};
 use simpler_capture::deps::Deps;
 use simpler_capture::tensor_file::{self, Array};
-use simpler_capture::{CaptureDir, CaptureFile, FilePath, folder_of, ownership};
+use simpler_capture::{CaptureDir, CaptureFile, FilePath, ownership};
 
 use super::parts;
 use crate::model::names;
@@ -116,7 +116,7 @@ impl Viewer {
         let dump = Dump::read(&dir.require(CaptureFile::ArgsDump)?)?;
         let mut warnings = dir.warnings(CaptureFile::ArgsDump);
         let (names, _) = names::load(dir.path(), None, &mut warnings)?;
-        Ok(Self::new(dump, names, warnings))
+        Ok(Self::new(dump, Dump::payload, names, warnings))
     }
 }
 
@@ -138,7 +138,13 @@ fn export_one(
     if format == Format::Npy {
         warnings.extend(keep_whole(&mut chosen)?);
     }
-    let folder = folder.map_or_else(|| folder_of(&dump.manifest).join(ending), PathBuf::from);
+    let folder = folder.map_or_else(
+        || {
+            dump.manifest
+                .with_file_name(CaptureFile::DumpExport.file_name_with(&[ending]))
+        },
+        PathBuf::from,
+    );
     fs::create_dir_all(&folder).map_err(|cause| WriteError::new(&folder, cause))?;
     let mut files = Vec::new();
     for entry in chosen {

@@ -211,7 +211,10 @@ fn dumps_without_payloads_are_not_called_equal() {
     let entry = tensor(CHAIN[0], Stage::After, DataType::Int8, &[2]).without_payload();
     let [(_a, this), (_b, other)] = [(); 2].map(|()| dump(3, [(entry.clone(), vec![])]));
     let error = this.diff(&other).unwrap_err().to_string();
-    assert!(error.contains("record both with --dump-args 2"), "{error}");
+    assert!(
+        error.contains("both dumps; run with --dump-args 2"),
+        "{error}"
+    );
 }
 
 #[test]

@@ -9,18 +9,22 @@ use simpler_capture::{CaptureDir, CaptureFile, FilePath, Parts};
 
 use super::placer::Placer;
 use super::select::{self, Chosen};
-use super::{CaptureRow, Dispatches, Merged, NodeRow, Options, SimCaveat};
+use super::{CaptureRow, Dispatches, Merged, NodeRow, Options};
 use crate::model::span_log::SpanLog;
 use crate::trace::converter::{Drawing, Host, joined, metadata, sequence};
 use crate::trace::{Destination, Trace};
-use crate::{Error, Profile, Sources, TraceCounts};
+use crate::{Error, Language, Profile, Setting, Sources, TraceCounts};
 
 /// Draws the logs in `dir`, and the captures that `options` asks for, on one axis.
-pub(super) fn merge(dir: &CaptureDir, options: Options<'_>) -> Result<Merged, Error> {
+pub(super) fn merge(
+    dir: &CaptureDir,
+    options: Options<'_>,
+    language: Language,
+) -> Result<Merged, Error> {
     let mut warnings = Vec::new();
     let chosen = select::choose(dir, options.dispatches, &mut warnings)?;
     let kind = chosen[0].place.kind();
-    let profiles = load_profiles(&chosen, options.overhead)?;
+    let profiles = load_profiles(&chosen, options.overhead, language)?;
     let hosts = load_hosts(dir, options.host_logs, &mut warnings)?;
     let logs = hosts.iter().flat_map(|host| &host.log.runs.files);
     let inputs = logs.chain(profiles.iter().flat_map(|profile| &profile.files));
@@ -61,7 +65,8 @@ pub(super) fn merge(dir: &CaptureDir, options: Options<'_>) -> Result<Merged, Er
         trace: usual.into(),
         counts: TraceCounts::default(),
         provenance: profiles[0].swimlane.provenance.clone(),
-        sim_caveat: profiles.iter().find_map(|it| SimCaveat::of(&it.swimlane)),
+        sim_caveat: profiles.iter().find_map(Profile::sim_caveat),
+        language,
         rank_count: placer.chips.len(),
         nodes: hosts.iter().filter_map(node_row).collect(),
         captures: placer.rows,
@@ -93,20 +98,26 @@ pub(super) fn merge(dir: &CaptureDir, options: Options<'_>) -> Result<Merged, Er
     Ok(merged)
 }
 
-fn load_profiles(chosen: &[Chosen], overhead: bool) -> Result<Vec<Profile>, Error> {
+fn load_profiles(
+    chosen: &[Chosen],
+    overhead: bool,
+    language: Language,
+) -> Result<Vec<Profile>, Error> {
     let mut profiles = Vec::new();
     let mut domains = BTreeMap::new();
     for Chosen { place, dir, .. } in chosen {
         let profile = Profile::load(Sources {
             input: Some(dir.path()),
+            language,
             ..Sources::default()
         })?;
         let swimlane = &profile.swimlane;
         if place.kind() == Parts::Chips && swimlane.level < Level::OrchestratorPhases {
             return Err(Error::Unjoinable(format!(
                 "{place} has swimlane level {}, and a merge needs level 4 on every rank; run with \
-                 --enable-chip-swimlane 4, or convert {} alone",
+                 {}, or convert {} alone",
                 swimlane.level as u8,
+                language.spell(Setting::ChipSwimlane(4)),
                 profile.path.display()
             )));
         }

@@ -18,12 +18,13 @@ use crate::model::span_log::SpanLog;
 use crate::trace::converter::joined::{self, Placed};
 use crate::trace::converter::{Drawing, Host, NoRun, RunIds, metadata};
 use crate::trace::{Destination, Saved, Shift};
-use crate::{Error, Profile, Sources, Window};
+use crate::{Error, Profile, Setting, Sources, Window};
 
+pub use crate::model::sim_clock::SimCaveat;
 pub use crate::passes::swimlane_converter::{
     CaptureRow, Conversion, FunctionRow, Merged, NodeRow, Report, Statistics, Timings,
 };
-pub use crate::trace::converter::{Alignment, SimCaveat};
+pub use crate::trace::converter::Alignment;
 pub use select::Dispatches;
 
 /// What to draw, and where.
@@ -66,7 +67,11 @@ pub fn run(sources: Sources<'_>, options: Options<'_>) -> Result<Conversion, Err
                        in a merge, each has its own files";
         return Err(Error::UnsuitableOption(problem));
     }
-    Ok(Conversion::Merged(Box::new(merge::merge(&dir, options)?)))
+    Ok(Conversion::Merged(Box::new(merge::merge(
+        &dir,
+        options,
+        sources.language,
+    )?)))
 }
 
 /// Writes the trace of one capture that is loaded already.
@@ -112,7 +117,8 @@ pub fn convert(profile: &Profile, options: Options<'_>) -> Result<Report, Error>
         level: swimlane.level as u8,
         producer: stated.then_some(swimlane.producer),
         alignment,
-        sim_caveat: SimCaveat::of(swimlane),
+        sim_caveat: profile.sim_caveat(),
+        language: profile.language,
         lost_records: swimlane.lost_with_host(),
         statistics: Statistics::new(profile),
     })
@@ -165,12 +171,14 @@ fn save_with_host(
 
 fn check_overhead(profile: &Profile) -> Result<(), Error> {
     if profile.swimlane.level < Level::ScheduleTiming {
-        return Err(Error::NoOverhead(
-            "dispatch times; run with --enable-chip-swimlane 2 or above",
+        return Err(Error::unrecorded(
+            "--overhead needs dispatch times",
+            Setting::ChipSwimlane(2),
         ));
     } else if profile.deps.is_none() {
-        return Err(Error::NoOverhead(
-            "the task graph; run with --enable-dep-gen",
+        return Err(Error::unrecorded(
+            "--overhead needs the task graph",
+            Setting::DepGen,
         ));
     }
     Ok(())

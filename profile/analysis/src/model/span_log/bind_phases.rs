@@ -14,6 +14,7 @@ use simpler_capture::{CaptureDir, CaptureFile};
 
 use super::SpanLog;
 use crate::Error;
+use crate::model::sort::ColdSort;
 
 /// How many binds that began before a message are tried as its parent.
 const CONCURRENT_BINDS: usize = 1024;
@@ -97,7 +98,7 @@ impl SpanLog {
             })
         });
         let mut binds: Vec<_> = binds.collect();
-        binds.sort_by_key(|bind| bind.start);
+        binds.cold_sort_by_key(|bind| bind.start);
         for later in 1..binds.len() {
             binds[later].reach = binds[later].end.max(binds[later - 1].reach);
         }

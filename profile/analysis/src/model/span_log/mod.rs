@@ -11,6 +11,7 @@ use simpler_capture::log::{ClockAnchor, Record, Span};
 
 use crate::Error;
 use crate::model::runs::Runs;
+use crate::model::sort::ColdSort;
 
 /// Every span in some logs of one machine.
 #[derive(Default)]
@@ -55,7 +56,7 @@ impl SpanLog {
     pub(crate) fn load(inputs: &[PathBuf]) -> Result<Self, Error> {
         let mut log = Self::default();
         log.runs = Runs::load(inputs, |record| log.take(record))?;
-        (log.anchors).sort_by_key(|anchor| (anchor.pid, anchor.mono, anchor.wall));
+        (log.anchors).cold_sort_by_key(|anchor| (anchor.pid, anchor.mono, anchor.wall));
         log.anchors.dedup();
         Ok(log)
     }

@@ -14,6 +14,7 @@ use simpler_capture::FilePath;
 use crate::model::basis::Basis;
 use crate::model::schedule::{Schedule, Times};
 use crate::model::share::Share;
+use crate::model::sort::ColdSort;
 use crate::{Error, TaskCounts};
 
 pub(crate) use crate::model::chain::TOLERANCE;
@@ -198,7 +199,7 @@ impl Report {
         if edges.dropped != 0 {
             warnings.push(format!(
                 "edges left out, as the consumer starts before the producer ends: {}; deps.json \
-                 may be from another run, or the cores' clocks differ by more than --tol",
+                 may be from another run, or the cores' clocks differ by more than the tolerance",
                 edges.dropped
             ));
         }
@@ -300,7 +301,7 @@ impl ObservedPath {
                 share(steps.iter().map(|step| step.stall_of(class)).sum()),
             )
         });
-        stall_by_class.sort_by_key(|(_, stall)| Reverse(stall.ns));
+        stall_by_class.cold_sort_by_key(|(_, stall)| Reverse(stall.ns));
         let mut families = IndexMap::new();
         for step in &steps {
             let label = step.task.label.as_deref();
@@ -316,7 +317,7 @@ impl ObservedPath {
             family.count += 1;
         }
         let mut families = Vec::from_iter(families.into_values());
-        families.sort_by_key(|family| Reverse(family.compute.ns));
+        families.cold_sort_by_key(|family| Reverse(family.compute.ns));
         Self {
             compute: share(steps.iter().map(|step| step.compute_ns).sum()),
             stall: share(steps.iter().map(|step| step.stall_ns).sum()),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use simpler_abi::{Cycles, TaskId};
-use simpler_capture::{CaptureFile, Place, Provenance};
+use simpler_capture::{Place, Provenance};
 
 use super::Selection;
 use super::explain::Breakdown;
@@ -144,8 +144,7 @@ impl Round {
             .map(|(start, end)| {
                 (schedule.makespan_ns()).saturating_add(end.0.saturating_sub(start.0))
             });
-        let has_bad_manifest =
-            manifest.is_none() && profile.dir.find(CaptureFile::Manifest).is_some();
+        let has_bad_manifest = profile.has_bad_manifest();
         let kernels = executions_by(schedule, |row| Some(graph.function_of_row(row)));
         let labels = executions_by(schedule, |row| graph.task_label(graph.node_of_row(row)));
         let mut round = Self {

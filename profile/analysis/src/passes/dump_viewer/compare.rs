@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 use simpler_capture::ReadError;
-use simpler_capture::args_dump::{Dump, Entry};
+use simpler_capture::args_dump::Entry;
 
-use super::coordinates;
 use super::number::{Number, elements};
+use super::{Viewer, coordinates};
 
 pub(super) enum Verdict {
     Equal,
@@ -38,7 +38,7 @@ pub(crate) enum Change {
     },
 }
 
-pub(super) fn compare(dumps: [&Dump; 2], a: &Entry, b: &Entry) -> Result<Verdict, ReadError> {
+pub(super) fn compare(dumps: [&Viewer; 2], a: &Entry, b: &Entry) -> Result<Verdict, ReadError> {
     if (a.role, a.kind(), a.dtype, &a.shape) != (b.role, b.kind(), b.dtype, &b.shape) {
         let [this, other] = [a, b].map(|it| {
             format!(
@@ -56,7 +56,7 @@ pub(super) fn compare(dumps: [&Dump; 2], a: &Entry, b: &Entry) -> Result<Verdict
             this: Number::of(a.dtype, this),
             other: Number::of(a.dtype, other),
         }),
-        None => changed_values(a, &dumps[0].payload(a)?, &dumps[1].payload(b)?),
+        None => changed_values(a, &dumps[0].bytes_of(a)?, &dumps[1].bytes_of(b)?),
     };
     Ok(match change {
         Some(change) => Verdict::Differs(change),

@@ -10,7 +10,8 @@ use simpler_capture::args_dump::{Entry, Stage};
 
 use super::compare::{Change, Verdict, compare};
 use super::{Viewer, as_hex, short};
-use crate::Error;
+use crate::model::sort::ColdSort;
+use crate::{Error, Setting};
 
 /// What differs between two dumps.
 #[derive(Debug, Serialize)]
@@ -111,8 +112,8 @@ impl Viewer {
             }
         }
         if !outputs_compared && diff.differing.is_empty() {
-            let problem = "no task has its outputs in both dumps; record both with --dump-args 2";
-            return Err(Error::NotInDump(problem.to_owned()));
+            let problem = "no task has its outputs in both dumps";
+            return Err(Error::unrecorded(problem, Setting::DumpArgs));
         }
         Ok(diff)
     }
@@ -120,7 +121,7 @@ impl Viewer {
 
 /// Ids give the order of submission within a ring, but not between rings.
 fn sort(tasks: &mut [(TaskId, Pairs<'_>)], submitted: &FxHashMap<TaskId, usize>) -> Order {
-    tasks.sort_unstable_by_key(|(id, _)| id.to_bits());
+    tasks.cold_sort_by_key(|(id, _)| id.to_bits());
     if tasks.is_sorted_by(|a, b| a.0.ring() == b.0.ring()) {
         return Order::Submission;
     }
@@ -155,7 +156,7 @@ impl Diff {
         let mut args = Vec::new();
         for (&(stage, arg_index), pair) in pairs {
             let (count, side) = match *pair {
-                [Some(a), Some(b)] => match compare(viewers.map(|it| &it.dump), a, b)? {
+                [Some(a), Some(b)] => match compare(viewers, a, b)? {
                     Verdict::Equal => (Some(&mut self.equal_args), Side::Equal),
                     Verdict::Unknown => (Some(&mut self.unknown_args), Side::Unknown),
                     Verdict::Differs(change) => {

@@ -6,8 +6,8 @@ use simpler_abi::TaskId;
 use simpler_capture::args_dump::{Role, Stage};
 
 use super::Viewer;
-use crate::Error;
-use crate::render::text::counted;
+use crate::model::counts::counted;
+use crate::{Error, Setting};
 
 /// How many task ids an error offers.
 const OFFERED: usize = 5;
@@ -17,6 +17,8 @@ const OFFERED: usize = 5;
 pub struct Filter<'a> {
     /// Its task.
     pub task: Option<TaskId>,
+    /// Whether that task's position in any ring will do, if the dump lacks the task itself.
+    pub any_ring: bool,
     /// The label of its task or of its tensor.
     pub label: Option<&'a str>,
     /// Its stage.
@@ -30,6 +32,11 @@ pub struct Filter<'a> {
 }
 
 impl Filter<'_> {
+    fn has_task(&self, task: TaskId) -> bool {
+        self.task
+            .is_none_or(|it| it == task || self.any_ring && it.local() == task.local())
+    }
+
     fn admits(&self, viewer: &Viewer, index: usize) -> bool {
         let entry = &viewer.entries()[index];
         let labels = || {
@@ -37,7 +44,7 @@ impl Filter<'_> {
                 .into_iter()
                 .flatten()
         };
-        self.task.is_none_or(|it| it == entry.task)
+        self.has_task(entry.task)
             && self.label.is_none_or(|it| labels().any(|own| own == it))
             && self.stage.is_none_or(|it| it == entry.stage)
             && self.role.is_none_or(|it| it == entry.role)
@@ -50,6 +57,18 @@ impl Viewer {
     /// The positions in the manifest that match, of which there is at least one.
     pub(crate) fn select(&self, filter: &Filter<'_>) -> Result<Vec<usize>, Error> {
         let entries = &self.dump.entries;
+        if entries.is_empty() && self.dump.level == Some(1) {
+            let problem = format!(
+                "{} is empty: level 1 records only marked arguments",
+                self.manifest().display()
+            );
+            return Err(Error::unrecorded(problem, Setting::DumpArgs));
+        }
+        let any_ring = filter.any_ring && !entries.iter().any(|it| Some(it.task) == filter.task);
+        let filter = &Filter {
+            any_ring,
+            ..*filter
+        };
         let chosen = Vec::from_iter((0..entries.len()).filter(|&i| filter.admits(self, i)));
         if chosen.is_empty() {
             let (manifest, reason) = (self.manifest().display(), self.why_none(filter));
@@ -62,14 +81,11 @@ impl Viewer {
         let entries = &self.dump.entries;
         let tasks = BTreeSet::from_iter(entries.iter().map(|it| it.task.to_bits()));
         match (filter.task, filter.index) {
-            _ if entries.is_empty() && self.dump.level == Some(1) => {
-                "is empty: level 1 records only marked arguments; --dump-args 2 records all".into()
-            }
             _ if entries.is_empty() => "is empty".into(),
             (_, Some(index)) if index >= entries.len() => {
                 format!("has no index {index}; the last is {}", entries.len() - 1)
             }
-            (Some(task), _) if !tasks.contains(&task.to_bits()) => {
+            (Some(task), _) if !entries.iter().any(|it| filter.has_task(it.task)) => {
                 let first = tasks.iter().take(OFFERED);
                 let first = Vec::from_iter(first.map(|&it| TaskId::from_bits(it).to_string()));
                 let (count, first) = (counted(tasks.len(), "task"), first.join(", "));

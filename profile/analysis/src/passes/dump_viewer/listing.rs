@@ -95,7 +95,7 @@ impl Viewer {
         let mut failure = None;
         for index in self.select(filter)? {
             let entry = &self.dump.entries[index];
-            let payload = self.dump.payload(entry);
+            let payload = self.bytes_of(entry);
             let payload = payload
                 .map_err(|error| _ = failure.get_or_insert(error))
                 .ok();

@@ -1,4 +1,4 @@
-//! Lists and compares the arguments in an args dump. Their bytes are read only when they are needed.
+//! Lists and compares the arguments in an args dump. It asks its caller for their bytes.
 
 mod compare;
 mod diff;
@@ -12,12 +12,13 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 use serde::Serializer;
 use simpler_abi::{DataType, TaskId};
+use simpler_capture::ReadError;
 use simpler_capture::args_dump::{Dump, Entry, Stage};
 use simpler_capture::deps::Deps;
 use simpler_capture::name_map::NameMap;
 
+use crate::model::counts::counted;
 use crate::model::names::FunctionName;
-use crate::render::text::counted;
 
 pub(crate) use compare::Change;
 pub use diff::Diff;
@@ -27,9 +28,13 @@ pub use listing::Listing;
 pub(crate) use number::general;
 pub use number::{Number, elements};
 
+/// Gives the bytes of one argument. A dump may be larger than memory, so they come one at a time.
+pub(crate) type Payloads = fn(&Dump, &Entry) -> Result<Vec<u8>, ReadError>;
+
 /// A dump, with what its capture says about its kernels and tasks.
 pub(crate) struct Viewer {
     pub(crate) dump: Dump,
+    payloads: Payloads,
     names: NameMap,
     /// Each task's place in the order of submission.
     submitted: FxHashMap<TaskId, usize>,
@@ -39,13 +44,19 @@ pub(crate) struct Viewer {
 }
 
 impl Viewer {
-    pub(crate) fn new(dump: Dump, names: NameMap, mut warnings: Vec<String>) -> Self {
+    pub(crate) fn new(
+        dump: Dump,
+        payloads: Payloads,
+        names: NameMap,
+        mut warnings: Vec<String>,
+    ) -> Self {
         if dump.dropped_records > 0 {
             let lost = counted(dump.dropped_records as usize, "record");
             warnings.push(format!("{} lacks {lost}", dump.manifest.display()));
         }
         Self {
             dump,
+            payloads,
             names,
             submitted: FxHashMap::default(),
             labels: FxHashMap::default(),
@@ -64,6 +75,10 @@ impl Viewer {
                 (self.labels).extend(label.map(|it| ((task.id, arg), deps.text(it).to_owned())));
             }
         }
+    }
+
+    pub(crate) fn bytes_of(&self, entry: &Entry) -> Result<Vec<u8>, ReadError> {
+        (self.payloads)(&self.dump, entry)
     }
 
     pub(crate) fn manifest(&self) -> &Path {

@@ -11,6 +11,7 @@ use simpler_capture::deps::{Access, TextId};
 use simpler_capture::{FilePath, Provenance};
 
 use crate::TaskCounts;
+use crate::model::sort::ColdSort;
 use crate::model::task_graph::TaskGraph;
 use crate::model::uses::{Doubt, Use};
 
@@ -188,7 +189,7 @@ fn tally<'a, T, K: Eq + Hash>(items: &'a [T], key: impl Fn(&'a T) -> K) -> Vec<(
         groups.entry(key(item)).or_insert((item, 0)).1 += 1;
     }
     let mut groups = Vec::from_iter(groups.into_values());
-    groups.sort_by_key(|group| Reverse(group.1));
+    groups.cold_sort_by_key(|group| Reverse(group.1));
     groups
 }
 

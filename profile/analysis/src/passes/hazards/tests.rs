@@ -257,7 +257,7 @@ impl Program {
 }
 
 fn judge(deps: &Deps) -> Result<Report, Error> {
-    let (mut profile, _) = Profile::open(CaptureDir::at("nowhere"));
+    let (mut profile, _) = Profile::open(CaptureDir::at("nowhere"), Default::default());
     profile.deps = Some(deps.clone());
     find(&profile)
 }

@@ -9,6 +9,7 @@ use simpler_capture::Place;
 use super::Loss;
 use crate::Profile;
 use crate::model::share::Share;
+use crate::model::sort::ColdSort;
 use crate::passes::blame::Cause;
 use crate::passes::diff;
 
@@ -127,7 +128,7 @@ pub(crate) fn typical(parts: &[Part], slowest: usize) -> Option<usize> {
     if others.iter().any(|&it| chip(it) == chip(slowest)) {
         others.retain(|&it| chip(it) == chip(slowest));
     }
-    others.sort_by_key(|&it| lengths[it]);
+    others.cold_sort_by_key(|&it| lengths[it]);
     let middle = others.get(others.len().checked_sub(1)? / 2).copied();
     middle.filter(|_| !parts[slowest].has_failed)
 }
@@ -148,7 +149,7 @@ impl Comparison {
             }
             let change = |it: &Reason| it.slowest.saturating_sub(it.typical);
             reasons.retain(|it| Share::new(change(it), excess).reaches(RELEVANT));
-            reasons.sort_by_key(|it| Reverse(change(it)));
+            reasons.cold_sort_by_key(|it| Reverse(change(it)));
             reasons.splice(..0, more_tasks(profiles));
         }
         Self {

@@ -10,11 +10,12 @@ use crate::model::host_run::HostRun;
 use crate::model::profile::in_parallel;
 use crate::model::schedule::Schedule;
 use crate::model::sim_clock::SimCaveat;
+use crate::model::sort::ColdSort;
 use crate::passes::blame::Blame;
-use crate::passes::dump_viewer::{Filter, Viewer};
+use crate::passes::dump_viewer::{Filter, Listing, Viewer};
 use crate::passes::scope_stats_plot::Peak;
 use crate::passes::{critical_path, hazards, sched_overhead, what_if};
-use crate::render::text::Table;
+
 use crate::{Error, Profile};
 
 /// Above so many executions, or tasks in the graph, the replays of `what-if` and the search for
@@ -47,7 +48,7 @@ pub(crate) struct Findings<'a> {
 
 pub(crate) struct Device<'a> {
     pub(crate) schedule: Schedule<'a>,
-    pub(crate) sim_caveat: Option<SimCaveat>,
+
     /// Never empty. The one [most worth tuning](Self::best_kernel) is the first.
     pub(crate) kernels: Vec<Kernel>,
     pub(crate) labels: Vec<Kernel>,
@@ -63,7 +64,7 @@ pub(crate) struct Device<'a> {
 pub(crate) struct Arguments {
     pub(crate) count: usize,
     pub(crate) tasks: usize,
-    pub(crate) sample: Option<(TaskId, Table)>,
+    pub(crate) sample: Option<(TaskId, Listing)>,
 }
 
 impl<'a> Findings<'a> {
@@ -159,12 +160,15 @@ impl<'a> Device<'a> {
                 .is_some_and(|peak| peak.fullness() >= FULL);
             is_full || report.fatal || !report.warnings.is_empty()
         });
-        let sim_caveat = SimCaveat::of(schedule.swimlane);
+
         // A replay knows nothing of the simulator's waits for a CPU.
         let can_replay = depth == Depth::Full
             && inputs.failure.is_none()
             && schedule.swimlane.tasks.len() <= LARGE
-            && matches!(sim_caveat, None | Some(SimCaveat::Modelled { .. }));
+            && matches!(
+                profile.sim_caveat(),
+                None | Some(SimCaveat::Modelled { .. })
+            );
         let ((path, what_if), (blame, overhead)) = in_parallel(
             || {
                 let path = critical_path::Report::new(&schedule, critical_path::TOLERANCE);
@@ -182,13 +186,12 @@ impl<'a> Device<'a> {
             Ok(path) => warnings.extend(path.warnings.iter().cloned()),
             // The profile has warned that it has no graph.
             Err(_) if profile.deps.is_none() => {}
-            Err(error) => _ = warnings.insert(error.to_string()),
+            Err(error) => _ = warnings.insert(error.spelled(profile.language)),
         }
         let path = path.ok();
         let compute = path.as_ref().map(|it| path_compute(schedule, it));
         let mut device = Self {
             schedule,
-            sim_caveat,
             kernels: kernels::by_kernel(schedule, compute.as_deref()),
             labels: kernels::by_label(schedule, compute.as_deref()),
             path: path.map(|path| (path, blame)),
@@ -211,7 +214,7 @@ impl<'a> Device<'a> {
         }
         if let Some(best) = what_if.best_halving() {
             self.kernels
-                .sort_by_key(|kernel| kernel.function != best.func_id);
+                .cold_sort_by_key(|kernel| kernel.function != best.func_id);
         }
     }
 
@@ -245,7 +248,7 @@ impl Arguments {
         let count = tasks.len();
         let task = wanted.filter(|it| tasks.contains(it));
         let task = task.or(tasks.first().copied());
-        tasks.sort_unstable();
+        tasks.cold_sort_by(Ord::cmp);
         tasks.dedup();
         let filter = Filter {
             task,
@@ -254,7 +257,7 @@ impl Arguments {
         Self {
             count,
             tasks: tasks.len(),
-            sample: task.and_then(|task| Some((task, viewer.list(&filter).ok()?.table()))),
+            sample: task.and_then(|task| Some((task, viewer.list(&filter).ok()?))),
         }
     }
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use simpler_abi::TaskId;
 
 use crate::model::schedule::Schedule;
+use crate::model::sort::ColdSort;
 
 /// The executions of one kernel, or of the tasks with one label.
 #[derive(Clone, Debug, Serialize)]
@@ -85,6 +86,6 @@ fn grouped<K: Copy + Eq + Hash>(
         }
     }
     let mut groups = Vec::from_iter(groups.into_values());
-    groups.sort_by_key(|it| (Reverse((it.on_path_ns, it.total_ns)), it.function));
+    groups.cold_sort_by_key(|it| (Reverse((it.on_path_ns, it.total_ns)), it.function));
     groups
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use super::findings::Findings;
 use crate::model::share::Share;
+use crate::model::sort::ColdSort;
 use crate::passes::blame::Cause;
 
 /// Every cause that took any time, the largest first. A run that failed has none.
@@ -38,6 +39,6 @@ pub(crate) fn ranked(findings: &Findings<'_>) -> Vec<(Cause, Share)> {
     let whole = sizes.values().copied().fold(0, u64::saturating_add);
     let sizes = sizes.into_iter().filter(|&(_, ns)| ns != 0);
     let mut losses = Vec::from_iter(sizes.map(|(cause, ns)| (cause, Share::new(ns, whole))));
-    losses.sort_by_key(|(_, size)| Reverse(size.ns));
+    losses.cold_sort_by_key(|(_, size)| Reverse(size.ns));
     losses
 }

@@ -1,7 +1,6 @@
 //! What reusing memory costs: the edges that carry no data, where they lengthen the longest chain.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Display, Formatter};
 
 use serde::Serialize;
 use simpler_abi::Cycles;
@@ -10,7 +9,6 @@ use simpler_capture::deps::{Deps, Edge, EdgeSource, Reason};
 use crate::model::chain::TOLERANCE;
 use crate::model::groups::Groups;
 use crate::model::schedule::{Schedule, total};
-use crate::render::text::{counted, time};
 
 /// The share of the run below which the cost is not worth a line.
 const NOTICEABLE: f64 = 0.02;
@@ -19,17 +17,17 @@ const NOTICEABLE: f64 = 0.02;
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Reuse {
     /// The longest chain's compute, with those edges and without.
-    chain_ns: u64,
-    data_chain_ns: u64,
+    pub(crate) chain_ns: u64,
+    pub(crate) data_chain_ns: u64,
     /// `write_after_read` or `write_after_write`.
-    reason: &'static str,
+    pub(crate) reason: &'static str,
     /// The kernel that waits, its argument, and that one's view the first time.
-    kernel: String,
-    arg: u32,
-    view: String,
+    pub(crate) kernel: String,
+    pub(crate) arg: u32,
+    pub(crate) view: String,
     /// The kernel that it waits for, and how often it does on the chain.
-    earlier_kernel: String,
-    waits: usize,
+    pub(crate) earlier_kernel: String,
+    pub(crate) waits: usize,
     #[serde(rename = "try")]
     pub(crate) advice: String,
 }
@@ -93,7 +91,7 @@ impl Reuse {
         }
         let ((kernel, arg, earlier_kernel, reason), waits) =
             groups.into_iter().max_by_key(|(_, waits)| waits.time)?;
-        let kernel = graph.function_name(kernel).to_string();
+
         Some(Self {
             chain_ns,
             data_chain_ns,
@@ -101,11 +99,8 @@ impl Reuse {
             view: view(deps, waits.first)?,
             earlier_kernel: graph.function_name(earlier_kernel).to_string(),
             waits: waits.count,
-            advice: format!(
-                "give {kernel}'s argument {arg} a new output, or a view of only the bytes that it \
-                 writes; if the two never touch the same bytes, pass it as no_dep"
-            ),
-            kernel,
+            advice: String::new(),
+            kernel: graph.function_name(kernel).to_string(),
             arg,
         })
     }
@@ -122,25 +117,4 @@ fn view(deps: &Deps, edge: &Edge) -> Option<String> {
         "{:?} at element {} of T{tensor}",
         view.shape, view.start_offset
     ))
-}
-
-impl Display for Reuse {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let verb = match self.reason == Reason::WriteAfterRead.name() {
-            true => "reads",
-            false => "writes",
-        };
-        write!(
-            f,
-            "Waiting to reuse memory lengthens the longest chain from {} to {}: {}'s argument {} ({}) \
-             overwrites what {} {verb}, {} on that chain.",
-            time(self.data_chain_ns),
-            time(self.chain_ns),
-            self.kernel,
-            self.arg,
-            self.view,
-            self.earlier_kernel,
-            counted(self.waits, "time"),
-        )
-    }
 }

@@ -266,6 +266,35 @@ fn advice_is_in_the_callers_language() {
 }
 
 #[test]
+fn warnings_and_errors_spell_settings_for_the_caller_and_leave_paths_alone() {
+    let root = tempfile::tempdir().unwrap();
+    let folder = root.path().join("a --profile");
+    fs::create_dir(&folder).unwrap();
+    let options = Options {
+        input: Some(&folder),
+        language: Language::Python,
+        ..Options::default()
+    };
+    let error = write(options).unwrap_err().spelled(Language::Python);
+    assert!(
+        error.ends_with(
+            "a --profile holds no records and no log; a run with worker.profile(DIR) writes them"
+        ),
+        "{error}"
+    );
+
+    let records = r#"{"chip_swimlane_level": 1, "aicore_tasks": [[0, 0, 1, 5, 9]],
+        "metadata": {"clock_freq_hz": 1000, "core_types": ["aiv"]}}"#;
+    fs::write(folder.join("chip_swimlane_records.json"), records).unwrap();
+    let warnings = write(options).unwrap().warnings;
+    let advice = "a run with CallConfig(enable_dep_gen=True) writes one";
+    assert!(
+        warnings[0].contains("a --profile") && warnings[0].ends_with(advice),
+        "{warnings:?}"
+    );
+}
+
+#[test]
 fn the_slowest_step_is_reported_with_why_it_is_slower() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);

@@ -1,9 +1,10 @@
 //! Part 1: how much of the window had a core idle beside a task that was ready for it.
 
 use serde::Serialize;
+use simpler_abi::Cycles;
 
-use crate::model::overhead::{State, cores, cores_used};
-use crate::model::schedule::{Schedule, total};
+use crate::model::overhead::{State, cores_used};
+use crate::model::schedule::{Schedule, core_counts};
 use crate::model::share::Share;
 use crate::passes::blame::SchedulerState;
 
@@ -27,25 +28,32 @@ impl Overhead {
         states: &[State],
         verdict: SchedulerState,
     ) -> [Self; 2] {
-        let all = cores(schedule);
+        let all = core_counts(schedule.swimlane);
         let used = cores_used(schedule);
         [all, used].map(|counted| {
             let left_out = [0, 1].map(|kind| all[kind] - counted[kind]);
-            let share = |holds: &dyn Fn(State) -> bool| {
-                let spans = states
-                    .windows(2)
-                    .filter(|it| holds(it[0].without(left_out)));
-                let time = total(spans.map(|it| it[1].since.since(it[0].since)));
-                Share::new(schedule.nanos(time), schedule.makespan_ns())
-            };
-            let on = |kind: usize| (used[kind] != 0).then(|| share(&|it| it.is_overhead(kind)));
+            let mut ticks = [0; 4];
+            for [state, next] in states.array_windows() {
+                let state = state.without(left_out);
+                let holds = [
+                    state.is_overhead(0),
+                    state.is_overhead(1),
+                    state.is_all_overhead(),
+                    state.has_overhead(),
+                ];
+                for (sum, holds) in ticks.iter_mut().zip(holds) {
+                    *sum += u64::from(holds) * next.since.since(state.since).0;
+                }
+            }
+            let [aic, aiv, all_overhead, has_overhead] =
+                ticks.map(|it| Share::new(schedule.nanos(Cycles(it)), schedule.makespan_ns()));
             Self {
                 aic_cores: counted[0],
                 aiv_cores: counted[1],
-                aic: on(0),
-                aiv: on(1),
-                all_overhead: share(&|it| it.is_all_overhead()),
-                has_overhead: share(&|it| it.has_overhead()),
+                aic: (used[0] != 0).then_some(aic),
+                aiv: (used[1] != 0).then_some(aiv),
+                all_overhead,
+                has_overhead,
                 verdict,
             }
         })

@@ -11,6 +11,7 @@ use simpler_capture::swimlane::{Phase, PhaseKind, Producer, SchedulerStream};
 use super::per;
 use crate::model::schedule::{Schedule, total};
 use crate::model::share::Share;
+use crate::model::sort::ColdSort;
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Schedulers {
@@ -166,7 +167,7 @@ fn phase_totals(schedule: &Schedule<'_>, tally: &Tally) -> Vec<PhaseTotal> {
         count,
         time: Share::new(schedule.nanos(time), whole_ns),
     }));
-    totals.sort_by_key(|total| Reverse(total.time.ns));
+    totals.cold_sort_by_key(|total| Reverse(total.time.ns));
     totals
 }
 

@@ -14,7 +14,7 @@ use crate::model::profile::in_parallel;
 use crate::model::schedule::{Schedule, Timed, total};
 use crate::model::share::Share;
 use crate::passes::blame::SchedulerVerdict;
-use crate::{Error, TaskCounts};
+use crate::{Error, Setting, TaskCounts};
 
 pub(crate) use cores::{Distribution, Switches};
 pub(crate) use idle::Overhead;
@@ -70,14 +70,29 @@ impl Report {
     ) -> Result<Self, Error> {
         let (basis, warnings) = Basis::check(schedule)?;
         let swimlane = schedule.swimlane;
-        let undispatched = || Error::Lacks {
-            path: basis.inputs[0].to_path_buf(),
-            what: "dispatch times; run with --enable-chip-swimlane 2 or above",
+        let undispatched = || {
+            Error::unrecorded(
+                format!("{} has no dispatch times", basis.inputs[0]),
+                Setting::ChipSwimlane(2),
+            )
         };
         let (head, tail) = cores::head_and_tail(schedule).ok_or_else(undispatched)?;
-        let (states, scheduler) = in_parallel(|| states_of(schedule), verdict);
+
         let task_counts = schedule.graph.task_counts();
         let has_phases = swimlane.schedulers.iter().any(|it| !it.phases.is_empty());
+        let ((states, switches), (scheduler, schedulers)) = in_parallel(
+            || {
+                let states = states_of(schedule);
+                let switches = Switches::new(schedule, &states);
+                (states, switches)
+            },
+            || {
+                (
+                    verdict(),
+                    has_phases.then(|| Schedulers::new(schedule, tail.mean_ns)),
+                )
+            },
+        );
         let [overhead, overhead_on_used_cores] =
             Overhead::of_all_and_used_cores(schedule, &states, scheduler.state);
         Ok(Self {
@@ -89,8 +104,8 @@ impl Report {
             window_ns: schedule.makespan_ns(),
             overhead,
             overhead_on_used_cores,
-            switches: Switches::new(schedule, &states),
-            schedulers: has_phases.then(|| Schedulers::new(schedule, tail.mean_ns)),
+            switches,
+            schedulers,
             head,
             tail,
             path: Path::new(schedule),

@@ -1,5 +1,6 @@
 //! Pairs each scope's records as they come, and keeps only the peaks.
 
+use crate::model::sort::ColdSort;
 use std::collections::BTreeMap;
 
 use simpler_abi::RINGS;
@@ -120,13 +121,13 @@ impl Tally {
             .flatten()
             .map(complete)
             .collect();
-        peaks.sort_by(|a, b| b.fullness().total_cmp(&a.fullness()));
+        peaks.cold_sort_by(|a, b| b.fullness().total_cmp(&a.fullness()));
         peaks
     }
 
     pub(super) fn sites(&self) -> Vec<Site> {
         let mut sites: Vec<_> = self.sites.values().cloned().collect();
-        sites.sort_by(|a, b| b.fullest.total_cmp(&a.fullest));
+        sites.cold_sort_by(|a, b| b.fullest.total_cmp(&a.fullest));
         sites
     }
 

@@ -6,6 +6,7 @@ use simpler_abi::Nanos;
 
 use crate::Mean;
 use crate::model::runs::{Invocation, Runs};
+use crate::model::sort::ColdSort;
 use crate::model::span_log::callable_label;
 use crate::model::stats::median_f64;
 
@@ -126,6 +127,6 @@ fn rows(runs: &Runs, invocations: &[&Invocation]) -> Vec<SpanRow> {
         })
     });
     let mut rows: Vec<_> = rows.collect();
-    rows.sort_by(|a, b| a.name.split('.').cmp(b.name.split('.')));
+    rows.cold_sort_by(|a, b| a.name.split('.').cmp(b.name.split('.')));
     rows
 }

@@ -2,19 +2,15 @@
 
 use rustc_hash::FxHashSet;
 use serde::Serialize;
+use simpler_capture::log::attributes::{DISPATCH_ID, GENERATION, Key, RUN_EPOCH, RUN_ID, SLOT_ID};
 use simpler_capture::log::span_names::{BIND, CLAIM_RELEASE, RUN, RUNNER_RUN};
 
 use crate::model::runs::{Invocation, Timed};
+use crate::model::sort::ColdSort;
 use crate::model::span_log::SpanLog;
 
 /// The attributes of `chip.run` that identify a pipelined run.
-const IDENTITY: [&str; 5] = [
-    "run_id",
-    "dispatch_id",
-    "run_epoch",
-    "slot_id",
-    "generation",
-];
+const IDENTITY: [Key<u64>; 5] = [RUN_ID, DISPATCH_ID, RUN_EPOCH, SLOT_ID, GENERATION];
 
 /// The outcome of the overlap check.
 #[derive(Clone, Debug, Serialize)]
@@ -49,7 +45,7 @@ impl Overlap {
                 Err(why) => fail(run.pid, run.inv, why),
             }
         }
-        runs.sort_by_key(|run| (run.pid, run.device.ts));
+        runs.cold_sort_by_key(|run| (run.pid, run.device.ts));
         let mut pairs = 0;
         for pair in runs.windows(2).filter(|pair| pair[0].pid == pair[1].pid) {
             pairs += 1;
@@ -58,7 +54,7 @@ impl Overlap {
             }
         }
         if pairs == 0 && failures.is_empty() {
-            let identity = IDENTITY.join(", ");
+            let identity = IDENTITY.map(|key| key.name).join(", ");
             failures.push(format!(
                 "no process has two finished runs whose {RUN} has {identity}"
             ));
@@ -77,13 +73,17 @@ impl Pipelined {
         let Some(root) = run.root.map(|root| log.span(root.index as usize)) else {
             return Ok(None);
         };
-        if IDENTITY.iter().all(|key| root.attribute(key).is_none()) {
+        if IDENTITY
+            .iter()
+            .all(|key| root.attribute(key.name).is_none())
+        {
             return Ok(None);
         }
         let mut identity = [0; IDENTITY.len()];
         for (key, number) in IDENTITY.iter().zip(&mut identity) {
-            let value = root.attribute(key).and_then(|value| value.parse().ok());
-            *number = value.ok_or_else(|| format!("{RUN} has no whole number for {key}"))?;
+            *number = root
+                .get(*key)
+                .ok_or_else(|| format!("{RUN} has no whole number for {}", key.name))?;
         }
         let sequence = match identity {
             [_, 0, 0, ..] => return Ok(None),

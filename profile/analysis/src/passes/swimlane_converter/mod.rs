@@ -6,8 +6,9 @@ use serde::Serialize;
 use simpler_capture::swimlane::{LostRecords, Producer};
 use simpler_capture::{FilePath, Provenance};
 
-use crate::TraceCounts;
-use crate::trace::converter::{Alignment, SimCaveat};
+use crate::model::sim_clock::SimCaveat;
+use crate::trace::converter::Alignment;
+use crate::{Language, TraceCounts};
 
 pub use statistics::{FunctionRow, Statistics, Timings};
 
@@ -75,6 +76,8 @@ pub struct Report {
     pub alignment: Option<Alignment>,
     /// Why a simulated timeline is not a chip's, if it needs saying.
     pub sim_caveat: Option<SimCaveat>,
+    #[serde(skip)]
+    pub(crate) language: Language,
     /// Records that were lost; `None` if the capture does not say.
     pub lost_records: Option<LostRecords>,
     /// The times by function.
@@ -101,6 +104,8 @@ pub struct Merged {
     pub provenance: Provenance,
     /// Why a simulated timeline is not a chip's, if it needs saying.
     pub sim_caveat: Option<SimCaveat>,
+    #[serde(skip)]
+    pub(crate) language: Language,
     /// How many chips have a capture.
     pub rank_count: usize,
     /// The hosts other than the root.

@@ -78,7 +78,7 @@ impl Display for Report {
         }
         writeln!(
             f,
-            "Wrote {} ({}, {}, {}, {})",
+            "Wrote {}: {}, {}, {}, {}",
             Printable(self.output.display()),
             self.task_counts,
             counted(self.unique_task_edges, "unique edge"),

@@ -8,13 +8,14 @@ mod text;
 use std::fmt::{self, Display, Formatter};
 
 use simpler_capture::CaptureDir;
+use simpler_capture::deps::Reason;
 
 use crate::Language;
 use crate::model::sim_clock::SimCaveat;
 use crate::passes::blame::{SchedulerState, SchedulerVerdict};
 use crate::passes::report::reuse::Reuse;
 use crate::passes::report::{Cause, Findings, LongestChain, Loss, Report, losses};
-use crate::render::text::time;
+use crate::render::text::{counted, time};
 
 impl Cause {
     /// Its title, and the verdict on a run that it leads.
@@ -60,6 +61,38 @@ impl Display for SchedulerVerdict {
     }
 }
 
+impl Reuse {
+    fn advised(self) -> Self {
+        let advice = format!(
+            "give {}'s argument {} a new output, or a view of only the bytes that it writes; if the \
+             two never touch the same bytes, pass it as no_dep",
+            self.kernel, self.arg
+        );
+        Self { advice, ..self }
+    }
+}
+
+impl Display for Reuse {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let verb = match self.reason == Reason::WriteAfterRead.name() {
+            true => "reads",
+            false => "writes",
+        };
+        write!(
+            f,
+            "Waiting to reuse memory lengthens the longest chain from {} to {}: {}'s argument {} ({}) \
+             overwrites what {} {verb}, {} on that chain.",
+            time(self.data_chain_ns),
+            time(self.chain_ns),
+            self.kernel,
+            self.arg,
+            self.view,
+            self.earlier_kernel,
+            counted(self.waits, "time"),
+        )
+    }
+}
+
 impl Report {
     /// The report of one capture, whose page is yet to be chosen.
     pub(crate) fn new(findings: &Findings<'_>, language: Language) -> Self {
@@ -85,8 +118,8 @@ impl Report {
             provenance: profile.provenance().clone(),
             parts: Vec::new(),
             comparison: None,
-            caveats: caveats(findings),
-            warnings: (findings.warnings.iter().map(|it| language.respell(it))).collect(),
+            caveats: caveats(findings, language),
+            warnings: findings.warnings.iter().cloned().collect(),
             verdict: match &failure {
                 Some(failure) => failure_verdict(&profile.dir, failure),
                 None => verdict(losses.first(), scheduler),
@@ -105,7 +138,9 @@ impl Report {
             losses,
             kernels: device.map(|it| it.kernels.clone()).unwrap_or_default(),
             labels: device.map(|it| it.labels.clone()).unwrap_or_default(),
-            reuse: path.and_then(|_| Reuse::find(profile.schedule())),
+            reuse: path
+                .and_then(|_| Reuse::find(profile.schedule()))
+                .map(Reuse::advised),
             questions: questions::answers(findings, language),
         }
     }
@@ -132,14 +167,14 @@ fn verdict(largest: Option<&Loss>, scheduler: Option<SchedulerVerdict>) -> Strin
 }
 
 /// What kind of times these are.
-fn caveats(findings: &Findings<'_>) -> Vec<String> {
-    let sim_caveat = findings.device.as_ref().and_then(|it| it.sim_caveat);
+fn caveats(findings: &Findings<'_>, language: Language) -> Vec<String> {
+    let sim_caveat = findings.profile.sim_caveat();
     if findings.is_virtual() {
         let modelled = sim_caveat.unwrap_or(SimCaveat::Modelled { seed: None });
         let host = findings
             .host
             .map_or("", |_| " The verdict is about the device alone.");
-        return vec![format!("{modelled}{host}")];
+        return vec![format!("{}{host}", modelled.words(language))];
     }
     let provenance = findings.profile.provenance();
     let clock = if provenance.is_simulated() {
@@ -149,6 +184,6 @@ fn caveats(findings: &Findings<'_>) -> Vec<String> {
     } else {
         None
     };
-    let cpus = sim_caveat.map(|it| it.to_string());
+    let cpus = sim_caveat.map(|it| it.words(language));
     clock.map(str::to_owned).into_iter().chain(cpus).collect()
 }

@@ -105,19 +105,13 @@ pub(super) fn answers(findings: &Findings<'_>, language: Language) -> [Answer; 8
 }
 
 fn setting_for(file: CaptureFile, question: &str, language: Language) -> String {
-    let setting = match file {
-        CaptureFile::Log if language == Language::CommandLine => {
-            return "--log-level timing".into();
-        }
-        CaptureFile::Swimlane => Setting::ChipSwimlane(4),
-        CaptureFile::Deps => Setting::DepGen,
-        CaptureFile::Pmu => Setting::Pmu,
-        CaptureFile::ScopeStats => Setting::ScopeStats,
-        CaptureFile::ArgsDump if question == "kernel" => Setting::DumpForReplay,
-        CaptureFile::ArgsDump => Setting::DumpArgs,
-        _ => Setting::Profile,
-    };
-    language.spell(setting)
+    match file {
+        CaptureFile::Log if language == Language::CommandLine => "--log-level timing".into(),
+        CaptureFile::Swimlane => language.spell(Setting::ChipSwimlane(4)),
+        CaptureFile::ArgsDump if question == "kernel" => language.spell(Setting::DumpForReplay),
+        CaptureFile::ArgsDump => language.spell(Setting::DumpArgs),
+        _ => language.recording(file),
+    }
 }
 
 /// What would give a better answer, though the files for it are there.

@@ -8,6 +8,7 @@ mod timeline;
 
 use maud::{Markup, html};
 
+use crate::model::profile::in_parallel;
 use crate::passes::deps_viewer::{EdgeMode, Selection};
 use crate::passes::report::{Answer, Cause, Findings, LEADING, Loss, Report};
 use crate::render::page::{self, Assets};
@@ -68,6 +69,10 @@ impl Pane {
             held_rows: &held_rows,
             language,
         };
+        let (sections, embedded) = in_parallel(
+            || report.questions.each_ref().map(|it| sections.under(it.id)),
+            || held_nodes.contains(&true).then(|| tasks.embed()),
+        );
         let body = html! {
             main.pane data-part=(name) {
                 (summary(report))
@@ -80,10 +85,10 @@ impl Pane {
                     section.question id=(answer.id) {
                         h2 { span.number { (index + 1) } (answer.question) }
                         (lead(answer, report))
-                        (sections.under(answer.id))
+                        (sections[index])
                     }
                 }
-                @if held_nodes.contains(&true) { (tasks::panel()) (tasks.embed()) }
+                @if let Some(embedded) = embedded { (tasks::panel()) (embedded) }
             }
         };
         Self {

@@ -9,6 +9,7 @@ use simpler_capture::log::span_names::{self, RUNNER_RUN};
 
 use super::timeline::timeline;
 use crate::model::host_run::HostRun;
+use crate::model::sort::ColdSort;
 use crate::passes::core_swimlane::PipeRow;
 use crate::passes::deps_viewer::EdgeMode;
 use crate::passes::report::{Findings, Kernel};
@@ -91,7 +92,7 @@ impl Sections<'_> {
         if self.findings.is_virtual() {
             spans.retain(|it| !span_names::is_within(RUNNER_RUN, runs.name(it.name)));
         }
-        spans.sort_by_key(|it| {
+        spans.cold_sort_by_key(|it| {
             (
                 runs.on_device_clock(it.name),
                 it.ts,
@@ -249,7 +250,7 @@ impl Sections<'_> {
     }
 
     fn arguments(&self) -> Option<Markup> {
-        let (task, table) = self.findings.arguments.as_ref()?.sample.as_ref()?;
+        let (task, listing) = self.findings.arguments.as_ref()?.sample.as_ref()?;
         let first = self.findings.device.as_ref().map(|it| &it.kernels[0]);
         Some(html! {
             h3 {
@@ -259,7 +260,7 @@ impl Sections<'_> {
                     None => ", the first in the dump",
                 }
             }
-            (table)
+            (listing.table())
         })
     }
 }

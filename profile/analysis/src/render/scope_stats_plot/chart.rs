@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 
+use crate::model::sort::ColdSort;
 use crate::passes::scope_stats_plot::{Resource, Scopes, Series};
 
 /// The plot's edges, in a picture of 460 by 190.
@@ -13,7 +14,7 @@ const BOTTOM: f64 = 165.0;
 pub(super) fn charts(scopes: &Scopes) -> Markup {
     let report = &scopes.report;
     let mut peaks = Vec::from_iter(&report.peaks);
-    peaks.sort_by_key(|peak| (peak.ring, peak.resource as usize));
+    peaks.cold_sort_by_key(|peak| (peak.ring, peak.resource as usize));
     html! {
         p {
             "Each scope of a ring, in the order that they ended. "

@@ -5,6 +5,7 @@
 use rustc_hash::FxHashMap;
 use simpler_capture::log::span_names::{ORCH, SCHED};
 
+use crate::model::sort::ColdSort;
 use crate::passes::strace_timing::{Callable, Durations};
 use crate::render::text::{Align, Table, figure};
 
@@ -21,7 +22,7 @@ struct Node<'a> {
 pub(super) fn table(callable: &Callable) -> Table {
     let nodes = nodes(callable);
     let mut order: Vec<_> = (0..nodes.len()).collect();
-    order.sort_by_key(|&index| (nodes[index].device_clock, nodes[index].offset_ns));
+    order.cold_sort_by_key(|&index| (nodes[index].device_clock, nodes[index].offset_ns));
     let mut children = FxHashMap::<_, Vec<_>>::default();
     for index in order.into_iter().rev() {
         children.entry(nodes[index].parent).or_default().push(index);

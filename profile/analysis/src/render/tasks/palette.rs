@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use maud::{Markup, html};
 use serde::Serialize;
 
+use crate::model::sort::ColdSort;
 use crate::model::task_graph::TaskGraph;
 use crate::render::text::Printable;
 
@@ -43,9 +44,9 @@ impl Palette {
             }
         }
         let mut heaviest = Vec::from_iter(weights.keys().copied());
-        heaviest.sort_by_key(|function| Reverse(weights[function]));
+        heaviest.cold_sort_by_key(|function| Reverse(weights[function]));
         heaviest.truncate(OTHER);
-        heaviest.sort_unstable();
+        heaviest.cold_sort_by(Ord::cmp);
         let kernel = |function| Kernel {
             function,
             name: Printable(graph.function_name(function)).to_string(),

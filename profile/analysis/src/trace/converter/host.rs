@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use simpler_abi::Nanos;
 use simpler_capture::CaptureDir;
+use simpler_capture::log::attributes::{DISPATCH_ID, Key, RUN_ID, TASK_SLOT, WORKER_ID};
 use simpler_capture::log::{Span, span_names};
 use simpler_capture::nodes::{DispatchIdentity, NodeClock};
 use simpler_capture::swimlane::{HostTimeline, Swimlane};
@@ -88,7 +89,7 @@ impl Host {
                 span_names::RUN => _ = roots.insert((span.pid, span.inv), index),
                 span_names::RUNNER_RUN => {
                     let root = roots.get(&(span.pid, span.inv)).copied();
-                    let ids = root.and_then(|it| numbers(&log.span(it), ["run_id", "dispatch_id"]));
+                    let ids = root.and_then(|it| numbers(&log.span(it), [RUN_ID, DISPATCH_ID]));
                     runs.push(Run {
                         pid: span.pid,
                         inv: span.inv,
@@ -98,7 +99,7 @@ impl Host {
                     });
                 }
                 "node.submit" => {
-                    let task = numbers(&span, ["run_id", "task_slot"]);
+                    let task = numbers(&span, [RUN_ID, TASK_SLOT]);
                     task.inspect(|&task| submits.entry(task).or_default().push(index));
                 }
                 _ => {}
@@ -187,7 +188,7 @@ impl Host {
             let span = self.log.span(index);
             node_leaf(&span).filter(|&found| found == leaf)?;
             let (level, _) = span.name.split_once('.')?;
-            let ids = numbers(&span, ["run_id", "task_slot", "worker_id", "dispatch_id"])?;
+            let ids = numbers(&span, [RUN_ID, TASK_SLOT, WORKER_ID, DISPATCH_ID])?;
             // Each node numbers the runs of its own chips.
             let scope = self.node.filter(|_| level == "node");
             Some(((level, scope, ids), index))
@@ -198,10 +199,10 @@ impl Host {
 /// A level's word, the node within which its ids count, and those ids.
 type Handover<'a> = (&'a str, Option<u16>, [u64; 4]);
 
-fn numbers<const N: usize>(span: &Span<'_>, keys: [&str; N]) -> Option<[u64; N]> {
+fn numbers<const N: usize>(span: &Span<'_>, keys: [Key<u64>; N]) -> Option<[u64; N]> {
     let mut numbers = [0; N];
     for (number, key) in numbers.iter_mut().zip(keys) {
-        *number = span.attribute(key)?.parse().ok()?;
+        *number = span.get(key)?;
     }
     Some(numbers)
 }

@@ -17,7 +17,6 @@ use crate::{Error, Profile};
 use axis::Axis;
 use lanes::Timeline;
 
-pub use crate::model::sim_clock::SimCaveat;
 pub use axis::Alignment;
 pub(crate) use host::{Host, NoRun, RunIds};
 

@@ -8,6 +8,8 @@ use simpler_capture::log::Span;
 use simpler_capture::rows::Rows;
 
 use super::{node_leaf, task};
+use simpler_capture::log::attributes::{DISPATCH_ID, GROUP_INDEX, WORKER_ID};
+
 use crate::model::span_log::SpanLog;
 use crate::trace::chrome::EXACT_IN_A_DOUBLE;
 use crate::trace::{Label, Trace};
@@ -44,12 +46,9 @@ pub(crate) fn describe(log: &SpanLog, index: usize, label: &mut Label) {
     if node_leaf(&span) == Some("dispatch")
         && let Some((pid, run, slot)) = task(&span)
     {
-        let [group, worker, id] = [
-            ("group_index", "-1"),
-            ("worker_id", "-1"),
-            ("dispatch_id", "0"),
-        ]
-        .map(|(key, default)| span.attribute(key).unwrap_or(default));
+        let [group, worker] =
+            [GROUP_INDEX, WORKER_ID].map(|key| span.get(key).map_or(-1, i128::from));
+        let id = span.get(DISPATCH_ID).unwrap_or(0);
         label.text(
             "dispatch_key",
             format_args!("dispatch:{pid}:{run}:{slot}:{group}:{worker}:{id}"),

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use simpler_abi::Nanos;
+use simpler_capture::log::attributes::{RUN_ID, SLOT, SLOT_ID, TASK_SLOT};
 use simpler_capture::log::{Span, span_names};
 
 use crate::model::runs::Family;
@@ -98,8 +99,8 @@ pub(crate) fn node_leaf<'a>(span: &Span<'a>) -> Option<&'a str> {
 /// The staging slot that each run held, by its `pid` and `inv`.
 fn pipeline_slots(log: &SpanLog) -> FxHashMap<(u32, u64), u64> {
     let slots = log.runs.invocations.iter().filter_map(|run| {
-        let slot = log.span(run.root?.index as usize).attribute("slot_id")?;
-        Some(((run.pid, run.inv), slot.parse().ok()?))
+        let slot = log.span(run.root?.index as usize).get(SLOT_ID)?;
+        Some(((run.pid, run.inv), slot))
     });
     slots.collect()
 }
@@ -144,7 +145,7 @@ fn dispatches(log: &SpanLog, order: &[usize]) -> Vec<(usize, usize)> {
 }
 
 /// The process, run and slot of the task that a node's span is about.
-fn task<'a>(span: &Span<'a>) -> Option<(u32, &'a str, &'a str)> {
-    let slot = (span.attribute("task_slot")).or_else(|| span.attribute("slot"));
-    Some((span.pid, span.attribute("run_id")?, slot?))
+fn task(span: &Span<'_>) -> Option<(u32, u64, u64)> {
+    let slot = span.get(TASK_SLOT).or_else(|| span.get(SLOT));
+    Some((span.pid, span.get(RUN_ID)?, slot?))
 }

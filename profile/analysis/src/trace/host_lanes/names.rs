@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 
 use simpler_capture::log::Span;
+use simpler_capture::log::attributes::{ROLE, Role as Stated, SUB_ID, WORKER_ID};
 
 use super::{Process, node_leaf};
 use crate::model::runs::Family;
@@ -32,14 +33,14 @@ impl Role {
             return Self::External;
         }
         let phase_thread = span.attribute("host_phase_thread");
-        match (phase_thread, span.attribute("role"), node_leaf(span)) {
+        match (phase_thread, span.get(ROLE), node_leaf(span)) {
             (Some("graph_record_worker"), ..) => Self::GraphRecorder,
             (Some("graph_submit_main"), ..) => Self::GraphSubmitter,
             (_, _, Some(ACCEPT)) => Self::ChipChild,
-            (_, Some("sub"), _) => Self::SubWorker,
-            (_, Some("facade"), _) | (_, _, Some("graph_build" | "submit")) => Self::Facade,
-            (_, Some("scheduler"), _) | (_, _, Some("scheduler_loop")) => Self::Scheduler,
-            (_, Some("worker"), _) | (_, _, Some(_)) => Self::Worker,
+            (_, Some(Stated::Sub), _) => Self::SubWorker,
+            (_, Some(Stated::Facade), _) | (_, _, Some("graph_build" | "submit")) => Self::Facade,
+            (_, Some(Stated::Scheduler), _) | (_, _, Some("scheduler_loop")) => Self::Scheduler,
+            (_, Some(Stated::Worker), _) | (_, _, Some(_)) => Self::Worker,
             _ => Self::ChipChild,
         }
     }
@@ -72,8 +73,8 @@ pub(super) fn thread<'a>(tid: u32, spans: impl Iterator<Item = Span<'a>>) -> Str
         let role = Role::of(&span);
         first = first.min(role);
         workers.extend(match role {
-            Role::SubWorker => span.attribute("sub_id"),
-            Role::Worker => span.attribute("worker_id"),
+            Role::SubWorker => span.get(SUB_ID),
+            Role::Worker => span.get(WORKER_ID),
             _ => None,
         });
         producers.extend(producer(span.name));

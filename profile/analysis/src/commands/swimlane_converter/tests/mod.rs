@@ -234,7 +234,7 @@ fn an_empty_file_names_the_flag_that_fills_it() {
     let error = convert_folder(folder.path(), false)
         .unwrap_err()
         .to_string();
-    assert!(error.contains("is empty; a run with --enable-chip-swimlane"));
+    assert!(error.contains("is empty; run with --enable-chip-swimlane"));
 }
 
 /// Extreme stamps and clocks, cycles in the graph, and records that contradict each other.

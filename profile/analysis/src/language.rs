@@ -1,5 +1,7 @@
 //! Settings as each kind of caller writes them.
 
+use simpler_capture::CaptureFile;
+
 use crate::model::setting::Setting;
 
 /// What the reader drives simpler from. Advice is worded for it.
@@ -37,39 +39,18 @@ impl Language {
         }
     }
 
-    /// An error or a warning, with each flag of `simpler run` in it spelled for this reader.
-    pub fn respell(self, message: &str) -> String {
-        use Setting::*;
-        if self == Self::CommandLine || !message.contains("--") {
-            return message.to_owned();
-        }
-        let levels = (1..=4).map(ChipSwimlane);
-        let others = [
-            Profile,
-            DepGen,
-            DumpArgs,
-            DumpForReplay,
-            Pmu,
-            ScopeStats,
-            RingTaskWindow,
-            RingHeap,
-            RingDepPool,
-            VirtualClock,
-            HostBuildGraph,
-        ];
-        let flags = levels
-            .chain(others)
-            .map(|it| (Self::CommandLine.spell(it), it));
-        let bare = [
-            ("--enable-chip-swimlane", ChipSwimlane(4)),
-            ("--dump-args", DumpArgs),
-        ];
-        let flags = flags.chain(bare.map(|(flag, it)| (flag.to_owned(), it)));
-        // The space keeps a file's name, such as `run--profile`, as it is.
-        let spelled = flags.fold(format!(" {message}"), |text, (flag, setting)| {
-            text.replace(&format!(" {flag}"), &format!(" {}", self.spell(setting)))
-        });
-        spelled[1..].to_owned()
+    /// What records a file, to follow "run with".
+    pub(crate) fn recording(self, file: CaptureFile) -> String {
+        self.spell(match file {
+            _ if self == Self::CommandLine => return file.flag().to_owned(),
+            CaptureFile::Swimlane => Setting::ChipSwimlane(4),
+            CaptureFile::Deps => Setting::DepGen,
+            CaptureFile::Pmu => Setting::Pmu,
+            CaptureFile::ScopeStats => Setting::ScopeStats,
+            CaptureFile::ArgsDump => Setting::DumpArgs,
+            CaptureFile::Log => Setting::Profile,
+            _ => return file.flag().to_owned(),
+        })
     }
 
     /// A setting as the reader would type it, to follow words such as "run with" or "raise".
@@ -131,7 +112,7 @@ impl Language {
                 "config.runtime = \"host_build_graph\"",
             ]),
             Setting::Upload => pick([
-                "Worker::upload",
+                "a program that uploads them once",
                 "Worker::upload",
                 "worker.upload(array)",
                 "simpler_buffer_write",
