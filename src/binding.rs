@@ -5,6 +5,7 @@ use std::ffi::OsString;
 
 pub use simpler_abi::{MAX_KERNELS, MAX_RANK, MAX_RUN_TENSORS, POISON, Scalar};
 pub use simpler_host::guard::panic_message;
+pub use simpler_host::timing_only::{is_bulk, poison_output};
 pub use simpler_host::waiting::set_hook as set_wait_hook;
 pub use simpler_host::{Direction, HostBuffer, Receipt, Refill, copy_changes, lock};
 pub use simpler_toolchain::Compiled;

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use simpler_abi::Chip;
-use simpler_host::{Backend, BackendFactory, timeouts};
+use simpler_host::{Backend, BackendFactory, timeouts, timing_only};
 
-use crate::{Error, Language, Result, WorkerConfig};
+use crate::{Error, Language, Result, SimClock, WorkerConfig};
 
 /// Where a [`Worker`](crate::Worker) runs its tasks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -157,10 +157,16 @@ impl BackendFactory for Platform {
     fn adjust(&self, config: &mut WorkerConfig) {
         if !self.is_simulated() {
             timeouts::put_in_order(config);
+        } else if config.timing_only {
+            config.sim_clock = SimClock::Virtual;
         }
     }
 
     fn open(&self, config: &WorkerConfig) -> Result<Box<dyn Backend>, Error> {
+        if config.timing_only && !self.is_simulated() {
+            let problem = format_args!("is for the simulator, not for {self}");
+            return Err(Error::config(timing_only::SETTING, problem));
+        }
         match self.is_simulated() {
             #[cfg(feature = "sim")]
             true => Ok(Box::new(simpler_sim::Simulator::new(

@@ -8,6 +8,7 @@ use simpler_abi::{Chip, DeviceAddr, POISON, RunDescription};
 use simpler_capture::charges::Charges;
 use simpler_capture::swimlane::ClockReading;
 
+use crate::timing_only::Withheld;
 use crate::{Callable, Code, Error, Result, WorkerConfig};
 
 /// Describes an open device.
@@ -57,7 +58,8 @@ pub trait Backend: Debug + Send + Sync {
     /// Describes the device.
     fn info(&self) -> DeviceInfo;
 
-    /// Allocates a non-zero number of bytes with arbitrary contents, aligned to 1024.
+    /// Allocates a non-zero number of bytes with arbitrary contents, aligned to 1024. A simulator's are
+    /// zeros, which take no memory until they are touched.
     fn allocate(&self, bytes: u64, usage: Usage) -> Result<DeviceAddr>;
 
     /// Frees an allocation that no run is using.
@@ -105,6 +107,11 @@ pub trait Backend: Debug + Send + Sync {
 
     /// What that model has charged the last run's kernels.
     fn charges(&self) -> Option<Charges> {
+        None
+    }
+
+    /// The list of what it has left out, if it only times its runs. The host keeps it too.
+    fn withheld(&self) -> Option<Arc<Withheld>> {
         None
     }
 

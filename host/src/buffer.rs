@@ -1,6 +1,7 @@
 //! Tensors that stay on the device.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use simpler_abi::{DataType, Element, TensorDescriptor};
@@ -8,6 +9,7 @@ use zerocopy::IntoBytes;
 
 use crate::device::{Allocation, Device};
 use crate::failure::Contents;
+use crate::timing_only::fill_with_poison;
 use crate::{Error, Result, Usage};
 
 /// Describes a whole buffer of the host's, if `device` can hold such a tensor.
@@ -48,6 +50,8 @@ pub(crate) fn check_size(tensor: &TensorDescriptor, bytes: usize) -> Result<(), 
 ///
 /// Reads and writes wait for the runs submitted before them. If the last of those to write it
 /// failed, it cannot be read until that run's `wait` has said so, or it has been written whole.
+/// On a [timing-only](crate::WorkerConfig::timing_only) worker it reads as poison once a run may have
+/// written it, or a copy to it has been left out.
 #[derive(Debug)]
 pub struct DeviceBuffer {
     pub(crate) contents: Arc<Contents>,
@@ -67,9 +71,12 @@ impl DeviceBuffer {
         data.map_or(Ok(()), |data| check_size(&descriptor, data.len()))
             .map_err(refuse)?;
         let memory = device.allocate(descriptor.buffer_size, Usage::Dense, "a device buffer")?;
-        if let Some(data) = data {
-            memory.write_at(0, data)?;
-        } else {
+        let is_left_out = data.is_some_and(|data| device.leaves_out(data_type, data.len()));
+        if is_left_out {
+            memory.leave_out(0..memory.bytes);
+        } else if let Some(data) = data {
+            memory.write_elements(0, data)?;
+        } else if device.info.simulation.is_none() {
             let zeros = vec![0; memory.bytes.min(1 << 20) as usize];
             for offset in (0..memory.bytes).step_by(1 << 20) {
                 memory.write_at(
@@ -80,8 +87,10 @@ impl DeviceBuffer {
         }
         descriptor.place(memory.addr);
         descriptor.address_space = 1;
+        let contents = Contents::new(memory);
+        contents.reads_as_poison.store(is_left_out, Relaxed);
         Ok(Self {
-            contents: Arc::new(Contents::new(memory)),
+            contents: Arc::new(contents),
             descriptor,
         })
     }
@@ -113,11 +122,30 @@ impl DeviceBuffer {
 
     /// [`write`](Self::write) for any element type, from byte `offset`.
     pub fn write_bytes(&self, offset: usize, bytes: &[u8]) -> Result<()> {
-        self.in_turn(offset, bytes.len(), |memory| {
-            memory.write_at(offset as u64, bytes)?;
-            if bytes.len() as u64 == memory.bytes {
+        self.write_as(self.data_type(), offset, bytes.len(), || Ok(bytes))
+    }
+
+    /// [`write_bytes`](Self::write_bytes), of `len` bytes of any type. A timing-only worker may leave
+    /// them out, and then does not call `bytes`.
+    #[doc(hidden)]
+    pub fn write_as<Bytes: AsRef<[u8]>>(
+        &self,
+        data_type: DataType,
+        offset: usize,
+        len: usize,
+        bytes: impl FnOnce() -> Result<Bytes>,
+    ) -> Result<()> {
+        let is_copied = !self.contents.memory.device.leaves_out(data_type, len);
+        let bytes = is_copied.then(bytes).transpose()?;
+        self.in_turn(offset, len, |memory| {
+            match &bytes {
+                Some(bytes) => memory.write_elements(offset as u64, &bytes.as_ref()[..len])?,
+                None => memory.leave_out(offset as u64..(offset + len) as u64),
+            }
+            if len as u64 == memory.bytes {
                 self.contents.overwritten();
             }
+            self.contents.reads_as_poison.fetch_or(!is_copied, Relaxed);
             Ok(())
         })
     }
@@ -128,6 +156,10 @@ impl DeviceBuffer {
         self.in_turn(offset, bytes.len(), |memory| {
             match self.contents.unknown_failure(asked) {
                 Some(cause) => Err(Error::failed_input("the device buffer", cause)),
+                None if self.contents.reads_as_poison.load(Relaxed) => {
+                    fill_with_poison(bytes, offset);
+                    Ok(())
+                }
                 None => memory.read_at(offset as u64, bytes),
             }
         })

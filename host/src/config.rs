@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use simpler_abi::{RINGS, RingSizes};
 
-use crate::{Diagnostic, Diagnostics, Error, Resource, Result, environment};
+use crate::{Diagnostic, Diagnostics, Error, Resource, Result, environment, timing_only};
 
 pub(crate) const THREADS_SETTING: &str = "--aicpu-thread-num (aicpu_thread_num)";
 
@@ -305,6 +305,10 @@ pub struct WorkerConfig {
     pub sim_clock: SimClock,
     /// The seed of its virtual clock. The default is 0.
     pub sim_seed: u64,
+    /// Whether runs are only timed: large tensors are not copied, tile arithmetic on them is skipped,
+    /// and every output is poison. It needs a simulator, and takes the virtual clock whatever
+    /// `sim_clock` is. The default is false.
+    pub timing_only: bool,
     /// Which NPU to use, among those that CANN shows this process. The default is 0.
     pub device: u32,
     /// A run fails when no task is submitted or finishes for this long.
@@ -340,6 +344,7 @@ impl Default for WorkerConfig {
             aicore_scheduler: true,
             sim_clock: SimClock::default(),
             sim_seed: 0,
+            timing_only: false,
             device: 0,
             scheduler_timeout: environment::SCHEDULER_TIMEOUT.read(),
             op_timeout: environment::OP_TIMEOUT.read(),
@@ -352,6 +357,20 @@ impl Default for WorkerConfig {
 }
 
 impl WorkerConfig {
+    /// Sets the clock that a user has named, if any. Call it after setting `timing_only`.
+    #[doc(hidden)]
+    pub fn choose_clock(&mut self, named: Option<SimClock>) -> Result<()> {
+        self.sim_clock = match (named, self.timing_only) {
+            (Some(SimClock::Wall), true) => {
+                let problem = "needs the virtual clock, but the wall clock was asked for";
+                return Err(Error::config(timing_only::SETTING, problem));
+            }
+            (_, true) => SimClock::Virtual,
+            (named, false) => named.unwrap_or_default(),
+        };
+        Ok(())
+    }
+
     /// Checks the settings against a device that has `clusters`.
     pub(crate) fn check_clusters(&self, clusters: u32) -> Result<()> {
         if let Some(wanted) = self

@@ -5,10 +5,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Once, OnceLock, Weak};
 
 use simpler_abi::record_ring::Link;
-use simpler_abi::{DeviceAddr, Layout, Plain, TaskId, Word};
+use simpler_abi::{DataType, DeviceAddr, Layout, Plain, TaskId, Word};
+use simpler_graph::Withholding;
 use simpler_graph::readiness::read_label;
 
 use crate::ticket_queue::TicketQueue;
+use crate::timing_only::{Withheld, is_bulk};
 use crate::{Backend, DeviceInfo, Error, Result, Usage, lock};
 
 /// A backend that can be given up on. It closes when it is told to, or else when its last
@@ -18,6 +20,8 @@ pub(crate) struct Device {
     /// Unique in the process.
     pub(crate) id: u64,
     pub(crate) info: DeviceInfo,
+    /// What it has left out, if it only times its runs.
+    pub(crate) withheld: Option<Arc<Withheld>>,
     /// Orders runs and copies.
     pub(crate) queue: Arc<TicketQueue>,
     /// Keeps the backend open, as each run in flight also does.
@@ -41,6 +45,7 @@ impl Device {
         Arc::new(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             info: backend.info(),
+            withheld: backend.withheld(),
             queue: Arc::default(),
             backend: Arc::downgrade(&backend),
             open: Mutex::new(Some(backend)),
@@ -48,6 +53,11 @@ impl Device {
             released: Once::new(),
             cancellations: AtomicU64::new(0),
         })
+    }
+
+    /// Whether it leaves out the contents of such a tensor.
+    pub(crate) fn leaves_out(&self, data_type: DataType, bytes: usize) -> bool {
+        self.withheld.is_some() && is_bulk(data_type, bytes as u64)
     }
 
     pub(crate) fn backend(&self) -> Result<Arc<dyn Backend>> {
@@ -107,12 +117,15 @@ impl Device {
         purpose: &'static str,
     ) -> Result<Allocation> {
         match self.backend()?.allocate(bytes.max(1), usage) {
-            Ok(addr) => Ok(Allocation {
-                device: Arc::clone(self),
-                addr,
-                bytes,
-                used: AtomicU64::new(bytes),
-            }),
+            Ok(addr) => {
+                self.withheld.iter().for_each(|it| it.supply(addr, bytes));
+                Ok(Allocation {
+                    device: Arc::clone(self),
+                    addr,
+                    bytes,
+                    used: AtomicU64::new(bytes),
+                })
+            }
             Err(Error::Device { message }) => Err(Error::OutOfMemory {
                 purpose,
                 bytes,
@@ -148,6 +161,21 @@ impl Allocation {
         }
     }
 
+    /// [`write_at`](Self::write_at), for the elements of a tensor.
+    pub(crate) fn write_elements(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        if let Some(withheld) = &self.device.withheld {
+            withheld.receive(self.addr.offset(offset), bytes);
+        }
+        self.write_at(offset, bytes)
+    }
+
+    /// Records that a timing-only worker has not copied `range`.
+    pub(crate) fn leave_out(&self, range: Range<u64>) {
+        if let Some(withheld) = &self.device.withheld {
+            withheld.leave_out(self.addr.offset(range.start), range.end - range.start);
+        }
+    }
+
     pub(crate) fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
         let backend = self.device.backend()?;
         if bytes.is_empty() {
@@ -163,7 +191,9 @@ impl Allocation {
             return Ok(());
         }
         let start = self.addr.offset(range.start);
-        self.device.backend()?.wipe(start, range.end - range.start)
+        let bytes = range.end - range.start;
+        (self.device.withheld.iter()).for_each(|it| it.supply(start, bytes));
+        self.device.backend()?.wipe(start, bytes)
     }
 
     /// Wipes what earlier runs left beyond the first `bytes`, which are the next one's.

@@ -3,6 +3,7 @@
 //! A failed run marks the device buffers that it may write. The mark holds against all that was
 //! asked for before the caller learnt of the failure, until the buffer is written whole.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
@@ -33,6 +34,8 @@ struct Failure {
 pub(crate) struct Contents {
     pub(crate) memory: Allocation,
     failure: Mutex<Option<Failure>>,
+    /// Whether a timing-only worker has left any of it out, or let a run write it.
+    pub(crate) reads_as_poison: AtomicBool,
 }
 
 impl Contents {
@@ -40,6 +43,7 @@ impl Contents {
         Self {
             memory,
             failure: Mutex::new(None),
+            reads_as_poison: AtomicBool::new(false),
         }
     }
 
@@ -52,6 +56,7 @@ impl Contents {
 
     pub(crate) fn overwritten(&self) {
         *lock(&self.failure) = None;
+        self.reads_as_poison.store(false, Relaxed);
     }
 }
 
@@ -124,6 +129,9 @@ impl Inputs {
         };
         for written in (self.buffers.iter()).filter(|it| it.direction != Direction::In) {
             *lock(&written.buffer.failure) = error.map(failure);
+            if written.buffer.memory.device.withheld.is_some() {
+                written.buffer.reads_as_poison.store(true, Relaxed);
+            }
         }
     }
 }

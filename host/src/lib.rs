@@ -39,6 +39,7 @@ mod staging;
 mod steps;
 mod ticket_queue;
 pub mod timeouts;
+pub mod timing_only;
 pub mod waiting;
 mod worker;
 

@@ -7,6 +7,7 @@ use std::fmt;
 
 use crate::args::{Data, Place};
 use crate::device::Allocation;
+use crate::timing_only::{fill_with_poison, poison_output};
 use crate::{Args, Error, Result};
 
 /// Bytes that are read from the device at a time, to be compared.
@@ -125,13 +126,17 @@ impl Output {
     pub(crate) fn copy_back(&self, memory: &Allocation, args: &mut Args<'_>) -> Result<()> {
         self.write(args, |target| {
             let Some(snapshot) = &self.snapshot else {
-                return memory.read_at(self.offset, target).map(|()| true);
+                match memory.device.withheld {
+                    Some(_) => poison_output(target),
+                    None => self.read(memory, 0, target)?,
+                }
+                return Ok(true);
             };
             let mut piece = vec![0; target.len().min(PIECE)];
             let mut has_changed = false;
             for (start, target) in (0..).step_by(PIECE).zip(target.chunks_mut(PIECE)) {
                 let result = &mut piece[..target.len()];
-                memory.read_at(self.offset + start as u64, result)?;
+                self.read(memory, start, result)?;
                 has_changed |= snapshot.merge(start, target, result, self.element_size);
             }
             Ok(has_changed)
@@ -140,13 +145,25 @@ impl Output {
 
     /// Copies the output from the staging `memory` to new memory on the host.
     pub(crate) fn collect(self, memory: &Allocation) -> Result<Collected> {
-        let mut result = host_memory(self.len)?;
-        result.resize(self.len, 0);
-        memory.read_at(self.offset, &mut result)?;
+        let mut result = None;
+        if memory.device.withheld.is_none() || self.snapshot.is_some() {
+            let bytes = result.insert(host_memory(self.len)?);
+            bytes.resize(self.len, 0);
+            self.read(memory, 0, bytes)?;
+        }
         Ok(Collected {
             output: self,
             result,
         })
+    }
+
+    /// Fills `bytes` with the run's result from byte `start`. That of a timing-only run is poison.
+    fn read(&self, memory: &Allocation, start: usize, bytes: &mut [u8]) -> Result<()> {
+        if memory.device.withheld.is_some() {
+            fill_with_poison(bytes, start);
+            return Ok(());
+        }
+        memory.read_at(self.offset + start as u64, bytes)
     }
 
     /// Lets `writer` write the caller's memory. It returns whether it has changed any.
@@ -172,7 +189,8 @@ impl Output {
 #[derive(Debug)]
 pub(crate) struct Collected {
     output: Output,
-    result: Vec<u8>,
+    /// `None` stands for poison.
+    result: Option<Vec<u8>>,
 }
 
 impl Collected {
@@ -183,6 +201,10 @@ impl Collected {
                 Place::Host(Data::Lent(buffer, _)) if buffer.take_written());
         let label = args.tensors[output.tensors[0]].label;
         output.write(args, |target| {
+            let Some(result) = result else {
+                poison_output(target);
+                return Ok(true);
+            };
             let Some(snapshot) = &output.snapshot else {
                 target.copy_from_slice(result);
                 return Ok(true);

@@ -16,7 +16,10 @@ use crate::run::{Prepared, Run};
 use crate::sink::LogFile;
 use crate::staging::{self, Arrival};
 use crate::ticket_queue::DEPTH;
-use crate::{Args, BackendFactory, CallConfig, CallableHandle, Result, Usage, WorkerConfig, lock};
+use crate::{
+    Args, BackendFactory, CallConfig, CallableHandle, Error, Result, Usage, WorkerConfig, lock,
+    timing_only,
+};
 
 const ARENA_PURPOSE: &str = "the rings, which --ring-task-window and --ring-dep-pool size";
 const HEAP_PURPOSE: &str = "a ring's heap, which --ring-heap sizes";
@@ -73,6 +76,11 @@ impl DeviceRunner {
 
     pub(crate) fn describe(&self, config: &CallConfig) -> Result<RunDescription> {
         config.validate()?;
+        if self.config.timing_only && config.enable_dump_args != 0 {
+            let problem =
+                "computes no values, so --dump-args (enable_dump_args) has none to record";
+            return Err(Error::config(timing_only::SETTING, problem));
+        }
         image::describe(&self.device.info, &self.config, config)
     }
 

@@ -52,6 +52,8 @@ struct HostTensor<'a> {
     index: usize,
     data: &'a Data<'a>,
     element_size: usize,
+    /// Whether a timing-only worker leaves it out.
+    is_left_out: bool,
     /// Where it starts, if it is lent. The borrow checker keeps the others apart.
     address: Option<usize>,
 }
@@ -101,6 +103,7 @@ pub(crate) fn stage(
                 index,
                 data,
                 element_size: tensor.data_type.size(),
+                is_left_out: device.leaves_out(tensor.data_type, data.size()),
                 address: data.lent_address(),
             }),
             Place::Device(buffer, direction) => inputs.add(BufferUse {
@@ -127,11 +130,16 @@ pub(crate) fn stage(
     let mut outputs = Vec::new();
     let mut offset = 0;
     let mut filled = 0;
+    let mut left_out = Vec::new();
     for aliases in copies {
         for alias in aliases {
             tensors[alias.index].place(memory.addr.offset(offset));
         }
         let uploaded = upload(aliases, &memory, offset, arrival, &mut outputs)?;
+        if let Some(longest) = aliases.iter().find(|it| it.is_left_out) {
+            left_out
+                .push(offset + uploaded as u64..offset + uploaded.max(longest.data.size()) as u64);
+        }
         if uploaded > 0 {
             memory.wipe(filled..offset)?;
             filled = offset + uploaded as u64;
@@ -139,6 +147,7 @@ pub(crate) fn stage(
         offset += padded(aliases);
     }
     memory.wipe(filled..end)?;
+    left_out.into_iter().for_each(|it| memory.leave_out(it));
     mark_constants(&mut tensors);
     Ok(Staged {
         tensors,
@@ -232,24 +241,25 @@ fn upload(
     outputs: &mut Vec<Output>,
 ) -> Result<usize> {
     let longest = aliases[0].data;
-    let uploaded = (aliases.iter().find(|it| it.is_read())).map_or(0, |it| it.data.size());
+    let copied = aliases.iter().find(|it| it.is_read() && !it.is_left_out);
+    let uploaded = copied.map_or(0, |it| it.data.size());
     let writer = aliases.iter().find(|it| it.is_written());
     let may_change = aliases[0].address.is_some() && (uploaded > 0 || arrival == Arrival::Later);
     let mut snapshot = None;
-    if writer.is_some() && may_change {
+    if writer.is_some() && may_change && !aliases[0].is_left_out {
         let mut bytes = host_memory(longest.size())?;
         longest.read(|now| {
             bytes.extend_from_slice(now);
             Ok(())
         })?;
-        memory.write_at(offset, &bytes[..uploaded])?;
+        memory.write_elements(offset, &bytes[..uploaded])?;
         snapshot = Some(Snapshot {
             bytes,
             uploaded,
             blank: memory.device.info.blank(),
         });
     } else if uploaded > 0 {
-        longest.read(|bytes| memory.write_at(offset, &bytes[..uploaded]))?;
+        longest.read(|bytes| memory.write_elements(offset, &bytes[..uploaded]))?;
     }
     outputs.extend(writer.map(|writer| {
         Output {

@@ -182,6 +182,9 @@ typedef struct {
     uint32_t clusters;
     // A run fails when no task is submitted or finishes for this long.
     uint64_t scheduler_timeout_ms;
+    // Non-zero to only time runs, on a simulator's virtual clock. Large tensors are not copied, tile
+    // arithmetic on them is skipped, and every output is poison.
+    uint64_t timing_only;
 } simpler_worker_config;
 
 // The call did its work.

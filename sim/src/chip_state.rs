@@ -15,6 +15,7 @@ use simpler_graph::readiness::Slots;
 use simpler_graph::{Error, OrchestratorHardware, Result};
 use simpler_host::Callable;
 use simpler_host::guard::guarded;
+use simpler_host::timing_only::Withheld;
 
 use crate::code::{Entry, Table};
 use crate::crash::{self, CrashContext};
@@ -24,6 +25,7 @@ use crate::marks::{Marks, Tracer};
 use crate::memory::Mapping;
 use crate::pmu::Unit;
 use crate::stream::Stream;
+use crate::timing_only::TimingOnly;
 use crate::virtual_time::AicpuCache;
 
 /// One core's registers.
@@ -70,6 +72,7 @@ pub(crate) struct ChipState {
     pub(crate) units: Vec<Unit>,
     marks: Option<Marks>,
     shared: ClusterMemory,
+    pub(crate) timing_only: Option<TimingOnly>,
 }
 
 impl ChipState {
@@ -80,6 +83,7 @@ impl ChipState {
         code: Arc<Table>,
         callable: Arc<Callable>,
         marks: Option<Marks>,
+        withheld: Option<Arc<Withheld>>,
     ) -> Self {
         let mut windows: Vec<_> = (0..chip.physical_cores)
             .map(|_| Window::default())
@@ -105,6 +109,7 @@ impl ChipState {
             units: (0..counted).map(|_| Unit::default()).collect(),
             marks,
             shared: ClusterMemory::default(),
+            timing_only: withheld.map(TimingOnly::new),
             chip,
             layout,
             code,
@@ -230,6 +235,12 @@ impl ChipState {
             at,
         } = *posted;
         let task = TaskId::from_bits(memory.load(at + payload::TASK, Relaxed));
+        let _is_skipped = match &self.timing_only {
+            Some(timing_only) => {
+                timing_only.admit(task, posted, DeviceAddr(self.layout.run.arena))?
+            }
+            None => false,
+        };
         let crash_context = CrashContext {
             callable: &self.callable,
             slots: &Slots::new(self.arena(), &self.layout),

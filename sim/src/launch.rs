@@ -10,6 +10,7 @@ use simpler_abi::{
     Chip, CoreId, DeviceAddr, Fault, Layout, Memory, Queue, RunDescription, Stall, TaskId, Word,
 };
 use simpler_graph::readiness::Slots;
+use simpler_host::timing_only::Withheld;
 use simpler_host::{Callable, Error, Result, Simulation, lock};
 
 use crate::chip_state::ChipState;
@@ -35,6 +36,7 @@ pub(crate) struct Resources {
     pub(crate) code: Arc<Table>,
     pub(crate) locals: Arc<Locals>,
     pub(crate) marks: Option<Marks>,
+    pub(crate) withheld: Option<Arc<Withheld>>,
 }
 
 #[derive(Debug)]
@@ -68,6 +70,7 @@ impl Launch {
             code,
             locals,
             marks,
+            withheld,
         } = resources;
         let mapping = Arc::clone(memory.find(arena, size_of::<RunDescription>())?.0);
         let layout = Layout::new(mapping.words().read(Word(0)))
@@ -85,7 +88,7 @@ impl Launch {
                     Clock::Virtual(virtual_time::Shared::new(&chip, &layout, seed))
                 }
             },
-            chip_state: ChipState::new(chip, layout, mapping, code, callable, marks),
+            chip_state: ChipState::new(chip, layout, mapping, code, callable, marks, withheld),
             _memory: memory,
             locals,
             barriers: Mutex::default(),

@@ -14,6 +14,7 @@ mod memory;
 mod pmu;
 mod stream;
 mod threads;
+mod timing_only;
 mod virtual_time;
 mod wall;
 
@@ -25,6 +26,7 @@ use std::time::Duration;
 use simpler_abi::{Chip, DeviceAddr, RunDescription};
 use simpler_capture::charges::Charges;
 use simpler_capture::swimlane::ClockReading;
+use simpler_host::timing_only::Withheld;
 use simpler_host::{
     Backend, Callable, Code, DeviceInfo, Error, Result, SimClock, Simulation, Usage, WorkerConfig,
     lock, sink,
@@ -37,6 +39,9 @@ use crate::memory::AddressSpace;
 use crate::threads::Threads;
 
 pub use marks::{Marks, Section};
+
+/// The most that is poisoned at once in a timing-only run, where more is mostly tensors left out.
+const LARGEST_TIMED_WIPE: u64 = 1 << 20;
 
 /// One simulated chip.
 #[derive(Debug)]
@@ -52,6 +57,8 @@ pub struct Simulator {
     reading: Mutex<Option<Arc<virtual_time::Reading>>>,
     threads: Threads,
     marks: Option<Marks>,
+    /// What it has left out, if it only times its runs.
+    withheld: Option<Arc<Withheld>>,
 }
 
 impl Simulator {
@@ -77,6 +84,7 @@ impl Simulator {
             reading: Default::default(),
             threads,
             marks: None,
+            withheld: config.timing_only.then(Arc::default),
         })
     }
 
@@ -108,6 +116,7 @@ impl Backend for Simulator {
     }
 
     fn allocate(&self, bytes: u64, usage: Usage) -> Result<DeviceAddr> {
+        let usage = self.withheld.as_ref().map_or(usage, |_| Usage::Sparse);
         Arc::make_mut(&mut lock(&self.memory)).allocate(bytes, usage)
     }
 
@@ -120,6 +129,9 @@ impl Backend for Simulator {
     }
 
     fn wipe(&self, at: DeviceAddr, bytes: u64) -> Result<()> {
+        if self.withheld.is_some() && bytes > LARGEST_TIMED_WIPE {
+            return Ok(());
+        }
         self.memory().poison(at, bytes)
     }
 
@@ -148,6 +160,7 @@ impl Backend for Simulator {
             code: Arc::clone(&lock(&self.code)),
             locals: Arc::clone(&self.locals),
             marks: self.marks.clone(),
+            withheld: self.withheld.clone(),
         };
         let arena = DeviceAddr(run.arena);
         // SAFETY: the caller vouches for the image, and the launch keeps all memory mapped.
@@ -176,7 +189,14 @@ impl Backend for Simulator {
 
     fn charges(&self) -> Option<Charges> {
         let charges = lock(&self.reading).as_ref()?.ledger.charges(&self.chip);
-        Some(charges)
+        Some(Charges {
+            timing_only: self.withheld.is_some(),
+            ..charges
+        })
+    }
+
+    fn withheld(&self) -> Option<Arc<Withheld>> {
+        self.withheld.clone()
     }
 
     fn wait(&self, timeout: Duration) -> Result<bool> {

@@ -6,6 +6,7 @@ use anyhow::Result;
 use simpler_abi::POISON;
 use simpler_capture::tensor_file::Array;
 use simpler_host::Direction;
+use simpler_host::timing_only::is_bulk;
 
 use crate::compare::{self, Checked, Verdict};
 use crate::meter::Meter;
@@ -19,6 +20,15 @@ pub(crate) struct Overrides {
     pub(crate) set: Vec<(String, String)>,
     /// Files for input tensors, by name.
     pub(crate) input: Vec<(String, PathBuf)>,
+    /// Whether nothing is expected, and the tensors that a timing-only worker leaves out are not made.
+    pub(crate) timing_only: bool,
+}
+
+/// An array that takes no memory, if a timing-only worker leaves out such a tensor.
+pub(super) fn left_out(data_type: DataType, shape: &[usize]) -> Result<Option<Array>> {
+    let bytes = (shape.iter()).fold(data_type.size(), |all, it| all.saturating_mul(*it));
+    let array = || Array::sparse(data_type, shape.to_vec());
+    Ok(is_bulk(data_type, bytes as u64).then(array).transpose()?)
 }
 
 /// The place of `name`, which `flag` gave, among the names that `owner` has.
@@ -58,6 +68,8 @@ pub(crate) struct Tensor {
     pub(crate) array: Array,
     /// The shape that the device sees.
     pub(crate) shape: Vec<usize>,
+    /// Whether a timing-only worker will leave it out, so that nothing need touch `array`.
+    pub(crate) is_left_out: bool,
     pub(super) padding: Option<Padding>,
     /// What each round starts from, if runs both read and write it. With none, that is zeros.
     pub(super) first: Option<Array>,
@@ -96,6 +108,7 @@ impl Tensor {
             direction,
             array,
             shape: shape.to_vec(),
+            is_left_out: false,
             padding: None,
             first: None,
             expected: None,
@@ -141,6 +154,7 @@ impl Tensor {
     pub(crate) fn reset(&mut self) {
         let bytes = self.array.bytes_mut();
         match (self.direction, &self.first) {
+            _ if self.is_left_out => {}
             (Direction::In, _) => {}
             (Direction::InOut, Some(first)) => bytes.copy_from_slice(first.bytes()),
             (Direction::InOut, None) => bytes.fill(0),

@@ -10,6 +10,7 @@ pub(crate) mod scene;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use simpler_host::timing_only::is_bulk;
 
 pub(crate) use job::{Job, Overrides, position};
 
@@ -137,9 +138,14 @@ impl Case {
 
     /// Makes its arguments.
     pub(crate) fn job(&self, overrides: &Overrides) -> Result<Job> {
-        match self {
+        let mut job = match self {
             Self::Builtin(workload) => workload.job(overrides),
             Self::Scene(scene) => scene.job(overrides),
+        }?;
+        for tensor in job.tensors.iter_mut().filter(|_| overrides.timing_only) {
+            let array = &tensor.array;
+            tensor.is_left_out = is_bulk(array.data_type(), array.bytes().len() as u64);
         }
+        Ok(job)
     }
 }

@@ -151,6 +151,7 @@ impl Options {
             overrides: Overrides {
                 set: self.set.clone(),
                 input: self.input.clone(),
+                timing_only: false,
             },
             platform: self.platform,
             device: self.device,

@@ -216,7 +216,7 @@ impl OpenNpu {
         let owned = |(key, value): &(&str, &str)| (key.to_string(), value.to_string());
         workload.job(&Overrides {
             set: settings.iter().map(owned).collect(),
-            input: Vec::new(),
+            ..Overrides::default()
         })
     }
 

@@ -34,6 +34,7 @@ mod setups;
 #[cfg(feature = "dfx")]
 #[path = "../spy/mod.rs"]
 mod spy;
+mod timing_only;
 mod virtual_time;
 mod what_if;
 

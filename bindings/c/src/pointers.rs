@@ -75,6 +75,21 @@ pub(crate) unsafe fn sized<T: Copy>(start: *const T, what: &str) -> Result<T> {
     unsafe { check_size(start, what).map(|()| start.read()) }
 }
 
+/// [`sized`], for a struct that an older header ends after `old_size` bytes. The rest is then zeros,
+/// which must be valid.
+pub(crate) unsafe fn grown<T: Copy>(start: *const T, what: &str, old_size: usize) -> Result<T> {
+    check_array(start, 1, what)?;
+    // SAFETY: the caller's promise, and the struct has as many bytes as it says.
+    unsafe {
+        if start.cast::<usize>().read() != old_size {
+            return sized(start, what);
+        }
+        let mut whole = std::mem::MaybeUninit::<T>::zeroed();
+        (whole.as_mut_ptr().cast::<u8>()).copy_from(start.cast(), old_size);
+        Ok(whole.assume_init())
+    }
+}
+
 pub(crate) unsafe fn path<'a>(start: *const c_char, what: &str) -> Result<&'a OsStr> {
     check_array(start, 1, what)?;
     // SAFETY: the caller's promise.

@@ -1,13 +1,14 @@
 //! Opens and closes a device.
 
 use std::ffi::c_char;
+use std::mem::offset_of;
 use std::time::Duration;
 
 use simpler::{Platform, Runtime, SimClock, Worker, WorkerConfig};
 
 use crate::errors::{call, simpler_result};
 use crate::handles::{self, Object};
-use crate::pointers::{choice, fresh, sized};
+use crate::pointers::{choice, fresh, grown};
 
 /// One chip, which runs callables one after another.
 #[repr(C)]
@@ -37,6 +38,9 @@ pub struct simpler_worker_config {
     pub clusters: u32,
     /// A run fails when no task is submitted or finishes for this long.
     pub scheduler_timeout_ms: u64,
+    /// Non-zero to only time runs, on a simulator's virtual clock. Large tensors are not copied, tile
+    /// arithmetic on them is skipped, and every output is poison.
+    pub timing_only: u64,
 }
 
 pub(crate) struct Opened {
@@ -58,7 +62,11 @@ pub unsafe extern "C" fn simpler_worker_open(
     // SAFETY: the header's contract.
     call(|| unsafe {
         let handle = fresh(worker, "worker")?;
-        let given = sized(config, "config")?;
+        let given = grown(
+            config,
+            "config",
+            offset_of!(simpler_worker_config, timing_only),
+        )?;
         let platforms = Platform::ALL.map(|it| (it.name(), it));
         let platform = choice(given.platform, "config.platform", &platforms)?;
         let mut config = WorkerConfig::default();
@@ -66,10 +74,11 @@ pub unsafe extern "C" fn simpler_worker_open(
             let runtimes = Runtime::ALL.map(|it| (it.name(), it));
             config.runtime = choice(given.runtime, "config.runtime", &runtimes)?;
         }
-        if !given.sim_clock.is_null() {
-            let clocks = SimClock::ALL.map(|it| (it.name(), it));
-            config.sim_clock = choice(given.sim_clock, "config.sim_clock", &clocks)?;
-        }
+        let clocks = SimClock::ALL.map(|it| (it.name(), it));
+        let clock = (!given.sim_clock.is_null())
+            .then(|| choice(given.sim_clock, "config.sim_clock", &clocks));
+        config.timing_only = given.timing_only != 0;
+        config.choose_clock(clock.transpose()?)?;
         if given.scheduler_timeout_ms != 0 {
             config.scheduler_timeout = Duration::from_millis(given.scheduler_timeout_ms);
         }

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <pthread.h>
 #include <simpler/host.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -84,6 +85,23 @@ static void settings_take_effect(void) {
     FAILS(run_in_place(plain, &(simpler_call_config){0}, NULL), INVALID, "config.size is 0");
     FAILS(run_in_place(plain, NULL, &(simpler_outcome){.size = 8}), INVALID, "outcome.size is 8");
     OK(simpler_worker_close(plain.worker));
+}
+
+static void a_timing_only_run_gives_a_time_and_poison(void) {
+    const rig it = open_rig((simpler_worker_config){.timing_only = 1});
+    simpler_outcome outcome = {.size = sizeof outcome};
+    float x[32] = {0}, y[32] = {0};
+    OK(run(it, tensor(SIMPLER_ARG_INPUT, x), tensor(SIMPLER_ARG_OUTPUT, y), NULL, &outcome));
+    CHECK(outcome.virtual_ns > 0 && y[0] != y[0] && y[31] != y[31]);
+    OK(simpler_worker_close(it.worker));
+
+    simpler_worker worker;
+    simpler_worker_config config = {sizeof config, "a2a3sim", .sim_clock = "wall", .timing_only = 1};
+    FAILS(simpler_worker_open(&config, &worker), INVALID, "needs the virtual clock");
+    // A program that was built before that field existed.
+    config.size = offsetof(simpler_worker_config, timing_only);
+    OK(simpler_worker_open(&config, &worker));
+    OK(simpler_worker_close(worker));
 }
 
 static void a_bad_worker_is_refused(void) {
@@ -301,6 +319,7 @@ int main(int argc, char **argv) {
     OK(simpler_set_log_level("warn"));
     settings_take_effect();
     a_session_records_steps();
+    a_timing_only_run_gives_a_time_and_poison();
     a_bad_worker_is_refused();
     bad_code_is_named();
     const rig it = open_rig((simpler_worker_config){0});

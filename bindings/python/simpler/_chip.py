@@ -1,6 +1,7 @@
 """The engine of a worker at level 2."""
 
 import contextlib
+import math
 import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -78,7 +79,9 @@ def _await_writers(tensors: list[_Tensor]) -> tuple[int, Error] | None:
     return failed
 
 
-def _file_writes(tensors: list[_Tensor], writes: _pending.Writes, placeholders: Placeholders | None) -> None:
+def _file_writes(
+    tensors: list[_Tensor], writes: _pending.Writes, placeholders: Placeholders | None, timing_only: bool
+) -> None:
     """Adds the arrays that the run writes to `writes`, and to any `placeholders` those that it does not read."""
     arrays = [it for it in tensors if it.is_array]
     read = _pending.Writes()
@@ -86,9 +89,10 @@ def _file_writes(tensors: list[_Tensor], writes: _pending.Writes, placeholders: 
         for tensor in arrays:
             if tensor.direction != ArgDirection.OUT:
                 read.add(tensor.memory)
-    for array, dtype, _, direction, _ in arrays:
+    for array, dtype, shape, direction, _ in arrays:
         placeholder = None
-        if placeholders is not None and direction == ArgDirection.OUT and not read.touches(array):
+        is_kept = not (timing_only and _native.is_bulk(dtype, math.prod(shape) * DataType(dtype).size))
+        if placeholders is not None and direction == ArgDirection.OUT and is_kept and not read.touches(array):
             with contextlib.suppress(InvalidError):  # The run refuses it, and names the argument.
                 placeholder = placeholders.add(array, DataType(dtype).size)
         if direction != ArgDirection.IN:
@@ -104,6 +108,7 @@ class ChipEngine:
     def __init__(self, platform: str, settings: dict[str, Any]) -> None:
         self.chip = _native.Chip(platform, settings)
         self.loaded: dict[CallableHandle, _native.Loaded] = {}
+        self._timing_only = bool(settings.get("timing_only"))
         self._submitted: list[RunHandle] = []
         self._lock = threading.RLock()
 
@@ -150,7 +155,7 @@ class ChipEngine:
         writes = _pending.Writes(failed[1] if failed else None)
         placeholders = Placeholders()
         try:
-            _file_writes(tensors, writes, placeholders if may_be_refilled else None)
+            _file_writes(tensors, writes, placeholders if may_be_refilled else None, self._timing_only)
             failed_input = failed and (failed[0], _pending.explain(failed[1]))
             run = self.chip.submit(loaded, tensors, scalars, config, failed_input)
         except BaseException:
@@ -167,11 +172,11 @@ class ChipEngine:
             self._submitted = [*self._undelivered(), submitted]
         return submitted
 
-    def copy(self, memory: _native.DeviceMemory, offset: int, array: object, to_device: bool) -> None:
+    def copy(self, memory: _native.DeviceMemory, offset: int, array: object, dtype: DataType, to_device: bool) -> None:
         _deliver(self._overtake())
         if error := _pending.await_writers(array, reads=to_device):
             raise Error(f"the array is the output of an earlier run, which failed: {_pending.explain(error)}")
-        self.chip.copy(memory, offset, array, to_device)
+        self.chip.copy(memory, offset, array, dtype, to_device)
         if not to_device:
             _pending.overwritten(array)
 

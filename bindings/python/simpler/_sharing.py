@@ -67,7 +67,7 @@ class Sharing:
         if found := _native.SharedMemory.find(array):
             self.writes.add(array, in_place=_pending.InPlace(found.number, self._engine))
 
-    def share(self, tensor: Tensor, tag: TensorArgType) -> tuple[Tensor, Error | None]:
+    def share(self, tensor: Tensor, tag: TensorArgType, is_only_timed: bool) -> tuple[Tensor, Error | None]:
         """The same tensor in a host buffer, and the error of any failed run that should have written what it reads."""
         reads, writes = tag not in (TensorArgType.OUTPUT, TensorArgType.OUTPUT_EXISTING), tag != TensorArgType.INPUT
         is_buffer = isinstance(tensor.source, Buffer)
@@ -91,6 +91,11 @@ class Sharing:
             memory = None
         elif not size:
             memory = _native.SharedMemory(0)
+        elif is_only_timed and _native.is_bulk(tensor.dtype, size):
+            whole = found.whole if found else _whole(array)
+            memory = self._graph.mirror(array, whole, tensor.dtype.size, reads, writes, is_left_out=True)
+            if writes:
+                self.writes.add(array)
         elif writes:
             memory = self._output(array, tensor.dtype.size, reads)
         else:

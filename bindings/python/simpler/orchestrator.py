@@ -159,12 +159,13 @@ class Orchestrator:
         shared._scalars = handle._signature.scalars(args)
         shared._numbers = args._numbers.copy()
         views = []
+        is_only_timed = self._engine.timing_only and isinstance(handle._target, ChipCallable)
         for index in range(args.tensor_count()):
             label = ""
             try:
                 label = self._label_of(args, index)
                 tag = _tag_at(args, index, handle)
-                tensor, failure = self._sharing.share(args.tensor(index), tag)
+                tensor, failure = self._sharing.share(args.tensor(index), tag, is_only_timed)
             except (InvalidError, TypeError) as error:
                 raise name_argument(error, index, label) from None
             shared.add_tensor(tensor, tag)
@@ -177,6 +178,7 @@ class NodeEngine:
     def __init__(self, platform: str, settings: dict[str, Any], devices: Sequence[int], sub_workers: int) -> None:
         self._start = functools.partial(_native.Node, platform, settings, devices, sub_workers)
         self._node: _native.Node | None = self._start()
+        self.timing_only = bool(settings.get("timing_only"))
         self._is_closed = False
         self._lock = threading.RLock()
         # The last two runs.

@@ -60,8 +60,8 @@ class Worker:
 
     It may be shared between threads. A failed run never spoils it.
 
-    `settings` are `sim_clock`, `sim_seed`, `clusters`, `serial_orchestration`, `loose_order`, and in seconds
-    `scheduler_timeout`, `op_timeout` and `stream_timeout`.
+    `settings` are `sim_clock`, `sim_seed`, `timing_only`, `clusters`, `serial_orchestration`, `loose_order`, and in
+    seconds `scheduler_timeout`, `op_timeout` and `stream_timeout`.
     """
 
     def __init__(
@@ -91,6 +91,9 @@ class Worker:
         if min(*self.device_ids, num_sub_workers, 0) < 0:
             raise InvalidError("a device id or num_sub_workers is negative")
         named = self.device_ids[0] if device_ids else device_id
+        self.timing_only = bool(settings.get("timing_only"))
+        if self.timing_only and platform == "auto":
+            platform = "a2a3sim"
         self.platform = _choose_platform(named) if platform == "auto" else platform
         self._settings = {"runtime": runtime, "device_id": device_id or 0, **settings}
         self._sub_workers = num_sub_workers
@@ -295,10 +298,11 @@ class Worker:
                 "copy_to and copy_from take the target first, and just one side must be from malloc or upload"
             )
         if isinstance(array, Buffer):
-            array = array.buf
+            # Its bytes have no type, unless the other side gives them one.
+            array, dtype = array.buf, getattr(device_side, "dtype", DataType.UINT8)
         elif (dtype := describe(array)[0]) != getattr(device_side, "dtype", dtype):
             raise InvalidError(f"the array is {dtype.name}, but the other side is {device_side}")
         size = _native.locate(array, not to_device)[1]
         if offset < 0 or offset + size > buffer.nbytes:
             raise InvalidError(f"cannot copy {size} bytes at {offset} of a device buffer of {buffer.nbytes} bytes")
-        self._chip().copy(memory, offset, array, to_device)
+        self._chip().copy(memory, offset, array, dtype, to_device)

@@ -66,10 +66,10 @@ class TaskArgsBuilder:
 
     def clone(self) -> "TaskArgsBuilder":
         """A copy that shares no memory with it."""
-        return TaskArgsBuilder(*(it._replace(value=_copy(it.value)) for it in self.specs))
+        return TaskArgsBuilder(*(it._replace(value=copy_of(it.value)) for it in self.specs))
 
 
-def _copy(value: Any) -> Any:
+def copy_of(value: Any) -> Any:
     # A shallow copy of a torch tensor would share its storage.
     return value.clone() if hasattr(value, "clone") else copy.copy(value)
 

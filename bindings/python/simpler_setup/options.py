@@ -57,6 +57,10 @@ FLAGS: dict[str, dict[str, Any]] = {
         "choices": _native.SIM_CLOCKS,
         "help": "the simulator's clock: real time, or modelled time in which all cores run at once (default: wall)",
     },
+    "--timing-only": {
+        "action": "store_true",
+        "help": "only predict each run's time, on the virtual clock: skip the tile arithmetic, and check nothing",
+    },
     "--case": {"action": "append", "metavar": "[CLASS::]NAME", "help": "run only this case; may be repeated"},
     "--manual": {
         "choices": ["exclude", "include", "only"],
@@ -101,6 +105,7 @@ class Options:
     platform: str
     device: str | None
     sim_clock: str | None
+    timing_only: bool
     case: list[str] | None
     manual: str
     runtime: str | None
@@ -119,7 +124,17 @@ class Options:
         if options.rounds < 1:
             raise ValueError(f"--rounds is {options.rounds}, but must be at least 1")
         _native.settle_diagnostics(options.levels)
+        if options.timing_only:
+            options._check_timing_only()
         return options
+
+    def _check_timing_only(self) -> None:
+        if self.sim_clock == "wall":
+            raise ValueError("--timing-only needs the virtual clock, but --sim-clock is wall")
+        if self.platform != "auto" and not _native.is_simulated(self.platform):
+            raise ValueError(f"--timing-only is for the simulator, not for {self.platform}")
+        if _native.settle_diagnostics(self.levels)["enable_dump_args"]:
+            raise ValueError("--timing-only computes no values, so --dump-args has none to record")
 
     @property
     def devices(self) -> list[int]:
@@ -139,6 +154,8 @@ class Options:
         """Raises `ValueError` if `--device` names an NPU that is not there."""
         if self.platform != "auto":
             return Choice(self.platform)
+        if self.timing_only:
+            return Choice("a2a3sim", "running on the simulator, since --timing-only is given")
         named = None if self.device is None else self.devices[0]
         try:
             return Choice(*_native.choose_platform(named, as_flag=True))
@@ -148,7 +165,8 @@ class Options:
     @property
     def worker_settings(self) -> dict[str, Any]:
         """The keywords of `Worker` that these flags set."""
-        return {"sim_clock": self.sim_clock} if self.sim_clock else {}
+        given = {"sim_clock": self.sim_clock, "timing_only": self.timing_only}
+        return {name: value for name, value in given.items() if value}
 
     @property
     def diagnostics(self) -> Mapping[str, int]:

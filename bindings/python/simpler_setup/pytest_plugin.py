@@ -1,7 +1,7 @@
 """The pytest plugin: the flags of scene tests, their fixtures, and the choice of tests by platform."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -90,6 +90,17 @@ def _reason_to_skip(item: pytest.Item, options: Options, platform: Callable[[], 
     if not options.takes_manual(bool(mark) and is_manual(mark, platform())):
         return f"left out by --manual {options.manual}"
     return None
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    """A test whose worker computed nothing has not passed."""
+    report = (yield).get_result()
+    is_only_timed = item.config.stash[_OPTIONS].timing_only and "st_worker" in getattr(item, "fixturenames", ())
+    if is_only_timed and report.when == "call" and report.passed:
+        path, line, _ = item.location
+        report.outcome = "skipped"
+        report.longrepr = path, (line or 0) + 1, "Skipped: only timed, so the result was not checked"
 
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:

@@ -9,7 +9,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from simpler import CallConfig, ChipCallable, CompileError, Orchestrator, Tensor, Worker, _native
+from simpler import CallConfig, ChipCallable, CompileError, Orchestrator, Outcome, Tensor, Worker, _native
 
 from . import arguments, capture, declaration, script
 from .arguments import CallableNamespace, Scalar, TaskArgsBuilder, TensorArg
@@ -65,6 +65,18 @@ def _folder(scene: type) -> Path:
     return Path(inspect.getfile(scene)).absolute().parent
 
 
+def _is_bulk(array: Any) -> bool:
+    tensor = Tensor.of(array)
+    return _native.is_bulk(tensor.dtype, tensor.nbytes)
+
+
+def _describe_time(ran: Outcome | list[Outcome]) -> str:
+    outcomes = ran if isinstance(ran, list) else [ran]
+    times = [f"{it.tasks:,} task{'s' * (it.tasks != 1)} in {1e6 * (it.virtual_time or 0):,.1f} us" for it in outcomes]
+    listed = ", ".join(times[:8]) + (f" and {len(times) - 8} more runs" if len(times) > 8 else "")
+    return f": {listed} of virtual time" if times else ""
+
+
 class SceneTestCase:
     """The base of a scene. `generate_args` and `compute_golden` are the subclass's to write."""
 
@@ -75,6 +87,9 @@ class SceneTestCase:
     SKIP_GOLDEN = False
     RUNTIME_ENV: ClassVar[Mapping[str, object]] = {}
     """Environment variables for the life of its worker."""
+
+    timing_only = False
+    """Whether the case is only being timed, so that `generate_args` need not fill its weights."""
 
     _st_level: ClassVar[SceneTestLevel]
     _st_runtime: ClassVar[str]
@@ -105,9 +120,9 @@ class SceneTestCase:
         try:
             with self._registered(st_worker) as code:
                 for case in self._matching_cases(st_platform, request):
-                    self._run_case(st_worker, code, case, options, tell)
+                    time = self._run_case(st_worker, code, case, options, tell)
                     if not self._is_checked(case, options):
-                        note = f"{type(self).__name__}::{case['name']} was not checked"
+                        note = f"{type(self).__name__}::{case['name']} was not checked{time}"
                         request.node.user_properties.append(("simpler_note", note))
         except CompileError as error:
             # The compiler has said where, and this package's frames would only bury that.
@@ -172,28 +187,31 @@ class SceneTestCase:
         for handle in handles.values():
             worker.unregister(handle)
 
-    def _run_case(self, worker: Worker, code: Any, case: Case, options: Options, tell: capture.Tell) -> None:
+    def _run_case(self, worker: Worker, code: Any, case: Case, options: Options, tell: capture.Tell) -> str:
+        """Gives the words to add about its time, if that is all that was asked for."""
         __tracebackhide__ = True
+        self.timing_only = options.timing_only
         with contextlib.ExitStack() as stack:
             if options.diagnostics:
                 label = f"{type(self).__name__}_{case['name']}"
                 stack.enter_context(capture.capture(worker, label, options.diagnostics, tell, in_steps=False))
             try:
-                self._run_rounds(worker, code, case, options, self._build_config(case.get("config", {})))
+                outcome = self._run_rounds(worker, code, case, options, self._build_config(case.get("config", {})))
             except Exception as error:
                 error.add_note(f"in case {type(self).__name__}::{case['name']}")
                 raise
+        return _describe_time(outcome) if options.timing_only else ""
 
     def _is_checked(self, case: Case, options: Options) -> bool:
-        return not (options.skip_golden or case.get("skip_golden", self.SKIP_GOLDEN))
+        return not (options.skip_golden or options.timing_only or case.get("skip_golden", self.SKIP_GOLDEN))
 
-    def _run_rounds(self, worker: Worker, code: Any, case: Case, options: Options, config: CallConfig) -> None:
+    def _run_rounds(self, worker: Worker, code: Any, case: Case, options: Options, config: CallConfig) -> Any:
+        """Gives what the last run did."""
         __tracebackhide__ = True
         params = case.get("params", {})
         given = self.generate_args(params)
         if not isinstance(given, TaskArgsBuilder):
             raise TypeError(f"generate_args must return a TaskArgsBuilder, not {type(given).__name__}")
-        first = given.clone() if options.rounds > 1 else given
         expected = returned = None
         if self._is_checked(case, options):
             expected = given.clone()
@@ -208,12 +226,15 @@ class SceneTestCase:
 
         has_own_comparison = type(self).compare_outputs is not SceneTestCase.compare_outputs
         golden = None if expected is None else Golden(given, expected, returned, outputs, has_own_comparison)
+        arrays = [getattr(given, name) for name in outputs if options.rounds > 1]
+        first = [(it, arguments.copy_of(it)) for it in arrays if not (options.timing_only and _is_bulk(it))]
         for number in range(options.rounds):
-            for name in outputs if number else ():
-                _native.copy(getattr(given, name), getattr(first, name))
-            worker.run(code, args, config)
+            for array, values in first if number else ():
+                _native.copy(array, values)
+            outcome = worker.run(code, args, config)
             if golden is not None:
                 golden.check(lambda found, wanted: self.compare_outputs(found, wanted, outputs, params))
+        return outcome
 
     def _orchestrate(
         self, callables: CallableNamespace, orch: Orchestrator, args: TaskArgsBuilder, config: CallConfig

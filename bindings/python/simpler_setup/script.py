@@ -61,7 +61,7 @@ def _run(scene: Any, platform: str, options: Options) -> Iterator[bool]:
                 if code is None:
                     worker = stack.enter_context(scene._worker(platform, options))
                     code = stack.enter_context(test._registered(worker))
-                test._run_case(worker, code, case, options, lambda folder: print(f"output in {folder}"))
+                time = test._run_case(worker, code, case, options, lambda folder: print(f"output in {folder}"))
             except Exception as error:
                 if not isinstance(error, simpler.Error | AssertionError):
                     traceback.print_exc()
@@ -71,5 +71,5 @@ def _run(scene: Any, platform: str, options: Options) -> Iterator[bool]:
                     return
             else:
                 caveat = "" if test._is_checked(case, options) else " (not checked)"
-                print(f"{label} PASSED{caveat}", flush=True)
+                print(f"{label} {'TIMED' if options.timing_only else 'PASSED'}{caveat}{time}", flush=True)
                 yield True

@@ -174,9 +174,11 @@ impl Chip {
 
     fn allocate(&self, py: Python<'_>, bytes: usize) -> PyResult<DeviceMemory> {
         // One dimension has 32 bits.
-        let data_type = u32::try_from(bytes).map_or(DataType::Uint64, |_| DataType::Uint8);
-        let shape = [bytes.div_ceil(data_type.size())];
-        let buffer = watch(py, self.worker()?, |worker| worker.zeros(data_type, &shape))?;
+        let row = bytes.div_ceil(u32::MAX as usize).max(1).next_power_of_two();
+        let shape = [bytes.div_ceil(row), row];
+        let buffer = watch(py, self.worker()?, |worker| {
+            worker.zeros(DataType::Uint8, &shape)
+        })?;
         Ok(DeviceMemory(Unforked::new(buffer)))
     }
 
@@ -186,6 +188,7 @@ impl Chip {
         memory: &DeviceMemory,
         offset: usize,
         array: Bound<'_, PyAny>,
+        data_type: u8,
         to_device: bool,
     ) -> PyResult<()> {
         let py = array.py();
@@ -193,16 +196,24 @@ impl Chip {
         let buffer = memory.0.get()?;
         let array = Array::new(array, None, !to_device)?;
         // The device's turn must not be awaited with the GIL, so the bytes rest here in between.
-        let mut bytes = Vec::new();
-        (bytes.try_reserve_exact(array.size())).map_err(invalid)?;
+        let room = || -> simpler::Result<Vec<u8>> {
+            let mut bytes = Vec::new();
+            (bytes.try_reserve_exact(array.size())).map_err(simpler::Error::invalid)?;
+            Ok(bytes)
+        };
+        let data_type = config::data_type(data_type)?;
         watch(py, worker, |_| {
             if to_device {
-                array.read(&mut |from| {
-                    bytes.extend_from_slice(from);
-                    Ok(())
-                })?;
-                return buffer.write_bytes(offset, &bytes);
+                return buffer.write_as(data_type, offset, array.size(), || {
+                    let mut bytes = room()?;
+                    array.read(&mut |from| {
+                        bytes.extend_from_slice(from);
+                        Ok(())
+                    })?;
+                    Ok(bytes)
+                });
             }
+            let mut bytes = room()?;
             bytes.resize(array.size(), 0);
             buffer.read_bytes(offset, &mut bytes)?;
             array.write(&mut |to| {

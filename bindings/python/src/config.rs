@@ -89,6 +89,7 @@ pub(crate) fn call_config(given: &Bound<'_, PyAny>) -> PyResult<CallConfig> {
 /// Reads the keywords of `simpler.Worker` that every chip gets.
 pub(crate) fn worker_config(settings: &Bound<'_, PyDict>) -> PyResult<WorkerConfig> {
     let mut config = WorkerConfig::default();
+    let mut clock = None;
     for (key, given) in settings {
         let name: String = key.extract()?;
         let seconds = || {
@@ -100,8 +101,9 @@ pub(crate) fn worker_config(settings: &Bound<'_, PyDict>) -> PyResult<WorkerConf
             "device_id" => config.device = value(&name, &given)?,
             "sim_clock" => {
                 let known = SimClock::ALL.map(|it| (it.name(), it));
-                config.sim_clock = named(&name, &value::<String>(&name, &given)?, &known)?;
+                clock = Some(named(&name, &value::<String>(&name, &given)?, &known)?);
             }
+            "timing_only" => config.timing_only = value(&name, &given)?,
             "sim_seed" => config.sim_seed = value(&name, &given)?,
             "clusters" => config.clusters = value(&name, &given)?,
             "_has_scratch_inputs" => {
@@ -120,7 +122,14 @@ pub(crate) fn worker_config(settings: &Bound<'_, PyDict>) -> PyResult<WorkerConf
             }
         }
     }
+    config.choose_clock(clock).map_err(errors::convert)?;
     Ok(config)
+}
+
+/// Whether a timing-only worker leaves out the contents of such a tensor.
+#[pyfunction]
+pub(crate) fn is_bulk(code: u8, bytes: u64) -> PyResult<bool> {
+    Ok(simpler::binding::is_bulk(data_type(code)?, bytes))
 }
 
 /// Checks all of a `CallConfig` that can be checked without a device.

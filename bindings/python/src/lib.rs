@@ -33,7 +33,7 @@ mod _native {
     use crate::code::compile;
     #[pymodule_export]
     use crate::config::{
-        choose_platform, devices, element_size, is_simulated, ring_sizes, validate,
+        choose_platform, devices, element_size, is_bulk, is_simulated, ring_sizes, validate,
     };
     #[pymodule_export]
     use crate::node::{Graph, InBuffer, Node, NodeRun, Routine, SharedMemory};

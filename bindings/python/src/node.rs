@@ -148,6 +148,7 @@ impl Graph {
 #[pymethods]
 impl Graph {
     /// The shared copy of `array`, which is a part of `whole`, for the next task.
+    #[pyo3(signature = (array, whole, element_size, reads, writes, is_left_out = false))]
     fn mirror(
         &self,
         array: Bound<'_, PyAny>,
@@ -155,12 +156,14 @@ impl Graph {
         element_size: usize,
         reads: bool,
         writes: bool,
+        is_left_out: bool,
     ) -> PyResult<SharedMemory> {
         let argument = Argument {
             array: Array::new(array, None, writes)?,
             element_size,
             reads,
             writes,
+            is_left_out,
         };
         let mut mirrors = lock_attached(whole.py(), &self.mirrors);
         mirrors.share(argument, whole).map(SharedMemory::over)

@@ -8,11 +8,12 @@ use simpler_abi::pmu::Counts;
 use simpler_abi::protocol::{Call, Dispatch, Part, Stamps, payload};
 use simpler_abi::record::{PmuRecord, TaskRecord};
 use simpler_abi::{
-    CoreId, Cycles, DeviceAddr, Hardware, KernelEntry, LINE, Layout, Memory, TaskId, TaskOptions,
-    Word, phase,
+    CoreId, Cycles, DeviceAddr, Fault, Hardware, KernelEntry, LINE, Layout, Memory, Status, TaskId,
+    TaskOptions, Word, phase,
 };
 
 use crate::GlobalMemory;
+use crate::global_memory::WITHHELD;
 use crate::readiness::{Header, Slots};
 
 const OPTIONS: usize = 0;
@@ -196,6 +197,10 @@ impl<M: Memory + ?Sized> Slots<'_, M> {
                 &mut bits[..usize::from(options.element_size).min(8)],
             )
         };
+        if (tensors.withheld()).is_some_and(|it| it.lacks(element, options.element_size.into())) {
+            let message = format_args!("the predicate of task {task} tests an element {WITHHELD}");
+            (Fault::new(Status::InvalidArgs).saying(message)).latch(self.memory);
+        }
         self.header(task).form.lanes().next().is_some()
             && options.admits(u64::from_le_bytes(bits), target)
     }

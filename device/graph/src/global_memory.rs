@@ -1,10 +1,32 @@
 //! Copies to and from the memory that tensors live in.
 
-use simpler_abi::{DeviceAddr, POISON};
+use simpler_abi::{DeviceAddr, POISON, TensorDescriptor};
+
+/// What a simulator that only times its runs has left out of its memory.
+pub trait Withholding {
+    /// Whether the tensor is one whose contents are left out.
+    fn is_bulk(&self, tensor: &TensorDescriptor) -> bool;
+
+    /// Whether any of these bytes differs from what a full run would have there.
+    fn lacks(&self, start: DeviceAddr, bytes: u64) -> bool;
+
+    /// Records that these bytes have been written, or are new.
+    fn supply(&self, start: DeviceAddr, bytes: u64);
+}
+
+/// Ends the error of whatever would steer a run by bytes that are left out.
+pub(crate) const WITHHELD: &str = "that a timing-only run lacks: it lies in a large tensor that was \
+    not copied, or a task whose arithmetic was skipped was to write it; give a typical value in a \
+    small input, or run in full";
 
 /// Tensor memory. It is only ever copied, never borrowed, and every byte pattern is a valid element.
 /// Copies may race, as those of unordered tasks do: each byte read is then one that was written.
 pub trait GlobalMemory {
+    /// What is left out of it, in a timing-only run.
+    fn withheld(&self) -> Option<&dyn Withholding> {
+        None
+    }
+
     /// Fills `bytes` from `from`.
     ///
     /// # Safety
@@ -37,9 +59,19 @@ pub trait GlobalMemory {
 }
 
 /// A processor whose own addresses are device addresses.
-pub trait IdentityMapped {}
+pub trait IdentityMapped {
+    /// Its [`GlobalMemory::withheld`].
+    fn withholding(&self) -> Option<&dyn Withholding> {
+        None
+    }
+}
 
 impl<T: IdentityMapped> GlobalMemory for T {
+    #[inline]
+    fn withheld(&self) -> Option<&dyn Withholding> {
+        self.withholding()
+    }
+
     #[inline]
     unsafe fn read_global(&self, from: DeviceAddr, bytes: &mut [u8]) {
         let from = core::ptr::with_exposed_provenance::<u8>(from.0 as usize);

@@ -33,7 +33,7 @@ mod tensor_map;
 
 pub use arguments::Arguments;
 pub use error::{Error, Result};
-pub use global_memory::{GlobalMemory, IdentityMapped};
+pub use global_memory::{GlobalMemory, IdentityMapped, Withholding};
 pub use orchestration::{Orchestration, OrchestrationFn, Request, Runtime, ScopeKind, Submitted};
 pub use orchestrator::{GraphSize, Orchestrator, OrchestratorHardware};
 pub use ready_queues::ReadyQueues;

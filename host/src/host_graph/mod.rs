@@ -11,8 +11,8 @@ use simpler_abi::{
     RunDescription, TaskId,
 };
 use simpler_capture::host_phases::HostPhase;
-use simpler_graph::GraphSize;
 use simpler_graph::readiness::Slots;
+use simpler_graph::{GraphSize, Withholding};
 
 use crate::capture::{Capture, HostRecords};
 use crate::device::{Allocation, CachedAllocation, Device, Submission};
@@ -134,7 +134,9 @@ impl Build<'_> {
         let mut uploaded = mirror.upload(&draft.layout, size, &mut image, &arena)?;
         for (addr, bytes) in &done.writes {
             self.await_owner(*addr);
-            device.backend()?.write(DeviceAddr(place(*addr)), bytes)?;
+            let to = DeviceAddr(place(*addr));
+            device.backend()?.write(to, bytes)?;
+            (device.withheld.iter()).for_each(|it| it.supply(to, bytes.len() as u64));
             uploaded += bytes.len() as u64;
         }
         records.close(HostPhase::GraphUpload, uploaded);

@@ -12,12 +12,17 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Instant;
 
-use simpler_abi::{Cycles, DeviceAddr, Fault, Hardware, Layout, Memory, Stall, Status};
+use simpler_abi::{
+    Cycles, DeviceAddr, Fault, Hardware, Layout, Memory, Stall, Status, TensorDescriptor,
+};
 use simpler_graph::journal::{Entry, Journal};
-use simpler_graph::{Arguments, GlobalMemory, GraphSize, Orchestrator, OrchestratorHardware};
+use simpler_graph::{
+    Arguments, GlobalMemory, GraphSize, Orchestrator, OrchestratorHardware, Withholding,
+};
 
 use super::{Build, HEAP, Mirror};
 use crate::guard::STACK_BYTES;
+use crate::timing_only::Withheld;
 use crate::{Error, Result, sink, waiting};
 
 /// Bytes of a tensor that are fetched at a time.
@@ -50,6 +55,7 @@ struct HostCpu {
     writes: RefCell<Pieces>,
     /// What the heap will hold where nothing is written.
     blank: [u8; 2],
+    withheld: Option<Arc<Withheld>>,
 }
 
 impl Build<'_> {
@@ -63,6 +69,7 @@ impl Build<'_> {
             fetched: Default::default(),
             writes: Default::default(),
             blank: self.device.info.blank(),
+            withheld: self.device.withheld.clone(),
         };
         let code = self.callable.callable().orchestration.clone();
         let function = code.host_function()?;
@@ -173,7 +180,30 @@ fn overlay(start: u64, from: &[u8], addr: u64, to: &mut [u8]) -> bool {
     !shared.is_empty()
 }
 
+/// Its own writes reach the device's list when they are uploaded.
+impl Withholding for HostCpu {
+    fn is_bulk(&self, tensor: &TensorDescriptor) -> bool {
+        self.withheld.iter().any(|it| it.is_bulk(tensor))
+    }
+
+    fn lacks(&self, start: DeviceAddr, bytes: u64) -> bool {
+        let writes = self.writes.borrow();
+        let is_written = |addr: u64| {
+            let nearest = writes.range(..=addr).next_back();
+            nearest.is_some_and(|(first, piece)| addr < first + piece.len() as u64)
+        };
+        self.withheld.iter().any(|it| it.lacks(start, bytes))
+            && !(start.0..start.0 + bytes).all(is_written)
+    }
+
+    fn supply(&self, _: DeviceAddr, _: u64) {}
+}
+
 impl GlobalMemory for HostCpu {
+    fn withheld(&self) -> Option<&dyn Withholding> {
+        self.withheld.is_some().then_some(self)
+    }
+
     /// Reads one element, which never lies across two chunks.
     unsafe fn read_global(&self, from: DeviceAddr, bytes: &mut [u8]) {
         let fetched = &mut *self.fetched.borrow_mut();

@@ -19,6 +19,7 @@ use simpler_capture::{CaptureDir, CaptureFile};
 use simpler_host::recording::copy_capture;
 use simpler_host::sink::spans::Spans;
 use simpler_host::sink::{LogFile, WithSpans};
+use simpler_host::timing_only::is_bulk;
 use simpler_host::{
     Args, CallableHandle, Origin, Outcome, Result, Worker, WorkerConfig, lock, sink,
 };
@@ -294,11 +295,14 @@ impl Child<'_> {
                 before,
             })
         };
-        let untracked = request
-            .tensors
-            .iter()
-            .filter(|it| it.access == Access::Untracked);
-        untracked.map(copy).collect()
+        let is_copied =
+            |it: &&TensorArgument| it.access == Access::Untracked && !self.leaves_out(it);
+        request.tensors.iter().filter(is_copied).map(copy).collect()
+    }
+
+    fn leaves_out(&self, tensor: &TensorArgument) -> bool {
+        self.handshake.config.timing_only
+            && data_type(tensor.data_type).is_ok_and(|it| is_bulk(it, tensor.place.len as u64))
     }
 
     fn args<'a>(&'a self, request: &JobRequest, copies: &'a mut [Untracked]) -> Result<Args<'a>> {
@@ -318,6 +322,10 @@ impl Child<'_> {
                     Access::Input => args.input_bytes(data_type, &*bytes, shape),
                     Access::Output => args.output_bytes(data_type, &mut *bytes, shape),
                     Access::InOut => args.inout_bytes(data_type, &mut *bytes, shape),
+                    // Nothing reads it, and all that write it write the same poison.
+                    Access::Untracked if self.leaves_out(tensor) => {
+                        args.inout_bytes(data_type, &mut *bytes, shape)
+                    }
                     Access::Untracked => {
                         let copy = copies.next().expect("each has a copy");
                         args.inout_bytes(data_type, &mut copy.after, shape)

@@ -20,6 +20,7 @@ const ALIGN: usize = 1024;
 const SEGMENT_BYTES: usize = 64 << 20;
 /// A freed block of this size goes back to the system; a smaller one is just cleared.
 const RETURNED_BYTES: usize = 256 << 10;
+const MAX_SPARSE_BYTES: usize = 1 << 46;
 
 /// Where some bytes lie, in terms that hold in every process.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -171,13 +172,19 @@ impl Block {
     pub(crate) fn new(len: usize) -> Result<Self> {
         let system = rustix::system::sysinfo();
         let most = (system.totalram + system.totalswap) as usize * system.mem_unit as usize;
-        let block = match len <= most {
+        if len > most {
+            let cause = format_args!("this host has {}", ByteSize(most as u64));
+            return Err(Error::out_of_memory("shared memory", len as u64, cause));
+        }
+        Self::sparse(len)
+    }
+
+    /// One that may exceed the host's memory.
+    pub(crate) fn sparse(len: usize) -> Result<Self> {
+        let block = match len <= MAX_SPARSE_BYTES {
             true => Heap::of_this_process()
                 .and_then(|heap| heap.allocate(len.max(1).next_multiple_of(ALIGN))),
-            false => Err(io::Error::other(format!(
-                "this host has {}",
-                ByteSize(most as u64)
-            ))),
+            false => Err(io::Error::other("no process has that much address space")),
         };
         block.map_err(|cause| Error::out_of_memory("shared memory", len as u64, cause))
     }

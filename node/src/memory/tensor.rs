@@ -75,12 +75,26 @@ fn byte_len(data_type: DataType, shape: &[usize]) -> Result<usize> {
 impl Tensor {
     /// A tensor of zeros.
     pub fn zeros(data_type: DataType, shape: &[usize]) -> Result<Self> {
+        Self::in_block(data_type, shape, Block::new)
+    }
+
+    /// A tensor of zeros that will hardly be touched, such as the weights of a
+    /// [timing-only](simpler_host::WorkerConfig::timing_only) run. It may exceed the host's memory.
+    pub fn sparse(data_type: DataType, shape: &[usize]) -> Result<Self> {
+        Self::in_block(data_type, shape, Block::sparse)
+    }
+
+    fn in_block(
+        data_type: DataType,
+        shape: &[usize],
+        allocate: fn(usize) -> Result<Block>,
+    ) -> Result<Self> {
         static BUFFERS: AtomicU64 = AtomicU64::new(0);
         let len = byte_len(data_type, shape)?;
         let buffer = Buffer {
             number: BUFFERS.fetch_add(1, Relaxed),
             len,
-            block: Block::new(len)?,
+            block: allocate(len)?,
             users: Mutex::default(),
             released: Condvar::new(),
         };

@@ -99,7 +99,11 @@ pub(super) trait Charged {
     fn after_charge(&self, _arena: &[AtomicU64]) {}
 }
 
-impl<M: ?Sized, Role> IdentityMapped for Processor<'_, M, Role> {}
+impl<M: ?Sized, Role> IdentityMapped for Processor<'_, M, Role> {
+    fn withholding(&self) -> Option<&dyn simpler_graph::Withholding> {
+        Some(&*self.launch.chip_state.timing_only.as_ref()?.withheld)
+    }
+}
 
 impl<M: Memory + ?Sized, Role: Charged> Hardware for Processor<'_, M, Role> {
     type Memory = M;

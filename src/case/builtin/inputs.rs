@@ -7,7 +7,7 @@ use simpler_capture::tensor_file::{self, Array};
 use simpler_host::Direction;
 
 use super::{Port, Workload};
-use crate::case::job::{Overrides, Tensor, position};
+use crate::case::job::{Overrides, Tensor, left_out, position};
 use crate::observer::Usage;
 use crate::{DataType, bf16};
 
@@ -23,6 +23,7 @@ pub(super) struct Inputs {
     workload: &'static Workload,
     values: HashMap<&'static str, Value>,
     files: HashMap<&'static str, Array>,
+    timing_only: bool,
     /// What was converted as those were read.
     pub(super) notes: Vec<String>,
 }
@@ -47,6 +48,7 @@ impl Inputs {
             workload,
             values: HashMap::new(),
             files: HashMap::new(),
+            timing_only: overrides.timing_only,
             notes: Vec::new(),
         };
         for (key, text) in &overrides.set {
@@ -182,6 +184,11 @@ impl Inputs {
     pub(super) fn floats(&mut self, index: usize, shape: &[usize]) -> Result<Tensor> {
         let port = &self.workload.inputs[index];
         if let Some(array) = self.file(port.name) {
+            return Ok(Tensor::new(Direction::In, array, shape));
+        }
+        if self.timing_only
+            && let Some(array) = left_out(port.data_type, shape)?
+        {
             return Ok(Tensor::new(Direction::In, array, shape));
         }
         let mut array = Array::zeros(port.data_type, shape.to_vec())?;

@@ -30,7 +30,9 @@ impl Scene {
         let mut notes = Vec::new();
         let load = |tensor: &Tensor| {
             let context = || format!("{}: tensor {}", tensor.place, tensor.name);
-            tensor.load(&mut notes).with_context(context)
+            tensor
+                .load(overrides.timing_only, &mut notes)
+                .with_context(context)
         };
         let word = |it: &Scalar| format!("{}={}", it.name, Number::of(it.data_type, it.bits));
         Ok(Job {
@@ -43,7 +45,14 @@ impl Scene {
 }
 
 impl Tensor {
-    fn load(&self, notes: &mut Vec<String>) -> Result<job::Tensor> {
+    fn load(&self, timing_only: bool, notes: &mut Vec<String>) -> Result<job::Tensor> {
+        if let Some(shape) = self.shape.as_ref().filter(|_| timing_only)
+            && let Some(array) = job::left_out(self.data_type, shape)?
+        {
+            let mut tensor = job::Tensor::new(self.direction, array, shape);
+            tensor.name.clone_from(&self.name);
+            return Ok(tensor);
+        }
         let mut shape = self.shape.clone();
         let mut load = |contents: &Contents| {
             let array = contents.load(&self.name, self.data_type, shape.as_deref(), notes)?;
@@ -53,7 +62,9 @@ impl Tensor {
         let contents = self.contents.as_ref().unwrap_or(&Contents::Constant(0));
         // Whichever has a shape goes first, and gives it to the other.
         let shaped = contents.has_shape().then(|| load(contents)).transpose()?;
-        let expected = self.expected.as_ref().map(&mut load).transpose()?;
+        let is_needed = !timing_only || shaped.is_none() && self.shape.is_none();
+        let expected = self.expected.as_ref().filter(|_| is_needed);
+        let expected = expected.map(&mut load).transpose()?;
         let array = shaped.map_or_else(|| load(contents), Ok)?;
         let mut tensor = job::Tensor::new(self.direction, array, &shape.unwrap_or_default());
         tensor.name.clone_from(&self.name);

@@ -12,7 +12,7 @@ use crate::case::{Case, Overrides, Subject};
 use crate::cli::values::{SubjectParser, one_of, pair};
 use crate::observer::Usage;
 use crate::session::cases::Request;
-use crate::{LogLevel, Platform, Runtime, RuntimeEnv, SimClock, WorkerConfig};
+use crate::{Diagnostic, LogLevel, Platform, Runtime, RuntimeEnv, SimClock, WorkerConfig};
 
 const DEVICE: &str = "Device";
 
@@ -97,6 +97,9 @@ pub(crate) struct Options {
     /// Real time on this machine's CPUs, or a repeatable model with the shape of a chip [default: wall]
     #[arg(long, value_parser = one_of(SimClock::ALL.map(|it| (it.name(), it))), help_heading = DEVICE)]
     sim_clock: Option<SimClock>,
+    /// Only predict the time, on the virtual clock: skip the tile arithmetic, touch no weights, and check nothing
+    #[arg(long, conflicts_with = "save", help_heading = DEVICE)]
+    timing_only: bool,
     /// The seed of the virtual clock; others give other interleavings [default: 0]
     #[arg(long, value_name = "N", help_heading = DEVICE)]
     sim_seed: Option<u64>,
@@ -126,6 +129,7 @@ impl Options {
     /// The first flag given that only the simulator has.
     pub(super) fn simulator_flag(&self) -> Option<&'static str> {
         let flags = [
+            ("--timing-only", self.timing_only),
             ("--sim-clusters", self.sim_clusters.is_some()),
             ("--sim-clock", self.sim_clock.is_some()),
             ("--sim-seed", self.sim_seed.is_some()),
@@ -142,6 +146,12 @@ impl Options {
             }
             _ if self.level() == 4 && !cfg!(feature = "mpi") => {
                 "--level 4 needs a build with the `mpi` feature".to_owned()
+            }
+            _ if self.timing_only && self.sim_clock == Some(SimClock::Wall) => {
+                "--timing-only needs the virtual clock, but --sim-clock is wall".to_owned()
+            }
+            _ if self.timing_only && self.diagnostics.0.is_on(Diagnostic::DumpArgs) => {
+                "--timing-only computes no values, so --dump-args has none to record".to_owned()
             }
             Some(round) if round > self.rounds => {
                 format!("--capture-round {round} needs --rounds {round} or more")
@@ -160,7 +170,7 @@ impl Options {
         let rings = &request.call.runtime_env;
         let notes = [
             (
-                self.sim_seed.is_some() && self.sim_clock != Some(SimClock::Virtual),
+                self.sim_seed.is_some() && request.worker.sim_clock != SimClock::Virtual,
                 "--sim-seed is not used without --sim-clock virtual",
             ),
             (
@@ -182,7 +192,8 @@ impl Options {
         worker.clusters = self.sim_clusters;
         worker.runtime = self.runtime.or(case.runtime()).unwrap_or_default();
         worker.aicore_scheduler = !self.no_aicore_scheduler;
-        if self.sim_clock == Some(SimClock::Virtual) {
+        worker.timing_only = self.timing_only;
+        if self.timing_only || self.sim_clock == Some(SimClock::Virtual) {
             worker.sim_clock = SimClock::Virtual;
             worker.sim_seed = self.sim_seed.unwrap_or(0);
         }
@@ -205,9 +216,10 @@ impl Options {
             overrides: Overrides {
                 set: self.set.clone(),
                 input: self.input.clone(),
+                timing_only: self.timing_only,
             },
             save,
-            checks: !self.skip_golden,
+            checks: !self.skip_golden && !self.timing_only,
             rounds: self.rounds,
             warms_up: false,
             level: self.level(),

@@ -131,7 +131,7 @@ impl Chips {
         let build = |graph: &mut Graph, round: u32| {
             rounds.begin(Some(round));
             submit(graph, round == 0)?;
-            if request.checks || round + 1 == request.rounds {
+            if request.checks || round + 1 == request.rounds && !request.worker.timing_only {
                 let name = if request.checks { "check" } else { "gather" };
                 let gather = gather(name, Arc::clone(&state), round, copies.unwrap_or(1));
                 graph.submit_sub(&gather, outputs(&args)?)?;
@@ -210,12 +210,16 @@ fn share(job: &mut Job, copies: Option<usize>, checks: bool) -> crate::Result<(A
         let direction = given.direction;
         let bytes = given.array.bytes();
         let copies = copies.filter(|_| direction != Direction::In);
-        let tensor = Tensor::zeros(
-            given.array.data_type(),
-            &[copies.as_slice(), &given.shape].concat(),
-        )?;
-        tensor.with_bytes(|to| fill(to, bytes))?;
-        if direction == Direction::InOut || direction == Direction::Out && checks {
+        let shape = [copies.as_slice(), &given.shape].concat();
+        let tensor = match given.is_left_out {
+            true => Tensor::sparse(given.array.data_type(), &shape)?,
+            false => Tensor::zeros(given.array.data_type(), &shape)?,
+        };
+        if !given.is_left_out {
+            tensor.with_bytes(|to| fill(to, bytes))?;
+        }
+        let is_reset = direction == Direction::InOut || direction == Direction::Out && checks;
+        if is_reset && !given.is_left_out {
             let first = Tensor::from_slice(bytes, &[bytes.len()])?;
             resets.push(Args::new().input(&first).output(&bytes_of(&tensor)?));
         }

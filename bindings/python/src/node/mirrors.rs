@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use rangemap::{RangeMap, RangeSet};
-use simpler::binding::{HostBuffer, copy_changes};
+use simpler::binding::{HostBuffer, copy_changes, poison_output};
 use simpler::node::Tensor;
 use simpler::{Error, Result};
 
@@ -28,6 +28,8 @@ pub(super) struct Argument {
     pub(super) element_size: usize,
     pub(super) reads: bool,
     pub(super) writes: bool,
+    /// Whether it goes to a chip that only times its runs, and will not read it.
+    pub(super) is_left_out: bool,
 }
 
 /// A copy of the memory of an array that is no view. Only the parts that tasks use take any room.
@@ -46,6 +48,10 @@ struct Mirror {
     counted: Option<usize>,
     /// The latest copy of each input that has been refilled since `shared` got it.
     refills: HashMap<Range<usize>, Tensor>,
+    /// The arguments that timing-only chips write, which are not copied either way but poisoned.
+    left_out: Vec<Array>,
+    /// Their bytes.
+    poisoned: RangeSet<usize>,
     /// Keeps another array from getting its addresses.
     _owner: Array,
 }
@@ -73,6 +79,8 @@ impl Mirror {
             written: RangeMap::new(),
             counted: None,
             refills: HashMap::new(),
+            poisoned: RangeSet::new(),
+            left_out: Vec::new(),
             _owner: owner,
         })
     }
@@ -80,6 +88,13 @@ impl Mirror {
     /// The tensor to give a task for `argument`, which lies at `offset`.
     fn share(&mut self, py: Python<'_>, offset: usize, argument: Argument) -> PyResult<Tensor> {
         let range = offset..offset + argument.array.size();
+        if argument.is_left_out || self.poisoned.overlaps(&range) {
+            if argument.writes && self.poisoned.gaps(&range).next().is_some() {
+                self.poisoned.insert(range.clone());
+                self.left_out.push(argument.array);
+            }
+            return part(&self.shared, offset, range.len()).map_err(convert);
+        }
         let is_overwritten = !argument.reads && range.len() == self.seen.len();
         if self.take_hidden_refill().map_err(convert)? && !is_overwritten {
             self.wait_for_tasks(py)?;
@@ -210,6 +225,13 @@ impl Mirror {
             if has_changed {
                 argument.array.mark_written()?;
             }
+        }
+        for array in &self.left_out {
+            array.write(&mut |host| {
+                poison_output(host);
+                Ok(())
+            })?;
+            array.mark_written()?;
         }
         Ok(())
     }

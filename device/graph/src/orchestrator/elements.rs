@@ -3,9 +3,10 @@
 use simpler_abi::{Access, DataType, Fault, Memory, RINGS, Status, TaskId, TensorDescriptor};
 
 use super::{Orchestrator, OrchestratorHardware};
+use crate::global_memory::WITHHELD;
 use crate::site::{At, Site};
 use crate::tensor_map::Role;
-use crate::{Region, Result, Tensor, TensorMap, descriptor_of};
+use crate::{Error, Region, Result, Tensor, TensorMap, descriptor_of};
 
 /// The uses of unfinished tasks, those that order nothing included. It is filled from their slots,
 /// and only when an element is read or written.
@@ -27,6 +28,12 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
             self.hw
                 .read_global(descriptor.first_element(), &mut bits[..size])
         };
+        if (self.hw.withheld()).is_some_and(|it| it.lacks(descriptor.first_element(), size as u64))
+        {
+            let label = descriptor.label.suffix();
+            let message = format_args!("it reads an element{label} {WITHHELD}");
+            return Err(Error::invalid_at(site, message));
+        }
         Ok(u64::from_le_bytes(bits))
     }
 
@@ -44,6 +51,9 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
                 &bits.to_le_bytes()[..size],
             )
         };
+        if let Some(withheld) = self.hw.withheld() {
+            withheld.supply(descriptor_of(element).first_element(), size as u64);
+        }
         Ok(())
     }
 

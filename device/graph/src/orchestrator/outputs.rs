@@ -46,7 +46,14 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
             let label = TensorLabel::label(label.as_str());
             (request.outputs().iter_mut()).for_each(|output| output.label = label);
         }
-        if H::POISONS {
+        if let Some(withheld) = self.hw.withheld().filter(|_| H::POISONS) {
+            withheld.supply(start, addr.0 - start.0);
+            for output in request.outputs().iter().filter(|it| !withheld.is_bulk(it)) {
+                let start = DeviceAddr(output.buffer_addr);
+                // SAFETY: the output has just been placed.
+                unsafe { self.hw.poison(start, padded_size(output)) };
+            }
+        } else if H::POISONS {
             // SAFETY: the block has just been claimed, and lies in the heap.
             unsafe { self.hw.poison(start, addr.0 - start.0) };
         }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use memmap2::MmapMut;
+use memmap2::{MmapMut, MmapOptions};
 use simpler_abi::{DataType, Element};
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -20,6 +20,15 @@ impl Array {
     /// An array of zeros. Fails if it does not fit in memory.
     pub fn zeros(data_type: DataType, shape: Vec<usize>) -> Result<Self, Error> {
         let pages = allocate(Scalar::Device(data_type), &shape).map_err(Error::making)?;
+        Ok(Self::from_pages(data_type, shape, pages))
+    }
+
+    /// An array of zeros that will hardly be touched, and so may exceed the machine's memory.
+    pub fn sparse(data_type: DataType, shape: Vec<usize>) -> Result<Self, Error> {
+        let scalar = Scalar::Device(data_type);
+        let len = byte_length(scalar, &shape).map_err(Error::making)?;
+        let pages = MmapOptions::new().len(len).no_reserve_swap().map_anon();
+        let pages = pages.map_err(|_| Error::making(too_large(scalar, &shape)))?;
         Ok(Self::from_pages(data_type, shape, pages))
     }
 
