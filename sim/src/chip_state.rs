@@ -235,11 +235,11 @@ impl ChipState {
             at,
         } = *posted;
         let task = TaskId::from_bits(memory.load(at + payload::TASK, Relaxed));
-        let _is_skipped = match &self.timing_only {
+        let skipping = match &self.timing_only {
             Some(timing_only) => {
                 timing_only.admit(task, posted, DeviceAddr(self.layout.run.arena))?
             }
-            None => false,
+            None => None,
         };
         let crash_context = CrashContext {
             callable: &self.callable,
@@ -262,7 +262,7 @@ impl ChipState {
                     memory: &self.shared,
                     index: self.layout.run.width().place(core).0,
                 };
-                let stream = Stream::new(None);
+                let stream = Stream::new(None).skipping(skipping.as_ref());
                 // SAFETY: whoever registered the kernel vouched for it, given the arguments of the
                 // kernel ABI, and that is what the payload holds.
                 unsafe {

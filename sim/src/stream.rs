@@ -4,10 +4,13 @@ use std::cell::RefCell;
 
 use simpler_tile::{Event, Flags, NeverSet, Outcome, Reader};
 
+use crate::timing_only::Skipping;
+
 /// The events of one call of a kernel.
 pub(crate) struct Stream<'a> {
     flags: RefCell<Flags>,
     reader: Option<&'a dyn Reader>,
+    skipping: Option<&'a Skipping>,
 }
 
 impl<'a> Stream<'a> {
@@ -15,7 +18,13 @@ impl<'a> Stream<'a> {
         Self {
             flags: RefCell::default(),
             reader,
+            skipping: None,
         }
+    }
+
+    /// Has it leave undone what `skipping` says, if there is one.
+    pub(crate) fn skipping(self, skipping: Option<&'a Skipping>) -> Self {
+        Self { skipping, ..self }
     }
 
     /// Shows `event` to all that follow the kernel.
@@ -32,6 +41,11 @@ impl<'a> Stream<'a> {
     /// The operands of `event` describe memory that the kernel may use as the event says.
     #[inline]
     pub(crate) unsafe fn execute(&self, event: &Event<'_>) -> Outcome {
+        if let (Some(skipping), Event::Instruction(instruction)) = (self.skipping, event)
+            && skipping.skips(instruction)
+        {
+            return Outcome::Done;
+        }
         let Event::Instruction(_instruction) = event else {
             return Outcome::Declined;
         };

@@ -67,7 +67,10 @@ fn lengths_steer_a_timed_run_as_they_do_a_full_one() {
         // The second run finds nothing of the first.
         for _ in 0..2 {
             let (timed, count, result) = run(&worker, graph).unwrap();
-            assert_eq!((timed.tasks, timed.virtual_time), (6, expected.virtual_time));
+            assert_eq!(
+                (timed.tasks, timed.virtual_time),
+                (6, expected.virtual_time)
+            );
             assert_eq!(count, POISON);
             assert!(result.iter().all(|it| it.to_bits() == POISON));
         }
@@ -165,7 +168,8 @@ fn device_buffers_may_exceed_the_machine_and_read_back_as_poison() {
     let graph: OrchestrationFn = |o| {
         let [length, weights, count] = o.tensors()?;
         o.submit(Task::aiv(0).input(&length).inout(&count))?;
-        o.submit(Task::aiv(0).input(&count).inout(&weights)).map(drop)
+        o.submit(Task::aiv(0).input(&count).inout(&weights))
+            .map(drop)
     };
     let callable = register(&worker, graph, steered);
     let length = worker.upload(&[100u32], &[1]).unwrap();
