@@ -14,6 +14,9 @@ use simpler_graph::dispatch::Job;
 
 use crate::status::{Activity, Occupancy};
 
+/// A read of a register shows that the writes to the same page of this many bytes have landed.
+const REGISTER_PAGE: usize = 4096;
+
 /// The hardware operations that only a scheduler's thread needs.
 pub trait SchedulerHardware: Hardware + GlobalMemory {
     /// Whether a pass holds its commands back, to send them all after one store barrier. That pays
@@ -256,8 +259,19 @@ impl Cores {
             hw.write_register(physical_id, Register::FastPath, protocol::FAST_PATH_OPEN);
         }
         hw.write_register(physical_id, Register::Command, protocol::IDLE);
+        // Until the core's first report, `COND` is whatever an earlier launch left, and that must
+        // not pass for an event of the first task.
+        let stale = hw.read_register(physical_id, Register::Cond);
+        if stale == Dispatch::FIRST.ack() || stale == Dispatch::FIRST.fin() {
+            self.lanes[core.0 as usize].next = Dispatch::FIRST.next();
+        }
         // No command of an earlier launch may be left when the address appears.
-        hw.await_register_writes(physical_id, Register::Command);
+        let page = |register| hw.chip().offset(register) / REGISTER_PAGE;
+        if page(Register::Cond) == page(Register::Command) {
+            hw.load_barrier();
+        } else {
+            hw.await_register_writes(physical_id, Register::Command);
+        }
         hw.store_barrier();
         memory.store(
             at + Handshake::PAYLOADS,
@@ -342,10 +356,9 @@ impl Cores {
         }
     }
 
-    /// Tells each open core to exit, and retires those that have. A task that has not started
-    /// never will.
+    /// Tells each open core to exit, and closes the windows of those that have. A task that has not
+    /// started never will.
     pub(crate) fn tell_to_exit(&mut self, hw: &impl SchedulerHardware, layout: &Layout) {
-        let mut exited = CoreSet::default();
         for core in self.open {
             let physical_id = self.physical_id(core);
             let has_exited = hw.read_register(physical_id, Register::Cond) == protocol::COND_EXITED;
@@ -357,22 +370,21 @@ impl Cores {
                 (true, true) => {
                     hw.write_register(physical_id, Register::Command, protocol::IDLE);
                     self.close(hw, layout, core);
-                    exited.insert(core);
+                    self.open.remove(core);
                 }
                 // It has yet to exit, or to replace the last launch's report.
                 _ => {}
             }
         }
-        self.open = self.open - exited;
-        release(hw.memory(), exited);
     }
 
-    /// Closes the windows of the cores that have not exited, and lets them return if they ever do.
-    pub(crate) fn abandon(&self, hw: &impl SchedulerHardware, layout: &Layout) {
+    /// Closes the windows of the cores that have not exited, and then lets all return. That is the
+    /// order known to work on silicon, and it is free, since a launch lasts until its last core returns.
+    pub(crate) fn retire(&self, hw: &impl SchedulerHardware, layout: &Layout) {
         for core in self.open {
             self.close(hw, layout, core);
         }
-        release(hw.memory(), self.open);
+        release(hw.memory(), self.open | self.told_to_exit);
     }
 
     /// Leaves the PMU and the fast path of `core` as they were found.

@@ -275,6 +275,21 @@ fn the_last_launchs_exit_does_not_pass_for_this_ones() {
 }
 
 #[test]
+fn what_an_earlier_launch_left_in_cond_does_not_pass_for_an_event_of_a_task() {
+    for stale in [1, 1 | FIN, 2, 2 | FIN] {
+        let (bench, mut scheduler) = Bench::new(Chip::A5);
+        bench.conds[0].set(stale);
+        bench.shake_hands([AIC, AIC + 1, AIC + 2]);
+        let [_opening, first] = bench.report(&mut scheduler, stale)[..] else {
+            panic!("a second task was posted on the word of {stale:#x}");
+        };
+        assert_eq!(bench.finished(), [false; 3]);
+        assert_eq!(bench.report(&mut scheduler, first | FIN), [first + 1]);
+        assert_eq!(bench.finished(), [true, false, false]);
+    }
+}
+
+#[test]
 fn a_timeout_lasts_as_long_on_both_chips() {
     for chip in [Chip::A2A3, Chip::A5] {
         let (bench, mut scheduler) = Bench::started(chip);
@@ -326,7 +341,7 @@ fn a_pass_pays_one_store_barrier_and_a_load_barrier_only_for_a_fin() {
 }
 
 #[test]
-fn a_core_is_released_after_its_close_has_been_read_back() {
+fn cores_are_released_together_after_every_close_has_been_read_back() {
     let (bench, mut scheduler) = Bench::started(Chip::A2A3);
     for number in 1..=3 {
         bench.report(&mut scheduler, number | FIN);
@@ -341,7 +356,12 @@ fn a_core_is_released_after_its_close_has_been_read_back() {
         LoadBarrier(0),
     ];
     assert_eq!(bench.accesses.take()[..5], expected);
-    assert_eq!(bench.released(), 1);
+    assert_eq!(bench.released(), 0);
+    bench.conds.iter().for_each(|cond| cond.set(0xFFFF_FFFE));
+    assert_eq!(scheduler.step(&bench), Step::Done);
+    let last = [Read(AIC + 2, FastPath), LoadBarrier(0)];
+    assert!(bench.accesses.take().ends_with(&last));
+    assert_eq!(bench.released(), 0b111);
 }
 
 #[test]
@@ -358,6 +378,7 @@ fn a_hung_cores_fast_path_is_closed_all_the_same() {
             .ends_with(&[(Command, 0x7FFF_FFF0), (FastPath, 0xF)])
     );
     assert!(scheduler.has_live_cores());
+    assert_eq!(bench.released(), 0b111);
 }
 
 #[test]

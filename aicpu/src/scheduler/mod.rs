@@ -279,7 +279,7 @@ impl Scheduler {
         if !open.is_empty() && !self.has_given_up_on(hw, open) {
             return Step::Idle;
         }
-        self.cores.abandon(hw, &self.layout);
+        self.cores.retire(hw, &self.layout);
         self.write_lifecycle(hw);
         self.phases
             .mark(hw, &[Phase::PostOrch, Phase::DeviceWall], &[]);
