@@ -27,10 +27,12 @@ SIMPLER_INLINE __gm__ simpler_payload *shake_hands(__gm__ uint8_t *arena, uint32
     }
 }
 
-// On an a5 the core takes its own counts, which clears them.
-SIMPLER_INLINE void leave_counts([[maybe_unused]] __gm__ simpler_context *context) {
+// Stops the PMU. On an a5 the core then takes its own counts, which clears them. The total reads 0
+// if anything slow comes first, even one load that misses the cache, so `window` is at hand.
+SIMPLER_INLINE void stop_counting([[maybe_unused]] __gm__ simpler_context *context, [[maybe_unused]] uint64_t window) {
+    set_ctrl(get_ctrl() & ~uint64_t{1});
 #ifdef SIMPLER_A5
-    auto *registers = reinterpret_cast<int32_t *>(context->window + SIMPLER_A5_PMU_BASE);
+    auto *registers = reinterpret_cast<int32_t *>(window + SIMPLER_A5_PMU_BASE);
 #define READ(field, offset) context->field = static_cast<uint32_t>(ld_dev(registers, offset));
     SIMPLER_A5_PMU_READS(READ)
     publish(context->counters);
@@ -47,19 +49,21 @@ SIMPLER_INLINE void run(uint32_t number, __gm__ simpler_payload *payloads) {
     set_cond(number);
     const uint64_t start = timed ? get_sys_cnt() : 0;
     const bool counted = payload->counted != 0;
+    auto *context = reinterpret_cast<__gm__ simpler_context *>(payloads + 2);
+    const uint64_t window = counted ? static_cast<volatile __gm__ simpler_context *>(context)->window : 0;
     if (counted) set_ctrl(get_ctrl() | 1);
     reinterpret_cast<KernelEntry>(payload->code)(slot->args);
     // A kernel need not wait for its own pipes and write-backs, and FIN would overtake them.
     pipe_barrier(PIPE_ALL);
     dsb(static_cast<mem_dsb_t>(0));
-    if (counted) set_ctrl(get_ctrl() & ~uint64_t{1});
+    const uint64_t end = timed ? get_sys_cnt() : 0;
+    if (counted) stop_counting(context, window);
     if (timed) {
-        payload->end = get_sys_cnt();
+        payload->end = end;
         payload->start = start;
         payload->receive = receive;
         publish(slot);
     }
-    if (counted) leave_counts(reinterpret_cast<__gm__ simpler_context *>(payloads + 2));
     set_cond(number | SIMPLER_COND_FIN);
 }
 

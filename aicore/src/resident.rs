@@ -45,7 +45,8 @@ pub trait CoreHardware: Hardware + GlobalMemory {
     /// Lets the PMU count, or stops it.
     fn set_counting(&self, _is_on: bool) {}
 
-    /// Reads and clears the core's own counters.
+    /// Reads and clears the core's own counters. An a5's total reads 0 unless this follows the stop
+    /// at once, without even a load that misses the cache.
     fn take_counts(&self) -> Counts {
         Counts::default()
     }
@@ -235,8 +236,14 @@ impl Core {
         let result = hw.call(call, payload);
         // A kernel need not wait for its own pipes and write-backs, and FIN would overtake them.
         hw.await_write_backs();
+        let end = stamp();
         if is_counted {
             hw.set_counting(false);
+        }
+        if is_counted && call.counted > 1 {
+            let at = Word(payload.0 - number.slot() * payload::WORDS) + payload::COUNTS;
+            memory.write(at, &hw.take_counts());
+            memory.publish(at, LINE);
         }
         if call.timed != 0 {
             memory.write(
@@ -244,15 +251,10 @@ impl Core {
                 &Stamps {
                     receive,
                     start,
-                    end: stamp(),
+                    end,
                 },
             );
             memory.publish(payload, LINE);
-        }
-        if is_counted && call.counted > 1 {
-            let at = Word(payload.0 - number.slot() * payload::WORDS) + payload::COUNTS;
-            memory.write(at, &hw.take_counts());
-            memory.publish(at, LINE);
         }
         match (result, self.signals) {
             (Ok(()), None) => hw.report(number.fin()),

@@ -6,11 +6,12 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use libloading::Library;
+use simpler_abi::pmu::Counts;
 use simpler_abi::protocol::{Call, payload};
 use simpler_abi::{Chip, Cycles, DeviceAddr, Hardware, Memory, Step, Word, c_header};
 use simpler_aicore::CoreHardware;
 
-use crate::rig::{CLUSTERS, CORE, Core, PHYSICAL_ID};
+use crate::rig::{CLUSTERS, CORE, Core, PHYSICAL_ID, WINDOW};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Loop {
@@ -105,6 +106,15 @@ impl CoreHardware for Core {
         self.barrier();
     }
 
+    fn set_counting(&self, is_on: bool) {
+        self.set_counting(is_on);
+    }
+
+    fn take_counts(&self) -> Counts {
+        let read = |offset| self.read_register(WINDOW + offset as u64);
+        Chip::A5.pmu.take(read)
+    }
+
     fn call(&self, call: Call, at: Word) -> simpler::device::Result {
         assert_eq!(call.code, kernel as *const () as u64);
         self.run_kernel(self.load(at + payload::ARGS, Ordering::Relaxed));
@@ -127,6 +137,9 @@ extern "C" fn hook(name: *const c_char, a: u64, b: u64) -> u64 {
             "block_count" => return CLUSTERS.into(),
             "subblock_id" => return lane.saturating_sub(1).into(),
             "subblock_count" => return 1 + u64::from(lane != 0),
+            "control" => return 0,
+            "load_register" => return core.read_register(a).into(),
+            "set_control" => core.set_counting(a & 1 != 0),
             "set_cond" => core.report(a.try_into().unwrap()),
             "set_sync_base" => core.chip.lock().unwrap().sync_base = Some(a),
             "drain_pipes" => core.drain_pipes(),

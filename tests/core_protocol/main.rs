@@ -61,9 +61,20 @@ impl Case {
     }
 
     fn post(&mut self, number: u32, argument: u64, timed: bool) -> Vec<rig::Event> {
+        self.post_counted(number, argument, timed, 0)
+    }
+
+    fn post_counted(
+        &mut self,
+        number: u32,
+        argument: u64,
+        timed: bool,
+        counted: u64,
+    ) -> Vec<rig::Event> {
+        let flags = u64::from(timed) << 48 | counted << 56;
         let at = self.slot(number);
         let code = loops::kernel as *const () as u64;
-        self.rig.chip().memory[at..at + 2].copy_from_slice(&[code, u64::from(timed) << 48]);
+        self.rig.chip().memory[at..at + 2].copy_from_slice(&[code, flags]);
         self.rig.chip().memory[at + payload::ARGS] = argument;
         self.rig.command(number)
     }
@@ -133,6 +144,29 @@ fn stamps_enclose_the_kernel_and_reach_memory_before_fin() {
         let at = case.slot(1) + payload::STAMPS;
         assert_eq!(case.rig.chip().memory[at..at + 3], [1, 2, 4]);
     });
+}
+
+#[test]
+#[cfg(feature = "dfx")]
+fn an_a5s_core_takes_its_counts_as_soon_as_it_has_stopped_counting() {
+    for timed in [false, true] {
+        for_each_loop(0, |case| {
+            if matches!(case.which, Loop::Image(0)) {
+                return;
+            }
+            case.open();
+            let payloads = case.slot(0);
+            case.rig.chip().memory[payloads + payload::WINDOW] = rig::WINDOW;
+            assert!(
+                !case
+                    .post_counted(1, 9, timed, 2)
+                    .contains(&WriteBackOvertaken)
+            );
+            let [first, total] =
+                [0, 5].map(|word| case.rig.chip().memory[payloads + payload::COUNTS + word]);
+            assert_eq!([first, total], [0x4218_0000_4210, 0x4264_0000_4260]);
+        });
+    }
 }
 
 #[test]

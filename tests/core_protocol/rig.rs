@@ -10,11 +10,13 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 
-use simpler_abi::protocol::payload;
+use simpler_abi::protocol::{Handshake, payload};
 use simpler_abi::{LINE, Layout, Memory, RunDescription, Word};
 
 pub(crate) const CLUSTERS: u32 = 3;
 pub(crate) const PHYSICAL_ID: u32 = 41;
+/// The address of the core's own registers.
+pub(crate) const WINDOW: u64 = 0x7000_0000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Event {
@@ -38,6 +40,8 @@ pub(crate) struct Chip {
     /// What the latest kernel found in the first word of the arena's last line but one.
     pub(crate) kernel_input: u64,
     is_pipe_busy: bool,
+    /// Whether the PMU has stopped, and the core has done nothing slow since.
+    has_total: bool,
     counter: u64,
     /// The cache as it was last filled, to tell which lines are dirty.
     clean: Vec<u64>,
@@ -114,6 +118,7 @@ impl Core {
             self.take_turn();
         }
         let chip = &mut *self.chip();
+        chip.has_total = false;
         for start in (at.0 / LINE * LINE..at.0 + words).step_by(LINE) {
             let mut line: [u64; LINE] = self.cache.read(Word(start));
             if line == chip.clean[start..start + LINE] {
@@ -126,12 +131,35 @@ impl Core {
         }
     }
 
+    /// Starts or stops the PMU. Whatever is read of the context or the handshake after a stop would
+    /// miss the cache, and here it is rubbish.
+    pub(crate) fn set_counting(&self, is_on: bool) {
+        let chip = &mut *self.chip();
+        chip.has_total = !is_on;
+        if !is_on {
+            let window = self.layout.payloads(self.id) + payload::WINDOW;
+            for at in [window, Layout::handshake(self.id) + Handshake::PAYLOADS] {
+                self.cache.store(at, 0xBAD, Relaxed);
+                chip.clean[at.0] = 0xBAD;
+            }
+        }
+    }
+
+    /// A register of an a5's PMU reads as its offset, but for a total that has been lost.
+    pub(crate) fn read_register(&self, address: u64) -> u32 {
+        match address.wrapping_sub(WINDOW) {
+            0x4260 | 0x4264 if !self.chip().has_total => 0,
+            offset => offset as u32,
+        }
+    }
+
     pub(crate) fn drain_pipes(&self) {
         self.chip().is_pipe_busy = false;
     }
 
     pub(crate) fn barrier(&self) {
         let chip = &mut *self.chip();
+        chip.has_total = false;
         for (start, line) in chip.outgoing.drain(..) {
             chip.memory[start..start + LINE].copy_from_slice(&line);
         }

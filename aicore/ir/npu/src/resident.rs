@@ -1,5 +1,6 @@
 //! The hardware beneath [`Core`] on an NPU.
 
+use core::cell::Cell;
 use core::sync::atomic::{AtomicU64, Ordering};
 
 use simpler_abi::pmu::Counts;
@@ -39,7 +40,11 @@ pub unsafe fn serve(arena: *mut u64, index: u64, kind: u64) {
         false => CoreKind::Aiv,
     };
     let mut core = Core::driven_by_registers(id, kind, DeviceAddr(arena as u64));
-    let hardware = Npu { arena, id };
+    let hardware = Npu {
+        arena,
+        id,
+        window: Cell::new(0),
+    };
     while core.step(&hardware) != Step::Done {}
     hivm_barrier();
 }
@@ -48,6 +53,8 @@ pub unsafe fn serve(arena: *mut u64, index: u64, kind: u64) {
 struct Npu {
     arena: *mut u64,
     id: CoreId,
+    /// The address of its own registers, which is fetched before it counts.
+    window: Cell<u64>,
 }
 
 impl Npu {
@@ -152,6 +159,13 @@ impl CoreHardware for Npu {
 
     #[inline]
     fn set_counting(&self, is_on: bool) {
+        if is_on {
+            let answer = Layout::handshake(self.id) + Handshake::PAYLOADS;
+            let payloads = DeviceAddr(self.load(answer, Ordering::Relaxed));
+            let payloads = Word::at(payloads, DeviceAddr(self.arena as u64));
+            let window = self.load(payloads + payload::WINDOW, Ordering::Relaxed);
+            self.window.set(window);
+        }
         let others = hivm_control() & !COUNTING;
         // SAFETY: the other bits stay as they are.
         unsafe { hivm_set_control(if is_on { others | COUNTING } else { others }) }
@@ -160,11 +174,8 @@ impl CoreHardware for Npu {
     /// Only an a5's cores are asked for their counts.
     #[inline]
     fn take_counts(&self) -> Counts {
-        let answer = Layout::handshake(self.id) + Handshake::PAYLOADS;
-        let payloads = DeviceAddr(self.load(answer, Ordering::Relaxed));
-        let payloads = Word::at(payloads, DeviceAddr(self.arena as u64));
-        let window = self.load(payloads + payload::WINDOW, Ordering::Relaxed);
-        // SAFETY: the scheduler has left the address of this core's own registers there.
+        let window = self.window.get();
+        // SAFETY: the scheduler has left the address of this core's own registers in its context.
         let read = |offset| unsafe { simpler_core_read_register(window + offset as u64) } as u32;
         Chip::A5.pmu.take(read)
     }
