@@ -9,6 +9,7 @@ mod diagnostics;
 mod diff;
 mod faults;
 mod forms;
+mod hangs;
 #[cfg(feature = "dfx")]
 mod hazards;
 mod host_copies;
