@@ -38,6 +38,12 @@ table! {
         ) -> drvError_t;
         fn halResUnmap(devId: c_uint, res_info: *mut res_map_info) -> drvError_t;
         fn drvDeviceGetPhyIdByIndex(devIndex: u32, phyId: *mut u32) -> drvError_t;
+        fn prof_drv_start(
+            device_id: c_uint,
+            channel_id: c_uint,
+            start_para: *mut prof_start_para_t,
+        ) -> c_int;
+        fn prof_stop(device_id: c_uint, channel_id: c_uint) -> c_int;
     }
 }
 
@@ -98,4 +104,19 @@ pub struct res_map_info {
     pub res_id: c_uint,
     pub flag: c_uint,
     pub rsv: [c_uint; 1],
+}
+
+pub const CHANNEL_FFTS_PROFILE_BUFFER_TASK: c_uint = 53;
+
+pub type PROF_CHANNEL_TYPE = c_uint;
+pub const PROF_TS_TYPE: PROF_CHANNEL_TYPE = 0;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct prof_start_para_t {
+    pub channel_type: PROF_CHANNEL_TYPE,
+    pub sample_period: c_uint,
+    pub real_time: c_uint,
+    pub user_data: *mut c_void,
+    pub user_data_size: c_uint,
 }

@@ -181,7 +181,8 @@ impl Link {
             }
         }
         let finalise = |driver: Driver<()>| {
-            driver.call(|_, _| {
+            driver.call(|api, _| {
+                api.pmu_channel.stop(api);
                 drop(runtime);
                 Ok(())
             })

@@ -10,6 +10,7 @@ use simpler_cann_sys::{Cann, LoadError};
 use simpler_host::{Error, Result, lock};
 
 use crate::codes;
+use crate::pmu_channel::PmuChannel;
 
 /// The libraries, which are looked for once in a process.
 pub(crate) fn cann() -> Result<&'static Cann, &'static LoadError> {
@@ -42,6 +43,8 @@ impl Health {
 pub(crate) struct Api {
     pub(crate) cann: &'static Cann,
     pub(crate) health: Arc<Health>,
+    /// The same under whichever health, so that it can be stopped after a reset.
+    pub(crate) pmu_channel: Arc<PmuChannel>,
     /// The latest call, under whichever health, to name one that hangs.
     latest: Arc<Mutex<&'static str>>,
 }
@@ -51,6 +54,7 @@ impl Api {
         Ok(Self {
             cann: cann().map_err(Error::unavailable)?,
             health: Arc::default(),
+            pmu_channel: Arc::default(),
             latest: Arc::default(),
         })
     }

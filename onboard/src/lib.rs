@@ -22,6 +22,7 @@ mod images;
 mod kernel_file;
 mod loader;
 mod owned;
+mod pmu_channel;
 #[cfg(test)]
 mod real_compiler_tests;
 mod recovery;

@@ -38,8 +38,6 @@ struct Flight {
 pub(crate) struct Session {
     aicpu_stream: Stream,
     core_stream: Stream,
-    /// Whether cores may have cached instructions under `core_stream`.
-    has_launched: bool,
     run_entry: CpuFunction,
     resident: Option<CoreBinary>,
     resident_image: Arc<[u8]>,
@@ -138,7 +136,6 @@ impl Session {
             },
             aicpu_stream,
             core_stream,
-            has_launched: false,
             run_entry,
             resident: None,
             resident_image: Arc::clone(&images.resident),
@@ -194,9 +191,9 @@ impl Session {
     /// # Safety
     /// As for [`Backend::launch`](simpler_host::Backend::launch).
     pub(crate) unsafe fn launch(&mut self, run: &RunDescription) -> Result<()> {
-        // On a2a3 only a new stream sheds the instructions that the cores have cached.
-        if self.loader.has_new_kernel && self.has_launched && self.info.chip.name == Chip::A2A3.name
-        {
+        let is_a2a3 = self.info.chip.name == Chip::A2A3.name;
+        // Only a stream that is newer than the code sheds the instructions that the cores have cached.
+        if is_a2a3 && self.loader.has_new_kernel {
             self.core_stream = Stream::new(&self.context)?;
         }
         if run.pmu != 0 && self.pmu_table.is_none() {
@@ -212,7 +209,10 @@ impl Session {
             none => none.insert(CoreBinary::load(&self.context, &self.resident_image)?),
         };
         self.loader.has_new_kernel = false;
-        self.has_launched = true;
+        if is_a2a3 && run.pmu != 0 {
+            let api = &self.context;
+            api.pmu_channel.start(api, self.args.device);
+        }
         self.flight = Some(Flight {
             launched: Instant::now(),
             pending: [true; 2],
@@ -252,7 +252,10 @@ impl Session {
                 *pending = false;
             }
         }
-        self.flight.take_if(|flight| flight.pending == [false; 2]);
+        if flight.pending == [false; 2] {
+            self.flight = None;
+            self.context.pmu_channel.stop(&self.context);
+        }
         Ok(self.flight.is_none())
     }
 

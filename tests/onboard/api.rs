@@ -175,9 +175,10 @@ fn a_hung_call_is_named_and_the_device_comes_back() {
 
 #[test]
 fn a_hang_while_closing_does_not_keep_the_process() {
-    for call in ["aclrtDestroyStream", "aclFinalizeReference"] {
+    // The first stream to go is the one that the first launch replaces.
+    for (call, nth) in [("aclrtDestroyStream", 2), ("aclFinalizeReference", 1)] {
         Machine::new("a2a3")
-            .with("FAKE_CANN_HANG", format!("{call}:1"))
+            .with("FAKE_CANN_HANG", format!("{call}:{nth}"))
             .with("SIMPLER_OPEN_TIMEOUT_MS", "3600")
             .simpler("run vector --platform a2a3")
             .says(0, "correct")

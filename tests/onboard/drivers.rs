@@ -3,10 +3,13 @@
 use std::fs;
 use std::process::Command;
 
-use simpler::{CoreKind, Worker};
+use simpler::{CallConfig, CoreKind, Worker};
 use simpler_abi::{Chip, c_header};
 
-use crate::{BUILT, Machine, assert_works, device_arch, images, impatient, on, platform, succeed};
+use crate::{
+    BUILT, Machine, assert_works, device_arch, images, impatient, on, platform, run_vector,
+    succeed, vector,
+};
 
 #[test]
 fn a_driver_without_the_query_for_working_clusters_will_do() {
@@ -167,4 +170,25 @@ fn an_a5_core_image_that_lacks_a_vector_mode_is_refused() {
         );
         machine.simpler("doctor").says(0, expected);
     }
+}
+
+#[test]
+fn an_a2a3s_cores_get_a_new_stream_after_each_new_kernel_and_only_then() {
+    let body = || {
+        let worker = Worker::new(platform()).unwrap();
+        assert_works(&worker);
+        assert_works(&worker);
+        let file = images().join("a2a3/matmul/accumulate.elf");
+        // SAFETY: no task runs it.
+        let more = unsafe { vector().kernel_file(3, "unused", CoreKind::Aiv, file) };
+        let more = worker.register(more).unwrap();
+        run_vector(&worker, &more, &CallConfig::default()).unwrap();
+    };
+    let Some(ran) = on(|| Machine::new("a2a3"), body) else {
+        return;
+    };
+    let before_launches = ran.calls.split("rtKernelLaunchWithHandleV2");
+    let made = before_launches.map(|calls| calls.matches("aclrtCreateStream").count());
+    // Opening makes two.
+    assert_eq!(Vec::from_iter(made), [2 + 1, 0, 1, 0]);
 }

@@ -1,8 +1,11 @@
-//! The events that reach the PMUs' selectors. The stand-in's counters read back their selectors.
+//! The events that reach the PMUs' selectors, and the channel that guards them. The stand-in's
+//! counters read back their selectors.
 
 use std::fs;
 
-use crate::Machine;
+use simpler::{CallConfig, Worker};
+
+use crate::{Machine, on, platform, run_vector, vector};
 
 /// Each group's event codes in hexadecimal, from the first counter in use.
 const A2A3: [&str; 7] = [
@@ -54,4 +57,66 @@ fn each_group_selects_its_events_on_both_chips() {
             );
         }
     }
+}
+
+/// The calls on the channel, and those that it must lie around, in order.
+fn channel_calls(calls: &str) -> Vec<&str> {
+    let names = calls.lines().filter_map(|line| line.split(' ').next());
+    let wanted = ["prof_", "rtKernelLaunch", "aclrtResetDeviceForce"];
+    Vec::from_iter(names.filter(|name| wanted.iter().any(|it| name.starts_with(it))))
+}
+
+/// Runs `vector` with each of these settings of the PMU, and returns which runs succeeded.
+fn run_counted<const N: usize>(groups: [u8; N]) -> [bool; N] {
+    let worker = Worker::new(platform()).unwrap();
+    let vector = worker.register(vector()).unwrap();
+    groups.map(|group| {
+        let mut config = CallConfig::default();
+        config.enable_pmu = group;
+        config.output_prefix = "out".into();
+        run_vector(&worker, &vector, &config).is_ok()
+    })
+}
+
+const START: &str = "prof_drv_start";
+const LAUNCH: &str = "rtKernelLaunchWithHandleV2";
+const STOP: &str = "prof_stop";
+
+#[test]
+fn the_channel_that_guards_the_pmus_is_held_only_while_a_run_counts() {
+    let body = || assert_eq!(run_counted([2, 0, 2]), [true; 3]);
+    let Some(ran) = on(|| Machine::new("a2a3"), body) else {
+        return;
+    };
+    let expected = [START, LAUNCH, STOP, LAUNCH, START, LAUNCH, STOP];
+    assert_eq!(channel_calls(&ran.calls), expected);
+}
+
+#[test]
+fn after_a_fault_the_channel_is_stopped_once_the_device_is_reset() {
+    let machine = || Machine::new("a2a3").with("FAKE_CANN_FAIL", format!("{LAUNCH}:1"));
+    let body = || assert_eq!(run_counted([2, 2]), [false, true]);
+    let Some(ran) = on(machine, body) else { return };
+    let expected = [
+        START,
+        LAUNCH,
+        "aclrtResetDeviceForce",
+        STOP,
+        START,
+        LAUNCH,
+        STOP,
+    ];
+    assert_eq!(channel_calls(&ran.calls), expected);
+}
+
+#[test]
+fn a_run_goes_on_with_a_warning_if_a_profiler_has_the_channel() {
+    let ran = Machine::new("a2a3")
+        .with("FAKE_CANN_FAIL", format!("{START}:1"))
+        .simpler("run vector --platform a2a3 --enable-pmu --output-prefix out");
+    ran.says(0, "result    correct")
+        .says(0, "PMU counts may be too low or 0")
+        .says(0, "prof_drv_start failed with -10")
+        .says(0, "Every count in the file is 0");
+    assert_eq!(ran.count(STOP), 0);
 }

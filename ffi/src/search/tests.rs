@@ -109,6 +109,8 @@ fn functions_outlive_their_table_and_optional_ones_are_listed() {
         "halResMap",
         "halResUnmap",
         "drvDeviceGetPhyIdByIndex",
+        "prof_drv_start",
+        "prof_stop",
     ];
     assert_eq!(cann.hal.as_ref().unwrap().missing(), missing);
     let finalize = cann.acl.aclFinalize;

@@ -15,6 +15,13 @@ struct MapInfo {
     u32 process, type, cluster, flag, reserved;
 };
 
+struct ChannelStart {
+    u32 type, sample_period, real_time;
+    const u32 *settings;
+    u32 size;
+};
+
+constexpr u32 TASK_PROFILE_CHANNEL = 53;
 constexpr u64 A2A3_CLUSTER_STRIDE = 8 * MIB;
 
 static int user_of(u32 logical) { return int(logical - settings().devices); }
@@ -146,5 +153,30 @@ EXPORT int halResUnmap(u32 logical, const MapInfo *info) {
         if (--mapped.users > 0) return;
         ask_driver(device, {Op::Unmap, mapped.address, CLUSTER_WINDOW});
         resources().erase(key);
+    });
+}
+
+EXPORT int prof_drv_start(u32 logical, u32 channel, const ChannelStart *start) {
+    return call(__func__, {user_of(logical)}, text("device=%u channel=%u", logical, channel), [&] {
+        Device &device = open_device(logical);
+        if (settings().chip.a5 || channel != TASK_PROFILE_CHANNEL || !start || start->type != 0 ||
+            start->real_time != 1 || !start->settings || start->size != 72) {
+            refuse(PROFILE_ERROR, "only an a2a3's channel for task profiles is known");
+        }
+        if (!start->settings[1] || !start->settings[9]) refuse(PROFILE_TIMEOUT, "a kind of core has no type");
+        if (device.has_profile_channel) refuse(PROFILE_TAKEN, "the channel is started already");
+        if (start->settings[0]) violation("the channel for task profiles records what nobody reads");
+        device.has_profile_channel = true;
+    });
+}
+
+EXPORT int prof_stop(u32 logical, u32 channel) {
+    return call(__func__, {user_of(logical)}, text("device=%u channel=%u", logical, channel), [&] {
+        Device &device = logical_device(logical, PROFILE_ERROR);
+        if (channel != TASK_PROFILE_CHANNEL || !device.has_profile_channel) {
+            refuse(PROFILE_ERROR, "the channel is not started");
+        }
+        check_release(device, "stop of a channel", PROFILE_ERROR);
+        device.has_profile_channel = false;
     });
 }

@@ -24,6 +24,8 @@ static void count_kernel() {
     bool is_enabled = pmu_register(unit.control) == 7 && (!chip.a5 || pmu_register(A5_SECOND_CONTROL) == 1);
     for (u32 word = 0; word < 4; ++word) is_enabled &= pmu_register(unit.limits + 4 * word) == (word < 2 ? 0 : ~0u);
     if (!is_enabled) return violation("a core counted a kernel on a PMU that is not enabled");
+    // The firmware is always asked how busy the cores are, and that disables an unguarded PMU.
+    if (!chip.a5 && !self->task->work.has_profile_channel) return;
     for (u32 index = 0; index < unit.count; ++index) {
         u32 offset = index == 9 ? 0x4254 : unit.counters + 8 * index;
         pmu_register(offset) = pmu_register(unit.selectors + 4 * index);

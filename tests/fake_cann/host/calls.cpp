@@ -63,6 +63,8 @@ static Function functions[] = {
     {"halMemCtl", HAL_IOCTL_FAILED},
     {"halResMap", HAL_IOCTL_FAILED},
     {"halResUnmap", HAL_IOCTL_FAILED},
+    {"prof_drv_start", PROFILE_TAKEN},
+    {"prof_stop", PROFILE_ERROR},
     {"DlogRecord", -1},
     {"CheckLogLevel", -1},
     {"dlog_setlevel", -1},

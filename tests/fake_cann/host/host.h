@@ -15,6 +15,8 @@ namespace fake {
 
 using std::string;
 
+enum ProfileCode { PROFILE_ERROR = -1, PROFILE_TIMEOUT = -2, PROFILE_TAKEN = -10 };
+
 constexpr int MOST_DEVICES = 16;
 constexpr u64 DEVICE_MEMORY = 64 * 1024 * MIB;
 constexpr u64 LONGEST_OP_US = u64{UINT32_MAX} * 1000;
@@ -41,6 +43,7 @@ struct Context {
 
 struct Device : Context {
     bool erred = false;
+    bool has_profile_channel = false;  // the driver's, so that no reset ends it
     bool probing = false;  // from a forced reset to the next launch
     int hung_calls = 0;
     u64 forced_resets = 0;

@@ -8,6 +8,7 @@ static u64 last_task;
 static u64 submit(Resource &stream, Work &work) {
     work.after = stream.last_task;
     work.timeout_us = stream.device->op_timeout_us;
+    work.has_profile_channel = stream.device->has_profile_channel;
     ask(*stream.device, {Op::Submit, 0, sizeof work, 0, ++last_task}, &work);
     return stream.last_task = last_task;
 }

@@ -62,6 +62,7 @@ struct Work {
     u32 blocks;
     u64 after;  // the task before it on its stream, or 0
     u64 timeout_us;
+    bool has_profile_channel;
     char library[128];
     char entries[2][256];  // the AICPU's, or the AIC's and the AIV's
     alignas(16) unsigned char args[1024];
