@@ -85,7 +85,7 @@ impl Folders {
         let (folder, claim) = OpenFolder::begin(plan.folder(), &plan.absolute)?;
         let log = LogFile::append_to(&log_in(&plan.absolute), WithSpans::Always)?;
         let writer = Writer::default();
-        writer.add(&folder)?;
+        writer.add(&folder, None)?;
         self.session = Some(Session {
             plan,
             folder,
@@ -167,18 +167,17 @@ impl Folders {
         };
         if has_own_folder {
             let folder = self.enter(own)?;
-            run.add(&self.named[&folder])?;
             settings.capture = route.count(&self.named[&folder], true);
+            run.add(&self.named[&folder], route.place(settings.capture))?;
             settings.config.output_prefix = route.capture_folder(&folder, settings.capture);
         }
         settings.log_folder = self.current.as_ref().map(|it| route.log_folder(&it.0));
         if let (Some(config), Some(session)) = (captured, &self.session) {
             (run.only_adds_counters).store(config.only_adds_counters, Relaxed);
-            run.add(&session.folder)?;
             let earlier = route.count(&session.folder, !config.only_adds_counters);
-            // A node's own worker numbers its chips' steps.
+            let step = earlier.saturating_add(session.plan.first_step.unwrap_or(0));
+            run.add(&session.folder, route.place(step))?;
             if let Route::Chip(_) = route {
-                let step = earlier.saturating_add(session.plan.first_step.unwrap_or(0));
                 let folder = route.capture_folder(&session.plan.absolute, step);
                 let own = std::mem::replace(&mut settings.config, config.in_folder(folder));
                 settings.copy = has_own_folder.then_some((own.output_prefix, settings.capture));
@@ -223,11 +222,16 @@ impl Route {
         }
     }
 
+    /// A node has none, since its own worker numbers its chips' steps.
+    fn place(self, step: u64) -> Option<Place> {
+        match self {
+            Self::Chip(rank) => Some(Place::of_chip(rank as u16, step)),
+            _ => None,
+        }
+    }
+
     fn capture_folder(self, parent: &Path, step: u64) -> PathBuf {
-        let Self::Chip(rank) = self else {
-            return self.log_folder(parent);
-        };
-        parent.join(Place::of_chip(rank as u16, step).to_string())
+        (self.place(step)).map_or_else(|| self.log_folder(parent), |it| parent.join(it.to_string()))
     }
 
     /// A node has a log of its own, since it has a clock of its own.

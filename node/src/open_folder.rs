@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use simpler_capture::{CaptureDir, Claim, Parts, PartsRecording};
+use simpler_capture::{CaptureDir, Claim, Parts, PartsRecording, Place};
 use simpler_host::{Error, Result, lock};
 
 #[derive(Debug)]
@@ -80,22 +80,25 @@ impl Drop for State {
 /// The folders that one run or session keeps marked until it ends.
 #[derive(Debug, Default)]
 pub(crate) struct Writer {
-    folders: Mutex<Vec<Arc<OpenFolder>>>,
+    /// Each with the parts that it has asked for there.
+    folders: Mutex<Vec<(Arc<OpenFolder>, Vec<Place>)>>,
     /// Whether it repeats a run for the counters. That run's captures stand if this one fails.
     pub(crate) only_adds_counters: AtomicBool,
 }
 
 impl Writer {
-    pub(crate) fn add(&self, folder: &Arc<OpenFolder>) -> Result<()> {
+    pub(crate) fn add(&self, folder: &Arc<OpenFolder>, part: Option<Place>) -> Result<()> {
         let mut folders = lock(&self.folders);
-        if !folders.iter().any(|it| Arc::ptr_eq(it, folder)) {
+        if let Some((_, parts)) = folders.iter_mut().find(|it| Arc::ptr_eq(&it.0, folder)) {
+            parts.extend(part);
+        } else {
             let mut state = lock(&folder.0);
             if !state.is_marked {
                 state.recording.resume()?;
                 state.is_marked = true;
             }
             state.writers += 1;
-            folders.push(Arc::clone(folder));
+            folders.push((Arc::clone(folder), Vec::from_iter(part)));
         }
         Ok(())
     }
@@ -103,10 +106,10 @@ impl Writer {
     /// Notes that nothing more is coming, perhaps because of `error`.
     pub(crate) fn end(&self, error: Option<&Error>) {
         let error = error.filter(|_| !self.only_adds_counters.load(Relaxed));
-        for folder in lock(&self.folders).drain(..) {
+        for (folder, parts) in lock(&self.folders).drain(..) {
             let mut state = lock(&folder.0);
             if let Some(error) = error {
-                state.recording.fail(error.to_string());
+                state.recording.fail(error.to_string(), &parts);
             }
             state.writers -= 1;
             if state.writers == 0 {

@@ -273,3 +273,33 @@ fn each_chip_of_several_numbers_its_steps() {
     assert_eq!((recorded.captures, logged_runs(dir)), (4, 4));
     assert!(recorded.report.unwrap().page.is_file());
 }
+
+#[test]
+fn on_several_chips_only_the_step_that_failed_is_marked() {
+    let folder = tempfile::tempdir().unwrap();
+    let [dir, own] = ["steps", "own"].map(|it| folder.path().join(it));
+    let worker = node_with(1, |_| {});
+    let function = on_chip(mix_kernel);
+    let mut config = CallConfig::default().in_folder(own.clone());
+    config.enable_dep_gen = true;
+    let fail = node::SubFunction::new("check", |_| Err("no luck".into()));
+    let session = Session::start(&worker, &dir).unwrap();
+    for fails in [false, true, false] {
+        let ran = worker.run(|graph| {
+            let args = node::Args::new().input(&rows(1)).inout(&rows(1));
+            graph.submit(&function, 0, args.scalar(1u32), &config)?;
+            match fails {
+                true => graph.submit_sub(&fail, node::Args::new()),
+                false => Ok(()),
+            }
+        });
+        assert_eq!(ran.is_err(), fails);
+    }
+    drop(session);
+    for folder in [dir, own] {
+        let parts = CaptureDir::at(folder).parts();
+        let marks = Vec::from_iter(parts.iter().map(|it| it.dir.marks().concat()));
+        assert_eq!([&marks[0], &marks[2]], [""; 2]);
+        assert!(marks[1].ends_with("no luck"), "{marks:?}");
+    }
+}

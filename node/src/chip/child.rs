@@ -231,8 +231,9 @@ impl Child<'_> {
         };
         let outcome = worker.run_for(parent, &callable, args, config, wait, begin);
         let copied = (request.settings.copy.iter()).try_for_each(|(folder, index)| {
-            copy_capture(&config.output_prefix, folder)?;
-            Result::<()>::Ok(identity(request, *index).write(folder)?)
+            CaptureDir::at(folder).create()?;
+            identity(request, *index).write(folder)?;
+            copy_capture(&config.output_prefix, folder)
         });
         let outcome = outcome?;
         copied?;

@@ -1,6 +1,6 @@
 //! `capture.json`: what a capture folder holds, and what it lacks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
 
@@ -51,6 +51,12 @@ pub struct Manifest {
     pub in_flight: Vec<InFlight>,
     /// Records that did not reach each file, by the file's name.
     pub lost: BTreeMap<String, u64>,
+    /// Its parts that belong to a run that failed, each with that run's error.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub failed_parts: BTreeMap<String, String>,
+    /// Its parts that other runs have recorded since.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub later_parts: BTreeSet<String>,
     /// What the virtual clock charged each kernel, if the run was on that clock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub charges: Option<Charges>,
@@ -111,7 +117,7 @@ impl Manifest {
     }
 
     /// A colon and why the run failed, if that is known.
-    pub(crate) fn cause(&self) -> String {
+    fn cause(&self) -> String {
         (self.error.as_ref()).map_or_else(String::new, |error| format!(": {error}"))
     }
 
@@ -130,6 +136,13 @@ impl Manifest {
             mark = format!("{mark}; in flight: {}", tasks.join(", "));
         }
         self.partial.then_some(mark)
+    }
+
+    /// The warning that a folder with parts of several runs needs.
+    pub(crate) fn mixture(&self) -> Option<String> {
+        let later = Vec::from_iter(self.later_parts.iter().map(String::as_str)).join(", ");
+        (!later.is_empty())
+            .then(|| format!("the recording is of several runs: a later one wrote {later}"))
     }
 }
 

@@ -70,8 +70,8 @@ pub fn is_ours(path: &Path) -> bool {
 /// A file or folder that was moved out of the way. `Display` tells the user so.
 #[derive(Debug)]
 pub struct SetAside {
-    from: PathBuf,
-    to: PathBuf,
+    pub(crate) from: PathBuf,
+    pub(crate) to: PathBuf,
     was_ours: bool,
 }
 

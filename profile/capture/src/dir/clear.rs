@@ -8,6 +8,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::kept::Kept;
 use super::table::{Origin, TABLE, matches};
 use super::{CaptureDir, CaptureFile, parts};
 use crate::atomic::WriteError;
@@ -19,11 +20,16 @@ use crate::{modes, ownership};
 pub(super) struct Clearing<'a> {
     dir: &'a CaptureDir,
     failure: Option<WriteError>,
+    kept: Kept,
 }
 
 impl<'a> Clearing<'a> {
     pub(super) fn of(dir: &'a CaptureDir) -> Self {
-        Self { dir, failure: None }
+        Self {
+            dir,
+            failure: None,
+            kept: Kept::default(),
+        }
     }
 
     /// Clears what commands have drawn from the records.
@@ -33,7 +39,16 @@ impl<'a> Clearing<'a> {
         }
     }
 
-    /// Clears that, the records but for the log, and the parts. The new run writes `replaced`.
+    /// The same, in a folder that no run has made its own: nothing of the user's is moved.
+    pub(super) fn own_derived(&mut self) {
+        for row in TABLE.iter().filter(|row| row.origin == Origin::Derived) {
+            let found = self.dir.named_as(row.file).into_iter();
+            (found.filter(|it| ownership::is_ours(it)))
+                .for_each(|it| self.file(row.file, &it, true));
+        }
+    }
+
+    /// Clears what is derived, the records but for the log, and the parts. The new run writes `replaced`.
     pub(super) fn all_but_the_log(&mut self, replaced: &[CaptureFile]) {
         self.derived();
         for row in TABLE.iter().filter(|row| row.origin == Origin::Recorded) {
@@ -89,7 +104,7 @@ impl<'a> Clearing<'a> {
         let cleared = match may_delete && ownership::is_ours(&target) {
             true if target.is_dir() => fs::remove_dir_all(target),
             true => fs::remove_file(target),
-            false => ownership::set_aside(path).map(|moved| ::log::warn!("{moved}")),
+            false => ownership::set_aside(path).map(|moved| self.kept.0.push(moved)),
         };
         if let Err(cause) = cleared {
             let problem = format!("an earlier one is there, and cannot be moved: {cause}");
@@ -98,8 +113,8 @@ impl<'a> Clearing<'a> {
         }
     }
 
-    pub(super) fn finish(self) -> Result<(), WriteError> {
-        self.failure.map_or(Ok(()), Err)
+    pub(super) fn finish(self) -> Result<Kept, WriteError> {
+        self.failure.map_or(Ok(self.kept), Err)
     }
 }
 

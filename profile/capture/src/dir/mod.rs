@@ -4,9 +4,11 @@
 //! It is wholly one run's, or its manifest is marked: see [`Recording`].
 
 mod clear;
+mod kept;
 pub mod output;
 mod parts;
 mod recording;
+mod replaced_part;
 mod search;
 mod table;
 #[cfg(test)]
@@ -245,8 +247,10 @@ impl CaptureDir {
         };
         let mut marks = Vec::from_iter(manifest.and_then(Manifest::mark));
         if marks.is_empty() {
-            marks.extend(self.run_folder().and_then(|run| run.mark_for_parts()));
+            marks.extend(self.mark_from_run());
         }
+        let mixture = |dir: Self| dir.manifest()?.mixture();
+        marks.extend(self.and_runs_above().find_map(mixture));
         for name in manifest.iter().flat_map(|it| it.lost.keys()) {
             let file = CaptureFile::named(&name_of(Path::new(name)));
             if file.is_some_and(|file| self.find(file).is_none()) {
@@ -258,12 +262,23 @@ impl CaptureDir {
         marks
     }
 
-    fn mark_for_parts(&self) -> Option<String> {
-        match self.manifest().filter(|it| it.partial) {
-            Some(run) if run.unfinished => run.mark(),
-            Some(run) => Some(format!("it is part of a run that failed{}", run.cause())),
-            None => self.run_folder()?.mark_for_parts(),
-        }
+    /// Itself, and then each folder that it is a part of.
+    fn and_runs_above(&self) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(self.clone()), Self::run_folder)
+    }
+
+    /// Of several runs in one recording, only the parts of one that failed are marked.
+    fn mark_from_run(&self) -> Option<String> {
+        let unfinished = |run: Self| run.manifest().filter(|it| it.unfinished)?.mark();
+        self.and_runs_above().find_map(unfinished).or_else(|| {
+            let in_host = Place {
+                node: None,
+                ..self.place()?
+            };
+            let run = self.run_folder()?;
+            let error = run.manifest()?.failed_parts.get(&in_host.to_string())?;
+            Some(format!("it is part of a run that failed: {error}"))
+        })
     }
 
     /// The [marks](Self::marks), and how many records `file` lacks.

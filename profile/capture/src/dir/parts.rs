@@ -10,7 +10,7 @@ use crate::file_path::{entries, name_of};
 use crate::pending::is_pending;
 use crate::{folder_of, ownership};
 
-const NODE: &str = "node";
+pub(super) const NODE: &str = "node";
 const RANK: &str = "rank";
 const DISPATCH: &str = "d";
 const STEP: &str = "step";
@@ -150,16 +150,21 @@ impl CaptureDir {
 
     /// If it is a part or a node, the folder above it that has the log of its host.
     pub fn run_folder(&self) -> Option<Self> {
+        // A user's own `step1` may lie in any folder.
+        let (run, word) = self.above()?;
+        (word == RANK || run.find(CaptureFile::Manifest).is_some()).then_some(run)
+    }
+
+    /// The folder that its name would make it a part of, and how that folder's entry for it begins.
+    pub(super) fn above(&self) -> Option<(Self, &'static str)> {
         let above = |folder: &Path| {
             let is = |path: &Path, word| number::<u64>(&name_of(path), word).is_some();
             let parent = folder_of(folder);
             if is(folder, DISPATCH) && is(parent, RANK) {
-                return Some(Self::at(folder_of(parent)));
+                return Some((Self::at(folder_of(parent)), RANK));
             }
-            // A user's own `step1` may lie in any folder.
-            let run = Self::at(parent);
-            let is_part = is(folder, STEP) || is(folder, NODE);
-            (is_part && run.find(CaptureFile::Manifest).is_some()).then_some(run)
+            let word = [STEP, NODE].into_iter().find(|word| is(folder, word))?;
+            Some((Self::at(parent), word))
         };
         let run = above(&self.path).or_else(|| above(&fs::canonicalize(&self.path).ok()?));
         run.filter(|_| !self.is_set_aside())
@@ -228,10 +233,11 @@ fn foreign_entry(folder: &Path) -> Option<PathBuf> {
         if number::<u32>(name, RANK).is_some() && path.is_dir() {
             return foreign_entry(&path);
         }
-        // A chip's capture gets its identity first, so one without it is empty.
+        // A capture gets one of these first, so one with neither is empty.
         let is_capture = || {
-            let identity = path.join(CaptureFile::DispatchIdentity.name());
-            identity.exists() || path.is_dir() && entries(&path).all(|it| is_pending(&it))
+            let first = [CaptureFile::DispatchIdentity, CaptureFile::Manifest];
+            first.iter().any(|it| path.join(it.name()).exists())
+                || path.is_dir() && entries(&path).all(|it| is_pending(&it))
         };
         let is_of_a_run = CaptureFile::named(name).is_some() && !path.is_dir()
             || number::<u64>(name, DISPATCH).is_some() && is_capture()

@@ -15,8 +15,9 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::clear::Clearing;
+use super::kept::Kept;
 use super::table::{Origin, TABLE};
-use super::{CaptureDir, CaptureFile, Parts, parts};
+use super::{CaptureDir, CaptureFile, Parts, Place, parts};
 use crate::atomic::{self, WriteError};
 use crate::manifest::Manifest;
 use crate::{folder_of, modes, ownership};
@@ -26,10 +27,10 @@ type Revision = Option<(u64, SystemTime)>;
 
 /// Keeps other threads and processes from replacing a folder's capture.
 #[derive(Debug)]
-struct Lock(Option<File>);
+pub(super) struct Lock(Option<File>);
 
 impl Lock {
-    fn take(folder: &Path) -> Self {
+    pub(super) fn take(folder: &Path) -> Self {
         // Some file systems have no locks.
         Self(File::open(folder).ok().filter(|it| it.lock().is_ok()))
     }
@@ -72,7 +73,7 @@ impl CaptureDir {
         })
     }
 
-    fn check_unclaimed(&self) -> Result<(), WriteError> {
+    pub(super) fn check_unclaimed(&self) -> Result<(), WriteError> {
         let log = self.path_of(CaptureFile::Log);
         let is_locked = |log: File| matches!(log.try_lock_shared(), Err(TryLockError::WouldBlock));
         if log.is_file() && File::open(log).is_ok_and(is_locked) {
@@ -87,7 +88,8 @@ impl CaptureDir {
         self.create()?;
         let lock = Lock::take(&self.path);
         // A session may have begun while this waited.
-        self.check_unclaimed().map(|()| lock)
+        self.check_unclaimed()?;
+        self.detach_from_other_run().map(|()| lock)
     }
 
     /// Marks the folder and clears it, for a run that is going to write `files`.
@@ -112,7 +114,7 @@ impl CaptureDir {
         Ok(Recording {
             dir: Self::at(&self.path),
             manifest,
-            cleared: clearing.finish(),
+            cleared: clearing.finish().map(drop),
             _lock: lock,
         })
     }
@@ -132,7 +134,7 @@ impl CaptureDir {
         clearing.derived();
         clearing.files(file, true);
         Ok(Recording {
-            cleared: clearing.finish(),
+            cleared: clearing.finish().map(drop),
             dir,
             manifest,
             _lock: lock,
@@ -154,7 +156,7 @@ impl CaptureDir {
         let mut clearing = Clearing::of(self);
         clearing.all_but_the_log(&[]);
         clearing.files(CaptureFile::Log, false);
-        clearing.finish()?;
+        let kept = clearing.finish()?;
         // Every process of the run appends to it.
         let log = self.path_of(CaptureFile::Log);
         let created = File::options().create(true).append(true).open(&log);
@@ -166,6 +168,7 @@ impl CaptureDir {
             dir: Self::at(&self.path),
             manifest,
             revision: self.revision(),
+            kept,
         };
         Ok((
             recording,
@@ -215,7 +218,7 @@ impl CaptureDir {
         Ok(path)
     }
 
-    fn write_manifest(&self, manifest: &Manifest) -> Result<(), WriteError> {
+    pub(super) fn write_manifest(&self, manifest: &Manifest) -> Result<(), WriteError> {
         manifest.write(&self.make_room(CaptureFile::Manifest)?)
     }
 
@@ -255,6 +258,8 @@ pub struct PartsRecording {
     dir: CaptureDir,
     manifest: Manifest,
     revision: Revision,
+    /// The earlier run, until the first commit.
+    kept: Kept,
 }
 
 impl PartsRecording {
@@ -263,8 +268,10 @@ impl PartsRecording {
         self.dir.revision() == self.revision
     }
 
-    /// Notes why a run has failed, unless an earlier one has.
-    pub fn fail(&mut self, error: String) {
+    /// Notes why the run that has these `parts` failed. The folder's own error is the first.
+    pub fn fail(&mut self, error: String, parts: &[Place]) {
+        let parts = parts.iter().map(|it| (it.to_string(), error.clone()));
+        self.manifest.failed_parts.extend(parts);
         self.manifest.partial = true;
         self.manifest.error.get_or_insert(error);
     }
@@ -273,6 +280,7 @@ impl PartsRecording {
     pub fn commit(&mut self) -> Result<(), WriteError> {
         let _lock = Lock::take(self.dir.path());
         if self.is_current() {
+            std::mem::take(&mut self.kept).delete_if_replaced();
             modes::restore_under(self.dir.path());
             ownership::mark(&self.dir.path_of(CaptureFile::Log));
             self.dir.write_manifest(&self.manifest)?;
@@ -289,7 +297,7 @@ impl PartsRecording {
         self.revision = self.dir.revision();
         let mut clearing = Clearing::of(&self.dir);
         clearing.derived();
-        clearing.finish()
+        clearing.finish().map(drop)
     }
 }
 

@@ -176,9 +176,13 @@ fn steps_are_listed_in_order_and_share_their_runs_log_and_mark() {
     steps.commit().unwrap();
     assert_eq!(step().marks(), [""; 0]);
     steps.resume().unwrap();
-    steps.fail("no luck".into());
+    steps.fail("no luck".into(), &[Place::of_step(9)]);
     steps.commit().unwrap();
     assert_eq!(step().marks(), ["it is part of a run that failed: no luck"]);
+    assert_eq!(
+        CaptureDir::at(folder.path().join("step10")).marks(),
+        [""; 0]
+    );
 
     record(folder.path(), &[Deps], "another run");
     assert!(!steps.is_current());
@@ -215,4 +219,76 @@ fn a_copy_replaces_what_its_folder_held() {
         copied.retain(|name, _| !name.contains(".old"));
         assert_eq!(copied, contents(from.path()));
     }
+}
+
+/// Records `files` in each of these steps, and writes a report.
+fn record_steps(folder: &Path, steps: &[u64], files: &[CaptureFile], text: &str) {
+    let dir = CaptureDir::at(folder);
+    let (mut recording, _claim) = dir.begin_parts(Parts::Steps).unwrap();
+    for &step in steps {
+        record(dir.part(Place::of_step(step)).path(), files, text);
+    }
+    recording.commit().unwrap();
+    write(&dir.path_of(CaptureFile::Report), text);
+}
+
+#[test]
+fn earlier_steps_are_deleted_only_if_all_their_records_are_replaced_and_none_is_changed() {
+    for (steps, files, is_edited, are_kept) in [
+        (&[5, 6][..], &[Swimlane, Deps][..], false, false),
+        (&[4, 5, 6], &[Swimlane, Deps, Pmu], false, false),
+        (&[5], &[Swimlane, Deps], false, true),
+        (&[5, 6], &[Swimlane], false, true),
+        (&[5, 6], &[Swimlane, Deps], true, true),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        record_steps(folder.path(), &[5, 6], &[Swimlane, Deps], "earlier");
+        write(&folder.path().join("step5/report.html"), "earlier");
+        if is_edited {
+            fs::write(folder.path().join("step6/deps.json"), "earlier").unwrap();
+        }
+        record_steps(folder.path(), steps, files, "new");
+        let left = contents(folder.path());
+        let earlier = left.values().filter(|it| *it == "earlier").count();
+        assert_eq!(earlier, if are_kept { 5 } else { 0 }, "{left:?}");
+        assert_eq!(left.contains_key("run.log.old"), are_kept);
+    }
+}
+
+#[test]
+fn a_run_that_is_aimed_at_a_part_marks_the_recording_and_clears_its_report() {
+    for part in ["step6", "step9"] {
+        let folder = tempfile::tempdir().unwrap();
+        let dir = |name| CaptureDir::at(folder.path().join(name));
+        record_steps(folder.path(), &[5, 6], &[Deps], "earlier");
+        assert_eq!(dir("").marks(), [""; 0]);
+        record(dir(part).path(), &[Deps], "new");
+        let mark = format!("the recording is of several runs: a later one wrote {part}");
+        for name in ["", "step5", part] {
+            assert_eq!(dir(name).marks(), [&*mark]);
+        }
+        assert_eq!(dir("").find(CaptureFile::Report), None);
+        record_steps(folder.path(), &[5], &[Deps], "whole");
+        assert_eq!(dir("").marks(), [""; 0]);
+    }
+}
+
+#[test]
+fn a_folder_of_the_users_own_steps_loses_only_the_report_that_simpler_drew() {
+    let folder = tempfile::tempdir().unwrap();
+    record(&folder.path().join("step1"), &[Deps], "earlier");
+    write(&folder.path().join("report.html"), "earlier");
+    fs::write(folder.path().join("deps_viewer.txt"), "mine").unwrap();
+    record(&folder.path().join("step1"), &[Deps], "new");
+    let left = contents(folder.path());
+    assert!(left.keys().eq(["deps_viewer.txt", "step1/deps.json"]));
+    assert_eq!(CaptureDir::at(folder.path()).manifest(), None);
+}
+
+#[test]
+fn a_chips_capture_that_was_cut_short_is_not_taken_for_another_programs() {
+    let folder = tempfile::tempdir().unwrap();
+    drop(begin(&folder.path().join("rank0/d0"), &[Deps]));
+    drop((CaptureDir::at(folder.path()).begin_parts(Parts::Chips)).unwrap());
+    assert!(folder.path().join("rank0.old/d0").is_dir());
 }
