@@ -41,6 +41,8 @@ pub enum Scheduler {
 pub struct Outcome {
     /// Tasks submitted, allocations included.
     pub tasks: u64,
+    /// Those that ran a kernel, as analyses count tasks: no allocation, dummy or skipped task.
+    pub kernel_tasks: u64,
     /// From the launch until the device had stopped, on the host's clock.
     pub run_time: Duration,
     /// The same on the simulator's virtual clock, if the run was on that.
@@ -51,6 +53,9 @@ pub struct Outcome {
     pub cpu_kernel_time: Duration,
     /// The part of it that rests on guessed prices of instructions.
     pub guessed_kernel_time: Duration,
+    /// At levels 3 and 4, how long after its graph's start it begins on the virtual clock, having
+    /// waited for its producers and its chip. Otherwise zero.
+    pub virtual_start: Duration,
     /// Which processors scheduled the tasks.
     pub scheduler: Scheduler,
     /// Why it was those, if there was a choice: with `host_build_graph` on an a5.

@@ -7,6 +7,7 @@ use simpler_abi::record_ring::Link;
 use simpler_abi::{Fault, Layout, Mode, Nanos, RINGS, Status, TaskId, TaskLabel};
 use simpler_capture::charges::{Charges, Source};
 use simpler_capture::log::span_names as spans;
+use zerocopy::IntoBytes;
 
 use crate::backend::Simulation;
 use crate::capture::Capture;
@@ -169,11 +170,13 @@ impl Run {
         };
         Ok(Outcome {
             tasks,
+            kernel_tasks: tasks.saturating_sub(self.tasks_without_kernel()?),
             run_time,
             virtual_time: device.backend()?.modelled_time(),
             kernel_time: charged(Charges::time_ns),
             cpu_kernel_time: charged(|it| it.time_from(Source::CpuTime)),
             guessed_kernel_time: charged(Charges::guessed_ns),
+            virtual_start: Duration::ZERO,
             scheduler: if layout.run.mode() == Mode::OnCores {
                 Scheduler::Aicore
             } else {
@@ -255,6 +258,17 @@ impl Run {
             },
             _ => then,
         }
+    }
+
+    /// Takes every agent's counts in one copy, since each copy from an NPU is a call of its driver.
+    fn tasks_without_kernel(&self) -> Result<u64> {
+        let layout = &self.image.layout;
+        let first = layout.completed(0);
+        let mut words = vec![0u64; layout.skipped(layout.run.agents() - 1).0 + 1 - first.0];
+        self.arena.read_at(first.bytes(), words.as_mut_bytes())?;
+        let allocations = layout.completed(layout.run.schedulers());
+        let counts = layout.run.dispatchers().map(|agent| layout.skipped(agent));
+        Ok((counts.chain([allocations]).map(|at| words[at.0 - first.0])).sum())
     }
 
     fn progress(&self) -> Result<Progress> {

@@ -52,9 +52,21 @@ mod on_virtual_time {
 
     #[test]
     fn a_run_counts_tasks_as_its_report_does() {
-        let (_, run) = profile("mixed");
+        let (folder, run) = profile("mixed");
         for count in ["time      18 tasks in", "18 tasks (and 2 skipped"] {
             assert!(run.stdout.contains(count), "{}", run.stdout);
+        }
+        for (flags, count) in [
+            ("--rounds 2", 18),
+            ("--runtime host_build_graph", 18),
+            ("--device 0-1 --profile", 36),
+        ] {
+            let line = format!("run mixed --sim-clock virtual --log-level warn {flags}");
+            let said = folder.run(&Vec::from_iter(line.split(' '))).stdout;
+            assert!(
+                said.contains(&format!("time      {count} tasks in")),
+                "{said}"
+            );
         }
     }
 

@@ -416,6 +416,12 @@ impl Layout {
         self.completed(agent) + 2
     }
 
+    /// Where `agent` counts the dummies and the tasks that it has skipped, but not the joins.
+    #[inline]
+    pub fn skipped(&self, agent: usize) -> Word {
+        self.completed(agent) + 3
+    }
+
     /// Where a scheduler tells the others about its cores; 0 until it is ready to start.
     #[inline]
     pub fn occupancy(&self, agent: usize) -> Word {

@@ -77,6 +77,9 @@ impl SlowPath {
                 let task = take()?;
                 let is_after = slots.has_run(task);
                 if !is_after && !slots.is_to_run(task, hw) {
+                    if slots.extras(task).options.is_join == 0 {
+                        (slots.memory).update(slots.layout.skipped(self.agent), |count| count + 1);
+                    }
                     return Some(Disposition::Skip(task));
                 } else if slots.extras(task).options.is_dumped == 0 {
                     return Some(Disposition::Run(task));

@@ -93,6 +93,20 @@ impl Spans {
         self.attributes = text;
     }
 
+    /// Adds a span on a device's clock, if markers are on.
+    pub fn push_on_device(
+        &mut self,
+        name: &str,
+        time: Range<Nanos>,
+        run: RunTag,
+        attributes: impl Display,
+    ) {
+        if let Some(now) = Self::open() {
+            let text = format!("{attributes} {}", log::DEVICE_CLOCK);
+            self.add(now, &self.span(name, time, run, &text));
+        }
+    }
+
     /// A span of this thread's, at depth 0.
     pub(crate) fn span<'a>(
         &self,

@@ -6,6 +6,7 @@ mod inbox;
 mod lane;
 mod names;
 mod tasks;
+mod virtual_time;
 
 use std::collections::VecDeque;
 use std::mem::take;
@@ -136,6 +137,11 @@ impl Scheduler {
             self.waiting = self.runs.front().and(Spans::open()).map(|now| (now, jobs));
         }
         if !ended.is_empty() {
+            for run in &mut ended {
+                for (task, time) in run.conclude() {
+                    (self.names).add_virtual_time(&mut self.spans, run.id, task, time);
+                }
+            }
             // So that a run's markers are in the log when its caller wakes.
             self.spans.flush();
             ended.into_iter().for_each(Run::report);
@@ -198,7 +204,7 @@ impl Scheduler {
 
     fn complete(&mut self, dispatch: &Dispatch, verdict: Verdict, result: Result<Vec<Outcome>>) {
         let start = Spans::open();
-        self.runs[0].end_job(dispatch.job, result);
+        self.runs[0].complete(dispatch, result);
         (self.names).close_complete(&mut self.spans, start, dispatch, verdict);
     }
 

@@ -1,8 +1,11 @@
 //! The names of the host's spans, at each level.
 
+use std::ops::Range;
+use std::time::Duration;
+
 use simpler_abi::Nanos;
-use simpler_capture::log::attributes::{GENERATION, OUTCOME, ROLE, Role, SLOT_ID};
-use simpler_host::sink::spans::Spans;
+use simpler_capture::log::attributes::{GENERATION, OUTCOME, ROLE, RUN_ID, Role, SLOT_ID, TASK_SLOT};
+use simpler_host::sink::spans::{RunTag, Spans};
 
 use super::lane::Verdict;
 use crate::job::Dispatch;
@@ -20,6 +23,7 @@ pub(crate) struct Names {
     pub(super) dispatch_phase: &'static str,
     dispatch: &'static str,
     complete: &'static str,
+    virtual_time: &'static str,
 }
 
 macro_rules! family {
@@ -36,6 +40,7 @@ macro_rules! family {
             dispatch_phase: concat!($word, ".sched.dispatch"),
             dispatch: concat!($word, ".dispatch"),
             complete: concat!($word, ".complete"),
+            virtual_time: concat!($word, ".virtual_time"),
         }
     };
 }
@@ -52,6 +57,18 @@ impl Names {
         let generation = GENERATION.is(it.generation);
         let attributes = format_args!("{it} {} {slot} {generation}", ROLE.is(Role::Scheduler));
         spans.close(self.dispatch, start, it.tag(), attributes);
+    }
+
+    pub(super) fn add_virtual_time(
+        &self,
+        spans: &mut Spans,
+        run: u64,
+        task: usize,
+        time: Range<Duration>,
+    ) {
+        let [start, end] = [time.start, time.end].map(|it| Nanos(it.as_nanos() as u64));
+        let attributes = format_args!("{} {}", RUN_ID.is(run), TASK_SLOT.is(task as u64));
+        spans.push_on_device(self.virtual_time, start..end, RunTag::of(run), attributes);
     }
 
     pub(super) fn close_complete(

@@ -2,15 +2,18 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem::take;
+use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use simpler_host::{Error, Outcome, Result};
 
 use super::Jobs;
+use super::virtual_time::{self, Done};
 use crate::args::FailedInput;
 use crate::dependencies::{Dependencies, Edge, Vertex};
 use crate::fate::Fate;
-use crate::job::{Job, JobId, SubJob};
+use crate::job::{Dispatch, Job, JobId, Route, SubJob};
 use crate::run::Promise;
 
 /// A task, or a join: that is a task of one member, which is always skipped.
@@ -59,7 +62,9 @@ pub(super) struct Run {
     pub(super) ready_subs: Vec<SubJob>,
     /// Jobs that will not run, for the scheduler to mark and drop.
     pub(super) skipped: Vec<Jobs>,
-    outcomes: Vec<((usize, usize), Vec<Outcome>)>,
+    /// Every edge, as the earlier end and the later, though that had ended already.
+    edges: Vec<[Vertex; 2]>,
+    done: Vec<Done>,
     error: Option<Error>,
 }
 
@@ -78,7 +83,8 @@ impl Run {
             owed: vec![0; children],
             ready_subs: Vec::new(),
             skipped: Vec::new(),
-            outcomes: Vec::new(),
+            edges: Vec::new(),
+            done: Vec::new(),
             error: None,
         }
     }
@@ -123,6 +129,7 @@ impl Run {
     fn link(&mut self, vertex: Vertex, edges: impl IntoIterator<Item = Edge>) {
         self.unfinished += 1;
         for edge in edges {
+            self.edges.push([edge.vertex, vertex]);
             let earlier = self.task(edge.vertex);
             if earlier.members == 0 {
                 let has_failed = edge.carries_data && earlier.has_failed;
@@ -244,12 +251,23 @@ impl Run {
         }
     }
 
-    pub(super) fn end_job(&mut self, id: JobId, result: Result<Vec<Outcome>>) {
-        match result {
-            Ok(outcomes) if outcomes.is_empty() => {}
-            Ok(outcomes) => self.outcomes.push(((id.task, id.member), outcomes)),
-            Err(error) => self.fail(id.task, error),
+    pub(super) fn complete(&mut self, dispatch: &Dispatch, result: Result<Vec<Outcome>>) {
+        let job = dispatch.job;
+        match (result, dispatch.route) {
+            (Ok(_), Route::Sub) => {}
+            (Ok(outcomes), Route::Chip(child) | Route::Node(child)) => {
+                self.done.push(Done {
+                    job,
+                    child,
+                    outcomes,
+                });
+            }
+            (Err(error), _) => self.fail(job.task, error),
         }
+        self.end_job(job);
+    }
+
+    fn end_job(&mut self, id: JobId) {
         let task = &mut self.tasks[id.task];
         task.members -= 1;
         if task.members == 0 {
@@ -263,7 +281,7 @@ impl Run {
         let subs = Vec::from_iter(recalled.into_iter().chain(take(&mut self.ready_subs)));
         let jobs = Vec::from_iter(self.queues.iter_mut().flat_map(take));
         let ids = (subs.iter().map(|job| job.id)).chain(jobs.iter().map(|job| job.id));
-        ids.for_each(|id| self.end_job(id, Ok(Vec::new())));
+        ids.for_each(|id| self.end_job(id));
         self.skip(Jobs::Subs(subs));
         self.skip(Jobs::Children(jobs));
     }
@@ -280,9 +298,19 @@ impl Run {
         self.is_built && self.unfinished == 0
     }
 
-    pub(super) fn report(mut self) {
-        self.outcomes.sort_by_key(|(job, _)| *job);
-        let outcomes = self.outcomes.into_iter().flat_map(|(_, it)| it).collect();
+    /// Puts the outcomes of a run that has ended in order. Returns its tasks' times, if it succeeded on
+    /// the virtual clock.
+    pub(super) fn conclude(&mut self) -> Vec<(usize, Range<Duration>)> {
+        self.done.sort_by_key(|it| (it.job.task, it.job.member));
+        let mut outcomes = self.done.iter().flat_map(|it| &it.outcomes);
+        if self.error.is_some() || outcomes.all(|it| it.virtual_time.is_none()) {
+            return Vec::new();
+        }
+        virtual_time::place(self.tasks.len(), take(&mut self.edges), &mut self.done)
+    }
+
+    pub(super) fn report(self) {
+        let outcomes = self.done.into_iter().flat_map(|it| it.outcomes).collect();
         self.promise.keep(self.error.map_or(Ok(outcomes), Err));
     }
 }

@@ -89,16 +89,6 @@ impl Summary<'_> {
         }
     }
 
-    /// The report's count, if this chip's run has one. Without records, only submits can be counted.
-    fn task_count(&self) -> usize {
-        let recorded = self.run.recorded.as_ref();
-        let report = recorded.and_then(|it| it.report.as_ref());
-        match report.and_then(|it| it.task_counts) {
-            Some(counts) if self.run.devices.is_none() => counts.tasks,
-            _ => self.run.outcomes[0].tasks as usize,
-        }
-    }
-
     /// Says how much of a virtual time is not the model's.
     fn write_grounds(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sum = |part: fn(&Outcome) -> Duration| -> f64 {
@@ -132,7 +122,7 @@ impl Summary<'_> {
             .map(|it| it.virtual_time.unwrap_or(it.run_time))
             .collect();
         times.sort_unstable();
-        let tasks = counted(self.task_count(), "task");
+        let tasks = counted(self.run.outcomes[0].kernel_tasks as usize, "task");
         // As the analyses take it: of an even count, the mean of the middle two.
         let median = (times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2;
         write!(f, "time      {tasks} in {median:.2?}")?;

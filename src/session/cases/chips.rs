@@ -179,6 +179,7 @@ impl Chips {
 fn as_one(chips: Vec<Outcome>) -> Option<Outcome> {
     chips.into_iter().reduce(|mut all, chip| {
         all.tasks += chip.tasks;
+        all.kernel_tasks += chip.kernel_tasks;
         all.run_time = all.run_time.max(chip.run_time);
         all.virtual_time = all.virtual_time.max(chip.virtual_time);
         all.kernel_time += chip.kernel_time;
