@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use simpler_analysis::text::Printable;
 use simpler_analysis::{after_run, pmu, report};
-use simpler_capture::{CaptureDir, CaptureFile, Parts, Records};
+use simpler_capture::{CaptureDir, CaptureFile, Part, Parts, Records};
 use simpler_host::recording::Plan;
 
 use crate::{Diagnostic, Error, Language, Result};
@@ -70,10 +70,16 @@ impl Recorded {
         options.overhead = is_on(Diagnostic::SwimlaneOverhead);
         options.report = is_on(Diagnostic::Profile);
         options.language = self.language;
-        let has_chips = parts.iter().any(|part| part.place.kind() == Parts::Chips);
+        let is_measured_chip =
+            |part: &Part| part.place.kind() == Parts::Chips && !part.dir.provenance().is_virtual();
         match plan.diagnostics.level(Diagnostic::ChipSwimlane) {
-            1..4 if has_chips => {
-                self.warnings.push(format!("one trace of all chips needs {}; swimlane-converter can draw each rank's d0 folder alone", self.language.spell(simpler_analysis::Setting::ChipSwimlane(4))));
+            1..4 if parts.iter().any(is_measured_chip) => {
+                let setting = simpler_analysis::Setting::ChipSwimlane(4);
+                self.warnings.push(format!(
+                    "one trace of all chips needs {}; swimlane-converter can draw each rank's d0 \
+                     folder alone",
+                    self.language.spell(setting)
+                ));
             }
             level => options.trace = level != 0,
         }

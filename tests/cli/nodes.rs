@@ -179,11 +179,25 @@ fn runs_on_one_chip_and_on_several_never_mix_in_a_folder() {
 
 #[cfg(feature = "dfx")]
 #[test]
-fn a_run_whose_chips_cannot_be_drawn_still_gives_its_result() {
-    let flags = "--level 3 --enable-chip-swimlane --sim-clock virtual --log-level warn";
-    let run = Folder::with(&[]).run(&words(&format!("run matmul {SMALL} {flags}")));
-    run.tells(0, "warning: rank0/d0: not drawn");
-    assert!(run.stdout.contains("correct: c"), "{}", run.stdout);
+fn modelled_chips_are_drawn_and_a_run_into_one_chips_folder_marks_the_rest() {
+    let folder = Folder::with(&[]);
+    let run = |flags: &str| {
+        let all = "--enable-chip-swimlane 2 --enable-dep-gen --sim-clock virtual --log-level warn";
+        folder.run(&words(&format!("run matmul {SMALL} {all} {flags}")))
+    };
+    let path = |file| folder.0.path().join(file);
+    for _ in 0..2 {
+        assert_eq!(run("--device 0-1 --output-prefix out").stderr, "");
+    }
+    let trace = fs::read_to_string(path("out/l3_swimlane.json")).unwrap();
+    assert!(trace.contains("rank1 / Worker View") && !path("out/rank1.old").exists());
+
+    run("--output-prefix out/rank1/d0").tells(0, "");
+    assert!(!path("out/l3_swimlane.json").exists());
+    assert!(!path("out/rank1/d0/dispatch_identity.json").exists());
+    (folder.run(&["critical-path", "out"])).tells(0, "a later one wrote rank1/d0");
+    run("--device 0-1 --output-prefix out").tells(0, "");
+    assert_eq!(folder.run(&["critical-path", "out"]).stderr, "");
 }
 
 #[test]

@@ -100,6 +100,9 @@ impl Display for Merged {
             }
         }
         text.line(match (&self.in_sequence_reason, self.max_uncertainty_ns) {
+            (Some(reason), _) if !self.captures[0].is_step => format!(
+                "The chips are drawn side by side, run after run and without the host, as {reason}."
+            ),
             (Some(reason), _) => {
                 format!("The steps are drawn one after another, without the host, as {reason}.")
             }

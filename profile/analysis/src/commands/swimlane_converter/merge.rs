@@ -47,10 +47,11 @@ pub(super) fn merge(
             is_shared: true,
         });
     let may_bound = kind == Parts::Steps || !options.host_logs.is_empty();
-    let placer = Placer::new(&hosts, &chosen, drawings.clone(), may_bound);
+    let placer = Placer::new(&hosts, &chosen, drawings, may_bound);
     warnings.extend(placer.warnings());
     let has_spans = |host: &Host| host.is_placed() && host.log.len() != 0;
-    if kind == Parts::Chips && placer.placed.is_empty() && !hosts.iter().any(has_spans) {
+    let has_captures = !placer.placed.is_empty() || placer.in_sequence_reason.is_some();
+    if !has_captures && !hosts.iter().any(has_spans) {
         let folder = dir.path().display();
         let why = warnings.join("; ");
         return Err(Error::Unjoinable(format!(
@@ -76,8 +77,7 @@ pub(super) fn merge(
         warnings,
     };
     let saved = if merged.in_sequence_reason.is_some() {
-        let steps = Vec::from_iter(chosen.iter().map(|it| it.place).zip(drawings));
-        sequence::save(&steps, destination, options.window, |trace| {
+        sequence::save(placer.steps, destination, options.window, |trace| {
             add_metadata(trace, &merged, &profiles, options.dispatches);
         })?
     } else {
@@ -112,7 +112,8 @@ fn load_profiles(
             ..Sources::default()
         })?;
         let swimlane = &profile.swimlane;
-        if place.kind() == Parts::Chips && swimlane.level < Level::OrchestratorPhases {
+        let needs_anchors = place.kind() == Parts::Chips && !profile.is_virtual();
+        if needs_anchors && swimlane.level < Level::OrchestratorPhases {
             return Err(Error::Unjoinable(format!(
                 "{place} has swimlane level {}, and a merge needs level 4 on every rank; run with \
                  {}, or convert {} alone",
@@ -204,7 +205,15 @@ fn add_metadata<K>(
     metadata::add_provenance(trace, &profiles[0].swimlane);
     metadata::add_status(trace, is_whole);
     if let Some(reason) = &merged.in_sequence_reason {
-        trace.metadata("layout", "steps_in_sequence");
+        let is_step = merged.captures[0].is_step;
+        trace.metadata(
+            "layout",
+            if is_step {
+                "steps_in_sequence"
+            } else {
+                "chips_in_sequence"
+            },
+        );
         trace.metadata("unaligned_reason", reason);
     } else if merged.captures[0].is_step {
         trace.metadata("layout", "steps");

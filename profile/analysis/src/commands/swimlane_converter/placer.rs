@@ -9,6 +9,7 @@ use super::select::Chosen;
 use super::{CaptureRow, Statistics, profile_warnings};
 use crate::trace::Shift;
 use crate::trace::converter::joined::Placed;
+use crate::trace::converter::sequence::Step;
 use crate::trace::converter::{Drawing, Host, NoRun};
 
 /// Each chip has this many pids.
@@ -24,7 +25,9 @@ pub(super) struct Placer<'a> {
     pub(super) placed: Vec<Placed<'a>>,
     /// One for each capture, placed or not.
     pub(super) rows: Vec<CaptureRow>,
-    /// Why some step has no place on the host's clock. Then no step is placed.
+    /// One for each capture too, for when they are drawn in sequence.
+    pub(super) steps: Vec<Step<'a>>,
+    /// Why some step, or a modelled chip, has no place on the host's clock. Then none is placed.
     pub(super) in_sequence_reason: Option<String>,
     /// The captures that each warning is about.
     remarks: BTreeMap<String, Vec<Place>>,
@@ -44,6 +47,7 @@ impl<'a> Placer<'a> {
             chips: Vec::new(),
             placed: Vec::new(),
             rows: Vec::new(),
+            steps: Vec::new(),
             in_sequence_reason: None,
             remarks: BTreeMap::new(),
         };
@@ -88,6 +92,19 @@ impl<'a> Placer<'a> {
             unaligned_reason: None,
         };
         let mut remarks = profile_warnings(drawing.profile);
+        let dispatch = chosen.ids.dispatch.as_ref();
+        let host = self.hosts.iter().find(|host| host.node == place.node);
+        self.steps.push(Step {
+            place,
+            drawing,
+            shift: self.shift(place),
+            run: dispatch
+                .filter(|_| !is_step)
+                .map_or(place.step, |it| it.run_id),
+            start: dispatch
+                .and_then(|it| host?.virtual_start(it))
+                .unwrap_or_default(),
+        });
         match self.place(chosen, drawing, &mut remarks) {
             Ok(placed) => {
                 let of_node = self.hosts[placed.host]
@@ -99,7 +116,9 @@ impl<'a> Placer<'a> {
                 (row.pid, row.inv) = placed.run.map(|run| (run.pid, run.inv)).unzip();
                 self.placed.push(placed);
             }
-            Err(reason) if is_step => _ = self.in_sequence_reason.get_or_insert(reason),
+            Err(reason) if is_step || drawing.profile.is_virtual() => {
+                self.in_sequence_reason.get_or_insert(reason);
+            }
             Err(reason) => {
                 remarks.push(format!("not drawn, as {reason}; each converts alone"));
                 row.unaligned_reason = Some(reason);
@@ -138,28 +157,34 @@ impl<'a> Placer<'a> {
                 "it lies outside its node's clock anchors, so drift adds to its uncertainty";
             remarks.push(remark.to_owned());
         }
-        let position = self.chips.len() as u32;
-        let number = place
-            .node
-            .map_or(place.rank.unwrap_or(0).into(), |_| position - 1);
-        let chip = place
-            .rank
-            .map(|rank| format!("{}rank{rank} / ", host.prefix()));
         Ok(Placed {
             drawing,
             ids,
             place: Some(*place),
             is_marked: place.kind() == Parts::Steps,
-            shift: Shift {
-                pid: PIDS_PER_CHIP * number,
-                sort_index: PIDS_PER_CHIP * position,
-                prefix: chip.unwrap_or_default(),
-                ..Shift::default()
-            },
+            shift: self.shift(*place),
             host: index,
             join,
             run: run.ok(),
         })
+    }
+
+    /// The pids and names of the latest chip to be added.
+    fn shift(&self, place: Place) -> Shift {
+        let Some(rank) = place.rank else {
+            return Shift {
+                sort_index: PIDS_PER_CHIP,
+                ..Shift::default()
+            };
+        };
+        let position = self.chips.len() as u32;
+        let node = place.node.map(|node| format!("node{node} / "));
+        Shift {
+            pid: PIDS_PER_CHIP * place.node.map_or(rank.into(), |_| position - 1),
+            sort_index: PIDS_PER_CHIP * position,
+            prefix: format!("{}rank{rank} / ", node.unwrap_or_default()),
+            ..Shift::default()
+        }
     }
 
     /// One for each remark, however many captures it is about.

@@ -116,7 +116,7 @@ pub struct Merged {
     pub max_uncertainty_ns: Option<u64>,
     /// How far those of two chips may be off against each other; `None` below two chips.
     pub cross_rank_uncertainty_ns: Option<u64>,
-    /// Why the steps are drawn one after another and without the host, if they are.
+    /// Why the runs are drawn one after another and without the host, if they are.
     pub in_sequence_reason: Option<String>,
     /// What the trace lacks. They may quote a file: show them as [`Printable`](crate::text::Printable).
     pub warnings: Vec<String>,

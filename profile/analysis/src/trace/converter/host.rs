@@ -23,6 +23,8 @@ pub(crate) struct Host {
     runs: Vec<Run>,
     /// The spans of the submits to chips, by `run_id` and `task_slot`, in order.
     submits: FxHashMap<[u64; 2], Vec<usize>>,
+    /// By the same key, when each task begins within its graph on the virtual clock.
+    virtual_starts: FxHashMap<[u64; 2], Nanos>,
 }
 
 /// A chip's run, as the log has it.
@@ -105,7 +107,11 @@ impl Host {
                 _ => {}
             }
         }
+        let modelled = (log.device_spans().into_iter().map(|it| log.span(it)))
+            .filter(|span| span.name == "node.virtual_time")
+            .filter_map(|span| Some((numbers(&span, ["run_id", "task_slot"])?, span.ts)));
         Self {
+            virtual_starts: modelled.collect(),
             node: None,
             clock: None,
             log,
@@ -173,6 +179,14 @@ impl Host {
         inner.is_none_or(|[first, last]| {
             start.0 <= first.0.saturating_add(margin.0) && last.0 <= end.0.saturating_add(margin.0)
         })
+    }
+
+    /// When a chip's capture begins within its graph on the virtual clock, if the log says.
+    pub(crate) fn virtual_start(&self, identity: &DispatchIdentity) -> Option<Nanos> {
+        (self
+            .virtual_starts
+            .get(&[identity.run_id, identity.task_slot]))
+        .copied()
     }
 
     /// The last submit of the capture's task that began no later than `time`.

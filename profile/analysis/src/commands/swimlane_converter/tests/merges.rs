@@ -213,21 +213,40 @@ fn nodes_add_the_uncertainty_of_their_round_trips() {
 }
 
 #[test]
-fn without_anchors_or_on_virtual_time_no_offset_is_guessed() {
-    let edits: [(fn(&mut Swimlane), _); 2] = [
-        (|it| it.clock_anchors = None, "no clock anchors"),
-        (
-            |it| it.provenance.clock = Some("virtual".into()),
-            "is virtual",
-        ),
-    ];
-    for (edit, reason) in edits {
-        let (merged, trace) = merged(&one_host(|_, swimlane| edit(swimlane)));
-        assert!(events(&trace, "X").all(|slice| slice["cat"] == "host"));
-        assert_eq!(trace["unalignedDeviceSpans"].as_array().unwrap().len(), 4);
-        assert_eq!(merged.max_uncertainty_ns, None);
-        assert!(merged.warnings.concat().contains(reason));
+fn without_anchors_no_offset_is_guessed() {
+    let (merged, trace) = merged(&one_host(|_, swimlane| swimlane.clock_anchors = None));
+    assert!(events(&trace, "X").all(|slice| slice["cat"] == "host"));
+    assert_eq!(trace["unalignedDeviceSpans"].as_array().unwrap().len(), 4);
+    assert_eq!(merged.max_uncertainty_ns, None);
+    assert!(merged.warnings.concat().contains("no clock anchors"));
+}
+
+#[test]
+fn modelled_chips_are_drawn_side_by_side_unless_one_waits_for_the_other() {
+    let folder = one_host(|_, swimlane| {
+        swimlane.provenance.clock = Some("virtual".into());
+        swimlane.level = Level::ScheduleTiming;
+        swimlane.tasks.clear();
+        add_row(swimlane, id(0), 0, [9, 9, 9, 100_009, 100_009]);
+    });
+    // In the first run, rank 1 has a task of its own, which begins at 300 us.
+    let waiting = folder.path().join("rank1/d0");
+    let mut identity = DispatchIdentity::read(&waiting).unwrap().unwrap();
+    identity.task_slot = 1;
+    identity.write(&waiting).unwrap();
+    let span = "[STRACE] v=1 pid=1 tid=1 inv=1 hid=0 depth=0 name=node.virtual_time ts=300000 \
+                dur=100000 run_id=1 task_slot=1 clk=dev\n";
+    let log = folder.path().join(CaptureFile::Log.name());
+    fs::write(&log, fs::read_to_string(&log).unwrap() + span).unwrap();
+
+    let (merged, trace) = merged(&folder);
+    for (chip, first) in [("rank0 / Worker View", 0), ("rank1 / Worker View", 300)] {
+        let expected =
+            [&*format!("{first}"), "420.001"].map(|at| format!("AIC_0: task(t0) {at}+100"));
+        assert_eq!(slices(&trace, chip), expected);
     }
+    assert!(events(&trace, "X").all(|slice| slice["cat"] != "host"));
+    assert!(!merged.warnings.concat().contains("not drawn"));
 }
 
 #[test]
