@@ -50,3 +50,56 @@ fn one_slow_step_fails_the_gate_and_is_explained() {
     let same = gate(&before.join("step2"), &after.join("step2"));
     assert_eq!(same.0, GateStatus::Pass, "{}", same.1);
 }
+
+/// Records graphs with a task of 1 ms on each of these chips. With `is_chained`, chip 1 reads what a
+/// host function makes of chip 0's output. Returns when each task began, in milliseconds.
+#[cfg(feature = "host-strace")]
+fn record_chips(folder: &Path, is_chained: bool, graphs: &[&[usize]]) -> Vec<u128> {
+    use simpler::node::{Args, ChipFunction, SubFunction, Tensor};
+    use simpler_workloads::synthetic::{CELL, PROGRAM};
+
+    let worker = crate::nodes::node_with(2, |it| it.chip.sim_clock = SimClock::Virtual);
+    let function = ChipFunction::new(simpler::Callable::from(PROGRAM)).unwrap();
+    let pass_on = SubFunction::new("pass on", |_| Ok(()));
+    let cells = [(); 2].map(|()| Tensor::zeros(simpler::DataType::Uint64, &[CELL]).unwrap());
+    let session = Session::start(&worker, folder).unwrap();
+    let mut starts = Vec::new();
+    for ranks in graphs {
+        let outcomes = worker.run(|graph| {
+            ranks.iter().try_for_each(|&rank| {
+                if is_chained && rank == 1 {
+                    graph.submit_sub(&pass_on, Args::new().input(&cells[0]).inout(&cells[1]))?;
+                }
+                let scalars = [Shape::Chain as u64, 1, 1, 1_000_000].into_iter();
+                let args = scalars.fold(Args::new(), Args::scalar).inout(&cells[rank]);
+                graph.submit(&function, rank, args, &CallConfig::default())
+            })
+        });
+        starts.extend(
+            outcomes
+                .unwrap()
+                .iter()
+                .map(|it| it.virtual_start.as_millis()),
+        );
+    }
+    drop(session);
+    starts
+}
+
+#[cfg(feature = "host-strace")]
+#[test]
+fn modelled_chips_that_wait_for_each_other_do_not_pass_for_chips_side_by_side() {
+    let folder = tempfile::tempdir().unwrap();
+    let [together, chained, apart] = ["a", "b", "c"].map(|name| folder.path().join(name));
+    assert_eq!(record_chips(&together, false, &[&[0, 1, 0]]), [0, 0, 1]);
+    assert_eq!(record_chips(&chained, true, &[&[0, 0, 1]]), [0, 1, 2]);
+    assert_eq!(record_chips(&apart, false, &[&[0, 0], &[1]]), [0, 1, 0]);
+    for name in ["", "run.log"] {
+        let (outcome, report) = gate(&together.join(name), &chained.join(name));
+        assert_eq!(outcome, GateStatus::Fail, "{report}");
+        assert!(report.failure.unwrap().contains("node graph +50.0%"));
+        let outcome = |a: &Path, b: &Path| gate(&a.join(name), &b.join(name)).0;
+        assert_eq!(outcome(&chained, &together), GateStatus::Pass);
+        assert_eq!(outcome(&together, &apart), GateStatus::Unsettled);
+    }
+}

@@ -97,6 +97,14 @@ pub enum Error {
         /// The first tasks of the cycle.
         tasks: String,
     },
+    /// A limit of a comparison is negative, infinite or not a number.
+    #[error("{name} is {value}, and must be a percentage from 0 up, such as 10 or 2.5")]
+    BadLimit {
+        /// Which limit.
+        name: &'static str,
+        /// What was given.
+        value: f64,
+    },
     /// No invocation of a log is among those asked for.
     #[error("{} has no invocation {asked}; as PID:INV, it has {held}", path.display())]
     NoInvocation {

@@ -68,6 +68,8 @@ pub(crate) struct HostGraph {
     /// When its caller began to build it.
     start: Option<Nanos>,
     end: u64,
+    /// Its length on the virtual clock, in which only chips take time.
+    pub(crate) virtual_ns: Option<u64>,
     /// Whether any of its tasks failed.
     pub(crate) has_failed: bool,
 }
@@ -314,7 +316,9 @@ impl Loader {
     }
 
     fn take_host_level(&mut self, span: &Span<'_>) {
-        let Some((level, step @ ("graph_build" | "complete"))) = span.name.split_once('.') else {
+        let Some((level, step @ ("graph_build" | "complete" | "virtual_time"))) =
+            span.name.split_once('.')
+        else {
             return;
         };
         if Family::of(level) != Family::Node {
@@ -322,7 +326,11 @@ impl Loader {
         }
         let key = (level.to_owned(), self.runs.files.len(), span.pid, span.inv);
         let graph = self.runs.host_graphs.entry(key).or_default();
-        graph.end = graph.end.max(span.ts.0.saturating_add(span.dur.0));
+        let end = span.ts.0.saturating_add(span.dur.0);
+        match span.on_device_clock() {
+            true => graph.virtual_ns = graph.virtual_ns.max(Some(end)),
+            false => graph.end = graph.end.max(end),
+        }
         graph.has_failed |= span.get(OUTCOME).is_some_and(|it| it != 0);
         if step == "graph_build" {
             graph.start = Some(span.ts);

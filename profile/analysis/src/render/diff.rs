@@ -194,6 +194,13 @@ pub(crate) fn failure(report: &Report, language: Language) -> Option<String> {
             &format!("B also ran the callable {hid}, and A has none to compare it with"),
             "record the same calls on both sides",
         ),
+        Reason::MoreCalls(percent) => unsettled(
+            &format!(
+                "B made more calls than A, which take {percent:.1}% longer in all and may be more \
+                 rounds or more work"
+            ),
+            "record the same calls on both sides",
+        ),
         Reason::NoLength => unsettled(
             "the sides have no measure of their length in common",
             &format!("record both with {}", language.spell(Setting::Profile)),

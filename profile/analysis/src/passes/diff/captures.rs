@@ -8,7 +8,7 @@ use simpler_capture::provenance::Clock;
 
 use super::FEW;
 use super::figure::{Figure, Kind};
-use super::groups::Pair;
+use super::groups::{Group, Pair};
 use super::noise::{Series, Spread, logarithm};
 use super::side::{Executions, Round};
 use crate::model::stats::median_f64;
@@ -159,7 +159,11 @@ pub(super) fn allow_for_placement(figures: &mut [Figure], round: &Round) {
 }
 
 /// What makes the captures unlike, other than their times.
-pub(super) fn warnings(sides: [&[Round]; 2], pairs: &[Pair<'_>]) -> Vec<String> {
+pub(super) fn warnings(
+    sides: [&[Round]; 2],
+    pairs: &[Pair<'_>],
+    only_a: &[Group<'_>],
+) -> Vec<String> {
     let all = || sides.into_iter().flatten();
     let executions = |pair: &Pair<'_>| {
         let count = |round: &Round| Some(round.breakdown.executions);
@@ -179,13 +183,14 @@ pub(super) fn warnings(sides: [&[Round]; 2], pairs: &[Pair<'_>]) -> Vec<String> 
         (pairs.iter().filter(|pair| !pair.is_stand_in)).find_map(executions),
     ];
     let mut warnings = Vec::from_iter(differences.into_iter().flatten());
-    if let Some(name) = pairs
-        .iter()
-        .find_map(|it| it.name.as_ref().filter(|_| it.is_stand_in))
-    {
+    let only_b = pairs.iter().filter(|it| it.is_stand_in);
+    if let Some(name) = some_of(only_b.flat_map(|it| &it.name)) {
         warnings.push(format!(
             "A has no {name}, so that is compared with the median of A's captures"
         ));
+    }
+    if let Some(name) = some_of(only_a.iter().map(|it| &it.name)) {
+        warnings.push(format!("B has no {name}, so that is not compared"));
     }
     let [a, b] =
         sides.map(|side| BTreeSet::from_iter(side.iter().flat_map(|it| it.kernels.keys())));
@@ -196,6 +201,15 @@ pub(super) fn warnings(sides: [&[Round]; 2], pairs: &[Pair<'_>]) -> Vec<String> 
         ));
     }
     warnings
+}
+
+/// The first of some names, and how many more there are.
+fn some_of<'a>(mut names: impl Iterator<Item = &'a String>) -> Option<String> {
+    let first = names.next()?;
+    Some(match names.count() {
+        0 => first.clone(),
+        more => format!("{first} (and {more} more)"),
+    })
 }
 
 /// A warning, if two rounds state different values.

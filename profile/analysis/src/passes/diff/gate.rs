@@ -4,10 +4,11 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
+use simpler_capture::log::span_names::{DEVICE_WALL, RUN};
 
 use super::figure::{Figure, Kind, Movement};
-use super::lengths::BUSIEST_CHIP;
-use super::side::Side;
+use super::lengths::{BUSIEST_CHIP, GRAPH};
+use super::side::{Chosen, Side};
 use super::{FEW, Report};
 
 /// So many recordings a side are asked for, to tell a change from noise.
@@ -62,6 +63,8 @@ pub(crate) enum Reason {
     Incomplete(char),
     /// B ran a callable, with this hash, that has no counterpart in A.
     NewCallable(String),
+    /// B's calls take so many percent longer in all, as there are more: rounds, or else work.
+    MoreCalls(f64),
     NoLength,
 }
 
@@ -127,9 +130,46 @@ fn reason(report: &Report, sides: [&Side; 2], limit: f64, judge: Judge) -> Optio
     } else {
         let compared = BTreeSet::from_iter(report.lengths().map(|it| &it.hid));
         let mut new = report.with(Movement::OnlyB).filter(|it| it.is_length);
-        let new = new.find(|it| !compared.contains(&it.hid))?;
-        new.hid.clone().map(Reason::NewCallable)
+        let new = new.find(|it| !compared.contains(&it.hid));
+        let new = new.and_then(|it| it.hid.clone()).map(Reason::NewCallable);
+        new.or_else(|| more_calls(figures, sides, limit))
     }
+}
+
+/// A log does not say whether a call repeats the one before or is further work, so a side may be as
+/// long as all the calls of one of its processes.
+fn more_calls(figures: &[Figure], sides: [&Side; 2], limit: f64) -> Option<Reason> {
+    if !sides.iter().all(|it| matches!(it.chosen, Chosen::All)) {
+        return None;
+    }
+    let chips =
+        sides.map(|it| BTreeSet::from_iter(it.invocations().map(|it| (it.file, it.pid))).len());
+    let hosts = sides.map(|it| it.runs.files.len());
+    let levels = BTreeSet::from_iter(sides[0].host_graphs().map(|it| it.0));
+    let of_chips = [RUN, DEVICE_WALL].map(|name| (name, None, chips));
+    let of_hosts = levels.into_iter().map(|level| (GRAPH, Some(level), hosts));
+    of_chips
+        .into_iter()
+        .chain(of_hosts)
+        .find_map(|(name, part, processes)| {
+            let own = figures.iter().filter(|it| it.kind == Kind::Span);
+            let mut totals = [0.0; 2];
+            let mut has_more = false;
+            for figure in own.filter(|it| it.name == name && it.part.as_deref() == part) {
+                let [(calls_a, ns_a), (calls_b, ns_b)] =
+                    [(figure.a, processes[0]), (figure.b, processes[1])].map(
+                        |(series, processes)| {
+                            series.map_or((0.0, 0.0), |it| {
+                                (it.count as f64 / processes as f64, it.median_ns as f64)
+                            })
+                        },
+                    );
+                has_more |= calls_b > calls_a;
+                totals = [totals[0] + calls_a * ns_a, totals[1] + calls_b * ns_b];
+            }
+            let percent = 100.0 * (totals[1] - totals[0]) / totals[0];
+            (has_more && totals[0] > 0.0 && percent > limit).then_some(Reason::MoreCalls(percent))
+        })
 }
 
 /// A log says only whether its clock is virtual. A capture may also say which other clock it is.

@@ -18,17 +18,18 @@ pub(super) struct Pair<'a> {
 }
 
 /// The captures of one run.
-struct Group<'a> {
-    name: String,
-    rounds: Vec<&'a Round>,
+pub(super) struct Group<'a> {
+    pub(super) name: String,
+    pub(super) rounds: Vec<&'a Round>,
     /// The group of A that has a capture in a folder of the same name as one of these.
     counterpart: Option<usize>,
 }
 
-/// Pairs runs by name, or in order if the sides have equally many and no name in common.
-pub(super) fn pairs(sides: [&[Round]; 2]) -> Vec<Pair<'_>> {
+/// Pairs runs by name, or in order if the sides have equally many and no name in common. Also
+/// gives the runs of A that are nobody's counterpart.
+pub(super) fn pairs(sides: [&[Round]; 2]) -> (Vec<Pair<'_>>, Vec<Group<'_>>) {
     if sides.iter().any(|side| side.is_empty()) {
-        return Vec::new();
+        return Default::default();
     }
     let [in_a, in_b] = sides.map(|side| BTreeSet::from_iter(side.iter().map(title)));
     let titles = &in_a & &in_b;
@@ -46,11 +47,13 @@ pub(super) fn pairs(sides: [&[Round]; 2]) -> Vec<Pair<'_>> {
         None => by_name.get(&own.name).copied(),
     };
     let in_order = a.len() == b.len() && b.iter().all(|it| namesake(it).is_none());
+    let mut paired = BTreeSet::new();
     let pairs = b.iter().enumerate().map(|(index, own)| {
         let other = match in_order || a.len() == 1 {
             true => a.get(index).or(a.first()),
             false => namesake(own),
         };
+        paired.extend(other.map(|it| std::ptr::from_ref(it.rounds[0])));
         let name = match other.filter(|_| in_order) {
             _ if a.len() == 1 && b.len() == 1 => None,
             Some(other) => Some(format!("{} -> {}", other.name, own.name)),
@@ -63,7 +66,9 @@ pub(super) fn pairs(sides: [&[Round]; 2]) -> Vec<Pair<'_>> {
             is_stand_in: other.is_none(),
         }
     });
-    pairs.collect()
+    let pairs = pairs.collect();
+    let is_alone = |it: &Group<'_>| !paired.contains(&std::ptr::from_ref(it.rounds[0]));
+    (pairs, a.into_iter().filter(is_alone).collect())
 }
 
 /// A's captures of the same chip as `round`, or else all of them.

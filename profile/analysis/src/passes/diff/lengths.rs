@@ -10,7 +10,7 @@ use simpler_capture::log::span_names::{DEVICE_WALL, RUN};
 use super::FEW;
 use super::captures::MAKESPAN;
 use super::figure::{Figure, Kind};
-use super::groups::Pair;
+use super::groups::{Group, Pair};
 use super::noise::{Series, Spread, logarithm};
 use super::side::{Round, Side, are_exact};
 use crate::model::runs::Invocation;
@@ -21,8 +21,16 @@ const SINCE_SUBMIT: &str = "since first submit";
 /// The part whose figure adds up all the makespans of one chip.
 pub(super) const BUSIEST_CHIP: &str = "busiest chip";
 
-/// Adds the lengths of each pair of captures.
-pub(super) fn add(figures: &mut Vec<Figure>, sides: [&Side; 2], pairs: &[Pair<'_>]) {
+/// The figure of a node's or a network's whole runs. Its part is the level.
+pub(super) const GRAPH: &str = "graph";
+
+/// Adds the lengths of each pair of captures, and of the runs that only A has.
+pub(super) fn add(
+    figures: &mut Vec<Figure>,
+    sides: [&Side; 2],
+    pairs: &[Pair<'_>],
+    only_a: &[Group<'_>],
+) {
     let is_compared = |name| (figures.iter()).any(|it| it.name == name && it.a.and(it.b).is_some());
     let is_named = pairs.iter().any(|pair| pair.name.is_some());
     let measures = [
@@ -74,6 +82,13 @@ pub(super) fn add(figures: &mut Vec<Figure>, sides: [&Side; 2], pairs: &[Pair<'_
         }
     }
     figures.append(&mut added);
+    figures.extend(only_a.iter().map(|group| {
+        let series = Series::of(group.rounds.iter().map(|it| it.makespan_ns()));
+        Figure {
+            part: Some(group.name.clone()),
+            ..Figure::new(Kind::Path, MAKESPAN, [series, None])
+        }
+    }));
     figures.extend(busiest_chip(sides));
     figures.append(&mut whole_graphs(sides));
     let has_own_table = |figure: &Figure| figure.part.is_some();
@@ -112,28 +127,35 @@ fn busiest_chip(sides: [&Side; 2]) -> Option<Figure> {
 }
 
 /// The length of the graphs of a node or a network, which also hold the host's functions and the
-/// waits of one chip for another. That is this machine's time, so the virtual clock has none.
+/// waits of one chip for another. On the virtual clock only the chips take time.
 fn whole_graphs(sides: [&Side; 2]) -> Vec<Figure> {
-    if sides.iter().all(|side| side.is_virtual()) {
-        return Vec::new();
-    }
+    let is_virtual = sides.iter().all(|side| side.is_virtual());
+    let is_exact = are_exact(sides);
     let [a, mut b] = sides.map(|side| {
         let mut levels = BTreeMap::<_, Vec<_>>::new();
         for (level, graph) in side.host_graphs().filter(|it| !it.1.has_failed) {
-            levels.entry(level).or_default().extend(graph.length_ns());
+            let length = if is_virtual {
+                graph.virtual_ns
+            } else {
+                graph.length_ns()
+            };
+            levels.entry(level).or_default().extend(length);
         }
         levels
     });
     let mut figures = Vec::new();
     for (level, in_a) in a {
         let times = [in_a, b.remove(level).unwrap_or_default()];
-        let whole = Figure {
+        let mut whole = Figure {
             part: Some(level.to_owned()),
             is_length: true,
-            ..Figure::new(Kind::Span, "graph", times.clone().map(Series::of))
+            ..Figure::new(Kind::Span, GRAPH, times.clone().map(Series::of))
         };
         if whole.a.and(whole.b).is_some() {
-            let slowest = slowest_rounds(&whole, times, false, false);
+            if is_exact {
+                whole.set_spread(Some(Spread::NONE));
+            }
+            let slowest = slowest_rounds(&whole, times, is_exact, true);
             figures.extend([whole].into_iter().chain(slowest));
         }
     }

@@ -49,6 +49,21 @@ pub struct Limits {
     pub judge: Judge,
 }
 
+impl Limits {
+    fn check(self) -> Result<(), Error> {
+        let limits = [
+            ("min_change", Some(self.min_change)),
+            ("fail_above", self.fail_above),
+        ];
+        for (name, value) in limits {
+            if let Some(value) = value.filter(|it| !(0.0..=f64::MAX).contains(it)) {
+                return Err(Error::BadLimit { name, value });
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self {
@@ -113,6 +128,7 @@ pub(crate) struct Summary {
 impl Report {
     /// Compares two sides. `failure` is left for the caller to word.
     pub(crate) fn new(sides: [&Side; 2], limits: Limits) -> Result<Self, Error> {
+        limits.check()?;
         let a = Summary::new(sides[0])?;
         let b = Summary::new(sides[1])?;
         let mut warnings = sides[0].warnings.clone();
@@ -129,11 +145,11 @@ impl Report {
         let has_captures = both_have([a.captures, b.captures], "swimlane, so kernels and stalls");
 
         let rounds = sides.map(|side| &side.captures[..]);
-        let pairs = groups::pairs(rounds);
+        let (pairs, only_a) = groups::pairs(rounds);
         let mut figures = Vec::new();
         if has_captures {
             figures.extend(captures::figures(rounds));
-            warnings.extend(captures::warnings(rounds, &pairs));
+            warnings.extend(captures::warnings(rounds, &pairs, &only_a));
         }
         if has_spans {
             figures.extend(spans::figures(sides));
@@ -142,7 +158,7 @@ impl Report {
             captures::widen_by_rounds(&mut figures);
             captures::allow_for_placement(&mut figures, round);
         }
-        lengths::add(&mut figures, sides, &pairs);
+        lengths::add(&mut figures, sides, &pairs, &only_a);
         lengths::allow_for_clock(&mut figures, sides);
         if !figures.iter().any(|it| it.a.and(it.b).is_some()) {
             let ended_early = sides.iter().find_map(|side| side.ended_early());
