@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::time::Duration;
 
 use simpler_abi::Nanos;
-use simpler_capture::log::attributes::{GENERATION, OUTCOME, ROLE, RUN_ID, Role, SLOT_ID, TASK_SLOT};
+use simpler_capture::log::attributes::{
+    GENERATION, OUTCOME, ROLE, RUN_ID, Role, SLOT_ID, TASK_SLOT,
+};
 use simpler_host::sink::spans::{RunTag, Spans};
 
 use super::lane::Verdict;

@@ -5,7 +5,11 @@ use std::path::{Path, PathBuf};
 
 fn sources(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|it| it.unwrap().path());
-    let is_test = |path: &PathBuf| path.ends_with("tests.rs") || path.ends_with("sample.rs");
+    let is_test = |path: &PathBuf| {
+        ["tests", "tests.rs", "sample.rs"]
+            .iter()
+            .any(|it| path.ends_with(it))
+    };
     let expand = |path: PathBuf| match path.is_dir() {
         true => sources(&path),
         false => vec![path],

@@ -52,7 +52,9 @@ impl Report {
             let [makespan, gain, percent] = cells(scenario.prediction);
             table.row(&[&scenario.change.spell(language), &makespan, &gain, &percent]);
         }
-        document.table(table);
+        if !self.scenarios.is_empty() {
+            document.table(table);
+        }
         for resized in self.scenarios.iter().flat_map(|it| &it.resized) {
             document.note(assumption(resized, language));
         }

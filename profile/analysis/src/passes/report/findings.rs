@@ -1,5 +1,7 @@
 //! Runs each analysis that a capture's files allow.
 
+use std::sync::OnceLock;
+
 use indexmap::IndexSet;
 use simpler_abi::TaskId;
 use simpler_capture::log::span_names::DEVICE_WALL;
@@ -9,18 +11,21 @@ use super::kernels::{self, Kernel};
 use crate::model::host_run::HostRun;
 use crate::model::profile::in_parallel;
 use crate::model::schedule::Schedule;
+use crate::model::share::Share;
 use crate::model::sim_clock::SimCaveat;
 use crate::model::sort::ColdSort;
-use crate::passes::blame::Blame;
+use crate::passes::blame::{Blame, Cause};
 use crate::passes::dump_viewer::{Filter, Listing, Viewer};
 use crate::passes::scope_stats_plot::Peak;
+use crate::passes::what_if::Limit;
 use crate::passes::{critical_path, hazards, sched_overhead, what_if};
-
 use crate::{Error, Profile};
 
-/// Above so many executions, or tasks in the graph, the replays of `what-if` and the search for
-/// hazards would each take longer than the rest. Their own commands do them.
+/// Above so many executions, or tasks in the graph, the search for hazards would take longer than the
+/// rest, and is left to its own command. Only the replays that the advice needs most are made.
 const LARGE: usize = 20_000;
+/// In a large run, the percentage of the makespan from which a loss is worth a replay.
+const WORTH_A_REPLAY: u8 = 10;
 /// How many kernels are replayed at half their time.
 const HALVED: usize = 5;
 /// A ring that never got this full made no submit wait.
@@ -100,8 +105,10 @@ impl<'a> Findings<'a> {
         }
     }
 
+    /// A log says so too, and may be all that there is.
     pub(crate) fn is_virtual(&self) -> bool {
-        self.profile.is_virtual()
+        let logged = || self.host?.invocation(self.profile.runs()?);
+        self.profile.is_virtual() || logged().is_some_and(|run| run.is_virtual)
     }
 
     pub(crate) fn fullest_ring(&self) -> Option<&Peak> {
@@ -164,22 +171,23 @@ impl<'a> Device<'a> {
         // A replay knows nothing of the simulator's waits for a CPU.
         let can_replay = depth == Depth::Full
             && inputs.failure.is_none()
-            && schedule.swimlane.tasks.len() <= LARGE
             && matches!(
                 profile.sim_caveat(),
                 None | Some(SimCaveat::Modelled { .. })
             );
-        let ((path, what_if), (blame, overhead)) = in_parallel(
+        let blame = OnceLock::new();
+        let blamed = || blame.get_or_init(|| Blame::new(schedule, may_have_filled));
+        let ((path, overhead), what_if) = in_parallel(
             || {
                 let path = critical_path::Report::new(&schedule, critical_path::TOLERANCE);
-                let what_if = can_replay.then(|| what_if::Report::ranking(&schedule, HALVED).ok());
-                (path, what_if.flatten().filter(what_if::Report::fits))
+                let overhead = (depth == Depth::Full)
+                    .then(|| sched_overhead::Report::new(&schedule, || blamed().scheduler()).ok());
+                (path, overhead.flatten())
             },
             || {
-                let blame = Blame::new(schedule, may_have_filled);
-                let overhead = (depth == Depth::Full)
-                    .then(|| sched_overhead::Report::new(&schedule, || blame.scheduler()).ok());
-                (blame, overhead.flatten())
+                Some(blamed())
+                    .filter(|_| can_replay)
+                    .and_then(|it| replay(schedule, it))
             },
         );
         match &path {
@@ -194,7 +202,7 @@ impl<'a> Device<'a> {
             schedule,
             kernels: kernels::by_kernel(schedule, compute.as_deref()),
             labels: kernels::by_label(schedule, compute.as_deref()),
-            path: path.map(|path| (path, blame)),
+            path: path.zip(blame.into_inner()),
             path_rows: compute.iter().flatten().map(|it| it.0).collect(),
             overhead,
             what_if,
@@ -225,6 +233,28 @@ impl<'a> Device<'a> {
             .best_halving()
             .map(|_| &self.kernels[0])
     }
+}
+
+fn replay(schedule: Schedule<'_>, blame: &Blame) -> Option<what_if::Report> {
+    let is_large = schedule.swimlane.tasks.len() > LARGE;
+    let totals = blame.totals();
+    let limits = [
+        (Limit::Scheduler, Cause::Scheduler),
+        (Limit::Cores, Cause::Cores),
+        (Limit::Rings, Cause::Ring),
+        (Limit::Orchestrator, Cause::Orchestrator),
+    ];
+    let wanted = limits
+        .into_iter()
+        .filter(|(limit, cause)| match totals.get(cause) {
+            Some(&ns) => {
+                !is_large || Share::new(ns, schedule.makespan_ns()).reaches(WORTH_A_REPLAY)
+            }
+            // The page shows these two in any case.
+            None => !is_large && matches!(limit, Limit::Scheduler | Limit::Cores),
+        });
+    let top = if is_large { 1 } else { HALVED };
+    what_if::Report::advising(&schedule, top, &Vec::from_iter(wanted.map(|it| it.0)))
 }
 
 fn path_compute(schedule: Schedule<'_>, path: &critical_path::Report) -> Vec<(usize, u64)> {

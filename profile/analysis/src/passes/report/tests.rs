@@ -102,6 +102,65 @@ fn a_late_submit_is_the_rings_if_it_stalled_and_else_the_orchestrators() {
     }
 }
 
+/// Task 2 is submitted once task 0 has ended, and the run ends with it. Task 1 may run nearly as long.
+#[test]
+fn an_earlier_submit_is_advised_only_if_the_run_would_be_shorter() {
+    for (began, cause, advice) in [(4, Ring, "raise"), (602, Orchestrator, "do less")] {
+        for (other_end, is_advised) in [(20, true), (698, false)] {
+            let mut sample = Sample::empty();
+            sample.swimlane.level = Level::OrchestratorPhases;
+            sample
+                .swimlane
+                .core_kinds
+                .extend([simpler_abi::CoreKind::Aiv; 2]);
+            sample.task(0, 0, &[], &[(1, [4, 5, 600, 601])]);
+            sample.task(1, 0, &[], &[(0, [4, 5, other_end, other_end])]);
+            sample.task(2, 0, &[], &[(2, [603, 604, 700, 701])]);
+            let submit = |(index, start, end)| Submit {
+                index,
+                task: id(index),
+                start: Cycles(start),
+                end: Cycles(end),
+            };
+            sample.swimlane.orchestrators =
+                vec![[(0, 1, 2), (1, 2, 3), (2, began, 603)].map(submit).into()];
+            let (found, _) = report(Some(&sample), &[]);
+            let loss = &found.losses[0];
+            assert_eq!(
+                (loss.cause, loss.advice.contains(advice)),
+                (cause, is_advised),
+                "{found}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_large_run_has_a_kernel_most_worth_tuning() {
+    let mut sample = Sample::empty();
+    for task in 0..20_001u32 {
+        let pair = 10 + 200 * u64::from(task / 2);
+        let [start, end] = [[0, 150], [150, 200]][task as usize % 2].map(|it| pair + it);
+        let before = Vec::from_iter(task.checked_sub(1));
+        sample.task(task, task % 2, &before, &[(0, [start, start, end, end])]);
+    }
+    let profile = sample.capture();
+    let findings = Findings::new(&profile, Default::default(), findings::Depth::Full);
+    let best = findings.device.as_ref().unwrap().best_kernel().unwrap();
+    assert_eq!(
+        (&*best.name, best.gain_if_halved_ns),
+        ("gemm_0_aic", Some(10_001 * 75_000))
+    );
+}
+
+#[test]
+fn a_bare_log_of_the_virtual_clock_is_of_the_device_alone() {
+    let log = run(1, [900, 950, 40, 9, 2000]).replace("=2000000", "=2000000 sim_clock=virtual");
+    let (found, _) = report(None, &[("run.log", &log)]);
+    assert_eq!(micros(&found), [(Device, 40)]);
+    assert!(found.caveats[0].contains("modelled"), "{found}");
+}
+
 #[test]
 fn the_losses_add_up_to_the_makespan_of_any_run() {
     let mut random = Rng::with_seed(9);

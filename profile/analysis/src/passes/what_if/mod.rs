@@ -68,6 +68,9 @@ pub struct Report {
     pub scenarios: Vec<Scenario>,
     /// With no change given, the kernels by what halving their times would gain, the best first.
     pub halvings: Vec<Halving>,
+    /// What lifting each limit would do, if that was tried.
+    #[serde(skip)]
+    lifted: Vec<(Limit, Prediction)>,
     #[serde(skip)]
     pub(crate) caveats: Vec<Caveat>,
     /// What the figures lack. They may quote a file: show them as
@@ -103,6 +106,19 @@ pub enum ScenarioKind {
     TwiceTheCores,
     /// A ranking found a number of blocks that gains.
     BetterBlocks,
+}
+
+/// What may hold a run back besides its kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Limit {
+    /// Lifted by [`ScenarioKind::NoOverhead`].
+    Scheduler,
+    /// Lifted by [`ScenarioKind::TwiceTheCores`].
+    Cores,
+    /// Lifted by rings that never fill.
+    Rings,
+    /// Lifted by submits that take no time.
+    Orchestrator,
 }
 
 /// The blocks of one kernel's tasks, as they ran and as they are replayed.
@@ -192,27 +208,53 @@ impl Report {
 
     /// Finds the `top` kernels whose halving gains most, and tries the other [`ScenarioKind`]s.
     pub(crate) fn ranking(schedule: &Schedule<'_>, top: usize) -> Result<Self, Error> {
-        let (predictor, mut report) = Self::new(schedule)?;
-        let twice = |count: usize| Some(MAX_CORES.min(2 * count));
-        let no_overhead = Change {
-            no_overhead: true,
-            ..Change::default()
-        };
-        let wider = Change {
-            aic: twice(report.cores.aic),
-            aiv: twice(report.cores.aiv),
-            ..Change::default()
-        };
+        let (predictor, report) = Self::new(schedule)?;
+        report.rank(&predictor, top, &[Limit::Scheduler, Limit::Cores])
+    }
+
+    /// The same with these `limits` lifted, unless the replay does not fit the run.
+    pub(crate) fn advising(schedule: &Schedule<'_>, top: usize, limits: &[Limit]) -> Option<Self> {
+        let (predictor, report) = Self::new(schedule).ok().filter(|it| it.1.fits())?;
+        report.rank(&predictor, top, limits).ok()
+    }
+
+    fn rank(
+        mut self,
+        predictor: &Predictor<'_>,
+        top: usize,
+        limits: &[Limit],
+    ) -> Result<Self, Error> {
         thread::scope(|scope| {
             let halvings = scope.spawn(|| predictor.halvings(top));
-            report.try_change(&predictor, ScenarioKind::NoOverhead, no_overhead)?;
-            report.try_change(&predictor, ScenarioKind::TwiceTheCores, wider)?;
-            if report.fits() {
-                report.scenarios.extend(predictor.better_blocks());
+            for &limit in limits {
+                let prediction = self.lift(predictor, limit)?;
+                self.lifted.push((limit, prediction));
             }
-            report.halvings = (halvings.join()).unwrap_or_else(|cause| panic::resume_unwind(cause));
-            Ok(report)
+            if self.fits() {
+                self.scenarios.extend(predictor.better_blocks());
+            }
+            self.halvings = (halvings.join()).unwrap_or_else(|cause| panic::resume_unwind(cause));
+            Ok(self)
         })
+    }
+
+    fn lift(&mut self, predictor: &Predictor<'_>, limit: Limit) -> Result<Prediction, Error> {
+        let mut change = Change::default();
+        let mut trial = predictor.unchanged();
+        match limit {
+            Limit::Scheduler => {
+                change.no_overhead = true;
+                return self.try_change(predictor, ScenarioKind::NoOverhead, change);
+            }
+            Limit::Cores => {
+                change.aic = Some(MAX_CORES.min(2 * self.cores.aic));
+                change.aiv = Some(MAX_CORES.min(2 * self.cores.aiv));
+                return self.try_change(predictor, ScenarioKind::TwiceTheCores, change);
+            }
+            Limit::Rings => trial.has_room = true,
+            Limit::Orchestrator => trial.submits_at_once = true,
+        }
+        Ok(predictor.predict(&trial, replay::REPLAYS))
     }
 
     /// A report with no predictions yet, and what makes them.
@@ -229,6 +271,7 @@ impl Report {
             costs: predictor.chip.costs,
             scenarios: Vec::new(),
             halvings: Vec::new(),
+            lifted: Vec::new(),
             caveats: Vec::from_iter(unrecorded),
             warnings,
         };
@@ -243,11 +286,12 @@ impl Report {
         predictor: &Predictor<'_>,
         kind: ScenarioKind,
         change: Change,
-    ) -> Result<(), Error> {
+    ) -> Result<Prediction, Error> {
         let (scenario, caveats) = predictor.scenario(kind, change)?;
+        let prediction = scenario.prediction;
         self.scenarios.push(scenario);
         self.caveats.extend(caveats);
-        Ok(())
+        Ok(prediction)
     }
 
     fn miss(&self) -> Share {
@@ -265,14 +309,19 @@ impl Report {
         self.scenarios.iter().find(|it| it.kind == kind)
     }
 
+    /// What lifting `limit` would do; `None` if that was not replayed.
+    pub(crate) fn lifted(&self, limit: Limit) -> Option<&Prediction> {
+        Some(&self.lifted.iter().find(|it| it.0 == limit)?.1)
+    }
+
     /// In a ranking, what a runtime that takes no time would gain.
     pub fn no_overhead(&self) -> Option<&Prediction> {
-        Some(&self.scenario(ScenarioKind::NoOverhead)?.prediction)
+        self.lifted(Limit::Scheduler)
     }
 
     /// In a ranking, what twice the cores would gain.
     pub fn twice_the_cores(&self) -> Option<&Prediction> {
-        Some(&self.scenario(ScenarioKind::TwiceTheCores)?.prediction)
+        self.lifted(Limit::Cores)
     }
 
     /// The kernel most worth tuning: the one whose halving gains most, if that is more than noise.

@@ -10,6 +10,10 @@ pub(super) struct Trial {
     pub(super) chip: Chip,
     /// By function, what its times are multiplied by.
     pub(super) factors: Vec<f64>,
+    /// Whether no submit waits for room in a ring.
+    pub(super) has_room: bool,
+    /// Whether the orchestrator takes no time.
+    pub(super) submits_at_once: bool,
     /// By node, the tasks that get another number of blocks.
     resized: FxHashMap<usize, NewBlocks>,
 }
@@ -37,6 +41,8 @@ impl Trial {
         Self {
             chip,
             factors: vec![1.0; plan.functions.len()],
+            has_room: false,
+            submits_at_once: false,
             resized: FxHashMap::default(),
         }
     }

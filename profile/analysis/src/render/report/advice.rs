@@ -8,6 +8,7 @@ use crate::model::host_run::HostRun;
 use crate::model::schedule::core_counts;
 use crate::model::share::Share;
 use crate::passes::report::{Cause, Device, Findings};
+use crate::passes::what_if::Limit;
 use crate::render::text::{counted, time};
 use crate::render::{Language, Setting};
 
@@ -89,7 +90,12 @@ fn on_device(cause: Cause, findings: &Findings<'_>, language: Language) -> Optio
         ),
         Cause::Orchestrator => Words::new(
             "Cores were idle while tasks that could have run had not been submitted yet.",
-            "submit fewer tasks, or do less between submits",
+            any_of([lift(
+                device,
+                Limit::Orchestrator,
+                "at most that gains",
+                submit_less(findings, *blame.totals().get(&cause)?),
+            )]),
         ),
         Cause::Device => Words::new(
             "Tasks that deps.json lacks, such as those of a replayed graph, waited for something.",
@@ -112,7 +118,12 @@ fn on_device(cause: Cause, findings: &Findings<'_>, language: Language) -> Optio
             };
             Words::new(
                 format!("{stalls} waited for older tasks to free room in a ring."),
-                advice,
+                any_of([lift(
+                    device,
+                    Limit::Rings,
+                    "rings that never fill gain",
+                    &advice,
+                )]),
             )
         }
         _ => return None,
@@ -124,11 +135,12 @@ fn short_of_cores(device: &Device<'_>) -> Words {
     let evidence = format!(
         "Tasks or blocks were ready while the cores of their kind were busy. The chip has {aic} AIC and {aiv} AIV."
     );
-    let more = match &device.what_if {
-        None => Some("use more cores or chips".to_owned()),
-        Some(it) => (it.twice_the_cores().and_then(|it| it.gain()))
-            .map(|ns| format!("use more cores or chips (twice as many gain {})", time(ns))),
-    };
+    let more = lift(
+        device,
+        Limit::Cores,
+        "twice as many gain",
+        "use more cores or chips",
+    );
     Words::new(
         evidence,
         any_of([speed_up(device), more, other_blocks(device)]),
@@ -145,7 +157,7 @@ fn scheduling(device: &Device<'_>) -> Words {
         "Tasks or blocks were ready beside idle cores. A kernel takes {} on average.",
         time(work / schedule.swimlane.tasks.len() as u64),
     );
-    let gain = (device.what_if.as_ref()).map(|it| it.no_overhead().and_then(|it| it.gain()));
+    let gain = gain(device, Limit::Scheduler);
     if let Some(Some(ns)) = gain {
         evidence += &format!(" A runtime that took no time would gain {}.", time(ns));
     }
@@ -158,6 +170,28 @@ fn scheduling(device: &Device<'_>) -> Words {
     let fuse = (gain != Some(None))
         .then(|| "submit fewer and longer tasks, by fusing kernels or by larger tiles".to_owned());
     Words::new(evidence, any_of([other_blocks(device), fuse]))
+}
+
+/// `None` if lifting `limit` was not replayed.
+fn gain(device: &Device<'_>, limit: Limit) -> Option<Option<u64>> {
+    Some(device.what_if.as_ref()?.lifted(limit)?.gain())
+}
+
+/// `advice`, unless a replay shows that lifting `limit` gains nothing or loses.
+fn lift(device: &Device<'_>, limit: Limit, gains: &str, advice: &str) -> Option<String> {
+    match gain(device, limit) {
+        None => Some(advice.to_owned()),
+        Some(ns) => Some(format!("{advice} ({gains} {})", time(ns?))),
+    }
+}
+
+/// Half as many tasks save half of `submits_ns`, and at worst double the longest chain.
+fn submit_less(findings: &Findings<'_>, submits_ns: u64) -> &'static str {
+    let path = findings.device.as_ref().and_then(|it| it.path.as_ref());
+    match path.is_some_and(|(path, _)| path.static_path.length.ns < submits_ns / 2) {
+        true => "submit fewer tasks, or do less between submits",
+        false => "do less between submits",
+    }
 }
 
 fn any_of<const N: usize>(changes: [Option<String>; N]) -> String {
@@ -210,24 +244,24 @@ fn on_host(
         ),
         Cause::HostSetup if findings.profile.is_host_built() => Words::new(
             "The host ran the orchestration and uploaded the graph before the device began.",
-            "submit fewer tasks, or do less between submits",
+            submit_less(findings, host.setup),
         ),
         Cause::HostSetup => Words::new(
             "The host prepared the runtime's memory and code, which takes longest on a first run.",
-            "give each run more work, and keep one worker for all runs",
+            "join runs into one, and keep one worker for all runs",
         ),
         Cause::Launch => Words::new(
             "The host started the device, waited to see it end, and took in any records.",
             match language {
                 Language::CommandLine => {
-                    "give each run more work; time it with --rounds 20, which records nothing"
+                    "join runs into one; time it with --rounds 20, which records nothing"
                 }
-                _ => "give each run more work; time it again with nothing recorded",
+                _ => "join runs into one; time it again with nothing recorded",
             },
         ),
         Cause::DeviceStart => Words::new(
             "The device's time before the first kernel and after the last, such as waking the cores.",
-            "give each run more work, since this cost is paid once a run",
+            "join runs into one, since this cost is paid once a run",
         ),
         _ => return None,
     })

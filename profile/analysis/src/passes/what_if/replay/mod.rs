@@ -216,14 +216,19 @@ impl<'a> Replay<'a> {
             });
             let ((due, _), thread) = dues.zip(0..).min().unwrap_or(((NEVER, true), 0));
             let next = submits.peek().and_then(|submit| {
-                while reclaimed < submit.awaits {
+                while reclaimed < submit.awaits && !self.trial.has_room {
                     let finish = self.states[self.plan.reclaimed[reclaimed]].finish;
                     // With a graph from another run, what it waits for may never come.
                     let finish = finish.or((due == NEVER).then_some(self.latest_completion))?;
                     submitted = submitted.max(finish);
                     reclaimed += 1;
                 }
-                Some((submit.node, after(submitted, submit.ns)))
+                let ns = if self.trial.submits_at_once {
+                    0
+                } else {
+                    submit.ns
+                };
+                Some((submit.node, after(submitted, ns)))
             });
             match next {
                 Some((node, time)) if time <= due => {
