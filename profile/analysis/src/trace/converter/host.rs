@@ -109,7 +109,7 @@ impl Host {
         }
         let modelled = (log.device_spans().into_iter().map(|it| log.span(it)))
             .filter(|span| span.name == "node.virtual_time")
-            .filter_map(|span| Some((numbers(&span, ["run_id", "task_slot"])?, span.ts)));
+            .filter_map(|span| Some((numbers(&span, [RUN_ID, TASK_SLOT])?, span.ts)));
         Self {
             virtual_starts: modelled.collect(),
             node: None,
