@@ -21,6 +21,8 @@ pub const LOOSE_ORDER: Switch = Switch::off("SIMPLER_LOOSE_ORDER_ENABLE");
 pub const BIND_BREAKDOWN: Switch = Switch::off("SIMPLER_HBG_BIND_BREAKDOWN_ENABLE");
 /// Whether they are written to a file below swimlane level 4.
 pub const HOST_PHASE_RECORDS: Switch = Switch::off("SIMPLER_HBG_HOST_PHASE_RECORDS_ENABLE");
+/// Whether the simulator does tile instructions itself, and not the PTO library's code.
+pub const TILE_EXECUTOR: Switch = Switch::on("SIMPLER_TILE_EXECUTOR_ENABLE");
 /// The PMU event type that replaces a run's own.
 pub const PMU_EVENT_TYPE: EventType = EventType("SIMPLER_PMU_EVENT_TYPE");
 /// How long nothing may move.
@@ -60,6 +62,7 @@ pub const ALL: &[&dyn Variable] = &[
     &LOOSE_ORDER,
     &BIND_BREAKDOWN,
     &HOST_PHASE_RECORDS,
+    &TILE_EXECUTOR,
     &PMU_EVENT_TYPE,
     &SCHEDULER_TIMEOUT,
     &OP_TIMEOUT,

@@ -61,21 +61,20 @@ constexpr uint8_t buffer_of(pto::TileType type) {
     }
 }
 
-// Finds where in its buffer a tile lies.
+// Finds where in its buffer a tile lies. The library keeps a bias in the unified buffer.
 [[gnu::noinline]] static void locate(simpler_tile &tile) {
     auto &memory = pto::NPUMemoryModel::Instance();
     const char *base;
     switch (tile.buffer) {
-    case SIMPLER_UB: base = memory.GetUBBase(); break;
     case SIMPLER_L1: base = memory.GetL1Base(); break;
     case SIMPLER_L0A: base = memory.GetL0ABase(); break;
     case SIMPLER_L0B: base = memory.GetL0BBase(); break;
     case SIMPLER_L0C: base = memory.GetL0CBase(); break;
-    default: return;
+    default: base = memory.GetUBBase();
     }
     tile.offset = tile.address - reinterpret_cast<uintptr_t>(base);
     // The later version lists its registers first.
-    const size_t bytes = memory.GetSizes()[tile.buffer + !is_early_version];
+    const size_t bytes = memory.GetSizes()[tile.buffer % SIMPLER_OTHER_BUFFER + !is_early_version];
     tile.buffer_bytes = bytes < UINT32_MAX ? bytes : UINT32_MAX;
 }
 

@@ -6,6 +6,7 @@
 mod chip_state;
 mod code;
 mod crash;
+mod executor;
 mod foreign;
 mod gang;
 mod launch;

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use simpler_tile::{Event, Flags, NeverSet, Outcome, Reader};
 
+use crate::executor;
 use crate::timing_only::Skipping;
 
 /// The events of one call of a kernel.
@@ -41,15 +42,14 @@ impl<'a> Stream<'a> {
     /// The operands of `event` describe memory that the kernel may use as the event says.
     #[inline]
     pub(crate) unsafe fn execute(&self, event: &Event<'_>) -> Outcome {
-        if let (Some(skipping), Event::Instruction(instruction)) = (self.skipping, event)
-            && skipping.skips(instruction)
-        {
-            return Outcome::Done;
-        }
-        let Event::Instruction(_instruction) = event else {
+        let Event::Instruction(instruction) = event else {
             return Outcome::Declined;
         };
-        Outcome::Declined
+        if self.skipping.is_some_and(|it| it.skips(instruction)) {
+            return Outcome::Done;
+        }
+        // SAFETY: the caller's promise.
+        unsafe { executor::execute(instruction) }
     }
 
     /// Ends the stream of a kernel that has returned.

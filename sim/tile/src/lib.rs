@@ -6,11 +6,13 @@
 #![deny(unsafe_code)]
 
 mod event;
+mod executor;
 mod flags;
 mod operand;
 #[allow(unsafe_code)]
 pub mod wire;
 
 pub use event::{Event, Flag, Instruction, Outcome, Reader, Rounding, Settings, Transfer};
+pub use executor::Executor;
 pub use flags::{Flags, NeverSet};
 pub use operand::{Buffer, Element, Fifo, Global, GlobalLayout, Operand, Scalar, Tile};
