@@ -1,0 +1,11 @@
+#include <simpler/orchestration.h>
+
+SIMPLER_ORCHESTRATION(aicpu_orchestration_entry) {
+    const simpler_tensor memory = simpler_run_tensor(0), finished = simpler_run_tensor(1);
+    simpler_task tasks[] = {simpler_aiv(0), simpler_aic(1)};
+    for (int index = 0; index < 2; index++) {
+        simpler_inout(&tasks[index], &memory);
+        simpler_inout(&tasks[index], &finished);
+        simpler_submit(&tasks[index]);
+    }
+}
