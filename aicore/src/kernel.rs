@@ -7,7 +7,6 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 use arrayvec::ArrayVec;
-use simpler_abi::features::DFX;
 use simpler_abi::pmu::Pipe;
 use simpler_abi::protocol::{Call, Part, payload};
 use simpler_abi::{
@@ -39,6 +38,9 @@ pub enum Amount {
 pub trait Probe {
     /// A section begins.
     fn enter(&self, pipe: Pipe, amount: Amount);
+
+    /// The innermost one moves the elements of `view`.
+    fn locate(&self, _view: &TensorDescriptor) {}
 
     /// The innermost one ends.
     fn leave(&self);
@@ -196,6 +198,7 @@ impl<'call> Kernel<'call> {
     pub fn load_into<T: Element>(&self, tensor: &Tensor<'_>, tile: &mut [T]) -> Result {
         check_fit(tensor, tile)?;
         self.section(Pipe::Mte2, Amount::Bytes(size_of_val(tile) as u64), || {
+            self.probe.inspect(|it| it.locate(descriptor_of(tensor)));
             for_each_run(descriptor_of(tensor), |addr, range| {
                 // SAFETY: every run of a `Tensor` lies in its buffer.
                 unsafe { self.hw.read_global(addr, tile[range].as_mut_bytes()) }
@@ -219,6 +222,7 @@ impl<'call> Kernel<'call> {
             ));
         }
         self.section(Pipe::Mte3, Amount::Bytes(size_of_val(tile) as u64), || {
+            self.probe.inspect(|it| it.locate(descriptor_of(tensor)));
             for_each_run(descriptor_of(tensor), |addr, range| {
                 // SAFETY: every run of a `Tensor` lies in its buffer.
                 unsafe { self.hw.write_global(addr, tile[range].as_bytes()) }
@@ -227,14 +231,13 @@ impl<'call> Kernel<'call> {
         Ok(())
     }
 
-    /// Does `work`, and marks it as a section of `pipe` for the simulator's PMU and core swimlane.
-    /// Loads and stores mark themselves. With neither on, this only does the work.
+    /// Does `work`, and marks it as a section of `pipe` for the simulator's virtual clock, PMU and
+    /// core swimlane. Loads and stores mark themselves. With none of those, this only does the work.
     #[inline]
     pub fn section<T>(&self, pipe: Pipe, amount: Amount, work: impl FnOnce() -> T) -> T {
-        let probe = self.probe.filter(|_| DFX);
-        probe.inspect(|probe| probe.enter(pipe, amount));
+        self.probe.inspect(|probe| probe.enter(pipe, amount));
         let result = work();
-        probe.inspect(|probe| probe.leave());
+        self.probe.inspect(|probe| probe.leave());
         result
     }
 
@@ -267,7 +270,7 @@ impl<'call> Kernel<'call> {
     }
 
     /// Says how long the kernel would take on an NPU; several calls add up. The simulator's virtual
-    /// clock then takes that in place of the CPU time that it measures. Elsewhere it does nothing.
+    /// clock then takes that in place of the price of its sections. Elsewhere it does nothing.
     #[inline]
     pub fn declare_cost(&self, duration: Duration) {
         self.hw.declare_cost(duration);

@@ -12,5 +12,5 @@ pub use kernel::{
     Amount, Kernel, KernelContext, KernelFn, KernelHardware, Probe, call_kernel,
     call_kernel_from_payload,
 };
-pub use resident::{Core, CoreHardware};
+pub use resident::{Begun, Core, CoreHardware};
 pub use scheduler::CoreScheduler;

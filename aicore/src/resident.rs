@@ -53,6 +53,30 @@ pub trait CoreHardware: Hardware + GlobalMemory {
 
     /// Runs the kernel that `call` names, on the arguments in `payload`.
     fn call(&self, call: Call, payload: Word) -> Result;
+
+    /// Whether the kernel that has just returned ends only later, as it does on a modelled clock.
+    /// The core must then take no step until [`Core::finish`] has been given `begun`.
+    #[inline]
+    fn put_off(&self, _begun: Begun) -> bool {
+        false
+    }
+}
+
+/// A task that a core has begun, and not yet reported as finished.
+#[derive(Clone, Copy, Debug)]
+pub struct Begun {
+    number: Dispatch,
+    payload: Word,
+    call: Call,
+    receive: u64,
+    start: u64,
+}
+
+impl Begun {
+    /// What its payload asked for.
+    pub fn call(&self) -> Call {
+        self.call
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -222,21 +246,43 @@ impl Core {
         let memory = hw.memory();
         memory.observe(payload, payload::WORDS);
         let call: Call = memory.read(payload + payload::CALL);
-        let stamp = || if call.timed == 0 { 0 } else { hw.counter().0 };
-        let receive = stamp();
+        let receive = stamp(hw, call);
         if self.signals.is_none() {
             hw.report(number.ack());
         }
         hw.charge(Work::Start);
-        let start = stamp();
-        let is_counted = DFX && call.counted != 0;
-        if is_counted {
+        let start = stamp(hw, call);
+        if DFX && call.counted != 0 {
             hw.set_counting(true);
         }
         let result = hw.call(call, payload);
+        let begun = Begun {
+            number,
+            payload,
+            call,
+            receive,
+            start,
+        };
+        if result.is_err() || !hw.put_off(begun) {
+            self.finish(hw, begun, result);
+        }
+    }
+
+    /// Reports a task whose kernel has ended with `result`.
+    #[inline(always)]
+    pub fn finish(&mut self, hw: &impl CoreHardware, begun: Begun, result: Result) {
+        let Begun {
+            number,
+            payload,
+            call,
+            receive,
+            start,
+        } = begun;
+        let memory = hw.memory();
+        let is_counted = DFX && call.counted != 0;
         // A kernel need not wait for its own pipes and write-backs, and FIN would overtake them.
         hw.await_write_backs();
-        let end = stamp();
+        let end = stamp(hw, call);
         if is_counted {
             hw.set_counting(false);
         }
@@ -272,4 +318,10 @@ impl Core {
             }
         }
     }
+}
+
+/// The counter, if `call` is timed.
+#[inline(always)]
+fn stamp(hw: &impl Hardware, call: Call) -> u64 {
+    if call.timed == 0 { 0 } else { hw.counter().0 }
 }

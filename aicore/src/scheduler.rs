@@ -23,7 +23,7 @@ use simpler_graph::dispatch::{Assignment, Job, staged_counts};
 use simpler_graph::readiness::Slots;
 use simpler_graph::slow_path::{Disposition, SlowPath};
 
-use crate::{Core, CoreHardware};
+use crate::{Begun, Core, CoreHardware};
 
 /// The lanes in the order they are filled. The scheduler's own is last, since its cluster is not
 /// served while it runs a kernel.
@@ -106,6 +106,11 @@ impl CoreScheduler {
     /// Whether all that is left for it is to be released.
     pub fn has_exited(&self) -> bool {
         self.own.has_exited()
+    }
+
+    /// Reports its own task, whose end was [put off](CoreHardware::put_off).
+    pub fn finish(&mut self, hw: &impl CoreHardware, begun: Begun) {
+        self.own.finish(hw, begun, Ok(()));
     }
 
     /// Makes one pass, or runs one kernel.

@@ -27,6 +27,7 @@ pub unsafe fn orchestrate<H: OrchestratorHardware>(
     let phases = Phases::new(layout, layout.run.schedulers());
     phases.mark(hw, &[], &[Phase::DeviceWall, Phase::Preamble]);
     let are_up = await_schedulers(hw, layout);
+    hw.charge(Work::Launch);
     if layout.run.mode() >= Mode::HostBuilt {
         if are_up {
             take_graph(hw, layout, &phases);
@@ -106,6 +107,8 @@ fn take_graph(hw: &impl OrchestratorHardware, layout: &Layout, phases: &Phases) 
     let memory = hw.memory();
     let part = layout.scheduled_part();
     memory.observe_from_host(part.start, part.end.0 - part.start.0);
+    let tasks = memory.load(Layout::SUBMITTED, Acquire);
+    hw.charge(Work::TakeGraph { tasks });
     phases.mark(hw, &[Phase::Preamble, Phase::DeviceWall], &[]);
     open_gate(hw);
 }

@@ -9,19 +9,21 @@ use simpler_abi::pmu::Counts;
 use simpler_abi::protocol::{self, Call, Dispatch, Part, payload};
 use simpler_abi::{Chip, CoreId, DeviceAddr, Layout, Memory, Mode, Register, Step, TaskId, Word};
 use simpler_aicore::{
-    Core, CoreHardware, CoreScheduler, KernelContext, KernelHardware, call_kernel_from_payload,
+    Begun, Core, CoreHardware, CoreScheduler, KernelContext, KernelHardware,
+    call_kernel_from_payload,
 };
 use simpler_graph::readiness::Slots;
 use simpler_graph::{Error, OrchestratorHardware, Result};
 use simpler_host::Callable;
 use simpler_host::guard::guarded;
 use simpler_host::timing_only::Withheld;
+use simpler_tile::timer::whole;
 
 use crate::code::{Entry, Table};
 use crate::crash::{self, CrashContext};
 use crate::foreign::{self, Cluster, ClusterMemory};
 use crate::gang::Membership;
-use crate::marks::{Marks, Tracer};
+use crate::marks::{Detail, Marks, Tracer};
 use crate::memory::Mapping;
 use crate::pmu::Unit;
 use crate::stream::Stream;
@@ -70,7 +72,7 @@ pub(crate) struct ChipState {
     physical_ids: Vec<u32>,
     /// By physical id, if the run counts.
     pub(crate) units: Vec<Unit>,
-    marks: Option<Marks>,
+    pub(crate) marks: Option<Marks>,
     shared: ClusterMemory,
     pub(crate) timing_only: Option<TimingOnly>,
 }
@@ -170,64 +172,54 @@ impl ChipState {
             .take(|at| self.unit_of(core).read(&self.chip, at))
     }
 
-    /// Runs a posted kernel. `declared` gives the nanoseconds that the kernel has then taken on a
-    /// modelled clock, if there is one.
+    /// Runs a posted kernel on the wall clock.
     #[inline]
     pub(crate) fn run_kernel(
         &self,
         posted: &PostedCall<'_, impl Memory + ?Sized>,
         hw: &impl KernelHardware,
-        declared: impl FnOnce() -> Option<u64>,
         local: &mut [u8],
     ) -> Result {
-        if DFX && (posted.call.counted != 0 || self.marks.is_some()) {
-            return self.trace(posted, hw, declared, local);
+        if DFX && posted.call.counted != 0 {
+            return self.run_counted(posted, hw, local);
         }
-        let result = self.call(
-            posted,
-            KernelContext {
-                hw,
-                probe: None,
-                local,
-            },
-        );
-        declared();
-        result
+        self.call(posted, hw, None, local)
     }
 
     #[cold]
-    fn trace(
+    fn run_counted(
         &self,
         posted: &PostedCall<'_, impl Memory + ?Sized>,
         hw: &impl KernelHardware,
-        declared: impl FnOnce() -> Option<u64>,
         local: &mut [u8],
     ) -> Result {
-        let PostedCall { core, call, .. } = *posted;
-        let kind = self.layout.run.width().kind(core);
-        let tracer = Tracer::start(core, kind, call.kernel, self.marks.as_ref());
-        let result = self.call(
-            posted,
-            KernelContext {
-                hw,
-                probe: Some(&tracer),
-                local,
-            },
-        );
-        let sums = tracer.finish();
-        let declared = declared();
-        if call.counted != 0 {
-            self.unit_of(core).count(&self.chip, kind, &sums, declared);
+        let width = self.layout.run.width();
+        let tracer = Tracer::start(posted.core, width, Detail::Sums);
+        let result = self.call(posted, hw, Some(&tracer), local);
+        if let (mut recorder, Some(stopwatch)) = tracer.finish() {
+            let total = stopwatch.total();
+            self.unit_of(posted.core).count(
+                &self.chip,
+                width.kind(posted.core),
+                whole(total),
+                stopwatch.sums(total),
+                recorder.program().totals(),
+            );
         }
         result
     }
 
+    /// Calls a posted kernel, and tells `tracer` all that it reports.
     #[inline]
-    fn call(
+    pub(crate) fn call(
         &self,
         posted: &PostedCall<'_, impl Memory + ?Sized>,
-        context: KernelContext<'_>,
+        hw: &impl KernelHardware,
+        tracer: Option<&Tracer>,
+        local: &mut [u8],
     ) -> Result {
+        let probe = tracer.map(|it| it as _);
+        let context = KernelContext { hw, probe, local };
         let PostedCall {
             core,
             memory,
@@ -262,7 +254,7 @@ impl ChipState {
                     memory: &self.shared,
                     index: self.layout.run.width().place(core).0,
                 };
-                let stream = Stream::new(None).skipping(skipping.as_ref());
+                let stream = Stream::new(tracer.map(|it| it as _)).skipping(skipping.as_ref());
                 // SAFETY: whoever registered the kernel vouched for it, given the arguments of the
                 // kernel ABI, and that is what the payload holds.
                 unsafe {
@@ -319,6 +311,14 @@ impl Resident {
         match self {
             Self::Core(core) => core.step(hw),
             Self::Scheduler(scheduler) => scheduler.step(hw),
+        }
+    }
+
+    /// Reports the task whose end was put off.
+    pub(crate) fn finish(&mut self, hw: &impl CoreHardware, begun: Begun) {
+        match self {
+            Self::Core(core) => core.finish(hw, begun, Ok(())),
+            Self::Scheduler(scheduler) => scheduler.finish(hw, begun),
         }
     }
 

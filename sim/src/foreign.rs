@@ -11,7 +11,6 @@ use std::time::Duration;
 use std::{array, io, ptr};
 
 use memmap2::{MmapMut, MmapRaw};
-use simpler_abi::features::DFX;
 use simpler_abi::pmu::Pipe;
 use simpler_abi::protocol::{Call, payload};
 use simpler_abi::table::{CoreTable, FAILED, Slice, VERSION};
@@ -107,7 +106,7 @@ pub(crate) unsafe fn call(
     };
     let core = Core {
         hw: context.hw,
-        probe: context.probe.filter(|_| DFX),
+        probe: context.probe,
         cluster,
         stream,
         error: Cell::new(None),

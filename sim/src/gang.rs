@@ -74,9 +74,6 @@ impl Gangs {
 struct Arrivals {
     waiting: CoreSet,
     rounds: u64,
-    /// The latest time at which one has arrived, and the same for the last full round.
-    latest: u64,
-    released_at: u64,
     /// The first to have ended.
     gone: Option<CoreId>,
 }
@@ -106,17 +103,14 @@ impl Barrier {
             .filter(|_| waiting.contains(core))
     }
 
-    /// Waits for the others, and returns the latest `now` of all. Once one of them has ended, that
-    /// is a certain deadlock.
-    pub(crate) fn wait(&self, core: CoreId, now: u64) -> Result<u64> {
+    /// Waits for the others. Once one of them has ended, that is a certain deadlock.
+    pub(crate) fn wait(&self, core: CoreId) -> Result {
         let mut all = lock(&self.arrivals);
         let round = all.rounds;
         all.waiting = all.waiting | CoreSet::of(core);
-        all.latest = all.latest.max(now);
         if all.waiting == self.members && all.gone.is_none() {
             all.waiting = CoreSet::default();
             all.rounds = round + 1;
-            all.released_at = all.latest;
             self.changed.notify_all();
         }
         let all = self
@@ -124,7 +118,7 @@ impl Barrier {
             .wait_while(all, |all| all.rounds == round && all.gone.is_none());
         let all = all.unwrap_or_else(PoisonError::into_inner);
         match all.gone.filter(|_| all.rounds == round) {
-            None => Ok(all.released_at),
+            None => Ok(()),
             Some(CoreId(core)) => Err(Error::new(format_args!(
                 "deadlock: it waits at barrier {} for the kernel on core {core}, which has returned",
                 round + 1

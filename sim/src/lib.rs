@@ -39,7 +39,8 @@ use crate::launch::{Clock, Launch, Resources};
 use crate::memory::AddressSpace;
 use crate::threads::Threads;
 
-pub use marks::{Marks, Section};
+pub use marks::{Marked, Marks};
+pub use simpler_tile::timer::Amount;
 
 /// The most that is poisoned at once in a timing-only run, where more is mostly tensors left out.
 const LARGEST_TIMED_WIPE: u64 = 1 << 20;
@@ -89,7 +90,7 @@ impl Simulator {
         })
     }
 
-    /// Has every kernel leave its sections in `marks`. That needs the `dfx` feature.
+    /// Has every kernel on the virtual clock leave its spans in `marks`.
     pub fn with_marks(mut self, marks: Marks) -> Self {
         self.marks = Some(marks);
         self

@@ -1,152 +1,197 @@
-//! The pipe sections that kernels mark.
+//! Follows what a kernel reports: its tile instructions, and the pipe sections that it marks.
 
 use std::cell::RefCell;
 use std::sync::{Arc, Mutex};
 
 use simpler_abi::pmu::Pipe;
-use simpler_abi::{CoreId, CoreKind, Nanos};
-use simpler_aicore::{Amount, Probe};
+use simpler_abi::{CoreId, CoreKind, Nanos, TensorDescriptor, Width};
+use simpler_aicore::Probe;
+use simpler_capture::charges::Source;
 use simpler_host::{lock, sink};
+use simpler_tile::timer::{Amount, PIPES, Recorder, Region, Span};
+use simpler_tile::{Event, Reader};
 
-/// A stretch of a kernel on one pipe, on the host's clock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Section {
+/// What one kernel did on one core, on the virtual clock.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Marked {
     /// Where it ran.
     pub core: CoreId,
     /// The function id.
     pub kernel: u16,
-    /// The pipe of the innermost section. Time outside any is [`Pipe::Scalar`].
-    pub pipe: Pipe,
-    /// What it did. Where an inner section splits one, the first part has all of that.
-    pub amount: Amount,
-    /// When it began.
-    pub start: Nanos,
-    /// When it ended.
-    pub end: Nanos,
+    /// Where its time came from. Unless that is the model, its spans share that time as they did
+    /// this machine's, and time outside any section is [`Pipe::Scalar`].
+    pub source: Source,
+    /// Its instructions or sections.
+    pub spans: Vec<Span>,
 }
 
-/// Keeps the sections of every kernel that a simulator runs.
+/// Keeps the spans of every kernel that a simulator runs on the virtual clock.
 #[derive(Clone, Debug, Default)]
-pub struct Marks(Arc<Mutex<Vec<Section>>>);
+pub struct Marks(Arc<Mutex<Vec<Marked>>>);
 
 impl Marks {
-    /// Takes the sections recorded so far, each kernel's in order.
-    pub fn take(&self) -> Vec<Section> {
+    /// Takes those recorded so far.
+    pub fn take(&self) -> Vec<Marked> {
         std::mem::take(&mut lock(&self.0))
     }
+
+    pub(crate) fn add(&self, marked: Marked) {
+        lock(&self.0).push(marked);
+    }
 }
 
-/// What one kernel did on one pipe.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Sum {
-    pub(crate) nanos: u64,
-    pub(crate) requests: u64,
-    pub(crate) operations: u64,
+/// How much a [`Tracer`] notes besides the kernel's program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Detail {
+    None,
+    /// This machine's time on each pipe.
+    Sums,
+    /// And each span.
+    Spans,
 }
 
-/// Bytes that one request moves.
-const REQUEST: u64 = 64;
-
+/// Shares out this machine's time among the pipes. Only the innermost section counts, and a tile
+/// instruction lasts until the next event.
 #[derive(Debug)]
-struct State {
-    current: Section,
+pub(crate) struct Stopwatch {
+    start: Nanos,
+    current: Span,
     outer: Vec<Pipe>,
-    sums: [Sum; Pipe::ALL.len()],
-    kept: Option<Vec<Section>>,
+    sums: [f64; PIPES],
+    spans: Option<Vec<Span>>,
 }
 
-impl State {
-    fn switch(&mut self, pipe: Pipe, amount: Amount) {
-        let now = sink::now();
-        let ended = Section {
-            end: now,
-            ..self.current
-        };
-        let sum = &mut self.sums[self.current.pipe as usize];
-        sum.nanos += now.0.saturating_sub(ended.start.0);
-        match ended.amount {
-            Amount::Bytes(bytes) => {
-                sum.requests = sum.requests.saturating_add(bytes.div_ceil(REQUEST))
-            }
-            Amount::Operations(count) => sum.operations = sum.operations.saturating_add(count),
-            _ => {}
-        }
-        self.kept.iter_mut().for_each(|kept| kept.push(ended));
-        self.current = Section {
-            pipe,
-            amount,
-            start: now,
-            ..ended
-        };
-    }
-}
-
-/// Follows one kernel.
-#[derive(Debug)]
-pub(crate) struct Tracer<'a> {
-    kind: CoreKind,
-    marks: Option<&'a Marks>,
-    state: RefCell<State>,
-}
-
-impl<'a> Tracer<'a> {
-    pub(crate) fn start(
-        core: CoreId,
-        kind: CoreKind,
-        kernel: u16,
-        marks: Option<&'a Marks>,
-    ) -> Self {
-        let start = sink::now();
-        let current = Section {
-            core,
-            kernel,
-            pipe: Pipe::Scalar,
-            amount: Amount::Nothing,
-            start,
-            end: start,
-        };
-        let state = State {
-            current,
-            outer: Vec::new(),
-            sums: Default::default(),
-            kept: marks.map(|_| Vec::new()),
-        };
+impl Stopwatch {
+    fn start(keeps_spans: bool) -> Self {
         Self {
-            kind,
-            marks,
-            state: state.into(),
+            start: sink::now(),
+            current: Span {
+                name: Pipe::Scalar.name().to_owned(),
+                pipe: Pipe::Scalar,
+                amount: None,
+                start: 0.0,
+                end: 0.0,
+            },
+            outer: Vec::new(),
+            sums: [0.0; PIPES],
+            spans: keeps_spans.then(Vec::new),
         }
     }
 
-    /// Ends the trace of a kernel that has returned, and gives its sums by pipe.
-    pub(crate) fn finish(self) -> [Sum; Pipe::ALL.len()] {
-        let mut state = self.state.into_inner();
-        state.switch(Pipe::Scalar, Amount::Nothing);
-        if let Some((marks, kept)) = self.marks.zip(state.kept) {
-            lock(&marks.0).extend(kept);
+    fn switch(&mut self, name: &str, pipe: Pipe, amount: Option<Amount>) {
+        let current = &mut self.current;
+        current.end = sink::now().0.saturating_sub(self.start.0) as f64;
+        self.sums[current.pipe as usize] += current.end - current.start;
+        if let Some(spans) = &mut self.spans {
+            spans.push(current.clone());
+            name.clone_into(&mut current.name);
         }
-        state.sums
+        current.pipe = pipe;
+        current.amount = amount;
+        current.start = current.end;
+    }
+
+    /// The time from its start to the kernel's end.
+    pub(crate) fn total(&self) -> f64 {
+        self.current.end
+    }
+
+    /// Each pipe's time, had the kernel taken `total`.
+    pub(crate) fn sums(&self, total: f64) -> [f64; PIPES] {
+        self.sums.map(|sum| sum * total / self.total().max(1.0))
+    }
+
+    /// The spans, had the kernel run from `start` to `end`.
+    pub(crate) fn into_spans(self, start: f64, end: f64) -> Vec<Span> {
+        let scale = (end - start) / self.total().max(1.0);
+        let mut spans = self.spans.unwrap_or_default();
+        for span in &mut spans {
+            span.start = start + span.start * scale;
+            span.end = start + span.end * scale;
+        }
+        spans
     }
 }
 
-impl Probe for Tracer<'_> {
-    fn enter(&self, pipe: Pipe, amount: Amount) {
-        let state = &mut *self.state.borrow_mut();
-        state.outer.push(state.current.pipe);
+/// Follows one call of a kernel.
+#[derive(Debug)]
+pub(crate) struct Tracer {
+    kind: CoreKind,
+    pub(crate) recorder: RefCell<Recorder>,
+    stopwatch: Option<RefCell<Stopwatch>>,
+}
+
+impl Tracer {
+    pub(crate) fn start(core: CoreId, width: Width, detail: Detail) -> Self {
+        let keeps_spans = detail == Detail::Spans;
+        Self {
+            kind: width.kind(core),
+            recorder: Recorder::new(core, width, keeps_spans).into(),
+            stopwatch: (detail != Detail::None).then(|| Stopwatch::start(keeps_spans).into()),
+        }
+    }
+
+    /// Ends the trace of a kernel that has returned.
+    pub(crate) fn finish(self) -> (Recorder, Option<Stopwatch>) {
+        self.measure(|it| it.switch("", Pipe::Scalar, None));
+        let mut recorder = self.recorder.into_inner();
+        recorder.leave_all();
+        (recorder, self.stopwatch.map(RefCell::into_inner))
+    }
+
+    fn measure(&self, note: impl FnOnce(&mut Stopwatch)) {
+        if let Some(stopwatch) = &self.stopwatch {
+            note(&mut stopwatch.borrow_mut());
+        }
+    }
+}
+
+impl Probe for Tracer {
+    fn enter(&self, pipe: Pipe, amount: simpler_aicore::Amount) {
         // A matrix core stores through another pipe.
-        state.switch(
-            if (pipe, self.kind) == (Pipe::Mte3, CoreKind::Aic) {
-                Pipe::Fixp
-            } else {
-                pipe
-            },
-            amount,
-        );
+        let pipe = match (pipe, self.kind) {
+            (Pipe::Mte3, CoreKind::Aic) => Pipe::Fixp,
+            _ => pipe,
+        };
+        let amount = match amount {
+            simpler_aicore::Amount::Bytes(bytes) => Some(Amount::Bytes(bytes)),
+            simpler_aicore::Amount::Operations(count) => Some(Amount::Operations(count)),
+            _ => None,
+        };
+        self.recorder.borrow_mut().enter(pipe, amount);
+        self.measure(|it| {
+            it.outer.push(it.current.pipe);
+            it.switch(pipe.name(), pipe, amount);
+        });
+    }
+
+    fn locate(&self, view: &TensorDescriptor) {
+        let axes = view.lengths().iter().zip(view.steps());
+        let axes = axes.map(|(&length, &step)| (length.into(), step.into()));
+        let region = Region::new(view.first_element().0, view.element().size() as u64, axes);
+        self.recorder.borrow_mut().locate(region, view.element());
     }
 
     fn leave(&self) {
-        let state = &mut *self.state.borrow_mut();
-        let pipe = state.outer.pop().unwrap_or(Pipe::Scalar);
-        state.switch(pipe, Amount::Nothing);
+        self.recorder.borrow_mut().leave();
+        self.measure(|it| {
+            let pipe = it.outer.pop().unwrap_or(Pipe::Scalar);
+            it.switch(pipe.name(), pipe, None);
+        });
+    }
+}
+
+impl Reader for Tracer {
+    fn read(&self, event: &Event<'_>, _site: usize) {
+        self.recorder.borrow_mut().read(event);
+        self.measure(|it| match event {
+            Event::Instruction(instruction) => {
+                it.switch(instruction.name, instruction.pipe(), None);
+            }
+            _ if it.current.pipe != Pipe::Scalar => {
+                it.switch(Pipe::Scalar.name(), Pipe::Scalar, None);
+            }
+            _ => {}
+        });
     }
 }

@@ -7,8 +7,10 @@ use std::sync::Mutex;
 use simpler_abi::pmu::{GROUPS, Model, Pipe};
 use simpler_abi::{Chip, CoreKind};
 use simpler_host::lock;
+use simpler_tile::timer::{PIPES, Totals, whole};
 
-use crate::marks::Sum;
+/// Bytes that one request moves.
+const REQUEST: u64 = 64;
 
 /// One core's registers by offset; any other holds 0.
 #[derive(Debug, Default)]
@@ -35,8 +37,15 @@ impl Unit {
         self.write(IS_COUNTING, is_on.into());
     }
 
-    /// Adds a kernel's `sums`. If it has `declared` a time, the pipes share that as they did the real one.
-    pub(crate) fn count(&self, chip: &Chip, kind: CoreKind, sums: &[Sum], declared: Option<u64>) {
+    /// Adds a kernel that took `total`, with its pipes `busy` for so long.
+    pub(crate) fn count(
+        &self,
+        chip: &Chip,
+        kind: CoreKind,
+        total: u64,
+        busy: [f64; PIPES],
+        totals: &Totals,
+    ) {
         let registers = &mut *lock(&self.0);
         let pmu = chip.pmu;
         let mut enablers = pmu
@@ -47,9 +56,7 @@ impl Unit {
         if enablers.any(|(at, value)| registers.get(&at) != Some(&value)) {
             return;
         }
-        let measured: u64 = sums.iter().map(|sum| sum.nanos).sum();
-        let total = declared.unwrap_or(measured);
-        let of = |pipe: Pipe| sums[pipe as usize];
+        let requests = |pipe: Pipe| totals.bytes[pipe as usize].div_ceil(REQUEST);
         for (index, at) in pmu.counters.iter().enumerate() {
             let selected = registers.get(&(pmu.selectors + 4 * index));
             let mut events = GROUPS.iter().flat_map(|group| group.events(chip));
@@ -57,16 +64,11 @@ impl Unit {
                 .find(|event| Some(&event.code) == selected)
                 .and_then(|event| event.model)
             {
-                Some(Model::Busy(pipe)) => {
-                    (u128::from(of(pipe).nanos) * u128::from(total) / u128::from(measured.max(1)))
-                        as u64
-                }
-                Some(Model::Operations(pipe)) => of(pipe).operations,
-                Some(Model::Moved(pipe)) => of(pipe).requests,
-                Some(Model::Loads(on)) if on == kind => of(Pipe::Mte2).requests,
-                Some(Model::Stores) => of(Pipe::Mte3)
-                    .requests
-                    .saturating_add(of(Pipe::Fixp).requests),
+                Some(Model::Busy(pipe)) => whole(busy[pipe as usize]),
+                Some(Model::Operations(pipe)) => totals.operations[pipe as usize],
+                Some(Model::Moved(pipe)) => requests(pipe),
+                Some(Model::Loads(on)) if on == kind => requests(Pipe::Mte2),
+                Some(Model::Stores) => requests(Pipe::Mte3) + requests(Pipe::Fixp),
                 Some(Model::Loads(_)) | None => 0,
             };
             let counter = registers.entry(*at).or_default();

@@ -18,7 +18,7 @@ const MSPROF: &str = "msprof";
 enum Engine {
     /// msprof if CANN has it and the workload has kernels for the chip, and otherwise marks
     Auto,
-    /// The sections that kernels mark, timed on this machine's CPUs
+    /// Tile instructions and marked sections, on the simulator's virtual clock
     Marks,
     /// Each instruction, on CANN's cycle-level simulator
     Msprof,

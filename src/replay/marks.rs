@@ -1,35 +1,40 @@
-//! Replays a task on the built-in simulator, whose lanes are the sections that kernels mark.
+//! Replays a task on the built-in simulator, on its virtual clock. The lanes show the kernels' tile
+//! instructions, and the sections that they mark.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use simpler_abi::{Chip, Nanos, Width};
 use simpler_analysis::core_swimlane::{TraceFile, draw};
+use simpler_analysis::text::Printable;
 use simpler_capture::CaptureFile;
 use simpler_capture::args_dump::{Dump, Role, Stage};
+use simpler_capture::charges::Source;
 use simpler_capture::pipe_trace::{self, PipeTrace, Slice};
 use simpler_capture::tensor_file::Array;
 use simpler_host::{Backend, BackendFactory, Callable};
-use simpler_sim::{Marks, Section, Simulator};
+use simpler_sim::{Amount, Marked, Marks, Simulator};
 
 use super::argument::{Argument, Origin};
 use super::plan;
 use super::request::Request;
 use super::summary::{Comparison, Summary};
 use super::task::Replay;
-use crate::device::Amount;
-use crate::{Args, CallConfig, DataType, Platform, Worker, WorkerConfig};
+use crate::{Args, CallConfig, DataType, Platform, SimClock, Worker, WorkerConfig};
 
-const SOURCE: &str = "the kernels' marks, on this machine's CPUs; they are not a chip's";
 /// What the rehearsal's outputs start as, where those of the traced run start as zeros.
 const UNWRITTEN: u8 = 0xFF;
 
 /// A simulator that keeps its kernels' marks.
 #[derive(Debug)]
-struct Marked(Platform, Chip, Marks);
+struct Marking(Platform, Chip, Marks);
 
-impl BackendFactory for Marked {
+impl BackendFactory for Marking {
+    fn adjust(&self, config: &mut WorkerConfig) {
+        config.sim_clock = SimClock::Virtual;
+    }
+
     fn open(&self, config: &WorkerConfig) -> crate::Result<Box<dyn Backend>> {
         let simulator = Simulator::new(self.0.name(), self.1, config)?;
         Ok(Box::new(simulator.with_marks(self.2.clone())))
@@ -46,7 +51,7 @@ pub(super) fn replay(
     let platform = request.simulator();
     let chip = platform.chip();
     let marks = Marks::default();
-    let worker = Worker::new(Marked(platform, chip, marks.clone()))?;
+    let worker = Worker::new(Marking(platform, chip, marks.clone()))?;
     let callable = worker.register(Callable {
         orchestration: simpler_host::Code::Orchestration(plan::orchestrate),
         ..replay.program.clone()
@@ -65,14 +70,15 @@ pub(super) fn replay(
     };
     // The rehearsal takes the page faults, and shows which elements the task leaves alone.
     let (rehearsed, _) = run(UNWRITTEN)?;
-    let (buffers, sections) = run(0)?;
+    let (buffers, kernels) = run(0)?;
 
-    let pipes = pipes(&sections, &replay.program, chip);
+    let pipes = pipes(&kernels, &replay.program, chip);
+    let source = source(&kernels, &replay.program, chip);
     let output = folder.join(CaptureFile::Pipes.name());
     Ok(Summary {
-        source: Some(SOURCE),
         outputs: compare(replay, dump, &rehearsed, &buffers)?,
-        report: Some(draw(&pipes, replay.id, SOURCE, TraceFile::Usual(&output))?),
+        report: Some(draw(&pipes, replay.id, &source, TraceFile::Usual(&output))?),
+        source: Some(source),
         ..Summary::default()
     })
 }
@@ -136,13 +142,36 @@ fn compare(
     Ok(Some(comparison).filter(|it| it.compared != 0))
 }
 
-/// The sections on a time axis from 0, with cores named as msprof names them.
-fn pipes(sections: &[Section], program: &Callable, chip: Chip) -> PipeTrace {
-    let origin = sections.iter().map(|it| it.start.0).min().unwrap_or(0);
+/// Says where each kernel's times come from.
+fn source(kernels: &[Marked], program: &Callable, chip: Chip) -> String {
+    let mut names = BTreeMap::<Source, BTreeSet<_>>::new();
+    for kernel in kernels {
+        let name = program.kernel_name(kernel.kernel.into());
+        names.entry(kernel.source).or_default().insert(name);
+    }
+    let clause = |(source, names): (Source, BTreeSet<_>)| {
+        let what = match source {
+            Source::Modelled if chip == Chip::A2A3 => "modelled, alone on the chip",
+            Source::Modelled => "modelled, alone on the chip, and not calibrated for it",
+            Source::Declared => "a declared cost, shared among the pipes as on this machine's CPU",
+            Source::CpuTime => "this machine's CPU time, and not a chip's",
+        };
+        let names = Vec::from_iter(names.iter().map(|name| Printable(name).to_string()));
+        format!("{what} ({})", names.join(", "))
+    };
+    Vec::from_iter(names.into_iter().map(clause)).join("; ")
+}
+
+/// The spans on a time axis from 0, with cores named as msprof names them.
+fn pipes(kernels: &[Marked], program: &Callable, chip: Chip) -> PipeTrace {
+    let spans = || (kernels.iter()).flat_map(|it| it.spans.iter().map(move |span| (it, span)));
+    let origin = spans().map(|it| it.1.start).fold(f64::INFINITY, f64::min);
+    let since = |time: f64| Nanos((time - origin).round() as u64);
     let mut trace = PipeTrace::default();
     let mut tracks = HashMap::new();
-    for section in sections {
-        let Section { core, pipe, .. } = *section;
+    for (marked, span) in spans() {
+        let core = marked.core;
+        let pipe = span.pipe;
         let track = *tracks.entry((core.0, pipe as u8)).or_insert_with(|| {
             let (cluster, lane) = Width {
                 clusters: chip.clusters,
@@ -156,18 +185,16 @@ fn pipes(sections: &[Section], program: &Callable, chip: Chip) -> PipeTrace {
             });
             trace.tracks.len() - 1
         });
-        let kernel = program.kernel_name(section.kernel.into());
-        let amount = match section.amount {
-            Amount::Bytes(count) => Some(("bytes", count)),
-            Amount::Operations(count) => Some(("operations", count)),
-            _ => None,
-        };
-        let args = amount.map(|(unit, count)| (unit.to_owned(), count.to_string()));
+        let kernel = program.kernel_name(marked.kernel.into());
+        let args = span.amount.map(|amount| match amount {
+            Amount::Bytes(count) => ("bytes".to_owned(), count.to_string()),
+            Amount::Operations(count) => ("operations".to_owned(), count.to_string()),
+        });
         trace.slices.push(Slice {
             track,
-            name: format!("{kernel} {}", pipe.name()),
-            start: Nanos(section.start.0 - origin),
-            end: Nanos(section.end.0.max(section.start.0) - origin),
+            name: format!("{kernel} {}", span.name),
+            start: since(span.start),
+            end: since(span.end),
             args: args.into_iter().collect(),
         });
     }

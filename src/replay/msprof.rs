@@ -74,7 +74,7 @@ pub(super) fn replay(
             Some(replay.id),
             TraceFile::Usual(&output),
         )?);
-        summary.source = Some("msprof op simulator, for block 0");
+        summary.source = Some("msprof op simulator, for block 0".to_owned());
     }
     summary.workspace = Some(workspace);
     Ok(summary)

@@ -7,7 +7,7 @@ use crate::{Platform, TaskId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Engine {
-    /// The sections that kernels mark, timed on this machine's CPUs.
+    /// Tile instructions and marked sections, on the simulator's virtual clock.
     Marks,
     /// Each instruction, on CANN's cycle-level simulator.
     Msprof,

@@ -16,7 +16,7 @@ pub(crate) struct Summary {
     pub(crate) arguments: Vec<String>,
     /// Where the times come from.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) source: Option<&'static str>,
+    pub(crate) source: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) workspace: Option<PathBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -50,7 +50,7 @@ impl fmt::Display for Summary {
         if let Some(workspace) = &self.workspace {
             writeln!(f, "Workspace: {}", Printable(workspace.display()))?;
         }
-        if let Some(source) = self.source {
+        if let Some(source) = &self.source {
             writeln!(f, "Times: {source}\n")?;
         }
         self.report.iter().try_for_each(|report| report.fmt(f))

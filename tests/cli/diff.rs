@@ -21,7 +21,7 @@ fn a_kernel_made_a_tenth_slower_fails_the_gate() {
     (folder.run(&["diff", "a", "again", "--fail-above", "0"])).tells(0, "");
     (folder.run(&["diff", "a", "b", "--fail-above", "15"])).tells(0, "");
     let gate = folder.run(&["diff", "a", "b", "--fail-above", "5%"]);
-    gate.tells(1, "slower by more than 5%: makespan +9.4%");
+    gate.tells(1, "slower by more than 5%: makespan +9.8%");
     gate.tells(1, "step +200 us on the critical path");
     gate.prints("step 100.00 0.00 110.00 0.00 +10.0% 5.0% SLOWER");
 

@@ -91,8 +91,10 @@ mod on_virtual_time {
     }
 
     #[test]
-    fn tiny_kernels_are_scheduler_bound() {
+    fn tiny_kernels_are_bound_by_the_orchestrator_and_without_it_by_the_scheduler() {
         let flags = format!("{INDEPENDENT} --set kernel_ns=1000");
+        leads_on_the_device(&flags, "orchestrator", "");
+        let flags = format!("{flags} --runtime host_build_graph --aicpu-thread-num 2");
         leads_on_the_device(&flags, "scheduler", "fewer and longer tasks");
     }
 

@@ -1,6 +1,9 @@
 //! The virtual clock: what it models, and that it repeats.
 
-use simpler::{CallConfig, Platform, SimClock};
+use std::time::Duration;
+
+use simpler::device::{Amount, Kernel, Orchestration, Pipe, Result, Task};
+use simpler::{Args, CallConfig, Callable, CoreKind, DataType, Outcome, Platform, SimClock};
 use simpler_workloads::synthetic::Shape;
 
 use crate::setups::run_synthetic;
@@ -21,6 +24,57 @@ fn independent_tasks_take_their_total_cost_over_the_cores() {
         .unwrap();
     println!("{time:?}");
     assert!((100_000..=105_000).contains(&time.as_micros()), "{time:?}");
+}
+
+/// Runs `kernel` as 48 blocks, each with a megabyte of its own to load.
+fn stream(kernel: fn(&Kernel<'_>) -> Result) -> Outcome {
+    let worker = worker_with(Platform::A2a3Sim, |config| {
+        config.sim_clock = SimClock::Virtual
+    });
+    let orchestration = |o: &mut Orchestration<'_>| {
+        let mut task = Task::aiv(0);
+        task.output(DataType::Uint8, &[48, 1 << 20]).blocks(48);
+        o.submit(&task).map(drop)
+    };
+    let callable = Callable::new("stream", orchestration).kernel(0, "load", CoreKind::Aiv, kernel);
+    let callable = worker.register(callable).unwrap();
+    worker
+        .run(&callable, Args::new(), &CallConfig::default())
+        .unwrap()
+}
+
+fn load_own_row(k: &Kernel<'_>) -> Result {
+    k.load::<u8>(&k.tensor(0)?.index(k.block_index())?)
+        .map(drop)
+}
+
+#[test]
+fn kernels_that_mark_their_work_share_the_memorys_bandwidth_and_repeat() {
+    let marked = |k: &Kernel<'_>| {
+        k.section(Pipe::Vector, Amount::Operations(0), || ());
+        load_own_row(k)
+    };
+    let [first, second] = [(); 2].map(|()| stream(marked));
+    assert_eq!(first.virtual_time, second.virtual_time);
+    assert_eq!(first.cpu_kernel_time, Duration::ZERO);
+    // Alone, a megabyte takes 10 us. At 1.15 TB/s all take 44 us, and they start 8 us apart.
+    let mean = first.kernel_time / 48;
+    assert!((35..=44).contains(&mean.as_micros()), "{mean:?}");
+}
+
+#[test]
+fn a_declared_cost_is_kept_and_a_kernel_that_marks_no_arithmetic_takes_cpu_time() {
+    let declared = stream(|k| {
+        k.declare_cost(Duration::from_micros(3));
+        k.section(Pipe::Vector, Amount::Operations(1 << 30), || {
+            load_own_row(k)
+        })
+    });
+    assert_eq!(declared.kernel_time, Duration::from_micros(3 * 48));
+    assert_eq!(declared.cpu_kernel_time, Duration::ZERO);
+    let silent = stream(load_own_row);
+    assert!(silent.kernel_time > Duration::ZERO);
+    assert_eq!(silent.cpu_kernel_time, silent.kernel_time);
 }
 
 #[cfg(feature = "dfx")]

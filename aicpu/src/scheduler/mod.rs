@@ -13,6 +13,7 @@ use simpler_abi::record::{Milestone, PhaseRecord, PmuRecord, TaskRecord};
 use simpler_abi::recorder::{Active, Recorder};
 use simpler_abi::{
     CoreId, CoreSet, Cycles, Fault, LINE, Layout, Memory, Mode, Queue, Stall, Status, Step, TaskId,
+    Work,
 };
 use simpler_graph::ReadyQueues;
 use simpler_graph::readiness::Slots;
@@ -263,6 +264,10 @@ impl Scheduler {
             + 1;
         if exited == self.layout.run.schedulers() as u64 {
             self.phases.mark(hw, &[], &[Phase::PostOrch]);
+            if self.layout.run.mode() < Mode::HostBuilt {
+                let tasks = hw.memory().load(Layout::SUBMITTED, Relaxed);
+                hw.charge(Work::Reset { tasks });
+            }
         }
         hw.wake_siblings();
         self.enter(State::Stopping)

@@ -199,12 +199,31 @@ pub trait Hardware {
 pub enum Work {
     /// The orchestrator adds a task, or opens the gate.
     Submit,
+    /// It has handed the task on.
+    Release {
+        /// The task's tensor arguments.
+        tensors: usize,
+        /// Whether it went straight into a ready queue, which the schedulers poll.
+        is_ready: bool,
+    },
     /// A scheduler gives a task to a core.
     Dispatch,
     /// A scheduler takes in a finished task.
     Complete,
     /// A core gets ready to call a kernel.
     Start,
+    /// The AICPUs set a run up.
+    Launch,
+    /// They take in a graph that the host has built.
+    TakeGraph {
+        /// Its size.
+        tasks: u64,
+    },
+    /// They make the rings ready for another run.
+    Reset {
+        /// The tasks that this one had.
+        tasks: u64,
+    },
 }
 
 /// What one step of a scheduler or a core achieved. Neither ever waits inside a step.

@@ -176,7 +176,10 @@ fn update(k: &Kernel<'_>) -> Result {
     let scale = k.load::<f32>(&k.tensor(0)?)?;
     let sum = k.load::<f32>(&k.tensor(1)?)?;
     let is_first = k.scalar::<u8>(0)? != 0;
-    if !is_first {
+    if is_first {
+        // It only copies, and says so.
+        on_vector_unit(k, 0, || ());
+    } else {
         let old_scale = k.load::<f32>(&scale_io)?;
         let old_sum = k.load::<f32>(&sum_io)?;
         on_vector_unit(k, 3 * heads * dim, || {
@@ -199,14 +202,12 @@ fn update(k: &Kernel<'_>) -> Result {
         k.store(&scale_io, scale)?;
         return k.store(&sum_io, sum);
     }
-    for (head, &total) in scale[heads..]
-        .iter()
-        .enumerate()
-        .filter(|(_, total)| **total != 0.0)
-    {
-        sum[head * dim..][..dim]
-            .iter_mut()
-            .for_each(|x| *x /= total);
-    }
+    on_vector_unit(k, heads * dim, || {
+        let totals = scale[heads..].iter().enumerate();
+        for (head, &total) in totals.filter(|(_, total)| **total != 0.0) {
+            let row = &mut sum[head * dim..][..dim];
+            row.iter_mut().for_each(|x| *x /= total);
+        }
+    });
     k.store(&k.tensor(4)?, sum)
 }

@@ -1,4 +1,5 @@
-//! What things take on the virtual clock, in nanoseconds. `docs/reference/simulator.md` has the source of each.
+//! What the runtime's own work takes on the virtual clock, in nanoseconds.
+//! `docs/reference/timing.md` has the source of each.
 
 use simpler_abi::Work;
 
@@ -17,12 +18,16 @@ pub(super) const TURN: u64 = 20;
 
 pub(super) const fn of(work: Work) -> u64 {
     match work {
-        Work::Submit => 870,
-        Work::Dispatch => 3000,
-        Work::Complete => 2000,
+        Work::Submit => 450,
+        Work::Release { tensors, is_ready } => 20 * tensors as u64 + 250 * is_ready as u64,
+        Work::Dispatch => 500,
+        Work::Complete => 400,
         Work::Start => 350,
+        Work::Launch => 28_000,
+        Work::TakeGraph { tasks } => 56_000 + 75 * tasks,
+        Work::Reset { tasks } => 175 * tasks,
     }
 }
 
-/// The seed moves each of these, but no kernel's cost, by up to one part in so many either way.
+/// The seed moves each cost that recurs, but no kernel's, by up to one part in so many either way.
 pub(super) const JITTER: u64 = 5;

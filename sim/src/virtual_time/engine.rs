@@ -1,7 +1,7 @@
 //! The event loop. A step is atomic: it sees the chip as it is when the step begins, and its actor
-//! is busy until its own timeline says that it has ended.
+//! is busy until its own timeline says that it has ended. A kernel's time is known only later, when
+//! the [`Timer`] has played it beside the others.
 
-use std::cell::{Cell, RefCell};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -9,10 +9,12 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use fastrand::Rng;
 use simpler_abi::{CoreId, Cycles, Memory, Mode, Step};
 use simpler_aicpu::Scheduler;
+use simpler_tile::timer::{Timer, whole};
 
 use super::aicpu::AicpuBus;
 use super::cache::Cache;
 use super::hardware::{Computing, Effect, Processor, Scheduling, Timeline};
+use super::kernel::{InFlight, Returned};
 use super::{START, Shared, costs};
 use crate::chip_state::Resident;
 use crate::gang::{Barrier, Gangs};
@@ -20,6 +22,8 @@ use crate::launch::Launch;
 
 /// Looks that an idle scheduler takes at its watchdog within one timeout.
 const LOOKS: u64 = 8;
+/// Leaves room to add to, whatever a kernel declares.
+const END_OF_TIME: u64 = u64::MAX / 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Actor {
@@ -35,6 +39,8 @@ enum Event {
     /// The same for a scheduler's watchdog.
     Look(usize),
     Step(Actor),
+    /// The core's kernel ends.
+    Finish(CoreId),
 }
 
 struct ActorSlot<T> {
@@ -44,7 +50,15 @@ struct ActorSlot<T> {
     is_due: bool,
 }
 
-type CoreSlot<'a> = ActorSlot<(Resident, Cache<'a>)>;
+struct CoreState<'a> {
+    resident: Resident,
+    cache: Cache<'a>,
+    /// The kernel that its latest step has called, until the timer has it.
+    returned: Option<Returned>,
+    in_flight: Option<InFlight>,
+}
+
+type CoreSlot<'a> = ActorSlot<CoreState<'a>>;
 
 pub(super) struct Engine<'a> {
     launch: &'a Launch,
@@ -60,6 +74,7 @@ pub(super) struct Engine<'a> {
     cores: Vec<CoreSlot<'a>>,
     live: usize,
     gangs: Gangs,
+    timer: Timer,
 }
 
 impl<'a> Engine<'a> {
@@ -87,10 +102,13 @@ impl<'a> Engine<'a> {
         let cores: Vec<_> = width
             .core_ids()
             .map(|core| {
-                slot(
-                    (Resident::new(layout, core), Cache::new(arena, core)),
-                    random,
-                )
+                let state = CoreState {
+                    resident: Resident::new(layout, core),
+                    cache: Cache::new(arena, core),
+                    returned: None,
+                    in_flight: None,
+                };
+                slot(state, random)
             })
             .collect();
         let live = schedulers.len() + cores.len();
@@ -108,6 +126,7 @@ impl<'a> Engine<'a> {
             cores,
             live,
             gangs,
+            timer: Timer::default(),
         };
         width.core_ids().for_each(|core| {
             engine.add(
@@ -132,6 +151,7 @@ impl<'a> Engine<'a> {
 
     /// Handles the next event unless it is later than `until`, and returns whether there was one.
     pub(super) fn advance(&mut self, until: u64) -> bool {
+        self.play_kernels(until);
         let is_on = self.live > 0;
         let Some(&Reverse((time, _, event))) =
             self.events.peek().filter(|next| is_on && next.0.0 <= until)
@@ -150,8 +170,30 @@ impl<'a> Engine<'a> {
             }
             Event::Step(Actor::Scheduler(thread)) => self.step_scheduler(thread),
             Event::Step(Actor::Core(core)) => self.step_core(core),
+            Event::Finish(core) => self.finish_kernel(core),
         }
         true
+    }
+
+    /// Takes the timer up to the next event, which may be the end of a kernel that it finds.
+    fn play_kernels(&mut self, until: u64) {
+        loop {
+            while let Some(timing) = self.timer.take_ended() {
+                let core = timing.core;
+                self.add(
+                    whole(timing.end.ceil()).min(END_OF_TIME),
+                    Event::Finish(core),
+                );
+                if let Some(kernel) = &mut self.cores[core.0 as usize].actor.in_flight {
+                    kernel.timing = timing;
+                }
+            }
+            let next = self.events.peek().map_or(until, |it| it.0.0.min(until));
+            if !self.timer.step(next) {
+                return;
+            }
+            self.shared.beat();
+        }
     }
 
     fn scheduler_of(&self, core: CoreId) -> Actor {
@@ -207,8 +249,7 @@ impl<'a> Engine<'a> {
             Step::Done => self.live -= 1,
             Step::Idle => {}
         }
-        let is_release =
-            matches!(actor, Actor::Core(core) if self.cores[core.0 as usize].actor.0.has_exited());
+        let is_release = matches!(actor, Actor::Core(core) if self.cores[core.0 as usize].actor.resident.has_exited());
         if !is_release {
             self.shared.reading.elapsed.fetch_max(end - START, Relaxed);
         }
@@ -246,24 +287,24 @@ impl<'a> Engine<'a> {
         let launch = self.launch;
         let shared = self.shared;
         let now = self.now;
-        self.cores[core.0 as usize].is_due = false;
+        let slot = &mut self.cores[core.0 as usize];
+        slot.is_due = false;
+        if slot.actor.in_flight.is_some() {
+            return;
+        }
         let cores = self.gangs.admit(&launch.chip_state, core);
         let step = |core, slot: &mut CoreSlot<'_>, local: &mut [u8], barrier: Option<&Barrier>| {
             slot.time.reach(now);
             slot.time.spend(costs::TURN);
-            let role = Computing {
-                core,
-                local: RefCell::new(local),
-                barrier,
-                has_declared: Cell::new(false),
-            };
-            slot.last = slot.actor.0.step(&Processor {
+            let hw = Processor {
                 launch,
                 shared,
                 time: &slot.time,
-                memory: &slot.actor.1,
-                role,
-            });
+                memory: &slot.actor.cache,
+                role: Computing::new(core, local, barrier),
+            };
+            slot.last = slot.actor.resident.step(&hw);
+            slot.actor.returned = hw.role.into_returned();
         };
         if cores.len() == 1 {
             step(core, &mut self.cores[core.0 as usize], self.local, None);
@@ -274,24 +315,59 @@ impl<'a> Engine<'a> {
                 step(core, slot, local, Some(barrier))
             });
         }
+        let mut programs = Vec::new();
         for core in cores {
-            let slot = &self.cores[core.0 as usize];
-            let step = slot.last;
-            let end = slot.time.now.get();
-            let effects = slot.time.outbox.take();
-            if step == Step::Done {
-                self.bus.note_return(core);
+            let slot = &mut self.cores[core.0 as usize];
+            if let Some(returned) = slot.actor.returned.take() {
+                let start = slot.time.now.get();
+                let (in_flight, program) = returned.settle(start);
+                slot.actor.in_flight = Some(in_flight);
+                slot.last = Step::Idle;
+                programs.push((start, program));
             }
-            // What it has to tell is then in memory, which its AICPU polls.
-            if step == Step::Busy
-                && (effects.is_empty() || launch.chip_state.layout.run.mode() == Mode::OnCores)
-            {
-                self.add(
-                    end + costs::MEMORY_DELAY,
-                    Event::Wake(self.scheduler_of(core)),
-                );
-            }
-            self.conclude(Actor::Core(core), step, end, effects);
+            self.conclude_core(core);
         }
+        if !programs.is_empty() {
+            self.timer.start(programs);
+        }
+    }
+
+    fn finish_kernel(&mut self, core: CoreId) {
+        let slot = &mut self.cores[core.0 as usize];
+        let Some(kernel) = slot.actor.in_flight.take() else {
+            return;
+        };
+        slot.time.reach(self.now);
+        let ledger = &self.shared.reading.ledger;
+        let begun = kernel.account(slot.time.now.get(), &self.launch.chip_state, ledger);
+        let hw = Processor {
+            launch: self.launch,
+            shared: self.shared,
+            time: &slot.time,
+            memory: &slot.actor.cache,
+            role: Computing::new(core, &mut [], None),
+        };
+        slot.actor.resident.finish(&hw, begun);
+        slot.last = Step::Busy;
+        self.conclude_core(core);
+    }
+
+    fn conclude_core(&mut self, core: CoreId) {
+        let slot = &self.cores[core.0 as usize];
+        let step = slot.last;
+        let end = slot.time.now.get();
+        let effects = slot.time.outbox.take();
+        if step == Step::Done {
+            self.bus.note_return(core);
+        }
+        // What it has to tell is then in memory, which its AICPU polls.
+        let is_on_cores = self.launch.chip_state.layout.run.mode() == Mode::OnCores;
+        if step == Step::Busy && (effects.is_empty() || is_on_cores) {
+            self.add(
+                end + costs::MEMORY_DELAY,
+                Event::Wake(self.scheduler_of(core)),
+            );
+        }
+        self.conclude(Actor::Core(core), step, end, effects);
     }
 }

@@ -1,7 +1,7 @@
 //! The chip in virtual time. Each processor has a [`Timeline`] that its work moves on, and what it
 //! tells another arrives as an [`Effect`], later.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,17 +12,19 @@ use rustix::time::{ClockId, clock_gettime};
 use simpler_abi::pmu::Counts;
 use simpler_abi::protocol::{COND_EXITED, Call, payload};
 use simpler_abi::{Chip, CoreId, Cycles, Hardware, Memory, Nanos, Register, TaskId, Word, Work};
-use simpler_aicore::{CoreHardware, KernelHardware};
+use simpler_aicore::{Begun, CoreHardware, KernelHardware};
 use simpler_aicpu::SchedulerHardware;
-use simpler_capture::charges::Source;
 use simpler_graph::{IdentityMapped, Result};
+use simpler_tile::timer::Program;
 
 use super::aicpu::AicpuBus;
 use super::cache::Cache;
+use super::kernel::Returned;
 use super::{Shared, costs};
 use crate::chip_state::PostedCall;
 use crate::gang::Barrier;
 use crate::launch::Launch;
+use crate::marks::{Detail, Tracer};
 
 /// How long the model stands still at a time, in real time, for the host to drain a record ring.
 const HOST_NAP: Duration = Duration::from_micros(50);
@@ -67,9 +69,7 @@ impl Timeline {
     }
 
     fn advance(&self, nanos: u64) {
-        // Leaves room to add to, whatever a kernel declares.
-        self.now
-            .update(|now| now.saturating_add(nanos).min(u64::MAX / 2));
+        self.now.update(|now| now + nanos);
     }
 
     pub(super) fn spend(&self, cost: u64) {
@@ -121,7 +121,12 @@ impl<M: Memory + ?Sized, Role: Charged> Hardware for Processor<'_, M, Role> {
         if work == Work::Dispatch {
             self.time.reach(self.shared.latest_finish.load(Relaxed));
         }
-        self.time.spend(costs::of(work));
+        match work {
+            Work::Launch | Work::TakeGraph { .. } | Work::Reset { .. } => {
+                self.time.advance(costs::of(work));
+            }
+            _ => self.time.spend(costs::of(work)),
+        }
         if work == Work::Complete {
             self.shared
                 .latest_finish
@@ -196,10 +201,44 @@ impl SchedulerHardware for Processor<'_, AicpuBus<'_>, Scheduling> {
 }
 
 pub(super) struct Computing<'a> {
-    pub(super) core: CoreId,
-    pub(super) local: RefCell<&'a mut [u8]>,
-    pub(super) barrier: Option<&'a Barrier>,
-    pub(super) has_declared: Cell<bool>,
+    core: CoreId,
+    local: RefCell<&'a mut [u8]>,
+    barrier: Option<&'a Barrier>,
+    /// These are of the kernel that the step calls, if it calls one.
+    tracer: OnceCell<Tracer>,
+    has_declared: Cell<bool>,
+    cpu_time: Cell<Duration>,
+    begun: Cell<Option<Begun>>,
+}
+
+impl<'a> Computing<'a> {
+    pub(super) fn new(core: CoreId, local: &'a mut [u8], barrier: Option<&'a Barrier>) -> Self {
+        Self {
+            core,
+            local: local.into(),
+            barrier,
+            tracer: OnceCell::new(),
+            has_declared: Cell::new(false),
+            cpu_time: Cell::default(),
+            begun: Cell::new(None),
+        }
+    }
+
+    /// The kernel that the step has called, unless that failed.
+    pub(super) fn into_returned(self) -> Option<Returned> {
+        Some(Returned {
+            begun: self.begun.get()?,
+            tracer: self.tracer.into_inner()?,
+            has_declared: self.has_declared.get(),
+            cpu_time: self.cpu_time.get(),
+        })
+    }
+
+    fn record(&self, add: impl FnOnce(&mut Program)) {
+        if let Some(tracer) = self.tracer.get() {
+            add(tracer.recorder.borrow_mut().program());
+        }
+    }
 }
 
 impl Charged for Computing<'_> {}
@@ -271,29 +310,30 @@ impl CoreHardware for Processor<'_, Cache<'_>, Computing<'_>> {
         let task = TaskId::from_bits(self.memory.load(at + payload::TASK, Relaxed));
         self.memory.note_kernel();
         let _running = self.shared.running((core, task, call.kernel));
-        let start = cpu_time();
-        let local = &mut *self.role.local.borrow_mut();
-        let began = self.time.now.get();
-        let declared = || {
-            let mut source = Source::Declared;
-            if !self.role.has_declared.get() {
-                source = Source::CpuTime;
-                self.declare_cost(cpu_time().saturating_sub(start));
-            }
-            let nanos = self.time.now.get() - began;
-            let kind = self.launch.chip_state.layout.run.width().kind(core);
-            (self.shared.reading.ledger).add(call.kernel, kind, source, nanos);
-            Some(nanos)
+        let chip_state = &self.launch.chip_state;
+        let detail = match (&chip_state.marks, call.counted) {
+            (Some(_), _) => Detail::Spans,
+            (None, 0) => Detail::None,
+            (None, _) => Detail::Sums,
         };
+        let width = chip_state.layout.run.width();
+        let tracer = (self.role.tracer).get_or_init(|| Tracer::start(core, width, detail));
         let posted = PostedCall {
             core,
             memory: self.memory,
             call,
             at,
         };
-        self.launch
-            .chip_state
-            .run_kernel(&posted, self, declared, local)
+        let local = &mut *self.role.local.borrow_mut();
+        let start = cpu_time();
+        let result = chip_state.call(&posted, self, Some(tracer), local);
+        self.role.cpu_time.set(cpu_time().saturating_sub(start));
+        result
+    }
+
+    fn put_off(&self, begun: Begun) -> bool {
+        self.role.begun.set(Some(begun));
+        true
     }
 }
 
@@ -304,15 +344,14 @@ impl KernelHardware for Processor<'_, Cache<'_>, Computing<'_>> {
 
     fn declare_cost(&self, duration: Duration) {
         self.role.has_declared.set(true);
-        self.time
-            .advance(duration.as_nanos().try_into().unwrap_or(u64::MAX));
+        let nanos = duration.as_nanos().try_into().unwrap_or(u64::MAX);
+        self.role.record(|program| program.declare(nanos));
     }
 
     fn barrier(&self) -> Result {
         if let Some(barrier) = self.role.barrier {
-            self.time
-                .reach(barrier.wait(self.role.core, self.time.now.get())?);
-            self.time.spend(costs::MEMORY_DELAY);
+            barrier.wait(self.role.core)?;
+            self.role.record(Program::meet);
         }
         Ok(())
     }

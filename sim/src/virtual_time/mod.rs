@@ -9,6 +9,7 @@ mod cache;
 mod costs;
 mod engine;
 mod hardware;
+mod kernel;
 mod ledger;
 
 use std::cell::{Cell, RefCell};

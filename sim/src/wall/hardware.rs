@@ -209,9 +209,7 @@ impl CoreHardware for Processor<'_, Computing<'_>> {
             at,
         };
         let local = &mut *self.role.local.borrow_mut();
-        self.bus
-            .chip_state
-            .run_kernel(&posted, self, || None, local)
+        self.bus.chip_state.run_kernel(&posted, self, local)
     }
 }
 
@@ -224,9 +222,9 @@ impl KernelHardware for Processor<'_, Computing<'_>> {
     }
 
     fn barrier(&self) -> Result {
-        self.role.barrier.map_or(Ok(()), |barrier| {
-            barrier.wait(self.role.window.core, 0).map(drop)
-        })
+        self.role
+            .barrier
+            .map_or(Ok(()), |barrier| barrier.wait(self.role.window.core))
     }
 
     fn lane(&self) -> usize {

@@ -9,6 +9,7 @@ mod event;
 mod executor;
 mod flags;
 mod operand;
+pub mod timer;
 #[allow(unsafe_code)]
 pub mod wire;
 

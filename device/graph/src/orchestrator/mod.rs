@@ -326,7 +326,8 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
         ring.head += 1;
         self.size.tasks += 1;
         memory.store(Layout::SUBMITTED, self.size.tasks, Relaxed);
-        let ready = slots.open(task, header, &self.producers, position);
+        let is_ready = slots.open(task, header, &self.producers, position)
+            && header.form != TaskForm::ALLOCATION;
         if header.form == TaskForm::ALLOCATION {
             slots.complete(task, |_| {});
             self.allocations += 1;
@@ -335,9 +336,11 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
                 self.allocations,
                 Relaxed,
             );
-        } else if ready {
+        } else if is_ready {
             self.queues.push(memory, self.layout, header.queue, task);
         }
+        let tensors = header.tensors;
+        self.hw.charge(Work::Release { tensors, is_ready });
     }
 
     /// A slot's lines were last read by a scheduler and a core. Asking for them some tasks ahead
