@@ -64,9 +64,9 @@ mod records;
 
 use serde::Serialize;
 pub use simpler_analysis::{
-    Document, Error, Mean, Parts, Profile, Sources, TaskCounts, TraceCounts, Window, critical_path,
-    deps_viewer, device_log, diff, dump_viewer, hazards, pmu, report, sched_overhead,
-    scope_stats_plot, strace_timing, swimlane_converter, what_if,
+    Document, Error, Grounds, Mean, Parts, Portion, Profile, Sources, TaskCounts, TraceCounts,
+    Window, critical_path, deps_viewer, device_log, diff, dump_viewer, hazards, pmu, report,
+    sched_overhead, scope_stats_plot, strace_timing, swimlane_converter, what_if,
 };
 pub use simpler_capture::cancel::Cancel;
 

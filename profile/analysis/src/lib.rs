@@ -31,6 +31,7 @@ pub use commands::{
 pub use error::Error;
 pub use language::Language;
 pub use model::counts::TaskCounts;
+pub use model::grounds::{Grounds, Portion};
 pub use model::load::Sources;
 pub use model::mean::Mean;
 pub use model::names::{parse_function, parse_task};

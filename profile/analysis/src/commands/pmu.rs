@@ -9,7 +9,7 @@ use super::parts::given_or_newest;
 use crate::model::names;
 use crate::passes::pmu::Tally;
 pub use crate::passes::pmu::{Kernel, Origin, Report};
-use crate::{Error, Parts};
+use crate::{Error, Grounds, Parts};
 
 /// What to read. What is not given is looked for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -53,6 +53,7 @@ fn load(options: Options<'_>) -> Result<Report, Error> {
     let mut warnings = dir.warnings(CaptureFile::Pmu);
     let (names, _) = names::load(dir.path(), options.names, &mut warnings)?;
     let mut report = tally.report(input, dir.provenance(), header, &names);
+    report.grounds = Grounds::of(&dir, &names);
     report.warnings.splice(0..0, warnings);
     Ok(report)
 }

@@ -15,6 +15,7 @@ use crate::model::sort::ColdSort;
 pub use crate::passes::blame::{Cause, SchedulerState, SchedulerVerdict};
 use crate::passes::dump_viewer::Viewer;
 use crate::passes::pmu;
+pub use crate::passes::report::bounds::{Bound, Limit};
 use crate::passes::report::comparison;
 pub use crate::passes::report::comparison::{Comparison, Part, Reason, ReasonKind};
 use crate::passes::report::findings::{Depth, Findings};

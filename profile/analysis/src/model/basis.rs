@@ -4,6 +4,7 @@ use serde::Serialize;
 use simpler_capture::swimlane::LostRecords;
 use simpler_capture::{FilePath, Provenance};
 
+use crate::model::grounds::Grounds;
 use crate::model::profile::failure_of;
 use crate::model::schedule::Schedule;
 use crate::model::sim_clock::SimCaveat;
@@ -17,6 +18,8 @@ pub(crate) struct Basis {
     pub(crate) provenance: Provenance,
     pub(crate) level: u8,
     pub(crate) sim_caveat: Option<SimCaveat>,
+    #[serde(skip_serializing_if = "Grounds::is_empty")]
+    pub(crate) grounds: Grounds,
     pub(crate) lost_records: Option<LostRecords>,
     /// Whether its run failed or was interrupted. A warning says why.
     #[serde(skip)]
@@ -52,6 +55,7 @@ impl Basis {
             provenance: swimlane.provenance.clone(),
             level: swimlane.level as u8,
             sim_caveat: capture.sim_caveat(),
+            grounds: capture.grounds().clone(),
             lost_records: swimlane.lost_with_host(),
             is_partial: capture.is_partial(),
             language: capture.language,

@@ -6,6 +6,7 @@ pub(crate) mod chain;
 mod compute;
 pub(crate) mod counts;
 mod graph_checks;
+pub(crate) mod grounds;
 pub(crate) mod groups;
 pub(crate) mod host_run;
 mod links;

@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::{panic, thread};
 
+use simpler_capture::charges::Charges;
 use simpler_capture::deps::Deps;
 use simpler_capture::name_map::NameMap;
 use simpler_capture::swimlane::{Level, Swimlane};
 use simpler_capture::{CaptureDir, CaptureFile, FindError, Provenance};
 
+use crate::model::grounds::Grounds;
 use crate::model::host_run::HostRun;
 use crate::model::runs::Runs;
 use crate::model::schedule::{Schedule, ScheduleTables};
@@ -45,6 +47,7 @@ pub struct Profile {
     pub(crate) language: Language,
     pub(crate) log: SharedLog,
     sim_caveat: OnceLock<Option<SimCaveat>>,
+    grounds: OnceLock<Grounds>,
     graph: OnceLock<GraphTables>,
     schedule: OnceLock<ScheduleTables>,
 }
@@ -67,6 +70,7 @@ impl Profile {
             language,
             log: Arc::default(),
             sim_caveat: OnceLock::new(),
+            grounds: OnceLock::new(),
             graph: OnceLock::new(),
             schedule: OnceLock::new(),
         }
@@ -115,6 +119,16 @@ impl Profile {
         *self
             .sim_caveat
             .get_or_init(|| SimCaveat::of(&self.swimlane))
+    }
+
+    pub(crate) fn grounds(&self) -> &Grounds {
+        self.grounds
+            .get_or_init(|| Grounds::of(&self.dir, &self.names))
+    }
+
+    /// What the virtual clock charged each kernel, if the capture says.
+    pub(crate) fn charges(&self) -> Option<&Charges> {
+        self.dir.manifest()?.charges.as_ref()
     }
 
     /// Whether it has a manifest that cannot be read.

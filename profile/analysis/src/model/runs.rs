@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use simpler_abi::Nanos;
 use simpler_capture::log::attributes::{
-    DISPATCH_ID, OUTCOME, REPEATS_WITH_SEED, SIM_CLOCK, STATUS,
+    CPU_TIME_PCT, DISPATCH_ID, OUTCOME, REPEATS_WITH_SEED, SIM_CLOCK, STATUS,
 };
 use simpler_capture::log::{self, Occurrences, Record, Skipped, Span, span_names};
 use simpler_capture::provenance::Clock;
@@ -103,6 +103,8 @@ pub(crate) struct Invocation {
     pub(crate) is_virtual: bool,
     /// The virtual clock's seed, if another run with that seed would have the same device times.
     pub(crate) repeats_with: Option<u64>,
+    /// How much of its kernels' time on the virtual clock was this machine's CPU time, in percent.
+    cpu_time_percent: Option<f64>,
     /// Its `chip.run` span, if it finished.
     pub(crate) root: Option<Timed>,
     /// By name index, then by start.
@@ -137,6 +139,7 @@ impl Invocation {
         self.has_failed = root.get(STATUS).is_some_and(|it| it != 0);
         self.is_dispatched = root.get(DISPATCH_ID).is_some_and(|it| it != 0);
         self.is_virtual = root.get(SIM_CLOCK) == Some(Clock::Virtual);
+        self.cpu_time_percent = root.get(CPU_TIME_PCT);
         self.repeats_with = root.get(REPEATS_WITH_SEED);
     }
 
@@ -178,6 +181,18 @@ impl Runs {
         let mut callables: Vec<_> = callables.into_iter().collect();
         callables.cold_sort_by_key(|(_, invocations)| Reverse(invocations.len()));
         callables
+    }
+
+    /// A warning, if a virtual time holds this machine's. Only a capture says which kernels' it is.
+    pub(crate) fn cpu_time_warning(&self) -> Option<String> {
+        let most = self
+            .invocations
+            .iter()
+            .filter_map(|it| it.cpu_time_percent)
+            .reduce(f64::max)?;
+        Some(format!(
+            "up to {most:.1}% of the kernels' time in a run is this machine's CPU time, of those that report no work"
+        ))
     }
 
     /// Each graph with its level, such as `node`, in the order that a process ran them.

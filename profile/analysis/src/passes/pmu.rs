@@ -11,6 +11,7 @@ use simpler_capture::name_map::NameMap;
 use simpler_capture::pmu::{Header, MAX_COUNTERS, Row};
 use simpler_capture::{FilePath, Provenance};
 
+use crate::model::grounds::Grounds;
 use crate::model::names::FunctionName;
 use crate::model::sort::ColdSort;
 
@@ -24,6 +25,9 @@ pub struct Report {
     pub provenance: Provenance,
     /// Where its counts come from.
     pub origin: Origin,
+    /// What the virtual clock's times rest on.
+    #[serde(skip_serializing_if = "Grounds::is_empty")]
+    pub grounds: Grounds,
     /// The group's number; `None` if there are no rows.
     pub event_type: Option<u8>,
     /// Its name.
@@ -160,6 +164,7 @@ impl<'a> Tally<'a> {
             input,
             provenance,
             origin,
+            grounds: Grounds::default(),
             event_type: header.event_type,
             group: header.event_type.and_then(Group::of).map(|it| it.name),
             columns: header.columns,

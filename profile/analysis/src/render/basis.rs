@@ -4,8 +4,9 @@ use std::fmt::{self, Display, Formatter};
 
 use simpler_capture::swimlane::LostRecords;
 
-use super::text::{Printable, counted, figure};
+use super::text::{Printable, counted, figure, time};
 use crate::model::basis::Basis;
+use crate::model::grounds::{Grounds, Portion};
 use crate::model::share::Share;
 use crate::model::sim_clock::SimCaveat;
 use crate::{Language, Setting, TaskCounts};
@@ -21,7 +22,11 @@ impl Basis {
         let lost = lost.map(|lost| format!("Incomplete capture. Records lost: {lost}"));
         let simulated = self.sim_caveat.map(|it| it.words(self.language));
         let partial = self.is_partial.then(|| PARTIAL.to_owned());
-        partial.into_iter().chain(simulated).chain(lost)
+        partial
+            .into_iter()
+            .chain(simulated)
+            .chain(self.grounds.caveats())
+            .chain(lost)
     }
 }
 
@@ -33,7 +38,61 @@ impl Display for Basis {
             write!(f, ", {key} {}", Printable(value))?;
         }
         writeln!(f)?;
-        self.caveats().try_for_each(|it| writeln!(f, "{it}"))
+        self.caveats()
+            .try_for_each(|it| writeln!(f, "{}", Printable(it)))
+    }
+}
+
+impl Grounds {
+    /// A sentence for each reason not to take the times for a calibrated model's. They quote names.
+    pub fn caveats(&self) -> Vec<String> {
+        let mut caveats = Vec::new();
+        if self.timing_only {
+            caveats.push(
+                "Timing only: the kernels' arithmetic was skipped, so the run computed nothing."
+                    .to_owned(),
+            );
+        }
+        caveats.extend(
+            self.uncalibrated
+                .as_ref()
+                .map(|it| format!("The model of {it} is not calibrated against silicon.")),
+        );
+        if !self.cpu_time.is_empty() {
+            let ns = self
+                .cpu_time
+                .iter()
+                .map(|it| it.ns)
+                .fold(0, u64::saturating_add);
+            caveats.push(format!(
+"{} of the kernels' time is this machine's CPU time, of those that report no work: {}.",
+Share::new(ns, self.kernel_ns), self.list(&self.cpu_time)));
+        }
+        if self.guessed_ns != 0 {
+            caveats.push(format!(
+                "Up to {} of the kernels' time ({}) rests on guessed prices of instructions: {}.",
+                Share::new(self.guessed_ns, self.kernel_ns),
+                time(self.guessed_ns),
+                self.list(&self.guessed)
+            ));
+        }
+        caveats
+    }
+
+    fn list(&self, portions: &[Portion]) -> String {
+        const NAMED: usize = 8;
+        let named = portions.iter().take(NAMED);
+        let named = named.map(|it| format!("{} {}", it.name, Share::new(it.ns, self.kernel_ns)));
+        let rest = (portions.len() > NAMED).then(|| format!("and {} more", portions.len() - NAMED));
+        Vec::from_iter(named.chain(rest)).join(", ")
+    }
+
+    /// What follows a kernel's name in a table of times.
+    pub(crate) fn mark(&self, kernel: &str) -> &'static str {
+        match self.cpu_time.iter().any(|it| it.name == kernel) {
+            true => " (CPU time)",
+            false => "",
+        }
     }
 }
 

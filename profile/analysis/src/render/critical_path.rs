@@ -39,7 +39,7 @@ impl Display for Report {
         writeln!(f, "  launch={:.3}ms", millis(self.launch.ns))?;
         self.basis
             .caveats()
-            .try_for_each(|it| writeln!(f, "{it}"))?;
+            .try_for_each(|it| writeln!(f, "{}", Printable(it)))?;
         for (index, path) in self.outputs.iter().enumerate() {
             let what = if index == 0 { "Report" } else { "Trace" };
             writeln!(f, "{what} written to: {}", Printable(path.display()))?;
@@ -72,7 +72,13 @@ impl Report {
             write!(f, ", {key} {}", code(value))?;
         }
         writeln!(f, ". Percentages are of the makespan.\n")?;
-        (self.basis.caveats()).try_for_each(|it| writeln!(f, "> {it}\n"))?;
+        let quoting = self.basis.grounds.caveats();
+        for caveat in self.basis.caveats() {
+            match quoting.contains(&caveat) {
+                true => writeln!(f, "> {}\n", code(&caveat))?,
+                false => writeln!(f, "> {caveat}\n")?,
+            }
+        }
         (self.warnings.iter()).try_for_each(|it| writeln!(f, "> Warning: {}\n", code(it)))
     }
 
@@ -151,7 +157,7 @@ impl Report {
                 f,
                 "| {index} | {} | {} | {:.1} | {} | {} | {} |",
                 step.task.task,
-                kernel(&step.task),
+                self.kernel(&step.task),
                 micros(step.task.duration_ns),
                 part(step.compute_ns),
                 part(step.stall_ns),
@@ -170,7 +176,7 @@ impl Report {
              | ---: | --- | --- | ---: |\n",
         )?;
         for (index, step) in self.static_path.steps.iter().enumerate() {
-            let name = kernel(&step.task);
+            let name = self.kernel(&step.task);
             let compute = micros(step.compute_ns);
             writeln!(
                 f,
@@ -180,13 +186,15 @@ impl Report {
         }
         Ok(())
     }
-}
 
-/// The task's kernel, after its label if it has one.
-fn kernel(task: &PathTask) -> String {
-    match &task.label {
-        Some(label) => format!("{} ({})", code(label), code(&task.name)),
-        None => code(&task.name),
+    /// The task's kernel, after its label if it has one.
+    fn kernel(&self, task: &PathTask) -> String {
+        let name = code(&task.name);
+        let mark = self.basis.grounds.mark(&task.name);
+        match &task.label {
+            Some(label) => format!("{} ({name}){mark}", code(label)),
+            None => name + mark,
+        }
     }
 }
 

@@ -42,6 +42,9 @@ impl Report {
             Origin::Nothing => document.note("Every count in the file is 0, so it measured nothing; a simulator without counters writes such a file."),
             Origin::Unknown => document.note("No capture.json says whether they are measured or simulated."),
         };
+        for caveat in self.grounds.caveats() {
+            document.line(caveat);
+        }
         for kernels in self.kernels.chunks(KERNELS_ACROSS) {
             document.table(self.table(kernels));
         }
@@ -49,7 +52,12 @@ impl Report {
     }
 
     fn table(&self, kernels: &[Kernel]) -> Table {
-        let names = kernels.iter().map(|kernel| (kernel.name.as_str(), Right));
+        let names = Vec::from_iter(
+            kernels
+                .iter()
+                .map(|it| it.name.clone() + self.grounds.mark(&it.name)),
+        );
+        let names = names.iter().map(|name| (name.as_str(), Right));
         let mut table = Table::new([("Kernel", Left)].into_iter().chain(names));
         let row = |table: &mut Table, name: &str, cell: &dyn Fn(&Kernel) -> String| {
             let cells: Vec<_> = [name.to_owned()]

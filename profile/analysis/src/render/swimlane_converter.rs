@@ -8,6 +8,7 @@ use simpler_capture::swimlane::Producer;
 
 use super::Document;
 use super::text::{Align, Table, counted, figure, micros};
+use crate::model::grounds::Grounds;
 use crate::passes::swimlane_converter::{Conversion, Merged, Report, Statistics};
 use crate::trace::converter::Alignment;
 
@@ -57,13 +58,16 @@ impl Display for Report {
         if let Some(caveat) = self.sim_caveat {
             text.line(caveat.words(self.language));
         }
+        for caveat in self.grounds.caveats() {
+            text.line(caveat);
+        }
         if let Some(lost) = self.lost_records.filter(|lost| lost.total() != 0) {
             text.warning(format_args!(
                 "Incomplete capture. Records lost: {}",
                 lost.total()
             ));
         }
-        self.statistics.add_to(&mut text);
+        self.statistics.add_to(&mut text, &self.grounds);
         text.paragraph(where_to_open(&self.trace)).fmt(f)
     }
 }
@@ -86,6 +90,9 @@ impl Display for Merged {
         text.line(format_args!("{what}{}", made_by(&self.provenance)));
         if let Some(caveat) = self.sim_caveat {
             text.line(caveat.words(self.language));
+        }
+        for caveat in self.grounds.caveats() {
+            text.line(caveat);
         }
         text.table(self.table());
         if let more @ 1.. = count.saturating_sub(SHOWN) {
@@ -155,12 +162,12 @@ impl Display for Alignment {
 }
 
 impl Statistics {
-    fn add_to(&self, text: &mut Document) {
+    fn add_to(&self, text: &mut Document, grounds: &Grounds) {
         let Some(observed) = self.observed_span_ns else {
             text.paragraph("The capture records no task on any core.");
             return;
         };
-        text.table(self.table());
+        text.table(self.table(grounds));
         if let Some(nanos) = self.test_time_ns {
             text.line(format_args!(
                 "Total Test Time: {:.2} us (first dispatch to last finish)",
@@ -180,8 +187,10 @@ impl Statistics {
         }
     }
 
-    fn table(&self) -> Table {
-        let mut table = Table::new(COLUMNS);
+    fn table(&self, grounds: &Grounds) -> Table {
+        // The mark has a last column, as scripts split the others at spaces.
+        let marks = (!grounds.cpu_time.is_empty()).then_some(("", Align::Left));
+        let mut table = Table::new(COLUMNS.into_iter().chain(marks));
         for row in &self.functions {
             let timings = &row.timings;
             let percent = row.exec_percent;
@@ -196,6 +205,7 @@ impl Statistics {
                 &figure(timings.tail.micros(), 2),
                 &figure(timings.propagation.micros(), 2),
                 &figure(timings.local_setup.micros(), 2),
+                &grounds.mark(&row.name).trim_start(),
             ]);
         }
         table.rule();

@@ -37,6 +37,8 @@ pub const OUTCOME: Key<i64> = Key::new("outcome");
 pub const SIM_CLOCK: Key<Clock> = Key::new("sim_clock");
 /// The virtual clock's seed, if another run with it would have the same device times.
 pub const REPEATS_WITH_SEED: Key<u64> = Key::new("repeats_with_seed");
+/// How much of its kernels' time was this machine's CPU time, in percent.
+pub const CPU_TIME_PCT: Key<f64> = Key::new("cpu_time_pct");
 
 /// The key of an attribute whose value is a `T`.
 #[derive(Clone, Copy, Debug)]

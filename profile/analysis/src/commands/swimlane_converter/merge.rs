@@ -10,6 +10,7 @@ use simpler_capture::{CaptureDir, CaptureFile, FilePath, Parts};
 use super::placer::Placer;
 use super::select::{self, Chosen};
 use super::{CaptureRow, Dispatches, Merged, NodeRow, Options};
+use crate::model::grounds::Grounds;
 use crate::model::span_log::SpanLog;
 use crate::trace::converter::{Drawing, Host, joined, metadata, sequence};
 use crate::trace::{Destination, Trace};
@@ -67,6 +68,7 @@ pub(super) fn merge(
         counts: TraceCounts::default(),
         provenance: profiles[0].swimlane.provenance.clone(),
         sim_caveat: profiles.iter().find_map(Profile::sim_caveat),
+        grounds: Grounds::sum(profiles.iter().map(Profile::grounds)),
         language,
         rank_count: placer.chips.len(),
         nodes: hosts.iter().filter_map(node_row).collect(),
@@ -202,7 +204,7 @@ fn add_metadata<K>(
     let is_drawn = |row: &CaptureRow| row.unaligned_reason.is_none();
     let lost = |it: &Profile| it.swimlane.lost_with_host().unwrap_or_default().total();
     let is_whole = merged.captures.iter().all(is_drawn) && profiles.iter().all(|it| lost(it) == 0);
-    metadata::add_provenance(trace, &profiles[0].swimlane);
+    metadata::add_provenance(trace, &profiles[0].swimlane, &merged.grounds);
     metadata::add_status(trace, is_whole);
     if let Some(reason) = &merged.in_sequence_reason {
         let is_step = merged.captures[0].is_step;

@@ -118,6 +118,7 @@ pub fn convert(profile: &Profile, options: Options<'_>) -> Result<Report, Error>
         producer: stated.then_some(swimlane.producer),
         alignment,
         sim_caveat: profile.sim_caveat(),
+        grounds: profile.grounds().clone(),
         language: profile.language,
         lost_records: swimlane.lost_with_host(),
         statistics: Statistics::new(profile),
@@ -163,7 +164,7 @@ fn save_with_host(
         destination,
         options.window,
         |trace, origin| {
-            metadata::add(trace, swimlane, alignment.as_ref(), origin);
+            metadata::add(trace, drawing.profile, alignment.as_ref(), origin);
         },
     )?;
     Ok((saved, alignment))

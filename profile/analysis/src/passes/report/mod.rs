@@ -3,6 +3,7 @@
 //! `findings` runs the other analyses on a capture, `losses` shares its length out among causes, and
 //! `comparison` sets the steps or chips of a run side by side. `render::report` puts that in words.
 
+pub(crate) mod bounds;
 pub(crate) mod comparison;
 pub(crate) mod findings;
 pub(crate) mod inputs;
@@ -15,10 +16,11 @@ mod tests;
 use serde::Serialize;
 use simpler_capture::{FilePath, Provenance};
 
-use crate::TaskCounts;
 use crate::model::share::Share;
 pub(crate) use crate::passes::blame::Cause;
 use crate::passes::blame::SchedulerVerdict;
+use crate::{Grounds, TaskCounts};
+pub(crate) use bounds::Bound;
 pub(crate) use comparison::{Comparison, Part};
 pub(crate) use findings::{Device, Findings};
 pub(crate) use kernels::Kernel;
@@ -45,6 +47,9 @@ pub struct Report {
     pub comparison: Option<Comparison>,
     /// What kind of times these are.
     pub caveats: Vec<String>,
+    /// What the virtual clock's times rest on.
+    #[serde(skip_serializing_if = "Grounds::is_empty")]
+    pub grounds: Grounds,
     /// What the files lack. They may quote a file: show them as
     /// [`Printable`](crate::render::text::Printable).
     pub warnings: Vec<String>,
@@ -70,6 +75,8 @@ pub struct Report {
     pub losses: Vec<Loss>,
     /// The times by kernel: `best_kernel`, and then by falling time on the critical path.
     pub kernels: Vec<Kernel>,
+    /// What bounds each kernel, the longest first. Only the virtual clock says.
+    pub bounds: Vec<Bound>,
     /// The times by task label.
     pub labels: Vec<Kernel>,
     /// What edges that carry no data add to the longest chain, if that is noticeable.

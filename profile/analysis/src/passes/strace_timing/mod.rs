@@ -82,7 +82,12 @@ impl Report {
             overlap: None,
             trace: None,
             swimlane: None,
-            warnings: runs.warnings.clone(),
+            warnings: runs
+                .warnings
+                .iter()
+                .cloned()
+                .chain(runs.cpu_time_warning())
+                .collect(),
             view,
         }
     }

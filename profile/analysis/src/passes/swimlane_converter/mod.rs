@@ -6,6 +6,7 @@ use serde::Serialize;
 use simpler_capture::swimlane::{LostRecords, Producer};
 use simpler_capture::{FilePath, Provenance};
 
+use crate::model::grounds::Grounds;
 use crate::model::sim_clock::SimCaveat;
 use crate::trace::converter::Alignment;
 use crate::{Language, TraceCounts};
@@ -76,6 +77,9 @@ pub struct Report {
     pub alignment: Option<Alignment>,
     /// Why a simulated timeline is not a chip's, if it needs saying.
     pub sim_caveat: Option<SimCaveat>,
+    /// What the virtual clock's times rest on.
+    #[serde(skip_serializing_if = "Grounds::is_empty")]
+    pub grounds: Grounds,
     #[serde(skip)]
     pub(crate) language: Language,
     /// Records that were lost; `None` if the capture does not say.
@@ -104,6 +108,9 @@ pub struct Merged {
     pub provenance: Provenance,
     /// Why a simulated timeline is not a chip's, if it needs saying.
     pub sim_caveat: Option<SimCaveat>,
+    /// What the virtual clock's times rest on.
+    #[serde(skip_serializing_if = "Grounds::is_empty")]
+    pub grounds: Grounds,
     #[serde(skip)]
     pub(crate) language: Language,
     /// How many chips have a capture.

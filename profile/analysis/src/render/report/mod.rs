@@ -1,6 +1,7 @@
 //! Puts a report's findings in words, for the caller's language.
 
 mod advice;
+pub(crate) mod bounds;
 pub(crate) mod parts;
 mod questions;
 mod text;
@@ -10,12 +11,12 @@ use std::fmt::{self, Display, Formatter};
 use simpler_capture::CaptureDir;
 use simpler_capture::deps::Reason;
 
-use crate::Language;
 use crate::model::sim_clock::SimCaveat;
 use crate::passes::blame::{SchedulerState, SchedulerVerdict};
 use crate::passes::report::reuse::Reuse;
-use crate::passes::report::{Cause, Findings, LongestChain, Loss, Report, losses};
+use crate::passes::report::{Bound, Cause, Findings, LongestChain, Loss, Report, losses};
 use crate::render::text::{counted, time};
+use crate::{Language, passes};
 
 impl Cause {
     /// Its title, and the verdict on a run that it leads.
@@ -118,7 +119,8 @@ impl Report {
             provenance: profile.provenance().clone(),
             parts: Vec::new(),
             comparison: None,
-            caveats: caveats(findings, language),
+            caveats: [caveats(findings, language), profile.grounds().caveats()].concat(),
+            grounds: profile.grounds().clone(),
             warnings: findings.warnings.iter().cloned().collect(),
             verdict: match &failure {
                 Some(failure) => failure_verdict(&profile.dir, failure),
@@ -137,6 +139,10 @@ impl Report {
             best_kernel: device.and_then(|it| Some(it.best_kernel()?.name.clone())),
             losses,
             kernels: device.map(|it| it.kernels.clone()).unwrap_or_default(),
+            bounds: passes::report::bounds::find(profile)
+                .into_iter()
+                .map(Bound::in_words)
+                .collect(),
             labels: device.map(|it| it.labels.clone()).unwrap_or_default(),
             reuse: path
                 .and_then(|_| Reuse::find(profile.schedule()))

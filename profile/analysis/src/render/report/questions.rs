@@ -179,8 +179,9 @@ fn kernel(findings: &Findings<'_>) -> Option<String> {
     };
     let top = &device.kernels[0];
     let figures = format!(
-        "{}: {} of {} on average, {} at most",
+        "{}{}: {} of {} on average, {} at most",
         top.name,
+        findings.profile.grounds().mark(&top.name),
         counted(top.runs as usize, "run"),
         time(top.total_ns / top.runs),
         time(top.slowest.0)

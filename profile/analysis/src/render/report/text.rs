@@ -2,7 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::parts;
+use super::{bounds, parts};
+use crate::passes::report::bounds::Limit;
 use crate::passes::report::{LEADING, Report};
 use crate::render::text::Align::{Left, Right};
 use crate::render::text::{Printable, Table, counted, time};
@@ -20,6 +21,7 @@ impl Display for Report {
         if self.failure.is_none() {
             self.write_losses(f)?;
         }
+        self.write_bounds(f)?;
         self.write_labels(f)?;
         for it in &self.questions {
             let answer = Printable(it.answer.as_deref().unwrap_or("not recorded"));
@@ -80,6 +82,22 @@ impl Report {
         if let Some(reuse) = &self.reuse {
             writeln!(f, "\n{}", Printable(reuse))?;
             writeln!(f, "     Try: {}", Printable(&reuse.advice))?;
+        }
+        writeln!(f)
+    }
+
+    fn write_bounds(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        const KERNELS: usize = 8;
+        if self.bounds.iter().all(|it| it.bound == Limit::Declared) {
+            return Ok(());
+        }
+        write!(
+            f,
+            "{}",
+            bounds::table(&self.bounds[..self.bounds.len().min(KERNELS)], false)
+        )?;
+        if let more @ 1.. = self.bounds.len().saturating_sub(KERNELS) {
+            writeln!(f, "The page has {}.", counted(more, "more kernel"))?;
         }
         writeln!(f)
     }

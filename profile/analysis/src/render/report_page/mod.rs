@@ -3,6 +3,7 @@
 //! A run of several chips or steps has a [`Pane`] for each, under a comparison of them all.
 
 mod parts;
+mod roofline;
 mod sections;
 mod timeline;
 
@@ -65,6 +66,7 @@ impl Pane {
         let tasks = Tasks::new(graph, redundant, |node| held_nodes[node]);
         let sections = Sections {
             findings,
+            bounds: &report.bounds,
             tasks: &tasks,
             held_rows: &held_rows,
             language,

@@ -53,7 +53,13 @@ impl Outline {
             keys: palette.keys(),
             totals: [&device.labels, &device.kernels].map(|all| {
                 all.iter()
-                    .map(|it| (it.name.clone(), it.total_ns))
+                    .map(|it| {
+                        (
+                            it.name.clone()
+                                + device.schedule.graph.profile().grounds().mark(&it.name),
+                            it.total_ns,
+                        )
+                    })
                     .collect()
             }),
         }

@@ -7,13 +7,17 @@ use maud::{Markup, Render, html};
 use simpler_abi::pmu::Pipe;
 use simpler_capture::log::span_names::{self, RUNNER_RUN};
 
+use super::roofline::rooflines;
 use super::timeline::timeline;
+use crate::model::grounds::Grounds;
 use crate::model::host_run::HostRun;
+use crate::model::schedule::core_counts;
 use crate::model::sort::ColdSort;
 use crate::passes::core_swimlane::PipeRow;
 use crate::passes::deps_viewer::EdgeMode;
-use crate::passes::report::{Findings, Kernel};
+use crate::passes::report::{Bound, Findings, Kernel};
 use crate::render::graph_view::GraphView;
+use crate::render::report::bounds;
 use crate::render::tasks::Tasks;
 use crate::render::text::Align::{Left, Right};
 use crate::render::text::{Printable, Table, counted, time};
@@ -26,6 +30,7 @@ const DRAWN_AT_ONCE: usize = 5_000;
 
 pub(super) struct Sections<'a> {
     pub(super) findings: &'a Findings<'a>,
+    pub(super) bounds: &'a [Bound],
     pub(super) tasks: &'a Tasks<'a>,
     /// For each row of the swimlane, whether the timeline has it.
     pub(super) held_rows: &'a [bool],
@@ -138,12 +143,18 @@ impl Sections<'_> {
 
     fn kernel(&self) -> Markup {
         let device = self.findings.device.as_ref();
+        let profile = self.findings.profile;
         html! {
             @if let Some(device) = device {
                 div.kernels {
-                    @if !device.labels.is_empty() { (kernel_table("Label", &device.labels)) }
-                    (kernel_table("Kernel", &device.kernels))
+                    @if !device.labels.is_empty() { (kernel_table("Label", &device.labels, &Grounds::default())) }
+                    (kernel_table("Kernel", &device.kernels, profile.grounds()))
                 }
+            }
+            @if let Some(charges) = profile.charges().filter(|_| !self.bounds.is_empty()) {
+                h3 { "What bounds each kernel" }
+                div.kernels.bounds { (bounds::table(self.bounds, true)) }
+                (rooflines(self.bounds, charges.peaks, core_counts(&profile.swimlane)))
             }
             (self.replay())
             @if let Some(report) = device.and_then(|it| it.what_if.as_ref()) {
@@ -193,7 +204,7 @@ impl Sections<'_> {
                         Some(Bar::new(pipe, busy, format_args!("{:.1}%", 100.0 * busy)))
                     });
                     figure {
-                        figcaption { b { (Printable(&kernel.name)) } " on " (kernel.core_type) }
+                        figcaption { b { (Printable(&kernel.name)) } (report.grounds.mark(&kernel.name)) " on " (kernel.core_type) }
                         (Document::new().bars(pipes))
                     }
                 }
@@ -278,7 +289,7 @@ fn timed_bars(times: &[(impl Display, Option<u64>)]) -> impl Iterator<Item = Bar
 }
 
 /// `kernels` must not be empty.
-fn kernel_table(heading: &str, kernels: &[Kernel]) -> Document {
+fn kernel_table(heading: &str, kernels: &[Kernel], grounds: &Grounds) -> Document {
     let has_gains = kernels.iter().any(|it| it.gain_if_halved_ns.is_some());
     let shown = 4 + usize::from(kernels[0].on_path_ns.is_some()) + usize::from(has_gains);
     let figures = [
@@ -303,7 +314,7 @@ fn kernel_table(heading: &str, kernels: &[Kernel]) -> Document {
             &kernel.runs,
             &time(kernel.total_ns / kernel.runs),
             &format_args!("{} ({slowest_task})", time(slowest_ns)),
-            &time(kernel.total_ns),
+            &format_args!("{}{}", time(kernel.total_ns), grounds.mark(&kernel.name)),
             &time(kernel.on_path_ns.unwrap_or(0)),
             &gain,
         ]);

@@ -26,6 +26,8 @@ struct Kernel {
     #[serde(skip)]
     function: Option<u32>,
     name: String,
+    #[serde(skip)]
+    mark: &'static str,
     colour: &'static str,
 }
 
@@ -50,6 +52,10 @@ impl Palette {
         let kernel = |function| Kernel {
             function,
             name: Printable(graph.function_name(function)).to_string(),
+            mark: graph
+                .profile()
+                .grounds()
+                .mark(&graph.function_name(function).to_string()),
             colour: COLOURS[heaviest.binary_search(&function).unwrap_or(OTHER)],
         };
         Self(weights.into_keys().map(kernel).collect())
@@ -70,7 +76,7 @@ impl Palette {
     pub(crate) fn keys(&self) -> Markup {
         html! {
             @for kernel in self.0.iter().filter(|it| it.colour != COLOURS[OTHER]) {
-                span { i class=(kernel.colour) {} (kernel.name) }
+                span { i class=(kernel.colour) {} (kernel.name) (kernel.mark) }
             }
             @if self.0.len() > OTHER { span { i.other {} "Other kernels" } }
         }

@@ -173,6 +173,9 @@ fn identify(index: usize, scene: &Scene<'_>, label: &mut Label) {
         graph,
         label,
     );
+    if graph.profile().grounds().took_cpu_time(function) {
+        label.text("time-source", "this machine's CPU time");
+    }
     let function = function.map_or(-1, i64::from);
     label.text(
         "event-hint",

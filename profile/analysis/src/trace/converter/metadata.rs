@@ -5,15 +5,17 @@ use simpler_capture::swimlane::Swimlane;
 
 use super::Alignment;
 use crate::trace::Trace;
+use crate::{Grounds, Profile};
 
 /// `origin` is the host's time at zero, which counts only with an `alignment`.
 pub(crate) fn add<K>(
     trace: &mut Trace<K>,
-    swimlane: &Swimlane,
+    profile: &Profile,
     alignment: Option<&Alignment>,
     origin: Nanos,
 ) {
-    add_provenance(trace, swimlane);
+    let swimlane = &profile.swimlane;
+    add_provenance(trace, swimlane, profile.grounds());
     if let Some(epoch) = swimlane.epoch {
         trace.metadata("run_epoch", epoch);
     }
@@ -37,9 +39,12 @@ pub(crate) fn add<K>(
     trace.metadata("timeline_origin_ns", origin.0.to_string());
 }
 
-pub(crate) fn add_provenance<K>(trace: &mut Trace<K>, swimlane: &Swimlane) {
+pub(crate) fn add_provenance<K>(trace: &mut Trace<K>, swimlane: &Swimlane, grounds: &Grounds) {
     for (key, value) in swimlane.provenance.entries() {
         trace.metadata(key, value);
+    }
+    if !grounds.is_empty() {
+        trace.metadata("grounds", grounds);
     }
     if let Some(seed) = swimlane.sim_seed {
         trace.metadata("sim_seed", seed.to_string());

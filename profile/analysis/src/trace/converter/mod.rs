@@ -58,7 +58,12 @@ impl<'a> Drawing<'a> {
         let Timeline {
             scene, mut trace, ..
         } = Timeline::draw(self, &axis);
-        metadata::add(&mut trace, swimlane, axis.alignment.as_ref(), axis.origin());
+        metadata::add(
+            &mut trace,
+            self.profile,
+            axis.alignment.as_ref(),
+            axis.origin(),
+        );
         let saved = trace.save(destination, window, |item, label| {
             labels::describe(item, &scene, label);
             if let Some(task) = scene.worker_task(item).filter(|&task| !is_picked(task)) {
