@@ -154,6 +154,6 @@ fn each_kernel_gets_its_bound_and_the_advice_that_fits_it() {
     assert_eq!(report["bounds"][0]["pipe"], "VECTOR");
     assert_eq!(report["caveats"].as_array().unwrap().len(), 1);
     let page = read(&folder, "report.html");
-    assert!(page.contains("<title>stir: 50 Gop/s at 2.00 a byte</title>"));
+    assert!(page.contains("<title>stir: 50 GOP/s at 2.00 a byte</title>"));
     assert!(page.contains("Roofline of one AIV") && !page.contains("Roofline of one AIC"));
 }

@@ -29,7 +29,7 @@ fn counts_are_summed_by_kernel_and_the_busiest_pipe_is_named() {
         "icache_miss not measured not measured",
         "CUBE busy (%) 75.0 0.0",
         "MTE2 busy (%) 10.0 90.0",
-        "Limiting pipe CUBE MTE2",
+        "Busiest pipe CUBE MTE2",
     ] {
         run.prints(line);
     }
@@ -49,7 +49,7 @@ fn a_file_of_zeros_measured_nothing() {
     let folder = Folder::with(&[("pmu.csv", &format!("{HEADER}0,0,0x1,0,0,0,0,0,0,2\n"))]);
     let run = folder.run(&["pmu", "."]);
     run.prints("cube_busy_cycles not measured");
-    assert!(run.stdout.contains("it measured nothing") && !run.stdout.contains("Limiting"));
+    assert!(run.stdout.contains("it measured nothing") && !run.stdout.contains("Busiest"));
 }
 
 #[test]

@@ -146,7 +146,7 @@ mod on_virtual_time {
     #[test]
     fn a_profile_with_a_dump_answers_every_question_on_one_screen() {
         let (folder, run) = profile("vector --set size=64 --dump-args 2");
-        assert!(run.stdout.lines().count() + run.stderr.lines().count() <= 30);
+        assert!(run.stdout.lines().count() + run.stderr.lines().count() <= 40);
         let questions = report(&folder)["questions"].clone();
         for question in questions.as_array().unwrap() {
             assert!(

@@ -100,7 +100,7 @@ impl Report {
             row(&mut table, &format!("{pipe} busy (%)"), &percent);
         }
         if kernels.iter().any(|it| it.limiting_pipe.is_some()) {
-            row(&mut table, "Limiting pipe", &|it| {
+            row(&mut table, "Busiest pipe", &|it| {
                 it.limiting_pipe.unwrap_or("-").to_owned()
             });
         }

@@ -208,7 +208,8 @@ fn counters(report: &pmu::Report) -> String {
     let limits = report.kernels.iter().filter_map(|kernel| {
         let pipe = kernel.limiting_pipe?;
         let percent = 100.0 * kernel.utilization[pipe];
-        Some(format!("{} {percent:.0}% {pipe}", kernel.name))
+        let mark = report.grounds.mark(&kernel.name);
+        Some(format!("{}{mark} {percent:.0}% {pipe}", kernel.name))
     });
     let limits = Vec::from_iter(limits.take(NAMED));
     let simulated = if report.origin == Origin::Simulated {

@@ -10,7 +10,7 @@ use crate::render::text::Printable;
 
 /// The plot's edges, in a picture of 520 by 300.
 const LEFT: f64 = 76.0;
-const RIGHT: f64 = 505.0;
+const RIGHT: f64 = 495.0;
 const TOP: f64 = 10.0;
 const BOTTOM: f64 = 255.0;
 /// The most kernels in one picture, and the most characters of a name.
@@ -122,7 +122,7 @@ fn picture(points: &[(&Bound, [f64; 2])], peaks: Peaks, kind: CoreKind, cores: u
             svg.chart viewBox="0 0 520 300" role="img" aria-label={ "Roofline of one " (Printable(kind)) } {
                 @for tick in y.ticks() {
                     path.grid d={ "M" (LEFT) " " (y.place(tick)) "H" (RIGHT) } {}
-                    text x=(LEFT - 6.0) y=(y.place(tick)) dy="4" text-anchor="end" { (with_prefix(tick)) "op/s" }
+                    text x=(LEFT - 6.0) y=(y.place(tick)) dy="4" text-anchor="end" { (with_prefix(tick)) "OP/s" }
                 }
                 @for tick in x.ticks() {
                     path.grid d={ "M" (x.place(tick)) " " (TOP) "V" (BOTTOM) } {}
@@ -141,7 +141,7 @@ fn picture(points: &[(&Bound, [f64; 2])], peaks: Peaks, kind: CoreKind, cores: u
                     @let label_top = label([left, top]);
                     path.grid d={ "M" (left) " " (top) "L" (left + side) " " (label_top) } {}
                     circle cx=(left) cy=(top) r="5.5" {
-                        title { (name) ": " (with_prefix(*rate)) "op/s at " (format!("{intensity:.2}")) " a byte" }
+                        title { (name) ": " (with_prefix(*rate)) "OP/s at " (format!("{intensity:.2}")) " a byte" }
                     }
                     text.name x=(left + side) y=(label_top) dy="4" text-anchor=(anchor) {
                         (String::from_iter(name.chars().take(NAME)))
@@ -149,8 +149,8 @@ fn picture(points: &[(&Bound, [f64; 2])], peaks: Peaks, kind: CoreKind, cores: u
                 }
             }
             p.faint {
-                "Solid: it loads " (with_prefix(bandwidth)) "B/s, and does " (with_prefix(peak)) "op/s with " (arithmetic) "."
-                @if kind == CoreKind::Aic { " Dotted: " (with_prefix(wide)) "op/s on 32-bit floats." }
+                "Solid: it loads " (with_prefix(bandwidth)) "B/s, and does " (with_prefix(peak)) "OP/s with " (arithmetic) "."
+                @if kind == CoreKind::Aic { " Dotted: " (with_prefix(wide)) "OP/s on 32-bit floats." }
                 @if let Some(shared) = shared {
                     " Dashed: " (with_prefix(shared)) "B/s, its share when all " (cores) " miss the L2 cache."
                 }
