@@ -133,7 +133,7 @@ class Options:
             raise ValueError("--timing-only needs the virtual clock, but --sim-clock is wall")
         if self.platform != "auto" and not _native.is_simulated(self.platform):
             raise ValueError(f"--timing-only is for the simulator, not for {self.platform}")
-        if _native.settle_diagnostics(self.levels)["enable_dump_args"]:
+        if _native.settle_diagnostics(self.levels)["dump_args"]:
             raise ValueError("--timing-only computes no values, so --dump-args has none to record")
 
     @property
