@@ -101,7 +101,7 @@ def run(args: argparse.Namespace) -> None:
     files = ["config.json"] if args.timing_only else ["config.json", "tokenizer.json", "*.safetensors"]
     folder = checkpoint.find(args.model, files)
     config = Config.read(folder)
-    with simpler.Worker(platform=args.platform, sim_clock="virtual") as worker:
+    with simpler.Worker(platform=args.platform, sim_clock="virtual", timing_only=args.timing_only) as worker:
         if args.timing_only:
             decoder = Decoder(worker, config, args.context, blocks=args.blocks, buffers=args.buffers)
             record(decoder, 0, args.context - 1, args.output)

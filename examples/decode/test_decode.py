@@ -94,6 +94,14 @@ def test_the_command_prints_the_likeliest_text_and_writes_a_report(model, capsys
     assert "matvec" in (model / "out" / "report.html").read_text()
 
 
+@needs_pto
+def test_timing_needs_only_the_config_and_sees_more_blocks_shorten_the_step(tmp_path):
+    configure(tmp_path, vocab_size=65536)
+    for blocks in "14":
+        run(tmp_path, "--timing-only", "--blocks", blocks, "--output", str(tmp_path / blocks))
+    assert simpler.analysis.diff(tmp_path / "4", tmp_path / "1", fail_above=50).finding
+
+
 @pytest.mark.parametrize("fault", [np.nan, 0.03])
 def test_one_wrong_logit_fails_the_check(fault):
     expected = np.random.default_rng(3).standard_normal((3, 128), np.float32)
