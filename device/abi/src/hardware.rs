@@ -199,13 +199,13 @@ pub trait Hardware {
 pub enum Work {
     /// The orchestrator adds a task, or opens the gate.
     Submit,
-    /// It has handed the task on.
-    Release {
-        /// The task's tensor arguments.
+    /// It looks up the task's tensors, and copies them into its slot.
+    Bind {
+        /// How many there are.
         tensors: usize,
-        /// Whether it went straight into a ready queue, which the schedulers poll.
-        is_ready: bool,
     },
+    /// It has put the task straight into a ready queue, which the schedulers poll.
+    Enqueue,
     /// A scheduler gives a task to a core.
     Dispatch,
     /// A scheduler takes in a finished task.

@@ -19,13 +19,14 @@ pub(super) const TURN: u64 = 20;
 pub(super) const fn of(work: Work) -> u64 {
     match work {
         Work::Submit => 450,
-        Work::Release { tensors, is_ready } => 20 * tensors as u64 + 250 * is_ready as u64,
+        Work::Bind { tensors } => 20 * tensors as u64,
+        Work::Enqueue => 250,
         Work::Dispatch => 500,
         Work::Complete => 400,
         Work::Start => 350,
-        Work::Launch => 28_000,
-        Work::TakeGraph { tasks } => 56_000 + 75 * tasks,
-        Work::Reset { tasks } => 175 * tasks,
+        Work::Launch => 36_000,
+        Work::TakeGraph { tasks } => 56_000 + 130 * tasks,
+        Work::Reset { tasks } => 170 * tasks,
     }
 }
 

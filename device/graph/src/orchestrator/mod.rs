@@ -172,6 +172,7 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
         }
         self.counters.lap(self.hw, Stage::Allocate);
         let tensors = self.bind_arguments(task, request);
+        self.hw.charge(Work::Bind { tensors });
         self.counters.lap(self.hw, Stage::Copy);
         self.pool_producers()?;
         let mut header = Header {
@@ -326,8 +327,7 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
         ring.head += 1;
         self.size.tasks += 1;
         memory.store(Layout::SUBMITTED, self.size.tasks, Relaxed);
-        let is_ready = slots.open(task, header, &self.producers, position)
-            && header.form != TaskForm::ALLOCATION;
+        let ready = slots.open(task, header, &self.producers, position);
         if header.form == TaskForm::ALLOCATION {
             slots.complete(task, |_| {});
             self.allocations += 1;
@@ -336,11 +336,10 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
                 self.allocations,
                 Relaxed,
             );
-        } else if is_ready {
+        } else if ready {
             self.queues.push(memory, self.layout, header.queue, task);
+            self.hw.charge(Work::Enqueue);
         }
-        let tensors = header.tensors;
-        self.hw.charge(Work::Release { tensors, is_ready });
     }
 
     /// A slot's lines were last read by a scheduler and a core. Asking for them some tasks ahead

@@ -16,7 +16,7 @@ const fn gib(rate: f64) -> f64 {
 /// One core's bytes in a nanosecond, from global memory to the vector buffer.
 pub const GLOBAL_TO_UB: f64 = gib(101.0);
 /// The same, to L1.
-pub const GLOBAL_TO_L1: f64 = gib(135.0);
+pub const GLOBAL_TO_L1: f64 = gib(147.0);
 pub(super) const UB_TO_GLOBAL: f64 = gib(188.0);
 pub(super) const L1_TO_GLOBAL: f64 = gib(32.0);
 /// Both count the accumulator's bytes, which are four an element.
