@@ -1,11 +1,15 @@
 //! What the runtime's own work took in a capture. Medians keep a few long pauses out of it.
 
 use serde::Serialize;
-use simpler_abi::Cycles;
-use simpler_capture::swimlane::{Phase, PhaseKind, TaskRow};
+use simpler_abi::{Cycles, Nanos};
+use simpler_capture::provenance::Clock;
+use simpler_capture::swimlane::{Phase, PhaseKind, Producer, TaskRow};
 
 use crate::model::schedule::Schedule;
 use crate::model::stats::median;
+
+/// What an AICPU takes to read a core's register, on a chip and on the virtual clock.
+const REGISTER_READ_NS: u64 = 100;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub(crate) struct Costs {
@@ -55,7 +59,15 @@ impl Costs {
             samples.add_dispatches(&phases, rows);
             samples.add_completions(&phases, rows);
         }
-        let poll = slope(&samples.completions);
+        // A run that kept few cores busy cannot show it, but a change to many would feel it.
+        let reads_registers = swimlane.producer == Producer::Aicpu
+            && matches!(
+                swimlane.provenance.clock,
+                Some(Clock::Virtual | Clock::Device)
+            );
+        let usual = Nanos(u64::from(reads_registers) * REGISTER_READ_NS);
+        let poll =
+            slope(&samples.completions).unwrap_or(usual.to_cycles(swimlane.clock_hz.get()).0);
         let less_polls =
             |&(polls, ticks): &(u64, u64)| ticks.saturating_sub(poll.saturating_mul(polls));
         let complete = median(samples.completions.iter().map(less_polls).collect())?;
@@ -176,18 +188,16 @@ fn head_and_switch(schedule: &Schedule<'_>) -> (Option<u64>, Option<u64>) {
     (median(heads), median(switches))
 }
 
-/// The least-squares slope of `y` by `x`, or 0 if that is less or has too few points to rest on.
-fn slope(points: &[(u64, u64)]) -> u64 {
+/// The least-squares slope of `y` by `x`, and at least 0, if it has enough points to rest on.
+fn slope(points: &[(u64, u64)]) -> Option<u64> {
     let mean = |of: &dyn Fn(f64, f64) -> f64| {
         let terms = points.iter().map(|&(x, y)| of(x as f64, y as f64));
         terms.sum::<f64>() / points.len() as f64
     };
     let (mean_x, mean_y) = (mean(&|x, _| x), mean(&|_, y| y));
     let variance = mean(&|x, _| (x - mean_x).powi(2));
-    if variance * points.len() as f64 > 16.0 {
-        return whole(mean(&|x, y| (x - mean_x) * (y - mean_y)) / variance);
-    }
-    0
+    (variance * points.len() as f64 > 16.0)
+        .then(|| whole(mean(&|x, y| (x - mean_x) * (y - mean_y)) / variance))
 }
 
 /// The interquartile range as a part of the median, up to a half.
