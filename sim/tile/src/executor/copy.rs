@@ -57,14 +57,13 @@ unsafe fn copy_as<C: Cpu, const SIZE: usize>(cpu: C, to: &View<'_>, from: &View<
                         from.copy_to(to, rows.len * bytes);
                         continue;
                     }
-                    for row in 0..rows.len {
-                        let (to, from) = (to.add(row * to_pitch), from.add(row * from_pitch));
-                        cpu.prefetch(from.wrapping_add(BAND * from_pitch));
-                        match bytes {
-                            SIDE => from.copy_to(to, SIDE),
-                            64 => from.copy_to(to, 64),
-                            _ => from.copy_to(to, bytes),
-                        }
+                    let pitches = [to_pitch, from_pitch];
+                    // With these lengths known, a row is one or two instructions.
+                    match (rows.len, bytes) {
+                        (BAND, SIDE) => copy_rows(cpu, to, from, pitches, BAND, SIDE),
+                        (_, SIDE) => copy_rows(cpu, to, from, pitches, rows.len, SIDE),
+                        (_, 64) => copy_rows(cpu, to, from, pitches, rows.len, 64),
+                        _ => copy_rows(cpu, to, from, pitches, rows.len, bytes),
                     }
                 } else {
                     for row in 0..rows.len {
@@ -81,6 +80,26 @@ unsafe fn copy_as<C: Cpu, const SIZE: usize>(cpu: C, to: &View<'_>, from: &View<
                 }
             }
         }
+    }
+}
+
+/// # Safety
+/// Both have so many `rows` of so many `bytes`, at their `pitches`.
+#[inline(always)]
+unsafe fn copy_rows(
+    cpu: impl Cpu,
+    mut to: *mut u8,
+    mut from: *const u8,
+    [to_pitch, from_pitch]: [usize; 2],
+    rows: usize,
+    bytes: usize,
+) {
+    for _ in 0..rows {
+        cpu.prefetch(from.wrapping_add(from_pitch.wrapping_mul(BAND)));
+        // SAFETY: the caller's promise.
+        unsafe { from.copy_to(to, bytes) };
+        to = to.wrapping_add(to_pitch);
+        from = from.wrapping_add(from_pitch);
     }
 }
 

@@ -31,6 +31,9 @@ pub(super) trait Cpu: Copy {
     /// `a * b + c`, rounded once.
     fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
 
+    /// The bits of each value, shifted left and masked.
+    fn field(self, vector: Self::Vector, shift: u32, mask: u32) -> Self::Vector;
+
     /// Asks for the memory at `address`, which need not exist.
     #[inline(always)]
     fn prefetch(self, _address: *const u8) {}
@@ -60,15 +63,15 @@ pub(super) trait Cpu: Copy {
 
     /// Turns sixteen columns of eight words into eight lines.
     #[inline(always)]
-    fn lines_of(self, columns: &[[u32; 8]; 16]) -> [[u32; 16]; 8] {
-        let mut lines = [[0; 16]; 8];
+    fn lines_of(self, columns: &[[f32; 8]; 16]) -> [Self::Vector; 8] {
+        let mut lines = [[0.0; 16]; 8];
         let (to, from) = (lines.as_mut_ptr().cast::<u8>(), columns.as_ptr().cast());
         // SAFETY: each square is half of its array.
         unsafe {
             self.transpose::<4>(to, 2 * SIDE, from, SIDE);
             self.transpose::<4>(to.add(SIDE), 2 * SIDE, from.add(8 * SIDE), SIDE);
         }
-        lines
+        lines.map(|line| self.load(line))
     }
 }
 
@@ -108,5 +111,10 @@ impl Cpu for Baseline {
     #[inline(always)]
     fn mul_add(self, a: Line, b: Line, c: Line) -> Line {
         array::from_fn(|lane| a[lane].mul_add(b[lane], c[lane]))
+    }
+
+    #[inline(always)]
+    fn field(self, vector: Line, shift: u32, mask: u32) -> Line {
+        array::from_fn(|lane| f32::from_bits(vector[lane].to_bits() << shift & mask))
     }
 }

@@ -19,7 +19,7 @@ const LANES: usize = 16;
 const EXACT_TERMS: usize = 1024;
 
 /// One box of the right operand: sixteen columns, each of [`SIDE`] bytes of k.
-type RightBox = [[u32; 8]; LANES];
+type RightBox = [[f32; 8]; LANES];
 
 /// A product whose tiles have the types and the layouts that the chip asks for.
 pub(super) struct Product<'a> {
@@ -62,7 +62,7 @@ impl Product<'_> {
         ) && a.data_type() == b.data_type()
             && layout(right) == (true, false, (box_depth, LANES))
             && layout(result) == (false, true, (LANES, LANES))
-            && b.base().cast::<u32>().is_aligned()
+            && b.base().cast::<f32>().is_aligned()
             && b.first((k, n)).is_some()
             && c.first((m, n)).is_some()
             && !c.overlaps(&a)
@@ -103,127 +103,149 @@ impl Product<'_> {
                 accumulates: accumulates || start > 0,
                 is_integer,
             };
-            cpu.run(
-                #[inline(always)]
-                || match const { C::VECTORS >= 32 } {
-                    true => self.sweep::<C, 8, 2>(cpu, &pass, panel.as_chunks_mut().0),
-                    false => self.sweep::<C, 6, 1>(cpu, &pass, panel.as_chunks_mut().0),
-                },
-            );
+            match const { C::VECTORS >= 32 } {
+                true => self.sweep::<C, 8, 2>(cpu, &pass, panel.as_chunks_mut().0),
+                false => self.sweep::<C, 6, 1>(cpu, &pass, panel.as_chunks_mut().0),
+            }
         }
     }
 
     /// Does one pass, in blocks of up to `ROWS` rows of `WIDE` vectors, which fill the registers.
-    #[inline(always)]
     fn sweep<C: Cpu, const ROWS: usize, const WIDE: usize>(
         &mut self,
         cpu: C,
         pass: &Pass<'_>,
         panel: &mut [[Line; WIDE]],
     ) {
-        let height = self.left.shape().0;
         for column in (0..self.width.div_ceil(LANES)).step_by(WIDE) {
-            for lane in 0..WIDE {
-                // Beyond the last box, any will do: nothing of it is stored.
-                let column = (column + lane).min(self.boxes_in_a_row - 1);
-                self.unpack(cpu, pass, column, panel, lane);
+            match self.left.data_type().size() {
+                4 => self.unpack::<C, 1, WIDE>(cpu, pass, column, panel),
+                2 => self.unpack::<C, 2, WIDE>(cpu, pass, column, panel),
+                _ => self.unpack::<C, 4, WIDE>(cpu, pass, column, panel),
             }
             let panel = &panel[..pass.depth];
-            let mut row = 0;
-            while row < height {
-                row += match height - row {
-                    1 => self.block::<C, 1, WIDE>(cpu, pass, panel, row, column),
-                    2..4 => self.block::<C, 2, WIDE>(cpu, pass, panel, row, column),
-                    left if left < ROWS => self.block::<C, 4, WIDE>(cpu, pass, panel, row, column),
-                    _ => self.block::<C, ROWS, WIDE>(cpu, pass, panel, row, column),
-                };
-            }
+            let row = self.blocks::<C, ROWS, WIDE>(cpu, pass, panel, 0, column);
+            let row = self.blocks::<C, 4, WIDE>(cpu, pass, panel, row, column);
+            self.blocks::<C, 1, WIDE>(cpu, pass, panel, row, column);
         }
     }
 
-    /// Puts one column of the right operand's boxes into `lane` of `panel`, a line for each k.
+    /// Widens `WIDE` columns of the right operand's boxes into `panel`, which has an entry for each
+    /// k. A word holds `PARTS` values of k.
     #[inline(always)]
-    fn unpack<C: Cpu, const WIDE: usize>(
+    fn unpack<C: Cpu, const PARTS: usize, const WIDE: usize>(
         &self,
         cpu: C,
         pass: &Pass<'_>,
         column: usize,
         panel: &mut [[Line; WIDE]],
-        lane: usize,
     ) {
-        let data_type = self.left.data_type();
-        let in_a_word = 4 / data_type.size();
-        let box_depth = 8 * in_a_word;
-        let mut index = pass.start / box_depth * self.boxes_in_a_row + column;
-        let mut k = 0;
-        while k < pass.depth {
-            let lines = cpu.lines_of(&self.right[index]);
-            let to = &mut panel[k..][..box_depth];
-            match data_type {
-                DataType::Float32 => {
-                    spread::<1, WIDE>(&lines, to, lane, |word, _| f32::from_bits(word))
+        let box_depth = 8 * PARTS;
+        let panel = &mut panel[..pass.depth.next_multiple_of(box_depth)];
+        let first = pass.start / box_depth;
+        let bits = 32 / PARTS as u32;
+        cpu.run(
+            #[inline(always)]
+            || {
+                let words = panel.as_chunks_mut::<PARTS>().0;
+                for (row, words) in (first..).zip(words.as_chunks_mut::<8>().0) {
+                    for lane in 0..WIDE {
+                        // Beyond the last box, any will do: nothing of it is stored.
+                        let column = (column + lane).min(self.boxes_in_a_row - 1);
+                        let lines = cpu.lines_of(&self.right[row * self.boxes_in_a_row + column]);
+                        for (parts, line) in words.iter_mut().zip(&lines) {
+                            // Each part goes to the top of its word, which makes a bfloat16 an `f32`.
+                            for (index, part) in parts.iter_mut().enumerate() {
+                                let shift = 32 - bits * (index as u32 + 1);
+                                part[lane] = cpu.store(cpu.field(*line, shift, !0 << (32 - bits)));
+                            }
+                        }
+                    }
                 }
-                DataType::Bfloat16 => spread::<2, WIDE>(&lines, to, lane, |word, part| {
-                    f32::from_bits(word >> (16 * part) << 16)
-                }),
-                DataType::Float16 => {
-                    spread::<2, WIDE>(&lines, to, lane, |word, part| from_f16(word >> (16 * part)))
+                let values = panel.as_flattened_mut().as_flattened_mut();
+                if PARTS == 4 {
+                    for value in values {
+                        *value = (value.to_bits().cast_signed() >> 24) as f32;
+                    }
+                } else if PARTS == 2 && self.left.data_type() == DataType::Float16 {
+                    for value in values {
+                        *value = from_f16(value.to_bits() >> 16);
+                    }
                 }
-                _ => spread::<4, WIDE>(&lines, to, lane, |word, part| {
-                    ((word << (24 - 8 * part)).cast_signed() >> 24) as f32
-                }),
-            }
-            index += self.boxes_in_a_row;
-            k += box_depth;
-        }
+            },
+        );
     }
 
-    /// Does `ROWS` rows from `row`, in `WIDE` boxes from `column`, and returns how many rows that is.
+    /// Does as many blocks of `ROWS` rows from `row` as there are, and returns the row after them.
     #[inline(always)]
-    fn block<C: Cpu, const ROWS: usize, const WIDE: usize>(
+    fn blocks<C: Cpu, const ROWS: usize, const WIDE: usize>(
         &mut self,
         cpu: C,
         pass: &Pass<'_>,
         panel: &[[Line; WIDE]],
-        row: usize,
+        mut row: usize,
         column: usize,
     ) -> usize {
         let height = self.left.shape().0;
-        let mut sums = [[cpu.splat(0.0); WIDE]; ROWS];
-        for (group, lines) in panel.chunks(LANES).enumerate() {
-            let left = &pass.left[group * height + row..][..ROWS];
-            for (k, lines) in (0..LANES).zip(lines) {
-                for (sums, left) in sums.iter_mut().zip(left) {
-                    let a = cpu.splat(left[k]);
-                    for (sum, b) in sums.iter_mut().zip(lines) {
-                        *sum = cpu.mul_add(a, cpu.load(*b), *sum);
+        if row + ROWS > height {
+            return row;
+        }
+        cpu.run(
+            #[inline(always)]
+            move || {
+                while row + ROWS <= height {
+                    let mut sums = [[cpu.splat(0.0); ROWS]; WIDE];
+                    for (group, lines) in panel.chunks(LANES).enumerate() {
+                        let left = &pass.left[group * height + row..][..ROWS];
+                        for (k, lines) in (0..LANES).zip(lines) {
+                            for (index, left) in left.iter().enumerate() {
+                                let a = cpu.splat(left[k]);
+                                for (sums, b) in sums.iter_mut().zip(lines) {
+                                    sums[index] = cpu.mul_add(a, cpu.load(*b), sums[index]);
+                                }
+                            }
+                        }
                     }
+                    self.store(cpu, pass, sums, row, column);
+                    row += ROWS;
+                }
+                row
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn store<C: Cpu, const ROWS: usize, const WIDE: usize>(
+        &mut self,
+        cpu: C,
+        pass: &Pass<'_>,
+        sums: [[C::Vector; ROWS]; WIDE],
+        row: usize,
+        column: usize,
+    ) {
+        if pass.is_integer || (column + WIDE) * LANES > self.width {
+            let mut spilled = [[[0.0; LANES]; ROWS]; WIDE];
+            for lane in 0..WIDE {
+                for index in 0..ROWS {
+                    spilled[lane][index] = cpu.store(sums[lane][index]);
                 }
             }
-        }
-        for lane in 0..WIDE {
-            let width = self.width.saturating_sub((column + lane) * LANES);
-            if width == 0 {
-                break;
+            let columns = column..self.width.div_ceil(LANES);
+            for (column, sums) in columns.zip(&spilled) {
+                let lines = &mut self.result[column * self.result_rows + row..];
+                store_part(cpu, pass, lines, sums, self.width - column * LANES);
             }
+            return;
+        }
+        for (lane, sums) in sums.iter().enumerate() {
             let lines = &mut self.result[(column + lane) * self.result_rows + row..][..ROWS];
-            if width < LANES || pass.is_integer {
-                let mut spilled = [[0.0; LANES]; ROWS];
-                for (line, sums) in spilled.iter_mut().zip(&sums) {
-                    *line = cpu.store(sums[lane]);
-                }
-                finish(cpu, pass, lines, &spilled, width.min(LANES));
-            } else if pass.accumulates {
-                for (line, sums) in lines.iter_mut().zip(&sums) {
-                    *line = cpu.store(cpu.add(cpu.load(*line), sums[lane]));
-                }
-            } else {
-                for (line, sums) in lines.iter_mut().zip(&sums) {
-                    *line = cpu.store(sums[lane]);
-                }
+            for (line, &sum) in lines.iter_mut().zip(sums) {
+                *line = cpu.store(match pass.accumulates {
+                    true => cpu.add(cpu.load(*line), sum),
+                    false => sum,
+                });
             }
         }
-        ROWS
     }
 }
 
@@ -237,43 +259,31 @@ struct Pass<'a> {
     is_integer: bool,
 }
 
-/// Widens lines of words, which each hold `PARTS` values of k, to a line for each of those.
-#[inline(always)]
-fn spread<const PARTS: usize, const WIDE: usize>(
-    lines: &[[u32; LANES]; 8],
-    to: &mut [[Line; WIDE]],
-    lane: usize,
-    value: impl Fn(u32, usize) -> f32,
-) {
-    for (words, to) in lines.iter().zip(to.as_chunks_mut::<PARTS>().0) {
-        for (part, to) in to.iter_mut().enumerate() {
-            for (to, &word) in to[lane].iter_mut().zip(words) {
-                *to = value(word, part);
-            }
-        }
-    }
-}
-
 /// Stores sums that are integers, or of which only the first `width` columns count.
 #[inline(never)]
-fn finish(cpu: impl Cpu, pass: &Pass<'_>, lines: &mut [Line], sums: &[Line], width: usize) {
+fn store_part(cpu: impl Cpu, pass: &Pass<'_>, lines: &mut [Line], sums: &[Line], width: usize) {
     cpu.run(
         #[inline(always)]
         || {
-            for (line, sums) in lines.iter_mut().zip(sums) {
-                let mut new = *sums;
-                for (new, old) in new.iter_mut().zip(&*line) {
-                    if pass.is_integer {
+            // Whole lines are one run of values.
+            let run = if width >= LANES {
+                sums.len() * LANES
+            } else {
+                width
+            };
+            let lines = lines.as_flattened_mut().chunks_mut(run.max(LANES));
+            for (values, sums) in lines.zip(sums.as_flattened().chunks(run.max(LANES))) {
+                for (value, &sum) in values.iter_mut().zip(&sums[..run]) {
+                    let before = if pass.accumulates { value.to_bits() } else { 0 };
+                    *value = if pass.is_integer {
                         // SAFETY: a sum of `EXACT_TERMS` products of bytes is within 2^24.
-                        let sum = unsafe { new.to_int_unchecked::<i32>() }.cast_unsigned();
-                        let old = if pass.accumulates { old.to_bits() } else { 0 };
-                        *new = f32::from_bits(old.wrapping_add(sum));
+                        let sum = unsafe { sum.to_int_unchecked::<i32>() };
+                        f32::from_bits(before.wrapping_add_signed(sum))
                     } else if pass.accumulates {
-                        *new += old;
-                    }
-                }
-                for (index, (old, new)) in line.iter_mut().zip(new).enumerate() {
-                    *old = if index < width { new } else { *old };
+                        f32::from_bits(before) + sum
+                    } else {
+                        sum
+                    };
                 }
             }
         },

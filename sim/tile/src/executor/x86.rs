@@ -61,6 +61,7 @@ impl Cpu for Avx2 {
     #[inline(always)]
     fn run<T>(self, work: impl FnOnce() -> T) -> T {
         #[target_feature(enable = "avx2,fma")]
+        #[inline(never)]
         fn compiled<T>(work: impl FnOnce() -> T) -> T {
             work()
         }
@@ -101,6 +102,19 @@ impl Cpu for Avx2 {
                 _mm256_fmadd_ps(a[1], b[1], c[1]),
             ]
         }
+    }
+
+    #[inline(always)]
+    fn field(self, mut vector: Self::Vector, shift: u32, mask: u32) -> Self::Vector {
+        for half in &mut vector {
+            // SAFETY: as in `run`.
+            *half = unsafe {
+                let [shift, mask] = [shift.cast_signed(), mask.cast_signed()];
+                let bits = _mm256_sllv_epi32(_mm256_castps_si256(*half), _mm256_set1_epi32(shift));
+                _mm256_castsi256_ps(_mm256_and_si256(bits, _mm256_set1_epi32(mask)))
+            };
+        }
+        vector
     }
 
     #[inline(always)]
@@ -148,6 +162,7 @@ impl Cpu for Avx512 {
     #[inline(always)]
     fn run<T>(self, work: impl FnOnce() -> T) -> T {
         #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx2,fma")]
+        #[inline(never)]
         fn compiled<T>(work: impl FnOnce() -> T) -> T {
             work()
         }
@@ -186,6 +201,16 @@ impl Cpu for Avx512 {
     }
 
     #[inline(always)]
+    fn field(self, vector: __m512, shift: u32, mask: u32) -> __m512 {
+        let [shift, mask] = [shift.cast_signed(), mask.cast_signed()];
+        // SAFETY: as in `run`.
+        unsafe {
+            let bits = _mm512_sllv_epi32(_mm512_castps_si512(vector), _mm512_set1_epi32(shift));
+            _mm512_castsi512_ps(_mm512_and_si512(bits, _mm512_set1_epi32(mask)))
+        }
+    }
+
+    #[inline(always)]
     fn prefetch(self, address: *const u8) {
         self.0.prefetch(address);
     }
@@ -204,7 +229,7 @@ impl Cpu for Avx512 {
 
     /// Parting the even words from the odd ones rotates each word's index by one bit.
     #[inline(always)]
-    fn lines_of(self, columns: &[[u32; 8]; 16]) -> [[u32; 16]; 8] {
+    fn lines_of(self, columns: &[[f32; 8]; 16]) -> [__m512; 8] {
         // SAFETY: as in `run` and `load`.
         unsafe {
             let even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
