@@ -2,6 +2,7 @@
 
 mod layouts;
 mod loading;
+mod tiles;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! `include/simpler/table.h` against the Rust types.
+//! `include/simpler/table.h` and `tiles.h` against the Rust types.
 
 use std::fs;
 use std::mem::offset_of;
@@ -7,6 +7,8 @@ use simpler_abi::table::{CoreTable, Source, Table, TaskCall, TaskTensor, VERSION
 use simpler_abi::{
     Access, Comparison, MAX_RANK, MAX_TASK_SCALARS, MAX_TASK_TENSORS, Scalar, Status, TaskForm,
 };
+use simpler_tile::wire::{self, Kind, Message};
+use simpler_tile::{Buffer, Fifo, Global, GlobalLayout, Operand, Tile};
 
 /// C expressions for the size of a struct and the offsets of its fields, with their values in Rust.
 macro_rules! layout {
@@ -45,6 +47,10 @@ fn the_c_tables_are_the_rust_ones() {
         ("LT", Comparison::Lt as usize),
         ("GE", Comparison::Ge as usize),
         ("LE", Comparison::Le as usize),
+        ("ALL_PIPES", wire::ALL_PIPES as usize),
+        ("OTHER_BUFFER", Buffer::Other as usize),
+        ("LAYOUT_OTHER", GlobalLayout::Other as usize),
+        ("EVENT_SYNC_ALL", Kind::SyncAll as usize),
     ];
     let facts = [
         numbers
@@ -61,6 +67,16 @@ fn the_c_tables_are_the_rust_ones() {
             pause, log, log_level, make_task_label, label_tensor),
         layout!("core_table" = CoreTable: size, version, core, tensors, scalars, lane, fail, enter,
             leave, barrier, declare_cost, shared, report, is_a5),
+        layout!("tile" = Tile: address, offset, pad, buffer_bytes, rows, cols, valid_rows, valid_cols,
+            box_rows, box_cols, element, buffer, is_row_major, is_box_row_major),
+        layout!("global" = Global: address, shape, strides, element, layout),
+        layout!("number" = simpler_tile::Scalar: bits, element),
+        layout!("fifo" = Fifo: slot_bytes, slots, id, is_global),
+        layout!("settings" = simpler_tile::Settings: rounding, is_atomic_add, is_split, needs_library,
+            is_early_version),
+        layout!("event" = Message: site, name, operands, name_len, operand_count, from, to, id, kind,
+            settings, is_nested),
+        vec![("sizeof(simpler_operand)".to_owned(), size_of::<Operand>())],
     ];
     let checks = facts.concat().into_iter();
     let checks: String = checks
@@ -68,7 +84,7 @@ fn the_c_tables_are_the_rust_ones() {
         .collect();
     let folder = tempfile::tempdir().unwrap();
     let source = folder.path().join("checks.c");
-    let headers = "#include <simpler/kernel.h>\n#include <simpler/orchestration.h>\n";
+    let headers = "#include <simpler/tiles.h>\n#include <simpler/orchestration.h>\n";
     fs::write(&source, headers.to_owned() + &checks).unwrap();
     super::compile(
         &source,
