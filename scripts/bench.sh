@@ -55,6 +55,15 @@ if [[ $# == 0 || " $* " == *" instructions "* ]]; then
     export BENCH_WITHOUT_DFX
 fi
 
+if [[ ($# == 0 || " $* " == *" tiles "*) && -n ${PTO_ISA_ROOT:-} && -z ${BENCH_OPENBLAS:-} ]]; then
+    export BENCH_OPENBLAS=$baselines/openblas/lib/libopenblas.so.0
+    if [[ ! -f $BENCH_OPENBLAS ]]; then
+        require micromamba "install OpenBLAS (or set BENCH_OPENBLAS to its shared library)"
+        micromamba create --yes --quiet --prefix "$baselines/openblas" --override-channels \
+            --channel conda-forge libopenblas >&2
+    fi
+fi
+
 scale=../shared/tools/scale-capture
 if [[ ($# == 0 || " $* " == *" tools "*) && -z ${BENCH_CAPTURES:-} && -f $scale ]]; then
     export BENCH_CAPTURES=$PWD/target/captures

@@ -8,6 +8,7 @@ mod latency;
 mod node;
 mod scene;
 mod serial;
+mod tiles;
 mod tools;
 
 use std::time::{Duration, Instant};
@@ -17,7 +18,7 @@ use simpler::{LogLevel, Platform, Worker};
 
 type Section = fn(&Worker) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 12] = [
+const SECTIONS: [(&str, Section); 13] = [
     ("graphs", graphs::against_baselines),
     ("host-built", graphs::built_on_host),
     ("scale", graphs::at_scale),
@@ -29,6 +30,7 @@ const SECTIONS: [(&str, Section); 12] = [
     ("scene", scene::cached),
     ("matmul", kernels::matmul),
     ("attention", kernels::attention),
+    ("tiles", tiles::against_openblas),
     ("tools", tools::against_bare_reads),
 ];
 
