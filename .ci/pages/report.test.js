@@ -38,7 +38,7 @@ test("a kernel named <script> shows as text", () =>
     assert.equal(text, MARKUP_NAME);
     await page.mouse.click(x + 5, y);
     assert.equal(await selected(page), `r1t0 ${MARKUP_NAME}`);
-    for (const place of [".losses", ".timeline .keys >> nth=0", "#kernel .answer", ".kernels table", "#arguments table"]) {
+    for (const place of [".losses", ".timeline .keys >> nth=0", "#kernel .answer", ".kernels:not(.bounds) table", "#arguments table"]) {
       assert.ok((await page.locator(place).textContent()).includes(MARKUP_NAME), place);
     }
     assert.equal(await page.locator("img, script:not([type])").count(), 0);
@@ -114,7 +114,7 @@ test("a clicked task stays picked, and the timeline, the tables and the graph al
     assert.match(await selected(page), /^r1t1 /);
     assert.match(await text(page, ".producers li"), /^r1t0 .*read after write/);
     assert.equal(await text(page, ".slowest .selected td"), "r1t1");
-    assert.equal(await page.locator(".kernels .selected").count(), 1);
+    assert.equal(await page.locator(".kernels:not(.bounds) .selected").count(), 1);
 
     await page.locator(".graph").evaluate((it) => it.scrollIntoView());
     await page.locator(".graph [name=fit]").click();
@@ -124,8 +124,8 @@ test("a clicked task stays picked, and the timeline, the tables and the graph al
     assert.ok(!(await ticks(page)).includes("0"));
     await page.locator(".producers li button").click();
     assert.match(await selected(page), /^r1t2 /);
-    await page.locator(".kernels td button").last().click();
-    assert.ok((await selected(page)).startsWith(await text(page, ".kernels td button >> nth=-1")));
+    await page.locator(".kernels:not(.bounds) td button").last().click();
+    assert.ok((await selected(page)).startsWith(await text(page, ".kernels:not(.bounds) td button >> nth=-1")));
   }));
 
 test("both searches take every spelling of a task, and show the answer in the window", async () => {
@@ -203,7 +203,7 @@ test("the text and the pictures agree on the count, the longest chain and the ke
       assert.equal(await text(page, ".graph span:has(> .chain)"), `The longest chain by time: ${chain.tasks} tasks`);
       assert.ok(best || folder === "mixed");
       if (!best) return;
-      assert.equal(await text(page, ".kernels table:last-of-type td"), best);
+      assert.equal(await text(page, ".kernels:not(.bounds) table:last-of-type td"), best);
       assert.ok((await text(page, "#kernel .answer")).startsWith(best));
     });
   }
@@ -219,7 +219,7 @@ test("tables group by label, a search finds one, and reused memory is named", ()
   return withPage("labels/report.html", {}, async (page) => {
     assert.match(await text(page, ".reuse p"), /^Waiting to reuse memory/);
     await screenshot(page, "report-reuse");
-    const table = page.locator(".kernels table").first();
+    const table = page.locator(".kernels:not(.bounds) table").first();
     assert.deepEqual(await table.locator("td:nth-child(-n+2)").allTextContents(), ["attention", "3", "lm_head", "1"]);
     await table.getByRole("button", { name: "lm_head" }).click();
     await control(page, "search").press("Enter");

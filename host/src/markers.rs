@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use simpler_abi::Nanos;
 use simpler_capture::charges::{Charges, Source};
+use simpler_capture::log::attributes::{CPU_TIME_PCT, REPEATS_WITH_SEED, SIM_CLOCK, STATUS};
 use simpler_capture::log::{DEVICE_CLOCK, Level, span_names};
+use simpler_capture::provenance::Clock;
 
 use crate::sink::LogFile;
 use crate::sink::spans::{RunTag, Spans};
@@ -61,7 +63,9 @@ impl Markers {
     pub(crate) fn close_run(&mut self, start: Nanos, identity: &str, error: Option<&Error>) {
         if self.is_on() {
             let status = error.and_then(Error::status);
-            let status = status.map_or_else(String::new, |it| format!(" status={}", it.code()));
+            let status = status.map_or_else(String::new, |it| {
+                format!(" {}", STATUS.is(it.code().into()))
+            });
             let attributes = format!("{}{identity}{status}", self.clock);
             self.close(span_names::RUN, start, &attributes);
         }
@@ -71,11 +75,12 @@ impl Markers {
     /// exactly, and how much of its kernels' time is not the model's.
     pub(crate) fn note_virtual_clock(&mut self, seed: u64, charges: &Charges) {
         let share = |nanos: u64| 100.0 * nanos as f64 / charges.time_ns().max(1) as f64;
-        self.clock = "sim_clock=virtual ".to_owned();
+        self.clock = format!("{} ", SIM_CLOCK.is(Clock::Virtual));
         self.clock += &match charges.repeats() {
-            true => format!("repeats_with_seed={seed} "),
+            true => format!("{} ", REPEATS_WITH_SEED.is(seed)),
             false => format!(
-                "cpu_time_pct={:.1} ",
+                "{}={:.1} ",
+                CPU_TIME_PCT.name,
                 share(charges.time_from(Source::CpuTime))
             ),
         };

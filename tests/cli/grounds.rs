@@ -49,7 +49,8 @@ fn every_command_says_what_the_times_rest_on() {
         ("critical-path profile --stdout", "`stir` (CPU time)"),
         ("swimlane-converter profile", " (CPU time)"),
         ("sched-overhead-analysis profile", ""),
-        ("what-if profile", ""),
+        ("what-if profile", "stir (CPU time)"),
+        ("diff profile profile", "stir (CPU time)"),
         ("pmu profile", "stir (CPU time)"),
     ] {
         let run = folder.run(&Vec::from_iter(line.split(' ')));
@@ -84,11 +85,18 @@ fn every_command_says_what_the_times_rest_on() {
 
 #[test]
 fn a_log_alone_gives_the_share_of_cpu_time() {
-    let span = "[STRACE] v=1 pid=1 tid=1 inv=1 hid=1 depth=0 name=chip.run ts=5 dur=9 sim_clock=virtual cpu_time_pct=12.5\n";
+    let span = |rest| format!("[STRACE] v=1 pid=1 tid=1 inv=1 hid=1 depth=0 name=chip.run{rest}\n");
+    let span = span(".runner_run.device_wall ts=0 dur=7 clk=dev")
+        + &span(" ts=5 dur=9 sim_clock=virtual cpu_time_pct=12.5");
     let folder = Folder::with(&[("run.log", &span)]);
-    folder
-        .run(&["strace-timing", "run.log"])
-        .tells(0, "up to 12.5% of the kernels' time");
+    for line in [
+        &["strace-timing", "run.log"][..],
+        &["diff", "run.log", "run.log"],
+    ] {
+        folder
+            .run(line)
+            .tells(0, "up to 12.5% of the kernels' time");
+    }
 }
 
 #[test]

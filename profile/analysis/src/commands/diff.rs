@@ -59,7 +59,7 @@ pub fn analyse(options: Options<'_>) -> Result<Report, Error> {
     let selection = |side: usize| options.invocations.map(|both| both[side]);
     let (a, b) = if a == b {
         // Standard input can be read only once.
-        let a = load(a, selection(0))?;
+        let a = load(a, selection(0), options.language)?;
         let b = selection(1).map(|selection| Side {
             input: a.input.clone(),
             runs: a.runs.clone(),
@@ -68,7 +68,10 @@ pub fn analyse(options: Options<'_>) -> Result<Report, Error> {
         });
         (a, b)
     } else {
-        let (a, b) = in_parallel(|| load(a, selection(0)), || load(b, selection(1)));
+        let (a, b) = in_parallel(
+            || load(a, selection(0), options.language),
+            || load(b, selection(1), options.language),
+        );
         (a?, Some(b?))
     };
     let mut report = Report::new([&a, b.as_ref().unwrap_or(&a)], options.limits)?;
@@ -81,7 +84,7 @@ pub fn explain(a: &Profile, b: &Profile) -> Result<Explanation, Error> {
     crate::passes::diff::explain(a, b)
 }
 
-fn load(input: &Path, selection: Option<Selection>) -> Result<Side, Error> {
+fn load(input: &Path, selection: Option<Selection>, language: Language) -> Result<Side, Error> {
     let mut side = Side {
         input: input.to_owned(),
         chosen: selection.map_or(Chosen::All, Chosen::Selection),
@@ -94,7 +97,7 @@ fn load(input: &Path, selection: Option<Selection>) -> Result<Side, Error> {
         let marked = CaptureDir::all_under(input, CaptureFile::Manifest);
         logs = logs_of(input, captures.iter().chain(&marked));
         if selection.is_none() {
-            add_captures(&mut side, &captures)?;
+            add_captures(&mut side, &captures, language)?;
             side.partial.extend(marked.iter().filter_map(failure_of));
         }
         // A step's or a chip's log is that of the whole recording.
@@ -109,13 +112,22 @@ fn load(input: &Path, selection: Option<Selection>) -> Result<Side, Error> {
     } else if is_json && selection.is_none() {
         let dir = CaptureDir::open(Some(input), CaptureFile::Swimlane)?;
         side.partial.extend(failure_of(&dir));
-        add_captures(&mut side, &[dir])?;
+        add_captures(&mut side, &[dir], language)?;
     } else {
         logs.push(input.to_owned());
     }
 
     side.runs = Runs::load(&logs, |_| ())?;
-    let warnings = side.runs.warnings.iter().map(|it| placed(input, it));
+    let of_log = side
+        .runs
+        .cpu_time_warning()
+        .filter(|_| side.captures.is_empty());
+    let warnings = side
+        .runs
+        .warnings
+        .iter()
+        .chain(&of_log)
+        .map(|it| placed(input, it));
     side.warnings.splice(..0, warnings);
     if side.captures.is_empty() && side.runs.invocations.is_empty() {
         let dir = CaptureDir::at(input);
@@ -124,8 +136,13 @@ fn load(input: &Path, selection: Option<Selection>) -> Result<Side, Error> {
         }
         return Err(side.ended_early().unwrap_or_else(|| Error::Lacks {
             path: input.to_owned(),
-            what: "swimlane and no chip run's [STRACE] markers; --enable-chip-swimlane records \
-                   the one, and --log-level timing the other",
+            what: match language {
+                Language::CommandLine => {
+                    "swimlane and no chip run's [STRACE] markers; --enable-chip-swimlane \
+                    records the one, and --log-level timing the other"
+                }
+                _ => "swimlane and no chip run's [STRACE] markers; a session records both",
+            },
         }));
     }
     Ok(side)
@@ -139,11 +156,12 @@ fn logs_of<'a>(input: &Path, found: impl Iterator<Item = &'a CaptureDir>) -> Vec
     logs.map(PathBuf::from).collect()
 }
 
-fn add_captures(side: &mut Side, captures: &[CaptureDir]) -> Result<(), Error> {
+fn add_captures(side: &mut Side, captures: &[CaptureDir], language: Language) -> Result<(), Error> {
     for dir in captures {
         let swimlane = dir.require(CaptureFile::Swimlane)?;
         let profile = Profile::load(Sources {
             input: Some(&swimlane),
+            language,
             ..Sources::default()
         })?;
         let (mut round, warnings) = match Round::new(&profile) {

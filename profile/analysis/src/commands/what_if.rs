@@ -53,6 +53,7 @@ pub fn analyse(options: &Options<'_>) -> Result<Parts<Report>, Error> {
     Parts::analyse(options.sources.input, |input| {
         let profile = Profile::load_with_graph(Sources {
             input,
+            language: options.language,
             ..options.sources
         })?;
         let mut report = match options.changes.as_slice() {

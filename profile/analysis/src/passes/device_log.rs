@@ -19,7 +19,7 @@ pub struct Report {
     pub(crate) log: FilePath,
     pub(crate) runs: Vec<RunReport>,
     pub(crate) errors: Vec<Finding>,
-    /// What was left out. They quote paths: show them as [`Printable`](crate::render::text::Printable).
+    /// What was left out. They quote paths: show them as [`Printable`](crate::text::Printable).
     pub warnings: Vec<String>,
 }
 

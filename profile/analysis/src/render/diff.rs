@@ -6,6 +6,8 @@ use std::fmt::{self, Display};
 
 use simpler_capture::log::span_names::RUNNER_RUN;
 
+use crate::model::grounds::Grounds;
+use crate::model::sort::ColdSort;
 use crate::passes::diff::{
     Contribution, Explanation, FEW, Figure, GateStatus, Kind, Movement, Reason, Remedy, Report,
     Summary,
@@ -21,6 +23,18 @@ impl Report {
     pub fn document(&self, language: Language) -> Document {
         let mut document = Document::new();
         document.fact("A", &self.a).fact("B", &self.b);
+        let [of_a, of_b] = [&self.a, &self.b].map(|side| side.grounds.caveats());
+        for caveat in of_a
+            .iter()
+            .chain(of_b.iter().filter(|it| !of_a.contains(it)))
+        {
+            let side = match (of_a.contains(caveat), of_b.contains(caveat)) {
+                (true, true) => "Both",
+                (true, false) => "A",
+                _ => "B",
+            };
+            document.line(format_args!("{side}: {caveat}"));
+        }
         // A run that ended early is not a shorter one.
         let failures = [("B", &self.b), ("A", &self.a)].map(|(name, side)| side.failure(name));
         match Vec::from_iter(failures.into_iter().flatten())
@@ -39,9 +53,10 @@ impl Report {
             document.line(format_args!("Gate at {limit}%: {outcome}."));
         }
         self.changes_in_words(&mut document, language);
+        let grounds = Grounds::sum([&self.a.grounds, &self.b.grounds]);
         let same_table = |a: &Figure, b: &Figure| heading(a) == heading(b);
         for figures in self.figures.chunk_by(same_table) {
-            document.table(table(figures));
+            document.table(table(figures, &grounds));
         }
         document
     }
@@ -241,7 +256,7 @@ pub(crate) fn reason(explanation: &Explanation) -> Option<String> {
     let mut main = Vec::from_iter(explanation.contributions.iter().take(SHOWN));
     main.retain(|it| it.change_ns.abs() * 10 >= largest);
     // What moved the same way as the whole comes first.
-    main.sort_by_key(|it| (it.change_ns > 0) != (explanation.b_ns > explanation.a_ns));
+    main.cold_sort_by_key(|it| (it.change_ns > 0) != (explanation.b_ns > explanation.a_ns));
     let spell = |it: &Contribution| match &it.label {
         Some(label) => format!("{label} ({}) {}", it.name, signed(it.change_ns)),
         None => format!("{} {}", it.name, signed(it.change_ns)),
@@ -269,9 +284,9 @@ fn signed(nanos: i128) -> String {
 /// The length that moved most, and for the other parts that moved, theirs.
 fn lengths(mut moved: Vec<&Figure>) -> Option<String> {
     let size = |figure: &Figure| figure.change_percent.map_or(f64::MAX, f64::abs);
-    moved.sort_by(|a, b| size(b).total_cmp(&size(a)));
+    moved.cold_sort_by(|a, b| size(b).total_cmp(&size(a)));
     // The makespan is what the explanation is of.
-    moved.sort_by_key(|it| (it.part.is_none(), it.name != "makespan"));
+    moved.cold_sort_by_key(|it| (it.part.is_none(), it.name != "makespan"));
     let has_parts = moved.first()?.part.is_some();
     if moved[0].name == "makespan" && !has_parts {
         moved.truncate(1);
@@ -291,7 +306,7 @@ fn length(figure: &Figure) -> String {
 /// they moved.
 fn list<'a>(figures: impl Iterator<Item = &'a Figure>) -> Option<String> {
     let mut figures = Vec::from_iter(figures);
-    figures.sort_by_key(|it| {
+    figures.cold_sort_by_key(|it| {
         let is_compute = matches!(it.kind, Kind::Kernel | Kind::Label);
         (
             !is_compute,
@@ -346,7 +361,7 @@ fn heading(figure: &Figure) -> String {
     }
 }
 
-fn table(figures: &[Figure]) -> Table {
+fn table(figures: &[Figure], grounds: &Grounds) -> Table {
     let heading = heading(&figures[0]);
     let numbers = ["A (us)", "±", "B (us)", "±", "Change", "Noise"].map(|it| (it, Align::Right));
     let columns = [(heading.as_str(), Align::Left)].into_iter().chain(numbers);
@@ -358,6 +373,7 @@ fn table(figures: &[Figure]) -> Table {
         let own = ancestors.last().and_then(|parent| under(parent));
         let label = match row.part {
             Some(_) => name(row),
+            None if row.kind == Kind::Kernel => row.name.clone() + grounds.mark(&row.name),
             None => "  ".repeat(ancestors.len()) + own.unwrap_or(&row.name),
         };
         let [a, b] = [row.a, row.b].map(|side| {

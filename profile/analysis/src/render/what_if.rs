@@ -36,7 +36,7 @@ impl Report {
                 let total = figure(Some(micros(it.total.ns)), 1);
                 let rank = &it.rank_by_total;
                 table.row(&[
-                    &it.name,
+                    &(it.name.clone() + self.basis.grounds.mark(&it.name)),
                     &makespan,
                     &gain,
                     &percent,

@@ -40,7 +40,7 @@ pub struct Report {
     /// The files that were written; the Markdown report is the first.
     pub outputs: Vec<FilePath>,
     /// What the figures lack. They may quote a file: show them as
-    /// [`Printable`](crate::render::text::Printable).
+    /// [`Printable`](crate::text::Printable).
     pub warnings: Vec<String>,
 }
 

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::groups::Pair;
+use crate::model::sort::ColdSort;
 use crate::passes::critical_path::{self, Stall};
 use crate::{Error, Profile};
 
@@ -159,14 +160,14 @@ pub(super) fn extremes(pairs: &[Pair<'_>], min_percent: f64) -> Vec<Explanation>
     let typical = pairs.iter().map(|pair| {
         let [a, b] = pair.rounds.each_ref().map(|rounds| {
             let mut rounds = rounds.clone();
-            rounds.sort_by_key(|round| round.makespan_ns());
+            rounds.cold_sort_by_key(|round| round.makespan_ns());
             &rounds[(rounds.len() - 1) / 2].breakdown
         });
         let change = b.makespan_ns as f64 - a.makespan_ns as f64;
         (100.0 * change / a.makespan_ns.max(1) as f64, pair, a, b)
     });
     let mut moved = Vec::from_iter(typical.filter(|it| it.0.abs() > min_percent));
-    moved.sort_by(|a, b| a.0.total_cmp(&b.0));
+    moved.cold_sort_by(|a, b| a.0.total_cmp(&b.0));
     let rise = moved.last().filter(|it| it.0 > 0.0);
     let fall = moved.first().filter(|it| it.0 < 0.0);
     let explain = |&(_, pair, a, b): &(f64, &Pair<'_>, _, _)| Explanation {
@@ -194,7 +195,7 @@ impl Explanation {
             }
         });
         let mut contributions = Vec::from_iter(contributions.filter(|it| it.change_ns != 0));
-        contributions.sort_by_key(|it| Reverse(it.change_ns.abs()));
+        contributions.cold_sort_by_key(|it| Reverse(it.change_ns.abs()));
         Self {
             part: None,
             a_ns: a.makespan_ns,

@@ -14,6 +14,7 @@ use super::groups::{Group, Pair};
 use super::noise::{Series, Spread, logarithm};
 use super::side::{Round, Side, are_exact};
 use crate::model::runs::Invocation;
+use crate::model::sort::ColdSort;
 use crate::model::stats::median;
 
 /// The makespan and the time before it. Where a log has `device_wall`, that covers both.
@@ -92,7 +93,7 @@ pub(super) fn add(
     figures.extend(busiest_chip(sides));
     figures.append(&mut whole_graphs(sides));
     let has_own_table = |figure: &Figure| figure.part.is_some();
-    figures.sort_by_key(|it| {
+    figures.cold_sort_by_key(|it| {
         (
             has_own_table(it),
             !has_own_table(it) && it.kind == Kind::Span,

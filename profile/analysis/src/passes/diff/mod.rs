@@ -20,6 +20,7 @@ use serde::Serialize;
 use simpler_capture::{FilePath, Provenance};
 
 use crate::Error;
+use crate::model::grounds::Grounds;
 
 pub(crate) use explain::explain;
 pub use explain::{Contribution, Contributor, Explanation};
@@ -96,7 +97,7 @@ pub struct Report {
     /// the files.
     pub failure: Option<String>,
     /// What the figures lack. They may quote a file: show them as
-    /// [`Printable`](crate::render::text::Printable).
+    /// [`Printable`](crate::text::Printable).
     pub warnings: Vec<String>,
 }
 
@@ -121,6 +122,8 @@ pub(crate) struct Summary {
     pub(crate) failed_graphs: usize,
     /// That of the first capture.
     pub(crate) provenance: Option<Provenance>,
+    #[serde(skip_serializing_if = "Grounds::is_empty")]
+    pub(crate) grounds: Grounds,
     #[serde(skip)]
     pub(crate) is_virtual: bool,
 }
@@ -230,6 +233,7 @@ impl Summary {
             failure: side.partial.first().cloned(),
             failed_graphs: side.host_graphs().filter(|it| it.1.has_failed).count(),
             provenance: side.captures.first().map(|it| it.provenance.clone()),
+            grounds: Grounds::sum(side.captures.iter().map(|it| &it.grounds)),
             is_virtual: side.is_virtual(),
         })
     }

@@ -9,6 +9,7 @@ use simpler_capture::{Place, Provenance};
 use super::Selection;
 use super::explain::Breakdown;
 use super::figure::Kind;
+use crate::model::grounds::Grounds;
 use crate::model::runs::{HostGraph, Invocation, Runs};
 use crate::model::schedule::Schedule;
 use crate::{Error, Profile};
@@ -51,6 +52,7 @@ pub(crate) struct Round {
     /// The pid and the `inv` of its run.
     pub(crate) invocation: Option<(u32, u64)>,
     pub(super) provenance: Provenance,
+    pub(super) grounds: Grounds,
     pub(super) level: u8,
     /// Whether it lacks executions, so that its run may have been longer than its makespan.
     pub(super) is_incomplete: bool,
@@ -151,6 +153,7 @@ impl Round {
             path: profile.path.clone(),
             invocation: manifest.and_then(|it| it.pid.zip(it.inv)),
             provenance: swimlane.provenance.clone(),
+            grounds: profile.grounds().clone(),
             level: swimlane.level as u8,
             is_incomplete: profile.is_partial()
                 || has_bad_manifest

@@ -51,7 +51,7 @@ pub struct Report {
     #[serde(skip_serializing_if = "Grounds::is_empty")]
     pub grounds: Grounds,
     /// What the files lack. They may quote a file: show them as
-    /// [`Printable`](crate::render::text::Printable).
+    /// [`Printable`](crate::text::Printable).
     pub warnings: Vec<String>,
     /// Why the run failed, if it did.
     pub failure: Option<String>,

@@ -46,7 +46,7 @@ pub struct Report {
     pub(crate) schedulers: Option<Schedulers>,
     pub(crate) path: Path,
     /// What the figures lack. They may quote a file: show them as
-    /// [`Printable`](crate::render::text::Printable).
+    /// [`Printable`](crate::text::Printable).
     pub warnings: Vec<String>,
 }
 

@@ -9,6 +9,7 @@ use super::replay::REPLAYS;
 use super::trial::{Trial, Work};
 use super::{Change, Halving, Scenario, ScenarioKind};
 use crate::model::share::Share;
+use crate::model::sort::ColdSort;
 
 /// Block counts are searched only while a replay has at most so many executions.
 const MOST_SEARCHED_EXECUTIONS: usize = 20_000;
@@ -38,7 +39,7 @@ impl Predictor<'_> {
             total.executions += 1;
             total.ns = total.ns.saturating_add(execution.ns);
         }
-        totals.sort_by_key(|total| Reverse(total.ns));
+        totals.cold_sort_by_key(|total| Reverse(total.ns));
         totals
     }
 
@@ -62,7 +63,7 @@ impl Predictor<'_> {
                 rank_by_total,
                 prediction: self.predict(&trial, REPLAYS),
             });
-            best.sort_by_key(|halving| Reverse(halving.prediction.gain_ns));
+            best.cold_sort_by_key(|halving| Reverse(halving.prediction.gain_ns));
             best.truncate(top);
         }
         best
@@ -84,7 +85,7 @@ impl Predictor<'_> {
         let Chip { costs, .. } = self.chip;
         let overhead_ns = (costs.dispatch_ns).saturating_add(costs.complete_ns);
         let overhead = |total: &Total| overhead_ns.saturating_mul(total.executions as u64);
-        totals.sort_by_key(|total| Reverse(total.ns.saturating_add(overhead(total))));
+        totals.cold_sort_by_key(|total| Reverse(total.ns.saturating_add(overhead(total))));
 
         let found = totals.iter().take(SEARCHED_KERNELS).filter_map(|total| {
             let change = Change {

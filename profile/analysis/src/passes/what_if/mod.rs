@@ -74,7 +74,7 @@ pub struct Report {
     #[serde(skip)]
     pub(crate) caveats: Vec<Caveat>,
     /// What the figures lack. They may quote a file: show them as
-    /// [`Printable`](crate::render::text::Printable).
+    /// [`Printable`](crate::text::Printable).
     pub warnings: Vec<String>,
 }
 

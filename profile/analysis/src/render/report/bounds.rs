@@ -9,10 +9,14 @@ use crate::render::text::Table;
 
 /// A rate in three digits or fewer, such as `1.25 G`, to which the unit is appended.
 pub(crate) fn with_prefix(value: f64) -> String {
-    let step = (value.log10() / 3.0).floor().clamp(0.0, 5.0);
-    let scaled = value / 1000f64.powf(step);
+    let steps = [(1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
+    let (size, prefix) = steps
+        .into_iter()
+        .find(|it| value >= it.0)
+        .unwrap_or((1.0, ""));
+    let scaled = value / size;
     let rounding = 10f64.powf(2.0 - scaled.log10().floor().clamp(0.0, 2.0));
-    let prefix = ["", "k", "M", "G", "T", "P"][step as usize];
+
     format!("{} {prefix}", (scaled * rounding).round() / rounding)
 }
 

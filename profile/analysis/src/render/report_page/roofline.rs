@@ -47,7 +47,7 @@ impl Axis {
     fn ticks(self) -> impl Iterator<Item = f64> {
         let [low, high] = self.powers;
         (low..=high)
-            .step_by((high - low) as usize / 7 + 1)
+            .step_by(high.abs_diff(low) as usize / 7 + 1)
             .map(|power| 10f64.powi(power))
     }
 }
@@ -107,8 +107,8 @@ fn picture(points: &[(&Bound, [f64; 2])], peaks: Peaks, kind: CoreKind, cores: u
                 .iter()
                 .all(|it| (it[0] - left).abs() > 130.0 || (it[1] - top).abs() >= 14.0)
         };
-        let tries = (0..2 * DRAWN as i32)
-            .map(|it| top + f64::from(if it % 2 == 0 { -7 * it } else { 7 * it + 7 }));
+        let tries =
+            (0..24).map(|it| top + f64::from(if it % 2 == 0 { -7 * it } else { 7 * it + 7 }));
         let top = tries
             .filter(|it| (TOP..BOTTOM - 6.0).contains(it))
             .find(is_free)

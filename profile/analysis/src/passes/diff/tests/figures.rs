@@ -114,7 +114,7 @@ fn a_folder_of_captures_gives_rounds_and_what_one_side_lacks_is_left_out() {
     let report = analyse(Options::new(&path("a"), &path("b"))).unwrap();
     assert_eq!((report.a.captures, report.a.invocations), (3, 10));
     assert_eq!(names(&report, Movement::Same), ["makespan"]);
-    assert!(report.warnings[0].contains("--enable-dep-gen"));
+    assert!(report.warnings[0].contains("CallConfig::enable_dep_gen"));
     assert!(report.warnings[1].ends_with("b has no log, so spans are not compared"));
 
     let unlike = analyse(Options::new(&path("a/2/run.log"), &path("b")));
