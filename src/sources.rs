@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use simpler_host::CodeFile;
 use simpler_host::environment::{CACHE, CACHE_MAX, CANN, COMPILER, PTO_ISA_ROOT};
-use simpler_toolchain::{Compiled, Headers, Role, Settings, Target};
+use simpler_toolchain::{Compiled, Headers, Role, Settings, Source, Target};
 
 use crate::{Callable, CompileError, CoreKind, Platform, Runtime};
 
@@ -43,6 +43,7 @@ pub(crate) struct KernelSource {
     pub(crate) name: String,
     pub(crate) kind: CoreKind,
     pub(crate) path: PathBuf,
+    flags: Vec<OsString>,
 }
 
 impl Sources {
@@ -70,17 +71,31 @@ impl Sources {
 
     /// Adds the `kernel_entry` of a file, for cores of `kind`.
     pub fn kernel(
+        self,
+        id: u16,
+        name: impl Into<String>,
+        kind: CoreKind,
+        path: impl Into<PathBuf>,
+    ) -> Self {
+        self.kernel_with_flags(id, name, kind, path, [""; 0])
+    }
+
+    /// [`kernel`](Self::kernel), with arguments of the compiler for this one alone. They follow
+    /// those of [`flag`](Self::flag).
+    pub fn kernel_with_flags(
         mut self,
         id: u16,
         name: impl Into<String>,
         kind: CoreKind,
         path: impl Into<PathBuf>,
+        flags: impl IntoIterator<Item = impl Into<OsString>>,
     ) -> Self {
         self.kernels.push(KernelSource {
             id,
             name: name.into(),
             kind,
             path: path.into(),
+            flags: flags.into_iter().map(Into::into).collect(),
         });
         self
     }
@@ -127,9 +142,9 @@ impl Sources {
         platform: Platform,
         runtime: Runtime,
     ) -> Result<Callable, CompileError> {
-        let mut sources = vec![(None, &*self.orchestration)];
-        sources.extend((self.kernels.iter()).map(|it| (Some(it.kind), &*it.path)));
-        let files = self.build(&sources, platform, runtime)?;
+        let mut sources = vec![(None, &*self.orchestration, &[][..])];
+        sources.extend((self.kernels.iter()).map(|it| (Some(it.kind), &*it.path, &*it.flags)));
+        let files = self.build_with_flags(&sources, platform, runtime)?;
         // SAFETY: the caller vouches for the sources.
         Ok(unsafe { self.compiled_to(files) })
     }
@@ -142,13 +157,27 @@ impl Sources {
         platform: Platform,
         runtime: Runtime,
     ) -> Result<Vec<Compiled>, CompileError> {
+        let files = Vec::from_iter(files.iter().map(|&(kind, path)| (kind, path, &[][..])));
+        self.build_with_flags(&files, platform, runtime)
+    }
+
+    /// [`build`](Self::build), with further arguments of the compiler for each file.
+    pub fn build_with_flags(
+        &self,
+        files: &[(Option<CoreKind>, &Path, &[OsString])],
+        platform: Platform,
+        runtime: Runtime,
+    ) -> Result<Vec<Compiled>, CompileError> {
         let target = Target {
             chip: platform.chip(),
             is_simulated: platform.is_simulated(),
             orchestrates_on_host: runtime == Runtime::HostBuildGraph,
         };
-        let role = |kind: Option<_>| kind.map_or(Role::Orchestration, Role::Kernel);
-        let sources = Vec::from_iter(files.iter().map(|&(kind, path)| (role(kind), path)));
+        let sources = Vec::from_iter(files.iter().map(|&(kind, path, flags)| Source {
+            role: kind.map_or(Role::Orchestration, Role::Kernel),
+            path,
+            flags,
+        }));
         simpler_toolchain::build(&sources, target, &self.settings, HEADERS)
     }
 

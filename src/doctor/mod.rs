@@ -21,7 +21,7 @@ pub(crate) use {
 
 use crate::case::{Overrides, builtin};
 use crate::meter::Meter;
-use crate::{CallConfig, Platform, Runtime, Worker, WorkerConfig};
+use crate::{CallConfig, Platform, Runtime, Sources, Worker, WorkerConfig};
 
 #[derive(Debug, Serialize)]
 struct Check {
@@ -37,6 +37,8 @@ pub(crate) struct Report {
     pub(crate) simulator_usable: bool,
     /// Nothing was found that would stop a run; none was tried.
     pub(crate) npu_ready: bool,
+    /// Kernels that use the PTO tile library can be compiled for the simulator, and are modelled.
+    pto_ready: bool,
     checks: Vec<Check>,
     settings: Vec<Setting>,
 }
@@ -62,6 +64,11 @@ pub(crate) fn examine() -> Report {
             .map_err(|error| error.to_string()),
     )];
     let npu_ready = npu.iter().all(|(_, state)| state.is_ok());
+    let [library, compiler] = simpler_toolchain::examine_pto(&Sources::new("", "", "").settings);
+    let pto = [
+        ("PTO".to_owned(), library),
+        ("PTO's g++".to_owned(), compiler),
+    ];
     let check = |(topic, state): (String, Result<String, String>)| Check {
         topic,
         ok: state.is_ok(),
@@ -71,7 +78,13 @@ pub(crate) fn examine() -> Report {
         version: env!("CARGO_PKG_VERSION"),
         simulator_usable: simulator.1.is_ok(),
         npu_ready,
-        checks: [simulator].into_iter().chain(npu).map(check).collect(),
+        pto_ready: pto.iter().all(|(_, state)| state.is_ok()),
+        checks: [simulator]
+            .into_iter()
+            .chain(npu)
+            .chain(pto)
+            .map(check)
+            .collect(),
         settings: settings(npu_ready),
     }
 }
@@ -147,6 +160,10 @@ impl fmt::Display for Report {
             "\n{}",
             match (self.simulator_usable, self.npu_ready) {
                 (_, true) => "All is in place for an NPU. To try one: simpler doctor --self-test",
+                (true, false) if !self.pto_ready => {
+                    "The simulator works. Only an NPU needs what is marked `no`, but for the rows of \
+                     PTO, which kernels written with that library need."
+                }
                 (true, false) => "The simulator works. Only an NPU needs what is marked `no`.",
                 (false, false) => "Nothing can run until what is marked `no` is mended.",
             }

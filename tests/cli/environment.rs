@@ -186,3 +186,22 @@ fn the_event_type_replaces_the_configured_one_but_does_not_turn_the_pmu_on() {
     }
     assert_eq!(header("--enable-dep-gen", "4"), None);
 }
+
+#[test]
+fn doctor_says_what_pto_needs_and_how_to_get_it() {
+    let folder = Folder::with(&[("other/include/pto/common/a.h", &"")]);
+    for (root, words) in [
+        ("", "pto-isa checkout cd4a3d3f`, and set PTO_ISA_ROOT"),
+        ("absent", "absent has no include/pto"),
+        ("other", "a version that simpler does not know"),
+    ] {
+        let mut doctor = folder.command(&["doctor"]);
+        doctor.env("PTO_ISA_ROOT", root);
+        let report = outcome(doctor.env("SIMPLER_CXX_PATH", "no-such-g++")).stdout;
+        assert!(report.contains(words), "{report}");
+        assert!(
+            report.contains("no  PTO's g++  there is no compiler"),
+            "{report}"
+        );
+    }
+}

@@ -296,3 +296,33 @@ fn mistakes_in_the_code_are_named() {
     run.tells(1, "false ended with exit status: 1");
     assert_eq!(run.stderr.matches("error:").count(), 1, "{}", run.stderr);
 }
+
+#[test]
+fn a_kernels_flags_are_its_own_and_a_timed_case_makes_no_weights() {
+    let scene = Scene::new("mine");
+    scene.run("--case default").is_right_after_compiling(&ALL);
+    scene.edit("add.cpp", "y[i] += x[i]", "y[i] += x[i] + BIAS");
+    let flagged = "source = \"add.cpp\"\nflags = [\"-DBIAS=0\"]";
+    scene.edit("scene.toml", "source = \"add.cpp\"", flagged);
+    let run = scene.run("--case default");
+    run.is_right_after_compiling(&["add.cpp"]);
+
+    let weights = "[[tensor]]\nname = \"w\"\ndtype = \"bfloat16\"\nshape = [1000000, 500000]\n\
+                   file = \"absent.npy\"\n[[scalar]]";
+    scene.edit("scene.toml", "[[scalar]]", weights);
+    for flags in ["", "--device 0-1"] {
+        let timed = scene.run(&format!("--case default --timing-only {flags}"));
+        timed.tells(0, "since --timing-only is given");
+        timed.prints("result not checked");
+        assert!(timed.stdout.contains("of virtual time"), "{}", timed.stdout);
+    }
+    for flags in [
+        "--sim-clock wall",
+        "--platform a2a3",
+        "--dump-args",
+        "--save y=y.npy",
+    ] {
+        let refused = scene.run(&format!("--case default --timing-only {flags}"));
+        refused.tells(2, "--timing-only");
+    }
+}

@@ -6,10 +6,10 @@ use std::process::{Command, Output, Stdio};
 use std::{env, fs};
 
 use crate::recipe::Recipe;
-use crate::{Error, Result};
+use crate::{Error, Result, pto};
 
 /// The oldest g++ that builds all of the PTO library's CPU back end, with its bfloat16.
-const OLDEST_FOR_PTO: u32 = 14;
+pub(crate) const OLDEST_FOR_PTO: u32 = 14;
 const CHOOSE: &str = "name it in SIMPLER_CXX_PATH";
 
 fn is_program(path: &Path) -> bool {
@@ -150,17 +150,16 @@ fn failure(recipe: &Recipe, message: String) -> Error {
 }
 
 fn advice(recipe: &Recipe, message: &str) -> Option<String> {
-    const WHERE: &str = "set PTO_ISA_ROOT to a checkout of github.com/hw-native-sys/pto-isa";
     let concerns_pto = message.contains("pto/") || message.contains("pto-inst");
     match &recipe.pto_isa_root {
         None if concerns_pto => {
-            return Some(format!("it needs the PTO tile library; {WHERE}"));
+            return Some(format!(
+                "it needs the PTO tile library; {}",
+                pto::how_to_get()
+            ));
         }
         Some(root) if concerns_pto && !root.join("include/pto").is_dir() => {
-            let root = root.display();
-            return Some(format!(
-                "{root} has no include/pto, so it is not the PTO tile library; {WHERE}"
-            ));
+            return Some(pto::not_the_library(root));
         }
         _ => {}
     }
@@ -168,14 +167,19 @@ fn advice(recipe: &Recipe, message: &str) -> Option<String> {
         return None;
     }
     let version = major_version(&recipe.compiler).filter(|&it| it < OLDEST_FOR_PTO)?;
-    Some(format!(
-        "{} is version {version}, and this needs g++ {OLDEST_FOR_PTO} or later; install one \
-         (conda-forge has `gxx`) and {CHOOSE}",
-        recipe.compiler.display()
-    ))
+    Some(too_old(&recipe.compiler, version, "this"))
 }
 
-fn major_version(compiler: &Path) -> Option<u32> {
+/// Says that `compiler` is too old for `what`, and how to get another.
+pub(crate) fn too_old(compiler: &Path, version: u32, what: &str) -> String {
+    format!(
+        "{} is version {version}, and {what} needs g++ {OLDEST_FOR_PTO} or later; install one \
+         (conda-forge has `gxx`) and {CHOOSE}",
+        compiler.display()
+    )
+}
+
+pub(crate) fn major_version(compiler: &Path) -> Option<u32> {
     let output = Command::new(compiler).arg("-dumpversion").output().ok()?;
     let text = String::from_utf8(output.stdout).ok()?;
     text.trim().split('.').next()?.parse().ok()

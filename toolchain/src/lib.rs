@@ -36,6 +36,7 @@ use simpler_abi::{Chip, CoreKind};
 
 use cache::{Cache, Entry, Slot};
 pub use error::Error;
+pub use pto::examine as examine_pto;
 use recipe::Recipe;
 
 /// The result of a build.
@@ -51,6 +52,27 @@ pub enum Role {
     Orchestration,
     /// A kernel for cores of one kind.
     Kernel(CoreKind),
+}
+
+/// One file to compile.
+#[derive(Clone, Copy, Debug)]
+pub struct Source<'a> {
+    /// What it is.
+    pub role: Role,
+    /// Where it is.
+    pub path: &'a Path,
+    /// Its own flags, which follow those of the [`Settings`].
+    pub flags: &'a [OsString],
+}
+
+impl<'a> From<(Role, &'a Path)> for Source<'a> {
+    fn from((role, path): (Role, &'a Path)) -> Self {
+        Self {
+            role,
+            path,
+            flags: &[],
+        }
+    }
 }
 
 /// What the code will run on.
@@ -97,35 +119,38 @@ pub struct Compiled {
 /// Gives the compiled file of each source, in order. A `.so` or an `.elf` is its own result.
 ///
 /// Sources that the cache lacks are compiled in parallel. None is started after one has failed.
-pub fn build(
-    sources: &[(Role, &Path)],
+pub fn build<'a>(
+    sources: &[impl Into<Source<'a>> + Copy],
     target: Target,
     settings: &Settings,
     headers: Headers,
 ) -> Result<Vec<Compiled>> {
     let cache = Cache::new(settings.cache_dir.as_deref(), headers)?;
-    let results = build_in(&cache, sources, target, settings);
+    let sources = Vec::from_iter(sources.iter().map(|&it| it.into()));
+    let results = build_in(&cache, &sources, target, settings);
     cache.tidy(settings.cache_max_bytes.unwrap_or(u64::MAX));
     results
 }
 
 fn build_in(
     cache: &Cache,
-    sources: &[(Role, &Path)],
+    sources: &[Source<'_>],
     target: Target,
     settings: &Settings,
 ) -> Result<Vec<Compiled>> {
     let mut results = Vec::new();
     let mut missing = Vec::new();
     let precompiled = [OnceLock::new(), OnceLock::new()];
-    for (index, &(role, source)) in sources.iter().enumerate() {
-        let path = locate(source)?;
+    for (index, source) in sources.iter().enumerate() {
+        let path = locate(source.path)?;
         if is_built(&path) {
-            let contents = fs::read(&path).map_err(|cause| Error::read(source, cause))?;
+            let contents = fs::read(&path).map_err(|cause| Error::read(source.path, cause))?;
             results.push(Compiled { path, contents });
             continue;
         }
-        let mut recipe = Recipe::new(role, path, target, settings, cache.include())?;
+        let mut settings = settings.clone();
+        settings.flags.extend_from_slice(source.flags);
+        let mut recipe = Recipe::new(source.role, path, target, &settings, cache.include())?;
         if let Some(kind) = recipe.precompilable {
             let header =
                 precompiled[kind as usize].get_or_init(|| precompile(cache, &recipe, kind));

@@ -1,9 +1,12 @@
 //! Recognises the PTO library's version, and tells which kernels can start from it precompiled.
 
+use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::Once;
 use std::{fs, io};
 
+use crate::Settings;
+use crate::compiler::{self, OLDEST_FOR_PTO};
 use crate::inputs::{Digest, Hasher};
 
 /// The headers that stand in front of the library's, below the include folder.
@@ -23,6 +26,9 @@ const VERSIONS: [(Digest, &str); 2] = [
         "-DSIMPLER_PTO_VERSION=2",
     ),
 ];
+
+/// The version that users are told to get.
+const COMMIT: &str = "cd4a3d3f";
 
 /// What is precompiled, below the include folder.
 pub(crate) const HEADER: &str = "peer/precompiled.h";
@@ -51,7 +57,7 @@ impl Hooks {
             SAID.call_once(|| {
                 log::warn!(
                     "the PTO library in {} is a version that simpler does not know, so its kernels run at \
-                     its own speed and the virtual clock cannot model them; check out commit cd4a3d3f",
+                     its own speed and the virtual clock cannot model them; check out commit {COMMIT}",
                     root.display()
                 );
             });
@@ -71,6 +77,64 @@ fn digest(root: &Path) -> io::Result<Digest> {
         }
     }
     Ok(hasher.finish())
+}
+
+pub(crate) fn how_to_get() -> String {
+    format!(
+        "run `git clone https://github.com/hw-native-sys/pto-isa && git -C pto-isa checkout {COMMIT}`, \
+         and set PTO_ISA_ROOT to that folder"
+    )
+}
+
+pub(crate) fn not_the_library(root: &Path) -> String {
+    let root = root.display();
+    let advice = how_to_get();
+    format!("{root} has no include/pto, so it is not the PTO tile library; {advice}")
+}
+
+/// What `settings` have of the two things that PTO kernels need on a simulator: the library, and a
+/// compiler for it. An error says what to do.
+pub fn examine(settings: &Settings) -> [Result<String, String>; 2] {
+    let library = match settings.pto_isa_root.as_deref() {
+        None => Err(format!("PTO_ISA_ROOT is not set; {}", how_to_get())),
+        Some(root) if !root.join("include/pto").is_dir() => Err(not_the_library(root)),
+        Some(root) if Hooks::for_library(root).0.is_none() => Err(format!(
+            "{} is a version that simpler does not know, so its kernels run slowly and are not \
+             modelled; check out commit {COMMIT}",
+            root.display()
+        )),
+        Some(root) => Ok(format!(
+            "{} is a version that simpler knows",
+            root.display()
+        )),
+    };
+    let found = compiler::for_host(settings.compiler.as_deref());
+    let compiler =
+        found
+            .map_err(|it| it.to_string())
+            .and_then(|path| match compiler::major_version(&path) {
+                Some(version) if version < OLDEST_FOR_PTO => {
+                    Err(compiler::too_old(&path, version, "PTO"))
+                }
+                Some(version) => Ok(format!("{} is version {version}", path.display())),
+                None => Err(format!(
+                    "{} does not tell its version; PTO needs g++ {OLDEST_FOR_PTO} or later",
+                    path.display()
+                )),
+            });
+    [library, compiler]
+}
+
+/// Whether a kernel with `flag` may start from the precompiled library. g++ reads the library anew
+/// if it mentions a macro that a flag defines, while clang would go on without.
+pub(crate) fn suits_precompiled(flag: &OsStr, compiler: &Path) -> bool {
+    let name = compiler.file_name().unwrap_or_default().to_string_lossy();
+    match flag.as_encoded_bytes() {
+        [b'-', b'D', _, ..] => name.contains("g++") && !name.contains("clang"),
+        [b'-', b'W', b'p', b',', ..] => false,
+        [b'-', b'g' | b'W', ..] | b"-w" => true,
+        _ => false,
+    }
 }
 
 /// Whether a source includes the library, and would mean the same with that as its first line.

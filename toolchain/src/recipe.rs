@@ -100,6 +100,7 @@ impl Recipe {
     }
 
     /// The recipe that precompiles the PTO library for kernels such as this one, of `kind`.
+    /// With `-g` the result serves kernels that have that flag, and those that have not.
     pub(crate) fn precompiling(&self, kind: CoreKind, include: &Path) -> Result<Self> {
         let mut recipe = Self {
             compiler: self.compiler.clone(),
@@ -111,7 +112,7 @@ impl Recipe {
             ..Self::default()
         };
         recipe.add(&format!(
-            "{CODE} {CPP_FOR_PTO} {} -DNDEBUG -c -x c++-header",
+            "{CODE} {CPP_FOR_PTO} {} -DNDEBUG -g -c -x c++-header",
             simulated(kind)
         ));
         recipe.search(&Settings::default(), include)?;
@@ -147,8 +148,9 @@ impl Recipe {
         if text.contains(pto::INCLUDE) {
             // The library's assertions lie in its inner loops.
             self.add("-DNDEBUG");
+            let suits = |flag: &OsString| pto::suits_precompiled(flag, &self.compiler);
             self.precompilable =
-                (settings.flags.is_empty() && pto::comes_first(&text)).then_some(kind);
+                (settings.flags.iter().all(suits) && pto::comes_first(&text)).then_some(kind);
         }
         Ok(())
     }

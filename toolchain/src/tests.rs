@@ -408,6 +408,29 @@ fn kernels_share_one_precompiled_pto_library_until_it_changes() {
             headers
         );
     }
+    // With flags of its own, a kernel needs no other, and a macro still reaches the library.
+    let flags = [["-g", "-Winvalid-pch", "-Werror"], ["-DOWN", "-g", "-w"]];
+    let flags = flags.map(|it| it.map(OsString::from));
+    let flagged = flags.each_ref().map(|flags| Source {
+        flags,
+        ..sources[0].into()
+    });
+    let results = build(&flagged, SIMULATOR, &settings, HEADERS).unwrap();
+    for (result, word) in results.iter().zip(["second-word", "own-word"]) {
+        let text = String::from_utf8_lossy(&result.contents);
+        assert!(text.contains(word) && text.contains(".debug_info"));
+    }
+    let is_precompilable = |flag: &str| {
+        let mut settings = settings.clone();
+        settings.flags.push(flag.into());
+        let path = sources[0].1.to_owned();
+        let recipe = Recipe::new(KERNEL, path, SIMULATOR, &settings, Path::new("/"));
+        recipe.unwrap().precompilable.is_some()
+    };
+    assert_eq!(
+        ["-g", "-DN=1", "-O0", "-Wp,-UX"].map(is_precompilable),
+        [true, true, false, false]
+    );
     project.write(
         "own/pto/pto-inst.hpp",
         "#ifndef PTO\n#define PTO \"user-word\"\n#endif\n",

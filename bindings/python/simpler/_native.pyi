@@ -26,7 +26,7 @@ def compare(
     name: str, data_type: int, shape: Sequence[int], found: object, expected: object, rtol: float, atol: float
 ) -> str | None: ...
 def compile(
-    sources: Sequence[tuple[str | None, _Path]],
+    sources: Sequence[tuple[str | None, _Path, Sequence[str]]],
     platform: str,
     runtime: str,
     include_dirs: Sequence[_Path],

@@ -113,6 +113,13 @@ class Kernel:
     source: AnyPath
     core_type: str
     name: str = ""
+    _: KW_ONLY
+    flags: Sequence[str] = ()
+    """Arguments of the compiler for this kernel alone. They follow those of its `Sources`."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.flags, str):
+            raise TypeError("flags must be a list, even of one")
 
 
 @dataclass(frozen=True)
@@ -139,7 +146,7 @@ class Sources:
 
     def compile(self, platform: str, runtime: str = DEFAULT_RUNTIME) -> ChipCallable:
         """Compiles, in parallel, each source that the cache lacks."""
-        sources = [(None, self.orchestration), *((it.core_type, it.source) for it in self.kernels)]
+        sources = [(None, self.orchestration, ()), *((it.core_type, it.source, it.flags) for it in self.kernels)]
         library, *files = _native.compile(sources, platform, runtime, self.include_dirs, self.flags, self.pto_isa_root)
         children = tuple(
             (kernel.func_id, CoreCallable(File(*file, kernel.source), kernel.core_type, kernel.name))

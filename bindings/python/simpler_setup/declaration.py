@@ -57,7 +57,7 @@ def anchored(what: str, table: Any, folder: Path) -> dict[str, Any]:
         **table,
         "orchestration": anchor(f"{what}['orchestration']", table["orchestration"], ["function_name"], ["config_name"]),
         "incores": [
-            anchor(f"{what}['incores'][{index}]", kernel, ["func_id", "core_type"], [])
+            anchor(f"{what}['incores'][{index}]", kernel, ["func_id", "core_type"], ["flags"])
             for index, kernel in enumerate(table.get("incores", ()))
         ],
     }
@@ -70,7 +70,10 @@ def sources(table: Mapping[str, Any], default_name: str) -> Sources:
     return Sources(
         orchestration["source"],
         orchestration["function_name"],
-        [Kernel(it["func_id"], it["source"], it["core_type"], it.get("name", "")) for it in kernels],
+        [
+            Kernel(it["func_id"], it["source"], it["core_type"], it.get("name", ""), flags=it.get("flags", ()))
+            for it in kernels
+        ],
         signature=orchestration.get("signature", ()),
         name=orchestration.get("name") or table.get("name") or default_name,
         include_dirs=[it for it in dict.fromkeys(folders) if os.path.isdir(it)],

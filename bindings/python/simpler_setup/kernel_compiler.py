@@ -22,9 +22,11 @@ class KernelCompiler:
         core_type: str = "aiv",
         pto_isa_root: AnyPath | None = None,
         extra_include_dirs: Sequence[AnyPath] | None = None,
+        *,
+        flags: Sequence[str] = (),
     ) -> bytes:
         """A kernel, for `CoreCallable.build`."""
-        sources = [(core_type, source_path)]
+        sources = [(core_type, source_path, flags)]
         [file] = _native.compile(sources, self.platform, DEFAULT_RUNTIME, extra_include_dirs or (), (), pto_isa_root)
         return Binary.of(File(*file, source_path), core_type)
 
@@ -32,5 +34,6 @@ class KernelCompiler:
         self, runtime_name: str, source_path: AnyPath, extra_include_dirs: Sequence[AnyPath] | None = None
     ) -> bytes:
         """An orchestration library, for `ChipCallable.build`."""
-        [file] = _native.compile([(None, source_path)], self.platform, runtime_name, extra_include_dirs or (), (), None)
+        sources = [(None, source_path, ())]
+        [file] = _native.compile(sources, self.platform, runtime_name, extra_include_dirs or (), (), None)
         return Binary.of(File(*file, source_path))

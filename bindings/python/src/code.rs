@@ -9,12 +9,12 @@ use simpler::{Callable, Sources};
 
 use crate::{config, errors};
 
-/// Compiles each source: a kernel if it has a core type, and otherwise an orchestration. It gives
-/// the path and the bytes of each result.
+/// Compiles each source with its own flags: a kernel if it has a core type, and otherwise an
+/// orchestration. It gives the path and the bytes of each result.
 #[pyfunction]
 pub(crate) fn compile(
     py: Python<'_>,
-    sources: Vec<(Option<String>, PathBuf)>,
+    sources: Vec<(Option<String>, PathBuf, Vec<OsString>)>,
     platform: &str,
     runtime: &str,
     include_dirs: Vec<PathBuf>,
@@ -24,8 +24,12 @@ pub(crate) fn compile(
     let platform = config::platform(platform)?;
     let runtime = config::runtime(runtime)?;
     let mut files = Vec::new();
-    for (kind, path) in &sources {
-        files.push((kind.as_deref().map(config::core_kind).transpose()?, &**path));
+    for (kind, path, flags) in &sources {
+        files.push((
+            kind.as_deref().map(config::core_kind).transpose()?,
+            &**path,
+            &**flags,
+        ));
     }
     let settings = Sources::new("", "", "");
     let settings = include_dirs
@@ -35,7 +39,7 @@ pub(crate) fn compile(
     let settings = pto_isa_root
         .into_iter()
         .fold(settings, Sources::pto_isa_root);
-    let built = py.detach(|| settings.build(&files, platform, runtime));
+    let built = py.detach(|| settings.build_with_flags(&files, platform, runtime));
     // Ctrl-C also ends the compilers, and is the better reason to give.
     py.check_signals()?;
     let built = built.map_err(|error| errors::raise("CompileError", error, None))?;

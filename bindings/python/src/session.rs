@@ -147,7 +147,6 @@ impl Session {
             let report = recorded.report.as_ref();
             let mut warnings = Vec::new();
             for warning in (report.iter().flat_map(|it| &it.warnings)).chain(&recorded.warnings) {
-                
                 if !warnings.contains(warning) {
                     warnings.push(warning.clone());
                 }

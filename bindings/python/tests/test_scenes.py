@@ -194,3 +194,11 @@ def test_a_clone_shares_nothing_and_names_are_unique():
     for name in "x", "clone":
         with pytest.raises(ValueError, match=name):
             args.add_scalar(name, 1)
+
+
+def test_a_kernel_gets_its_own_flags(run, pytester):
+    # The flag makes the kernel double its scalar, and would break the orchestration.
+    header = pytester.makefile(".h", twice="#define simpler_as_float(x) (2 * simpler_as_float(x))\n_Bool only_c;")
+    flagged = SCENES.replace('"core_type": "aiv"', f'"core_type": "aiv", "flags": ["-include", "{header}"]')
+    pytester.makepyfile(test_scenes=flagged.replace("args.y[:] = 3", "args.y[:] = 4"))
+    run("-k", "TestAdd").assert_outcomes(passed=1)

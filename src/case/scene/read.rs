@@ -119,7 +119,7 @@ fn sources(scene: &Table<'_>, name: &str, folder: &Path) -> Result<Sources> {
     let entry = entry.unwrap_or("aicpu_orchestration_entry");
     let mut sources = Sources::new(name, existing(&orchestration.need("source")?)?, entry);
 
-    let kernels = scene.tables("kernel", &["id", "name", "core_type", "source"])?;
+    let kernels = scene.tables("kernel", &["id", "name", "core_type", "source", "flags"])?;
     check_distinct(&kernels, "id")?;
     for kernel in &kernels {
         let id = kernel.need("id")?.whole(MAX_KERNELS as u64 - 1)? as u16;
@@ -131,8 +131,11 @@ fn sources(scene: &Table<'_>, name: &str, folder: &Path) -> Result<Sources> {
             .read("name", Value::text)?
             .unwrap_or(&stem)
             .to_owned();
-        sources = sources.kernel(id, name, kind, source);
+        let flags = kernel.read("flags", Value::list)?.unwrap_or_default();
+        let flags: Vec<_> = flags.iter().map(Value::text).collect::<Result<_>>()?;
+        sources = sources.kernel_with_flags(id, name, kind, source, flags);
     }
+    sources.settings.working_dir = Some(folder.join("."));
 
     let known = ["include_dirs", "flags", "pto_isa_root"];
     let Some(compile) = scene.read("compile", |it| it.table(&known))? else {
@@ -147,7 +150,6 @@ fn sources(scene: &Table<'_>, name: &str, folder: &Path) -> Result<Sources> {
     if let Some(root) = compile.read("pto_isa_root", existing)? {
         sources = sources.pto_isa_root(root);
     }
-    sources.settings.working_dir = Some(folder.join("."));
     Ok(sources)
 }
 
