@@ -42,6 +42,16 @@ pub trait Probe {
     /// The innermost one moves the elements of `view`.
     fn locate(&self, _view: &TensorDescriptor) {}
 
+    /// Whether the kernel's results are of no use, since its run is only timed.
+    fn is_skipped(&self) -> bool {
+        false
+    }
+
+    /// Whether loads and stores of `view` are then left undone.
+    fn leaves_out(&self, _view: &TensorDescriptor) -> bool {
+        false
+    }
+
     /// The innermost one ends.
     fn leave(&self);
 }
@@ -198,8 +208,7 @@ impl<'call> Kernel<'call> {
     pub fn load_into<T: Element>(&self, tensor: &Tensor<'_>, tile: &mut [T]) -> Result {
         check_fit(tensor, tile)?;
         self.section(Pipe::Mte2, Amount::Bytes(size_of_val(tile) as u64), || {
-            self.probe.inspect(|it| it.locate(descriptor_of(tensor)));
-            for_each_run(descriptor_of(tensor), |addr, range| {
+            self.transfer(tensor, |addr, range| {
                 // SAFETY: every run of a `Tensor` lies in its buffer.
                 unsafe { self.hw.read_global(addr, tile[range].as_mut_bytes()) }
             })
@@ -222,13 +231,29 @@ impl<'call> Kernel<'call> {
             ));
         }
         self.section(Pipe::Mte3, Amount::Bytes(size_of_val(tile) as u64), || {
-            self.probe.inspect(|it| it.locate(descriptor_of(tensor)));
-            for_each_run(descriptor_of(tensor), |addr, range| {
+            self.transfer(tensor, |addr, range| {
                 // SAFETY: every run of a `Tensor` lies in its buffer.
                 unsafe { self.hw.write_global(addr, tile[range].as_bytes()) }
             })
         });
         Ok(())
+    }
+
+    /// Calls `copy` with each contiguous run of `tensor`, within the section of a load or a store.
+    #[inline]
+    fn transfer(&self, tensor: &Tensor<'_>, copy: impl FnMut(DeviceAddr, core::ops::Range<usize>)) {
+        let view = descriptor_of(tensor);
+        self.probe.inspect(|it| it.locate(view));
+        if !self.probe.is_some_and(|it| it.leaves_out(view)) {
+            for_each_run(view, copy);
+        }
+    }
+
+    /// Whether the run is only timed, and nothing will use this kernel's results. Its loads and stores
+    /// of large tensors then move nothing, and it may leave out the work within its sections.
+    #[inline]
+    pub fn is_skipped(&self) -> bool {
+        self.probe.is_some_and(|it| it.is_skipped())
     }
 
     /// Does `work`, and marks it as a section of `pipe` for the simulator's virtual clock, PMU and

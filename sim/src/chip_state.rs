@@ -233,6 +233,7 @@ impl ChipState {
             }
             None => None,
         };
+        tracer.inspect(|it| it.is_skipped.set(skipping.is_some()));
         let crash_context = CrashContext {
             callable: &self.callable,
             slots: &Slots::new(self.arena(), &self.layout),

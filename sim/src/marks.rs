@@ -1,12 +1,13 @@
 //! Follows what a kernel reports: its tile instructions, and the pipe sections that it marks.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::{Arc, Mutex};
 
 use simpler_abi::pmu::Pipe;
 use simpler_abi::{CoreId, CoreKind, Nanos, TensorDescriptor, Width};
 use simpler_aicore::Probe;
 use simpler_capture::charges::Source;
+use simpler_host::timing_only::is_bulk;
 use simpler_host::{lock, sink};
 use simpler_tile::timer::{Amount, PIPES, Recorder, Region, Span};
 use simpler_tile::{Event, Reader};
@@ -119,6 +120,8 @@ pub(crate) struct Tracer {
     kind: CoreKind,
     pub(crate) recorder: RefCell<Recorder>,
     stopwatch: Option<RefCell<Stopwatch>>,
+    /// Whether a timing-only run skips the kernel's arithmetic.
+    pub(crate) is_skipped: Cell<bool>,
 }
 
 impl Tracer {
@@ -128,6 +131,7 @@ impl Tracer {
             kind: width.kind(core),
             recorder: Recorder::new(core, width, keeps_spans).into(),
             stopwatch: (detail != Detail::None).then(|| Stopwatch::start(keeps_spans).into()),
+            is_skipped: Cell::new(false),
         }
     }
 
@@ -170,6 +174,14 @@ impl Probe for Tracer {
         let axes = axes.map(|(&length, &step)| (length.into(), step.into()));
         let region = Region::new(view.first_element().0, view.element().size() as u64, axes);
         self.recorder.borrow_mut().locate(region, view.element());
+    }
+
+    fn is_skipped(&self) -> bool {
+        self.is_skipped.get()
+    }
+
+    fn leaves_out(&self, view: &TensorDescriptor) -> bool {
+        self.is_skipped() && is_bulk(view.element(), view.buffer_size)
     }
 
     fn leave(&self) {

@@ -504,3 +504,22 @@ mod markers {
         assert_eq!(log.matches("name=chip.run ").count(), 1200);
     }
 }
+
+#[test]
+fn a_timing_only_run_takes_the_time_of_a_full_one() {
+    let folder = Folder::with(&[]);
+    for case in [
+        "matmul --set m=256 --set k=256 --set n=256",
+        "paged_attention",
+    ] {
+        let run = |flag: &str| {
+            let line = format!("run {case} {flag}");
+            folder.run(&Vec::from_iter(line.split_whitespace()))
+        };
+        let full = run("--sim-clock virtual").stdout;
+        let timed = run("--timing-only");
+        timed.prints(full.lines().find(|it| it.starts_with("time ")).unwrap());
+        timed.prints("result not checked");
+        assert!(full.contains("correct") && !timed.stdout.contains("correct"));
+    }
+}

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use simpler::device::{Comparison, Kernel, Orchestration, OrchestrationFn, Result, Task};
-use simpler::{Args, CallConfig, DataType, Outcome, Platform, SimClock, Worker, WorkerConfig};
+use simpler::{
+    Args, CallConfig, CoreKind, DataType, Outcome, Platform, SimClock, Sources, Worker,
+    WorkerConfig,
+};
 
 use crate::setups::Setup;
 use crate::{assert_says, register, worker_with};
@@ -135,6 +138,24 @@ fn whatever_would_steer_by_a_missing_value_is_refused() {
     };
     let error = run(&timing(Setup::Streamed), reads_count).unwrap_err();
     assert_says(&error, &["reads an element (\"count\")"]);
+}
+
+#[test]
+fn tile_instructions_are_skipped_but_for_those_on_known_integers() {
+    let folder = tempfile::tempdir().unwrap();
+    let [orchestration, kernel] = ["graph.c", "kernel.c"].map(|it| folder.path().join(it));
+    std::fs::write(&orchestration, include_str!("libraries/one_task.c")).unwrap();
+    std::fs::write(&kernel, include_str!("libraries/skipped.c")).unwrap();
+    let sources = Sources::new("skips", orchestration, "one_task")
+        .kernel(0, "skipped", CoreKind::Aiv, kernel)
+        .cache_dir(folder.path().join("cache"));
+    // SAFETY: the kernel touches only its tensors and its own variables.
+    let callable = unsafe { sources.compile(Platform::A2a3Sim, Default::default()) }.unwrap();
+    let worker = worker_with(Platform::A2a3Sim, |config| config.timing_only = true);
+    let callable = worker.register(callable).unwrap();
+    let weights = vec![1f32; BULK];
+    let args = (Args::new().input(&[7i32; 8], &[8])).input(&weights, &[BULK]);
+    worker.run(&callable, args, &CallConfig::default()).unwrap();
 }
 
 #[test]

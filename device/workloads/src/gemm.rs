@@ -39,7 +39,7 @@ pub(crate) fn gemm(
     let c = c.as_mut_ptr();
     let operations = Amount::Operations(2 * m as u64 * k as u64 * n as u64);
     // SAFETY: the sizes were checked, and with these strides each matrix is exactly its slice.
-    kernel.section(Pipe::Cube, operations, || unsafe {
+    crate::compute(kernel, Pipe::Cube, operations, || unsafe {
         matrixmultiply::sgemm(
             m, k, n, 1.0, a, row_a, 1, b, row_b, column_b, 0.0, c, row_c, 1,
         )

@@ -39,8 +39,13 @@ pub struct Program {
 }
 
 /// Does `work`, which is so many operations on the vector unit.
-fn on_vector_unit<T>(k: &Kernel<'_>, operations: usize, work: impl FnOnce() -> T) -> T {
-    k.section(Pipe::Vector, Amount::Operations(operations as u64), work)
+fn on_vector_unit(k: &Kernel<'_>, operations: usize, work: impl FnOnce()) {
+    compute(k, Pipe::Vector, Amount::Operations(operations as u64), work);
+}
+
+/// Marks a section, and does its `work` unless the kernel is only timed.
+fn compute(k: &Kernel<'_>, pipe: Pipe, amount: Amount, work: impl FnOnce()) {
+    k.section(pipe, amount, || (!k.is_skipped()).then(work));
 }
 
 /// `0..len` in pieces of at most `size`.

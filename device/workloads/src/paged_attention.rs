@@ -118,7 +118,8 @@ fn attend<'run>(
 fn load_widened<'call>(k: &Kernel<'call>, tensor: &Tensor<'_>) -> Result<&'call [f32]> {
     let narrow = k.load::<bf16>(tensor)?;
     let wide = k.tile(tensor.len())?;
-    k.section(
+    crate::compute(
+        k,
         Pipe::Mte1,
         Amount::Bytes(size_of_val(narrow) as u64),
         || {
