@@ -27,7 +27,7 @@ use crate::marks::{Detail, Marks, Tracer};
 use crate::memory::Mapping;
 use crate::pmu::Unit;
 use crate::stream::Stream;
-use crate::timing_only::TimingOnly;
+use crate::timing_only::{Skipping, TimingOnly};
 use crate::virtual_time::AicpuCache;
 
 /// One core's registers.
@@ -183,7 +183,7 @@ impl ChipState {
         if DFX && posted.call.counted != 0 {
             return self.run_counted(posted, hw, local);
         }
-        self.call(posted, hw, None, local)
+        self.call(posted, hw, None, None, local)
     }
 
     #[cold]
@@ -195,7 +195,7 @@ impl ChipState {
     ) -> Result {
         let width = self.layout.run.width();
         let tracer = Tracer::start(posted.core, width, Detail::Sums);
-        let result = self.call(posted, hw, Some(&tracer), local);
+        let result = self.call(posted, hw, Some(&tracer), None, local);
         if let (mut recorder, Some(stopwatch)) = tracer.finish() {
             let total = stopwatch.total();
             self.unit_of(posted.core).count(
@@ -216,6 +216,7 @@ impl ChipState {
         posted: &PostedCall<'_, impl Memory + ?Sized>,
         hw: &impl KernelHardware,
         tracer: Option<&Tracer>,
+        skipping: Option<&Skipping>,
         local: &mut [u8],
     ) -> Result {
         let probe = tracer.map(|it| it as _);
@@ -227,12 +228,6 @@ impl ChipState {
             at,
         } = *posted;
         let task = TaskId::from_bits(memory.load(at + payload::TASK, Relaxed));
-        let skipping = match &self.timing_only {
-            Some(timing_only) => {
-                timing_only.admit(task, posted, DeviceAddr(self.layout.run.arena))?
-            }
-            None => None,
-        };
         tracer.inspect(|it| it.is_skipped.set(skipping.is_some()));
         let crash_context = CrashContext {
             callable: &self.callable,
@@ -255,7 +250,7 @@ impl ChipState {
                     memory: &self.shared,
                     index: self.layout.run.width().place(core).0,
                 };
-                let stream = Stream::new(tracer.map(|it| it as _)).skipping(skipping.as_ref());
+                let stream = Stream::new(tracer.map(|it| it as _)).skipping(skipping);
                 // SAFETY: whoever registered the kernel vouched for it, given the arguments of the
                 // kernel ABI, and that is what the payload holds.
                 unsafe {

@@ -8,7 +8,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use simpler_abi::protocol::payload;
-use simpler_abi::{DeviceAddr, Fault, Memory, Status, TaskId, TensorDescriptor, Word, words_of};
+use simpler_abi::{
+    DeviceAddr, Fault, Layout, Memory, Status, TaskId, TensorDescriptor, Word, words_of,
+};
 use simpler_graph::{Result, Withholding};
 use simpler_host::timing_only::{Withheld, Writer, is_index};
 use simpler_tile::{Element, Instruction, Operand, Tile};
@@ -31,18 +33,17 @@ impl TimingOnly {
         }
     }
 
-    /// [`Withheld::admit`], for a call that has been posted in the arena at `arena`. A kernel that
-    /// runs whole has no result.
+    /// [`Withheld::admit`], for a posted call. A kernel that runs whole has no result.
     pub(crate) fn admit(
         &self,
         task: TaskId,
         posted: &PostedCall<'_, impl Memory + ?Sized>,
-        arena: DeviceAddr,
+        layout: &Layout,
     ) -> Result<Option<Skipping>> {
         let memory = posted.memory;
         let descriptor = |index: u16| {
             let address = memory.load(posted.at + payload::ARGS + index.into(), Relaxed);
-            let at = Word::at(DeviceAddr(address), arena);
+            let at = Word::at(DeviceAddr(address), DeviceAddr(layout.run.arena));
             memory.observe(at, words_of::<TensorDescriptor>());
             memory.read(at)
         };

@@ -83,7 +83,7 @@ impl Project {
 
     fn build(&self) -> Result<Compiled> {
         let source = self.folder.path().join("-k.c");
-        Ok(build(&[(KERNEL, &source)], SIMULATOR, &self.settings, HEADERS)?.remove(0))
+        Ok(build(&[(KERNEL, &*source)], SIMULATOR, &self.settings, HEADERS)?.remove(0))
     }
 
     /// Builds, and asserts the value in the result and how often the compiler has run in all.
@@ -446,7 +446,7 @@ fn another_compilers_results_need_none_of_its_libraries() {
     project.script("exec g++ \"$@\"");
     let source = "void kernel_entry(int n) { try { throw n; } catch (...) {} }";
     let source = project.write("throws.cpp", source);
-    let result = build(&[(KERNEL, &source)], SIMULATOR, &project.settings, HEADERS).unwrap();
+    let result = build(&[(KERNEL, &*source)], SIMULATOR, &project.settings, HEADERS).unwrap();
     let names = String::from_utf8_lossy(&result[0].contents);
     assert!(names.contains("libc.so") && !names.contains(".debug_info"));
     assert!(!names.contains("libstdc++.so") && !names.contains("libgcc_s.so"));

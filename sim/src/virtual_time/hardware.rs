@@ -325,8 +325,12 @@ impl CoreHardware for Processor<'_, Cache<'_>, Computing<'_>> {
             at,
         };
         let local = &mut *self.role.local.borrow_mut();
+        let skipping = match &chip_state.timing_only {
+            Some(timing_only) => timing_only.admit(task, &posted, &chip_state.layout)?,
+            None => None,
+        };
         let start = cpu_time();
-        let result = chip_state.call(&posted, self, Some(tracer), local);
+        let result = chip_state.call(&posted, self, Some(tracer), skipping.as_ref(), local);
         self.role.cpu_time.set(cpu_time().saturating_sub(start));
         result
     }

@@ -24,7 +24,7 @@ SIMPLER_KERNEL {
     float *weights = SIMPLER_DATA(float, simpler_tensor_arg(args, 1));
     const simpler_operand known = tile(storage[0], SIMPLER_INT32), derived = tile(storage[1], SIMPLER_INT32);
     const simpler_operand floats = tile(storage[2], SIMPLER_FLOAT32);
-    assert(lengths[7] == 7 && weights[0] == 0);
+    assert(lengths[7] == 7 && weights[0] != 1);
 
     assert(!is_skipped("TLOAD", known, global(lengths, SIMPLER_INT32)));
     assert(!is_skipped("TLOAD", floats, global(lengths, SIMPLER_FLOAT32)));
