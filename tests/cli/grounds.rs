@@ -101,52 +101,52 @@ fn a_log_alone_gives_the_share_of_cpu_time() {
 
 #[test]
 fn each_kernel_gets_its_bound_and_the_advice_that_fits_it() {
-    // A core loads 100 bytes in a nanosecond, and each kernel takes 1000.
+    // A core loads 100 bytes in a nanosecond, and each kernel takes 5000.
     let cases = [
         (
-            json!({"busy_ns": {"VECTOR": 900, "MTE2": 700}, "operations": 50_000, "loaded_bytes": 25_000}),
+            json!({"busy_ns": {"VECTOR": 4_500, "MTE2": 3_500}, "operations": 250_000, "loaded_bytes": 125_000}),
             "pipe",
             "fewer passes",
         ),
         (
-            json!({"busy_ns": {"SCALAR": 600}}),
+            json!({"busy_ns": {"SCALAR": 3_000}}),
             "pipe",
             "larger instructions",
         ),
         (
-            json!({"busy_ns": {"MTE2": 900, "VECTOR": 300}, "loaded_bytes": 80_000}),
+            json!({"busy_ns": {"MTE2": 4_500, "VECTOR": 1_500}, "loaded_bytes": 400_000}),
             "memory",
             "or use more cores",
         ),
         (
-            json!({"busy_ns": {"MTE2": 900}, "loaded_bytes": 9_000}),
+            json!({"busy_ns": {"MTE2": 4_500}, "loaded_bytes": 45_000}),
             "memory",
             "larger transfers",
         ),
         (
-            json!({"busy_ns": {"MTE3": 900}, "stored_bytes": 9_000, "contention_ns": 600}),
+            json!({"busy_ns": {"MTE3": 4_500}, "stored_bytes": 45_000, "contention_ns": 3_000}),
             "memory",
             "share the bandwidth",
         ),
         (
-            json!({"busy_ns": {"MTE2": 400, "VECTOR": 590}}),
+            json!({"busy_ns": {"MTE2": 2_000, "VECTOR": 2_950}}),
             "waits",
             "double-buffer",
         ),
         (
-            json!({"busy_ns": {"VECTOR": 300}, "gang_wait_ns": 600}),
+            json!({"busy_ns": {"VECTOR": 1_500}, "gang_wait_ns": 3_000}),
             "waits",
             "synchronise less",
         ),
         (
-            json!({"busy_ns": {"VECTOR": 100, "MTE2": 100}}),
+            json!({"busy_ns": {"VECTOR": 500, "MTE2": 500}}),
             "waits",
             "more work",
         ),
     ];
     let rows = (0..)
         .zip(&cases)
-        .map(|(id, it)| row(id, "modelled", 1000, it.0.clone()));
+        .map(|(id, it)| row(id, "modelled", 5000, it.0.clone()));
     let peaks = json!({"aiv_load_bytes": 100e9 as u64, "vector_operations": 100e9 as u64});
     let folder =
         charged(json!({"calibrated": true, "peaks": peaks, "kernels": Vec::from_iter(rows)}));
@@ -164,4 +164,19 @@ fn each_kernel_gets_its_bound_and_the_advice_that_fits_it() {
     let page = read(&folder, "report.html");
     assert!(page.contains("<title>stir: 50 GOP/s at 2.00 a byte</title>"));
     assert!(page.contains("Roofline of one AIV") && !page.contains("Roofline of one AIC"));
+}
+
+#[test]
+fn a_long_kernel_beside_idle_cores_is_split_and_a_short_one_is_fused() {
+    let serial = |ns: u64| json!({"busy_ns": {"MTE2": ns / 2, "VECTOR": ns / 2}});
+    let rows = [
+        row(4, "modelled", 12_000, serial(12_000)),
+        // Its tasks have two blocks already, on a chip of four AIVs.
+        row(0, "modelled", 11_000, serial(11_000)),
+        row(1, "modelled", 1000, serial(1000)),
+    ];
+    let run = charged(json!({"kernels": rows})).run(&["report", "profile"]);
+    run.prints("stir AIV 46% its own waits (VECTOR 50% busy) double-buffer its tiles, so that loads, arithmetic and stores overlap");
+    run.prints("fold AIV 50% its own waits (VECTOR 50% busy) split its tasks into blocks, as most cores of its kind stand idle");
+    run.prints("triple AIV 4% its own waits (VECTOR 50% busy) fuse it into a neighbour, or give each task more work");
 }

@@ -9,6 +9,7 @@ use simpler_capture::charges::{KernelCharge, Peaks, Source};
 
 use crate::Profile;
 use crate::model::names::FunctionName;
+use crate::model::schedule::core_counts;
 use crate::model::share::Share;
 use crate::model::sort::ColdSort;
 
@@ -16,6 +17,9 @@ use crate::model::sort::ColdSort;
 const BOUNDING: u8 = 60;
 /// Transfers are held up by other cores if they lose this much of their time to them.
 const CONTENDED: u8 = 25;
+/// A shorter execution has too few tiles to overlap, and one of under `LONG_NS` too few to share out.
+const SHORT_NS: u64 = 3_000;
+const LONG_NS: u64 = 10_000;
 /// The pipes that reach global memory.
 const TRANSFERS: [Pipe; 3] = [Pipe::Mte2, Pipe::Mte3, Pipe::Fixp];
 
@@ -40,6 +44,8 @@ pub enum Limit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Detail {
     Pipe(Pipe),
+    /// Its tasks are long and narrow, beside idle cores.
+    FewCores,
     /// Other cores take the bandwidth.
     SharedBandwidth,
     /// Its transfers reach under half of a core's bandwidth.
@@ -49,7 +55,7 @@ pub(crate) enum Detail {
     Gang,
     /// Its pipes work one after another.
     Turns,
-    /// For most of its time no pipe works.
+    /// It is short, or for most of its time no pipe works.
     Latency,
     Declared,
     CpuTime,
@@ -97,7 +103,17 @@ pub(crate) fn find(profile: &Profile) -> Vec<Bound> {
     let whole_ns = charges.time_ns();
     let mut bounds = Vec::from_iter(charges.kernels.iter().map(|charge| {
         let busiest = busiest(charge);
-        let (bound, detail) = judge(charge, charges.peaks);
+        let (bound, mut detail) = judge(charge, charges.peaks);
+        let scales = matches!(
+            detail,
+            Detail::Pipe(_) | Detail::SmallTransfers | Detail::CoreBandwidth | Detail::Turns
+        );
+        if scales
+            && mean_ns(charge) >= LONG_NS
+            && leaves_cores_idle(profile, &charges.kernels, charge)
+        {
+            detail = Detail::FewCores;
+        }
         let per = |amount: f64| {
             (charge.operations != 0 && amount > 0.0).then(|| charge.operations as f64 / amount)
         };
@@ -140,6 +156,22 @@ pub(crate) fn roofs(peaks: Peaks, kind: CoreKind) -> [f64; 2] {
     .map(|it| it as f64)
 }
 
+fn mean_ns(charge: &KernelCharge) -> u64 {
+    charge.time_ns / charge.executions.max(1)
+}
+
+/// Whether under an eighth of its kind's cores are busy on average, and no task of it fills a quarter.
+fn leaves_cores_idle(profile: &Profile, all: &[KernelCharge], charge: &KernelCharge) -> bool {
+    let cores = core_counts(&profile.swimlane)[charge.core_type as usize];
+    let alike = all.iter().filter(|it| it.core_type == charge.core_type);
+    let work: f64 = alike.map(|it| it.time_ns as f64).sum();
+    let tasks = profile.graph().deps().tasks().iter();
+    let own = tasks.filter(|task| task.kernels.contains(&Some(charge.func_id)));
+    let widest = own.map(|task| u64::from(task.block_num)).max();
+    widest.is_some_and(|blocks| 4 * blocks <= cores)
+        && 8.0 * work < cores as f64 * profile.schedule().makespan_ns() as f64
+}
+
 fn busy_ns(charge: &KernelCharge, pipes: &[Pipe]) -> u64 {
     pipes
         .iter()
@@ -179,7 +211,9 @@ fn judge(charge: &KernelCharge, peaks: Peaks) -> (Limit, Detail) {
                 .saturating_sub(busiest.map_or(0, |it| it.1.ns));
             let detail = if Share::new(charge.gang_wait_ns, still_ns).reaches(50) {
                 Detail::Gang
-            } else if Share::new(busy_ns(charge, &Pipe::ALL), charge.time_ns).reaches(BOUNDING) {
+            } else if Share::new(busy_ns(charge, &Pipe::ALL), charge.time_ns).reaches(BOUNDING)
+                && mean_ns(charge) >= SHORT_NS
+            {
                 Detail::Turns
             } else {
                 Detail::Latency

@@ -38,6 +38,7 @@ impl Bound {
             Detail::SharedBandwidth => {
                 "move fewer bytes, by reuse or a narrower type; all cores share the bandwidth"
             }
+            Detail::FewCores => "split its tasks into blocks, as most cores of its kind stand idle",
             Detail::SmallTransfers => "make fewer and larger transfers, with long contiguous rows",
             Detail::CoreBandwidth => {
                 "move fewer bytes, by reuse or a narrower type, or use more cores"
@@ -48,7 +49,7 @@ impl Bound {
             Detail::Turns => {
                 "double-buffer its tiles, so that loads, arithmetic and stores overlap"
             }
-            Detail::Latency => "give each task more work, with fewer flags and barriers",
+            Detail::Latency => "fuse it into a neighbour, or give each task more work",
             Detail::Declared => "have it report its work in place of a cost",
             Detail::CpuTime => "write it in PTO, mark its work, or declare its cost",
         };
@@ -102,7 +103,8 @@ impl Bound {
             .map(|(pipe, busy)| format!(" ({pipe} {busy:.0} busy)"));
         let what = match self.bound {
             Limit::Pipe => "a pipe",
-            Limit::Memory => "memory",
+            Limit::Memory if self.detail == Detail::SharedBandwidth => "memory, shared",
+            Limit::Memory => "memory, own port",
             Limit::Waits => "its own waits",
             Limit::Declared => "its declared cost",
             Limit::CpuTime => "this machine's CPU time",
