@@ -9,3 +9,10 @@ SIMPLER_ORCHESTRATION(aicpu_orchestration_entry) {
         simpler_submit(&tasks[index]);
     }
 }
+
+SIMPLER_ORCHESTRATION(one_task) {
+    const simpler_tensor values = simpler_run_tensor(0);
+    simpler_task task = simpler_aiv(0);
+    simpler_inout(&task, &values);
+    simpler_submit(&task);
+}
