@@ -99,23 +99,31 @@ impl Executor {
     }
 }
 
-/// Whether the library's earlier version gives `instruction` another meaning. It rounds each term of
-/// a product, never stores atomically, and takes a transfer's shape from global memory.
+/// Whether the library's earlier version gives `instruction` another meaning.
 fn has_changed(instruction: &Instruction<'_>) -> bool {
+    use Operand::{Global, Tile};
+
+    let valid = |tile: &crate::Tile| (tile.valid_rows, tile.valid_cols);
     match instruction.operands {
-        [Operand::Tile(tile), Operand::Global(global)]
-        | [Operand::Global(global), Operand::Tile(tile)] => {
-            let valid = [1, 1, 1, tile.valid_rows.into(), tile.valid_cols.into()];
-            instruction.settings.is_atomic_add || global.shape != valid
+        // It never stores atomically, and takes a transfer's shape from global memory.
+        [Tile(tile), Global(global)] | [Global(global), Tile(tile)] => {
+            let shape = [1, 1, 1, tile.valid_rows.into(), tile.valid_cols.into()];
+            instruction.settings.is_atomic_add || global.shape != shape
         }
-        operands if instruction.pipe() == Pipe::Cube => {
-            let mut tiles = operands.iter().filter_map(Operand::tile);
-            let left = tiles.find(|tile| tile.buffer == Buffer::L0A);
-            let has_exact_terms = matches!(
-                left.and_then(|tile| tile.element.data_type()),
-                Some(DataType::Float16 | DataType::Int8)
-            );
-            !has_exact_terms
+        // It takes one value for each row, from an operand of any shape.
+        [Tile(to), Tile(a), Tile(b), ..] if instruction.name.starts_with("TROWEXPAND") => {
+            let (whole, column) = (valid(to), (to.valid_rows, 1));
+            ![[whole, column], [column, whole]].contains(&[valid(a), valid(b)])
+        }
+        // It rounds each term of a product, and adds a bias only where the product is.
+        [Tile(result), rest @ ..] if instruction.pipe() == Pipe::Cube => {
+            let tiles = rest.iter().filter_map(Operand::tile);
+            let mut factors = tiles.skip_while(|tile| tile.buffer != Buffer::L0A);
+            factors.next().zip(factors.next()).is_none_or(|(a, b)| {
+                let data_type = a.element.data_type();
+                let has_exact_terms = matches!(data_type, Some(DataType::Float16 | DataType::Int8));
+                !has_exact_terms || valid(result) != (a.valid_rows, b.valid_cols)
+            })
         }
         _ => false,
     }
