@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use simpler_abi::record_ring::Link;
-use simpler_abi::{Fault, Layout, Mode, Nanos, RINGS, Status, TaskId, TaskLabel};
+use simpler_abi::{Fault, Layout, Mode, Nanos, RINGS, Status, TaskId, TaskLabel, Word};
 use simpler_capture::charges::{Charges, Source};
 use simpler_capture::log::span_names as spans;
 use zerocopy::IntoBytes;
@@ -60,6 +60,32 @@ struct Launched<'a> {
     run: &'a Run,
     has_stopped: bool,
     _turn: &'a Turn,
+}
+
+/// What the device has counted in a run.
+struct Counts {
+    /// The submits.
+    tasks: u64,
+    /// Those that were allocations or dummies, or were skipped.
+    without_kernel: u64,
+    heap_used: [u64; RINGS],
+}
+
+impl Counts {
+    /// Takes them in one copy, since each copy from an NPU is a call of its driver.
+    fn read(arena: &Allocation, layout: &Layout) -> Result<Self> {
+        let first = Layout::SUBMITTED;
+        let mut words = vec![0u64; layout.skipped(layout.run.agents() - 1).0 + 1 - first.0];
+        arena.read_at(first.bytes(), words.as_mut_bytes())?;
+        let word = |at: Word| words[at.0 - first.0];
+        let allocations = layout.completed(layout.run.schedulers());
+        let skipped = layout.run.dispatchers().map(|agent| layout.skipped(agent));
+        Ok(Self {
+            tasks: word(first),
+            without_kernel: (skipped.chain([allocations]).map(word)).fold(0, u64::saturating_add),
+            heap_used: std::array::from_fn(|ring| word(Layout::heap_used(ring))),
+        })
+    }
 }
 
 /// A run that has left the device. It holds nothing there.
@@ -145,9 +171,9 @@ impl Run {
         markers.close(spans::RUNNER_RUN, start, "");
         stopped?;
 
-        if !self.heaps_to_wipe().is_empty() {
-            let used: [u64; RINGS] = arena.read_struct(Layout::heap_used(0))?;
-            (self.heaps.iter().zip(used)).for_each(|(heap, used)| heap.set_used(used));
+        let counts = Counts::read(arena, layout)?;
+        for (heap, used) in self.heaps_to_wipe().iter().zip(counts.heap_used) {
+            heap.set_used(used);
         }
         capture.charges = device.backend()?.charges();
         if let (Some(Simulation::Virtual(seed)), Some(charges)) =
@@ -163,14 +189,14 @@ impl Run {
             self.salvage(capture);
             return Err(fault);
         }
-        let tasks = arena.load(Layout::SUBMITTED)?;
+        let tasks = counts.tasks;
         capture.finish(arena, layout, tasks)?;
         let charged = |part: fn(&Charges) -> u64| {
             Duration::from_nanos(capture.charges.as_ref().map_or(0, part))
         };
         Ok(Outcome {
             tasks,
-            kernel_tasks: tasks.saturating_sub(self.tasks_without_kernel()?),
+            kernel_tasks: tasks.saturating_sub(counts.without_kernel),
             run_time,
             virtual_time: device.backend()?.modelled_time(),
             kernel_time: charged(Charges::time_ns),
@@ -258,17 +284,6 @@ impl Run {
             },
             _ => then,
         }
-    }
-
-    /// Takes every agent's counts in one copy, since each copy from an NPU is a call of its driver.
-    fn tasks_without_kernel(&self) -> Result<u64> {
-        let layout = &self.image.layout;
-        let first = layout.completed(0);
-        let mut words = vec![0u64; layout.skipped(layout.run.agents() - 1).0 + 1 - first.0];
-        self.arena.read_at(first.bytes(), words.as_mut_bytes())?;
-        let allocations = layout.completed(layout.run.schedulers());
-        let counts = layout.run.dispatchers().map(|agent| layout.skipped(agent));
-        Ok((counts.chain([allocations]).map(|at| words[at.0 - first.0])).sum())
     }
 
     fn progress(&self) -> Result<Progress> {
