@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::kept::Kept;
-use super::table::{Origin, TABLE, matches};
+use super::table::{Origin, TABLE};
 use super::{CaptureDir, CaptureFile, parts};
 use crate::atomic::WriteError;
 use crate::file_path::name_of;
@@ -90,10 +90,8 @@ impl<'a> Clearing<'a> {
             CaptureFile::DumpExport => path.is_dir() && !path.is_symlink(),
             _ => path.is_file() && !is_stream(path),
         };
-        // A file under another writer's name may be one that the user had simpler write there.
-        let has_own_name = (file.patterns().take(1)).any(|it| matches(it, &name_of(path)));
         if is_there {
-            self.clear(path, may_delete && has_own_name);
+            self.clear(path, may_delete && file.has_own_name(&name_of(path)));
         }
     }
 

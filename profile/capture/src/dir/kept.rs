@@ -41,5 +41,7 @@ fn is_replaced(earlier: &Path, new: &Path) -> bool {
         CaptureFile::Pmu => !CaptureDir::at(folder_of(earlier)).had_pmu(),
         _ => file.row().origin == Origin::Derived,
     };
-    new.is_file() || CaptureFile::named(&name_of(new)).is_some_and(goes_with_timeline)
+    let name = name_of(new);
+    let file = CaptureFile::named(&name).filter(|it| it.has_own_name(&name));
+    new.is_file() || file.is_some_and(goes_with_timeline)
 }

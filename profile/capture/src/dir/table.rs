@@ -161,6 +161,12 @@ impl CaptureFile {
         [last_part(self.row().names)].into_iter().chain(others)
     }
 
+    /// Whether simpler would choose this name. Under any other, the file may be one that the user had
+    /// simpler write there.
+    pub(super) fn has_own_name(self, name: &str) -> bool {
+        matches(last_part(self.row().names), name)
+    }
+
     /// The kind of file that has this name, gzipped or not.
     pub(super) fn named(name: &str) -> Option<Self> {
         let name = name.trim_end_matches(".gz");

@@ -256,6 +256,17 @@ fn earlier_steps_are_deleted_only_if_all_their_records_are_replaced_and_none_is_
 }
 
 #[test]
+fn an_output_that_the_user_named_outlives_its_step() {
+    for name in ["mine.json", "merged_swimlane_mine.json"] {
+        let folder = tempfile::tempdir().unwrap();
+        record_steps(folder.path(), &[5], &[Swimlane], "earlier");
+        write(&folder.path().join("step5").join(name), "named");
+        record_steps(folder.path(), &[5], &[Swimlane], "new");
+        assert!(folder.path().join("step5.old").join(name).is_file());
+    }
+}
+
+#[test]
 fn a_run_that_is_aimed_at_a_part_marks_the_recording_and_clears_its_report() {
     for part in ["step6", "step9"] {
         let folder = tempfile::tempdir().unwrap();
