@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::iter::successors;
 
+use simpler_abi::Cycles;
+
 use super::chip::{Chip, Schedulers};
 use super::predictor::Predictor;
 use super::replay::REPLAYS;
@@ -43,14 +45,38 @@ impl Predictor<'_> {
         totals
     }
 
-    pub(super) fn halvings(&self, top: usize) -> Vec<Halving> {
+    /// By function, for how long it ran on at least one core.
+    fn busy_ns(&self) -> Vec<u64> {
+        let schedule = self.schedule;
+        let rows = &schedule.swimlane.tasks;
+        let mut order = Vec::from_iter(0..rows.len());
+        order.sort_by_key(|&row| rows[row].start);
+        let mut busy = vec![Cycles(0); self.plan.functions.len()];
+        let mut ends = busy.clone();
+        for row in order {
+            let function = schedule.graph.function_of_row(row);
+            if let Some(index) = self.plan.functions.get_index_of(&function) {
+                busy[index].0 += rows[row].end.since(rows[row].start.max(ends[index])).0;
+                ends[index] = ends[index].max(rows[row].end);
+            }
+        }
+        busy.into_iter().map(|it| schedule.nanos(it)).collect()
+    }
+
+    /// The `top` kernels by what halving them gains, of those that could gain `least_ns`.
+    ///
+    /// None gains more than half of the time for which it ran, so most need no replay.
+    pub(super) fn halvings(&self, top: usize, least_ns: u64) -> Vec<Halving> {
         let totals = self.totals();
         let all_ns = totals.iter().map(|it| it.ns).fold(0, u64::saturating_add);
+        let busy_ns = self.busy_ns();
+        let mut contenders = Vec::from_iter(totals.iter().zip(1..));
+        contenders.cold_sort_by_key(|(total, _)| Reverse(busy_ns[total.function]));
         let mut best: Vec<Halving> = Vec::new();
-        for (total, rank_by_total) in totals.iter().zip(1..) {
-            // No kernel gains more than it gives up, so the rest need no replay.
-            let is_beyond = |last: &Halving| last.prediction.gain_ns >= (total.ns / 2).into();
-            if best.len() == top && best.last().is_none_or(is_beyond) {
+        for (total, rank_by_total) in contenders {
+            let most_ns = busy_ns[total.function] / 2;
+            let is_beyond = |last: &Halving| last.prediction.gain_ns >= most_ns.into();
+            if most_ns < least_ns || best.len() == top && best.last().is_none_or(is_beyond) {
                 break;
             }
             let mut trial = self.unchanged();
@@ -63,7 +89,7 @@ impl Predictor<'_> {
                 rank_by_total,
                 prediction: self.predict(&trial, REPLAYS),
             });
-            best.cold_sort_by_key(|halving| Reverse(halving.prediction.gain_ns));
+            best.cold_sort_by_key(|it| (Reverse(it.prediction.gain_ns), it.rank_by_total));
             best.truncate(top);
         }
         best

@@ -209,23 +209,26 @@ impl Report {
     /// Finds the `top` kernels whose halving gains most, and tries the other [`ScenarioKind`]s.
     pub(crate) fn ranking(schedule: &Schedule<'_>, top: usize) -> Result<Self, Error> {
         let (predictor, report) = Self::new(schedule)?;
-        report.rank(&predictor, top, &[Limit::Scheduler, Limit::Cores])
+        report.rank(&predictor, top, 0, &[Limit::Scheduler, Limit::Cores])
     }
 
     /// The same with these `limits` lifted, unless the replay does not fit the run.
     pub(crate) fn advising(schedule: &Schedule<'_>, top: usize, limits: &[Limit]) -> Option<Self> {
         let (predictor, report) = Self::new(schedule).ok().filter(|it| it.1.fits())?;
-        report.rank(&predictor, top, limits).ok()
+        // A lone kernel is named only if it gains.
+        let least_ns = if top == 1 { report.noise_ns } else { 0 };
+        report.rank(&predictor, top, least_ns, limits).ok()
     }
 
     fn rank(
         mut self,
         predictor: &Predictor<'_>,
         top: usize,
+        least_ns: u64,
         limits: &[Limit],
     ) -> Result<Self, Error> {
         thread::scope(|scope| {
-            let halvings = scope.spawn(|| predictor.halvings(top));
+            let halvings = scope.spawn(|| predictor.halvings(top, least_ns));
             for &limit in limits {
                 let prediction = self.lift(predictor, limit)?;
                 self.lifted.push((limit, prediction));

@@ -10,7 +10,6 @@ use super::trial::{Trial, Work};
 use super::{Caveat, Change, MAX_CORES, Prediction, Resized, Scenario, ScenarioKind};
 use crate::Error;
 use crate::model::schedule::Schedule;
-use crate::model::task_graph::TaskGraph;
 
 const MAX_FACTOR: f64 = 1e6;
 /// The most executions that other block counts may add to a replay.
@@ -20,7 +19,7 @@ const RESOLUTION: u64 = 100;
 
 /// One run, ready to be replayed.
 pub(super) struct Predictor<'a> {
-    graph: TaskGraph<'a>,
+    pub(super) schedule: Schedule<'a>,
     pub(super) plan: Plan,
     pub(super) chip: Chip,
     pub(super) measured_ns: u64,
@@ -42,7 +41,7 @@ impl<'a> Predictor<'a> {
         };
         let unchanged = Trial::unchanged(&plan, chip);
         let predictor = Self {
-            graph: schedule.graph,
+            schedule: *schedule,
             replayed: makespans(schedule.graph, &plan, &unchanged, REPLAYS),
             plan,
             chip,
@@ -53,7 +52,7 @@ impl<'a> Predictor<'a> {
 
     pub(super) fn name(&self, function: usize) -> String {
         let id = self.plan.functions[function];
-        self.graph.function_name(id).to_string()
+        self.schedule.graph.function_name(id).to_string()
     }
 
     /// The largest gain that is put down to chance: half the range of the replays, or the resolution.
@@ -109,7 +108,7 @@ impl<'a> Predictor<'a> {
         let names = Vec::from_iter((0..functions.len()).map(|it| self.name(it)));
         let mut named = Vec::from_iter((0..names.len()).filter(|&it| names[it] == kernel));
         if named.is_empty() {
-            let id = self.graph.find_function(kernel);
+            let id = self.schedule.graph.find_function(kernel);
             named.extend(id.and_then(|id| functions.get_index_of(&Some(id))));
         }
         if named.is_empty() {
@@ -127,7 +126,7 @@ impl<'a> Predictor<'a> {
             let own = self.plan.executions_of(&self.plan.tasks[node]);
             own.iter().any(|it| it.function == function)
         };
-        self.graph.nodes().filter(runs).collect()
+        self.schedule.graph.nodes().filter(runs).collect()
     }
 
     /// Gives the synchronised starts that filled the chip, and so get another number of blocks.
@@ -253,7 +252,7 @@ impl<'a> Predictor<'a> {
     /// chance. That carries over to a small change, but not to one that alters the whole schedule.
     /// The rest is overhead that the model lacks, which shrinks with the run but does not grow.
     pub(super) fn predict(&self, trial: &Trial, most_replays: usize) -> Prediction {
-        let replayed = makespans(self.graph, &self.plan, trial, most_replays).mean_ns;
+        let replayed = makespans(self.schedule.graph, &self.plan, trial, most_replays).mean_ns;
         let Makespans {
             mean_ns,
             least_ns,
@@ -282,7 +281,10 @@ impl<'a> Predictor<'a> {
         let stretch = (1e18 / work.sum::<f64>()).clamp(1.0, STRETCH);
         let mut stretched = trial.clone();
         stretched.factors.iter_mut().for_each(|it| *it *= stretch);
-        whole(makespans(self.graph, &self.plan, &stretched, REPLAYS).mean_ns as f64 / stretch)
+        whole(
+            makespans(self.schedule.graph, &self.plan, &stretched, REPLAYS).mean_ns as f64
+                / stretch,
+        )
     }
 
     fn prediction(&self, makespan_ns: u64) -> Prediction {

@@ -200,6 +200,24 @@ fn the_kernel_with_the_most_time_need_not_gain_the_most() {
     }
 }
 
+/// Three blocks of 40 side by side are more time in all than one of 100, but can gain only 20.
+#[test]
+fn a_kernel_is_replayed_only_if_half_of_its_busy_time_would_matter() {
+    let mut sample = Sample::empty();
+    sample.swimlane.core_kinds.push(simpler_abi::CoreKind::Aiv);
+    sample.task(0, 2, &[], &[1, 2, 4].map(|core| (core, [1, 1, 41, 41])));
+    sample.task(1, 0, &[0], &[(0, [41, 41, 141, 141])]);
+    let profile = sample.capture();
+    let (predictor, _) = Predictor::new(&profile.schedule()).unwrap();
+    for (least_ns, expected) in [(20_000, &[2, 1][..]), (20_001, &[2]), (50_001, &[])] {
+        let halvings = predictor.halvings(2, least_ns);
+        assert_eq!(
+            Vec::from_iter(halvings.iter().map(|it| it.rank_by_total)),
+            expected
+        );
+    }
+}
+
 #[test]
 fn a_change_that_cannot_be_made_is_refused() {
     let capture = Sample::worked().capture();
