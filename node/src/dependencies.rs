@@ -23,7 +23,7 @@ pub(crate) enum Vertex {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Edge {
     pub(crate) vertex: Vertex,
-    /// Whether data flows along it, and so failure too. Otherwise it only requests two uses.
+    /// Whether data flows along it, and so failure too. Otherwise it only orders two uses.
     pub(crate) carries_data: bool,
 }
 
@@ -198,6 +198,10 @@ impl Tracker {
         (found.edges).sort_unstable_by_key(|edge| (edge.vertex, !edge.carries_data));
         found.edges.dedup_by_key(|edge| edge.vertex);
         found
+    }
+
+    pub(crate) fn joins(&self) -> usize {
+        self.joins
     }
 
     /// Whether this run may write anything that `args` reads.

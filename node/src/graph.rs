@@ -10,11 +10,12 @@ use simpler_host::sink::spans::{RunTag, Spans, Word};
 use simpler_host::{CallConfig, Error, Result, lock};
 
 use crate::args::{Access, check_apart, check_copies_apart};
-use crate::dependencies::Tracker;
+use crate::dependencies::{Dependencies, Tracker};
 use crate::function::Program;
 use crate::job::{Job, JobId, Readable, Route, SubJob};
 use crate::run::{Ending, Promise};
 use crate::scheduler::{Event, Jobs};
+use crate::waits::Waits;
 use crate::worker::Shared;
 use crate::{Args, Routine, RunHandle, SubFunction};
 
@@ -27,6 +28,7 @@ pub struct Graph {
     ending: Arc<Ending>,
     tasks: usize,
     tracker: Tracker,
+    waits: Waits,
     /// Those of the run before, if that had not ended when this one began.
     earlier: Tracker,
     /// The session's plan as the first task for a child found it. Another thread may start or finish
@@ -45,6 +47,7 @@ impl Graph {
             ending,
             tasks: 0,
             tracker: Tracker::default(),
+            waits: Waits::default(),
             earlier,
             plan: OnceLock::new(),
             is_finished: false,
@@ -111,7 +114,7 @@ impl Graph {
             })
         };
         let jobs = (members.into_iter().enumerate().map(job)).collect::<Result<Vec<_>>>()?;
-        let dependencies = (self.tracker).add(self.tasks, jobs.iter().map(|job| &*job.args));
+        let dependencies = self.track(jobs.iter().map(|job| &*job.args));
         let event = Event::Submitted(Jobs::Children(jobs), dependencies);
         self.send(event, program, start, count, Some(first))
     }
@@ -148,7 +151,7 @@ impl Graph {
             })
         };
         let jobs = (members.into_iter().enumerate().map(job)).collect::<Result<Vec<_>>>()?;
-        let dependencies = (self.tracker).add(self.tasks, jobs.iter().map(|job| &*job.args));
+        let dependencies = self.track(jobs.iter().map(|job| &*job.args));
         let event = Event::Submitted(Jobs::Subs(jobs), dependencies);
         self.send(event, function.program(), start, count, None)
     }
@@ -161,6 +164,11 @@ impl Graph {
 
     pub(crate) fn ending(&self) -> Arc<Ending> {
         Arc::clone(&self.ending)
+    }
+
+    fn track<'a>(&mut self, args: impl Iterator<Item = &'a Args> + Clone) -> Dependencies {
+        self.waits.submit(self.tasks, args.clone());
+        self.tracker.add(self.tasks, args)
     }
 
     fn id(&self, member: usize, members: usize) -> JobId {
@@ -251,7 +259,11 @@ impl Drop for Graph {
         if is_cancelled {
             self.ending.fate.report();
         }
-        _ = self.worker.inbox.send(Event::Built { is_cancelled });
+        let waits = self.waits.edges(self.tasks, self.tracker.joins());
+        _ = self.worker.inbox.send(Event::Built {
+            is_cancelled,
+            waits,
+        });
         let name = self.worker.names.graph_build;
         let attributes = format_args!("{} {}", RUN_ID.is(run), ROLE.is(Role::Facade));
         (self.spans).close(name, self.started, RunTag::of(run), attributes);

@@ -24,6 +24,7 @@ mod run;
 mod scheduler;
 mod sub;
 mod sync;
+mod waits;
 mod worker;
 
 pub use args::Args;

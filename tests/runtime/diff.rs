@@ -51,10 +51,17 @@ fn one_slow_step_fails_the_gate_and_is_explained() {
     assert_eq!(same.0, GateStatus::Pass, "{}", same.1);
 }
 
-/// Records graphs with a task of 1 ms on each of these chips. With `is_chained`, chip 1 reads what a
-/// host function makes of chip 0's output. Returns when each task began, in milliseconds.
+/// What makes chip 1 wait for chip 0.
 #[cfg(feature = "host-strace")]
-fn record_chips(folder: &Path, is_chained: bool, graphs: &[&[usize]]) -> Vec<u128> {
+#[derive(Clone, Copy)]
+enum Link {
+    HostFunction,
+    CallersRead,
+}
+
+/// Records graphs with a task of 1 ms on each of these chips. Returns when each began, in milliseconds.
+#[cfg(feature = "host-strace")]
+fn record_chips(folder: &Path, link: Option<Link>, graphs: &[&[usize]]) -> Vec<u128> {
     use simpler::node::{Args, ChipFunction, SubFunction, Tensor};
     use simpler_workloads::synthetic::{CELL, PROGRAM};
 
@@ -67,8 +74,13 @@ fn record_chips(folder: &Path, is_chained: bool, graphs: &[&[usize]]) -> Vec<u12
     for ranks in graphs {
         let outcomes = worker.run(|graph| {
             ranks.iter().try_for_each(|&rank| {
-                if is_chained && rank == 1 {
-                    graph.submit_sub(&pass_on, Args::new().input(&cells[0]).inout(&cells[1]))?;
+                match link.filter(|_| rank == 1) {
+                    Some(Link::HostFunction) => {
+                        graph
+                            .submit_sub(&pass_on, Args::new().input(&cells[0]).inout(&cells[1]))?;
+                    }
+                    Some(Link::CallersRead) => drop(cells[0].to_vec::<u64>()?),
+                    None => {}
                 }
                 let scalars = [Shape::Chain as u64, 1, 1, 1_000_000].into_iter();
                 let args = scalars.fold(Args::new(), Args::scalar).inout(&cells[rank]);
@@ -91,9 +103,15 @@ fn record_chips(folder: &Path, is_chained: bool, graphs: &[&[usize]]) -> Vec<u12
 fn modelled_chips_that_wait_for_each_other_do_not_pass_for_chips_side_by_side() {
     let folder = tempfile::tempdir().unwrap();
     let [together, chained, apart] = ["a", "b", "c"].map(|name| folder.path().join(name));
-    assert_eq!(record_chips(&together, false, &[&[0, 1, 0]]), [0, 0, 1]);
-    assert_eq!(record_chips(&chained, true, &[&[0, 0, 1]]), [0, 1, 2]);
-    assert_eq!(record_chips(&apart, false, &[&[0, 0], &[1]]), [0, 1, 0]);
+    assert_eq!(record_chips(&together, None, &[&[0, 1, 0]]), [0, 0, 1]);
+    assert_eq!(
+        record_chips(&chained, Some(Link::HostFunction), &[&[0, 0, 1]]),
+        [0, 1, 2]
+    );
+    assert_eq!(record_chips(&apart, None, &[&[0, 0], &[1]]), [0, 1, 0]);
+    let read = folder.path().join("d");
+    let starts = record_chips(&read, Some(Link::CallersRead), &[&[0, 0, 1, 0, 1]]);
+    assert_eq!(starts, [0, 1, 2, 2, 3]);
     for name in ["", "run.log"] {
         let (outcome, report) = gate(&together.join(name), &chained.join(name));
         assert_eq!(outcome, GateStatus::Fail, "{report}");
@@ -102,4 +120,7 @@ fn modelled_chips_that_wait_for_each_other_do_not_pass_for_chips_side_by_side() 
         assert_eq!(outcome(&chained, &together), GateStatus::Pass);
         assert_eq!(outcome(&together, &apart), GateStatus::Unsettled);
     }
+    // The chips' own captures are alike, so only the log shows the wait.
+    std::fs::remove_file(chained.join("run.log")).unwrap();
+    assert_eq!(gate(&together, &chained).0, GateStatus::Unsettled);
 }

@@ -13,7 +13,7 @@ use zerocopy::IntoBytes;
 
 use super::{Block, Place};
 use crate::fate::Fate;
-use crate::sub;
+use crate::{sub, waits};
 
 /// Tells workers apart, in a process that has forked too.
 #[derive(Clone, Copy, Debug)]
@@ -211,7 +211,11 @@ impl Tensor {
         };
         let users = lock(&self.buffer.users);
         let waited = (self.buffer.released).wait_timeout_while(users, timeout, is_busy);
-        waited.unwrap_or_else(PoisonError::into_inner).0.tasks == 0
+        let is_free = waited.unwrap_or_else(PoisonError::into_inner).0.tasks == 0;
+        if is_free {
+            waits::note(self.buffer.number);
+        }
+        is_free
     }
 
     /// Lends its bytes in the same way. `work` must not use the tensor.
@@ -226,6 +230,7 @@ impl Tensor {
             users.is_awaited = true;
             users = (self.buffer.released.wait(users)).unwrap_or_else(PoisonError::into_inner);
         }
+        waits::note(self.buffer.number);
         // SAFETY: no task has the buffer, and the lock keeps new ones and other threads off it.
         let bytes = unsafe { std::slice::from_raw_parts_mut(self.as_ptr(), self.byte_len()) };
         Ok(work(bytes))

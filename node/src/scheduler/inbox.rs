@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use simpler_host::{Error, Result, lock};
 
-use crate::dependencies::Dependencies;
+use crate::dependencies::{Dependencies, Vertex};
 use crate::event_count::EventCount;
 use crate::job::{Dispatch, Job, SubJob};
 use crate::memory::{Block, Place};
@@ -25,6 +25,8 @@ pub(crate) enum Event {
     Submitted(Jobs, Dependencies),
     Built {
         is_cancelled: bool,
+        /// The edges of the caller's waits, which only the virtual clock needs.
+        waits: Vec<[Vertex; 2]>,
     },
     SubEnded(Dispatch, Result<(), Box<Error>>),
     /// The worker has been dropped.

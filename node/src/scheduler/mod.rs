@@ -179,7 +179,14 @@ impl Scheduler {
                 self.runs.push_back(Run::new(promise, self.lanes.len()));
             }
             (Event::Submitted(jobs, dependencies), Some(run)) => run.add(jobs, dependencies),
-            (Event::Built { is_cancelled }, Some(run)) => {
+            (
+                Event::Built {
+                    is_cancelled,
+                    waits,
+                },
+                Some(run),
+            ) => {
+                run.edges.extend(waits);
                 run.is_built = true;
                 if is_cancelled {
                     let recalled = match is_alone {

@@ -62,8 +62,8 @@ pub(super) struct Run {
     pub(super) ready_subs: Vec<SubJob>,
     /// Jobs that will not run, for the scheduler to mark and drop.
     pub(super) skipped: Vec<Jobs>,
-    /// Every edge, as the earlier end and the later, though that had ended already.
-    edges: Vec<[Vertex; 2]>,
+    /// For the virtual clock: every edge, even from a task that had ended, as `[earlier, later]`.
+    pub(super) edges: Vec<[Vertex; 2]>,
     done: Vec<Done>,
     error: Option<Error>,
 }

@@ -216,6 +216,18 @@ pub(crate) fn failure(report: &Report, language: Language) -> Option<String> {
             ),
             "record the same calls on both sides",
         ),
+        Reason::MissingRun(name) => unsettled(
+            &format!("B has no {name}, so its length there is not known"),
+            "record the same runs on both sides",
+        ),
+        Reason::NoGraph => unsettled(
+            "B ran on several chips, and only logs of both sides' graphs show chips that wait for \
+             each other",
+            &format!(
+                "record both at level 3 or 4 with {}",
+                language.spell(Setting::Profile)
+            ),
+        ),
         Reason::NoLength => unsettled(
             "the sides have no measure of their length in common",
             &format!("record both with {}", language.spell(Setting::Profile)),

@@ -7,8 +7,9 @@ use serde::Serialize;
 use simpler_capture::log::span_names::{DEVICE_WALL, RUN};
 
 use super::figure::{Figure, Kind, Movement};
+use super::groups::Group;
 use super::lengths::{BUSIEST_CHIP, GRAPH};
-use super::side::{Chosen, Side};
+use super::side::{Chosen, Round, Side};
 use super::{FEW, Report};
 
 /// So many recordings a side are asked for, to tell a change from noise.
@@ -65,6 +66,10 @@ pub(crate) enum Reason {
     NewCallable(String),
     /// B's calls take so many percent longer in all, as there are more: rounds, or else work.
     MoreCalls(f64),
+    /// B lacks this step or folder of A, which may be the one that got longer.
+    MissingRun(String),
+    /// B ran on several chips, and no logs show how long they waited for each other.
+    NoGraph,
     NoLength,
 }
 
@@ -83,8 +88,15 @@ pub(crate) enum Remedy {
 }
 
 impl Gate {
-    pub(super) fn decide(report: &Report, sides: [&Side; 2], limit: f64, judge: Judge) -> Self {
-        let reason = reason(report, sides, limit, judge);
+    pub(super) fn decide(
+        report: &Report,
+        sides: [&Side; 2],
+        only_a: &[Group<'_>],
+        limit: f64,
+        judge: Judge,
+    ) -> Self {
+        let reason =
+            reason(report, sides, limit, judge).or_else(|| unmeasured(report, sides[1], only_a));
         let outcome = match reason {
             None => GateStatus::Pass,
             Some(Reason::Unfinished(_) | Reason::Failed(_) | Reason::Slower(_)) => GateStatus::Fail,
@@ -134,6 +146,16 @@ fn reason(report: &Report, sides: [&Side; 2], limit: f64, judge: Judge) -> Optio
         let new = new.and_then(|it| it.hid.clone()).map(Reason::NewCallable);
         new.or_else(|| more_calls(figures, sides, limit))
     }
+}
+
+/// What of B's length the figures leave out. B may use fewer chips, or launch less often on one.
+fn unmeasured(report: &Report, b: &Side, only_a: &[Group<'_>]) -> Option<Reason> {
+    let chip = |round: &Round| round.place.and_then(|it| Some((it.node, it.rank?)));
+    if let Some(missing) = only_a.iter().find(|it| chip(it.rounds[0]).is_none()) {
+        return Some(Reason::MissingRun(missing.name.clone()));
+    }
+    let chips = BTreeSet::from_iter(b.captures.iter().filter_map(chip));
+    (chips.len() > 1 && report.lengths().all(|it| it.name != GRAPH)).then_some(Reason::NoGraph)
 }
 
 /// A log does not say whether a call repeats the one before or is further work, so a side may be as

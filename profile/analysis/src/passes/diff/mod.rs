@@ -184,7 +184,7 @@ impl Report {
             failure: None,
             warnings,
         };
-        let decide = |limit| Gate::decide(&report, sides, limit, limits.judge);
+        let decide = |limit| Gate::decide(&report, sides, &only_a, limit, limits.judge);
         report.gate = limits.fail_above.map(decide);
         Ok(report)
     }

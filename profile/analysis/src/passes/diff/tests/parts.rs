@@ -13,8 +13,21 @@ fn one_slow_chip_of_a_log_is_not_hidden_by_the_others() {
     assert_eq!(report.failure.unwrap(), expected);
 }
 
+/// The log of a node whose one graph takes 1 ms, on either clock.
+fn one_graph() -> Runs {
+    let start = "[STRACE] v=1 pid=9 tid=9 inv=1 hid=0 depth=0 name=node";
+    let spans = [
+        "graph_build ts=0 dur=1000000 ",
+        "virtual_time ts=0 dur=1000000 clk=dev",
+    ];
+    let log = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&log, spans.map(|it| format!("{start}.{it}\n")).concat()).unwrap();
+    Runs::load(&[log.path().to_owned()], |_| ()).unwrap()
+}
+
 #[test]
 fn a_longer_run_never_passes_and_an_equal_one_always_does() {
+    let graph = one_graph();
     for seed in 0..300 {
         let random = &mut Rng::with_seed(seed);
         let (chips, steps) = (random.u16(1..4), random.u64(1..5));
@@ -41,7 +54,10 @@ fn a_longer_run_never_passes_and_an_equal_one_always_does() {
                 })
             }))
         };
-        let [a, within, mut longer] = [100, 109, random.u64(111..300)].map(make);
+        let [a, within, mut longer] = [100, 109, random.u64(111..300)].map(|percent| Side {
+            runs: graph.clone(),
+            ..make(percent)
+        });
         assert_eq!(gate(&a, &a, 0.0), GateStatus::Pass, "seed {seed}");
         assert_eq!(gate(&a, &within, 10.0), GateStatus::Pass, "seed {seed}");
         assert_eq!(gate(&longer, &a, 10.0), GateStatus::Pass, "seed {seed}");
@@ -134,8 +150,11 @@ fn runs_that_queue_on_one_chip_do_not_pass_for_runs_side_by_side() {
             ..repeating(of_length(100), 0)
         }))
     };
-    let spread = chips([(0, 0), (1, 0)]);
-    let queued = chips([(0, 0), (0, 1)]);
+    let mut spread = chips([(0, 0), (1, 0)]);
+    let mut queued = chips([(0, 0), (0, 1)]);
+    assert_eq!(gate(&spread, &spread, 10.0), GateStatus::Unsettled);
+    spread.runs = one_graph();
+    queued.runs = one_graph();
     assert_eq!(gate(&spread, &queued, 10.0), GateStatus::Unsettled);
     assert_eq!(gate(&queued, &spread, 10.0), GateStatus::Pass);
 }
@@ -172,7 +191,7 @@ fn a_node_is_judged_by_its_whole_graphs_and_their_outcomes() {
 }
 
 #[test]
-fn steps_that_only_a_has_are_listed() {
+fn steps_that_only_a_has_are_listed_and_leave_the_gate_unsettled() {
     let [a, b] = [5..9, 5..7].map(|steps| {
         side(steps.map(|step| Round {
             place: Some(Place::of_step(step)),
@@ -187,4 +206,6 @@ fn steps_that_only_a_has_are_listed() {
         ["B has no step7 (and 1 more), so that is not compared"]
     );
     assert_eq!(compare(&b, &a).with(Movement::OnlyA).count(), 0);
+    assert_eq!(gate(&a, &b, 10.0), GateStatus::Unsettled);
+    assert_eq!(gate(&b, &a, 10.0), GateStatus::Pass);
 }
