@@ -30,5 +30,14 @@ pub(super) const fn of(work: Work) -> u64 {
     }
 }
 
+/// The same on a core. Its scheduler goes round the cache, so each access waits for the memory.
+pub(super) const fn on_core(work: Work) -> u64 {
+    match work {
+        Work::Dispatch => 3000,
+        Work::Complete => 2000,
+        _ => of(work),
+    }
+}
+
 /// The seed moves each cost that recurs, but no kernel's, by up to one part in so many either way.
 pub(super) const JITTER: u64 = 5;

@@ -94,8 +94,10 @@ pub(super) struct Processor<'a, M: ?Sized, Role> {
     pub(super) role: Role,
 }
 
-/// What a processor does once it has been charged for some work.
+/// What a processor is charged for some work, and what it does then.
 pub(super) trait Charged {
+    const COSTS: fn(Work) -> u64 = costs::of;
+
     fn after_charge(&self, _arena: &[AtomicU64]) {}
 }
 
@@ -125,7 +127,7 @@ impl<M: Memory + ?Sized, Role: Charged> Hardware for Processor<'_, M, Role> {
             Work::Launch | Work::TakeGraph { .. } | Work::Reset { .. } => {
                 self.time.advance(costs::of(work));
             }
-            _ => self.time.spend(costs::of(work)),
+            _ => self.time.spend(Role::COSTS(work)),
         }
         if work == Work::Complete {
             self.shared
@@ -241,7 +243,9 @@ impl<'a> Computing<'a> {
     }
 }
 
-impl Charged for Computing<'_> {}
+impl Charged for Computing<'_> {
+    const COSTS: fn(Work) -> u64 = costs::on_core;
+}
 
 fn cpu_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime)
