@@ -185,7 +185,7 @@ fn every_command_takes_each_run() {
     assert_eq!(merged["warnings"], json!([]));
     // That run had the PMU on, which changes how cores are given tasks.
     let replayed = &json(&folder, "what-if", "profile")["replayed"];
-    assert_eq!(replayed["mean_ns"], 296_378);
+    assert_eq!(replayed["mean_ns"], 296_013);
 }
 
 #[test]

@@ -348,7 +348,7 @@ fn short_blocks_that_every_scheduler_dispatches_are_predicted() {
 
 #[test]
 fn advised_blocks_really_gain_and_none_are_advised_at_the_best_count() {
-    for (blocks, block_us, is_advised) in [(24, 1.0, true), (2, 400.0, true), (2, 7.0, false)] {
+    for (blocks, block_us, is_advised) in [(24, 0.1, true), (2, 400.0, true), (2, 1.5, false)] {
         let mut run = run(Workload::Wide(Wide::Chain), Setup::Streamed, 12, block_us);
         run.blocks = blocks;
         let report = run.predict(Vec::new());

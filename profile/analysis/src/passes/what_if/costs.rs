@@ -9,7 +9,9 @@ use crate::model::schedule::Schedule;
 use crate::model::stats::median;
 
 /// What an AICPU takes to read a core's register, on a chip and on the virtual clock.
-const REGISTER_READ_NS: u64 = 100;
+const REGISTER_READ: Nanos = Nanos(100);
+/// From a core's report until an AICPU can see it, likewise.
+const REPORT_DELAY: Nanos = Nanos(600);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub(crate) struct Costs {
@@ -59,15 +61,17 @@ impl Costs {
             samples.add_dispatches(&phases, rows);
             samples.add_completions(&phases, rows);
         }
-        // A run that kept few cores busy cannot show it, but a change to many would feel it.
-        let reads_registers = swimlane.producer == Producer::Aicpu
+        // Few busy cores hide a poll's cost, and busy schedulers a report's delay. A change of the
+        // block count would still feel both, so there the chip's own figures stand in.
+        let has_registers = swimlane.producer == Producer::Aicpu
             && matches!(
                 swimlane.provenance.clock,
                 Some(Clock::Virtual | Clock::Device)
             );
-        let usual = Nanos(u64::from(reads_registers) * REGISTER_READ_NS);
-        let poll =
-            slope(&samples.completions).unwrap_or(usual.to_cycles(swimlane.clock_hz.get()).0);
+        let usual = |time: Nanos| has_registers.then(|| time.to_cycles(swimlane.clock_hz.get()).0);
+        let poll = slope(&samples.completions)
+            .or(usual(REGISTER_READ))
+            .unwrap_or(0);
         let less_polls =
             |&(polls, ticks): &(u64, u64)| ticks.saturating_sub(poll.saturating_mul(polls));
         let complete = median(samples.completions.iter().map(less_polls).collect())?;
@@ -85,7 +89,7 @@ impl Costs {
             poll_ns: ns(Some(poll)),
             head_ns: ns(head),
             switch_ns: ns(switch.or(head)),
-            tail_ns: ns(tail),
+            tail_ns: ns(tail.or(usual(REPORT_DELAY))),
         })
     }
 

@@ -53,6 +53,8 @@ pub(super) struct Submit {
     pub(super) node: usize,
     /// How many of [`Plan::reclaimed`] must have finished before it can begin.
     pub(super) awaits: usize,
+    /// In a ring that filled, the task whose place it takes.
+    pub(super) replaces: Option<usize>,
     pub(super) ns: u64,
 }
 
@@ -193,6 +195,26 @@ fn places(kinds: &[CoreKind]) -> Vec<Place> {
     kinds.iter().map(place).collect()
 }
 
+/// How full a ring got. Most submits to a full ring may wait too briefly to show.
+#[derive(Default)]
+struct RingHistory {
+    /// Each task's submit and finish.
+    tasks: Vec<(usize, Cycles)>,
+    /// How many of the first had finished at the latest submit.
+    finished: usize,
+    most_held: usize,
+    has_filled: bool,
+}
+
+impl RingHistory {
+    fn add(&mut self, submit: usize, now: Cycles, finish: Cycles) {
+        let held = self.tasks[self.finished..].iter();
+        self.finished += held.take_while(|it| it.1 <= now).count();
+        self.tasks.push((submit, finish));
+        self.most_held = self.most_held.max(self.tasks.len() - self.finished);
+    }
+}
+
 /// The nodes whose submits waited for room in a ring.
 pub(crate) fn stalled_submits(schedule: &Schedule<'_>) -> Vec<usize> {
     let (submits, _) = submits(schedule, Cycles(0));
@@ -214,6 +236,7 @@ fn submits(schedule: &Schedule<'_>, origin: Cycles) -> (Vec<Submit>, Vec<usize>)
     let mut rings = FxHashMap::<_, VecDeque<(usize, u64)>>::default();
     let mut submits = Vec::with_capacity(records.len());
     let mut reclaimed = Vec::new();
+    let mut histories = FxHashMap::<_, RingHistory>::default();
     let mut previous = origin;
     let mut awaits = 0;
     for (record, length) in records.iter().zip(lengths()) {
@@ -247,7 +270,23 @@ fn submits(schedule: &Schedule<'_>, origin: Cycles) -> (Vec<Submit>, Vec<usize>)
                     .map(|(node, times)| (node, times.finish.0)),
             );
             let ns = schedule.nanos(Cycles(ticks));
-            submits.push(Submit { node, awaits, ns });
+            let replaces = None;
+            submits.push(Submit {
+                node,
+                awaits,
+                replaces,
+                ns,
+            });
+            let history = histories.entry(record.task.ring()).or_default();
+            history.has_filled |= has_waited;
+            if let Some((_, times)) = schedule.timed(node) {
+                history.add(submits.len() - 1, record.end, times.finish);
+            }
+        }
+    }
+    for history in histories.values().filter(|it| it.has_filled) {
+        for tasks in history.tasks.windows(history.most_held + 1) {
+            submits[tasks[history.most_held].0].replaces = Some(submits[tasks[0].0].node);
         }
     }
     (submits, reclaimed)

@@ -216,12 +216,16 @@ impl<'a> Replay<'a> {
             });
             let ((due, _), thread) = dues.zip(0..).min().unwrap_or(((NEVER, true), 0));
             let next = submits.peek().and_then(|submit| {
+                // With a graph from another run, what it waits for may never come.
+                let finish = |node: usize| {
+                    (self.states[node].finish).or((due == NEVER).then_some(self.latest_completion))
+                };
                 while reclaimed < submit.awaits && !self.trial.has_room {
-                    let finish = self.states[self.plan.reclaimed[reclaimed]].finish;
-                    // With a graph from another run, what it waits for may never come.
-                    let finish = finish.or((due == NEVER).then_some(self.latest_completion))?;
-                    submitted = submitted.max(finish);
+                    submitted = submitted.max(finish(self.plan.reclaimed[reclaimed])?);
                     reclaimed += 1;
+                }
+                if let Some(node) = submit.replaces.filter(|_| !self.trial.has_room) {
+                    submitted = submitted.max(finish(node)?);
                 }
                 let ns = if self.trial.submits_at_once {
                     0
