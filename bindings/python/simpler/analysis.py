@@ -13,7 +13,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from . import _children, _native
+from . import _children, _native, _scene
+from .code import Sources
 from .errors import Error, InvalidError
 
 _USAGE = 2
@@ -75,6 +76,13 @@ def _self_test(words: list[str]) -> Report:
 
 
 def _call(command: str, inputs: Sequence[object], options: Mapping[str, object]) -> Report:
+    if len(inputs) == 1 and isinstance(inputs[0], Sources) and command == "core-swimlane":
+        if options.get("dump_json") is None:
+            raise InvalidError(
+                "sources have no arguments to run with; give dump_json, from a run with enable_dump_args"
+            )
+        with _scene.written(inputs[0]) as scene:
+            return _call(command, [scene], options)
     paths = list(map(_word, inputs))
     if "-" in paths:
         raise InvalidError('"-" is standard input, which only the command line reads; name a file')

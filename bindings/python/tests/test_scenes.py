@@ -5,8 +5,9 @@ import shutil
 import sys
 
 import pytest
-from probe import EXAMPLE, KERNELS
+from probe import EXAMPLE, KERNELS, PROBE
 
+from simpler import analysis
 from simpler_setup import Scalar, TaskArgsBuilder, TensorArg, scene_test
 
 SCENES = f"""
@@ -172,6 +173,18 @@ def test_a_script_goes_on_after_a_failure_and_exits_with_1(run, pytester):
     result = pytester.run(sys.executable, "test_scenes.py", "-p", "a2a3sim", "--manual", "include")
     assert result.ret == 1
     result.stdout.fnmatch_lines(["TestAdd::good PASSED", f"TestAdd::wrong FAILED{MISMATCH}", "TestChips::two PASSED"])
+
+
+def test_a_task_of_a_scene_test_or_of_sources_is_replayed(run, pytester):
+    tool = sys.executable, "-m", "simpler_setup.tools.core_swimlane", "--test", "test_scenes.py", "--func-id", "0"
+    result = pytester.run(*tool, "--restore-arg", "all")
+    assert result.ret == 0
+    result.stdout.fnmatch_lines(["Outputs: equal to the dump's*(8 elements)", "Times: this machine's CPU time*(add)"])
+    pytester.run(*tool, "--case", "nothing").stderr.fnmatch_lines(["error: --case nothing names no case*"])
+
+    (dump,) = pytester.path.glob("outputs/TestAdd_good*")
+    report = analysis.core_swimlane(PROBE, dump_json=dump, func_id="add", restore_arg="all")
+    assert report["outputs"] == {"compared": 8, "different": 0}
 
 
 @pytest.mark.parametrize(
