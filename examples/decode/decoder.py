@@ -74,13 +74,14 @@ class Decoder:
             raise DecodeError(f"token {token} is outside the model's vocabulary of {self.config.vocab_size}")
         if not 0 <= position < self.context:
             raise DecodeError(f"position {position} is outside the cache of {self.context}")
+        # A product comes in two parts: see store_split in kernels/tiles.h.
         logits = np.empty((2, self.config.vocab_size), np.float32)
         args = TaskArgs(**self.tensors, logits=logits)
         for scalar in token, position, self.config.rms_norm_eps, self.blocks, self.buffers:
             args.add_scalar(scalar)
         self.worker.run(self.handle, args)
-        # A product comes in two parts: see store_split in kernels/tiles.h.
-        return logits.sum(axis=0)
+        summed: NDArray[np.float32] = logits.sum(axis=0)
+        return summed
 
 
 def rotations(theta: float, context: int) -> NDArray[np.float32]:

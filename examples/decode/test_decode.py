@@ -95,6 +95,7 @@ def test_the_command_prints_the_likeliest_text_and_writes_a_report(model, capsys
 
 
 @needs_pto
+@pytest.mark.filterwarnings("ignore:the captures differ in kernel executions")
 def test_timing_needs_only_the_config_and_sees_more_blocks_shorten_the_step(tmp_path):
     configure(tmp_path, vocab_size=65536)
     for blocks in "14":
@@ -150,5 +151,5 @@ def test_a_file_that_is_cut_short_or_missing_is_named(model, name):
 
 def test_without_pto_the_error_says_how_to_get_it(model, monkeypatch):
     monkeypatch.delenv("PTO_ISA_ROOT", raising=False)
-    with pytest.raises(SystemExit, match="set PTO_ISA_ROOT to a checkout"):
+    with pytest.raises(SystemExit, match="needs the PTO tile library.* set PTO_ISA_ROOT"):
         run(model)
