@@ -151,5 +151,5 @@ def test_a_file_that_is_cut_short_or_missing_is_named(model, name):
 
 def test_without_pto_the_error_says_how_to_get_it(model, monkeypatch):
     monkeypatch.delenv("PTO_ISA_ROOT", raising=False)
-    with pytest.raises(SystemExit, match="needs the PTO tile library.* set PTO_ISA_ROOT"):
+    with pytest.raises(SystemExit, match=r"needs the PTO tile library.* set PTO_ISA_ROOT"):
         run(model)
