@@ -42,7 +42,9 @@ impl Error {
                 };
             }
         };
-        let (ring, needed, capacity) = (fault.ring as usize, fault.needed, fault.capacity);
+        let ring = fault.ring as usize;
+        let needed = fault.needed;
+        let capacity = fault.capacity;
         Self::RingTooSmall {
             status,
             resource,

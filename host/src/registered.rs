@@ -71,7 +71,8 @@ impl CallableHandle {
         if let Some(loaded) = cached.as_ref().filter(|loaded| loaded.device == device.id) {
             return Ok(Arc::clone(loaded));
         }
-        let (backend, callable) = (device.backend()?, self.callable());
+        let backend = device.backend()?;
+        let callable = self.callable();
         let mut table = Vec::new();
         for kernel in &callable.kernels {
             table.resize(kernel.id.into(), KernelEntry::default());

@@ -9,7 +9,8 @@ pub(crate) fn run() -> anyhow::Result<()> {
         for workload in builtin::ALL {
             writeln!(f, "{}: {}", workload.program.name, workload.about)?;
             for parameter in workload.parameters {
-                let (key, about) = (format!("{}=", parameter.key), parameter.about);
+                let key = format!("{}=", parameter.key);
+                let about = parameter.about;
                 writeln!(
                     f,
                     "  --set   {key:<14} {about} [default: {}]",
@@ -34,6 +35,7 @@ pub(crate) fn run() -> anyhow::Result<()> {
 }
 
 fn write_port(f: &mut fmt::Formatter<'_>, flag: &str, port: &Port) -> fmt::Result {
-    let (name, dims) = (format!("{}=", port.name), port.dims.join(", "));
+    let name = format!("{}=", port.name);
+    let dims = port.dims.join(", ");
     writeln!(f, "  {flag:<7} {name:<14} {} [{dims}]", port.data_type)
 }

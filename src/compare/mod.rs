@@ -59,7 +59,8 @@ pub(crate) fn judge(
     let size = PART * data_type.size();
     Verdict::of_parts(found.len().div_ceil(size), meter, &|part, verdict| {
         let range = part * size..found.len().min((part + 1) * size);
-        let (found, expected) = (&found[range.clone()], &expected[range]);
+        let found = &found[range.clone()];
+        let expected = &expected[range];
         verdict.values += found.len() / data_type.size();
         if found == expected && poison.is_none_or(|it| memchr::memmem::find(found, it).is_none()) {
             return;
@@ -142,7 +143,9 @@ mod tests {
 
     #[test]
     fn no_tolerance_excuses_a_nan_or_an_infinity() {
-        let (inf, nan, any) = (f32::INFINITY, f32::NAN, (1e9, 1e9));
+        let inf = f32::INFINITY;
+        let nan = f32::NAN;
+        let any = (1e9, 1e9);
         assert_eq!(of(&[inf, -nan], &[inf, nan], any), None);
         let mismatch = of(&[inf, nan, 1.0, 1.0], &[-inf, 1.0, nan, inf], any).unwrap();
         assert!(mismatch.starts_with("4 of 4"), "{mismatch}");

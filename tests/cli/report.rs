@@ -45,7 +45,8 @@ mod on_virtual_time {
         let (folder, run) = profile(flags);
         run.tells(0, "");
         let losses = &report(&folder)["losses"];
-        let (first, percent) = (&losses[0], losses[0]["percent"].as_f64().unwrap());
+        let first = &losses[0];
+        let percent = losses[0]["percent"].as_f64().unwrap();
         assert!(first["cause"] == cause && percent > 60.0, "{losses:#}");
         assert!(first["try"].as_str().unwrap().contains(advice), "{first}");
     }

@@ -72,7 +72,8 @@ impl simpler_sources {
             for (index, kernel) in kernels.iter().enumerate() {
                 sources = kernel.add_to(sources, &format!("sources.kernels[{index}]"))?;
             }
-            let (folders, what) = (self.include_dirs, "sources.include_dirs");
+            let folders = self.include_dirs;
+            let what = "sources.include_dirs";
             for &folder in array(folders, self.include_dir_count, what)? {
                 sources = sources.include_dir(path(folder, "one of sources.include_dirs")?);
             }

@@ -59,7 +59,8 @@ pub(crate) unsafe fn fresh<'a, T: Default>(place: *mut T, what: &str) -> Result<
 pub(crate) unsafe fn check_size<T>(start: *const T, what: &str) -> Result {
     check_array(start, 1, what)?;
     // SAFETY: the caller's promise.
-    let (size, known) = (unsafe { start.cast::<usize>().read() }, size_of::<T>());
+    let size = unsafe { start.cast::<usize>().read() };
+    let known = size_of::<T>();
     if size != known {
         return Err(Failure::invalid(format_args!(
             "{what}.size is {size}, but this library's struct has {known} bytes; \

@@ -137,7 +137,8 @@ impl simpler_arg {
             }
         };
         let data_type = data_type(self.data_type, &format!("{what}.data_type"))?;
-        let (data, size) = (self.data.cast::<u8>(), self.size);
+        let data = self.data.cast::<u8>();
+        let size = self.size;
         check_array(data, size, &format!("{what}.data"))?;
         if let Some(direction) = direction {
             // SAFETY: the array is this struct's own, and has as many lengths as a rank may have.

@@ -20,7 +20,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     // SAFETY: the example's kernels touch only the tensors of their tasks.
     let handle =
         worker.register(unsafe { sources.compile(Platform::A2a3Sim, Runtime::default()) }?)?;
-    let (x, mut y, config) = ([1f32; SHAPE[1]], [0f32; SHAPE[1]], CallConfig::default());
+    let x = [1f32; SHAPE[1]];
+    let mut y = [0f32; SHAPE[1]];
+    let config = CallConfig::default();
     for line in io::stdin().lines() {
         let mut times = Vec::new();
         for _ in 0..line?.parse()? {

@@ -31,8 +31,10 @@ pub(crate) struct HostRecords {
 impl HostRecords {
     /// The device's clock can be read only between runs, so at level 4 this waits for its turn.
     pub(crate) fn start(
-        (device, ticket): (&Device, &Ticket),
-        (run, config): (&RunDescription, &WorkerConfig),
+        device: &Device,
+        ticket: &Ticket,
+        run: &RunDescription,
+        config: &WorkerConfig,
         inv: u64,
     ) -> Result<Self> {
         let mut clock = Vec::new();
@@ -87,12 +89,14 @@ impl Capture {
     pub(crate) fn adopt(
         &mut self,
         host: HostRecords,
-        (entries, tasks): (Vec<Entry>, u64),
+        entries: Vec<Entry>,
+        tasks: u64,
         is_allocation: impl Fn(TaskId) -> bool,
         place: impl Fn(u64) -> u64,
     ) {
         (self.bind, self.clock) = (host.pass, host.clock);
-        let (tid, records) = (thread_id(), &mut self.orchestration);
+        let tid = thread_id();
+        let records = &mut self.orchestration;
         self.submitted = tasks;
         for entry in entries {
             match entry {
@@ -197,7 +201,9 @@ fn log_breakdown(pass: &BindPass) {
         .iter()
         .filter(|it| !SUBMITS.contains(&it.phase))
     {
-        let (phase, start, bytes) = (record.phase.name(), record.start.0, record.detail);
+        let phase = record.phase.name();
+        let start = record.start.0;
+        let bytes = record.detail;
         let bytes = if bytes == 0 {
             String::new()
         } else {
@@ -210,7 +216,8 @@ fn log_breakdown(pass: &BindPass) {
     }
     for phase in SUBMITS {
         let records = || pass.records.iter().filter(|it| it.phase == phase);
-        let (total, count) = (records().map(length).sum::<u64>(), records().count());
+        let total = records().map(length).sum::<u64>();
+        let count = records().count();
         let details = records().map(|it| it.detail).fold(0, u64::wrapping_add);
         if count != 0 {
             say(format_args!(

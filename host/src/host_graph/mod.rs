@@ -77,7 +77,7 @@ impl Build<'_> {
         lay_out: impl Fn(RunDescription) -> Result<Image>,
     ) -> Result<Built> {
         let device = self.device;
-        let mut records = HostRecords::start((device, self.ticket), (&run, self.config), self.inv)?;
+        let mut records = HostRecords::start(device, self.ticket, &run, self.config, self.inv)?;
         let unbounded = RingSizes {
             heap: RingSizes::MAX.heap,
             dep_pool: MOST_EDGES,
@@ -103,7 +103,7 @@ impl Build<'_> {
         let slots = Slots::new(mirror.words(), &draft.layout);
         let is_allocation = |task| slots.header(task).form.blocks == 0;
         if let Some(error) = done.error {
-            capture.adopt(records, (done.entries, size.tasks), is_allocation, |addr| {
+            capture.adopt(records, done.entries, size.tasks, is_allocation, |addr| {
                 addr
             });
             return Err(error);
@@ -141,7 +141,7 @@ impl Build<'_> {
         }
         records.close(HostPhase::GraphUpload, uploaded);
 
-        capture.adopt(records, (done.entries, size.tasks), is_allocation, place);
+        capture.adopt(records, done.entries, size.tasks, is_allocation, place);
         memory.mirror = Some(mirror);
         Ok(Built {
             image,

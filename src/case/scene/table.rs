@@ -186,7 +186,8 @@ impl<'a> Table<'a> {
             Some(_) => format!("it takes {}", known.join(", ")),
             None => "it takes none".to_owned(),
         };
-        let (place, owner) = (stray.place, self.whole.key);
+        let place = stray.place;
+        let owner = self.whole.key;
         Err(anyhow!(
             "{place}: {owner} has no key {:?}; {advice}",
             stray.key

@@ -19,7 +19,8 @@ enum Visit {
 impl Order {
     /// Sorts the nodes below `count`, in linear time and without recursion.
     pub(crate) fn of<'a>(count: usize, producers: impl Fn(usize) -> &'a [usize]) -> Self {
-        let (mut nodes, mut cycle) = (Vec::with_capacity(count), None);
+        let mut nodes = Vec::with_capacity(count);
+        let mut cycle = None;
         let mut visits = vec![Visit::Not; count];
         let mut path = Vec::new();
         for root in 0..count {

@@ -95,7 +95,8 @@ fn changes(schedule: &Schedule<'_>) -> Vec<Change> {
     for (node, times) in schedule.tasks() {
         let mut runs_on = [false; 2];
         for &index in schedule.graph.rows(node) {
-            let (row, kind) = (&schedule.swimlane.tasks[index], schedule.kind(index));
+            let row = &schedule.swimlane.tasks[index];
+            let kind = schedule.kind(index);
             hold(kind, [row.start, row.end], 1, 0);
             runs_on[kind] = true;
         }

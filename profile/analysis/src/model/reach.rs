@@ -196,7 +196,8 @@ pub(crate) mod tests {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut nodes: Vec<_> = (0..count).collect();
         random.shuffle(&mut nodes);
-        let (span, most) = (random.usize(2..=count), random.usize(2..6));
+        let span = random.usize(2..=count);
+        let most = random.usize(2..6);
         let mut edges = Vec::new();
         for to in 1..count {
             for _ in 0..random.usize(..=most) {
@@ -245,7 +246,8 @@ pub(crate) mod tests {
     #[test]
     fn edges_that_span_a_whole_grid_need_no_sweep() {
         let (count, width) = (2002, 8);
-        let (inner, sink) = (1..count - 1, count - 1);
+        let inner = 1..count - 1;
+        let sink = count - 1;
         let long = Vec::from_iter(inner.clone().flat_map(|node| [(0, node), (node, sink)]));
         let short = inner.flat_map(|node| [(node, node + width), (node, node + width + 1)]);
         let edges = Vec::from_iter(short.filter(|edge| edge.1 < sink).chain(long.clone()));

@@ -354,10 +354,12 @@ impl Loader {
 
     fn warn(&mut self, path: &Path, skipped: Skipped) {
         if let Some(unknown) = skipped.unknown_version {
-            let (path, line) = (path.to_owned(), unknown.first_line);
+            let path = path.to_owned();
+            let line = unknown.first_line;
             (self.unknown_version).get_or_insert(Error::UnknownLogVersion { path, line });
         }
-        let (path, warnings) = (path.display(), &mut self.runs.warnings);
+        let path = path.display();
+        let warnings = &mut self.runs.warnings;
         for (found, what) in [
             (skipped.damaged, "is cut or garbled"),
             (skipped.unknown_version, "is not of version 1"),

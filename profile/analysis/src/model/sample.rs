@@ -55,7 +55,9 @@ impl Sample {
     /// A run that could have happened, with dummies, wide tasks and many ties. Edges lead to
     /// higher ids.
     pub(crate) fn random(random: &mut Rng) -> Self {
-        let (mut sample, mut free, mut ends) = (Self::empty(), [1; 4], Vec::new());
+        let mut sample = Self::empty();
+        let mut free = [1; 4];
+        let mut ends = Vec::new();
         for task in 0..random.u32(1..12) {
             let producers = Vec::from_iter((0..task).filter(|_| random.u8(..4) == 0));
             let ready = producers
@@ -65,7 +67,8 @@ impl Sample {
                 .unwrap_or(1);
             let mut rows = Vec::new();
             for _ in 0..random.u8(u8::from(task == 0)..3) {
-                let (core, dispatch) = (random.usize(..4), ready + random.u64(..4));
+                let core = random.usize(..4);
+                let dispatch = ready + random.u64(..4);
                 let start = dispatch.max(free[core]) + random.u64(..3);
                 free[core] = start + random.u64(1..6);
                 rows.push((core as u32, [dispatch, start, free[core], free[core] + 1]));
@@ -148,7 +151,9 @@ impl Sample {
     }
 
     pub(crate) fn edge(&mut self, producer: u32, consumer: u32) {
-        let (pred, succ, source) = (id(producer), id(consumer), EdgeSource::Explicit);
+        let pred = id(producer);
+        let succ = id(consumer);
+        let source = EdgeSource::Explicit;
         self.deps.push_edge(Edge { pred, succ, source });
     }
 

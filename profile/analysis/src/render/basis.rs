@@ -137,7 +137,8 @@ impl Display for TaskCounts {
 
 impl Display for Share {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (percent, decimals) = (self.percent(), f.precision().unwrap_or(1));
+        let percent = self.percent();
+        let decimals = f.precision().unwrap_or(1);
         let sign = percent.map_or("", |_| "%");
         write!(f, "{}{sign}", figure(percent, decimals))
     }

@@ -195,7 +195,8 @@ pub(crate) fn write_text(out: &mut impl Write, entry: &Entry, payload: &[u8]) ->
         return writeln!(out, "# DATA OVERWRITTEN before it reached the host");
     }
     if entry.truncated {
-        let (held, whole) = (entry.bin_size, entry.whole_size());
+        let held = entry.bin_size;
+        let whole = entry.whole_size();
         writeln!(out, "# DATA TRUNCATED to {held} of {whole} bytes")?;
     }
     match entry.scalar {

@@ -257,7 +257,8 @@ impl<W: Write> Events<W> {
 
 /// Appends a time in microseconds, exactly.
 fn micros<W: Write>(json: &mut Emitter<W>, time: Nanos) -> &mut Emitter<W> {
-    let (whole, fraction) = (time.0 / 1000, time.0 % 1000);
+    let whole = time.0 / 1000;
+    let fraction = time.0 % 1000;
     let point = match fraction {
         0..10 => ".00",
         10..100 => ".0",

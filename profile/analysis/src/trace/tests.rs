@@ -55,7 +55,8 @@ fn drawn(events: &[Value]) -> Vec<(u64, u64, u64)> {
         .filter(|event| event["ph"] == "X")
         .map(|event| {
             let key: usize = event["name"].as_str().unwrap().parse().unwrap();
-            let (tid, start) = (event["tid"].as_u64().unwrap(), nanos(&event["ts"]));
+            let tid = event["tid"].as_u64().unwrap();
+            let start = nanos(&event["ts"]);
             (key, (tid, start, start + nanos(&event["dur"])))
         });
     slices.collect::<BTreeMap<_, _>>().into_values().collect()

@@ -211,7 +211,8 @@ fn an_input_is_a_folder_a_companion_or_the_file_itself() {
 
 #[test]
 fn a_copy_replaces_what_its_folder_held() {
-    let (from, to) = (tempfile::tempdir().unwrap(), crowded(write));
+    let from = tempfile::tempdir().unwrap();
+    let to = crowded(write);
     record(from.path(), &[Deps, ScopeStats], "new");
     for source in [&from, &to] {
         (CaptureDir::at(source.path()).copy_to(&CaptureDir::at(to.path()))).unwrap();

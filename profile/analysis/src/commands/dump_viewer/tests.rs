@@ -104,7 +104,8 @@ fn the_list_summarises_values_and_keeps_manifest_positions() {
 #[test]
 fn exports_hold_the_values() {
     let (folder, viewer) = sample();
-    let (all, stem) = (Filter::default(), "task_0x0000000100000000_before_in");
+    let all = Filter::default();
+    let stem = "task_0x0000000100000000_before_in";
     let [_, arrays] = [Format::Text, Format::Npy]
         .map(|format| export_one(&viewer, &all, format, Some(folder.path())).unwrap());
     let path = |ending| folder.path().join(format!("{stem}{ending}"));

@@ -104,7 +104,8 @@ impl SpanLog {
         let mut found: Vec<_> = (0..self.len()).collect();
         found.retain(|&index| self.spans[index].on_device_clock);
         found.sort_by_key(|&index| {
-            let (span, stored) = (self.span(index), &self.spans[index]);
+            let span = self.span(index);
+            let stored = &self.spans[index];
             (span.pid, span.inv, span.ts, span.tid, span.name, stored)
         });
         found.dedup_by_key(|index| self.spans[*index]);

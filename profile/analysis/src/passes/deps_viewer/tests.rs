@@ -80,7 +80,8 @@ fn shown(deps: &Deps, mode: EdgeMode) -> Vec<(usize, usize)> {
 fn a_reduced_graph_keeps_reachability_and_has_no_edge_to_spare() {
     let mut dropped = 0;
     for (seed, count) in (0..60).zip([3, 10, 25, 60, 8, 200].into_iter().cycle()) {
-        let (mut deps, edges) = (Deps::default(), random_edges(seed, count));
+        let mut deps = Deps::default();
+        let edges = random_edges(seed, count);
         let consumer = span(&mut deps, 0..8);
         let is_creator = |&(from, to): &(usize, usize)| (from + to) % 7 == 0;
         for edge @ &(from, to) in &edges {
@@ -122,9 +123,11 @@ fn a_reduced_graph_keeps_reachability_and_has_no_edge_to_spare() {
 
 /// Task 0 allocates a buffer. Tasks from 1 up each use some of it, after the one before.
 fn updates(uses: &[(Access, std::ops::Range<u32>)]) -> Deps {
-    let (mut deps, mut earlier) = (Deps::default(), None);
+    let mut deps = Deps::default();
+    let mut earlier = None;
     for (task, (kind, elements)) in (1..).zip(uses) {
-        let (arg, consumer) = (0, span(&mut deps, elements.clone()));
+        let arg = 0;
+        let consumer = span(&mut deps, elements.clone());
         submit(&mut deps, task, &[(*kind, consumer)]);
         join(&mut deps, 0, task, EdgeSource::Creator { arg, consumer });
         if let Some(producer) = earlier.replace(consumer) {

@@ -38,7 +38,8 @@ impl Spread {
             return None;
         }
         values.sort_unstable_by(f64::total_cmp);
-        let (low, high) = (values[cut], values[count - 1 - cut]);
+        let low = values[cut];
+        let high = values[count - 1 - cut];
         let clamped = || values.iter().map(|value| value.clamp(low, high) - low);
         let all = count as f64;
         let kept = (count - 2 * cut) as f64;
@@ -123,7 +124,8 @@ pub(super) fn noise(a: &Series, b: &Series, chance: f64) -> Option<f64> {
 fn student(freedom: f64, chance: f64) -> f64 {
     #[expect(clippy::cast_sign_loss, reason = "it is clamped")]
     let freedom = freedom.round().clamp(1.0, 200.0) as u32;
-    let (mut low, mut high) = (0.0, FRAC_PI_2);
+    let mut low = 0.0;
+    let mut high = FRAC_PI_2;
     for _ in 0..40 {
         let angle = f64::midpoint(low, high);
         if within(angle, freedom) < 1.0 - 2.0 * chance {

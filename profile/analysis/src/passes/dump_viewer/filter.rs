@@ -71,7 +71,8 @@ impl Viewer {
         };
         let chosen = Vec::from_iter((0..entries.len()).filter(|&i| filter.admits(self, i)));
         if chosen.is_empty() {
-            let (manifest, reason) = (self.manifest().display(), self.why_none(filter));
+            let manifest = self.manifest().display();
+            let reason = self.why_none(filter);
             return Err(Error::NotInDump(format!("{manifest} {reason}")));
         }
         Ok(chosen)
@@ -88,7 +89,8 @@ impl Viewer {
             (Some(task), _) if !entries.iter().any(|it| filter.has_task(it.task)) => {
                 let first = tasks.iter().take(OFFERED);
                 let first = Vec::from_iter(first.map(|&it| TaskId::from_bits(it).to_string()));
-                let (count, first) = (counted(tasks.len(), "task"), first.join(", "));
+                let count = counted(tasks.len(), "task");
+                let first = first.join(", ");
                 format!("has no task {task}; it has {count}, starting with {first}")
             }
             _ if filter.label.is_some() && self.submitted.is_empty() => {

@@ -53,7 +53,8 @@ pub fn elements(dtype: DataType, payload: &[u8]) -> impl Iterator<Item = u64> {
 }
 
 fn e4m3(bits: u8) -> f32 {
-    let (exponent, fraction) = (i32::from(bits >> 3 & 15), f32::from(bits & 7));
+    let exponent = i32::from(bits >> 3 & 15);
+    let fraction = f32::from(bits & 7);
     let size = match exponent {
         _ if bits & 0x7F == 0x7F => f32::NAN,
         0 => fraction / 512.0,

@@ -76,7 +76,8 @@ type Pairs = BTreeSet<(usize, usize)>;
 impl Program {
     /// Strided views of mixed types, of aliased outside buffers and of heap slots that are recycled.
     fn random(random: &mut Rng) -> Self {
-        let (mut steps, mut slots) = (Vec::new(), [None; 2]);
+        let mut steps = Vec::new();
+        let mut slots = [None; 2];
         for task in 0..random.usize(2..30) {
             let mut step = Step {
                 is_manual: random.u8(..4) == 0,
@@ -111,7 +112,8 @@ impl Program {
             slots[slot] = step.creates.then_some(task).or(slots[slot]);
             steps.push(step);
         }
-        let (count, density) = (steps.len(), random.u8(..8));
+        let count = steps.len();
+        let density = random.u8(..8);
         let pairs = (0..count).flat_map(|to| (0..to).map(move |from| (from, to)));
         let edges = pairs.filter(|_| random.u8(..32) < density).collect();
         Self { steps, edges }
@@ -122,7 +124,8 @@ impl Program {
         let touches = self.steps.iter().enumerate();
         let touches = touches
             .flat_map(|(task, step)| step.touches.iter().map(move |it| (task, it, it.bytes())));
-        let (touches, mut found) = (Vec::from_iter(touches), Pairs::new());
+        let touches = Vec::from_iter(touches);
+        let mut found = Pairs::new();
         for (to, later, bytes) in &touches {
             found.extend(
                 later
@@ -160,7 +163,8 @@ impl Program {
 
     /// The graph as we write it, or as `hw-native-sys/simpler` does.
     fn deps(&self, is_ours: bool) -> Deps {
-        let (mut deps, id) = (Deps::default(), |task: usize| TaskId::new(1, task as u32));
+        let mut deps = Deps::default();
+        let id = |task: usize| TaskId::new(1, task as u32);
         deps.lost_records = is_ours.then_some(0);
         for (task, step) in self.steps.iter().enumerate() {
             let mut producers =
@@ -175,7 +179,8 @@ impl Program {
                 .for_each(|&from| deps.push_edge(edge(from, EdgeSource::Explicit)));
             let mut args = Vec::new();
             for (index, touch) in (0..).zip(&step.touches) {
-                let (addr, dtype) = (DeviceAddr(touch.base), DataType::from_name(touch.dtype));
+                let addr = DeviceAddr(touch.base);
+                let dtype = DataType::from_name(touch.dtype);
                 let tensor_id = deps.add_buffer(Buffer {
                     addr,
                     version: 0,
@@ -216,7 +221,8 @@ impl Program {
                     label: None,
                 });
             }
-            let (index, kind) = (args.len() as u32, Access::Output);
+            let index = args.len() as u32;
+            let kind = Access::Output;
             args.extend(step.creates.then_some(Arg {
                 index,
                 kind,

@@ -67,7 +67,8 @@ impl KindSwitches {
         for core in schedule.cores().filter(|it| schedule.kind(it[0]) == kind) {
             let earlier = gaps.len();
             for pair in core.windows(2) {
-                let (end, next) = (rows[pair[0]].end, &rows[pair[1]]);
+                let end = rows[pair[0]].end;
+                let next = &rows[pair[1]];
                 if (1..end.0).contains(&next.dispatch.0) && end < next.start {
                     gaps.push((end, next.start));
                 }
@@ -119,7 +120,8 @@ pub(super) fn head_and_tail(schedule: &Schedule<'_>) -> Option<(Distribution, Di
 impl Distribution {
     fn new(schedule: &Schedule<'_>, mut durations: Vec<Cycles>) -> Option<Self> {
         durations.sort_unstable();
-        let (count, max_ns) = (durations.len(), schedule.nanos(*durations.last()?));
+        let count = durations.len();
+        let max_ns = schedule.nanos(*durations.last()?);
         let percentile = |percent: usize| schedule.nanos(durations[count * percent / 100]);
         let total_ns = schedule.nanos(total(durations.iter().copied()));
         Some(Self {

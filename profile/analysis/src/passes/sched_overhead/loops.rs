@@ -67,7 +67,8 @@ type Tally = IndexMap<PhaseKind, (u64, Cycles), FxBuildHasher>;
 impl Schedulers {
     pub(super) fn new(schedule: &Schedule<'_>, mean_tail_ns: f64) -> Self {
         let (swimlane, graph) = (schedule.swimlane, schedule.graph);
-        let (streams, retired) = (&swimlane.schedulers, retired(schedule));
+        let streams = &swimlane.schedulers;
+        let retired = retired(schedule);
         let (mut tally, mut threads) = (Tally::default(), Vec::new());
         for (index, stream) in streams.iter().enumerate() {
             let outer = outer_phases(stream);

@@ -90,7 +90,8 @@ fn line_start(text: &str) -> impl Display {
 fn inline(text: &str) -> impl Display {
     fmt::from_fn(move |f| {
         for (at, character) in text.char_indices() {
-            let (before, after) = (&text[..at], &text[at + character.len_utf8()..]);
+            let before = &text[..at];
+            let after = &text[at + character.len_utf8()..];
             let acts = match character {
                 '\\' | '`' | '*' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | '$' | '@' => true,
                 '#' => before.is_empty() && !after.is_empty() || before.ends_with(' '),

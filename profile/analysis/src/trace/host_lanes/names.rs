@@ -47,7 +47,9 @@ impl Role {
 }
 
 pub(super) fn process<'a>(pid: u32, spans: impl Iterator<Item = Span<'a>>) -> Process {
-    let (mut is_node, mut is_ours, mut producers) = (false, false, BTreeSet::new());
+    let mut is_node = false;
+    let mut is_ours = false;
+    let mut producers = BTreeSet::new();
     for span in spans {
         is_node |= node_leaf(&span).is_some_and(|leaf| leaf != ACCEPT);
         is_ours |= Family::of(span.name) != Family::External;

@@ -82,7 +82,8 @@ fn runs_that_share_a_file_and_their_ids_are_kept_apart() {
     assert!(last.schedulers[0].phases.is_empty() && last.schedulers[0].metrics.is_empty());
     assert!(last.host.is_none() && last.thread_lifecycle.is_empty());
 
-    let (first, alone) = (read(Some(7)).unwrap().0, read_text(EPOCH).0);
+    let first = read(Some(7)).unwrap().0;
+    let alone = read_text(EPOCH).0;
     assert_eq!(
         (first.tasks, first.schedulers),
         (alone.tasks, alone.schedulers)

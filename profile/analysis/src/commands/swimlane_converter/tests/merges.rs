@@ -30,7 +30,8 @@ impl Clock {
         [start, end]: [u64; 2],
         attributes: &str,
     ) -> String {
-        let (ts, dur) = (self.at(start), self.at(end) - self.at(start));
+        let ts = self.at(start);
+        let dur = self.at(end) - self.at(start);
         format!(
             "[STRACE] v=1 pid={pid} tid={pid} inv={inv} hid=0 depth=0 name={name} ts={ts} \
              dur={dur} {attributes}\n"
@@ -44,7 +45,9 @@ impl Clock {
 fn write_host(folder: &Path, host: Clock, edit: impl Fn(usize, &mut Swimlane)) {
     let mut log = String::new();
     for (index, rank) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
-        let (at, run, pid) = (|micros: u64| 1000 * index + micros, index + 1, 3 + rank);
+        let at = |micros: u64| 1000 * index + micros;
+        let run = index + 1;
+        let pid = 3 + rank;
         let task = format!("run_id={run} task_slot=0 worker_id={rank} dispatch_id={run}");
         let spans = [
             (1, "node.submit", [0, 10], rank == 0),
@@ -68,7 +71,8 @@ fn write_host(folder: &Path, host: Clock, edit: impl Fn(usize, &mut Swimlane)) {
         // The counter is read off the middle of each round trip, by nearly all that is possible.
         let reading = |micros| {
             let (time, cycles) = (host.at(at(micros)), device.at(at(micros)));
-            let (before, after) = (Nanos(time - 10), Nanos(time + 390 + 200 * rank));
+            let before = Nanos(time - 10);
+            let after = Nanos(time + 390 + 200 * rank);
             [ClockReading {
                 before,
                 raw: cycles,
@@ -105,7 +109,8 @@ fn one_host(edit: impl Fn(usize, &mut Swimlane)) -> TempDir {
 
 /// The root dispatches to each node at 0, and the node takes that at 5.
 fn two_nodes() -> TempDir {
-    let (root, mut log) = (tempfile::tempdir().unwrap(), String::new());
+    let root = tempfile::tempdir().unwrap();
+    let mut log = String::new();
     for (node, clock) in [(0, Clock(9000, 10)), (1, Clock(40, 70))] {
         let folder = root.path().join(format!("node{node}"));
         write_host(&folder, clock, |_, _| {});
@@ -119,7 +124,8 @@ fn two_nodes() -> TempDir {
             node_ns: clock.at(micros),
             root_after_ns: ROOT.at(micros) + 900,
         };
-        let (host, anchors) = ("h".into(), vec![trip(0), trip(2000)]);
+        let host = "h".into();
+        let anchors = vec![trip(0), trip(2000)];
         NodeClock {
             version: 1,
             node,
@@ -252,7 +258,8 @@ fn modelled_chips_are_drawn_side_by_side_unless_one_waits_for_the_other() {
 #[test]
 fn a_host_log_bounds_a_capture_that_has_no_anchors() {
     let folder = one_host(|_, swimlane| swimlane.clock_anchors = None);
-    let (own, logs) = (folder.path().join("rank0/d1"), [folder.path().to_owned()]);
+    let own = folder.path().join("rank0/d1");
+    let logs = [folder.path().to_owned()];
     let with_log = || {
         let capture = Profile::load(Sources {
             input: Some(&own),

@@ -60,7 +60,8 @@ fn merge_folder(folder: &Path) -> Result<Merged, Error> {
 }
 
 fn swimlane(hz: u64) -> Swimlane {
-    let (hz, cores) = (NonZeroU64::new(hz).unwrap(), [CoreKind::Aic, CoreKind::Aiv]);
+    let hz = NonZeroU64::new(hz).unwrap();
+    let cores = [CoreKind::Aic, CoreKind::Aiv];
     let mut swimlane = Swimlane::new(
         Level::SchedulerPhases,
         Provenance::default(),

@@ -4,7 +4,8 @@ use super::*;
 
 #[test]
 fn a_ready_task_beside_an_idle_core_is_overhead_even_behind_a_dummy() {
-    let (mut swimlane, mut deps) = (swimlane(1_000_000), Deps::new(Provenance::default()));
+    let mut swimlane = swimlane(1_000_000);
+    let mut deps = Deps::new(Provenance::default());
     add_row(&mut swimlane, id(0), 1, [1, 2, 2, 10, 11]);
     add_row(&mut swimlane, id(2), 0, [14, 15, 15, 20, 21]);
     add_row(&mut swimlane, id(3), 1, [12, 13, 13, 18, 19]);

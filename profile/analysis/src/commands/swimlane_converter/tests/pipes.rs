@@ -6,7 +6,8 @@ use super::*;
 /// Converts a capture in which t3 starts at 4 us, beside the replay of `task`.
 fn beside_replay_of(task: TaskId) -> (Report, Value) {
     let folder = tempfile::tempdir().unwrap();
-    let (folder, mut swimlane) = (folder.path(), swimlane(1_000_000));
+    let folder = folder.path();
+    let mut swimlane = swimlane(1_000_000);
     add_row(&mut swimlane, id(3), 1, [10, 12, 14, 30, 31]);
     swimlane
         .write(&folder.join(CaptureFile::Swimlane.name()))

@@ -20,7 +20,9 @@ fn graph(tasks: &[([Option<u32>; 3], u32)], edges: &[(u32, u32)]) -> Deps {
         deps.push_task(task, []);
     }
     for &(pred, succ) in edges {
-        let (pred, succ, source) = (id(pred), id(succ), EdgeSource::Explicit);
+        let pred = id(pred);
+        let succ = id(succ);
+        let source = EdgeSource::Explicit;
         deps.push_edge(Edge { pred, succ, source });
     }
     deps
