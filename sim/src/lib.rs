@@ -40,7 +40,7 @@ use crate::memory::AddressSpace;
 use crate::threads::Threads;
 
 pub use marks::{Marked, Marks};
-pub use simpler_tile::timer::Amount;
+pub use simpler_tile::timer::{Amount, whole};
 
 /// The most that is poisoned at once in a timing-only run, where more is mostly tensors left out.
 const LARGEST_TIMED_WIPE: u64 = 1 << 20;

@@ -14,7 +14,7 @@ use simpler_capture::charges::Source;
 use simpler_capture::pipe_trace::{self, PipeTrace, Slice};
 use simpler_capture::tensor_file::Array;
 use simpler_host::{Backend, BackendFactory, Callable};
-use simpler_sim::{Amount, Marked, Marks, Simulator};
+use simpler_sim::{Amount, Marked, Marks, Simulator, whole};
 
 use super::argument::{Argument, Origin};
 use super::plan;
@@ -166,7 +166,7 @@ fn source(kernels: &[Marked], program: &Callable, chip: Chip) -> String {
 fn pipes(kernels: &[Marked], program: &Callable, chip: Chip) -> PipeTrace {
     let spans = || (kernels.iter()).flat_map(|it| it.spans.iter().map(move |span| (it, span)));
     let origin = spans().map(|it| it.1.start).fold(f64::INFINITY, f64::min);
-    let since = |time: f64| Nanos((time - origin).round() as u64);
+    let since = |time: f64| Nanos(whole(time - origin));
     let mut trace = PipeTrace::default();
     let mut tracks = HashMap::new();
     for (marked, span) in spans() {
