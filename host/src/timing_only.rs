@@ -38,7 +38,8 @@ enum Cause {
     NotGiven,
     /// A skipped task was to write them.
     Skipped(Writer),
-    /// The same, but they are sums of 8-bit products, which are integers and yet no indices.
+    /// The same, but they are sums of 8-bit products, which are integers and yet no indices. They come
+    /// from a matrix core, or from a task that reads such sums and only integers besides.
     Sums,
 }
 
@@ -92,11 +93,17 @@ impl Withheld {
 
     /// Whether the arithmetic of a task with these tensors is skipped. If so, all that it writes is
     /// missing from now on. The error says why it cannot be timed.
-    pub fn admit(&self, task: Writer, tensors: &[TensorDescriptor]) -> Result<bool, String> {
+    pub fn admit(
+        &self,
+        task: Writer,
+        has_matrix_kernel: bool,
+        tensors: &[TensorDescriptor],
+    ) -> Result<bool, String> {
         let missing = &mut *lock(&self.0);
         let access = |view: &TensorDescriptor| Access::from_code(view.access);
         let mut lacks_input = false;
         let mut makes_sums = false;
+        let mut reads_only_integers = true;
         for (index, view) in tensors.iter().enumerate() {
             let is_read = !matches!(access(view), Some(Access::Output | Access::OutputExisting));
             let Some(span) = span_of(view).filter(|_| is_read) else {
@@ -104,6 +111,7 @@ impl Withheld {
             };
             lacks_input |= self.is_bulk(view);
             makes_sums |= view.element() == DataType::Int8;
+            reads_only_integers &= is_index(view.element());
             for (_, &cause) in missing.overlapping(span) {
                 lacks_input = true;
                 match cause {
@@ -115,6 +123,7 @@ impl Withheld {
                 }
             }
         }
+        makes_sums &= has_matrix_kernel || reads_only_integers;
         let written =
             (tensors.iter()).filter(|it| access(it) != Some(Access::Input) && it.is_read_only == 0);
         let writes_bulk = written.clone().map(|it| self.is_bulk(it));

@@ -9,13 +9,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use simpler_abi::protocol::payload;
 use simpler_abi::{
-    DeviceAddr, Fault, Layout, Memory, Status, TaskId, TensorDescriptor, Word, words_of,
+    CoreKind, DeviceAddr, Fault, Memory, Status, TaskId, TensorDescriptor, Word, words_of,
 };
+use simpler_graph::readiness::Slots;
 use simpler_graph::{Result, Withholding};
 use simpler_host::timing_only::{Withheld, Writer, is_index};
 use simpler_tile::{Element, Instruction, Operand, Tile};
 
-use crate::chip_state::PostedCall;
+use crate::chip_state::{ChipState, PostedCall};
 
 /// One launch's side of its device's [`Withheld`].
 #[derive(Debug)]
@@ -38,8 +39,9 @@ impl TimingOnly {
         &self,
         task: TaskId,
         posted: &PostedCall<'_, impl Memory + ?Sized>,
-        layout: &Layout,
+        chip_state: &ChipState,
     ) -> Result<Option<Skipping>> {
+        let layout = &chip_state.layout;
         let memory = posted.memory;
         let descriptor = |index: u16| {
             let address = memory.load(posted.at + payload::ARGS + index.into(), Relaxed);
@@ -48,8 +50,13 @@ impl TimingOnly {
             memory.read(at)
         };
         let tensors: Vec<TensorDescriptor> = (0..posted.call.tensors).map(descriptor).collect();
-        let run = self.run;
-        let is_skipped = (self.withheld.admit(Writer { run, task }, &tensors))
+        let writer = Writer {
+            run: self.run,
+            task,
+        };
+        let form = Slots::new(chip_state.arena(), layout).header(task).form;
+        let has_matrix_kernel = form.lead().0 == CoreKind::Aic;
+        let is_skipped = (self.withheld.admit(writer, has_matrix_kernel, &tensors))
             .map_err(|problem| Fault::new(Status::KernelFault).saying(problem))?;
         if !is_skipped {
             return Ok(None);

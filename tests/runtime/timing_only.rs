@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use simpler::device::{Comparison, Kernel, Orchestration, OrchestrationFn, Result, Task};
 use simpler::{
-    Args, CallConfig, CoreKind, DataType, Outcome, Platform, SimClock, Sources, Worker,
+    Args, CallConfig, Callable, CoreKind, DataType, Outcome, Platform, SimClock, Sources, Worker,
     WorkerConfig,
 };
 
@@ -35,7 +35,10 @@ fn steered(k: &Kernel) -> Result {
 
 /// Runs on a length of 100, weights, an integer and a bulk output, and gives the last two.
 fn run(worker: &Worker, graph: OrchestrationFn) -> simpler::Result<(Outcome, u32, Vec<f32>)> {
-    let callable = register(worker, graph, steered);
+    let callable = Callable::new("test", graph)
+        .kernel(0, "subject", CoreKind::Aiv, steered)
+        .kernel(1, "product", CoreKind::Aic, steered);
+    let callable = worker.register(callable)?;
     let weights = vec![1f32; BULK];
     let mut count = [3u32];
     let mut result = vec![0f32; BULK];
@@ -158,19 +161,36 @@ fn tile_instructions_are_skipped_but_for_those_on_known_integers() {
     worker.run(&callable, args, &CallConfig::default()).unwrap();
 }
 
-#[test]
-fn sums_of_byte_products_pass_between_tasks() {
-    let graph: OrchestrationFn = |o| {
-        let [length, weights, ..] = o.tensors::<4>()?;
-        let mut from = weights.reinterpret(DataType::Int8, &[4 * BULK])?;
-        for _ in 0..3 {
-            let mut task = Task::aiv(0);
-            task.input(&length).input(&from);
-            from = o.submit(task.output(DataType::Int32, &[16]))?.output(0)?;
+/// Three tasks in a chain, which each write 32-bit integers. The first reads 8-bit weights, and the
+/// second may read scales too.
+fn quantised(o: &mut Orchestration, first_is_product: bool, second_scales: bool) -> Result {
+    let [length, weights, ..] = o.tensors::<4>()?;
+    let mut from = weights.reinterpret(DataType::Int8, &[4 * BULK])?;
+    for index in 0..3 {
+        let mut task = match index == 0 && first_is_product {
+            true => Task::aic(1),
+            false => Task::aiv(0),
+        };
+        task.input(&length).input(&from);
+        if index == 1 && second_scales {
+            task.input(&weights);
         }
-        Ok(())
-    };
-    assert_eq!(run(&timing(Setup::Streamed), graph).unwrap().0.tasks, 3);
+        from = o.submit(task.output(DataType::Int32, &[16]))?.output(0)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn sums_of_byte_products_pass_between_tasks_but_a_quantised_routing_does_not() {
+    for setup in Setup::MAIN {
+        let worker = timing(setup);
+        let (sums, ..) = run(&worker, |o| quantised(o, true, false)).unwrap();
+        assert_eq!(sums.tasks, 3);
+        let from_scaled_sums = run(&worker, |o| quantised(o, true, true));
+        assert_says(&from_scaled_sums.unwrap_err(), &["task t1 was to"]);
+        let from_bytes = run(&worker, |o| quantised(o, false, false));
+        assert_says(&from_bytes.unwrap_err(), &["task t0 was to"]);
+    }
 }
 
 #[test]

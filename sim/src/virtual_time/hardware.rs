@@ -330,7 +330,7 @@ impl CoreHardware for Processor<'_, Cache<'_>, Computing<'_>> {
         };
         let local = &mut *self.role.local.borrow_mut();
         let skipping = match &chip_state.timing_only {
-            Some(timing_only) => timing_only.admit(task, &posted, &chip_state.layout)?,
+            Some(timing_only) => timing_only.admit(task, &posted, chip_state)?,
             None => None,
         };
         let start = cpu_time();
