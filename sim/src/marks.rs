@@ -9,7 +9,7 @@ use simpler_aicore::Probe;
 use simpler_capture::charges::Source;
 use simpler_host::timing_only::is_bulk;
 use simpler_host::{lock, sink};
-use simpler_tile::timer::{Amount, PIPES, Recorder, Region, Span};
+use simpler_tile::timer::{Amount, MAX_STEPS, OVERFLOW, PIPES, Recorder, Region, Span};
 use simpler_tile::{Event, Reader};
 
 /// What one kernel did on one core, on the virtual clock.
@@ -59,11 +59,14 @@ pub(crate) struct Stopwatch {
     current: Span,
     outer: Vec<Pipe>,
     sums: [f64; PIPES],
-    spans: Option<Vec<Span>>,
+    spans: Vec<Span>,
+    /// The most spans that are kept, and each pipe's time in those beyond.
+    room: usize,
+    overflow: [f64; PIPES],
 }
 
 impl Stopwatch {
-    fn start(keeps_spans: bool) -> Self {
+    fn start(room: usize) -> Self {
         Self {
             start: sink::now(),
             current: Span {
@@ -75,7 +78,9 @@ impl Stopwatch {
             },
             outer: Vec::new(),
             sums: [0.0; PIPES],
-            spans: keeps_spans.then(Vec::new),
+            spans: Vec::new(),
+            room,
+            overflow: [0.0; PIPES],
         }
     }
 
@@ -83,9 +88,11 @@ impl Stopwatch {
         let current = &mut self.current;
         current.end = sink::now().0.saturating_sub(self.start.0) as f64;
         self.sums[current.pipe as usize] += current.end - current.start;
-        if let Some(spans) = &mut self.spans {
-            spans.push(current.clone());
+        if self.spans.len() < self.room {
+            self.spans.push(current.clone());
             name.clone_into(&mut current.name);
+        } else {
+            self.overflow[current.pipe as usize] += current.end - current.start;
         }
         current.pipe = pipe;
         current.amount = amount;
@@ -105,7 +112,18 @@ impl Stopwatch {
     /// The spans, had the kernel run from `start` to `end`.
     pub(crate) fn into_spans(self, start: f64, end: f64) -> Vec<Span> {
         let scale = (end - start) / self.total().max(1.0);
-        let mut spans = self.spans.unwrap_or_default();
+        let mut spans = self.spans;
+        let overflow = Pipe::ALL.into_iter().zip(self.overflow);
+        for (pipe, nanos) in overflow.filter(|it| it.1 > 0.0) {
+            let start = spans.last().map_or(0.0, |it| it.end);
+            spans.push(Span {
+                name: OVERFLOW.to_owned(),
+                pipe,
+                amount: None,
+                start,
+                end: start + nanos,
+            });
+        }
         for span in &mut spans {
             span.start = start + span.start * scale;
             span.end = start + span.end * scale;
@@ -127,10 +145,11 @@ pub(crate) struct Tracer {
 impl Tracer {
     pub(crate) fn start(core: CoreId, width: Width, detail: Detail) -> Self {
         let keeps_spans = detail == Detail::Spans;
+        let room = if keeps_spans { MAX_STEPS } else { 0 };
         Self {
             kind: width.kind(core),
             recorder: Recorder::new(core, width, keeps_spans).into(),
-            stopwatch: (detail != Detail::None).then(|| Stopwatch::start(keeps_spans).into()),
+            stopwatch: (detail != Detail::None).then(|| Stopwatch::start(room).into()),
             is_skipped: Cell::new(false),
         }
     }
@@ -205,5 +224,24 @@ impl Reader for Tracer {
             }
             _ => {}
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spans_beyond_the_room_become_one_for_each_pipe() {
+        let mut stopwatch = Stopwatch::start(4);
+        for pipe in [Pipe::Mte2, Pipe::Vector].repeat(500) {
+            stopwatch.switch(pipe.name(), pipe, None);
+        }
+        let loading = stopwatch.sums(1000.0)[Pipe::Mte2 as usize];
+        let spans = stopwatch.into_spans(0.0, 1000.0);
+        assert_eq!(spans.len(), 4 + 2);
+        assert!((spans[5].end - 1000.0).abs() < 1e-6);
+        let loads = spans.iter().filter(|it| it.pipe == Pipe::Mte2);
+        assert!((loads.map(|it| it.end - it.start).sum::<f64>() - loading).abs() < 1e-6);
     }
 }

@@ -25,7 +25,7 @@ use pipes::{Core, Signals};
 
 pub use cache::Region;
 pub use pipes::{Span, Timing};
-pub use program::{Amount, PIPES, Program, Totals};
+pub use program::{Amount, MAX_STEPS, OVERFLOW, PIPES, Program, Totals};
 pub use recorder::Recorder;
 
 /// The nearest whole number to a time or a rate.

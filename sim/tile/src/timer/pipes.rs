@@ -291,7 +291,7 @@ impl Core {
         self.timing.spans.extend(label.map(|(name, amount)| Span {
             name,
             pipe,
-            amount: Some(amount),
+            amount,
             start,
             end: queue.done,
         }));

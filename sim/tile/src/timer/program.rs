@@ -6,15 +6,15 @@ use simpler_abi::CoreId;
 use simpler_abi::pmu::Pipe;
 
 use super::cache::Region;
-use super::chip;
+use super::{chip, whole};
 use crate::Flag;
 
 /// How many pipes a core has.
 pub const PIPES: usize = Pipe::ALL.len();
 /// Steps that are kept. Of any more, only each pipe's sum is.
-const MAX_STEPS: usize = 1 << 20;
-/// The name of the guess that those sums are.
-const OVERFLOW: &str = "(beyond a million steps)";
+pub const MAX_STEPS: usize = if cfg!(test) { 1 << 13 } else { 1 << 20 };
+/// The name of those sums, which count as guesses.
+pub const OVERFLOW: &str = "(beyond a million steps)";
 /// Sets that may await their waits. A core has fewer flags than this.
 const MAX_FLAGS: usize = 512;
 
@@ -95,7 +95,7 @@ pub struct Program {
     pub(super) steps: Vec<Step>,
     pub(super) regions: Vec<Region>,
     /// By step, if spans are wanted.
-    pub(super) labels: Option<BTreeMap<usize, (String, Amount)>>,
+    pub(super) labels: Option<BTreeMap<usize, (String, Option<Amount>)>>,
     pub(super) totals: Totals,
     /// The sets (true) that lack a wait and the waits that lack a set, with their numbers.
     unpaired: Vec<((Flag, bool), u32)>,
@@ -144,10 +144,19 @@ impl Program {
             self.overflow[pipe as usize] += nanos;
             return false;
         }
+        self.label_next(name, Some(amount));
+        true
+    }
+
+    fn label_next(&mut self, name: &str, amount: Option<Amount>) {
         if let Some(labels) = &mut self.labels {
             labels.insert(self.steps.len(), (name.to_owned(), amount));
         }
-        true
+    }
+
+    /// Steps between cores order declared time too, so they are kept for longer than the rest.
+    fn has_room_between_cores(&self) -> bool {
+        self.steps.len() < 2 * MAX_STEPS
     }
 
     pub(super) fn work(&mut self, name: &str, pipe: Pipe, amount: Amount, nanos: f64) {
@@ -237,20 +246,29 @@ impl Program {
 
     /// The core waits for its own pipes, and then for the rest of its gang.
     pub fn meet(&mut self) {
-        self.push(Pipe::Scalar, Action::DrainAll);
-        self.push(Pipe::Scalar, Action::Meet);
+        if self.has_room_between_cores() {
+            self.push(Pipe::Scalar, Action::DrainAll);
+            self.push(Pipe::Scalar, Action::Meet);
+        } else {
+            self.note_guess(OVERFLOW, chip::GANG_BARRIER);
+            self.declare(whole(chip::GANG_BARRIER));
+        }
     }
 
     /// `pipe` signals the core `to`, once all its earlier results are there.
     pub(super) fn send(&mut self, pipe: Pipe, to: CoreId, queue: u32) {
         let from = self.core;
-        self.push(pipe, Action::Send(Link { from, to, queue }));
+        if self.has_room_between_cores() {
+            self.push(pipe, Action::Send(Link { from, to, queue }));
+        }
     }
 
     /// `pipe` waits for signal `number` of the core `from`, if that ever sends it.
     pub(super) fn receive(&mut self, pipe: Pipe, from: CoreId, queue: u32, number: u32) {
         let to = self.core;
-        self.push(pipe, Action::Receive(Link { from, to, queue }, number));
+        if self.has_room_between_cores() {
+            self.push(pipe, Action::Receive(Link { from, to, queue }, number));
+        }
     }
 
     /// Adds time that the kernel has declared.
@@ -284,6 +302,7 @@ impl Program {
         for (pipe, nanos) in Pipe::ALL.into_iter().zip(self.overflow) {
             if nanos > 0.0 {
                 self.note_guess(OVERFLOW, nanos);
+                self.label_next(OVERFLOW, None);
                 let latency = 0.0;
                 self.push(pipe, Action::Work { nanos, latency });
             }

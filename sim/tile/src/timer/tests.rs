@@ -333,6 +333,38 @@ fn all_leave_a_barrier_when_the_last_has_come() {
 }
 
 #[test]
+fn an_endless_kernel_keeps_few_steps_and_all_its_time() {
+    let rounds = 3 * MAX_STEPS;
+    let data = floats(Buffer::Ub, 128, 128);
+    let fifo = Fifo {
+        slot_bytes: 1024,
+        slots: 2,
+        id: 0,
+        is_global: true,
+    };
+    let mut kernel = Kernel::on(24);
+    for _ in 0..rounds {
+        kernel.compute("TADD", &[data, data]);
+        kernel.0.read(&Event::SyncAll);
+        let slot = Transfer {
+            fifo,
+            tile: None,
+            is_split: false,
+        };
+        kernel.0.read(&Event::Pop(slot));
+        kernel.0.read(&Event::Free(slot));
+    }
+    assert!(kernel.0.program().steps.len() < 2 * MAX_STEPS + 4);
+    let timing = kernel.alone();
+    let sums = rounds as f64 * 2.0 * 256.0 / 1.85;
+    let all = sums + rounds as f64 * 1040.0;
+    assert_near(timing.end, all, all / 100.0);
+    let drawn = timing.spans.iter().map(|it| it.end - it.start);
+    assert_near(drawn.sum(), sums, sums / 100.0);
+    assert!(timing.totals.guessed[OVERFLOW] > 0.7 * all);
+}
+
+#[test]
 fn a_kernel_that_computes_in_plain_code_is_not_taken_for_modelled() {
     let marked = |sections: &[(Pipe, Option<Amount>)]| {
         let mut recorder = Kernel::on(24).0;
