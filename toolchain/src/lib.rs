@@ -25,6 +25,7 @@ mod survey;
 #[cfg(test)]
 mod tests;
 
+use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -141,6 +142,7 @@ fn build_in(
     let mut results = Vec::new();
     let mut missing = Vec::new();
     let precompiled = [OnceLock::new(), OnceLock::new()];
+    let hooks = OnceCell::new();
     for (index, source) in sources.iter().enumerate() {
         let path = locate(source.path)?;
         if is_built(&path) {
@@ -150,7 +152,14 @@ fn build_in(
         }
         let mut settings = settings.clone();
         settings.flags.extend_from_slice(source.flags);
-        let mut recipe = Recipe::new(source.role, path, target, &settings, cache.include())?;
+        let mut recipe = Recipe::new(
+            source.role,
+            path,
+            target,
+            &settings,
+            cache.include(),
+            &hooks,
+        )?;
         if let Some(kind) = recipe.precompilable {
             let header =
                 precompiled[kind as usize].get_or_init(|| precompile(cache, &recipe, kind));

@@ -1,5 +1,6 @@
 //! How each kind of source is compiled.
 
+use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -65,13 +66,15 @@ pub(crate) struct Recipe {
 }
 
 impl Recipe {
-    /// The recipe for `source`, with simpler's headers in the folder `include`.
+    /// The recipe for `source`, with simpler's headers in the folder `include`. The recipes of one
+    /// build share `hooks`, as it takes reading the PTO library to choose them.
     pub(crate) fn new(
         role: Role,
         source: PathBuf,
         target: Target,
         settings: &Settings,
         include: &Path,
+        hooks: &OnceCell<pto::Hooks>,
     ) -> Result<Self> {
         let folder = source.parent().unwrap_or(&source).to_owned();
         // Only flags can depend on the folder; without them, a result serves every folder.
@@ -86,7 +89,9 @@ impl Recipe {
             ..Self::default()
         };
         match role {
-            Role::Kernel(kind) if target.is_simulated => recipe.simulated_kernel(kind, settings)?,
+            Role::Kernel(kind) if target.is_simulated => {
+                recipe.simulated_kernel(kind, settings, hooks)?
+            }
             Role::Kernel(kind) => recipe.npu_kernel(kind, target.chip, settings)?,
             Role::Orchestration => recipe.orchestration(target, settings)?,
         }
@@ -126,7 +131,12 @@ impl Recipe {
         self.precompiled = Some(precompiled.to_owned());
     }
 
-    fn simulated_kernel(&mut self, kind: CoreKind, settings: &Settings) -> Result<()> {
+    fn simulated_kernel(
+        &mut self,
+        kind: CoreKind,
+        settings: &Settings,
+        hooks: &OnceCell<pto::Hooks>,
+    ) -> Result<()> {
         self.use_host_compiler(settings)?;
         let may_use_pto = self.pto_isa_root.is_some() && !self.is_c();
         self.library(if may_use_pto { CPP_FOR_PTO } else { CPP });
@@ -136,7 +146,7 @@ impl Recipe {
         let text = may_use_pto.then(|| fs::read(&self.source).ok()).flatten();
         let text = String::from_utf8_lossy(text.as_deref().unwrap_or_default());
         if let Some(root) = self.pto_isa_root.as_deref().filter(|_| may_use_pto) {
-            let hooks = pto::Hooks::for_library(root);
+            let hooks = *hooks.get_or_init(|| pto::Hooks::for_library(root));
             if text.contains("pto/") {
                 hooks.warn_if_idle(root);
             }

@@ -424,7 +424,14 @@ fn kernels_share_one_precompiled_pto_library_until_it_changes() {
         let mut settings = settings.clone();
         settings.flags.push(flag.into());
         let path = sources[0].1.to_owned();
-        let recipe = Recipe::new(KERNEL, path, SIMULATOR, &settings, Path::new("/"));
+        let recipe = Recipe::new(
+            KERNEL,
+            path,
+            SIMULATOR,
+            &settings,
+            Path::new("/"),
+            &Default::default(),
+        );
         recipe.unwrap().precompilable.is_some()
     };
     assert_eq!(
