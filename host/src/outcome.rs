@@ -53,6 +53,8 @@ pub struct Outcome {
     pub cpu_kernel_time: Duration,
     /// The part of it that rests on guessed prices of instructions.
     pub guessed_kernel_time: Duration,
+    /// Whether it was on the virtual clock of a chip whose model was never compared with silicon.
+    pub is_uncalibrated: bool,
     /// At levels 3 and 4, how long after its graph's start it begins on the virtual clock, having
     /// waited for its producers and its chip. Otherwise zero.
     pub virtual_start: Duration,

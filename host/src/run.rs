@@ -201,6 +201,7 @@ impl Run {
             virtual_time: device.backend()?.modelled_time(),
             kernel_time: charged(Charges::time_ns),
             cpu_kernel_time: charged(|it| it.time_from(Source::CpuTime)),
+            is_uncalibrated: capture.charges.as_ref().is_some_and(|it| !it.calibrated),
             guessed_kernel_time: charged(Charges::guessed_ns),
             virtual_start: Duration::ZERO,
             scheduler: if layout.run.mode() == Mode::OnCores {

@@ -523,3 +523,13 @@ fn a_timing_only_run_takes_the_time_of_a_full_one() {
         assert!(full.contains("correct") && !timed.stdout.contains("correct"));
     }
 }
+
+#[test]
+fn only_the_a5s_model_is_called_not_calibrated() {
+    for (platform, is_called) in [("a2a3sim", false), ("a5sim", true)] {
+        let run =
+            Folder::with(&[]).run(&["run", "vector", "--timing-only", "--platform", platform]);
+        run.prints("result not checked");
+        assert_eq!(run.stdout.contains("not calibrated"), is_called);
+    }
+}

@@ -27,6 +27,12 @@ class Outcome(NamedTuple):
     """The same on the simulator's virtual clock, if the run was on that."""
     lost_records: int
     """Diagnostic records that did not reach the host."""
+    cpu_time_share: float = 0.0
+    """On the virtual clock, the fraction of the kernels' time that is this machine's CPU time."""
+    guessed_share: float = 0.0
+    """The fraction of it that rests on guessed prices of instructions."""
+    is_uncalibrated: bool = False
+    """Whether it was on the virtual clock of a chip whose model was never compared with silicon."""
 
 
 class CallableHandle:

@@ -74,7 +74,17 @@ def _describe_time(ran: Outcome | list[Outcome]) -> str:
     outcomes = ran if isinstance(ran, list) else [ran]
     times = [f"{it.tasks:,} task{'s' * (it.tasks != 1)} in {1e6 * (it.virtual_time or 0):,.1f} us" for it in outcomes]
     listed = ", ".join(times[:8]) + (f" and {len(times) - 8} more runs" if len(times) > 8 else "")
-    return f": {listed} of virtual time" if times else ""
+    if not times:
+        return ""
+    clauses = [f": {listed} of virtual time"]
+    bound = "up to " if len(times) > 1 else ""
+    if share := max(it.cpu_time_share for it in outcomes):
+        clauses.append(f"{bound}{share:.1%} of the kernels' time is this machine's CPU time")
+    if share := max(it.guessed_share for it in outcomes):
+        clauses.append(f"{bound}{share:.1%} of the kernels' time rests on guessed prices")
+    if outcomes[0].is_uncalibrated:
+        clauses.append("the model is not calibrated for this chip")
+    return "; ".join(clauses)
 
 
 class SceneTestCase:

@@ -18,14 +18,21 @@ use crate::signals::watch;
 use crate::unforked::Unforked;
 
 /// The fields of `simpler.Outcome`.
-pub(crate) type Figures = (u64, f64, Option<f64>, u64);
+pub(crate) type Figures = (u64, f64, Option<f64>, u64, f64, f64, bool);
 
 pub(crate) fn figures(outcome: Outcome) -> Figures {
+    let share = |part: std::time::Duration| match outcome.kernel_time.is_zero() {
+        true => 0.0,
+        false => part.div_duration_f64(outcome.kernel_time),
+    };
     (
         outcome.tasks,
         outcome.run_time.as_secs_f64(),
         outcome.virtual_time.map(|time| time.as_secs_f64()),
         outcome.lost_records,
+        share(outcome.cpu_kernel_time),
+        share(outcome.guessed_kernel_time),
+        outcome.is_uncalibrated,
     )
 }
 

@@ -79,9 +79,10 @@ def test_no_scene_passes(run, pytester):  # noqa: F811
     pytester.makepyfile(test_scenes=SCENES.replace("args.y[:] = 3", "raise RuntimeError"))
     result = run("--timing-only", "--rounds", "2")
     result.assert_outcomes(skipped=2)
-    result.stdout.fnmatch_lines(["TestAdd::good was not checked: 1 task in * us of virtual time"])
+    grounds = "100.0% of the kernels' time is this machine's CPU time"
+    result.stdout.fnmatch_lines([f"TestAdd::good was not checked: 1 task in * us of virtual time; {grounds}"])
     script = pytester.run(sys.executable, "test_scenes.py", "--timing-only")
-    script.stdout.fnmatch_lines(["TestChips::two TIMED (not checked): 1 task in * us, 1 task in * us of virtual time"])
+    script.stdout.fnmatch_lines(["TestChips::two TIMED (not checked): 1 task in * us, 1 task in * us of * up to *"])
     script.stdout.no_fnmatch_line("*PASSED*")
     for flags in ["--sim-clock", "wall"], ["--platform", "a2a3"], ["--dump-args"]:
         run("--timing-only", *flags).stderr.fnmatch_lines(["ERROR: --timing-only *"])

@@ -70,6 +70,9 @@ impl Summary<'_> {
         let caveat = match (self.run.platform.is_simulated(), outcome.virtual_time) {
             (false, _) => "",
             (true, None) => ": simulated, so times are this CPU's and not an NPU's",
+            (true, Some(_)) if outcome.is_uncalibrated => {
+                ": simulated, so times are a model's, which is not calibrated for this chip"
+            }
             (true, Some(_)) => ": simulated, so times are a model's and not an NPU's",
         };
         writeln!(f, "platform  {}{caveat}", self.run.platform)?;
