@@ -64,7 +64,7 @@ impl Argument {
         );
         ensure!(
             entry.is_whole(),
-            "the dump lacks its contents; record them with --dump-args 2"
+            "the dump lacks its contents; record them with --dump-args 2 (enable_dump_args=2)"
         );
         self.origin = Origin::Restored(dump.payload(entry)?);
         Ok(())

@@ -142,7 +142,9 @@ fn arguments(dump: &Dump, id: TaskId) -> Result<Vec<Argument>> {
         }
     }
     if let Some(slot) = (0..).take(slots.len()).find(|it| !slots.contains_key(it)) {
-        bail!("the dump lacks its argument {slot}; record all with --dump-args 2 or 3");
+        bail!(
+            "the dump lacks its argument {slot}; record all with --dump-args (enable_dump_args) 2 or 3"
+        );
     }
     let tensors = slots.values().take_while(|it| it.scalar.is_none()).count();
     ensure!(

@@ -274,6 +274,6 @@ mod marks {
             &folder,
             "mixed --dump-json out --func-id 1,2 --restore-arg 0",
         );
-        unrecorded.tells(1, "record them with --dump-args 2");
+        unrecorded.tells(1, "record them with --dump-args 2 (enable_dump_args=2)");
     }
 }

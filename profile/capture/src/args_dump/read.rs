@@ -16,7 +16,8 @@ impl Dump {
         let manifest = dir.and_then(|dir| dir.require(CaptureFile::ArgsDump));
         let manifest = manifest.map_err(|_| {
             let mut problem = CaptureDir::at(path).marks();
-            problem.push("it holds no args_dump.json; record one with --dump-args".to_owned());
+            let advice = "record one with --dump-args (enable_dump_args)";
+            problem.push(format!("it holds no args_dump.json; {advice}"));
             let problem = problem.join("; ");
             ReadError::new(path, io::Error::new(io::ErrorKind::NotFound, problem))
         })?;

@@ -40,7 +40,7 @@ impl Deps {
         })?;
         match ["tasks", "edges"].iter().find(|it| !seen.contains(it)) {
             Some(key) => Err(input::invalid_data(format!(
-                "missing field `{key}`; is it the deps.json of a run with --enable-dep-gen?"
+                "missing field `{key}`; is it the deps.json of a run with --enable-dep-gen (enable_dep_gen)?"
             ))),
             None => Ok(deps),
         }

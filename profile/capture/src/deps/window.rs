@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use crate::input::invalid_data;
 
-const EMPTY: &str = "it is empty; a run with --enable-dep-gen records the graph";
+const EMPTY: &str = "it is empty; a run with --enable-dep-gen (enable_dep_gen) records the graph";
 
 /// The longest row, or value under a key that is not known.
 const VALUE_BYTES: usize = 64 << 20;
