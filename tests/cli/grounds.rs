@@ -124,6 +124,11 @@ fn each_kernel_gets_its_bound_and_the_advice_that_fits_it() {
             "larger transfers",
         ),
         (
+            json!({"busy_ns": {"MTE2": 3_800, "MTE1": 1_200}, "loaded_bytes": 45_000}),
+            "memory",
+            "double-buffer",
+        ),
+        (
             json!({"busy_ns": {"MTE3": 4_500}, "stored_bytes": 45_000, "contention_ns": 3_000}),
             "memory",
             "share the bandwidth",

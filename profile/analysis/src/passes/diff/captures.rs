@@ -165,13 +165,9 @@ pub(super) fn warnings(
     only_a: &[Group<'_>],
 ) -> Vec<String> {
     let all = || sides.into_iter().flatten();
-    let executions = |pair: &Pair<'_>| {
-        let count = |round: &Round| Some(round.breakdown.executions);
-        difference(
-            "kernel executions",
-            pair.rounds.iter().flatten().copied(),
-            count,
-        )
+    let tasks = |pair: &Pair<'_>| {
+        let count = |round: &Round| Some(round.breakdown.tasks);
+        difference("tasks", pair.rounds.iter().flatten().copied(), count)
     };
     let differences = [
         difference("platform", all(), |round| {
@@ -180,7 +176,7 @@ pub(super) fn warnings(
         difference("runtime", all(), |round| round.provenance.runtime.as_ref()),
         difference("clock", all(), |round| round.provenance.clock.as_ref()),
         difference("swimlane level", all(), |round| Some(round.level)),
-        (pairs.iter().filter(|pair| !pair.is_stand_in)).find_map(executions),
+        (pairs.iter().filter(|pair| !pair.is_stand_in)).find_map(tasks),
     ];
     let mut warnings = Vec::from_iter(differences.into_iter().flatten());
     let only_b = pairs.iter().filter(|it| it.is_stand_in);

@@ -65,7 +65,8 @@ type Times = BTreeMap<(Contributor, String, Option<String>), u64>;
 #[derive(Default)]
 pub(super) struct Breakdown {
     pub(super) makespan_ns: u64,
-    pub(super) executions: usize,
+    pub(super) tasks: usize,
+    executions: usize,
     /// The observed path, if the capture has a graph.
     path: Option<Times>,
     /// All the time of each kernel.
@@ -118,6 +119,7 @@ impl Breakdown {
         }));
         let breakdown = Self {
             makespan_ns: schedule.makespan_ns(),
+            tasks: graph.task_counts().tasks,
             executions: rows.len(),
             path,
             totals,

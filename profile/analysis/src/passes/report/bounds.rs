@@ -187,6 +187,15 @@ fn busiest(charge: &KernelCharge) -> Option<(Pipe, Share)> {
     (busy.ns != 0).then_some((pipe, busy))
 }
 
+/// Whether its pipes hardly overlap, though those other than the busiest work for a fifth of its time.
+fn takes_turns(charge: &KernelCharge) -> bool {
+    let working = busy_ns(charge, &Pipe::ALL).saturating_sub(charge.busy(Pipe::Scalar));
+    let others = working.saturating_sub(busiest(charge).map_or(0, |it| it.1.ns));
+    mean_ns(charge) >= SHORT_NS
+        && Share::new(others, charge.time_ns).reaches(20)
+        && working as f64 <= 1.05 * charge.time_ns as f64
+}
+
 fn judge(charge: &KernelCharge, peaks: Peaks) -> (Limit, Detail) {
     let busiest = busiest(charge);
     match (charge.source, busiest.filter(|it| it.1.reaches(BOUNDING))) {
@@ -198,6 +207,8 @@ fn judge(charge: &KernelCharge, peaks: Peaks) -> (Limit, Detail) {
             let [bandwidth, _] = roofs(peaks, charge.core_type);
             let detail = if Share::new(charge.contention_ns, transfer_ns).reaches(CONTENDED) {
                 Detail::SharedBandwidth
+            } else if takes_turns(charge) {
+                Detail::Turns
             } else if 2.0 * bytes(charge) < bandwidth * transfer_ns as f64 / 1e9 {
                 Detail::SmallTransfers
             } else {

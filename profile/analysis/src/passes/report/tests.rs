@@ -408,3 +408,48 @@ fn the_slowest_step_is_reported_with_why_it_is_slower() {
         ]
     );
 }
+
+#[test]
+fn only_a_time_that_was_measured_may_be_a_cold_runs() {
+    let mut sample = Sample::empty();
+    for task in 0..10u32 {
+        let start = 10 + 10 * u64::from(task);
+        let end = start + if task == 9 { 900 } else { 10 };
+        let before = Vec::from_iter(task.checked_sub(1));
+        sample.task(task, 0, &before, &[(0, [start, start, end, end])]);
+    }
+    for (source, is_said) in [("cpu_time", true), ("modelled", false)] {
+        let charges = format!(
+            r#""partial": false, "charges": {{"kernels": [{{"func_id": 0, "core_type": "aic",
+            "source": "{source}", "executions": 10, "time_ns": 990000}}]}}"#
+        );
+        let manifest = manifest("virtual", &charges);
+        let (_, page) = report(Some(&sample), &[("capture.json", &manifest)]);
+        assert_eq!(page.contains("as a cold one may"), is_said, "{source}");
+    }
+}
+
+#[test]
+fn a_single_step_gets_no_table_of_steps() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut sample = Sample::empty();
+    sample.task(0, 0, &[], &[(0, [9, 10, 110, 111])]);
+    let whole = manifest("wall", r#""partial": false"#);
+    fs::write(folder.path().join("capture.json"), &whole).unwrap();
+    for (step, has_table) in [("step0", false), ("step1", true)] {
+        let step = folder.path().join(step);
+        fs::create_dir(&step).unwrap();
+        fs::write(step.join("capture.json"), &whole).unwrap();
+        let swimlane = step.join(CaptureFile::Swimlane.name());
+        sample.swimlane.write(&swimlane).unwrap();
+        let found = write(Options {
+            input: Some(folder.path()),
+            ..Options::default()
+        })
+        .unwrap();
+        let page = fs::read_to_string(&found.page).unwrap();
+        assert!(!found.parts.is_empty());
+        assert_eq!(found.to_string().contains("The rest is of"), has_table);
+        assert_eq!(page.contains("Busy cores, from 0 to"), has_table);
+    }
+}

@@ -66,7 +66,12 @@ fn on_device(cause: Cause, findings: &Findings<'_>, language: Language) -> Optio
                 top.name,
                 Share::new(top.on_path_ns?, path.makespan_ns),
             );
-            if let Some(times @ OUTLIER..) = top.slowest.0.checked_div(top.total_ns / top.runs) {
+            let profile = findings.profile;
+            let may_be_cold =
+                profile.charges().is_none() || profile.grounds().took_cpu_time(top.function);
+            if may_be_cold
+                && let Some(times @ OUTLIER..) = top.slowest.0.checked_div(top.total_ns / top.runs)
+            {
                 let warm = language.pick([
                     "--rounds 2 --capture-round 2 records",
                     "record",

@@ -55,7 +55,8 @@ impl Report {
     }
 
     fn write_parts(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Some(reported) = self.parts.iter().find(|it| it.is_reported) else {
+        let reported = self.parts.iter().find(|it| it.is_reported);
+        let Some(reported) = reported.filter(|_| self.parts.len() > 1) else {
             return Ok(());
         };
         let (table, left_out) = parts::table(&self.parts);

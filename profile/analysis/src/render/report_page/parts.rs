@@ -112,23 +112,25 @@ pub(super) fn comparison(report: &Report, panes: &[Pane]) -> Markup {
             @for caveat in &report.caveats {
                 @if !panes.iter().any(|it| it.caveats.contains(caveat)) { p.caveat { (Printable(caveat)) } }
             }
-            table {
-                tr {
-                    th.sentence { (noun) }
-                    th.right { "Tasks" }
-                    th.right { "Makespan" }
-                    th.right { "Length" }
-                    th { "Largest loss" }
-                    th { "Busy cores, from 0 to " (Printable(time(longest_ns))) }
-                }
-                @for part in &report.parts {
-                    @let pane = pane_of(part);
-                    tr data-part=[pane.map(|it| &it.name)] {
-                        td { @if pane.is_some() { button.link { (part.folder) } } @else { (part.folder) } }
-                        (figures(part))
-                        td {
-                            @if let Some(outline) = pane.and_then(|it| it.outline.as_ref()) {
-                                (outline.picture(longest_ns, most_busy))
+            @if report.parts.len() > 1 {
+                table {
+                    tr {
+                        th.sentence { (noun) }
+                        th.right { "Tasks" }
+                        th.right { "Makespan" }
+                        th.right { "Length" }
+                        th { "Largest loss" }
+                        th { "Busy cores, from 0 to " (Printable(time(longest_ns))) }
+                    }
+                    @for part in &report.parts {
+                        @let pane = pane_of(part);
+                        tr data-part=[pane.map(|it| &it.name)] {
+                            td { @if pane.is_some() { button.link { (part.folder) } } @else { (part.folder) } }
+                            (figures(part))
+                            td {
+                                @if let Some(outline) = pane.and_then(|it| it.outline.as_ref()) {
+                                    (outline.picture(longest_ns, most_busy))
+                                }
                             }
                         }
                     }

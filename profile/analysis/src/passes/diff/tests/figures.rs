@@ -24,7 +24,18 @@ fn kernels_that_came_or_went_are_listed_and_names_stay_text() {
     assert_eq!(names(&report, Movement::OnlyA), ["relu"]);
     assert_eq!(names(&report, Movement::OnlyB), ["\x1b[2Jgelu"]);
     assert!(!report.to_string().contains('\x1b'));
-    assert!(report.warnings[0].contains("kernel executions: 2 in"));
+    assert!(report.warnings[0].contains("differ in tasks: 2 in"));
+}
+
+#[test]
+fn splitting_a_task_into_blocks_gets_no_warning() {
+    let [a, b] = [1, 2].map(|blocks| {
+        let mut sample = Sample::empty();
+        let rows = [(0, [1, 10, 110, 111]), (1, [1, 10, 110, 111])];
+        sample.task(0, 2, &[], &rows[..blocks]);
+        side([round(&sample)])
+    });
+    assert_eq!(compare(&a, &b).warnings, [""; 0]);
 }
 
 #[test]
