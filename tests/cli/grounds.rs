@@ -152,7 +152,8 @@ fn each_kernel_gets_its_bound_and_the_advice_that_fits_it() {
     let rows = (0..)
         .zip(&cases)
         .map(|(id, it)| row(id, "modelled", 5000, it.0.clone()));
-    let peaks = json!({"aiv_load_bytes": 100e9 as u64, "vector_operations": 100e9 as u64});
+    let peaks =
+        json!({"aiv_load_bytes": 100_000_000_000u64, "vector_operations": 100_000_000_000u64});
     let folder =
         charged(json!({"calibrated": true, "peaks": peaks, "kernels": Vec::from_iter(rows)}));
     let run = folder.run(&["report", "profile", "--json"]);

@@ -175,7 +175,15 @@ impl Sample {
     }
 
     pub(crate) fn capture(&self) -> Profile {
-        let folder = tempfile::tempdir().unwrap();
+        use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        // Reports quote the name, and three random letters may spell the `NaN` that tests look for.
+        let prefix = format!("sample-{}-", COUNT.fetch_add(1, Relaxed));
+        let folder = tempfile::Builder::new()
+            .prefix(&prefix)
+            .rand_bytes(2)
+            .tempdir()
+            .unwrap();
         let path = |name| folder.path().join(name);
         self.swimlane
             .write(&path(CaptureFile::Swimlane.name()))
