@@ -3,6 +3,8 @@
 //! A wait stops only its own pipe, so a set may come later in the program. It is too late once the
 //! kernel itself has to wait: on the scalar pipe, at a barrier of all pipes, or as it returns.
 
+use std::collections::VecDeque;
+
 use simpler_abi::pmu::Pipe;
 
 use crate::{Event, Flag};
@@ -47,8 +49,8 @@ impl Step {
 pub struct Flags {
     /// Each flag that is set, and how many waits it can still serve.
     set: Vec<(Flag, u64)>,
-    /// In program order, each wait that has stopped its pipe, and that pipe's later steps.
-    stopped: Vec<Step>,
+    /// For each pipe that is stopped, its wait and its later steps. The first to stop comes first.
+    stopped: Vec<VecDeque<Step>>,
 }
 
 impl Flags {
@@ -60,38 +62,36 @@ impl Flags {
             Event::Barrier(None) => return self.drain(),
             _ => return Ok(()),
         };
-        if self.stopped.is_empty() && self.take(step) {
-            return Ok(());
+        if let Some(queue) = self.queue_of(step.pipe()) {
+            queue.push_back(step);
+        } else if self.take(step) {
+            self.resume();
+        } else {
+            self.stopped.push(VecDeque::from([step]));
         }
-        self.stopped.push(step);
-        self.resume();
-        match self.stopped.last() {
-            Some(&Step::Wait(flag)) if flag.to == Pipe::Scalar => self.drain(),
-            _ => Ok(()),
+        match self.queue_of(Pipe::Scalar) {
+            Some(_) => self.drain(),
+            None => Ok(()),
         }
     }
 
     /// Waits for all pipes, as the core does when the kernel has returned.
     pub fn drain(&self) -> Result<(), NeverSet> {
-        match self.stopped.first() {
-            Some(&(Step::Wait(flag) | Step::Set(flag))) => Err(NeverSet(flag)),
+        match self.stopped.first().map(|queue| queue[0]) {
+            Some(Step::Wait(flag) | Step::Set(flag)) => Err(NeverSet(flag)),
             None => Ok(()),
         }
     }
 
+    fn queue_of(&mut self, pipe: Pipe) -> Option<&mut VecDeque<Step>> {
+        self.stopped.iter_mut().find(|it| it[0].pipe() == pipe)
+    }
+
     /// Takes every step that nothing stops any longer.
     fn resume(&mut self) {
-        let mut is_stopped = [false; Pipe::ALL.len()];
-        let mut index = 0;
-        while let Some(&step) = self.stopped.get(index) {
-            if !is_stopped[step.pipe() as usize] && self.take(step) {
-                self.stopped.remove(index);
-                is_stopped.fill(false);
-                index = 0;
-            } else {
-                is_stopped[step.pipe() as usize] = true;
-                index += 1;
-            }
+        while let Some(index) = (0..self.stopped.len()).find(|&it| self.take(self.stopped[it][0])) {
+            self.stopped[index].pop_front();
+            self.stopped.retain(|queue| !queue.is_empty());
         }
     }
 
@@ -163,5 +163,19 @@ mod tests {
         assert_eq!(hang(&circle), Some((4, LOADED)));
         let [first, second, third, fourth] = circle;
         assert_eq!(hang(&[first, second, fourth, third]), None);
+    }
+
+    #[test]
+    fn a_long_loop_that_lacks_its_first_set_is_told_of_that_one() {
+        let turn = [
+            WaitFlag(USED),
+            SetFlag(LOADED),
+            WaitFlag(LOADED),
+            SetFlag(USED),
+        ];
+        let mut events = turn.repeat(100_000);
+        assert_eq!(hang(&events), Some((400_000, USED)));
+        events.insert(0, SetFlag(USED));
+        assert_eq!(hang(&events), None);
     }
 }
