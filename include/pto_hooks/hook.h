@@ -23,7 +23,10 @@ struct InLibrary {
     if (!simpler_current) return false;
     event.is_nested = is_in_library;
     event.settings.is_early_version = is_early_version;
-#if defined(SIMPLER_PTO_ASSERTIONS) || defined(_DEBUG)
+#ifndef NDEBUG
+    event.settings.has_assertions = true;
+#endif
+#ifdef _DEBUG
     event.settings.needs_library = true;
 #endif
 #if SIMPLER_PTO_VERSION > 1

@@ -3,6 +3,10 @@
 
 #include "hook.h"
 
+namespace simpler::tiles {
+struct Call {};
+}
+
 namespace pto {
 
 SIMPLER_HOOK(MGATHER) SIMPLER_HOOK(MSCATTER) SIMPLER_HOOK(TABS) SIMPLER_HOOK(TADD) SIMPLER_HOOK(TADDC)
@@ -68,15 +72,11 @@ template <auto...>
 
 // The library declares TCVT_IMPL again, further on. `Call()` is an argument in a call, but in such
 // a declaration it is a parameter of function type, so that overload is never chosen.
-namespace hook {
-struct Call {};
-}
-
-[[gnu::always_inline]] inline void TCVT_CALL(hook::Call, auto &&...arguments) { TCVT_HOOK(arguments...); }
+[[gnu::always_inline]] inline void TCVT_CALL(::simpler::tiles::Call, auto &&...arguments) { TCVT_HOOK(arguments...); }
 
 }  // namespace pto
 
-#define TCVT_IMPL(...) TCVT_CALL(hook::Call(), __VA_ARGS__)
+#define TCVT_IMPL(...) TCVT_CALL(::simpler::tiles::Call(), __VA_ARGS__)
 #define MGATHER_IMPL MGATHER_HOOK
 #define MSCATTER_IMPL MSCATTER_HOOK
 #define SYNCALL_IMPL SYNCALL_HOOK

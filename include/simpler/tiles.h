@@ -72,7 +72,7 @@ typedef struct simpler_operand {
 
 typedef struct simpler_settings {
     uint8_t rounding;
-    bool is_atomic_add, is_split, needs_library, is_early_version;
+    bool is_atomic_add, is_split, needs_library, is_early_version, has_assertions;
 } simpler_settings;
 
 typedef struct simpler_event {

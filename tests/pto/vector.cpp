@@ -89,6 +89,14 @@ static void stream() {
         pipe_barrier(PIPE_ALL);
         SYNCALL();
     });
+    expect_events("TBROADCAST TGATHER TSCATTER TPUT_ASYNC TGET_ASYNC TLOAD TSTORE ", [] {
+        auto &own = global<T, 19, 83, 100>();
+        comm::ParallelGroup<std::remove_reference_t<decltype(own)>> group(&own, 1, 0);
+        const comm::AsyncSession session{};
+        comm::TBROADCAST(group, own, X), comm::TGATHER(group, own, X), comm::TSCATTER(group, own, X, Y);
+        comm::TPUT_ASYNC(own, own, session), comm::TGET_ASYNC(own, own, session);
+        comm::TREDUCE(group, own, X, Y, comm::ReduceOp::Sum);
+    });
 #if SIMPLER_PTO_VERSION > 1
     expect_events("TLOAD set15 wait15 TNEG barrier50 ", [] {
         Event<Op::TLOAD, Op::TNEG> loaded = TLOAD(X, global<T, 19, 83, 100>());

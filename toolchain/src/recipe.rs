@@ -151,9 +151,6 @@ impl Recipe {
                 hooks.warn_if_idle(root);
             }
             self.pto_hooks = Some(hooks);
-            if settings.flags.iter().any(|flag| flag == "-UNDEBUG") {
-                self.add("-DSIMPLER_PTO_ASSERTIONS");
-            }
         }
         if text.contains(pto::INCLUDE) {
             // The library's assertions lie in its inner loops.

@@ -44,7 +44,11 @@ impl Instruction<'_> {
 
         let buffer = |index: usize| Some(self.operands.get(index)?.tile()?.buffer);
         match (self.name, buffer(0), buffer(1)) {
-            ("TLOAD" | "TPREFETCH" | "TGET", ..) => Pipe::Mte2,
+            ("TLOAD" | "TPREFETCH" | "TGET" | "TGET_ASYNC", ..) => Pipe::Mte2,
+            ("TPUT_ASYNC" | "TBROADCAST", ..) => Pipe::Mte3,
+            // Into a tile, these two are vector instructions. Otherwise they are collectives.
+            ("TGATHER", None, _) => Pipe::Mte2,
+            ("TSCATTER", None, _) => Pipe::Mte3,
             ("TCI" | "TPRINT" | "TNOTIFY" | "TWAIT", ..) => Pipe::Scalar,
             (name, ..) if name.starts_with("TMATMUL") || name.starts_with("TGEMV") => Pipe::Cube,
             (_, _, Some(L0C)) => Pipe::Fixp,
@@ -67,10 +71,12 @@ pub struct Settings {
     /// Whether each vector core pushes or pops half of a tile. Otherwise only the first takes part.
     pub is_split: bool,
     /// Whether only the library's code may do it: it has a mode that the stream does not carry,
-    /// or the user wants the library's assertions.
+    /// or the kernel is built with `_DEBUG`.
     pub needs_library: bool,
     /// Whether it comes from the earlier of the two known versions of the library.
     pub is_early_version: bool,
+    /// Whether the library's code for it has assertions, as the kernel is built without `NDEBUG`.
+    pub has_assertions: bool,
 }
 
 /// How a number becomes an integer.
@@ -166,6 +172,8 @@ mod tests {
             ("TMOV", [l1, l0c], Pipe::Fixp),
             ("TEXTRACT", [l0b, l1], Pipe::Mte1),
             ("TMATMUL_ACC", [l0c, l0c], Pipe::Cube),
+            ("TGATHER", [ub, ub], Pipe::Vector),
+            ("TGATHER", [Operand::Opaque, ub], Pipe::Mte2),
             ("TUNHEARD_OF", [ub, ub], Pipe::Vector),
         ] {
             let instruction = Instruction {

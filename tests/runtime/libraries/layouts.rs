@@ -73,7 +73,7 @@ fn the_c_tables_are_the_rust_ones() {
         layout!("number" = simpler_tile::Scalar: bits, element),
         layout!("fifo" = Fifo: slot_bytes, slots, id, is_global),
         layout!("settings" = simpler_tile::Settings: rounding, is_atomic_add, is_split, needs_library,
-            is_early_version),
+            is_early_version, has_assertions),
         layout!("event" = Message: site, name, operands, name_len, operand_count, from, to, id, kind,
             settings, is_nested),
         vec![("sizeof(simpler_operand)".to_owned(), size_of::<Operand>())],

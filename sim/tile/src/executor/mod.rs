@@ -6,6 +6,7 @@
 mod copy;
 mod cpu;
 mod instructions;
+mod library;
 mod numbers;
 mod product;
 mod scratch;
@@ -14,10 +15,7 @@ mod view;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-use simpler_abi::DataType;
-use simpler_abi::pmu::Pipe;
-
-use crate::{Buffer, Instruction, Operand, Outcome};
+use crate::{Instruction, Outcome};
 use instructions::Machine;
 use scratch::Scratch;
 
@@ -80,8 +78,7 @@ impl Executor {
     /// the tile gives. The elements of global memory that the instruction names are memory too.
     #[allow(unsafe_code)]
     pub unsafe fn execute(&mut self, instruction: &Instruction<'_>) -> Outcome {
-        let settings = instruction.settings;
-        if settings.needs_library || settings.is_early_version && has_changed(instruction) {
+        if library::is_needed(instruction) {
             return Outcome::Declined;
         }
         let scratch = &mut self.scratch;
@@ -96,35 +93,5 @@ impl Executor {
             }
         };
         done.map_or(Outcome::Declined, |()| Outcome::Done)
-    }
-}
-
-/// Whether the library's earlier version gives `instruction` another meaning.
-fn has_changed(instruction: &Instruction<'_>) -> bool {
-    use Operand::{Global, Tile};
-
-    let valid = |tile: &crate::Tile| (tile.valid_rows, tile.valid_cols);
-    match instruction.operands {
-        // It never stores atomically, and takes a transfer's shape from global memory.
-        [Tile(tile), Global(global)] | [Global(global), Tile(tile)] => {
-            let shape = [1, 1, 1, tile.valid_rows.into(), tile.valid_cols.into()];
-            instruction.settings.is_atomic_add || global.shape != shape
-        }
-        // It takes one value for each row, from an operand of any shape.
-        [Tile(to), Tile(a), Tile(b), ..] if instruction.name.starts_with("TROWEXPAND") => {
-            let (whole, column) = (valid(to), (to.valid_rows, 1));
-            ![[whole, column], [column, whole]].contains(&[valid(a), valid(b)])
-        }
-        // It rounds each term of a product, and adds a bias only where the product is.
-        [Tile(result), rest @ ..] if instruction.pipe() == Pipe::Cube => {
-            let tiles = rest.iter().filter_map(Operand::tile);
-            let mut factors = tiles.skip_while(|tile| tile.buffer != Buffer::L0A);
-            factors.next().zip(factors.next()).is_none_or(|(a, b)| {
-                let data_type = a.element.data_type();
-                let has_exact_terms = matches!(data_type, Some(DataType::Float16 | DataType::Int8));
-                !has_exact_terms || valid(result) != (a.valid_rows, b.valid_cols)
-            })
-        }
-        _ => false,
     }
 }

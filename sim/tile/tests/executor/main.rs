@@ -3,8 +3,8 @@
 mod cases;
 mod plain;
 
-use simpler_abi::DataType::{self, Bfloat16, Float16, Float32, Int8};
-use simpler_tile::{Executor, Operand, Outcome, Tile};
+use simpler_abi::DataType::{self, Bfloat16, Float16, Float32, Int8, Uint16};
+use simpler_tile::{Executor, Global, GlobalLayout, Operand, Outcome, Scalar, Tile};
 use zerocopy::IntoBytes;
 
 use cases::{Case, FLOATS, ND};
@@ -149,6 +149,60 @@ fn a_float_that_no_integer_holds_is_left_to_the_library() {
             1
         );
     }
+}
+
+/// An instruction on tiles of 16 by 16 floats, whose last operand says that it has `rows` rows.
+fn with_rows(case: &mut Case, name: &str, rows: u32) {
+    let [to, a, mut b] = [0, 1, 2].map(|_| case.tile(Float32, (16, 16), ND));
+    b.valid_rows = rows;
+    let column = Tile { valid_cols: 8, ..b };
+    let global = Operand::Global(Global {
+        address: a.address,
+        shape: [1, 1, 1, rows.into(), 16],
+        strides: [128, 1, 1, 16, 1],
+        element: a.element,
+        layout: GlobalLayout::Nd,
+    });
+    let zero = Operand::Scalar(Scalar {
+        bits: 0,
+        element: Uint16.into(),
+    });
+    let [to, a, b, column] = [to, a, b, column].map(Operand::Tile);
+    case.name = name.to_owned();
+    case.operands = match name {
+        "TLOAD" => vec![to, global],
+        "TSTORE" => vec![global, to],
+        "TEXTRACT" => vec![to, b, zero, zero],
+        "TMIN" => vec![to, a, b],
+        "TMOV" | "TEXP" => vec![to, b],
+        _ => vec![to, a, column],
+    };
+}
+
+#[test]
+fn what_the_library_would_assert_on_is_left_to_it() {
+    let is_declined = |name, rows, has_assertions| {
+        let make = |case: &mut Case| {
+            with_rows(case, name, rows);
+            case.settings.has_assertions = has_assertions;
+        };
+        compare(1, make) == 1
+    };
+    for name in [
+        "TLOAD",
+        "TSTORE",
+        "TEXTRACT",
+        "TMIN",
+        "TMOV",
+        "TEXP",
+        "TROWEXPANDMUL",
+    ] {
+        assert!(is_declined(name, 8, true), "{name}");
+        assert!(!is_declined(name, 16, true), "{name}");
+        assert!(!is_declined(name, 8, false), "{name}");
+    }
+    assert!(is_declined("TROWEXPANDDIV", 16, true));
+    assert!(!is_declined("TROWEXPANDDIV", 16, false));
 }
 
 fn random_tile(case: &mut Case) -> &mut Tile {
