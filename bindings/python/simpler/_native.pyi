@@ -8,7 +8,7 @@ from .config import CallConfig
 from .orchestrator import _View
 
 _Path: TypeAlias = str | PathLike[str]
-_Figures: TypeAlias = tuple[int, float, float | None, int, float, float, bool]
+_Figures: TypeAlias = tuple[int, float, float | None, int, float, float, bool, int]
 _Files: TypeAlias = tuple[str, File, str, Sequence[tuple[int, str, str, File]]]
 _Scalar: TypeAlias = tuple[int, int]
 _Tensor: TypeAlias = tuple[object, int, Sequence[int], int, str]

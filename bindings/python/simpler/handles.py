@@ -33,6 +33,8 @@ class Outcome(NamedTuple):
     """The fraction of it that rests on guessed prices of instructions."""
     is_uncalibrated: bool = False
     """Whether it was on the virtual clock of a chip whose model was never compared with silicon."""
+    kernel_tasks: int = 0
+    """The tasks that ran a kernel, as analyses count them: no allocation, dummy or skipped task."""
 
 
 class CallableHandle:

@@ -72,7 +72,8 @@ def _is_bulk(array: Any) -> bool:
 
 def _describe_time(ran: Outcome | list[Outcome]) -> str:
     outcomes = ran if isinstance(ran, list) else [ran]
-    times = [f"{it.tasks:,} task{'s' * (it.tasks != 1)} in {1e6 * (it.virtual_time or 0):,.1f} us" for it in outcomes]
+    counts = [(it.kernel_tasks, 1e6 * (it.virtual_time or 0)) for it in outcomes]
+    times = [f"{tasks:,} task{'s' * (tasks != 1)} in {micros:,.1f} us" for tasks, micros in counts]
     listed = ", ".join(times[:8]) + (f" and {len(times) - 8} more runs" if len(times) > 8 else "")
     if not times:
         return ""

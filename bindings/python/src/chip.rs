@@ -18,7 +18,7 @@ use crate::signals::watch;
 use crate::unforked::Unforked;
 
 /// The fields of `simpler.Outcome`.
-pub(crate) type Figures = (u64, f64, Option<f64>, u64, f64, f64, bool);
+pub(crate) type Figures = (u64, f64, Option<f64>, u64, f64, f64, bool, u64);
 
 pub(crate) fn figures(outcome: Outcome) -> Figures {
     let share = |part: std::time::Duration| match outcome.kernel_time.is_zero() {
@@ -33,6 +33,7 @@ pub(crate) fn figures(outcome: Outcome) -> Figures {
         share(outcome.cpu_kernel_time),
         share(outcome.guessed_kernel_time),
         outcome.is_uncalibrated,
+        outcome.kernel_tasks,
     )
 }
 

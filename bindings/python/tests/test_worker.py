@@ -35,6 +35,16 @@ def test_a_run_fills_the_callers_array(platform, runtime):
         worker.run(handle, [x, y, ADD, 0.5])
 
 
+def test_a_dummy_is_submitted_but_runs_no_kernel(tmp_path):
+    source = tmp_path / "dummy.cpp"
+    dummy = "    simpler_task dummy = simpler_dummy();\n    simpler_submit(&dummy);\n}"
+    source.write_text(dummy.join((KERNELS / "probe.cpp").read_text().rsplit("}", 1)))
+    with Worker(platform="a2a3sim") as worker:
+        handle = worker.register(simpler.Sources(source, "probe", [Kernel(ADD, KERNELS / "add.c", "aiv")]))
+        outcome = worker.run(handle, [*vectors(), ADD, 0.5])
+    assert (outcome.tasks, outcome.kernel_tasks) == (2, 1)
+
+
 def test_compiled_bytes_and_device_buffers_work_as_in_the_peer(worker):
     compiler = KernelCompiler("a2a3sim")
     kernel = CoreCallable.build([], bytes(compiler.compile_incore(KERNELS / "add.c")), core_type="aiv")
