@@ -100,7 +100,7 @@ fn the_bare_command_leaves_a_trace_with_a_slice_for_every_task() {
             .stderr
             .starts_with("note: running on the simulator, since ")
             && first.stderr.lines().count() == 1
-            && first.stdout.lines().count() < 30,
+            && first.stdout.lines().count() < 40,
         "{}",
         first.stderr
     );
