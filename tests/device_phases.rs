@@ -40,11 +40,11 @@ fn observe(level: LogLevel, device_strace: bool) -> (Vec<Call>, String) {
 #[test]
 fn no_transfer_is_left_when_device_phases_are_off() {
     let (quiet, no_log) = observe(LogLevel::Warn, true);
-    let [Call::Allocate(_), Call::Allocate(_), .., Call::Write(_)] = quiet[..] else {
+    let [Call::Allocate(_), .., Call::Write(_), Call::Read(counts)] = quiet[..] else {
         panic!("{quiet:?}");
     };
-    // Staging, the arena and four heaps; then the launch image, and nothing else.
-    assert_eq!((quiet.len(), no_log.as_str()), (7, ""));
+    // Staging, the arena and four heaps; then the launch image, the run's counts, and nothing else.
+    assert_eq!((quiet.len(), no_log.as_str()), (8, ""));
 
     let (disabled, host_log) = observe(LogLevel::Timing, false);
     assert_eq!(disabled, quiet);
@@ -59,10 +59,14 @@ fn no_transfer_is_left_when_device_phases_are_off() {
         return assert_eq!((enabled, log), (quiet, no_log));
     }
     let buffer: usize = 16 + 416 * 4;
-    assert_eq!(enabled[..7], quiet);
+    assert_eq!(enabled[..7], quiet[..7]);
     assert_eq!(
         enabled[7..],
-        [Call::Write(buffer), Call::Read(16 + 160 * 4)]
+        [
+            Call::Write(buffer),
+            Call::Read(counts),
+            Call::Read(16 + 160 * 4)
+        ]
     );
     assert!(log.contains("name=chip.run.runner_run.device_wall ts=0 "));
 }

@@ -316,12 +316,9 @@ fn a_kernels_flags_are_its_own_and_a_timed_case_makes_no_weights() {
         timed.prints("result not checked");
         assert!(timed.stdout.contains("of virtual time"), "{}", timed.stdout);
     }
-    for flags in [
-        "--sim-clock wall",
-        "--platform a2a3",
-        "--dump-args",
-        "--save y=y.npy",
-    ] {
+    let conflicts = ["--sim-clock wall", "--platform a2a3", "--save y=y.npy"];
+    let dump = cfg!(feature = "dfx").then_some("--dump-args");
+    for flags in conflicts.into_iter().chain(dump) {
         let refused = scene.run(&format!("--case default --timing-only {flags}"));
         refused.tells(2, "--timing-only");
     }
