@@ -1,14 +1,20 @@
 //! Each case is Rust that the installed rustc compiles, with the flags of `build-images.sh`.
 
 use std::io::Write;
-use std::process::{Command, Stdio};
+use std::process::{self, Command, Stdio};
+use std::{env, fs, thread};
 
 use crate::rewrite::rewrite;
 
 /// rustc's IR for a file.
 fn emit(source: &str) -> String {
     let flags = concat!("@", env!("CARGO_MANIFEST_DIR"), "/../rustc-flags.txt");
+    // rustc's temporary files have fixed names, so each test needs a folder of its own.
+    let test = thread::current().name().unwrap().to_owned();
+    let folder = env::temp_dir().join(format!("simpler-{}-{test}", process::id()));
+    fs::create_dir_all(&folder).unwrap();
     let mut rustc = Command::new("rustc")
+        .current_dir(&folder)
         .args([flags, "-Awarnings", "-o-", "-"])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -16,6 +22,7 @@ fn emit(source: &str) -> String {
         .unwrap();
     write!(rustc.stdin.take().unwrap(), "#![no_std] {source}").unwrap();
     let output = rustc.wait_with_output().unwrap();
+    fs::remove_dir_all(folder).unwrap();
     assert!(output.status.success(), "{source}");
     String::from_utf8(output.stdout).unwrap()
 }
