@@ -94,12 +94,7 @@ impl Callable {
     }
 
     pub(crate) fn with(mut self, id: u16, name: String, kind: CoreKind, code: Code) -> Self {
-        self.0.kernels.push(KernelCode {
-            id,
-            name,
-            kind,
-            code,
-        });
+        self.0.kernels.push(KernelCode::new(id, name, kind, code));
         self
     }
 }

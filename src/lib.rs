@@ -54,6 +54,13 @@ pub use session::{Recorded, Session, SessionConfig};
 pub use simpler_toolchain::Error as CompileError;
 pub use sources::Sources;
 
+/// What the simulator's checks find in kernels: see [`Error::findings`] and [`Outcome::findings`].
+pub mod findings {
+    pub use simpler_capture::findings::{
+        Access, Element, Finding, Kind, Severity, SourceLine, Task, UnknownKind,
+    };
+}
+
 /// What kernels and orchestration functions are written against. None of it needs `std`.
 pub mod device {
     pub use simpler_abi::Comparison;

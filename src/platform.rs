@@ -3,7 +3,7 @@
 use std::fmt;
 
 use simpler_abi::Chip;
-use simpler_host::{Backend, BackendFactory, timeouts, timing_only};
+use simpler_host::{Backend, BackendFactory, findings, timeouts, timing_only};
 
 use crate::{Error, Language, Result, SimClock, WorkerConfig};
 
@@ -166,6 +166,10 @@ impl BackendFactory for Platform {
         if config.timing_only && !self.is_simulated() {
             let problem = format_args!("is for the simulator, not for {self}");
             return Err(Error::config(timing_only::SETTING, problem));
+        }
+        if config.sanitize && !self.is_simulated() {
+            let problem = format_args!("is for the simulator, not for {self}; use {self}sim");
+            return Err(Error::config(findings::SETTING, problem));
         }
         match self.is_simulated() {
             #[cfg(feature = "sim")]

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use simpler_host::CodeFile;
-use simpler_host::environment::{CACHE, CACHE_MAX, CANN, COMPILER, PTO_ISA_ROOT};
+use simpler_host::environment::{CACHE, CACHE_MAX, CANN, COMPILER, PTO_ISA_ROOT, SANITIZE};
 use simpler_toolchain::{Compiled, Headers, Role, Settings, Source, Target};
 
 use crate::{Callable, CompileError, CoreKind, Platform, Runtime};
@@ -64,6 +64,7 @@ impl Sources {
                 cann: CANN.path(),
                 cache_dir: CACHE.path(),
                 cache_max_bytes: Some(CACHE_MAX.bytes()),
+                sanitize: SANITIZE.read(),
                 ..Settings::default()
             },
         }
@@ -128,6 +129,13 @@ impl Sources {
     /// Names the cache. The default is `SIMPLER_CACHE_PATH`, or else `~/.cache/simpler`.
     pub fn cache_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.settings.cache_dir = Some(folder.into());
+        self
+    }
+
+    /// Says whether the kernels are compiled for a worker that [sanitizes](crate::WorkerConfig::sanitize).
+    /// The default is `SIMPLER_SANITIZE_ENABLE`, or false.
+    pub fn sanitize(mut self, sanitize: bool) -> Self {
+        self.settings.sanitize = sanitize;
         self
     }
 

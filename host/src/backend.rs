@@ -8,6 +8,7 @@ use simpler_abi::{Chip, DeviceAddr, POISON, RunDescription};
 use simpler_capture::charges::Charges;
 use simpler_capture::swimlane::ClockReading;
 
+use crate::findings::Finding;
 use crate::timing_only::Withheld;
 use crate::{Callable, Code, Error, Result, WorkerConfig};
 
@@ -108,6 +109,11 @@ pub trait Backend: Debug + Send + Sync {
     /// What that model has charged the last run's kernels.
     fn charges(&self) -> Option<Charges> {
         None
+    }
+
+    /// Takes what its checks have found in the last run, whether or not that has stopped.
+    fn findings(&self) -> Vec<Finding> {
+        Vec::new()
     }
 
     /// The list of what it has left out, if it only times its runs. The host keeps it too.

@@ -4,6 +4,7 @@ use sha2::{Digest, Sha256};
 use simpler_abi::CoreKind;
 
 use crate::Code;
+use crate::findings::Kinds;
 
 /// One kernel of a [`Callable`].
 #[derive(Clone, Debug)]
@@ -16,6 +17,21 @@ pub struct KernelCode {
     pub kind: CoreKind,
     /// The kernel itself.
     pub code: Code,
+    /// The kinds of its findings that are only counted.
+    pub waived: Kinds,
+}
+
+impl KernelCode {
+    /// A kernel that waives nothing.
+    pub fn new(id: u16, name: String, kind: CoreKind, code: Code) -> Self {
+        Self {
+            id,
+            name,
+            kind,
+            code,
+            waived: Kinds::default(),
+        }
+    }
 }
 
 /// What a run executes.

@@ -3,16 +3,17 @@
 use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use simpler_abi::CoreKind;
 use simpler_abi::table::KernelEntry;
 use simpler_aicore::KernelFn;
 use simpler_graph::OrchestrationFn;
 use simpler_graph::library::Function;
+use simpler_objects::{Frame, Lines};
 
 use crate::library::{HostFunction, Kernel, Library};
-use crate::{Error, Result};
+use crate::{Error, Result, lock};
 
 /// No image, library or kernel comes near this size.
 const MAX_BYTES: u64 = 1 << 30;
@@ -61,6 +62,7 @@ pub struct CodeFile {
     source: Option<PathBuf>,
     contents: OnceLock<Vec<u8>>,
     library: OnceLock<Library>,
+    lines: Mutex<Option<Lines>>,
 }
 
 impl CodeFile {
@@ -73,6 +75,7 @@ impl CodeFile {
             source: None,
             contents: OnceLock::new(),
             library: OnceLock::new(),
+            lines: Mutex::new(None),
         }
     }
 
@@ -131,6 +134,19 @@ impl CodeFile {
         let library = unsafe { Library::load(&self.path, self.contents()?) };
         let library = library.map_err(|problem| self.refuse(&problem))?;
         Ok(self.library.get_or_init(|| library))
+    }
+
+    /// Where `address` lies in the file, if that is loaded there. This neither allocates nor locks.
+    pub(crate) fn offset_of(&self, address: usize) -> Option<u64> {
+        let span = &self.library.get()?.span;
+        span.contains(&address)
+            .then(|| (address - span.start) as u64)
+    }
+
+    /// The lines of the instruction at `offset`, from the innermost inlined function outwards.
+    pub(crate) fn frames(&self, offset: u64) -> Vec<Frame> {
+        let parse = || Lines::new(self.contents().unwrap_or_default());
+        lock(&self.lines).get_or_insert_with(parse).frames(offset)
     }
 
     /// The error whose sentence starts with its name, and ends with `problem`.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use simpler_abi::{RINGS, RingSizes};
 
-use crate::{Diagnostic, Diagnostics, Error, Resource, Result, environment, timing_only};
+use crate::{Diagnostic, Diagnostics, Error, Resource, Result, environment, findings, timing_only};
 
 pub(crate) const THREADS_SETTING: &str = "--aicpu-thread-num (aicpu_thread_num)";
 
@@ -309,6 +309,10 @@ pub struct WorkerConfig {
     /// and every output is poison. It needs a simulator, and takes the virtual clock whatever
     /// `sim_clock` is. The default is false.
     pub timing_only: bool,
+    /// Whether runs have every check of the simulator, and not only those that are always on. Kernels
+    /// in C or C++ must be compiled for it. An NPU and `timing_only` refuse it.
+    /// The default is `SIMPLER_SANITIZE_ENABLE`, or false.
+    pub sanitize: bool,
     /// Which NPU to use, among those that CANN shows this process. The default is 0.
     pub device: u32,
     /// A run fails when no task is submitted or finishes for this long.
@@ -345,6 +349,7 @@ impl Default for WorkerConfig {
             sim_clock: SimClock::default(),
             sim_seed: 0,
             timing_only: false,
+            sanitize: environment::SANITIZE.read(),
             device: 0,
             scheduler_timeout: environment::SCHEDULER_TIMEOUT.read(),
             op_timeout: environment::OP_TIMEOUT.read(),
@@ -387,6 +392,13 @@ impl WorkerConfig {
     pub fn validate(&self) -> Result<()> {
         if self.scheduler_timeout < Duration::from_millis(1) {
             return Err(Error::config("scheduler_timeout", "must be at least 1 ms"));
+        }
+        if self.sanitize && self.timing_only {
+            let problem = format_args!(
+                "must see every access, but {} leaves most of them out; use one at a time",
+                timing_only::SETTING
+            );
+            return Err(Error::config(findings::SETTING, problem));
         }
         if self.record_capacity < 2 || !self.record_capacity.is_power_of_two() {
             let problem = format!(

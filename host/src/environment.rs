@@ -23,6 +23,8 @@ pub const BIND_BREAKDOWN: Switch = Switch::off("SIMPLER_HBG_BIND_BREAKDOWN_ENABL
 pub const HOST_PHASE_RECORDS: Switch = Switch::off("SIMPLER_HBG_HOST_PHASE_RECORDS_ENABLE");
 /// Whether the simulator does tile instructions itself, and not the PTO library's code.
 pub const TILE_EXECUTOR: Switch = Switch::on("SIMPLER_TILE_EXECUTOR_ENABLE");
+/// Whether kernels are compiled for every check, and runs have them all.
+pub const SANITIZE: Switch = Switch::off("SIMPLER_SANITIZE_ENABLE");
 /// The PMU event type that replaces a run's own.
 pub const PMU_EVENT_TYPE: EventType = EventType("SIMPLER_PMU_EVENT_TYPE");
 /// How long nothing may move.
@@ -63,6 +65,7 @@ pub const ALL: &[&dyn Variable] = &[
     &BIND_BREAKDOWN,
     &HOST_PHASE_RECORDS,
     &TILE_EXECUTOR,
+    &SANITIZE,
     &PMU_EVENT_TYPE,
     &SCHEDULER_TIMEOUT,
     &OP_TIMEOUT,

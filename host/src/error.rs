@@ -7,6 +7,7 @@ use std::{fmt, io};
 use simpler_abi::record_ring::Corrupt;
 use simpler_abi::{ByteSize, Stall, Status, TaskId, label_suffix};
 use simpler_capture::atomic::WriteError;
+use simpler_capture::findings::{Finding, listing};
 
 use crate::environment::{SCHEDULER_TIMEOUT, Variable};
 
@@ -167,6 +168,19 @@ pub enum Error {
         /// `file:line` of the failed call.
         site: Option<String>,
     },
+    /// The simulator's checks found that a kernel would go wrong on an NPU.
+    #[error(
+        "{}{}",
+        listing(findings),
+        then.as_ref().map_or(String::new(), |then| format!("\n\nthen the run failed: {then}"))
+    )]
+    #[non_exhaustive]
+    Findings {
+        /// All of the run's findings, the errors first.
+        findings: Vec<Finding>,
+        /// The error that the run went on to have, if any.
+        then: Option<String>,
+    },
     /// Nothing moved for the scheduler timeout.
     #[error(
         "nothing moved for {timeout:?}: {detail}; if it is only slow, raise {} ({})",
@@ -292,12 +306,37 @@ impl Error {
     pub fn status(&self) -> Option<Status> {
         match self {
             Self::RingTooSmall { status, .. } | Self::Orchestration { status, .. } => Some(*status),
-            Self::Kernel { .. } => Some(Status::KernelFault),
+            Self::Kernel { .. } | Self::Findings { .. } => Some(Status::KernelFault),
             Self::Timeout { .. } => Some(Status::SchedulerTimeout),
             Self::Escalated { fault, .. } => fault.status(),
             Self::Task { status, .. } => *status,
             _ => None,
         }
+    }
+
+    /// The findings of the run, if they are why it failed. That run may be a task of several chips.
+    pub fn findings(&self) -> &[Finding] {
+        match self {
+            Self::Findings { findings, .. } => findings,
+            Self::Task { cause, .. } => cause.downcast_ref().map_or(&[], Self::findings),
+            _ => &[],
+        }
+    }
+
+    /// Its text for a place that takes one line. Of findings, that is only the first one's headline.
+    #[doc(hidden)]
+    pub fn brief(&self) -> String {
+        let mut text = self.to_string();
+        if !self.findings().is_empty() {
+            text.truncate(text.find('\n').unwrap_or(text.len()));
+        }
+        text
+    }
+
+    /// The error of a run that failed by its findings in another process.
+    #[doc(hidden)]
+    pub fn from_findings(findings: Vec<Finding>, then: Option<String>) -> Self {
+        Self::Findings { findings, then }
     }
 
     /// Something missing, busy or stale, for backends to report.

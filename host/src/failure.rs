@@ -123,7 +123,7 @@ impl Inputs {
         let failure = |error: &Error| Failure {
             cause: match error {
                 Error::FailedInput { cause, .. } => cause.clone(),
-                error => error.to_string(),
+                error => error.brief(),
             },
             receipt: self.receipt.clone(),
         };

@@ -22,6 +22,7 @@ pub mod environment;
 mod error;
 mod failure;
 mod fault;
+pub mod findings;
 pub mod guard;
 mod host_graph;
 mod image;

@@ -5,6 +5,8 @@ use std::time::Duration;
 use serde::de::{Error, Unexpected};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::findings::Finding;
+
 /// Every [`Outcome::scheduler_reason`].
 pub(crate) mod reasons {
     pub(crate) const NOT_SIMULATED: &str = "only the simulator can run the on-core scheduler";
@@ -67,6 +69,10 @@ pub struct Outcome {
     pub write_time: Duration,
     /// Diagnostic records that did not reach the host. The artifacts count them too.
     pub lost_records: u64,
+    /// Whether it had every check of the simulator.
+    pub is_sanitized: bool,
+    /// The checks' warnings and notes, and the findings that were waived.
+    pub findings: Vec<Finding>,
 }
 
 /// How far a run in flight has got.

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use simpler_abi::record_ring::Link;
 use simpler_abi::{Fault, Layout, Mode, Nanos, RINGS, Status, TaskId, TaskLabel, Word};
 use simpler_capture::charges::{Charges, Source};
+use simpler_capture::findings::Findings;
 use simpler_capture::log::span_names as spans;
 use zerocopy::IntoBytes;
 
@@ -13,6 +14,7 @@ use crate::backend::Simulation;
 use crate::capture::Capture;
 use crate::device::{Allocation, Device, Submission};
 use crate::device_phases::DevicePhases;
+use crate::findings::{self, Submits};
 use crate::image::Image;
 use crate::markers::Markers;
 use crate::staging::Staged;
@@ -40,6 +42,8 @@ pub(crate) struct Run {
     pub(crate) arena: Arc<Allocation>,
     pub(crate) heaps: Vec<Arc<Allocation>>,
     pub(crate) scheduler_reason: Option<&'static str>,
+    /// Those of a graph that the host has built.
+    pub(crate) submits: Submits,
     pub(crate) _open: Arc<dyn Backend>,
 }
 
@@ -116,7 +120,8 @@ impl Prepared {
             ticket,
         } = self;
         let turn = ticket.wait();
-        let mut result = run.execute(&turn, &mut capture, &mut markers, progress);
+        let result = run.execute(&turn, &mut capture, &mut markers, progress);
+        let mut result = findings::judge(result, &capture.findings.findings);
         run.staged.inputs.record(result.as_ref().err());
         if result.is_ok() {
             let start = markers.open();
@@ -212,6 +217,8 @@ impl Run {
             scheduler_reason: self.scheduler_reason,
             write_time: Duration::ZERO,
             lost_records: 0,
+            is_sanitized: self.worker_config.sanitize,
+            findings: Vec::new(),
         })
     }
 
@@ -270,6 +277,16 @@ impl Run {
         )))
     }
 
+    /// Takes what the checks have found.
+    fn findings(&self) -> Findings {
+        let mut found = (self.device.backend()).map_or_else(|_| Vec::new(), |it| it.findings());
+        found.iter_mut().for_each(|it| self.submits.annotate(it));
+        Findings {
+            sanitized: self.worker_config.sanitize,
+            findings: findings::finish(self.callable.callable(), found),
+        }
+    }
+
     fn salvage(&self, capture: &mut Capture) {
         if let Err(cause) = capture.salvage(&self.arena, &self.image.layout) {
             log::debug!("the failed run's last records cannot be read: {cause}");
@@ -305,6 +322,7 @@ impl Launched<'_> {
     /// Drains records until the device has stopped. On an error it has been abandoned.
     fn wait(mut self, capture: &mut Capture, progress: Option<&Mutex<Progress>>) -> Result<()> {
         let result = self.watch(capture, progress);
+        capture.findings = self.run.findings();
         match &result {
             Ok(()) => self.has_stopped = true,
             Err(error) => {

@@ -9,6 +9,7 @@ use simpler_capture::log::span_names as spans;
 
 use crate::capture::{self, Capture};
 use crate::device::{Allocation, CachedAllocation, Device};
+use crate::findings::Submits;
 use crate::host_graph::{Build, GraphMemory};
 use crate::image::{self, Image};
 use crate::markers::Markers;
@@ -142,6 +143,7 @@ impl DeviceRunner {
         let lay_out = |run| Image::new(run, &code, &staged, &args.scalars);
         let mut capture = Capture::new(description, config, inv);
         capture.handover = origin.handover.cloned();
+        let mut submits = Submits::default();
         let (image, arena, heaps, scheduler_reason) = if description.mode() == Mode::HostBuilt {
             let build = Build {
                 device,
@@ -163,6 +165,7 @@ impl DeviceRunner {
                     return Err(error);
                 }
             };
+            submits = built.submits;
             (
                 built.image,
                 built.arena,
@@ -192,6 +195,7 @@ impl DeviceRunner {
             arena,
             heaps,
             scheduler_reason,
+            submits,
             _open: open,
         };
         Ok(Prepared {

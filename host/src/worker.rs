@@ -16,7 +16,7 @@ use crate::staging::{Arrival, Staged};
 use crate::steps::{Ended, OwnCopy, Step, Steps};
 use crate::{
     Args, BackendFactory, CallConfig, Callable, CallableHandle, DeviceBuffer, Error, Outcome,
-    Progress, Receipt, Result, WorkerConfig, lock,
+    Progress, Receipt, Result, WorkerConfig, findings, lock,
 };
 
 /// A submitted run on its way to the supervisor.
@@ -146,7 +146,7 @@ impl Worker {
         let finished = run.execute(None, |staged| staged.copy_back(&mut args));
         receipt.acknowledge();
         let copy = step.as_ref().and_then(|it| it.copy.as_ref());
-        OwnCopy::after(copy, finished.finalize())
+        OwnCopy::after(copy, finished.finalize()).inspect(|it| findings::show(&it.findings))
     }
 
     /// Prepares a run, as the next step of the session if one is recording.
@@ -347,6 +347,7 @@ impl RunHandle<'_> {
             (outputs.iter()).try_for_each(|output| output.deliver(&mut self.args, refill));
         (finished.take_result().ok_or_else(supervisor_died)?)
             .and_then(|outcome| delivered.map(|()| outcome))
+            .inspect(|it| findings::show(&it.findings))
     }
 }
 

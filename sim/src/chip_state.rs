@@ -15,6 +15,7 @@ use simpler_aicore::{
 use simpler_graph::readiness::Slots;
 use simpler_graph::{Error, OrchestratorHardware, Result};
 use simpler_host::Callable;
+use simpler_host::findings::Collector;
 use simpler_host::guard::guarded;
 use simpler_host::timing_only::Withheld;
 use simpler_tile::timer::whole;
@@ -65,6 +66,7 @@ pub(crate) struct ChipState {
     pub(crate) layout: Layout,
     code: Arc<Table>,
     callable: Arc<Callable>,
+    pub(crate) findings: Arc<Collector>,
     arena: Arc<Mapping>,
     /// By physical id.
     pub(crate) windows: Vec<Window>,
@@ -83,7 +85,7 @@ impl ChipState {
         layout: Layout,
         arena: Arc<Mapping>,
         code: Arc<Table>,
-        callable: Arc<Callable>,
+        findings: Arc<Collector>,
         marks: Option<Marks>,
         withheld: Option<Arc<Withheld>>,
     ) -> Self {
@@ -115,7 +117,8 @@ impl ChipState {
             chip,
             layout,
             code,
-            callable,
+            callable: Arc::clone(findings.callable()),
+            findings,
             arena,
             windows,
             physical_ids,
@@ -278,7 +281,9 @@ impl ChipState {
         // SAFETY: the caller's promise.
         unsafe {
             simpler_aicpu::orchestrate(hw, &self.layout, |runtime, arguments| match entry {
-                Some(Entry::Orchestration(function)) => function.call(runtime, arguments),
+                Some(Entry::Orchestration(function)) => {
+                    (self.findings.submits()).follow(runtime, |it| function.call(it, arguments))
+                }
                 _ => Err(Error::new("its address is no orchestration function")),
             });
         }

@@ -10,8 +10,9 @@ use simpler_abi::{
     Chip, CoreId, DeviceAddr, Fault, Layout, Memory, Queue, RunDescription, Stall, TaskId, Word,
 };
 use simpler_graph::readiness::Slots;
+use simpler_host::findings::Collector;
 use simpler_host::timing_only::Withheld;
-use simpler_host::{Callable, Error, Result, Simulation, lock};
+use simpler_host::{Error, Result, Simulation, lock};
 
 use crate::chip_state::ChipState;
 use crate::code::Table;
@@ -37,6 +38,7 @@ pub(crate) struct Resources {
     pub(crate) locals: Arc<Locals>,
     pub(crate) marks: Option<Marks>,
     pub(crate) withheld: Option<Arc<Withheld>>,
+    pub(crate) findings: Arc<Collector>,
 }
 
 #[derive(Debug)]
@@ -58,11 +60,7 @@ pub(crate) struct Launch {
 impl Launch {
     /// # Safety
     /// As for [`Backend::launch`](simpler_host::Backend::launch).
-    pub(crate) unsafe fn new(
-        resources: Resources,
-        arena: DeviceAddr,
-        callable: Arc<Callable>,
-    ) -> Result<Self> {
+    pub(crate) unsafe fn new(resources: Resources, arena: DeviceAddr) -> Result<Self> {
         let Resources {
             chip,
             simulation,
@@ -71,6 +69,7 @@ impl Launch {
             locals,
             marks,
             withheld,
+            findings,
         } = resources;
         let mapping = Arc::clone(memory.find(arena, size_of::<RunDescription>())?.0);
         let layout = Layout::new(mapping.words().read(Word(0)))
@@ -88,7 +87,7 @@ impl Launch {
                     Clock::Virtual(virtual_time::Shared::new(&chip, &layout, seed))
                 }
             },
-            chip_state: ChipState::new(chip, layout, mapping, code, callable, marks, withheld),
+            chip_state: ChipState::new(chip, layout, mapping, code, findings, marks, withheld),
             _memory: memory,
             locals,
             barriers: Mutex::default(),

@@ -27,6 +27,7 @@ use std::time::Duration;
 use simpler_abi::{Chip, DeviceAddr, RunDescription};
 use simpler_capture::charges::Charges;
 use simpler_capture::swimlane::ClockReading;
+use simpler_host::findings::{Collector, Finding};
 use simpler_host::timing_only::Withheld;
 use simpler_host::{
     Backend, Callable, Code, DeviceInfo, Error, Result, SimClock, Simulation, Usage, WorkerConfig,
@@ -61,6 +62,9 @@ pub struct Simulator {
     marks: Option<Marks>,
     /// What it has left out, if it only times its runs.
     withheld: Option<Arc<Withheld>>,
+    sanitize: bool,
+    /// What the checks of the latest launch report to, until the host has taken it.
+    findings: Mutex<Option<Arc<Collector>>>,
 }
 
 impl Simulator {
@@ -87,6 +91,8 @@ impl Simulator {
             threads,
             marks: None,
             withheld: config.timing_only.then(Arc::default),
+            sanitize: config.sanitize,
+            findings: Mutex::default(),
         })
     }
 
@@ -155,6 +161,8 @@ impl Backend for Simulator {
     }
 
     unsafe fn launch(&self, run: &RunDescription, callable: &Arc<Callable>) -> Result<()> {
+        let findings = Arc::new(Collector::new(Arc::clone(callable), self.sanitize));
+        *lock(&self.findings) = Some(Arc::clone(&findings));
         let resources = Resources {
             chip: self.chip,
             simulation: self.simulation,
@@ -163,10 +171,11 @@ impl Backend for Simulator {
             locals: Arc::clone(&self.locals),
             marks: self.marks.clone(),
             withheld: self.withheld.clone(),
+            findings,
         };
         let arena = DeviceAddr(run.arena);
         // SAFETY: the caller vouches for the image, and the launch keeps all memory mapped.
-        let launch = unsafe { Launch::new(resources, arena, Arc::clone(callable)) }?;
+        let launch = unsafe { Launch::new(resources, arena) }?;
         if let Clock::Virtual(clock) = &launch.clock {
             *lock(&self.reading) = Some(Arc::clone(&clock.reading));
         }
@@ -195,6 +204,10 @@ impl Backend for Simulator {
             timing_only: self.withheld.is_some(),
             ..charges
         })
+    }
+
+    fn findings(&self) -> Vec<Finding> {
+        (lock(&self.findings).take()).map_or_else(Vec::new, |it| it.take())
     }
 
     fn withheld(&self) -> Option<Arc<Withheld>> {

@@ -106,6 +106,8 @@ pub struct Settings {
     pub cache_dir: Option<PathBuf>,
     /// The most that the cache may hold. The default is no limit.
     pub cache_max_bytes: Option<u64>,
+    /// Whether simulated kernels are built for a sanitized run.
+    pub sanitize: bool,
 }
 
 /// A compiled file. Its bytes come with it, since the cache may evict the file at any time.

@@ -31,13 +31,15 @@ impl Site {
         Self::new(location.file(), location.line())
     }
 
-    pub(crate) fn file(self) -> &'static str {
+    /// The file's path.
+    pub fn file(self) -> &'static str {
         let len = (self.numbers >> 32) as usize;
         // SAFETY: these are the parts of the string that `new` was given, or none of it.
         unsafe { str::from_utf8_unchecked(core::slice::from_raw_parts(self.file, len)) }
     }
 
-    pub(crate) fn line(self) -> u32 {
+    /// The line, from 1.
+    pub fn line(self) -> u32 {
         self.numbers as u32
     }
 }

@@ -116,6 +116,7 @@ impl Capture {
                     CaptureFile::Pmu => self.write_pmu(&path, info),
                     CaptureFile::ScopeStats => self.write_scopes(&path, error.is_some()),
                     CaptureFile::ArgsDump => self.write_dump(&path, self.provenance(info)),
+                    CaptureFile::Findings => Ok(self.findings.write(&path).map(|()| 0)?),
                     other => unreachable!("no run records {other:?}"),
                 }
             }));
@@ -137,6 +138,8 @@ impl Capture {
         let scopes = self.orchestration.scopes.produced();
         let phases = self.bind.as_ref().map(|it| it.records.len() as u64);
         let swimlane = (run.swimlane_level != 0).then(|| self.swimlane_records());
+        let found = self.findings.findings.len() as u64;
+        let findings = (self.findings.sanitized || found != 0).then_some(found);
         let files = [
             (CaptureFile::NameMap, Some(callable.kernels.len() as u64)),
             (CaptureFile::Swimlane, swimlane),
@@ -151,6 +154,7 @@ impl Capture {
                 (run.scope_stats != 0).then_some(scopes),
             ),
             (CaptureFile::ArgsDump, (run.dump_level != 0).then_some(dump)),
+            (CaptureFile::Findings, findings),
         ];
         let recorded = |(file, produced)| Option::map(produced, |produced| (file, produced));
         files.into_iter().filter_map(recorded).collect()
@@ -177,7 +181,7 @@ impl Capture {
         manifest.charges = self.charges.take();
         manifest.tasks = self.submitted;
         manifest.partial = error.is_some();
-        manifest.error = error.map(Error::to_string);
+        manifest.error = error.map(Error::brief);
         manifest.in_flight = std::mem::take(&mut self.in_flight);
         Ok(dir.begin(manifest, &Vec::from_iter(files.iter().map(|it| it.0)))?)
     }

@@ -20,6 +20,7 @@ use simpler_abi::record_ring::Link;
 use simpler_abi::{Layout, Mode, RunDescription, TaskId};
 use simpler_capture::Records;
 use simpler_capture::charges::Charges;
+use simpler_capture::findings::Findings;
 use simpler_capture::host_phases::BindPass;
 use simpler_capture::manifest::InFlight;
 use simpler_capture::swimlane::{ClockAnchors, ClockReading};
@@ -98,6 +99,7 @@ pub(crate) struct Capture {
     only_adds_counters: bool,
     /// What the virtual clock charged the kernels.
     pub(crate) charges: Option<Charges>,
+    pub(crate) findings: Findings,
     submitted: u64,
     in_flight: Vec<InFlight>,
     /// Those from before the run, then those from after it.
@@ -119,6 +121,7 @@ impl Capture {
             dfx_flags: config.dfx_flags(),
             only_adds_counters: config.only_adds_counters,
             charges: None,
+            findings: Findings::default(),
             submitted: 0,
             in_flight: Vec::new(),
             clock: Vec::new(),

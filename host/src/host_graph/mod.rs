@@ -16,6 +16,7 @@ use simpler_graph::{GraphSize, Withholding};
 
 use crate::capture::{Capture, HostRecords};
 use crate::device::{Allocation, CachedAllocation, Device, Submission};
+use crate::findings::Submits;
 use crate::image::Image;
 use crate::outcome::reasons;
 use crate::staging::Staged;
@@ -54,7 +55,7 @@ pub(crate) struct Built {
     pub(crate) image: Image,
     pub(crate) arena: Arc<Allocation>,
     pub(crate) heap: Arc<Allocation>,
-
+    pub(crate) submits: Submits,
     pub(crate) scheduler_reason: Option<&'static str>,
 }
 
@@ -147,6 +148,7 @@ impl Build<'_> {
             image,
             arena,
             heap,
+            submits: done.submits,
             scheduler_reason,
         })
     }

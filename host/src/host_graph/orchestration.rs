@@ -21,6 +21,7 @@ use simpler_graph::{
 };
 
 use super::{Build, HEAP, Mirror};
+use crate::findings::Submits;
 use crate::guard::STACK_BYTES;
 use crate::timing_only::Withheld;
 use crate::{Error, Result, sink, waiting};
@@ -38,6 +39,7 @@ pub(super) struct Done {
     pub(super) size: GraphSize,
     pub(super) entries: Vec<Entry>,
     pub(super) writes: Pieces,
+    pub(super) submits: Submits,
     /// Why it ended early.
     pub(super) error: Option<Error>,
 }
@@ -76,6 +78,10 @@ impl Build<'_> {
         let own_layout = layout.clone();
         let tensors = self.staged.tensors.clone();
         let scalars = self.args.scalars.clone();
+        let submits = match self.device.info.simulation {
+            Some(_) => Submits::of_all(self.callable.callable(), self.config.sanitize),
+            None => Submits::default(),
+        };
         let body = move || {
             let _keeps_its_library = code;
             let mut entries = Vec::new();
@@ -84,8 +90,11 @@ impl Build<'_> {
             });
             // SAFETY: the descriptors are consistent, and `HostCpu` follows none of their addresses.
             let arguments = unsafe { Arguments::new(&tensors, &scalars) };
-            // SAFETY: this thread holds the code.
-            if let Err(error) = unsafe { function.call(journal.runtime(), arguments) } {
+            let result = submits.follow(journal.runtime(), |runtime| {
+                // SAFETY: this thread holds the code.
+                unsafe { function.call(runtime, arguments) }
+            });
+            if let Err(error) = result {
                 Fault::from(error).latch(cpu.memory());
             }
             let size = journal.finish();
@@ -93,6 +102,7 @@ impl Build<'_> {
                 size,
                 entries,
                 writes: cpu.writes.take(),
+                submits,
                 error: None,
             })));
         };

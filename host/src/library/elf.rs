@@ -59,6 +59,15 @@ pub(super) fn needed<'a>(image: impl ReadRef<'a>) -> Result<Vec<OsString>, Strin
     read().map_err(malformed)
 }
 
+/// The address just beyond what the loader maps of `image`.
+pub(super) fn end(image: &[u8]) -> Result<u64, String> {
+    let header = FileHeader64::<LE>::parse(image).map_err(malformed)?;
+    let segments = header.program_headers(LE, image).map_err(malformed)?;
+    let loaded = segments.iter().filter(|it| it.p_type(LE) == PT_LOAD);
+    let ends = loaded.map(|it| it.p_vaddr(LE) + it.p_memsz(LE));
+    Ok(ends.max().unwrap_or(0))
+}
+
 fn check(header: &FileHeader64<LE>, image: &[u8]) -> Result<(), String> {
     let built_for = match header.e_machine(LE) {
         EM_X86_64 => "x86_64",

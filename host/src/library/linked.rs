@@ -58,6 +58,15 @@ struct LinkMap {
 
 /// The file of the library that is loaded under `name`.
 fn loaded_from(name: &OsStr) -> Option<PathBuf> {
+    path::absolute(look_up(name)?.1).ok()
+}
+
+/// What the loader has added to the addresses of the library that is loaded under `name`.
+pub(super) fn base_of(name: &OsStr) -> Option<usize> {
+    Some(look_up(name)?.0)
+}
+
+fn look_up(name: &OsStr) -> Option<(usize, OsString)> {
     let mut map = ptr::null::<LinkMap>();
     // SAFETY: nothing is loaded, so no code runs. The handle keeps the map alive while it is read.
     unsafe {
@@ -67,7 +76,8 @@ fn loaded_from(name: &OsStr) -> Option<PathBuf> {
         if libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut map).cast()) != 0 {
             return None;
         }
-        path::absolute(OsStr::from_bytes(CStr::from_ptr((*map).name).to_bytes())).ok()
+        let file = OsStr::from_bytes(CStr::from_ptr((*map).name).to_bytes());
+        Some(((*map).address, file.to_owned()))
     }
 }
 

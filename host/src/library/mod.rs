@@ -12,6 +12,7 @@ use std::ffi::c_void;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::mem::transmute;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::ptr::NonNull;
@@ -96,6 +97,8 @@ pub(crate) struct Library {
     handle: unix::Library,
     /// What it defines itself. The loader would also find what its own libraries define.
     exports: Vec<String>,
+    /// The addresses that it takes, from that of its offset 0.
+    pub(crate) span: Range<usize>,
 }
 
 impl Library {
@@ -120,7 +123,13 @@ impl Library {
             )
         })?;
         linked::record(needed);
-        Ok(Self { handle, exports })
+        let base = linked::base_of(name.as_ref()).ok_or("cannot be found once it is loaded")?;
+        let span = base..base + elf::end(&image)? as usize;
+        Ok(Self {
+            handle,
+            exports,
+            span,
+        })
     }
 
     fn symbol(&self, name: &str) -> Option<Symbol> {

@@ -14,6 +14,7 @@ use simpler_abi::CoreKind;
 use simpler_abi::table::KernelEntry;
 use simpler_aicore::KernelFn;
 use simpler_graph::OrchestrationFn;
+use simpler_host::findings::Kinds;
 use simpler_host::{Callable, Code, CodeFile, Error, KernelCode, Result};
 
 use crate::job::garbled;
@@ -127,8 +128,8 @@ enum Piece {
 struct Header {
     name: String,
     orchestration: Piece,
-    /// Each with its id, its name, and whether it is for the matrix cores.
-    kernels: Vec<(u16, String, bool, Piece)>,
+    /// Each with its id, its name, whether it is for the matrix cores, and what it waives.
+    kernels: Vec<(u16, String, bool, Kinds, Piece)>,
 }
 
 pub(crate) fn pack(callable: &Callable) -> Result<Vec<u8>> {
@@ -156,7 +157,13 @@ pub(crate) fn pack(callable: &Callable) -> Result<Vec<u8>> {
     let orchestration = piece(&callable.name, &callable.orchestration)?;
     let kernels = callable.kernels.iter().map(|it| {
         let code = piece(&it.name, &it.code)?;
-        Ok((it.id, it.name.clone(), it.kind == CoreKind::Aic, code))
+        Ok((
+            it.id,
+            it.name.clone(),
+            it.kind == CoreKind::Aic,
+            it.waived,
+            code,
+        ))
     });
     let header = Header {
         name: callable.name.clone(),
@@ -199,16 +206,20 @@ pub(super) unsafe fn unpack(serialized_callable: &[u8]) -> Result<Callable> {
         })
     };
     let orchestration = code(header.orchestration, None)?;
-    let kernels = header.kernels.into_iter().map(|(id, name, is_aic, piece)| {
-        let kind = if is_aic { CoreKind::Aic } else { CoreKind::Aiv };
-        let code = code(piece, Some(kind))?;
-        Ok(KernelCode {
-            id,
-            name,
-            kind,
-            code,
-        })
-    });
+    let kernels = header
+        .kernels
+        .into_iter()
+        .map(|(id, name, is_aic, waived, piece)| {
+            let kind = if is_aic { CoreKind::Aic } else { CoreKind::Aiv };
+            let code = code(piece, Some(kind))?;
+            Ok(KernelCode {
+                id,
+                name,
+                kind,
+                code,
+                waived,
+            })
+        });
     Ok(Callable {
         name: header.name,
         orchestration,

@@ -12,6 +12,7 @@ pub mod deps;
 pub mod device_log;
 mod dir;
 mod file_path;
+pub mod findings;
 pub mod host_phases;
 mod input;
 pub mod kernel_config;

@@ -22,6 +22,8 @@ pub enum CaptureFile {
     ArgsDump,
     /// The bytes of those arguments.
     ArgsPayloads,
+    /// What the simulator's checks found: [`Findings`](crate::findings::Findings).
+    Findings,
     /// The run's [log](crate::log).
     Log,
     /// A chip's [`DispatchIdentity`](crate::nodes::DispatchIdentity).
@@ -103,6 +105,7 @@ pub(super) const TABLE: &[Row] = {
         row(ScopeStats, Recorded, "scope_stats/scope_stats.jsonl", "--enable-scope-stats"),
         row(ArgsDump, Recorded, "args_dump/args_dump.json", "--dump-args"),
         row(ArgsPayloads, Recorded, "args_dump/args.bin", "--dump-args"),
+        row(Findings, Recorded, "findings.json", "--sanitize"),
         row(Log, Recorded, "run.log", "--enable-chip-swimlane"),
         row(DispatchIdentity, Describes, "dispatch_identity.json", "--level 3"),
         row(NodeClock, Describes, "node_clock.json", "--level 4"),
