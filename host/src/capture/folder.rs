@@ -115,7 +115,9 @@ impl Capture {
                     CaptureFile::HostPhases => self.write_host_phases(&path),
                     CaptureFile::Pmu => self.write_pmu(&path, info),
                     CaptureFile::ScopeStats => self.write_scopes(&path, error.is_some()),
-                    CaptureFile::ArgsDump => self.write_dump(&path, self.provenance(info)),
+                    CaptureFile::ArgsDump => {
+                        self.write_dump(&path, self.provenance(info), error.is_some())
+                    }
                     CaptureFile::Findings => Ok(self.findings.write(&path).map(|()| 0)?),
                     other => unreachable!("no run records {other:?}"),
                 }
