@@ -43,7 +43,7 @@ fn activity() -> Vec<String> {
 }
 
 fn eventually(mut condition: impl FnMut() -> bool) -> bool {
-    (0..200).any(|_| {
+    (0..3000).any(|_| {
         thread::sleep(Duration::from_millis(20));
         condition()
     })

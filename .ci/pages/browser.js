@@ -98,6 +98,8 @@ async function screenshot(page, name, fullPage = false) {
 async function withPage(name, options, drive) {
   launched ??= chromium.launch({ executablePath: process.env.CHROMIUM, args: ["--disable-gpu", "--disable-quic"] });
   const page = await (await launched).newPage({ viewport: WIDE, offline: true, ...options });
+  // The largest pages take many seconds on a slow machine.
+  page.setDefaultTimeout(120_000);
   const address = pathToFileURL(scratch(name)).href;
   const faults = [];
   page.on("pageerror", (error) => faults.push(`script error: ${error.stack}`));
