@@ -8,20 +8,52 @@
 
 namespace simpler::tiles {
 
-// Whether this thread is inside the library's code for an event.
-[[gnu::visibility("hidden")]] inline thread_local bool is_in_library;
+// Which of the library's code this thread is inside.
+struct Nesting {
+    // That for an event.
+    bool is_in_library;
+    // A collective whose instructions are events, and which on an NPU has flags between them.
+    bool is_in_collective;
+};
+
+[[gnu::visibility("hidden")]] inline thread_local Nesting nesting;
 
 struct InLibrary {
-    const bool was = is_in_library;
-    InLibrary() { is_in_library = true; }
-    ~InLibrary() { is_in_library = was; }
+    const bool was = nesting.is_in_library;
+    InLibrary() { tell(true), nesting.is_in_library = true; }
+    ~InLibrary() { nesting.is_in_library = was, tell(false); }
+
+    void tell([[maybe_unused]] bool is_inside) const {
+#ifdef SIMPLER_SANITIZE
+        if (!was) synchronise(SIMPLER_EVENT_IN_LIBRARY, 0, 0, is_inside);
+#endif
+    }
 };
+
+// Tells the simulator which plain accesses are of tiles.
+inline void report_buffers(const simpler_core_table *core) {
+    simpler_operand operands[SIMPLER_OTHER_BUFFER]{};
+    for (uint8_t buffer = 0; buffer < SIMPLER_OTHER_BUFFER; buffer++) {
+        simpler_tile &tile = operands[buffer].tile;
+        operands[buffer].kind = SIMPLER_OPERAND_TILE;
+        tile.buffer = buffer;
+        tile.address = reinterpret_cast<uintptr_t>(base_of(buffer));
+        locate(tile);
+    }
+    const simpler_event event{.operands = operands, .operand_count = SIMPLER_OTHER_BUFFER, .kind = SIMPLER_EVENT_BUFFERS};
+    core->report(core->core, &event);
+}
 
 // Returns whether the simulator has done the work.
 [[gnu::noinline]] static bool send(simpler_event &event) {
     // A thread that the kernel has started is no core.
     if (!simpler_current) return false;
-    event.is_nested = is_in_library;
+    event.is_nested = nesting.is_in_library;
+#ifdef __PTO_AUTO__
+    event.settings.is_automatic = true;
+#else
+    event.settings.is_automatic = nesting.is_in_collective;
+#endif
     event.settings.is_early_version = is_early_version;
 #ifndef NDEBUG
     event.settings.has_assertions = true;

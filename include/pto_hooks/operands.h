@@ -27,11 +27,15 @@ constexpr simpler_element element_of() {
     if (std::is_integral_v<T> && sizeof(T) == 4) code = is_signed ? SIMPLER_INT32 : SIMPLER_UINT32;
     if (std::is_integral_v<T> && sizeof(T) == 8) code = is_signed ? SIMPLER_INT64 : SIMPLER_UINT64;
     if (std::is_same_v<T, bool>) code = SIMPLER_BOOL;
+#if SIMPLER_PTO_VERSION > 1
+    using namespace pto;
+    if (IsTwinType<T>()) code = SIMPLER_PACKED_TYPE;
+#endif
     return {code, sizeof(T)};
 }
 
 template <typename T>
-constexpr bool is_number = element_of<T>().code != SIMPLER_OTHER_TYPE;
+constexpr bool is_number = element_of<T>().code < SIMPLER_PACKED_TYPE;
 
 template <typename T>
 uint64_t bits_of(T value) {
@@ -57,25 +61,35 @@ constexpr uint8_t buffer_of(pto::TileType type) {
     case pto::TileType::Left: return SIMPLER_L0A;
     case pto::TileType::Right: return SIMPLER_L0B;
     case pto::TileType::Acc: return SIMPLER_L0C;
+    case pto::TileType::Bias: return SIMPLER_BIAS;
+    case pto::TileType::Scaling: return SIMPLER_SCALING;
     default: return SIMPLER_OTHER_BUFFER;
     }
 }
 
-// Finds where in its buffer a tile lies. The library keeps a bias in the unified buffer.
+// The library keeps the small tables in the unified buffer.
+inline const char *base_of(uint8_t buffer) {
+    auto &memory = pto::NPUMemoryModel::Instance();
+    switch (buffer) {
+    case SIMPLER_L1: return memory.GetL1Base();
+    case SIMPLER_L0A: return memory.GetL0ABase();
+    case SIMPLER_L0B: return memory.GetL0BBase();
+    case SIMPLER_L0C: return memory.GetL0CBase();
+    default: return memory.GetUBBase();
+    }
+}
+
+// Finds where in its buffer a tile lies.
 [[gnu::noinline]] static void locate(simpler_tile &tile) {
     auto &memory = pto::NPUMemoryModel::Instance();
-    const char *base;
-    switch (tile.buffer) {
-    case SIMPLER_L1: base = memory.GetL1Base(); break;
-    case SIMPLER_L0A: base = memory.GetL0ABase(); break;
-    case SIMPLER_L0B: base = memory.GetL0BBase(); break;
-    case SIMPLER_L0C: base = memory.GetL0CBase(); break;
-    default: base = memory.GetUBBase();
-    }
-    tile.offset = tile.address - reinterpret_cast<uintptr_t>(base);
+    tile.offset = tile.address - reinterpret_cast<uintptr_t>(base_of(tile.buffer));
     // The later version lists its registers first.
-    const size_t bytes = memory.GetSizes()[tile.buffer % SIMPLER_OTHER_BUFFER + !is_early_version];
+    const int region = tile.buffer < SIMPLER_OTHER_BUFFER ? tile.buffer : 0;
+    const size_t bytes = memory.GetSizes()[region + !is_early_version];
     tile.buffer_bytes = bytes < UINT32_MAX ? bytes : UINT32_MAX;
+#ifdef __PTO_AUTO__
+    if (tile.offset >= bytes) tile.offset = UINT64_MAX;
+#endif
 }
 
 template <typename T>
@@ -92,6 +106,7 @@ void describe_tile(simpler_tile &to, T &tile) {
         .buffer = buffer_of(T::Loc),
         .is_row_major = T::isRowMajor,
         .is_box_row_major = T::isBoxedLayout ? T::isInnerRowMajor : T::isRowMajor,
+        .is_padded = T::PadVal != pto::PadValue::Null,
     };
     if constexpr (T::ValidRow != 0) to.valid_rows = tile.GetValidRow();
     if constexpr (T::ValidCol != 0) to.valid_cols = tile.GetValidCol();
@@ -111,7 +126,8 @@ void describe_global(simpler_global &to, T &global) {
 
 template <auto Id, auto Direction, auto SlotBytes, auto Slots, auto... Rest>
 simpler_fifo fifo_of(pto::TPipe<Id, Direction, SlotBytes, Slots, Rest...> &pipe) {
-    return {SlotBytes, Slots, Id, pipe.fifo.GM_SLOT_BUFFER != nullptr};
+    constexpr bool options[] = {static_cast<bool>(Rest)..., false, false, false};
+    return {reinterpret_cast<uintptr_t>(pipe.fifo.GM_SLOT_BUFFER), SlotBytes, Slots, Id, options[2]};
 }
 
 // Notes a mode, which is a template argument or an argument of an enum type.
@@ -128,10 +144,22 @@ void describe_mode(simpler_settings &to, T mode) {
         to.needs_library |= mode != T::NoRelu;
     } else if constexpr (std::is_same_v<T, SaturationMode>) {
         to.needs_library |= mode != T::OFF;
+    } else if constexpr (is_one_of<T, AccPhase, STPhase>) {
+        to.has_unit_flag = mode != T::Unspecified;
+#if SIMPLER_PTO_VERSION > 1
+    } else if constexpr (std::is_same_v<T, Coalesce>) {
+        to.is_by_row = mode == T::Row;
+    } else if constexpr (std::is_same_v<T, ScatterAtomicOp>) {
+        to.is_atomic_add = mode != T::None;
+    } else if constexpr (is_one_of<T, GatherOOB, ScatterOOB>) {
+        to.out_of_range = mode == T::Undefined ? SIMPLER_INDEX_FOLLOW :
+                          mode == T::Clamp     ? SIMPLER_INDEX_CLAMP :
+                          mode == T::Wrap      ? SIMPLER_INDEX_WRAP :
+                                                 SIMPLER_INDEX_SKIP;
+#endif
     } else {
         // These change nothing on a CPU.
-        to.needs_library |= !is_one_of<
-            T, AccPhase, STPhase, AccToVecMode, DivAlgorithm, ExpAlgorithm, SqrtAlgorithm, RsqrtAlgorithm>;
+        to.needs_library |= !is_one_of<T, AccToVecMode, DivAlgorithm, ExpAlgorithm, SqrtAlgorithm, RsqrtAlgorithm>;
     }
 }
 

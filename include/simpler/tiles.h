@@ -6,10 +6,12 @@
 
 #include "kernel.h"
 
+#define SIMPLER_PACKED_TYPE 254
 #define SIMPLER_OTHER_TYPE 255
 #define SIMPLER_ALL_PIPES 7
 
-enum { SIMPLER_UB, SIMPLER_L1, SIMPLER_L0A, SIMPLER_L0B, SIMPLER_L0C, SIMPLER_OTHER_BUFFER };
+enum { SIMPLER_UB, SIMPLER_L1, SIMPLER_L0A, SIMPLER_L0B, SIMPLER_L0C, SIMPLER_OTHER_BUFFER, SIMPLER_BIAS, SIMPLER_SCALING };
+enum { SIMPLER_INDEX_FOLLOW, SIMPLER_INDEX_SKIP, SIMPLER_INDEX_CLAMP, SIMPLER_INDEX_WRAP };
 enum { SIMPLER_LAYOUT_ND, SIMPLER_LAYOUT_DN, SIMPLER_LAYOUT_NZ, SIMPLER_LAYOUT_OTHER };
 enum {
     SIMPLER_OPERAND_OPAQUE,
@@ -26,7 +28,9 @@ enum {
     SIMPLER_EVENT_PUSH,
     SIMPLER_EVENT_POP,
     SIMPLER_EVENT_FREE,
-    SIMPLER_EVENT_SYNC_ALL
+    SIMPLER_EVENT_SYNC_ALL,
+    SIMPLER_EVENT_BUFFERS,
+    SIMPLER_EVENT_IN_LIBRARY
 };
 
 typedef struct simpler_element {
@@ -39,7 +43,7 @@ typedef struct simpler_tile {
     uint16_t box_rows, box_cols;
     simpler_element element;
     uint8_t buffer;
-    bool is_row_major, is_box_row_major;
+    bool is_row_major, is_box_row_major, is_padded;
 } simpler_tile;
 
 typedef struct simpler_global {
@@ -55,9 +59,10 @@ typedef struct simpler_number {
 } simpler_number;
 
 typedef struct simpler_fifo {
+    uint64_t address;
     uint32_t slot_bytes, slots;
     uint8_t id;
-    bool is_global;
+    bool has_unit_flag;
 } simpler_fifo;
 
 typedef struct simpler_operand {
@@ -73,6 +78,8 @@ typedef struct simpler_operand {
 typedef struct simpler_settings {
     uint8_t rounding;
     bool is_atomic_add, is_split, needs_library, is_early_version, has_assertions;
+    bool is_automatic, has_unit_flag, is_by_row;
+    uint8_t out_of_range;
 } simpler_settings;
 
 typedef struct simpler_event {

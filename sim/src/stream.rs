@@ -2,14 +2,16 @@
 
 use std::cell::RefCell;
 
-use simpler_tile::{Event, Flags, NeverSet, Outcome, Reader};
+use simpler_abi::CoreKind;
+use simpler_tile::check::{Checker, Core, Depth, Fault, Halt, Observer};
+use simpler_tile::{Event, GlobalAccess, Outcome, Reader};
 
 use crate::executor;
 use crate::timing_only::Skipping;
 
 /// The events of one call of a kernel.
 pub(crate) struct Stream<'a> {
-    flags: RefCell<Flags>,
+    flags: RefCell<Checker>,
     reader: Option<&'a dyn Reader>,
     skipping: Option<&'a Skipping>,
 }
@@ -17,7 +19,7 @@ pub(crate) struct Stream<'a> {
 impl<'a> Stream<'a> {
     pub(crate) fn new(reader: Option<&'a dyn Reader>) -> Self {
         Self {
-            flags: RefCell::default(),
+            flags: RefCell::new(Checker::new(ANY_CORE, Depth::Bounds)),
             reader,
             skipping: None,
         }
@@ -30,8 +32,10 @@ impl<'a> Stream<'a> {
 
     /// Shows `event` to all that follow the kernel.
     #[inline]
-    pub(crate) fn read(&self, event: &Event<'_>, site: usize) -> Result<(), NeverSet> {
-        self.flags.borrow_mut().read(event)?;
+    pub(crate) fn read(&self, event: &Event<'_>, site: usize) -> Result<(), Halt> {
+        if let Event::SetFlag(_) | Event::WaitFlag(_) | Event::Barrier(_) = event {
+            self.flags.borrow_mut().read(event, site, &Nobody)?;
+        }
         self.reader.inspect(|reader| reader.read(event, site));
         Ok(())
     }
@@ -53,7 +57,30 @@ impl<'a> Stream<'a> {
     }
 
     /// Ends the stream of a kernel that has returned.
-    pub(crate) fn finish(&self) -> Result<(), NeverSet> {
-        self.flags.borrow().drain()
+    pub(crate) fn finish(&self) -> Result<(), Halt> {
+        self.flags.borrow().finish(&Nobody)
+    }
+}
+
+const ANY_CORE: Core = Core {
+    kind: CoreKind::Aiv,
+    lane: 0,
+    is_a5: false,
+};
+
+/// Flags alone give an observer nothing to judge.
+struct Nobody;
+
+impl Observer for Nobody {
+    fn allows(&self, _: &GlobalAccess<'_>) -> bool {
+        true
+    }
+
+    fn report(&self, _: &Fault) -> bool {
+        false
+    }
+
+    fn read(&self, _: u64, _: u8) -> u64 {
+        0
     }
 }

@@ -24,6 +24,11 @@ pub enum Event<'a> {
     Free(Transfer<'a>),
     /// A barrier between all cores of the task. The PTO library's CPU code does not wait at it.
     SyncAll,
+    /// Where the core's buffers are, as a tile at the start of each. Only a kernel that reports its
+    /// plain accesses sends this, and the next.
+    Buffers(&'a [Operand]),
+    /// The library's own code for an event begins, or ends. Its accesses are not the kernel's.
+    InLibrary(bool),
 }
 
 /// One tile instruction.
@@ -40,7 +45,7 @@ pub struct Instruction<'a> {
 impl Instruction<'_> {
     /// The pipe that does it.
     pub fn pipe(&self) -> Pipe {
-        use Buffer::{L0A, L0B, L0C, L1, Other, Ub};
+        use Buffer::{Bias, L0A, L0B, L0C, L1, Other, Scaling, Ub};
 
         let buffer = |index: usize| Some(self.operands.get(index)?.tile()?.buffer);
         match (self.name, buffer(0), buffer(1)) {
@@ -51,9 +56,9 @@ impl Instruction<'_> {
             ("TSCATTER", None, _) => Pipe::Mte3,
             ("TCI" | "TPRINT" | "TNOTIFY" | "TWAIT", ..) => Pipe::Scalar,
             (name, ..) if name.starts_with("TMATMUL") || name.starts_with("TGEMV") => Pipe::Cube,
-            (_, _, Some(L0C)) => Pipe::Fixp,
+            (_, _, Some(L0C)) | (_, Some(Scaling), _) => Pipe::Fixp,
             ("TSTORE" | "TPUT", ..) | (_, Some(L1), Some(Ub)) => Pipe::Mte3,
-            (_, Some(L0A | L0B | Other), _) => Pipe::Mte1,
+            (_, Some(L0A | L0B | Bias | Other), _) => Pipe::Mte1,
             (_, Some(L1), _) => Pipe::Mte2,
             _ => Pipe::Vector,
         }
@@ -77,6 +82,29 @@ pub struct Settings {
     pub is_early_version: bool,
     /// Whether the library's code for it has assertions, as the kernel is built without `NDEBUG`.
     pub has_assertions: bool,
+    /// Whether its flags are not the kernel's to write: the compiler adds them, or the library does.
+    pub is_automatic: bool,
+    /// Whether the hardware orders it with other users of its tile in L0C.
+    pub has_unit_flag: bool,
+    /// Whether a gather or a scatter has an index for each row, and not for each element.
+    pub is_by_row: bool,
+    /// What it does with an index beyond its table.
+    pub out_of_range: OutOfRange,
+}
+
+/// What a gather or a scatter does with an index beyond its table.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u8)]
+pub enum OutOfRange {
+    /// It follows the index.
+    #[default]
+    Follow,
+    /// It touches no global memory.
+    Skip,
+    /// It takes the last entry.
+    Clamp,
+    /// It counts on from the first.
+    Wrap,
 }
 
 /// How a number becomes an integer.
@@ -145,24 +173,7 @@ mod tests {
 
     #[test]
     fn a_moves_pipe_follows_from_its_buffers() {
-        let tile = |buffer| {
-            Operand::Tile(Tile {
-                address: 0,
-                offset: 0,
-                pad: 0,
-                buffer_bytes: 0,
-                rows: 16,
-                cols: 16,
-                valid_rows: 16,
-                valid_cols: 16,
-                box_rows: 1,
-                box_cols: 1,
-                element: DataType::Float32.into(),
-                buffer,
-                is_row_major: true,
-                is_box_row_major: true,
-            })
-        };
+        let tile = |buffer| Operand::Tile(Tile::plain(buffer, DataType::Float32, 16, 16));
         let [ub, l1, l0b, l0c] = [Buffer::Ub, Buffer::L1, Buffer::L0B, Buffer::L0C].map(tile);
         for (name, operands, pipe) in [
             ("TLOAD", [ub, Operand::Opaque], Pipe::Mte2),

@@ -5,15 +5,19 @@
 
 #![deny(unsafe_code)]
 
+pub mod check;
 mod event;
 mod executor;
-mod flags;
+mod footprint;
 mod operand;
 pub mod timer;
 #[allow(unsafe_code)]
 pub mod wire;
 
-pub use event::{Event, Flag, Instruction, Outcome, Reader, Rounding, Settings, Transfer};
+pub use check::{GlobalAccess, Use};
+pub use event::{
+    Event, Flag, Instruction, OutOfRange, Outcome, Reader, Rounding, Settings, Transfer,
+};
 pub use executor::Executor;
-pub use flags::{Flags, NeverSet};
+pub use footprint::Footprint;
 pub use operand::{Buffer, Element, Fifo, Global, GlobalLayout, Operand, Scalar, Tile};

@@ -1,5 +1,7 @@
 //! What an instruction works on. `include/simpler/tiles.h` has the same layouts in C.
 
+use std::fmt;
+
 use simpler_abi::DataType;
 
 /// One operand of an instruction.
@@ -40,13 +42,21 @@ impl Operand {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
 pub struct Element {
-    /// The code of a [`DataType`], or 255 for any other type.
+    /// The code of a [`DataType`], or [`Self::PACKED`], or 255 for any other type.
     pub code: u8,
     /// Its size.
     pub bytes: u8,
 }
 
 impl Element {
+    /// The code of any type that has two elements in a byte.
+    pub const PACKED: u8 = 254;
+
+    #[inline]
+    pub(crate) fn is_packed(self) -> bool {
+        self.code == Self::PACKED
+    }
+
     /// The type, if a tensor can have it.
     #[inline]
     pub fn data_type(self) -> Option<DataType> {
@@ -77,8 +87,31 @@ pub enum Buffer {
     L0B,
     /// The result of a product.
     L0C,
-    /// A small table beside those, such as a product's bias or scales.
+    /// Any other, such as the scales of a product's operands.
     Other,
+    /// The row that a product starts from.
+    Bias,
+    /// The factors of a move out of L0C.
+    Scaling,
+}
+
+impl Buffer {
+    pub(crate) const COUNT: usize = Self::Scaling as usize + 1;
+}
+
+impl fmt::Display for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Ub => "UB",
+            Self::L1 => "L1",
+            Self::L0A => "L0A",
+            Self::L0B => "L0B",
+            Self::L0C => "L0C",
+            Self::Other => "Scale",
+            Self::Bias => "Bias",
+            Self::Scaling => "FBuffer",
+        })
+    }
 }
 
 /// A matrix in one of the core's buffers. It is stored as a grid of boxes, or without boxes as a
@@ -114,9 +147,35 @@ pub struct Tile {
     pub is_row_major: bool,
     /// Whether each box is.
     pub is_box_row_major: bool,
+    /// Whether its type has a pad value.
+    pub is_padded: bool,
 }
 
 impl Tile {
+    /// The offset of a tile that the NPU's compiler places. Here it has memory of its own.
+    pub const OWN_STORAGE: u64 = u64::MAX;
+
+    /// A tile that is stored row by row and wholly valid, at offset and address 0.
+    pub fn plain(buffer: Buffer, data_type: DataType, rows: u32, cols: u32) -> Self {
+        Self {
+            address: 0,
+            offset: 0,
+            pad: 0,
+            buffer_bytes: 0,
+            rows,
+            cols,
+            valid_rows: rows,
+            valid_cols: cols,
+            box_rows: 1,
+            box_cols: 1,
+            element: data_type.into(),
+            buffer,
+            is_row_major: true,
+            is_box_row_major: true,
+            is_padded: false,
+        }
+    }
+
     /// The size of its valid part.
     pub fn valid_bytes(&self) -> u64 {
         let elements = u64::from(self.valid_rows) * u64::from(self.valid_cols);
@@ -168,12 +227,21 @@ pub struct Scalar {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(C)]
 pub struct Fifo {
+    /// Its slots in global memory, or 0 if they are in the consumer's buffer.
+    pub address: u64,
     /// The size of one slot.
     pub slot_bytes: u32,
     /// How many tiles can be pushed before one is freed.
     pub slots: u32,
     /// Tells it from the cluster's other queues.
     pub id: u8,
-    /// Whether its slots are in global memory, and not in the consumer's buffer.
-    pub is_global: bool,
+    /// As [`Settings::has_unit_flag`](crate::Settings::has_unit_flag), for its pushes.
+    pub has_unit_flag: bool,
+}
+
+impl Fifo {
+    /// Whether its slots are in global memory.
+    pub fn is_global(&self) -> bool {
+        self.address != 0
+    }
 }

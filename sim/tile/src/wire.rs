@@ -22,6 +22,8 @@ pub enum Kind {
     Pop,
     Free,
     SyncAll,
+    Buffers,
+    InLibrary,
 }
 
 /// One event. The fields that its kind does not use are zero.
@@ -42,7 +44,7 @@ pub struct Message {
     pub from: u32,
     /// The pipe that waits for a flag.
     pub to: u32,
-    /// The flag's id.
+    /// The flag's id, or 1 as the library's code begins.
     pub id: u32,
     /// What it is.
     pub kind: Kind,
@@ -97,6 +99,8 @@ impl Message {
             Kind::Pop => Event::Pop(self.transfer(operands)?),
             Kind::Free => Event::Free(self.transfer(operands)?),
             Kind::SyncAll => Event::SyncAll,
+            Kind::Buffers => Event::Buffers(operands),
+            Kind::InLibrary => Event::InLibrary(self.id != 0),
         })
     }
 

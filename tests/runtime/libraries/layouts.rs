@@ -50,7 +50,10 @@ fn the_c_tables_are_the_rust_ones() {
         ("ALL_PIPES", wire::ALL_PIPES as usize),
         ("OTHER_BUFFER", Buffer::Other as usize),
         ("LAYOUT_OTHER", GlobalLayout::Other as usize),
-        ("EVENT_SYNC_ALL", Kind::SyncAll as usize),
+        ("EVENT_IN_LIBRARY", Kind::InLibrary as usize),
+        ("SCALING", Buffer::Scaling as usize),
+        ("INDEX_WRAP", simpler_tile::OutOfRange::Wrap as usize),
+        ("PACKED_TYPE", simpler_tile::Element::PACKED.into()),
     ];
     let facts = [
         numbers
@@ -68,12 +71,12 @@ fn the_c_tables_are_the_rust_ones() {
         layout!("core_table" = CoreTable: size, version, core, tensors, scalars, lane, fail, enter,
             leave, barrier, declare_cost, shared, report, is_a5),
         layout!("tile" = Tile: address, offset, pad, buffer_bytes, rows, cols, valid_rows, valid_cols,
-            box_rows, box_cols, element, buffer, is_row_major, is_box_row_major),
+            box_rows, box_cols, element, buffer, is_row_major, is_box_row_major, is_padded),
         layout!("global" = Global: address, shape, strides, element, layout),
         layout!("number" = simpler_tile::Scalar: bits, element),
-        layout!("fifo" = Fifo: slot_bytes, slots, id, is_global),
+        layout!("fifo" = Fifo: address, slot_bytes, slots, id, has_unit_flag),
         layout!("settings" = simpler_tile::Settings: rounding, is_atomic_add, is_split, needs_library,
-            is_early_version, has_assertions),
+            is_early_version, has_assertions, is_automatic, has_unit_flag, is_by_row, out_of_range),
         layout!("event" = Message: site, name, operands, name_len, operand_count, from, to, id, kind,
             settings, is_nested),
         vec![("sizeof(simpler_operand)".to_owned(), size_of::<Operand>())],

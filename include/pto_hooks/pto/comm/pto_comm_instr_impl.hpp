@@ -1,4 +1,4 @@
-// Hooks for the transfers and signals between chips. TREDUCE needs none: its loads and stores report themselves.
+// Hooks for the transfers and signals between chips.
 #pragma once
 
 #ifndef SIMPLER_TYPED_HOOK
@@ -14,6 +14,7 @@
 #define SIMPLER_COLLECTIVE_HOOK(name) \
     [[gnu::noinline]] static void name##_HOOK(auto &group, auto &...operands) { \
         if (::simpler::tiles::report(SIMPLER_EVENT_INSTRUCTION, #name, __builtin_return_address(0), operands...)) return; \
+        const ::simpler::tiles::InLibrary in_library; \
         name##_IMPL(group, operands...); \
     }
 
@@ -24,6 +25,7 @@
         if (::simpler::tiles::report(SIMPLER_EVENT_INSTRUCTION, #name, __builtin_return_address(0), to, from)) { \
             return AsyncEvent(0, Engine); \
         } \
+        const ::simpler::tiles::InLibrary in_library; \
         return name##_IMPL<Engine>(to, from, rest...); \
     }
 
@@ -31,6 +33,13 @@ namespace pto::comm {
 SIMPLER_TYPED_HOOK(TPUT) SIMPLER_HOOK(TGET) SIMPLER_HOOK(TNOTIFY) SIMPLER_HOOK(TWAIT)
 SIMPLER_COLLECTIVE_HOOK(TBROADCAST) SIMPLER_COLLECTIVE_HOOK(TGATHER) SIMPLER_COLLECTIVE_HOOK(TSCATTER)
 SIMPLER_ASYNC_HOOK(TGET_ASYNC) SIMPLER_ASYNC_HOOK(TPUT_ASYNC)
+
+// Its loads, sums and stores report themselves.
+[[gnu::always_inline]] inline void TREDUCE_HOOK(auto &&...arguments) {
+    ::simpler::tiles::nesting.is_in_collective = true;
+    TREDUCE_IMPL(arguments...);
+    ::simpler::tiles::nesting.is_in_collective = false;
+}
 }  // namespace pto::comm
 
 #define TBROADCAST_IMPL TBROADCAST_HOOK
@@ -40,6 +49,7 @@ SIMPLER_ASYNC_HOOK(TGET_ASYNC) SIMPLER_ASYNC_HOOK(TPUT_ASYNC)
 #define TNOTIFY_IMPL TNOTIFY_HOOK
 #define TPUT_IMPL TPUT_HOOK
 #define TPUT_ASYNC_IMPL TPUT_ASYNC_HOOK
+#define TREDUCE_IMPL TREDUCE_HOOK
 #define TSCATTER_IMPL TSCATTER_HOOK
 #define TWAIT_IMPL TWAIT_HOOK
 #endif

@@ -14,7 +14,24 @@
 #define set_flag unreported_set_flag
 #define wait_flag unreported_wait_flag
 #define pipe_barrier unreported_pipe_barrier
+#if defined(SIMPLER_SANITIZE) && SIMPLER_PTO_VERSION > 1
+#define dcci unreported_dcci
+#define cache_line_t unreported_cache_line_t
 #include_next <pto/common/cpu_stub.hpp>
+#undef dcci
+#undef cache_line_t
+
+// The library's own does not tell one line from all.
+struct cache_line_t {
+    static constexpr int SINGLE_CACHE_LINE = 0, ENTIRE_DATA_CACHE = 1, CACHELINE_OUT = 2;
+};
+
+inline void dcci(const volatile void *line, int lines, int = 0) {
+    simpler_wrote_back(lines == cache_line_t::ENTIRE_DATA_CACHE ? nullptr : line);
+}
+#else
+#include_next <pto/common/cpu_stub.hpp>
+#endif
 #undef set_flag
 #undef wait_flag
 #undef pipe_barrier

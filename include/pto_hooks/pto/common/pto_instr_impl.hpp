@@ -34,6 +34,9 @@ extern "C" SIMPLER_PRIVATE void simpler_pto_begin(const simpler_core_table *core
     if (core->is_a5) simpler::tiles::use_a5<pto::NPUMemoryModel>();
 #ifdef SIMPLER_PTO_VERSION
     // A kernel that failed may have left by a jump.
-    simpler::tiles::is_in_library = false;
+    simpler::tiles::nesting = {};
+#ifdef SIMPLER_SANITIZE
+    simpler::tiles::report_buffers(core);
+#endif
 #endif
 }

@@ -4,80 +4,49 @@
 use std::collections::{HashMap, VecDeque};
 
 use super::chip::{BEAT, CACHE_BYTES, CACHE_LINE};
+use crate::Footprint;
 
 /// Lines whose stamps are kept together.
 const PAGE: u64 = 256;
 /// Fewer pages than this are not worth a sweep.
 const FEW_PAGES: usize = 4096;
-const MAX_RANK: usize = 5;
 
-/// Bytes of global memory, as runs that are contiguous.
+/// Bytes of global memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Region {
-    /// `None` if only the size is known. Such bytes are never in the cache.
-    address: Option<u64>,
-    run: u64,
-    /// How many runs, and how many bytes apart, along each further axis.
-    axes: [(u64, u64); MAX_RANK],
+    footprint: Footprint,
+    /// Otherwise only the size is known. Such bytes are never in the cache.
+    is_located: bool,
 }
 
 impl Region {
     /// The elements of `size` bytes from `address`, with a length and a stride in elements for each
     /// of at most five axes, in any order.
     pub fn new(address: u64, size: u64, axes: impl IntoIterator<Item = (u64, u64)>) -> Self {
-        let mut region = Self {
-            address: Some(address),
-            ..Self::anywhere(size)
-        };
-        for (axis, (length, stride)) in region.axes.iter_mut().zip(axes) {
-            *axis = (length, stride.saturating_mul(size));
+        let signed = |(length, stride)| (length, i64::try_from(stride).unwrap_or(i64::MAX));
+        Self {
+            footprint: Footprint::new(address, size, axes.into_iter().map(signed)),
+            is_located: true,
         }
-        region.axes.sort_unstable_by_key(|axis| axis.1);
-        for axis in &mut region.axes {
-            if axis.1 == region.run || axis.0 == 0 {
-                region.run = region.run.saturating_mul(axis.0);
-                *axis = (1, 0);
-            }
-        }
-        region
     }
 
     /// So many contiguous bytes, at an unknown address.
     pub fn anywhere(bytes: u64) -> Self {
         Self {
-            address: None,
-            run: bytes,
-            axes: [(1, 0); MAX_RANK],
+            footprint: Footprint::contiguous(0..bytes),
+            is_located: false,
         }
-    }
-
-    fn runs(&self) -> u64 {
-        let counts = self.axes.iter().map(|axis| axis.0);
-        counts.fold(1, u64::saturating_mul)
     }
 
     /// Its size.
     pub fn bytes(&self) -> u64 {
-        self.runs().saturating_mul(self.run)
+        self.footprint.bytes()
     }
 
     /// Its size if each run is filled up to whole beats.
     pub(super) fn padded_bytes(&self) -> f64 {
-        self.runs() as f64 * self.run.div_ceil(BEAT) as f64 * BEAT as f64
-    }
-}
-
-fn for_each_run(address: u64, axes: &[(u64, u64)], visit: &mut impl FnMut(u64)) {
-    match axes {
-        [] => visit(address),
-        [inner @ .., (1, _)] => for_each_run(address, inner, visit),
-        [inner @ .., (count, stride)] => (0..*count).for_each(|index| {
-            for_each_run(
-                address.wrapping_add(index.wrapping_mul(*stride)),
-                inner,
-                visit,
-            )
-        }),
+        let beats = self.footprint.run().div_ceil(BEAT);
+        self.footprint.run_count() as f64 * beats as f64 * BEAT as f64
     }
 }
 
@@ -122,14 +91,14 @@ impl Cache {
     pub(super) fn access(&mut self, region: &Region, is_store: bool) -> Traffic {
         let before = self.arrivals;
         let mut dirtied = 0;
-        match region.address {
-            _ if region.run == 0 => {}
+        match region.bytes() {
+            0 => {}
             // What is larger than the cache would only push itself out.
-            Some(address) if region.bytes() <= self.capacity * CACHE_LINE => {
-                for_each_run(address, &region.axes, &mut |start| {
-                    let last = start.saturating_add(region.run - 1);
-                    dirtied += self.touch(start / CACHE_LINE, last / CACHE_LINE, is_store);
-                });
+            bytes if region.is_located && bytes <= self.capacity * CACHE_LINE => {
+                for run in region.footprint.runs() {
+                    let last = run.start.max(run.end - 1);
+                    dirtied += self.touch(run.start / CACHE_LINE, last / CACHE_LINE, is_store);
+                }
             }
             _ => {
                 let lines = region.bytes().div_ceil(CACHE_LINE).min(u32::MAX.into());

@@ -91,6 +91,7 @@ impl Recorder {
             Event::WaitFlag(flag) => program.wait_flag(*flag),
             Event::Barrier(pipe) => program.barrier(*pipe),
             Event::SyncAll => program.meet(),
+            Event::Buffers(_) | Event::InLibrary(_) => {}
             Event::Push(transfer) => self.push(transfer),
             Event::Pop(transfer) => self.pop(transfer),
             Event::Free(transfer) => {
@@ -111,7 +112,7 @@ impl Recorder {
     }
 
     fn popping_pipe(&self, transfer: &Transfer<'_>) -> Pipe {
-        match (transfer.fifo.is_global, self.is_cube()) {
+        match (transfer.fifo.is_global(), self.is_cube()) {
             (true, _) => Pipe::Mte2,
             (false, true) => Pipe::Mte1,
             (false, false) => Pipe::Vector,
@@ -133,7 +134,7 @@ impl Recorder {
             }
         }
         match transfer.tile {
-            Some(tile) if !transfer.fifo.is_global => {
+            Some(tile) if !transfer.fifo.is_global() => {
                 let rate = price::local_rate(pipe, tile.buffer);
                 self.program.copy("TPUSH", pipe, tile.valid_bytes(), rate);
             }
@@ -152,7 +153,7 @@ impl Recorder {
         for other in self.other_side() {
             (self.program).receive(pipe, other, tiles_of(transfer), number);
         }
-        if transfer.fifo.is_global {
+        if transfer.fifo.is_global() {
             self.use_slot("TPOP", pipe, transfer, number);
         }
     }

@@ -15,27 +15,8 @@ use crate::{
 const WIDTH: Width = Width { clusters: 24 };
 const GIB: f64 = 1.073741824;
 
-fn tile(buffer: Buffer, data_type: DataType, rows: u32, cols: u32) -> Tile {
-    Tile {
-        address: 0,
-        offset: 0,
-        pad: 0,
-        buffer_bytes: 0,
-        rows,
-        cols,
-        valid_rows: rows,
-        valid_cols: cols,
-        box_rows: 1,
-        box_cols: 1,
-        element: data_type.into(),
-        buffer,
-        is_row_major: true,
-        is_box_row_major: true,
-    }
-}
-
 fn floats(buffer: Buffer, rows: u32, cols: u32) -> Tile {
-    tile(buffer, DataType::Float32, rows, cols)
+    Tile::plain(buffer, DataType::Float32, rows, cols)
 }
 
 /// A kernel that is written event by event.
@@ -118,10 +99,10 @@ fn a_product_takes_a_cycle_a_block_and_two_in_fp32() {
     ] {
         let mut kernel = Kernel::on(0);
         let sum = floats(Buffer::L0C, m, n);
-        let left = tile(Buffer::L0A, data_type, m, k);
+        let left = Tile::plain(Buffer::L0A, data_type, m, k);
         kernel.compute(
             "TMATMUL_ACC",
-            &[sum, sum, left, tile(Buffer::L0B, data_type, k, n)],
+            &[sum, sum, left, Tile::plain(Buffer::L0B, data_type, k, n)],
         );
         let timing = kernel.alone();
         assert_near(timing.busy[Cube as usize], f64::from(cycles) / 1.85, 1e-6);
@@ -293,7 +274,8 @@ fn a_full_queue_holds_the_matrix_core_to_the_vector_cores_pace() {
         slot_bytes: 1024,
         slots: 2,
         id: 0,
-        is_global: true,
+        address: 1 << 20,
+        has_unit_flag: false,
     };
     let result = floats(Buffer::L0C, 16, 16);
     let popped = floats(Buffer::Ub, 16, 16);
@@ -340,7 +322,8 @@ fn an_endless_kernel_keeps_few_steps_and_all_its_time() {
         slot_bytes: 1024,
         slots: 2,
         id: 0,
-        is_global: true,
+        address: 1 << 20,
+        has_unit_flag: false,
     };
     let mut kernel = Kernel::on(24);
     for _ in 0..rounds {

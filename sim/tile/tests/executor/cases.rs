@@ -125,6 +125,7 @@ impl Case {
             buffer: Buffer::Ub,
             is_row_major: layout.0,
             is_box_row_major: layout.1.unwrap_or(layout.0),
+            is_padded: true,
         }
     }
 
