@@ -36,6 +36,9 @@ struct Tap {
         const int32_t outcome = tap.forwards ? tap.real->report(core, message) : 1;
         const std::string name = event.name ? event.name : "";
         if (event.kind == SIMPLER_EVENT_INSTRUCTION) {
+            // The statements under test have no flags.
+            const simpler_event barrier{.from = SIMPLER_ALL_PIPES, .kind = SIMPLER_EVENT_BARRIER};
+            tap.real->report(core, &barrier);
             tap.events += name + " ";
             if (outcome != 0) tap.declined += " " + name;
         } else if (!event.is_nested) {

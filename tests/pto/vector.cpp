@@ -67,10 +67,10 @@ static void rounding() {
     );
 }
 
-static void expect_events(const char *expected, void (*body)()) {
+static void expect_events(const char *expected, void (*body)(), bool forwards = true) {
     std::string events;
     {
-        Tap tap(true);
+        Tap tap(forwards);
         body();
         events = tap.events;
     }
@@ -103,6 +103,7 @@ static void stream() {
         TNEG(X, X, loaded);
         TSYNC<Op::TNEG>();
     });
+    // One core plays both ends, which the checks would refuse.
     expect_events("push00 pop00 free00 ", [] {
         using Queue = TPipe<0, Direction::DIR_V2C, 1024, 2>;
         using Sent = Tile<TileType::Vec, T, 16, 16>;
@@ -111,7 +112,7 @@ static void stream() {
         TPUSH<Queue, Sent, TileSplitAxis::TILE_NO_SPLIT>(queue, at<Sent>());
         TPOP<Queue, Taken, TileSplitAxis::TILE_NO_SPLIT>(queue, at<Taken>());
         TFREE<Queue, TileSplitAxis::TILE_NO_SPLIT>(queue);
-    });
+    }, false);
 #endif
 }
 
