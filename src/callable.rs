@@ -6,6 +6,7 @@ use simpler_host::{Code, CodeFile, KernelCode};
 
 use crate::CoreKind;
 use crate::device::{KernelFn, OrchestrationFn};
+use crate::findings::Kind;
 
 /// An orchestration function with its kernels, for [`Worker::register`](crate::Worker::register).
 ///
@@ -91,6 +92,14 @@ impl Callable {
             kind,
             CodeFile::of_kernel(path.into(), kind).into(),
         )
+    }
+
+    /// Has findings of `kind` only be counted, in the kernel that was added last.
+    pub fn waive(mut self, kind: Kind) -> Self {
+        if let Some(kernel) = self.0.kernels.last_mut() {
+            kernel.waived.extend([kind]);
+        }
+        self
     }
 
     pub(crate) fn with(mut self, id: u16, name: String, kind: CoreKind, code: Code) -> Self {

@@ -7,6 +7,7 @@ use simpler_host::CodeFile;
 use simpler_host::environment::{CACHE, CACHE_MAX, CANN, COMPILER, PTO_ISA_ROOT, SANITIZE};
 use simpler_toolchain::{Compiled, Headers, Role, Settings, Source, Target};
 
+use crate::findings::Kind;
 use crate::{Callable, CompileError, CoreKind, Platform, Runtime};
 
 /// All of `include/`.
@@ -44,6 +45,7 @@ pub(crate) struct KernelSource {
     pub(crate) kind: CoreKind,
     pub(crate) path: PathBuf,
     flags: Vec<OsString>,
+    waived: Vec<Kind>,
 }
 
 impl Sources {
@@ -97,7 +99,16 @@ impl Sources {
             kind,
             path: path.into(),
             flags: flags.into_iter().map(Into::into).collect(),
+            waived: Vec::new(),
         });
+        self
+    }
+
+    /// Has findings of `kind` only be counted, in the kernel that was added last.
+    pub fn waive(mut self, kind: Kind) -> Self {
+        if let Some(kernel) = self.kernels.last_mut() {
+            kernel.waived.push(kind);
+        }
         self
     }
 
@@ -202,6 +213,7 @@ impl Sources {
             let code = CodeFile::of_kernel(path, kernel.kind).with_contents(contents);
             let code = code.built_from(&kernel.path);
             callable = callable.with(kernel.id, kernel.name.clone(), kernel.kind, code.into());
+            callable = (kernel.waived.iter().copied()).fold(callable, Callable::waive);
         }
         callable
     }

@@ -10,6 +10,7 @@ use simpler_capture::atomic::WriteError;
 use simpler_capture::findings::{Finding, listing};
 
 use crate::environment::{SCHEDULER_TIMEOUT, Variable};
+use crate::findings::Relayed;
 
 /// The result of a call on the host.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -318,7 +319,10 @@ impl Error {
     pub fn findings(&self) -> &[Finding] {
         match self {
             Self::Findings { findings, .. } => findings,
-            Self::Task { cause, .. } => cause.downcast_ref().map_or(&[], Self::findings),
+            Self::Task { cause, .. } => {
+                let relayed = cause.downcast_ref::<Relayed>();
+                relayed.map_or(&[], |it| &it.findings)
+            }
             _ => &[],
         }
     }
@@ -331,12 +335,6 @@ impl Error {
             text.truncate(text.find('\n').unwrap_or(text.len()));
         }
         text
-    }
-
-    /// The error of a run that failed by its findings in another process.
-    #[doc(hidden)]
-    pub fn from_findings(findings: Vec<Finding>, then: Option<String>) -> Self {
-        Self::Findings { findings, then }
     }
 
     /// Something missing, busy or stale, for backends to report.

@@ -1,11 +1,12 @@
 //! A callable that has been checked, and its addresses on a device.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use simpler_abi::{KernelEntry, MAX_KERNELS};
 
 use crate::device::Device;
+use crate::findings::{self, Finding};
 use crate::{Callable, Error, Result, Runtime, lock};
 
 /// A callable's addresses on one device.
@@ -20,6 +21,7 @@ struct Registered {
     callable: Arc<Callable>,
     hid: u64,
     loaded: Mutex<Option<Arc<Loaded>>>,
+    examined: OnceLock<Vec<Finding>>,
 }
 
 /// A callable that has been checked and loaded. Clones share it.
@@ -52,6 +54,7 @@ impl CallableHandle {
             hid: callable.hash(),
             callable: Arc::new(callable),
             loaded: Mutex::new(None),
+            examined: OnceLock::new(),
         })))
     }
 
@@ -63,6 +66,11 @@ impl CallableHandle {
 
     pub(crate) fn callable(&self) -> &Arc<Callable> {
         &self.0.callable
+    }
+
+    /// What a sanitized run finds in its kernels' files.
+    pub(crate) fn examine(&self) -> &[Finding] {
+        (self.0.examined).get_or_init(|| findings::examine(self.callable()))
     }
 
     /// Loads what `runtime` needs of it, unless `device` is where it was last loaded.

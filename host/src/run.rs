@@ -281,6 +281,9 @@ impl Run {
     fn findings(&self) -> Findings {
         let mut found = (self.device.backend()).map_or_else(|_| Vec::new(), |it| it.findings());
         found.iter_mut().for_each(|it| self.submits.annotate(it));
+        if self.worker_config.sanitize {
+            found.extend_from_slice(self.callable.examine());
+        }
         Findings {
             sanitized: self.worker_config.sanitize,
             findings: findings::finish(self.callable.callable(), found),

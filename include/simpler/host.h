@@ -53,6 +53,14 @@ typedef struct {
     const char *path;
 } simpler_kernel_source;
 
+// Has one kind of finding only be counted, in one kernel.
+typedef struct {
+    // The kernel's function id.
+    uint32_t id;
+    // The kind, such as "pipe-race".
+    const char *kind;
+} simpler_waiver;
+
 // A callable's files. One that ends in .c is C, one in .so or .elf is built already, and any other is C++.
 typedef struct {
     // The sizeof this struct.
@@ -73,6 +81,10 @@ typedef struct {
     const char *const *flags;
     // How many those are.
     size_t flag_count;
+    // The findings that kernels waive.
+    const simpler_waiver *waivers;
+    // How many those are.
+    size_t waiver_count;
 } simpler_sources;
 
 // An orchestration function with its kernels, loaded on a worker.
@@ -185,6 +197,8 @@ typedef struct {
     // Non-zero to only time runs, on a simulator's virtual clock. Large tensors are not copied, tile
     // arithmetic on them is skipped, and every output is poison.
     uint64_t timing_only;
+    // Non-zero for every check of the simulator, as with SIMPLER_SANITIZE_ENABLE=1. Callables are compiled for it.
+    uint64_t sanitize;
 } simpler_worker_config;
 
 // The call did its work.
@@ -267,6 +281,10 @@ simpler_result simpler_worker_run(simpler_worker worker,
                                   size_t arg_count,
                                   const simpler_call_config *config,
                                   simpler_outcome *outcome);
+
+// What the checks found in this thread's last run, whether or not it failed: a JSON array, as in
+// findings.json. The text lasts until its next run.
+const char *simpler_last_findings(void);
 
 // Profiles each run of `worker` from now on, with its spans whatever the log level. A run's own
 // diagnostics are recorded too. A worker has one session at a time.

@@ -44,7 +44,7 @@ impl Fate {
     }
 
     pub(crate) fn fail(&self, error: &Error) {
-        self.cause.get_or_init(|| error.to_string());
+        self.cause.get_or_init(|| error.brief());
     }
 
     /// Records that this run has failed because it read an output of `source`.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use simpler_abi::{DataType, Scalar, Status};
 use simpler_capture::log::Level;
 use simpler_capture::log::attributes::{DISPATCH_ID, GROUP_INDEX, RUN_ID, TASK_SLOT, WORKER_ID};
+use simpler_host::findings::{Finding, Relayed};
 use simpler_host::recording::Plan;
 use simpler_host::sink::spans::RunTag;
 use simpler_host::{CallConfig, Error, Outcome, Result, sink};
@@ -236,24 +237,50 @@ impl JobRequest {
 pub(crate) struct Failure {
     pub(crate) message: String,
     status: Option<u32>,
+    findings: Vec<Finding>,
 }
 
 impl Failure {
     /// The parent's error for `dispatch`, which ran the function `name`.
     pub(crate) fn of(self, dispatch: &Dispatch, name: &str) -> Error {
         let status = self.status.and_then(Status::from_code);
-        dispatch.failed(name, status, self.message.into())
+        let cause = Relayed {
+            message: self.message,
+            findings: self.findings,
+        };
+        dispatch.failed(name, status, Box::new(cause))
     }
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let mut message = error.to_string();
-        // A reply must fit its frame.
-        message.truncate(message.floor_char_boundary(8192));
+        let mut findings = error.findings().to_vec();
+        // A reply must fit its frame. Findings' text has no control character to grow in JSON.
+        let room = if findings.is_empty() {
+            8 << 10
+        } else {
+            24 << 10
+        };
+        message.truncate(message.floor_char_boundary(room));
+        fit(&mut findings);
         let status = error.status().map(Status::code);
-        Self { message, status }
+        Self {
+            message,
+            status,
+            findings,
+        }
     }
+}
+
+/// Keeps as many of a run's gravest findings as a reply has room for. Its capture has them all.
+pub(crate) fn fit(findings: &mut Vec<Finding>) {
+    let mut room = 56usize << 10;
+    findings.retain(|finding| {
+        let bytes = serde_json::to_vec(finding).map_or(usize::MAX, |it| it.len() + 1);
+        room = room.saturating_sub(bytes);
+        room > 0
+    });
 }
 
 /// A child's answer: an outcome for each run on a chip.

@@ -109,7 +109,7 @@ impl Writer {
         for (folder, parts) in lock(&self.folders).drain(..) {
             let mut state = lock(&folder.0);
             if let Some(error) = error {
-                state.recording.fail(error.to_string(), &parts);
+                state.recording.fail(error.brief(), &parts);
             }
             state.writers -= 1;
             if state.writers == 0 {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use simpler_host::{Error, Outcome, Result, lock};
+use simpler_host::{Error, Outcome, Result, findings, lock};
 
 use crate::event_count::EventCount;
 use crate::fate::Fate;
@@ -96,7 +96,9 @@ impl RunHandle {
     /// As [`wait`](Self::wait), for a binding that gives the result to its caller later. Call it once.
     pub fn take_result(&self) -> Result<Vec<Outcome>> {
         self.0.wait(Duration::MAX);
-        lock(&self.0.result).take().unwrap_or_else(|| Err(closed()))
+        let outcomes = (lock(&self.0.result).take()).unwrap_or_else(|| Err(closed()))?;
+        outcomes.iter().for_each(|it| findings::show(&it.findings));
+        Ok(outcomes)
     }
 
     /// Records that the caller has been given the result.

@@ -59,6 +59,8 @@ pub(crate) struct Job {
     pub(crate) parameters: String,
     /// What was converted as its files were read.
     pub(crate) notes: Vec<String>,
+    /// Whether the tensors' names are the user's, and so serve as their labels.
+    pub(crate) has_labels: bool,
 }
 
 #[derive(Debug)]
@@ -184,6 +186,9 @@ impl Job {
                 Direction::Out => args.output_bytes(data_type, bytes, &tensor.shape),
                 Direction::InOut => args.inout_bytes(data_type, bytes, &tensor.shape),
             };
+            if self.has_labels {
+                args = args.label(&tensor.name);
+            }
         }
         args
     }

@@ -82,6 +82,13 @@ impl Case {
         self.scene().map_or("", |it| &it.name)
     }
 
+    /// Has its kernels compiled for a sanitized run.
+    pub(crate) fn sanitize(&mut self) {
+        if let Self::Scene(scene) = self {
+            scene.sources.settings.sanitize = true;
+        }
+    }
+
     /// The runtime that it asks for.
     pub(crate) fn runtime(&self) -> Option<Runtime> {
         self.scene()?.runtime

@@ -10,6 +10,7 @@ use simpler_analysis::text::Printable;
 use simpler_analysis::{Language, Parts, Sources};
 
 use crate::analysis::to_json;
+use crate::findings::Finding;
 use crate::session::cases::RecordedFailure;
 
 /// All that a command said to the program that [called](super::call) it.
@@ -202,13 +203,21 @@ pub(super) fn tell_error(error: &anyhow::Error) {
     }
 }
 
-/// An error as one line, unless it holds the lines of a compiler.
+/// The findings by which a run has failed.
+pub(super) fn findings_of(error: &anyhow::Error) -> &[Finding] {
+    let recorded = error.downcast_ref::<RecordedFailure>().map(|it| &it.error);
+    (recorded.or(error.downcast_ref())).map_or(&[], crate::Error::findings)
+}
+
+/// An error as one line, unless it holds the lines of a compiler or of findings.
 pub(super) fn describe(error: &anyhow::Error) -> String {
     let text = format!("{error:#}");
-    match error.downcast_ref() {
-        Some(crate::CompileError::Failed { .. }) => {
-            Vec::from_iter(text.lines().map(|line| Printable(line).to_string())).join("\n")
-        }
-        _ => Printable(text).to_string(),
+    let is_compilers = matches!(
+        error.downcast_ref(),
+        Some(crate::CompileError::Failed { .. })
+    );
+    match is_compilers || !findings_of(error).is_empty() {
+        true => Vec::from_iter(text.lines().map(|line| Printable(line).to_string())).join("\n"),
+        false => Printable(text).to_string(),
     }
 }

@@ -1,13 +1,14 @@
 //! Compiles and loads an orchestration function with its kernels.
 
 use std::ffi::c_char;
+use std::mem::offset_of;
 
 use simpler::binding::MAX_KERNELS;
 use simpler::{CallableHandle, CoreKind, Sources};
 
 use crate::errors::{Failure, Result, call, simpler_result};
 use crate::handles::{self, Object};
-use crate::pointers::{array, fresh, path, sized, text};
+use crate::pointers::{array, fresh, grown, path, text};
 use crate::worker::{Opened, simpler_worker};
 
 /// An orchestration function with its kernels, loaded on a worker.
@@ -36,6 +37,16 @@ pub struct simpler_kernel_source {
     pub path: *const c_char,
 }
 
+/// Has one kind of finding only be counted, in one kernel.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct simpler_waiver {
+    /// The kernel's function id.
+    pub id: u32,
+    /// The kind, such as "pipe-race".
+    pub kind: *const c_char,
+}
+
 /// A callable's files. One that ends in .c is C, one in .so or .elf is built already, and any other is C++.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +69,10 @@ pub struct simpler_sources {
     pub flags: *const *const c_char,
     /// How many those are.
     pub flag_count: usize,
+    /// The findings that kernels waive.
+    pub waivers: *const simpler_waiver,
+    /// How many those are.
+    pub waiver_count: usize,
 }
 
 impl simpler_sources {
@@ -69,8 +84,19 @@ impl simpler_sources {
             let file = path(self.orchestration, "sources.orchestration")?;
             let mut sources = Sources::new(function, file, function);
             let kernels = array(self.kernels, self.kernel_count, "sources.kernels")?;
+            let waivers = array(self.waivers, self.waiver_count, "sources.waivers")?;
+            let is_stray = |waiver: &&simpler_waiver| kernels.iter().all(|it| it.id != waiver.id);
+            if let Some(simpler_waiver { id, .. }) = waivers.iter().find(is_stray) {
+                let problem =
+                    format_args!("one of sources.waivers has id {id}, which no kernel has");
+                return Err(Failure::invalid(problem));
+            }
             for (index, kernel) in kernels.iter().enumerate() {
                 sources = kernel.add_to(sources, &format!("sources.kernels[{index}]"))?;
+                for waiver in waivers.iter().filter(|it| it.id == kernel.id) {
+                    let kind = text(waiver.kind, "the kind of one of sources.waivers")?;
+                    sources = sources.waive(kind.parse().map_err(Failure::invalid)?);
+                }
             }
             let folders = self.include_dirs;
             let what = "sources.include_dirs";
@@ -115,9 +141,11 @@ pub unsafe extern "C" fn simpler_callable_new(
     // SAFETY: the header's contract; and the caller answers for the code that it asks to run.
     call(|| unsafe {
         let handle = fresh(callable, "callable")?;
-        let sources = sized(sources, "sources")?.read()?;
+        let sources = grown(sources, "sources", offset_of!(simpler_sources, waivers))?.read()?;
         let opened = handles::get::<Opened>(worker.id)?;
-        let built = sources.compile(opened.platform, opened.runtime)?;
+        let built = sources
+            .sanitize(opened.sanitize)
+            .compile(opened.platform, opened.runtime)?;
         handle.id = handles::add(opened.worker.register(built)?, worker.id)?;
         Ok(())
     })

@@ -1,9 +1,11 @@
 //! One run: its arguments, its settings and its outcome.
 
-use std::ffi::{c_char, c_void};
+use std::cell::RefCell;
+use std::ffi::{CString, c_char, c_void};
 use std::time::Duration;
 
-use simpler::binding::{Direction, HostBuffer};
+use simpler::binding::{Direction, HostBuffer, findings_json};
+use simpler::findings::Finding;
 use simpler::{Args, CallConfig, CallableHandle, DeviceBuffer, Error};
 
 use crate::buffer::simpler_buffer;
@@ -197,6 +199,7 @@ pub unsafe extern "C" fn simpler_worker_run(
 ) -> simpler_result {
     // SAFETY: the header's contract.
     call(|| unsafe {
+        keep_findings(&[]);
         let opened = handles::get::<Opened>(worker.id)?;
         let callable = handles::get_of::<CallableHandle>(worker.id, callable.id)?;
         if !outcome.is_null() {
@@ -206,7 +209,12 @@ pub unsafe extern "C" fn simpler_worker_run(
         for (index, arg) in array(args, arg_count, "args")?.iter().enumerate() {
             all = arg.add_to(all, worker.id, &format!("args[{index}]"))?;
         }
-        let done = opened.worker.run(&callable, all, &settings(config)?)?;
+        let done = opened.worker.run(&callable, all, &settings(config)?);
+        keep_findings(
+            done.as_ref()
+                .map_or_else(Error::findings, |it| &it.findings),
+        );
+        let done = done?;
         if !outcome.is_null() {
             let nanos = |time: Duration| time.as_nanos() as u64;
             outcome.write(simpler_outcome {
@@ -219,4 +227,22 @@ pub unsafe extern "C" fn simpler_worker_run(
         }
         Ok(())
     })
+}
+
+thread_local! {
+    static FINDINGS: RefCell<Option<CString>> = const { RefCell::new(None) };
+}
+
+fn keep_findings(findings: &[Finding]) {
+    let json = (!findings.is_empty()).then(|| CString::new(findings_json(findings)).ok());
+    // A call from an exit handler comes after the thread's storage has gone.
+    _ = FINDINGS.try_with(|it| it.replace(json.flatten()));
+}
+
+/// What the checks found in this thread's last run, whether or not it failed: a JSON array, as in
+/// findings.json. The text lasts until its next run.
+#[unsafe(no_mangle)]
+pub extern "C" fn simpler_last_findings() -> *const c_char {
+    let json = FINDINGS.try_with(|it| it.borrow().as_ref().map(|it| it.as_ptr()));
+    json.ok().flatten().unwrap_or(c"[]".as_ptr())
 }

@@ -41,12 +41,15 @@ pub struct simpler_worker_config {
     /// Non-zero to only time runs, on a simulator's virtual clock. Large tensors are not copied, tile
     /// arithmetic on them is skipped, and every output is poison.
     pub timing_only: u64,
+    /// Non-zero for every check of the simulator, as with SIMPLER_SANITIZE_ENABLE=1. Callables are compiled for it.
+    pub sanitize: u64,
 }
 
 pub(crate) struct Opened {
     pub(crate) worker: Worker,
     pub(crate) platform: Platform,
     pub(crate) runtime: Runtime,
+    pub(crate) sanitize: bool,
 }
 
 impl Object for Opened {
@@ -78,6 +81,7 @@ pub unsafe extern "C" fn simpler_worker_open(
         let clock = (!given.sim_clock.is_null())
             .then(|| choice(given.sim_clock, "config.sim_clock", &clocks));
         config.timing_only = given.timing_only != 0;
+        config.sanitize |= given.sanitize != 0;
         config.choose_clock(clock.transpose()?)?;
         if given.scheduler_timeout_ms != 0 {
             config.scheduler_timeout = Duration::from_millis(given.scheduler_timeout_ms);
@@ -88,6 +92,7 @@ pub unsafe extern "C" fn simpler_worker_open(
         let opened = Opened {
             platform,
             runtime: config.runtime,
+            sanitize: config.sanitize,
             worker: Worker::with_config(platform, config)?,
         };
         handle.id = handles::add(opened, 0)?;

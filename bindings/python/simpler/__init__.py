@@ -5,6 +5,7 @@ from .args import ArgDirection, TaskArgs, TensorArgType
 from .code import ChipCallable, Kernel, Sources
 from .config import CallConfig, RuntimeEnv
 from .errors import CompileError, Error, InvalidError
+from .findings import Finding
 from .handles import CallableHandle, Outcome, RunHandle
 from .log import Span, set_log_level, span
 from .orchestrator import Orchestrator
@@ -24,6 +25,7 @@ __all__ = [
     "DataType",
     "DeviceTensor",
     "Error",
+    "Finding",
     "InvalidError",
     "Kernel",
     "Orchestrator",

@@ -142,7 +142,7 @@ class ChipEngine:
         loaded = self._find(handle)
         args = task_args(args)
         tensors = _tensors(args, handle._signature.directions)
-        return Outcome._make(self.chip.run(loaded, tensors, handle._signature.scalars(args), config))
+        return Outcome._of(self.chip.run(loaded, tensors, handle._signature.scalars(args), config))
 
     def submit(self, handle: Any, args: Any, config: CallConfig | None, may_be_refilled: bool = True) -> RunHandle:
         loaded = self._find(handle)
@@ -164,7 +164,7 @@ class ChipEngine:
 
         def finish() -> Outcome:
             _deliver(earlier)
-            return Outcome._make(run.finish())
+            return Outcome._of(run.finish())
 
         submitted = RunHandle(run, finish, self.chip.cancel, placeholders)
         _pending.add(submitted, writes)

@@ -8,8 +8,8 @@ from .config import CallConfig
 from .orchestrator import _View
 
 _Path: TypeAlias = str | PathLike[str]
-_Figures: TypeAlias = tuple[int, float, float | None, int, float, float, bool, int]
-_Files: TypeAlias = tuple[str, File, str, Sequence[tuple[int, str, str, File]]]
+_Figures: TypeAlias = tuple[int, float, float | None, int, float, float, bool, int, bool, list[tuple[str, str]]]
+_Files: TypeAlias = tuple[str, File, str, Sequence[tuple[int, str, str, File, Sequence[str]]]]
 _Scalar: TypeAlias = tuple[int, int]
 _Tensor: TypeAlias = tuple[object, int, Sequence[int], int, str]
 
@@ -32,7 +32,10 @@ def compile(
     include_dirs: Sequence[_Path],
     flags: Sequence[str],
     pto_isa_root: _Path | None,
+    sanitize: bool | None,
 ) -> list[tuple[Path, bytes]]: ...
+def take_shown() -> list[str]: ...
+def sanitizes_by_default() -> bool: ...
 def validate(config: CallConfig) -> None: ...
 def ring_sizes(text: str) -> list[int]: ...
 def devices(text: str) -> list[int]: ...

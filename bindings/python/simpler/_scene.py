@@ -37,6 +37,7 @@ def written(sources: Sources, runtime: str = DEFAULT_RUNTIME) -> Iterator[Path]:
                 source=path(it.source),
                 name=it.name,
                 flags=list(it.flags),
+                waive=list(it.waive),
             )
             for it in sources.kernels
         ),

@@ -56,10 +56,17 @@ class CoreCallable:
     file: File
     core_type: str
     name: str = ""
+    waive: tuple[str, ...] = ()
 
     @classmethod
     def build(
-        cls, signature: Sequence[ArgDirection], binary: bytes, *, core_type: str | None = None, name: str = ""
+        cls,
+        signature: Sequence[ArgDirection],
+        binary: bytes,
+        *,
+        core_type: str | None = None,
+        name: str = "",
+        waive: Sequence[str] = (),
     ) -> Self:
         """A kernel from its bytes. Those that `KernelCompiler` did not give need `core_type`, "aic" or "aiv".
 
@@ -68,7 +75,9 @@ class CoreCallable:
         core_type = core_type or getattr(binary, "core_type", None)
         if core_type is None:
             raise InvalidError('these bytes do not say which cores they are for; give core_type="aic" or "aiv"')
-        return cls(_file_of(binary), core_type, name)
+        if isinstance(waive, str):
+            raise TypeError("waive must be a list, even of one")
+        return cls(_file_of(binary), core_type, name, tuple(waive))
 
 
 @dataclass(frozen=True)
@@ -97,11 +106,14 @@ class ChipCallable:
     def binary_size(self) -> int:
         return len(self.file.contents)
 
-    def _files(self) -> tuple[str, File, str, list[tuple[int, str, str, File]]]:
+    def _files(self) -> tuple[str, File, str, list[tuple[int, str, str, File, Sequence[str]]]]:
         for number, _ in self.children:
             if not isinstance(number, int) or not 0 <= number < _MAX_KERNELS:
                 raise InvalidError(f"a function id is {number!r}, but must be from 0 to {_MAX_KERNELS - 1}")
-        kernels = [(at, _utf8(it.name or Path(it.file.source).stem), it.core_type, it.file) for at, it in self.children]
+        kernels: list[tuple[int, str, str, File, Sequence[str]]] = [
+            (at, _utf8(it.name or Path(it.file.source).stem), it.core_type, it.file, it.waive)
+            for at, it in self.children
+        ]
         return self.name, self.file, self.func_name, kernels
 
 
@@ -116,10 +128,13 @@ class Kernel:
     _: KW_ONLY
     flags: Sequence[str] = ()
     """Arguments of the compiler for this kernel alone. They follow those of its `Sources`."""
+    waive: Sequence[str] = ()
+    """The kinds of its findings that are only counted, such as "pipe-race"."""
 
     def __post_init__(self) -> None:
-        if isinstance(self.flags, str):
-            raise TypeError("flags must be a list, even of one")
+        for name in "flags", "waive":
+            if isinstance(getattr(self, name), str):
+                raise TypeError(f"{name} must be a list, even of one")
 
 
 @dataclass(frozen=True)
@@ -144,12 +159,20 @@ class Sources:
             if isinstance(getattr(self, name), str | os.PathLike):
                 raise TypeError(f"{name} must be a list, even of one")
 
-    def compile(self, platform: str, runtime: str = DEFAULT_RUNTIME) -> ChipCallable:
-        """Compiles, in parallel, each source that the cache lacks."""
+    def compile(self, platform: str, runtime: str = DEFAULT_RUNTIME, *, sanitize: bool | None = None) -> ChipCallable:
+        """Compiles, in parallel, each source that the cache lacks.
+
+        `sanitize` is for a worker with that setting. The default is `SIMPLER_SANITIZE_ENABLE`.
+        """
         sources = [(None, self.orchestration, ()), *((it.core_type, it.source, it.flags) for it in self.kernels)]
-        library, *files = _native.compile(sources, platform, runtime, self.include_dirs, self.flags, self.pto_isa_root)
+        library, *files = _native.compile(
+            sources, platform, runtime, self.include_dirs, self.flags, self.pto_isa_root, sanitize
+        )
         children = tuple(
-            (kernel.func_id, CoreCallable(File(*file, kernel.source), kernel.core_type, kernel.name))
+            (
+                kernel.func_id,
+                CoreCallable(File(*file, kernel.source), kernel.core_type, kernel.name, tuple(kernel.waive)),
+            )
             for kernel, file in zip(self.kernels, files, strict=True)
         )
         built = File(*library, self.orchestration)

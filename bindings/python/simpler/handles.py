@@ -10,6 +10,7 @@ from ._placeholders import Placeholders
 from .args import TaskArgs
 from .code import ChipCallable
 from .errors import Error
+from .findings import Finding, _read
 from .signature import Signature
 
 _SLICE_MILLIS = 20
@@ -35,6 +36,14 @@ class Outcome(NamedTuple):
     """Whether it was on the virtual clock of a chip whose model was never compared with silicon."""
     kernel_tasks: int = 0
     """The tasks that ran a kernel, as analyses count them: no allocation, dummy or skipped task."""
+    is_sanitized: bool = False
+    """Whether it had every check of the simulator."""
+    findings: tuple[Finding, ...] = ()
+    """The checks' warnings and notes, and the findings that were waived."""
+
+    @classmethod
+    def _of(cls, figures: tuple[Any, ...]) -> "Outcome":
+        return cls._make((*figures[:-1], _read(figures[-1]) if figures[-1] else ()))
 
 
 class CallableHandle:

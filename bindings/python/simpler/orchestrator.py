@@ -238,7 +238,7 @@ class NodeEngine:
             def finish() -> list[Outcome]:
                 for earlier in before:
                     earlier._settle(None)
-                return list(map(Outcome._make, run.finish()))
+                return list(map(Outcome._of, run.finish()))
 
             handle = RunHandle(run, finish, self._stop, sharing.placeholders)
             _pending.add(handle, sharing.writes)

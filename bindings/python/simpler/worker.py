@@ -60,8 +60,8 @@ class Worker:
 
     It may be shared between threads. A failed run never spoils it.
 
-    `settings` are `sim_clock`, `sim_seed`, `timing_only`, `clusters`, `serial_orchestration`, `loose_order`, and in
-    seconds `scheduler_timeout`, `op_timeout` and `stream_timeout`.
+    `settings` are `sim_clock`, `sim_seed`, `timing_only`, `sanitize`, `clusters`, `serial_orchestration`,
+    `loose_order`, and in seconds `scheduler_timeout`, `op_timeout` and `stream_timeout`.
     """
 
     def __init__(
@@ -92,10 +92,11 @@ class Worker:
             raise InvalidError("a device id or num_sub_workers is negative")
         named = self.device_ids[0] if device_ids else device_id
         self.timing_only = bool(settings.get("timing_only"))
-        if self.timing_only and platform == "auto":
+        self.sanitize = bool(settings.get("sanitize", _native.sanitizes_by_default()))
+        if (self.timing_only or self.sanitize) and platform == "auto":
             platform = "a2a3sim"
         self.platform = _choose_platform(named) if platform == "auto" else platform
-        self._settings = {"runtime": runtime, "device_id": device_id or 0, **settings}
+        self._settings = {"runtime": runtime, "device_id": device_id or 0, "sanitize": self.sanitize, **settings}
         self._sub_workers = num_sub_workers
         self._engine: ChipEngine | NodeEngine | None = None
         self._is_closed = False
@@ -158,7 +159,7 @@ class Worker:
     def register(self, target: Sources | ChipCallable | Callable[[TaskArgs], object]) -> CallableHandle:
         """Takes code for a chip, which it compiles if need be, or at level 3 a Python function for `submit_sub`."""
         if isinstance(target, Sources):
-            target = target.compile(self.platform, self.runtime)
+            target = target.compile(self.platform, self.runtime, sanitize=self.sanitize)
         if not isinstance(target, ChipCallable) and not (self.level == 3 and callable(target)):
             raise TypeError(f"a worker of level {self.level} cannot register a {type(target).__name__}")
         handle = CallableHandle(target)

@@ -57,7 +57,7 @@ def anchored(what: str, table: Any, folder: Path) -> dict[str, Any]:
         **table,
         "orchestration": anchor(f"{what}['orchestration']", table["orchestration"], ["function_name"], ["config_name"]),
         "incores": [
-            anchor(f"{what}['incores'][{index}]", kernel, ["func_id", "core_type"], ["flags"])
+            anchor(f"{what}['incores'][{index}]", kernel, ["func_id", "core_type"], ["flags", "waive"])
             for index, kernel in enumerate(table.get("incores", ()))
         ],
     }
@@ -71,7 +71,14 @@ def sources(table: Mapping[str, Any], default_name: str) -> Sources:
         orchestration["source"],
         orchestration["function_name"],
         [
-            Kernel(it["func_id"], it["source"], it["core_type"], it.get("name", ""), flags=it.get("flags", ()))
+            Kernel(
+                it["func_id"],
+                it["source"],
+                it["core_type"],
+                it.get("name", ""),
+                flags=it.get("flags", ()),
+                waive=it.get("waive", ()),
+            )
             for it in kernels
         ],
         signature=orchestration.get("signature", ()),

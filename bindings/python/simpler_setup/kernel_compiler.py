@@ -7,10 +7,11 @@ from simpler.code import DEFAULT_RUNTIME, AnyPath, Binary, File
 
 
 class KernelCompiler:
-    """The compilers for one platform."""
+    """The compilers for one platform. `sanitize` is as for `Sources.compile`."""
 
-    def __init__(self, platform: str = "a2a3") -> None:
+    def __init__(self, platform: str = "a2a3", *, sanitize: bool | None = None) -> None:
         self.platform = platform
+        self.sanitize = sanitize
 
     def get_orchestration_include_dirs(self, runtime_name: str) -> list[str]:
         """None: the runtime's headers are found without any setting."""
@@ -27,7 +28,9 @@ class KernelCompiler:
     ) -> bytes:
         """A kernel, for `CoreCallable.build`."""
         sources = [(core_type, source_path, flags)]
-        [file] = _native.compile(sources, self.platform, DEFAULT_RUNTIME, extra_include_dirs or (), (), pto_isa_root)
+        [file] = _native.compile(
+            sources, self.platform, DEFAULT_RUNTIME, extra_include_dirs or (), (), pto_isa_root, self.sanitize
+        )
         return Binary.of(File(*file, source_path), core_type)
 
     def compile_orchestration(
@@ -35,5 +38,7 @@ class KernelCompiler:
     ) -> bytes:
         """An orchestration library, for `ChipCallable.build`."""
         sources = [(None, source_path, ())]
-        [file] = _native.compile(sources, self.platform, runtime_name, extra_include_dirs or (), (), None)
+        [file] = _native.compile(
+            sources, self.platform, runtime_name, extra_include_dirs or (), (), None, self.sanitize
+        )
         return Binary.of(File(*file, source_path))

@@ -1,12 +1,16 @@
 """The flags that scene tests take, under pytest and as scripts."""
 
 import argparse
-from collections.abc import Callable, Mapping
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from simpler import Error, InvalidError, _native
+
+_SANITIZE = "SIMPLER_SANITIZE_ENABLE"
 
 
 def _device_list(text: str) -> str:
@@ -61,6 +65,10 @@ FLAGS: dict[str, dict[str, Any]] = {
         "action": "store_true",
         "help": "only predict each run's time, on the virtual clock: skip the tile arithmetic, and check nothing",
     },
+    "--sanitize": {
+        "action": "store_true",
+        "help": "check every access of the kernels in the simulator, and fail on what would go wrong on an NPU",
+    },
     "--case": {"action": "append", "metavar": "[CLASS::]NAME", "help": "run only this case; may be repeated"},
     "--manual": {
         "choices": ["exclude", "include", "only"],
@@ -106,6 +114,7 @@ class Options:
     device: str | None
     sim_clock: str | None
     timing_only: bool
+    sanitize: bool
     case: list[str] | None
     manual: str
     runtime: str | None
@@ -120,13 +129,31 @@ class Options:
         """Raises `ValueError` if the flags cannot work."""
         given = {row.name: int(getattr(parsed, flag[2:].replace("-", "_"))) for flag, row in _DIAGNOSTICS.items()}
         others = {it.name: getattr(parsed, it.name) for it in fields(cls) if it.name != "levels"}
+        others["sanitize"] |= _native.sanitizes_by_default()
         options = cls(levels={name: level for name, level in given.items() if level}, **others)
         if options.rounds < 1:
             raise ValueError(f"--rounds is {options.rounds}, but must be at least 1")
         _native.settle_diagnostics(options.levels)
         if options.timing_only:
             options._check_timing_only()
+        if options.sanitize and options.timing_only:
+            raise ValueError("--sanitize must see every access, but --timing-only leaves most of them out")
+        if options.sanitize and options.platform != "auto" and not _native.is_simulated(options.platform):
+            raise ValueError(f"--sanitize is for the simulator, not for {options.platform}")
         return options
+
+    @contextlib.contextmanager
+    def applied(self) -> Iterator[None]:
+        """Has `--sanitize` reach every compiler and worker, also those that a test makes itself."""
+        before = os.environ.get(_SANITIZE)
+        if self.sanitize:
+            os.environ[_SANITIZE] = "1"
+        try:
+            yield
+        finally:
+            if self.sanitize:
+                os.environ.pop(_SANITIZE, None)
+                os.environ.update({} if before is None else {_SANITIZE: before})
 
     def _check_timing_only(self) -> None:
         if self.sim_clock == "wall":
@@ -154,8 +181,9 @@ class Options:
         """Raises `ValueError` if `--device` names an NPU that is not there."""
         if self.platform != "auto":
             return Choice(self.platform)
-        if self.timing_only:
-            return Choice("a2a3sim", "running on the simulator, since --timing-only is given")
+        if self.timing_only or self.sanitize:
+            flag = "--timing-only" if self.timing_only else "--sanitize"
+            return Choice("a2a3sim", f"running on the simulator, since {flag} is given")
         named = None if self.device is None else self.devices[0]
         try:
             return Choice(*_native.choose_platform(named, as_flag=True))

@@ -38,6 +38,9 @@ def pytest_configure(config: pytest.Config) -> None:
         config.stash[_OPTIONS] = Options.read(config.option)
     except ValueError as error:
         raise pytest.UsageError(str(error)) from None
+    stack = contextlib.ExitStack()
+    config.add_cleanup(stack.close)
+    stack.enter_context(config.stash[_OPTIONS].applied())
     # The flag is pytest's own, and has some levels that the runtime has not.
     if level := config.getoption("log_level", None):
         with contextlib.suppress(simpler.InvalidError):
@@ -94,8 +97,9 @@ def _reason_to_skip(item: pytest.Item, options: Options, platform: Callable[[], 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
-    """A test whose worker computed nothing has not passed."""
+    """Keeps the checks' warnings, as a passed test's stderr is hidden. One that computed nothing has not passed."""
     report = (yield).get_result()
+    report.user_properties.extend(("simpler_finding", it) for it in _native.take_shown())
     is_only_timed = item.config.stash[_OPTIONS].timing_only and "st_worker" in getattr(item, "fixturenames", ())
     if is_only_timed and report.when == "call" and report.passed:
         path, line, _ = item.location
@@ -104,10 +108,11 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
 
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
-    reports = [
-        it for outcome in ("passed", "failed", "error", "skipped") for it in terminalreporter.stats.get(outcome, ())
-    ]
+    reports = [it for of_outcome in terminalreporter.stats.values() for it in of_outcome]
     properties = [pair for it in reports for pair in getattr(it, "user_properties", ())]
+    if findings := list(dict.fromkeys(value for name, value in properties if name == "simpler_finding")):
+        terminalreporter.section("simpler findings", yellow=True)
+        terminalreporter.write_line("\n\n".join(findings))
     lines = list(dict.fromkeys(value for name, value in properties if name in ("simpler_output", "simpler_note")))
     if notice := config.stash[_OPTIONS].notice:
         lines.append(notice)

@@ -9,7 +9,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from simpler import CallConfig, ChipCallable, CompileError, Orchestrator, Outcome, Tensor, Worker, _native
+from simpler import CallConfig, ChipCallable, CompileError, Error, Orchestrator, Outcome, Tensor, Worker, _native
 
 from . import arguments, capture, declaration, script
 from .arguments import CallableNamespace, Scalar, TaskArgsBuilder, TensorArg
@@ -135,8 +135,10 @@ class SceneTestCase:
                     if not self._is_checked(case, options):
                         note = f"{type(self).__name__}::{case['name']} was not checked{time}"
                         request.node.user_properties.append(("simpler_note", note))
-        except CompileError as error:
-            # The compiler has said where, and this package's frames would only bury that.
+        except Error as error:
+            if not isinstance(error, CompileError) and not error.findings:
+                raise
+            # The message says where, and this package's frames would only bury that.
             raise error.with_traceback(None) from None
 
     run_module = staticmethod(script.run_module)

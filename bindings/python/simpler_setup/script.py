@@ -38,11 +38,12 @@ def run_module(module_name: str) -> NoReturn:
         print(f"note: {line}", file=sys.stderr)
 
     results = []
-    for scene in scenes:
-        for passed in _run(scene, platform, options):
-            results.append(passed)
-            if parsed.exitfirst and not passed:
-                sys.exit(1)
+    with options.applied():
+        for scene in scenes:
+            for passed in _run(scene, platform, options):
+                results.append(passed)
+                if parsed.exitfirst and not passed:
+                    sys.exit(1)
     if not results:
         parser.error(f"no case is left for {platform}; see --platform, --manual and --case")
     sys.exit(0 if all(results) else 1)

@@ -14,11 +14,23 @@ use crate::arrays::Array;
 use crate::code::Files;
 use crate::config;
 use crate::errors::{convert, invalid};
+use crate::findings::{Spelled, spell};
 use crate::signals::watch;
 use crate::unforked::Unforked;
 
 /// The fields of `simpler.Outcome`.
-pub(crate) type Figures = (u64, f64, Option<f64>, u64, f64, f64, bool, u64);
+pub(crate) type Figures = (
+    u64,
+    f64,
+    Option<f64>,
+    u64,
+    f64,
+    f64,
+    bool,
+    u64,
+    bool,
+    Spelled,
+);
 
 pub(crate) fn figures(outcome: Outcome) -> Figures {
     let share = |part: std::time::Duration| match outcome.kernel_time.is_zero() {
@@ -34,6 +46,8 @@ pub(crate) fn figures(outcome: Outcome) -> Figures {
         share(outcome.guessed_kernel_time),
         outcome.is_uncalibrated,
         outcome.kernel_tasks,
+        outcome.is_sanitized,
+        spell(&outcome.findings),
     )
 }
 

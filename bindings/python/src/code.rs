@@ -12,6 +12,7 @@ use crate::{config, errors};
 /// Compiles each source with its own flags: a kernel if it has a core type, and otherwise an
 /// orchestration. It gives the path and the bytes of each result.
 #[pyfunction]
+#[allow(clippy::too_many_arguments, reason = "each is a keyword of `Sources`")]
 pub(crate) fn compile(
     py: Python<'_>,
     sources: Vec<(Option<String>, PathBuf, Vec<OsString>)>,
@@ -20,6 +21,7 @@ pub(crate) fn compile(
     include_dirs: Vec<PathBuf>,
     flags: Vec<OsString>,
     pto_isa_root: Option<PathBuf>,
+    sanitize: Option<bool>,
 ) -> PyResult<Vec<(PathBuf, Vec<u8>)>> {
     let platform = config::platform(platform)?;
     let runtime = config::runtime(runtime)?;
@@ -39,6 +41,7 @@ pub(crate) fn compile(
     let settings = pto_isa_root
         .into_iter()
         .fold(settings, Sources::pto_isa_root);
+    let settings = sanitize.into_iter().fold(settings, Sources::sanitize);
     let built = py.detach(|| settings.build_with_flags(&files, platform, runtime));
     // Ctrl-C also ends the compilers, and is the better reason to give.
     py.check_signals()?;
@@ -54,9 +57,12 @@ struct File {
     source: PathBuf,
 }
 
-/// A name, an orchestration library with its function, and each kernel's id, name, core type and file.
+/// A name, an orchestration library with its function, and each kernel's id, name, core type, file and
+/// the kinds of finding that it waives.
 #[derive(FromPyObject)]
-pub(crate) struct Files(String, File, String, Vec<(u16, String, String, File)>);
+pub(crate) struct Files(String, File, String, Vec<Kernel>);
+
+type Kernel = (u16, String, String, File, Vec<String>);
 
 impl Files {
     pub(crate) fn into_callable(self) -> PyResult<Callable> {
@@ -64,8 +70,14 @@ impl Files {
         let compiled = |File { path, contents, .. }| Compiled { path, contents };
         let mut sources = Sources::new(name, &library.source, function);
         let mut files = vec![compiled(library)];
-        for (id, name, kind, file) in kernels {
-            sources = sources.kernel(id, name, config::core_kind(&kind)?, &file.source);
+        for (id, name, kind, file, waived) in kernels {
+            sources = sources.kernel(id, &name, config::core_kind(&kind)?, &file.source);
+            for kind in waived {
+                let refuse = |cause| {
+                    errors::invalid(format_args!("in the waivers of kernel {name:?}, {cause}"))
+                };
+                sources = sources.waive(kind.parse().map_err(refuse)?);
+            }
             files.push(compiled(file));
         }
         // SAFETY: whoever names native code in Python vouches for it, as with `ctypes`.

@@ -28,6 +28,14 @@ pub(crate) fn convert(error: Error) -> PyErr {
         _ => "Error",
     };
     let raised = raise(class, &error, error.status().map(|status| status.code()));
+    if let found @ [_, ..] = error.findings() {
+        let spelled = crate::findings::spell(found);
+        let kept =
+            Python::attach(|py| raised.value(py).call_method1("_keep", (spelled,)).map(drop));
+        if let Err(error) = kept {
+            return error;
+        }
+    }
     if let Error::Task { cause, .. } = error
         && let Ok(cause) = cause.downcast::<PyErr>()
     {

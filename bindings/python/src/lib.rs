@@ -9,6 +9,7 @@ mod chip;
 mod code;
 mod config;
 mod errors;
+mod findings;
 mod node;
 mod placeholder;
 mod process;
@@ -35,6 +36,8 @@ mod _native {
     use crate::config::{
         choose_platform, devices, element_size, is_bulk, is_simulated, ring_sizes, validate,
     };
+    #[pymodule_export]
+    use crate::findings::{sanitizes_by_default, take_shown};
     #[pymodule_export]
     use crate::node::{Graph, InBuffer, Node, NodeRun, Routine, SharedMemory};
     #[pymodule_export]

@@ -7,8 +7,12 @@
 #![forbid(unsafe_code)]
 
 mod lines;
+mod needs;
+mod symbols;
 
 pub use lines::{Frame, Lines, Owner};
+pub use needs::{Need, exports, needs};
+pub use symbols::Class;
 
 use object::LittleEndian as LE;
 use object::elf::FileHeader64;

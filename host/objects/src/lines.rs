@@ -32,7 +32,8 @@ impl Owner {
             || file.split('/').any(is_cached)
         {
             Self::Simulator
-        } else if has("/usr/include/ /include/c++/ /lib/gcc/ /lib/clang/ <built-in>") {
+        } else if has("/usr/include/ /include/c++/ /lib/gcc/ /lib/clang/ /libstdc++-v3/ <built-in>")
+        {
             Self::System
         } else {
             Self::User

@@ -6,50 +6,43 @@
 
 mod collector;
 mod lines;
+mod loadable;
 mod shown;
 mod submits;
 
 pub use collector::{Collector, Key, Site};
+pub(crate) use loadable::examine;
 pub use shown::{show, take_shown};
 pub use simpler_capture::findings::{
-    Access, CodeSite, Element, Finding, Kind, Kinds, Severity, SourceLine, Task,
+    Access, CodeSite, Element, Finding, Kind, Kinds, Severity, SourceLine, Task, merge,
 };
 pub use submits::Submits;
 
 use crate::{Callable, Error, Outcome, Result};
 
-/// The flag and the field that turn every check on.
-pub const SETTING: &str = "--sanitize (sanitize)";
+/// The flag, the field and the variable that turn every check on.
+pub const SETTING: &str = "--sanitize (sanitize, SIMPLER_SANITIZE_ENABLE)";
 /// The error of a kernel that a check has stopped. The finding is reported in its place.
 pub const STOPPED: &str = "a check has stopped it";
 
-/// Gives a run's findings their lines, makes one of those that then read the same, and sorts them.
-pub(crate) fn finish(callable: &Callable, found: Vec<Finding>) -> Vec<Finding> {
-    let mut merged = Vec::<Finding>::new();
-    for mut finding in found {
-        for access in finding.accesses_mut() {
-            let code = std::mem::take(&mut access.code);
-            let given = access.source.take().map(lines::with_text);
-            access.source = given.or_else(|| callable.source_line(&code));
-        }
-        match merged.iter_mut().find(|it| is_repeat(it, &finding)) {
-            Some(first) => first.count += finding.count,
-            None => merged.push(finding),
-        }
+/// Gives a run's findings their lines, and then [merges](merge) them.
+pub(crate) fn finish(callable: &Callable, mut found: Vec<Finding>) -> Vec<Finding> {
+    for access in found.iter_mut().flat_map(Finding::accesses_mut) {
+        let code = std::mem::take(&mut access.code);
+        let given = access.source.take().map(lines::with_text);
+        access.source = given.or_else(|| callable.source_line(&code));
     }
-    merged.sort_by_key(|it| (it.is_waived, it.severity));
-    merged
+    merge(found)
 }
 
-/// A compiler makes many instructions of one line, as when it unrolls a loop.
-fn is_repeat(first: &Finding, second: &Finding) -> bool {
-    fn place(access: &Access) -> (u16, &Option<SourceLine>, Option<usize>) {
-        let argument = access.tensor.as_ref().map(|it| it.argument);
-        (access.func_id, &access.source, argument)
-    }
-    (first.kind, first.severity, &first.message) == (second.kind, second.severity, &second.message)
-        && place(&first.access) == place(&second.access)
-        && first.other.as_ref().map(place) == second.other.as_ref().map(place)
+/// The error of a run in another process, as the cause of an [`Error::Task`].
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Relayed {
+    /// Its text.
+    pub message: String,
+    /// Its findings.
+    pub findings: Vec<Finding>,
 }
 
 /// How a run with these findings ends, which would otherwise have ended in `result`.

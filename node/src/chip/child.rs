@@ -29,7 +29,7 @@ use super::{CHILD_FLAG, MAILBOX_VARIABLE, serialized};
 use crate::abort_on_panic;
 use crate::args::Access;
 use crate::event_count::EventCount;
-use crate::job::{JobRequest, Reply, Route, TensorArgument, data_type, garbled};
+use crate::job::{JobRequest, Reply, Route, TensorArgument, data_type, fit, garbled};
 use crate::memory::{Inherited, Place, write_changes};
 use crate::scheduler::NODE;
 
@@ -235,7 +235,8 @@ impl Child<'_> {
             identity(request, *index).write(folder)?;
             copy_capture(&config.output_prefix, folder)
         });
-        let outcome = outcome?;
+        let mut outcome = outcome?;
+        fit(&mut outcome.findings);
         copied?;
         for copy in copies {
             // SAFETY: it is a copy of those bytes, and the user keeps other tasks off what this writes.

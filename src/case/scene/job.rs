@@ -40,6 +40,7 @@ impl Scene {
             scalars: scalars.iter().map(|it| (it.data_type, it.bits)).collect(),
             parameters: Vec::from_iter(scalars.iter().map(word)).join(" "),
             notes,
+            has_labels: true,
         })
     }
 }

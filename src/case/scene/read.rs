@@ -8,6 +8,7 @@ use simpler_abi::MAX_KERNELS;
 
 use super::table::{Document, Table, Value};
 use super::{FILE_NAME, Scene, arguments};
+use crate::findings::Kind;
 use crate::{CallConfig, CoreKind, Runtime, Sources};
 
 const VERSION: u64 = 1;
@@ -119,7 +120,8 @@ fn sources(scene: &Table<'_>, name: &str, folder: &Path) -> Result<Sources> {
     let entry = entry.unwrap_or("aicpu_orchestration_entry");
     let mut sources = Sources::new(name, existing(&orchestration.need("source")?)?, entry);
 
-    let kernels = scene.tables("kernel", &["id", "name", "core_type", "source", "flags"])?;
+    let keys = ["id", "name", "core_type", "source", "flags", "waive"];
+    let kernels = scene.tables("kernel", &keys)?;
     check_distinct(&kernels, "id")?;
     for kernel in &kernels {
         let id = kernel.need("id")?.whole(MAX_KERNELS as u64 - 1)? as u16;
@@ -134,6 +136,10 @@ fn sources(scene: &Table<'_>, name: &str, folder: &Path) -> Result<Sources> {
         let flags = kernel.read("flags", Value::list)?.unwrap_or_default();
         let flags: Vec<_> = flags.iter().map(Value::text).collect::<Result<_>>()?;
         sources = sources.kernel_with_flags(id, name, kind, source, flags);
+        let kinds = Vec::from_iter(Kind::all().map(|it| (it.name(), it)));
+        for waived in kernel.read("waive", Value::list)?.iter().flatten() {
+            sources = sources.waive(waived.choice(&kinds)?);
+        }
     }
     sources.settings.working_dir = Some(folder.join("."));
 

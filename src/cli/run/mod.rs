@@ -1,6 +1,7 @@
 //! `simpler run`, and the bare `simpler`.
 
 mod diagnostics;
+mod json;
 mod options;
 mod summary;
 
@@ -9,12 +10,13 @@ use clap::Parser;
 
 pub(super) use options::Options;
 
-use super::output::{Output, print, tell_error};
+use super::output::{Output, print, print_json, tell_error};
 use crate::case::{Case, builtin};
 use crate::compare::Checked;
 use crate::observer::Usage;
 use crate::session::cases::{self, Request, Target};
 use crate::{CompileError, LogLevel, Platform, Runtime};
+use json::{Document, Entry};
 use summary::Summary;
 
 /// Profiles the demonstration workload. A plain run goes first, since page faults would outweigh
@@ -34,21 +36,33 @@ pub(super) fn demo(out: &mut Output) -> Result<()> {
         warms_up: true,
         ..options.request(&case)
     };
-    execute(&case, target, request, out)
+    execute(&case, target, request, None, out).map(drop)
+}
+
+pub(super) fn run(options: &Options, out: &mut Output) -> Result<()> {
+    let mut document = Document::default();
+    let result = run_cases(options, &mut document, out);
+    if options.json && !document.cases.is_empty() {
+        print_json(&document)?;
+    }
+    result
 }
 
 /// Runs each case as if it were a command of its own.
-pub(super) fn run(options: &Options, out: &mut Output) -> Result<()> {
+fn run_cases(options: &Options, document: &mut Document, out: &mut Output) -> Result<()> {
     options.check()?;
     crate::start_log(options.log_level);
-    let cases = options.subject.cases(&options.case)?;
+    let mut cases = options.subject.cases(&options.case)?;
+    if options.sanitizes() {
+        cases.iter_mut().for_each(Case::sanitize);
+    }
     if !options.save.is_empty() {
         Case::only(&cases, "--save")?;
     }
     if options.level() == 4 {
         Case::only(&cases, "--level 4")?;
     }
-    let mut run = |case: &Case, is_first: bool| {
+    let mut attempt = |case: &Case, is_first: bool, entry: &mut Entry| {
         let mut request = options.request(case);
         if let Some(folder) = request.output_prefix.as_mut().filter(|_| cases.len() > 1) {
             folder.push(case.name_in_scene());
@@ -56,14 +70,25 @@ pub(super) fn run(options: &Options, out: &mut Output) -> Result<()> {
         let mut target = target(options, case, request.worker.runtime, out)?;
         target.notice.take_if(|_| !is_first);
         options.unused_flags(&request).for_each(|it| out.note(it));
-        execute(case, target, request, out)
+        execute(case, target, request, options.json.then_some(entry), out)
+    };
+    let mut run = |case: &Case, is_first: bool| {
+        let mut entry = Entry::new(case.name());
+        let result = attempt(case, is_first, &mut entry);
+        if let Err(error) = &result {
+            entry.failed(error, options.sanitizes());
+        }
+        if !matches!(result, Ok(false)) {
+            document.cases.push(entry);
+        }
+        result.map(drop)
     };
     if let [only] = &cases[..] {
         return run(only, true);
     }
     let mut failed = Vec::new();
     for (index, case) in cases.iter().enumerate() {
-        print(if index == 0 { "" } else { "\n" })?;
+        print(if index == 0 || options.json { "" } else { "\n" })?;
         match run(case, index == 0) {
             Ok(()) => {}
             // Each further case would fail in the same way.
@@ -100,17 +125,27 @@ fn target(options: &Options, case: &Case, runtime: Runtime, out: &mut Output) ->
     }
 }
 
-fn execute(case: &Case, target: Target, request: Request, out: &mut Output) -> Result<()> {
+/// Prints the summary, or else fills `entry`. It returns false on an MPI rank that only serves another.
+fn execute(
+    case: &Case,
+    target: Target,
+    request: Request,
+    entry: Option<&mut Entry>,
+    out: &mut Output,
+) -> Result<bool> {
     let runtime = request.worker.runtime;
     let Some(run) = cases::run(case, target, request, out)? else {
-        return Ok(());
+        return Ok(false);
     };
-    print(Summary {
-        name: case.name(),
-        runtime,
-        run: &run,
-    })?;
+    match entry {
+        Some(entry) => entry.ran(&run),
+        None => print(Summary {
+            name: case.name(),
+            runtime,
+            run: &run,
+        })?,
+    }
     let mismatches = Vec::from_iter(run.checked.iter().filter_map(Checked::mismatch));
     ensure!(mismatches.is_empty(), mismatches.join(". Also, "));
-    Ok(())
+    Ok(true)
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::builder::TypedValueParser;
 use clap::value_parser;
 use simpler_abi::RINGS;
+use simpler_host::environment::{SANITIZE, Variable};
 use simpler_host::launcher;
 
 use super::diagnostics::{DIAGNOSTICS, DiagnosticFlags};
@@ -51,6 +52,14 @@ pub(crate) struct Options {
     /// Do not check the result against the reference
     #[arg(long)]
     skip_golden: bool,
+
+    /// Check every access of the kernels in the simulator, and fail on what would go wrong on an NPU
+    #[arg(long, conflicts_with = "timing_only")]
+    sanitize: bool,
+
+    /// Print each case's error, findings and results as JSON
+    #[arg(long)]
+    pub(super) json: bool,
 
     /// Run this many times, for timing; above 1, diagnostics need --capture-round
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
@@ -126,10 +135,17 @@ impl Options {
         (self.level).unwrap_or(if self.devices().len() > 1 { 3 } else { 2 })
     }
 
+    /// Whether the flag or the environment asks for every check.
+    pub(super) fn sanitizes(&self) -> bool {
+        self.sanitize || SANITIZE.read()
+    }
+
     /// The first flag given that only the simulator has.
     pub(super) fn simulator_flag(&self) -> Option<&'static str> {
         let flags = [
             ("--timing-only", self.timing_only),
+            ("--sanitize", self.sanitize),
+            (SANITIZE.name(), SANITIZE.read()),
             ("--sim-clusters", self.sim_clusters.is_some()),
             ("--sim-clock", self.sim_clock.is_some()),
             ("--sim-seed", self.sim_seed.is_some()),
@@ -193,6 +209,7 @@ impl Options {
         worker.runtime = self.runtime.or(case.runtime()).unwrap_or_default();
         worker.aicore_scheduler = !self.no_aicore_scheduler;
         worker.timing_only = self.timing_only;
+        worker.sanitize = self.sanitizes();
         if self.timing_only || self.sim_clock == Some(SimClock::Virtual) {
             worker.sim_clock = SimClock::Virtual;
             worker.sim_seed = self.sim_seed.unwrap_or(0);

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use simpler_analysis::text::{Printable, counted};
+use simpler_capture::findings::tally;
 
 use crate::compare::Checked;
 use crate::session::cases::Completed;
@@ -26,6 +27,7 @@ impl fmt::Display for Summary<'_> {
         self.write_time(f)?;
         self.write_grounds(f)?;
         self.write_results(f)?;
+        self.write_findings(f)?;
         for path in &self.run.saved {
             writeln!(f, "saved     {}", Printable(path.display()))?;
         }
@@ -63,6 +65,15 @@ impl Summary<'_> {
             }
         }
         Ok(())
+    }
+
+    fn write_findings(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let findings = self.run.findings();
+        match self.run.outcomes[0].is_sanitized {
+            true => writeln!(f, "checks    sanitized: {}", tally(&findings)),
+            false if findings.is_empty() => Ok(()),
+            false => writeln!(f, "checks    {}; --sanitize checks more", tally(&findings)),
+        }
     }
 
     fn write_platform(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -187,6 +187,7 @@ fn as_one(chips: Vec<Outcome>) -> Option<Outcome> {
         all.guessed_kernel_time += chip.guessed_kernel_time;
         all.write_time = all.write_time.max(chip.write_time);
         all.lost_records += chip.lost_records;
+        all.findings.extend(chip.findings);
         all
     })
 }
@@ -229,6 +230,9 @@ fn share(job: &mut Job, copies: Option<usize>, checks: bool) -> crate::Result<(A
             Direction::Out => args.output(&tensor),
             Direction::InOut => args.inout(&tensor),
         };
+        if job.has_labels {
+            args = args.label(&given.name);
+        }
     }
     Ok((args, resets))
 }

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use simpler_host::environment::HOST_PHASE_RECORDS;
+use simpler_host::findings::{Finding, merge};
 
 pub(crate) use request::Request;
 pub(crate) use target::Target;
@@ -39,11 +40,18 @@ pub(crate) struct Completed {
     pub(crate) recorded: Option<Recorded>,
 }
 
+impl Completed {
+    /// Those of all rounds and chips.
+    pub(crate) fn findings(&self) -> Vec<Finding> {
+        merge(self.outcomes.iter().flat_map(|it| it.findings.clone()))
+    }
+}
+
 /// The error of a round, with what was recorded up to it.
 #[derive(Debug, thiserror::Error)]
 #[error("{error}")]
 pub(crate) struct RecordedFailure {
-    error: Error,
+    pub(crate) error: Error,
     pub(crate) recorded: Recorded,
 }
 

@@ -6,6 +6,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use simpler_capture::findings as checks;
 use simpler_capture::pipe_trace::Replay;
 use simpler_capture::{CaptureDir, CaptureFile};
 use simpler_capture::{ReadError, atomic, output};
@@ -141,6 +142,8 @@ fn write_parts(
         report.losses.clear();
         report.total_ns = None;
     }
+    report.sanitized = analysed.iter().all(|it| it.1.sanitized);
+    report.findings = checks::merge(analysed.iter().flat_map(|it| it.1.findings.clone()));
     report.input = run.path().into();
     report.parts = rows;
     report.warnings = warnings;
@@ -232,7 +235,7 @@ fn read_inputs(
     files: &mut Vec<PathBuf>,
 ) -> Result<Inputs, Error> {
     use CaptureFile::{
-        ArgsDump, ArgsPayloads, Deps, Log, Manifest, Pipes, Pmu, ScopeStats, Swimlane,
+        ArgsDump, ArgsPayloads, Deps, Findings, Log, Manifest, Pipes, Pmu, ScopeStats, Swimlane,
     };
     fn keep<T>(read: Option<Result<T, Error>>, failures: &mut Vec<Error>) -> Option<T> {
         read?.map_err(|error| failures.push(error)).ok()
@@ -253,6 +256,11 @@ fn read_inputs(
             &mut failures,
         ),
         dump: keep(dir.find(ArgsDump).map(|_| Viewer::read(dir)), &mut failures),
+        checks: keep(
+            dir.find(Findings)
+                .map(|it| Ok(checks::Findings::read(&it)?)),
+            &mut failures,
+        ),
         failure: failure_of(dir),
         ..Inputs::default()
     };
@@ -264,6 +272,7 @@ fn read_inputs(
         Pipes,
         ArgsDump,
         ArgsPayloads,
+        Findings,
         Manifest,
     ] {
         if let Some(path) = dir.find(file) {
@@ -287,7 +296,8 @@ fn read_inputs(
         || inputs.counters.is_some()
         || inputs.scopes.is_some()
         || inputs.replay.is_some()
-        || inputs.dump.is_some();
+        || inputs.dump.is_some()
+        || inputs.checks.is_some();
     if !has_records && (inputs.failure.is_none() || dir.is_unfinished()) {
         let first = failures.into_iter().next();
         return Err(first

@@ -66,11 +66,38 @@ impl Finding {
         self.severity == Severity::Error && !self.is_waived
     }
 
+    fn is_repeated_by(&self, later: &Self) -> bool {
+        fn place(access: &Access) -> (&str, u16, &Option<SourceLine>, Option<usize>) {
+            let argument = access.tensor.as_ref().map(|it| it.argument);
+            (&access.kernel, access.func_id, &access.source, argument)
+        }
+        (self.kind, self.severity, self.is_waived) == (later.kind, later.severity, later.is_waived)
+            && self.message == later.message
+            && place(&self.access) == place(&later.access)
+            && self.other.as_ref().map(place) == later.other.as_ref().map(place)
+    }
+
     /// Its access, and then the other.
     #[doc(hidden)]
     pub fn accesses_mut(&mut self) -> impl Iterator<Item = &mut Access> {
         [&mut self.access].into_iter().chain(&mut self.other)
     }
+}
+
+/// Makes one of the findings that read the same, and sorts them: the gravest first, the waived last.
+/// A compiler makes many instructions of one line, and several chips run one kernel.
+pub fn merge(findings: impl IntoIterator<Item = Finding>) -> Vec<Finding> {
+    let mut merged = Vec::<Finding>::new();
+    for finding in findings {
+        match merged.iter_mut().find(|it| it.is_repeated_by(&finding)) {
+            // What is found in a kernel's file is there once, however often that is run.
+            Some(first) if first.access.task.is_none() => {}
+            Some(first) => first.count = first.count.saturating_add(finding.count),
+            None => merged.push(finding),
+        }
+    }
+    merged.sort_by_key(|it| (it.is_waived, it.severity));
+    merged
 }
 
 /// What a kernel did, and where.

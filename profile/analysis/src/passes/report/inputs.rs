@@ -1,6 +1,7 @@
 //! The records of a capture that a report reads beside its profile.
 
 use simpler_capture::CaptureFile;
+use simpler_capture::findings::Findings;
 use simpler_capture::pipe_trace::Replay;
 
 use crate::passes::dump_viewer::Viewer;
@@ -13,6 +14,7 @@ pub(crate) struct Inputs {
     pub(crate) scopes: Option<Scopes>,
     pub(crate) replay: Option<Replay>,
     pub(crate) dump: Option<Viewer>,
+    pub(crate) checks: Option<Findings>,
     /// The files that the folder has, good or bad. Their settings were on, and are not advised.
     pub(crate) recorded: Vec<CaptureFile>,
     /// Why the run failed, if it did.

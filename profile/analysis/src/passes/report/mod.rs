@@ -14,6 +14,7 @@ pub(crate) mod reuse;
 mod tests;
 
 use serde::Serialize;
+use simpler_capture::findings::Finding;
 use simpler_capture::{FilePath, Provenance};
 
 use crate::model::share::Share;
@@ -57,6 +58,12 @@ pub struct Report {
     pub failure: Option<String>,
     /// The headline: that failure, or else the largest loss.
     pub verdict: String,
+    /// Whether the run had every check of the simulator. Of several, whether all had.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub sanitized: bool,
+    /// What the checks found, in all steps and chips.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
     /// The run's length, which is the sum of the losses; `None` if it failed or nothing was timed.
     pub total_ns: Option<u64>,
     /// From the first kernel's start to the last one's end.

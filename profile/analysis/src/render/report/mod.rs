@@ -10,6 +10,7 @@ use std::fmt::{self, Display, Formatter};
 
 use simpler_capture::CaptureDir;
 use simpler_capture::deps::Reason;
+use simpler_capture::findings::tally;
 
 use crate::model::sim_clock::SimCaveat;
 use crate::passes::blame::{SchedulerState, SchedulerVerdict};
@@ -112,6 +113,12 @@ impl Report {
         }));
         let scheduler = path.map(|(_, blame)| blame.scheduler());
         let failure = findings.inputs.failure.clone();
+        let checks = findings.inputs.checks.clone().unwrap_or_default();
+        let mut caveats = [caveats(findings, language), profile.grounds().caveats()].concat();
+        if checks.sanitized {
+            caveats
+                .push("Sanitized: any time that is this machine's includes the checks.".to_owned());
+        }
         let has_tasks = profile.has_swimlane() || profile.deps.is_some();
         Self {
             input: profile.folder().into(),
@@ -119,7 +126,7 @@ impl Report {
             provenance: profile.provenance().clone(),
             parts: Vec::new(),
             comparison: None,
-            caveats: [caveats(findings, language), profile.grounds().caveats()].concat(),
+            caveats,
             grounds: profile.grounds().clone(),
             warnings: findings.warnings.iter().cloned().collect(),
             verdict: match &failure {
@@ -127,6 +134,8 @@ impl Report {
                 None => verdict(losses.first(), scheduler),
             },
             failure,
+            sanitized: checks.sanitized,
+            findings: checks.findings,
             total_ns: losses.first().map(|loss| loss.size.whole_ns),
             makespan_ns: device.map(|it| it.schedule.makespan_ns()),
             task_counts: has_tasks.then(|| profile.graph().task_counts()),
@@ -149,6 +158,19 @@ impl Report {
                 .map(Reuse::advised),
             questions: questions::answers(findings, language),
         }
+    }
+}
+
+impl Report {
+    /// What the checks came to, unless they were the usual ones and found nothing.
+    pub(crate) fn checks_line(&self) -> Option<String> {
+        let name = if self.sanitized {
+            "Sanitized"
+        } else {
+            "Checks"
+        };
+        (self.sanitized || !self.findings.is_empty())
+            .then(|| format!("{name}: {}.", tally(&self.findings)))
     }
 }
 

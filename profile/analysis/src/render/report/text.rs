@@ -16,6 +16,7 @@ impl Display for Report {
         if self.failure.is_some() {
             writeln!(f, "{}\n", Printable(&self.verdict))?;
         }
+        self.write_findings(f)?;
         self.write_preamble(f)?;
         self.write_parts(f)?;
         if self.failure.is_none() {
@@ -37,6 +38,21 @@ impl Display for Report {
 }
 
 impl Report {
+    fn write_findings(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Some(checks) = self.checks_line() else {
+            return Ok(());
+        };
+        let mut in_force = self.findings.iter().filter(|it| !it.is_waived);
+        for finding in in_force.by_ref().take(LISTED) {
+            (finding.to_string().lines()).try_for_each(|it| writeln!(f, "{}", Printable(it)))?;
+            writeln!(f)?;
+        }
+        match in_force.count() {
+            0 => writeln!(f, "{checks}\n"),
+            more => writeln!(f, "{checks} The page has {more} more.\n"),
+        }
+    }
+
     fn write_preamble(&self, f: &mut Formatter<'_>) -> fmt::Result {
         for warning in self.warnings.iter().take(LISTED) {
             // The headline has said why the run failed.

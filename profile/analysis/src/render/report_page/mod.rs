@@ -77,7 +77,7 @@ impl Pane {
         );
         let body = html! {
             main.pane data-part=(name) {
-                (summary(report))
+                (summary(report, name.is_empty()))
                 nav {
                     @for it in &report.questions {
                         a.faint[it.answer.is_none()] href={ "#" (it.id) } { (it.label) }
@@ -111,7 +111,7 @@ pub(crate) fn page(report: &Report, panes: &[Pane]) -> String {
     let first = panes.iter().position(is_reported).unwrap_or(0);
     let body = html! {
         (page::heading("Profile", &report.input, &report.provenance))
-        @if !report.parts.is_empty() { (parts::comparison(report, panes)) }
+        @if !report.parts.is_empty() { (checks(report)) (parts::comparison(report, panes)) }
         @for (index, pane) in panes.iter().enumerate() {
             @if index == first {
                 (pane.body)
@@ -153,7 +153,27 @@ fn held_nodes(findings: &Findings<'_>, held_rows: &[bool], room: usize) -> Vec<b
     is_held
 }
 
-fn summary(report: &Report) -> Markup {
+/// Each finding, as the terminal shows it. The errors are open.
+fn checks(report: &Report) -> Markup {
+    html! {
+        @if let Some(line) = report.checks_line() {
+            section.findings {
+                p { b { (line) } }
+                @for finding in &report.findings {
+                    @let text = finding.to_string();
+                    @let mut lines = text.lines();
+                    details open[finding.fails_run()] {
+                        summary.faint[finding.is_waived] { (Printable(lines.next().unwrap_or_default())) }
+                        pre { @for line in lines { (Printable(line)) "\n" } }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The findings of several parts stand above all panes, and not in each.
+fn summary(report: &Report, is_whole_run: bool) -> Markup {
     let has_failed = report.failure.is_some();
     let verdict = html! { p.verdict.danger[has_failed] { (Printable(&report.verdict)) } };
     let without_failure = |warning: &String| match &report.failure {
@@ -162,6 +182,7 @@ fn summary(report: &Report) -> Markup {
     };
     html! {
         @if has_failed { (verdict) }
+        @if is_whole_run { (checks(report)) }
         (page::warnings(report.warnings.iter().map(without_failure)))
         @for caveat in &report.caveats { p.caveat { (Printable(caveat)) } }
         @if !has_failed { (verdict) }
