@@ -242,15 +242,21 @@ fn join<'a>(
     if let Some(pair) = rows.windows(2).find(|pair| key(&pair[0]) == key(&pair[1])) {
         return Err(repeated("AICore", &pair[0]));
     }
+    // A core's rows mostly come in order, so the one after its last spares a search.
+    let mut next = vec![0; rows.last().map_or(0, |row| row.core.0 as usize + 1)];
     for (index, found) in dispatches {
         let place = || format!("scheduler row {index}");
         if !skipped.keeps(found.dispatch, found.finish, place)? {
             continue;
         }
-        let Ok(at) = rows.binary_search_by_key(&(found.core, found.reg_task_id), key) else {
+        let wanted = (found.core, found.reg_task_id);
+        let core = found.core.0 as usize;
+        let guess = (next.get(core).copied()).filter(|&at| rows.get(at).map(key) == Some(wanted));
+        let Some(at) = guess.or_else(|| rows.binary_search_by_key(&wanted, key).ok()) else {
             skipped.unmatched_dispatches += 1;
             continue;
         };
+        next[core] = at + 1;
         let row = &mut rows[at];
         if row.dispatch.0 != 0 {
             return Err(repeated("scheduler", row));
