@@ -270,7 +270,7 @@ impl CaptureDir {
     /// Of several runs in one recording, only the parts of one that failed are marked.
     fn mark_from_run(&self) -> Option<String> {
         let unfinished = |run: Self| run.manifest().filter(|it| it.unfinished)?.mark();
-        self.and_runs_above().find_map(unfinished).or_else(|| {
+        let failed = || {
             let in_host = Place {
                 node: None,
                 ..self.place()?
@@ -278,7 +278,16 @@ impl CaptureDir {
             let run = self.run_folder()?;
             let error = run.manifest()?.failed_parts.get(&in_host.to_string())?;
             Some(format!("it is part of a run that failed: {error}"))
-        })
+        };
+        // Each node numbers its own parts, so the root cannot list those of its run.
+        let failed_elsewhere = || {
+            self.place()?.node?;
+            let root = self.run_folder()?.run_folder()?;
+            let error = root.manifest()?.error.as_ref()?;
+            Some(format!("it is from a job in which a run failed: {error}"))
+        };
+        let unfinished = self.and_runs_above().find_map(unfinished);
+        unfinished.or_else(failed).or_else(failed_elsewhere)
     }
 
     /// The [marks](Self::marks), and how many records `file` lacks.

@@ -189,6 +189,23 @@ fn steps_are_listed_in_order_and_share_their_runs_log_and_mark() {
 }
 
 #[test]
+fn a_node_that_succeeded_is_marked_once_its_job_has_a_failed_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let root = CaptureDir::at(folder.path());
+    let (mut job, _) = root.begin_parts(Parts::Chips).unwrap();
+    let (mut node, _) = root.node(1).begin_parts(Parts::Chips).unwrap();
+    let part = || root.node(1).part(Place::of_chip(0, 0));
+    record(part().path(), &[Swimlane], "new");
+    node.commit().unwrap();
+    job.commit().unwrap();
+    assert_eq!(part().marks(), [""; 0]);
+    job.fail("no luck".into(), &[]);
+    job.commit().unwrap();
+    let mark = "it is from a job in which a run failed: no luck";
+    assert_eq!(part().marks(), [mark]);
+}
+
+#[test]
 fn an_input_is_a_folder_a_companion_or_the_file_itself() {
     let folder = tempfile::tempdir().unwrap();
     record(folder.path(), &[Swimlane, Deps, ScopeStats], "x");
