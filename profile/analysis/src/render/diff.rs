@@ -128,6 +128,16 @@ impl Report {
                  differ by more.",
             );
         }
+        let resplit = self.figures.iter().filter_map(|it| {
+            let [a, b] = it.executions_a_task?;
+            Some(format!("{} from {a} to {b}", it.name))
+        });
+        if let Some(resplit) = sentence(resplit.collect()) {
+            document.note(format_args!(
+                "The executions of a task changed: {resplit}. \"All blocks\" is their sum, which is \
+                 core time and not length."
+            ));
+        }
         if self.omits_host {
             document.note("On the virtual clock only the device's times are compared.");
         }
@@ -346,12 +356,18 @@ fn name(figure: &Figure) -> String {
     let within_runner = (figure.name.strip_prefix(RUNNER_RUN)).and_then(|it| it.strip_prefix('.'));
     let name = within_runner.filter(|_| figure.kind == Kind::Span);
     let name = name.unwrap_or(&figure.name);
+    let summed = summed(figure);
     match (&figure.part, figure.kind) {
         (Some(part), _) => format!("{part} {name}"),
-        (None, Kind::Kernel) => format!("kernel {name}"),
-        (None, Kind::Label) => format!("label {name}"),
+        (None, Kind::Kernel) => format!("kernel {name}{summed}"),
+        (None, Kind::Label) => format!("label {name}{summed}"),
         (None, _) => name.to_owned(),
     }
+}
+
+/// What follows the name of a figure that is of whole tasks.
+fn summed(figure: &Figure) -> &'static str {
+    figure.executions_a_task.map_or("", |_| " (all blocks)")
 }
 
 fn change(figure: &Figure) -> String {
@@ -387,7 +403,7 @@ fn table(figures: &[Figure], grounds: &Grounds) -> Table {
             Some(_) => name(row),
             None if row.kind == Kind::Kernel => row.name.clone() + grounds.mark(&row.name),
             None => "  ".repeat(ancestors.len()) + own.unwrap_or(&row.name),
-        };
+        } + summed(row);
         let [a, b] = [row.a, row.b].map(|side| {
             let spread = side.and_then(|it| it.spread).map(u64::from);
             [side.map(|it| it.median_ns), spread].map(|nanos| figure(nanos.map(micros), 2))

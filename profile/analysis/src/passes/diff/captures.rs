@@ -1,8 +1,10 @@
 //! The figures of two sets of captures: each kernel and label, the makespan and each class of stall.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
+use simpler_abi::TaskId;
 use simpler_capture::log::span_names::DEVICE_WALL;
 use simpler_capture::provenance::Clock;
 
@@ -11,7 +13,7 @@ use super::figure::{Figure, Kind};
 use super::groups::{Group, Pair};
 use super::noise::{Series, Spread, logarithm};
 use super::side::{Executions, Round};
-use crate::model::stats::median_f64;
+use crate::model::stats::{median, median_f64};
 use crate::passes::critical_path::Stall;
 
 pub(super) const MAKESPAN: &str = "makespan";
@@ -21,10 +23,15 @@ pub(super) fn figures(sides: [&[Round]; 2]) -> Vec<Figure> {
     let mut figures = Vec::new();
     for kind in [Kind::Kernel, Kind::Label] {
         let names = BTreeSet::from_iter(rounds().flat_map(|round| round.executions(kind).keys()));
-        let figure = |name: &String| Figure::new(kind, name, typical(sides, kind, name));
-        let mut own = Vec::from_iter(names.into_iter().map(figure));
-        if let [[a], [b]] = sides {
-            pair_tasks(&mut own, &ratios(a.executions(kind), b.executions(kind)));
+        let ran = Vec::from_iter(names.into_iter().map(|name| Ran::new(sides, kind, name)));
+        let are_single = matches!(sides, [[_], [_]]);
+        let figure = |ran: &Ran<'_>| Figure {
+            executions_a_task: ran.executions_a_task,
+            ..Figure::new(kind, ran.name, typical(ran, are_single))
+        };
+        let mut own = Vec::from_iter(ran.iter().map(figure));
+        if are_single {
+            pair_tasks(&mut own, &ratios(&ran));
         }
         figures.append(&mut own);
     }
@@ -34,11 +41,46 @@ pub(super) fn figures(sides: [&[Round]; 2]) -> Vec<Figure> {
     figures
 }
 
+/// The times of one kernel or label, in each capture of each side that has it.
+struct Ran<'a> {
+    name: &'a str,
+    times: [Vec<Cow<'a, Executions>>; 2],
+    executions_a_task: Option<[u64; 2]>,
+}
+
+impl<'a> Ran<'a> {
+    /// If the sides split their tasks into blocks differently, their executions do not do the same
+    /// work. The times are then each task's sum.
+    fn new(sides: [&'a [Round]; 2], kind: Kind, name: &'a str) -> Self {
+        let of =
+            |side: &'a [Round]| (side.iter()).filter_map(move |it| it.executions(kind).get(name));
+        let tasks = |own: &'a Executions| own.chunk_by(|a, b| a.0 == b.0);
+        let usual = |side| {
+            let counts = of(side).flat_map(tasks).map(|task| task.len() as u64);
+            median(counts.collect())
+        };
+        let [a, b] = sides.map(usual);
+        let executions_a_task = a.zip(b).filter(|(a, b)| a != b).map(<[u64; 2]>::from);
+        let sum = |task: &[(TaskId, u64)]| {
+            let times = task.iter().map(|it| it.1);
+            (task[0].0, times.fold(0, u64::saturating_add))
+        };
+        let times = |own| match executions_a_task {
+            Some(_) => Cow::Owned(tasks(own).map(sum).collect()),
+            None => Cow::Borrowed(own),
+        };
+        Self {
+            name,
+            times: sides.map(|side| of(side).map(times).collect()),
+            executions_a_task,
+        }
+    }
+}
+
 /// The typical time of a kernel or a label in each capture. With one capture a side, its executions
 /// stand in for rounds.
-fn typical(sides: [&[Round]; 2], kind: Kind, name: &str) -> [Option<Series>; 2] {
-    let ran = sides
-        .map(|side| Vec::from_iter(side.iter().filter_map(|it| it.executions(kind).get(name))));
+fn typical(ran: &Ran<'_>, are_single: bool) -> [Option<Series>; 2] {
+    let ran = (ran.times.each_ref()).map(|side| Vec::from_iter(side.iter().map(|it| &**it)));
     let within = |own: &Executions| Series::of(own.iter().map(|it| it.1));
     let medians = |side: &Vec<_>| {
         let each = side.iter().copied().filter_map(within);
@@ -48,12 +90,12 @@ fn typical(sides: [&[Round]; 2], kind: Kind, name: &str) -> [Option<Series>; 2] 
     let anchor = Series::of(medians[0].iter().copied());
     let paired = anchor.and_then(|anchor| task_by_task(&ran, anchor.median_ns));
     let typical = paired.unwrap_or(medians);
-    [0, 1].map(|side| match sides {
-        [[_], [_]] => Some(Series {
+    [0, 1].map(|side| match are_single {
+        true => Some(Series {
             median_ns: *typical[side].first()?,
             ..within(ran[side][0])?
         }),
-        _ => Series::of(typical[side].iter().copied()),
+        false => Series::of(typical[side].iter().copied()),
     })
 }
 
@@ -103,14 +145,12 @@ fn path(sides: [&[Round]; 2]) -> Vec<Figure> {
 }
 
 /// For each name with the same tasks on both sides, the logarithm of each task's time in B over A.
-fn ratios<'a>(
-    a: &'a BTreeMap<String, Executions>,
-    b: &BTreeMap<String, Executions>,
-) -> BTreeMap<&'a str, Vec<f64>> {
-    let kernels = a.iter().filter_map(|(name, own)| {
-        let other = b.get(name).filter(|it| same_tasks(it, own))?;
-        let ratios = (own.iter().zip(other)).map(|(a, b)| logarithm(b.1) - logarithm(a.1));
-        Some((name.as_str(), ratios.collect()))
+fn ratios<'a>(ran: &[Ran<'a>]) -> BTreeMap<&'a str, Vec<f64>> {
+    let kernels = ran.iter().filter_map(|ran| {
+        let [a, b] = ran.times.each_ref().map(|side| side.first());
+        let (a, b) = a.zip(b).filter(|(a, b)| same_tasks(a, b))?;
+        let ratios = (a.iter().zip(b.iter())).map(|(a, b)| logarithm(b.1) - logarithm(a.1));
+        Some((ran.name, ratios.collect()))
     });
     kernels.collect()
 }

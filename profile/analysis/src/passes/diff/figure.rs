@@ -57,6 +57,10 @@ pub struct Figure {
     pub part: Option<String>,
     /// Whether it measures the length of the run.
     pub is_length: bool,
+    /// How many executions a typical task of this kernel or label has in A and in B, if they differ.
+    /// The times are then those of a task's executions together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub executions_a_task: Option<[u64; 2]>,
     /// Its measurements in A.
     pub a: Option<Series>,
     /// Its measurements in B.
@@ -88,6 +92,7 @@ impl Figure {
             hid: None,
             part: None,
             is_length: false,
+            executions_a_task: None,
             a,
             b,
             change_ns: None,

@@ -39,6 +39,29 @@ fn splitting_a_task_into_blocks_gets_no_warning() {
 }
 
 #[test]
+fn a_kernel_whose_block_count_changed_is_compared_by_whole_tasks() {
+    let split = |blocks: u32, each: u64, rounds| {
+        let mut sample = Sample::empty();
+        let rows = Vec::from_iter((1..=blocks).map(|core| (core, [1, 10, 10 + each, 200])));
+        sample.task(0, 2, &[], &rows);
+        side((0..rounds).map(|_| round(&sample)))
+    };
+    let kernel = |a: &Side, b: &Side| {
+        let figure = compare(a, b).figures.remove(0);
+        (figure.executions_a_task, figure.change_ns)
+    };
+    for rounds in [1, 3] {
+        let [whole, halves, slower] =
+            [(1, 100), (2, 50), (2, 60)].map(|it| split(it.0, it.1, rounds));
+        assert_eq!(kernel(&whole, &halves), (Some([1, 2]), Some(0)));
+        assert_eq!(kernel(&slower, &whole), (Some([2, 1]), Some(-20_000)));
+        assert_eq!(kernel(&halves, &slower), (None, Some(10_000)));
+        let text = compare(&whole, &slower).to_string();
+        assert!(text.contains("relu from 1 to 2") && text.contains("relu (all blocks)"));
+    }
+}
+
+#[test]
 fn no_stamps_stop_a_comparison_or_differ_from_themselves() {
     let mut random = Rng::with_seed(3);
     for _ in 0..30 {
