@@ -22,6 +22,10 @@ pub struct TaskCounts {
 
 impl TaskGraph<'_> {
     pub(crate) fn task_counts(self) -> TaskCounts {
+        *self.tables.counts.get_or_init(|| self.count_tasks())
+    }
+
+    fn count_tasks(self) -> TaskCounts {
         let is_timed = self.profile().has_swimlane();
         let mut counts = TaskCounts::default();
         for node in self.nodes() {

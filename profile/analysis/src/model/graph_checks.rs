@@ -10,7 +10,8 @@ use crate::model::task_graph::TaskGraph;
 impl TaskGraph<'_> {
     /// A warning, if the graph and the swimlane are not of the same tasks.
     pub(crate) fn mismatch(self) -> Option<String> {
-        self.unlisted_rows().or_else(|| self.untimed_tasks())
+        let find = || self.unlisted_rows().or_else(|| self.untimed_tasks());
+        self.tables.mismatch.get_or_init(find).clone()
     }
 
     fn unlisted_rows(self) -> Option<String> {

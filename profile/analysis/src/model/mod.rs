@@ -9,6 +9,7 @@ mod graph_checks;
 pub(crate) mod grounds;
 pub(crate) mod groups;
 pub(crate) mod host_run;
+mod id_hash;
 mod links;
 pub(crate) mod load;
 pub(crate) mod mean;

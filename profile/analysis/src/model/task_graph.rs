@@ -6,16 +6,17 @@ use std::path::Path;
 use std::sync::{LazyLock, OnceLock};
 
 use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
 use simpler_abi::{CoreKind, TaskId};
 use simpler_capture::deps::{Deps, Task};
 
-use crate::Profile;
 pub(crate) use crate::model::groups::Groups;
+use crate::model::id_hash::BuildIdHasher;
 use crate::model::links::LinkTables;
 pub(crate) use crate::model::names::FunctionName;
 use crate::model::names::find_function;
 use crate::model::order::Order;
+use crate::model::profile::in_parallel;
+use crate::{Profile, TaskCounts};
 
 /// Every task that a profile mentions, numbered from 0 as *nodes*. It needs no swimlane: a task
 /// then has no rows.
@@ -32,7 +33,7 @@ pub(crate) struct TaskGraph<'a> {
 #[derive(Debug)]
 pub(super) struct GraphTables {
     /// Each node's id, and its place among the tasks of `deps.json`.
-    nodes: IndexMap<TaskId, Option<u32>, FxBuildHasher>,
+    nodes: IndexMap<TaskId, Option<u32>, BuildIdHasher>,
     row_nodes: Vec<usize>,
     row_functions: Vec<Option<u32>>,
     rows: Groups,
@@ -41,6 +42,8 @@ pub(super) struct GraphTables {
     order: Order,
     has_rings: bool,
     pub(super) links: OnceLock<LinkTables>,
+    pub(super) counts: OnceLock<TaskCounts>,
+    pub(super) mismatch: OnceLock<Option<String>>,
 }
 
 /// What a task is, and for one with kernels where they run.
@@ -99,9 +102,10 @@ impl GraphTables {
         }
         let row_nodes: Vec<_> = swimlane.tasks.iter().map(|row| node(row.task)).collect();
         let edges: Vec<_> = (profile.deps.iter().flat_map(Deps::edges))
-            .map(|edge| (node(edge.pred), node(edge.succ)))
+            .map(|edge| (node(edge.pred) as u32, node(edge.succ) as u32))
             .filter(|(from, to)| from != to)
             .collect();
+        let edges = || (edges.iter()).map(|&(from, to)| (from as usize, to as usize));
 
         let slots = kernel_slots(&swimlane.core_kinds);
         let row_functions = swimlane.tasks.iter().zip(&row_nodes).map(|(row, &node)| {
@@ -110,15 +114,26 @@ impl GraphTables {
             row.function.map(u32::from).or_else(in_graph)
         });
         let count = nodes.len();
-        let producers = Groups::of(count, edges.iter().map(|&(from, to)| (to, from)));
+        let of_edges = || {
+            let producers = Groups::of(count, edges().map(|(from, to)| (to, from)));
+            let order = Order::of(count, |node| producers.get(node));
+            (producers, Groups::of(count, edges()), order)
+        };
+        let of_rows = || {
+            let rows = Groups::of(count, row_nodes.iter().copied().zip(0..));
+            (rows, row_functions.collect())
+        };
+        let ((producers, consumers, order), (rows, row_functions)) = in_parallel(of_edges, of_rows);
         Self {
-            row_functions: row_functions.collect(),
-            rows: Groups::of(count, row_nodes.iter().copied().zip(0..)),
-            order: Order::of(count, |node| producers.get(node)),
+            row_functions,
+            rows,
+            order,
             producers,
-            consumers: Groups::new(count, edges),
+            consumers,
             has_rings: nodes.keys().any(|id| id.to_bits() >> 32 != 0),
             links: OnceLock::new(),
+            counts: OnceLock::new(),
+            mismatch: OnceLock::new(),
             row_nodes,
             nodes,
         }

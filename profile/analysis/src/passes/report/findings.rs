@@ -11,7 +11,6 @@ use super::kernels::{self, Kernel};
 use crate::model::host_run::HostRun;
 use crate::model::profile::in_parallel;
 use crate::model::schedule::Schedule;
-use crate::model::share::Share;
 use crate::model::sim_clock::SimCaveat;
 use crate::model::sort::ColdSort;
 use crate::passes::blame::{Blame, Cause};
@@ -22,10 +21,8 @@ use crate::passes::{critical_path, hazards, sched_overhead, what_if};
 use crate::{Error, Profile};
 
 /// Above so many executions, or tasks in the graph, the search for hazards would take longer than the
-/// rest, and is left to its own command. Only the replays that the advice needs most are made.
+/// rest, and is left to its own command. Only the replays that the advice needs are made.
 const LARGE: usize = 20_000;
-/// In a large run, the percentage of the makespan from which a loss is worth a replay.
-const WORTH_A_REPLAY: u8 = 10;
 /// How many kernels are replayed at half their time.
 const HALVED: usize = 5;
 /// A ring that never got this full made no submit wait.
@@ -177,36 +174,38 @@ impl<'a> Device<'a> {
             );
         let blame = OnceLock::new();
         let blamed = || blame.get_or_init(|| Blame::new(schedule, may_have_filled));
-        let ((path, overhead), what_if) = in_parallel(
-            || {
-                let path = critical_path::Report::new(&schedule, critical_path::TOLERANCE);
-                let overhead = (depth == Depth::Full)
-                    .then(|| sched_overhead::Report::new(&schedule, || blamed().scheduler()).ok());
-                (path, overhead.flatten())
-            },
-            || {
-                Some(blamed())
-                    .filter(|_| can_replay)
-                    .and_then(|it| replay(schedule, it))
-            },
-        );
-        match &path {
-            Ok(path) => warnings.extend(path.warnings.iter().cloned()),
-            // The profile has warned that it has no graph.
-            Err(_) if profile.deps.is_none() => {}
-            Err(error) => _ = warnings.insert(error.spelled(profile.language)),
-        }
-        let path = path.ok();
-        let compute = path.as_ref().map(|it| path_compute(schedule, it));
-        let mut device = Self {
-            schedule,
-            kernels: kernels::by_kernel(schedule, compute.as_deref()),
-            labels: kernels::by_label(schedule, compute.as_deref()),
-            path: path.zip(blame.into_inner()),
-            path_rows: compute.iter().flatten().map(|it| it.0).collect(),
-            overhead,
-            what_if,
+        let analyse = || {
+            blamed();
+            let path = critical_path::Report::new(&schedule, critical_path::TOLERANCE);
+            match &path {
+                Ok(path) => warnings.extend(path.warnings.iter().cloned()),
+                // The profile has warned that it has no graph.
+                Err(_) if profile.deps.is_none() => {}
+                Err(error) => _ = warnings.insert(error.spelled(profile.language)),
+            }
+            let path = path.ok();
+            let compute = path.as_ref().map(|it| path_compute(schedule, it));
+            let overhead = (depth == Depth::Full)
+                .then(|| sched_overhead::Report::new(&schedule, || blamed().scheduler()).ok());
+            if can_replay {
+                // The page needs them, and this thread would only wait for the replays.
+                schedule.graph.links();
+            }
+            let device = Self {
+                schedule,
+                kernels: kernels::by_kernel(schedule, compute.as_deref()),
+                labels: kernels::by_label(schedule, compute.as_deref()),
+                path: None,
+                path_rows: compute.iter().flatten().map(|it| it.0).collect(),
+                overhead: overhead.flatten(),
+                what_if: None,
+            };
+            (device, path)
         };
+        let replay = || can_replay.then(|| replay(schedule, blamed)).flatten();
+        let ((mut device, path), what_if) = in_parallel(analyse, replay);
+        device.path = path.zip(blame.into_inner());
+        device.what_if = what_if;
         device.rank_kernels();
         device
     }
@@ -235,26 +234,27 @@ impl<'a> Device<'a> {
     }
 }
 
-fn replay(schedule: Schedule<'_>, blame: &Blame) -> Option<what_if::Report> {
+/// `blame` is asked for only after the first replay, so that another thread can find it meanwhile.
+fn replay<'a>(
+    schedule: Schedule<'_>,
+    blame: impl FnOnce() -> &'a Blame,
+) -> Option<what_if::Report> {
     let is_large = schedule.swimlane.tasks.len() > LARGE;
-    let totals = blame.totals();
-    let limits = [
-        (Limit::Scheduler, Cause::Scheduler),
-        (Limit::Cores, Cause::Cores),
-        (Limit::Rings, Cause::Ring),
-        (Limit::Orchestrator, Cause::Orchestrator),
-    ];
-    let wanted = limits
-        .into_iter()
-        .filter(|(limit, cause)| match totals.get(cause) {
-            Some(&ns) => {
-                !is_large || Share::new(ns, schedule.makespan_ns()).reaches(WORTH_A_REPLAY)
-            }
-            // The page shows these two in any case.
-            None => !is_large && matches!(limit, Limit::Scheduler | Limit::Cores),
-        });
+    let limits = || {
+        let totals = blame().totals();
+        let limits = [
+            (Limit::Scheduler, Cause::Scheduler),
+            (Limit::Cores, Cause::Cores),
+            (Limit::Rings, Cause::Ring),
+            (Limit::Orchestrator, Cause::Orchestrator),
+        ];
+        // The page of a small run shows these two in any case.
+        let is_shown = |limit| !is_large && matches!(limit, Limit::Scheduler | Limit::Cores);
+        let wanted = (limits.into_iter()).filter(|it| totals.contains_key(&it.1) || is_shown(it.0));
+        wanted.map(|it| it.0).collect()
+    };
     let top = if is_large { 1 } else { HALVED };
-    what_if::Report::advising(&schedule, top, &Vec::from_iter(wanted.map(|it| it.0)))
+    what_if::Report::advising(&schedule, top, limits)
 }
 
 fn path_compute(schedule: Schedule<'_>, path: &critical_path::Report) -> Vec<(usize, u64)> {

@@ -153,6 +153,46 @@ fn a_large_run_has_a_kernel_most_worth_tuning() {
     );
 }
 
+/// A chain of short tasks, and then one that is submitted late and ends the run. Beside them may
+/// run one that is nearly as long.
+#[test]
+fn a_large_run_gets_advice_for_a_small_loss_only_if_a_replay_gains() {
+    const CHAIN: u32 = 20_001;
+    for (other_end, is_advised) in [(20, true), (212_000, false)] {
+        let mut sample = Sample::empty();
+        sample.swimlane.level = Level::OrchestratorPhases;
+        let kinds = &mut sample.swimlane.core_kinds;
+        kinds.extend([simpler_abi::CoreKind::Aiv; 2]);
+        sample.task(0, 0, &[], &[(0, [1, 1, other_end, other_end])]);
+        let mut submits = vec![(0, 1, 1)];
+        for task in 1..=CHAIN {
+            let start = 10 * u64::from(task) - 9;
+            let before = Vec::from_iter(Some(task - 1).filter(|&it| it != 0));
+            let row = (1, [start, start, start + 10, start + 10]);
+            sample.task(task, 2, &before, &[row]);
+            submits.push((task, 1, 1));
+        }
+        let row = (1, [212_000, 212_000, 212_010, 212_010]);
+        sample.task(CHAIN + 1, 2, &[CHAIN], &[row]);
+        submits.push((CHAIN + 1, 212_000, 212_000));
+        let submit = |(index, start, end)| Submit {
+            index,
+            task: id(index),
+            start: Cycles(start),
+            end: Cycles(end),
+        };
+        sample.swimlane.orchestrators = vec![submits.into_iter().map(submit).collect()];
+        let profile = sample.capture();
+        let findings = Findings::new(&profile, Default::default(), findings::Depth::Full);
+        let found = Report::new(&findings, Language::Rust);
+        assert_eq!(micros(&found), [(Chain, 200_020), (Orchestrator, 11_989)]);
+        let advice = &found.losses[1].advice;
+        assert_eq!(advice.contains("do less"), is_advised, "{advice}");
+        // The last submit sets the run's length, so no kernel gains.
+        assert_eq!(found.best_kernel, None);
+    }
+}
+
 #[test]
 fn a_bare_log_of_the_virtual_clock_is_of_the_device_alone() {
     let log = run(1, [900, 950, 40, 9, 2000]).replace("=2000000", "=2000000 sim_clock=virtual");

@@ -9,7 +9,8 @@ use super::chip::{Chip, Schedulers};
 use super::predictor::Predictor;
 use super::replay::REPLAYS;
 use super::trial::{Trial, Work};
-use super::{Change, Halving, Scenario, ScenarioKind};
+use super::{Caveat, Change, Halving, Limit, MAX_CORES, Prediction, Scenario, ScenarioKind};
+use crate::Error;
 use crate::model::share::Share;
 use crate::model::sort::ColdSort;
 
@@ -28,7 +29,37 @@ struct Total {
     ns: u64,
 }
 
+/// What lifting a [`Limit`] would do.
+pub(super) enum Lifted {
+    /// A user could ask for it, so the report lists it.
+    Shown(Scenario, Vec<Caveat>),
+    Unshown(Prediction),
+}
+
 impl Predictor<'_> {
+    pub(super) fn lift(&self, limit: Limit) -> Result<Lifted, Error> {
+        let shown = |kind, change| {
+            let (scenario, caveats) = self.scenario(kind, change)?;
+            Ok(Lifted::Shown(scenario, caveats))
+        };
+        let mut change = Change::default();
+        let mut trial = self.unchanged();
+        match limit {
+            Limit::Scheduler => {
+                change.no_overhead = true;
+                return shown(ScenarioKind::NoOverhead, change);
+            }
+            Limit::Cores => {
+                change.aic = Some(MAX_CORES.min(2 * self.chip.cores.aic));
+                change.aiv = Some(MAX_CORES.min(2 * self.chip.cores.aiv));
+                return shown(ScenarioKind::TwiceTheCores, change);
+            }
+            Limit::Rings => trial.has_room = true,
+            Limit::Orchestrator => trial.submits_at_once = true,
+        }
+        Ok(Lifted::Unshown(self.predict(&trial, REPLAYS)))
+    }
+
     /// By falling time.
     fn totals(&self) -> Vec<Total> {
         let mut totals = Vec::from_iter((0..self.plan.functions.len()).map(|function| Total {

@@ -13,14 +13,18 @@ mod replay;
 mod tests;
 mod trial;
 
-use std::{panic, thread};
+use std::iter;
+use std::sync::Mutex;
 
 use serde::Serialize;
 
 use crate::model::basis::Basis;
+use crate::model::profile::in_parallel;
 use crate::model::schedule::Schedule;
 use crate::model::share::Share;
+use crate::model::sort::ColdSort;
 use crate::{Error, TaskCounts};
+use advice::Lifted;
 use chip::Cores;
 use costs::Costs;
 pub(crate) use plan::stalled_submits;
@@ -201,7 +205,8 @@ impl Report {
     pub(crate) fn predicting(schedule: &Schedule<'_>, changes: &[Change]) -> Result<Self, Error> {
         let (predictor, mut report) = Self::new(schedule)?;
         for change in changes {
-            report.try_change(&predictor, ScenarioKind::Given, change.clone())?;
+            let (scenario, caveats) = predictor.scenario(ScenarioKind::Given, change.clone())?;
+            report.add(scenario, caveats);
         }
         Ok(report)
     }
@@ -209,55 +214,58 @@ impl Report {
     /// Finds the `top` kernels whose halving gains most, and tries the other [`ScenarioKind`]s.
     pub(crate) fn ranking(schedule: &Schedule<'_>, top: usize) -> Result<Self, Error> {
         let (predictor, report) = Self::new(schedule)?;
-        report.rank(&predictor, top, 0, &[Limit::Scheduler, Limit::Cores])
+        let limits = [Limit::Scheduler, Limit::Cores];
+        report.rank(&predictor, || predictor.halvings(top, 0), &limits)
     }
 
-    /// The same with these `limits` lifted, unless the replay does not fit the run.
-    pub(crate) fn advising(schedule: &Schedule<'_>, top: usize, limits: &[Limit]) -> Option<Self> {
+    /// The same with other `limits` lifted, unless the replay does not fit the run.
+    ///
+    /// With a `top` of 1 only gains matter, so what cannot gain is not replayed.
+    pub(crate) fn advising(
+        schedule: &Schedule<'_>,
+        top: usize,
+        limits: impl FnOnce() -> Vec<Limit>,
+    ) -> Option<Self> {
         let (predictor, report) = Self::new(schedule).ok().filter(|it| it.1.fits())?;
-        // A lone kernel is named only if it gains.
+        let mut limits = limits();
+        if top == 1 && predictor.is_paced_by_submits() {
+            limits.retain(|it| matches!(it, Limit::Scheduler | Limit::Orchestrator));
+            return report.rank(&predictor, Vec::new, &limits).ok();
+        }
         let least_ns = if top == 1 { report.noise_ns } else { 0 };
-        report.rank(&predictor, top, least_ns, limits).ok()
+        let halvings = || predictor.halvings(top, least_ns);
+        report.rank(&predictor, halvings, &limits).ok()
     }
 
+    /// Two threads share the replays. More would each hold memory of their own.
     fn rank(
         mut self,
         predictor: &Predictor<'_>,
-        top: usize,
-        least_ns: u64,
+        halvings: impl FnOnce() -> Vec<Halving> + Send,
         limits: &[Limit],
     ) -> Result<Self, Error> {
-        thread::scope(|scope| {
-            let halvings = scope.spawn(|| predictor.halvings(top, least_ns));
-            for &limit in limits {
-                let prediction = self.lift(predictor, limit)?;
-                self.lifted.push((limit, prediction));
-            }
-            if self.fits() {
-                self.scenarios.extend(predictor.better_blocks());
-            }
-            self.halvings = (halvings.join()).unwrap_or_else(|cause| panic::resume_unwind(cause));
-            Ok(self)
-        })
-    }
-
-    fn lift(&mut self, predictor: &Predictor<'_>, limit: Limit) -> Result<Prediction, Error> {
-        let mut change = Change::default();
-        let mut trial = predictor.unchanged();
-        match limit {
-            Limit::Scheduler => {
-                change.no_overhead = true;
-                return self.try_change(predictor, ScenarioKind::NoOverhead, change);
-            }
-            Limit::Cores => {
-                change.aic = Some(MAX_CORES.min(2 * self.cores.aic));
-                change.aiv = Some(MAX_CORES.min(2 * self.cores.aiv));
-                return self.try_change(predictor, ScenarioKind::TwiceTheCores, change);
-            }
-            Limit::Rings => trial.has_room = true,
-            Limit::Orchestrator => trial.submits_at_once = true,
+        let left = Mutex::new(limits.iter().copied().enumerate());
+        let lift_the_rest = || {
+            let taken = iter::from_fn(|| left.lock().ok()?.next());
+            Vec::from_iter(taken.map(|(place, limit)| (place, limit, predictor.lift(limit))))
+        };
+        let better_blocks = || self.fits().then(|| predictor.better_blocks()).flatten();
+        let ((better_blocks, mut lifted), (halvings, others)) = in_parallel(
+            || (better_blocks(), lift_the_rest()),
+            || (halvings(), lift_the_rest()),
+        );
+        lifted.extend(others);
+        lifted.cold_sort_by_key(|it| it.0);
+        for (_, limit, lifted) in lifted {
+            let prediction = match lifted? {
+                Lifted::Shown(scenario, caveats) => self.add(scenario, caveats),
+                Lifted::Unshown(prediction) => prediction,
+            };
+            self.lifted.push((limit, prediction));
         }
-        Ok(predictor.predict(&trial, replay::REPLAYS))
+        self.scenarios.extend(better_blocks);
+        self.halvings = halvings;
+        Ok(self)
     }
 
     /// A report with no predictions yet, and what makes them.
@@ -284,17 +292,11 @@ impl Report {
         Ok((predictor, report))
     }
 
-    fn try_change(
-        &mut self,
-        predictor: &Predictor<'_>,
-        kind: ScenarioKind,
-        change: Change,
-    ) -> Result<Prediction, Error> {
-        let (scenario, caveats) = predictor.scenario(kind, change)?;
+    fn add(&mut self, scenario: Scenario, caveats: Vec<Caveat>) -> Prediction {
         let prediction = scenario.prediction;
         self.scenarios.push(scenario);
         self.caveats.extend(caveats);
-        Ok(prediction)
+        prediction
     }
 
     fn miss(&self) -> Share {

@@ -5,7 +5,7 @@ use simpler_abi::TaskForm;
 use super::chip::{Chip, Cores, Schedulers};
 use super::costs::whole;
 use super::plan::{Needs, Plan};
-use super::replay::{Makespans, REPLAYS, makespans};
+use super::replay::{Makespans, REPLAYS, least_makespan, makespans};
 use super::trial::{Trial, Work};
 use super::{Caveat, Change, MAX_CORES, Prediction, Resized, Scenario, ScenarioKind};
 use crate::Error;
@@ -246,17 +246,28 @@ impl<'a> Predictor<'a> {
         Some(Caveat::UnevenLanes(uneven.map(|it| self.name(it))))
     }
 
-    /// The mean of some replays, corrected by what the replay with no change missed of the run.
+    /// Whether the submits alone take so long that no change but to them can gain.
+    pub(super) fn is_paced_by_submits(&self) -> bool {
+        let least_ns = least_makespan(&self.plan, self.replayed.first_start_ns);
+        !self.corrected(least_ns).is_gain
+    }
+
+    /// The mean of some replays, [corrected](Self::corrected).
+    pub(super) fn predict(&self, trial: &Trial, most_replays: usize) -> Prediction {
+        self.corrected(makespans(self.schedule.graph, &self.plan, trial, most_replays).mean_ns)
+    }
+
+    /// A replayed makespan, corrected by what the replay with no change missed of the run.
     ///
     /// As far as the run lies within the range of those replays, it differs from their mean by
     /// chance. That carries over to a small change, but not to one that alters the whole schedule.
     /// The rest is overhead that the model lacks, which shrinks with the run but does not grow.
-    pub(super) fn predict(&self, trial: &Trial, most_replays: usize) -> Prediction {
-        let replayed = makespans(self.schedule.graph, &self.plan, trial, most_replays).mean_ns;
+    fn corrected(&self, replayed: u64) -> Prediction {
         let Makespans {
             mean_ns,
             least_ns,
             most_ns,
+            ..
         } = self.replayed;
         if replayed == mean_ns {
             return self.prediction(self.measured_ns);

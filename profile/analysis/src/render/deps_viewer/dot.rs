@@ -65,7 +65,8 @@ impl Dot<'_> {
             table border="0" cellborder="1" cellspacing="0" {
                 tr { td bgcolor=(fill) { (caption) } }
                 @for place in 0..args {
-                    @let Argument { form, tensor, offset } = Argument::new(graph, node.node, place);
+                    @let Argument { facts, tensor, offset } = Argument::new(graph, node.node, place);
+                    @let form = facts.form(graph);
                     tr { td port={ "a" (place) } align="left" balign="left" {
                         (form.role)
                         @if !form.label.is_empty() { " " (form.label) }
@@ -84,7 +85,7 @@ impl Dot<'_> {
         let graph = self.selection.graph;
         let title = Printable(words::title(graph, node.node));
         html! {
-            (words::marks(graph, node.node)) (Printable(node.task_id)) " · "
+            (words::MARKS[words::marks(graph, node.node)]) (Printable(node.task_id)) " · "
             @match &node.task_label {
                 Some(label) => { (Printable(label)) " (" (title) ")" }
                 None => (title),

@@ -177,9 +177,10 @@ fn scheduling(device: &Device<'_>) -> Words {
     Words::new(evidence, any_of([other_blocks(device), fuse]))
 }
 
-/// `None` if lifting `limit` was not replayed.
+/// `None` if the run was not replayed. If it was, only a replay can show a gain.
 fn gain(device: &Device<'_>, limit: Limit) -> Option<Option<u64>> {
-    Some(device.what_if.as_ref()?.lifted(limit)?.gain())
+    let lifted = device.what_if.as_ref()?.lifted(limit);
+    Some(lifted.and_then(|it| it.gain()))
 }
 
 /// `advice`, unless a replay shows that lifting `limit` gains nothing or loses.

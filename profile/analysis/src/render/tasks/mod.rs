@@ -19,7 +19,7 @@ use crate::model::task_graph::TaskGraph;
 use crate::render::page::{self, Assets, Column};
 use crate::render::text::Printable;
 pub(crate) use palette::{COLOURS, Palette};
-use words::{Argument, Form, Route};
+use words::{Argument, Facts, Form, MARKS, Route};
 
 pub(crate) const ASSETS: Assets = Assets {
     style: include_str!("tasks.css"),
@@ -126,7 +126,7 @@ struct Data<'a> {
     rings: Distinct<u32, Ring>,
     kinds: Distinct<(Traits, Option<TextId>), Kind>,
     labels: Distinct<Option<TextId>, String>,
-    forms: Distinct<Form, Form>,
+    forms: Distinct<Facts<'a>, Form>,
     offsets: Distinct<u64, String>,
     routes: Distinct<Vec<Route>, Vec<Route>>,
 }
@@ -168,13 +168,18 @@ struct Ring {
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 struct Traits {
     class: &'static str,
-    marks: &'static str,
+    #[serde(serialize_with = "spell_marks")]
+    marks: usize,
     functions: [Option<u32>; 3],
     /// The place in the palette of the kernel that gives its colour.
     kernel: Option<usize>,
     blocks: u32,
     manual: bool,
     predicated: bool,
+}
+
+fn spell_marks<S: Serializer>(marks: &usize, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(MARKS[*marks])
 }
 
 #[derive(Serialize)]
@@ -185,7 +190,7 @@ struct Kind {
     site: Option<String>,
 }
 
-impl Data<'_> {
+impl<'a> Data<'a> {
     /// `latest` has the low half of the last id in each ring.
     fn push_id(&mut self, id: TaskId, latest: &mut Vec<u32>) {
         let high = (id.to_bits() >> 32) as u32;
@@ -228,11 +233,11 @@ impl Data<'_> {
         self.columns.label.push(label);
     }
 
-    fn push_args(&mut self, graph: TaskGraph<'_>, node: usize) {
+    fn push_args(&mut self, graph: TaskGraph<'a>, node: usize) {
         let count = graph.args(node).len();
         self.columns.arg_count.push(count);
         for arg in (0..count).map(|place| Argument::new(graph, node, place)) {
-            let form = self.forms.place(&arg.form, || arg.form.clone());
+            let form = self.forms.place(&arg.facts, || arg.facts.form(graph));
             let offset = self.offsets.place(&arg.offset, || arg.offset.to_string());
             self.columns.arg_form.push(form);
             (self.columns.arg_tensor).push(arg.tensor.map_or(0, |tensor| tensor + 1));

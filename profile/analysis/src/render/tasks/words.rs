@@ -1,22 +1,36 @@
 //! What the drawings of a graph, as DOT or in a page, say about tasks, arguments and edges.
 
 use serde::Serialize;
-use simpler_capture::deps::EdgeSource;
+use simpler_abi::DataType;
+use simpler_capture::deps::{EdgeSource, TextId};
 
 use crate::model::task_graph::{Class, TaskGraph};
 use crate::passes::deps_viewer::EdgeReason;
 use crate::render::text::Printable;
 
-/// An argument in words.
-pub(crate) struct Argument {
-    pub(crate) form: Form,
+/// An argument as the drawings show it.
+pub(crate) struct Argument<'a> {
+    pub(crate) facts: Facts<'a>,
     /// Its tensor's place among the file's tensors.
     pub(crate) tensor: Option<usize>,
     pub(crate) offset: u64,
 }
 
+/// What a [`Form`] puts in words.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Facts<'a> {
+    index: u32,
+    kind: &'static str,
+    label: Option<TextId>,
+    dtype: Option<DataType>,
+    shape: Option<&'a [u32]>,
+    strides: Option<&'a [u32]>,
+    /// The elements in its buffer.
+    numel: Option<u64>,
+}
+
 /// What many arguments have in common.
-#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+#[derive(Serialize)]
 pub(crate) struct Form {
     /// Such as `0 INPUT`.
     pub(crate) role: String,
@@ -49,38 +63,54 @@ pub(crate) fn title(graph: TaskGraph<'_>, node: usize) -> String {
     }
 }
 
-/// ⚡ if its consumers may be staged before it ends, and ★ if it may itself be so staged.
-pub(crate) fn marks(graph: TaskGraph<'_>, node: usize) -> &'static str {
+/// What [`marks`] chooses from.
+pub(crate) const MARKS: [&str; 4] = ["", "⚡", "★", "⚡★"];
+
+/// A place in [`MARKS`]: ⚡ if its consumers may be staged before it ends, and ★ if it may itself be
+/// so staged.
+pub(crate) fn marks(graph: TaskGraph<'_>, node: usize) -> usize {
     let is_alloc = |&node: &usize| graph.class(node) == Class::Alloc;
     let is_early =
         |node: &usize| is_alloc(node) || graph.listed(*node).is_some_and(|it| it.early_dispatch);
     let producers = graph.producers(node);
     let is_staged = producers.iter().all(is_early) && !producers.iter().all(is_alloc);
-    ["", "⚡", "★", "⚡★"][usize::from(is_early(&node)) + 2 * usize::from(is_staged)]
+    usize::from(is_early(&node)) + 2 * usize::from(is_staged)
 }
 
-impl Argument {
-    pub(crate) fn new(graph: TaskGraph<'_>, node: usize, place: usize) -> Self {
-        let deps = graph.deps();
+impl<'a> Argument<'a> {
+    pub(crate) fn new(graph: TaskGraph<'a>, node: usize, place: usize) -> Self {
         let arg = graph.args(node)[place];
-        let view = arg.view.map(|view| deps.view(view));
+        let view = arg.view.map(|view| graph.deps().view(view));
         let tensor_id = (view.map(|it| it.tensor_id)).or_else(|| created_by(graph, node));
         let (tensor, buffer) = tensor_id.and_then(|id| graph.buffer(id)).unzip();
-        let dtype = view.map_or(buffer.and_then(|it| it.dtype), |it| it.dtype);
-        let mut form = dtype.map_or(String::new(), |it| it.name().to_lowercase());
-        form.extend(view.map(|it| format!("{:?}", it.shape)));
-        let strides = view.map(|it| format!("strides {:?}", it.strides));
-        let size = buffer.map(|it| format!("buffer of {}", it.numel));
-        let label = arg.label.map_or("", |label| deps.text(label));
         Self {
-            form: Form {
-                role: format!("{} {}", arg.index, arg.kind.name()),
-                label: Printable(label).to_string(),
-                form,
-                storage: Vec::from_iter(strides.into_iter().chain(size)).join(", "),
+            facts: Facts {
+                index: arg.index,
+                kind: arg.kind.name(),
+                label: arg.label,
+                dtype: view.map_or(buffer.and_then(|it| it.dtype), |it| it.dtype),
+                shape: view.map(|it| it.shape),
+                strides: view.map(|it| it.strides),
+                numel: buffer.map(|it| it.numel),
             },
             tensor,
             offset: view.map_or(0, |it| it.start_offset),
+        }
+    }
+}
+
+impl Facts<'_> {
+    pub(crate) fn form(self, graph: TaskGraph<'_>) -> Form {
+        let mut form = (self.dtype).map_or(String::new(), |it| it.name().to_lowercase());
+        form.extend(self.shape.map(|it| format!("{it:?}")));
+        let strides = self.strides.map(|it| format!("strides {it:?}"));
+        let size = self.numel.map(|it| format!("buffer of {it}"));
+        let label = self.label.map_or("", |label| graph.deps().text(label));
+        Form {
+            role: format!("{} {}", self.index, self.kind),
+            label: Printable(label).to_string(),
+            form,
+            storage: Vec::from_iter(strides.into_iter().chain(size)).join(", "),
         }
     }
 }

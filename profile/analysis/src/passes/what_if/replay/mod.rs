@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::chip::{Chip, Schedulers};
 use super::costs::Costs;
-use super::plan::{Needs, Plan};
+use super::plan::{Needs, Plan, Submit};
 use super::trial::Trial;
 use crate::model::task_graph::TaskGraph;
 use sync_start::GangReservation;
@@ -48,8 +48,6 @@ struct Core {
 
 #[derive(Clone, Default)]
 struct Thread {
-    /// Its AICs, its AIVs, and the AICs of its whole clusters.
-    units: [Vec<usize>; 3],
     /// Its own time: when its last pass ended.
     now: u64,
     /// When it next has something to look at.
@@ -58,21 +56,29 @@ struct Thread {
     woke_at: u64,
     /// A synchronised start that it has taken, and will reserve cores for once no other lacks any.
     next_gang: Option<usize>,
+    /// When its cores next report anything, or 0 if that is not known; and how many hold a job.
+    news_at: u64,
+    busy: usize,
+    /// Until then, by kind: whether one of its cores is idle, and whether one holds just one job.
+    has_room: [[bool; 2]; 2],
 }
+
+/// A thread's AICs, its AIVs, and the AICs of its whole clusters.
+type Units = [Vec<usize>; 3];
 
 /// A task's progress.
 #[derive(Clone, Copy)]
 struct State {
     /// Unfinished producers, and its submit.
-    awaited: usize,
+    awaited: u32,
     ready_at: u64,
     /// How many blocks it has on this chip, and how many of them cores were given.
-    blocks: usize,
-    posted: usize,
+    blocks: u32,
+    posted: u32,
     /// Its executions that cores hold.
-    held: usize,
-    /// When its scheduler saw the last of them end.
-    finish: Option<u64>,
+    held: u32,
+    /// When its scheduler saw the last of them end, or [`NEVER`].
+    finish: u64,
 }
 
 struct Replay<'a> {
@@ -107,6 +113,9 @@ pub(crate) struct Makespans {
     pub(crate) mean_ns: u64,
     pub(crate) least_ns: u64,
     pub(crate) most_ns: u64,
+    /// The latest of their first starts, since the first submit began.
+    #[serde(skip)]
+    pub(super) first_start_ns: u64,
 }
 
 /// Replays a trial at most `most_replays` times. Its chip must have a core for every need of the plan.
@@ -119,12 +128,14 @@ pub(super) fn makespans(
     let count = ENOUGH_EXECUTIONS
         .div_ceil(trial.executions(plan))
         .min(most_replays);
+    let mut first_start_ns = 0;
     let makespans = (0..count as u64).map(|seed| {
         let mut replay = Replay::new(graph, plan, trial);
         replay.random.seed(seed);
         replay.run();
         let is_done = |node: usize| replay.states[node].held == 0 && !replay.has_blocks_left(node);
         debug_assert!(graph.nodes().all(is_done));
+        first_start_ns = first_start_ns.max(replay.first_start);
         replay.last_end.saturating_sub(replay.first_start)
     });
     let mut makespans = Vec::from_iter(makespans);
@@ -134,7 +145,33 @@ pub(super) fn makespans(
         mean_ns: (sum / count as u128) as u64,
         least_ns: makespans[0],
         most_ns: makespans[count - 1],
+        first_start_ns,
     }
+}
+
+/// A makespan that no replay gets under while submits take their time: from the first start,
+/// `first_start_ns`, to when the last task with a kernel is submitted if no submit ever waits.
+pub(super) fn least_makespan(plan: &Plan, first_start_ns: u64) -> u64 {
+    let has_kernel = |submit: &Submit| !plan.tasks[submit.node].blocks.is_empty();
+    let count = (plan.submits.iter().rposition(has_kernel)).map_or(0, |last| last + 1);
+    let submits = plan.submits[..count].iter();
+    (submits.fold(0, |time, it| after(time, it.ns))).saturating_sub(first_start_ns)
+}
+
+fn units(chip: Chip) -> Vec<Units> {
+    let cores = chip.cores;
+    let mut units = vec![Units::default(); chip.threads()];
+    for cluster in 0..cores.aic.max(cores.aiv.div_ceil(2)) {
+        let [aics, aivs, clusters] = &mut units[cluster % chip.threads()];
+        aics.extend((cluster < cores.aic).then_some(cluster));
+        aivs.extend((2 * cluster..cores.aiv.min(2 * cluster + 2)).map(|it| cores.aic + it));
+        clusters.extend((cluster < cores.clusters()).then_some(cluster));
+        if chip.schedulers == Schedulers::OnCores {
+            // Its own core is filled last.
+            aivs.reverse();
+        }
+    }
+    units
 }
 
 /// Saturates short of [`NEVER`].
@@ -149,25 +186,19 @@ impl<'a> Replay<'a> {
         let count = chip.threads();
 
         let mut threads = vec![Thread::default(); count];
-        for cluster in 0..cores.aic.max(cores.aiv.div_ceil(2)) {
-            let thread = &mut threads[cluster % count];
+        for thread in threads
+            .iter_mut()
+            .take(cores.aic.max(cores.aiv.div_ceil(2)))
+        {
             thread.now = plan.first_dispatch_ns.saturating_sub(costs.dispatch_ns);
-            let [aics, aivs, clusters] = &mut thread.units;
-            aics.extend((cluster < cores.aic).then_some(cluster));
-            aivs.extend((2 * cluster..cores.aiv.min(2 * cluster + 2)).map(|it| cores.aic + it));
-            clusters.extend((cluster < cores.clusters()).then_some(cluster));
-            if chip.schedulers == Schedulers::OnCores {
-                // Its own core is filled last.
-                aivs.reverse();
-            }
         }
         let states = graph.nodes().map(|node| State {
-            awaited: graph.producers(node).len() + 1,
+            awaited: graph.producers(node).len() as u32 + 1,
             ready_at: 0,
-            blocks: trial.blocks(plan, node),
+            blocks: trial.blocks(plan, node) as u32,
             posted: 0,
             held: 0,
-            finish: None,
+            finish: NEVER,
         });
         Self {
             graph,
@@ -192,6 +223,7 @@ impl<'a> Replay<'a> {
     }
 
     fn run(&mut self) {
+        let units = units(self.chip);
         let orchestrator = self.threads.len();
         let mut submitted = 0;
         let mut is_submitted = vec![false; self.states.len()];
@@ -210,15 +242,19 @@ impl<'a> Replay<'a> {
         let mut reclaimed = 0;
         loop {
             // Of the threads that are due together, the one that woke the others goes first.
-            let dues = self.threads.iter().map(|it| {
+            // It is one number, so that the least is found without a branch.
+            let turns = self.threads.iter().zip(0u32..).map(|(it, thread)| {
                 let due = it.due.max(it.now);
-                (due, it.woke_at != due)
+                u128::from(due) << 64 | u128::from(it.woke_at != due) << 32 | u128::from(thread)
             });
-            let ((due, _), thread) = dues.zip(0..).min().unwrap_or(((NEVER, true), 0));
+            let turn = turns.fold(u128::MAX, u128::min);
+            let due = (turn >> 64) as u64;
+            let thread = turn as u32 as usize;
             let next = submits.peek().and_then(|submit| {
                 // With a graph from another run, what it waits for may never come.
-                let finish = |node: usize| {
-                    (self.states[node].finish).or((due == NEVER).then_some(self.latest_completion))
+                let finish = |node: usize| match self.states[node].finish {
+                    NEVER => (due == NEVER).then_some(self.latest_completion),
+                    finish => Some(finish),
                 };
                 while reclaimed < submit.awaits && !self.trial.has_room {
                     submitted = submitted.max(finish(self.plan.reclaimed[reclaimed])?);
@@ -242,13 +278,13 @@ impl<'a> Replay<'a> {
                     self.wake(time);
                 }
                 _ if due == NEVER => return,
-                _ => self.pass(thread, due),
+                _ => self.pass(thread, &units[thread], due),
             }
         }
     }
 
     fn wake(&mut self, time: u64) {
-        if !self.is_on_cores() || self.queued != [0; QUEUES] || !self.gangs.is_empty() {
+        if !self.is_on_cores() || self.has_work() {
             (self.threads.iter_mut()).for_each(|thread| thread.due = thread.due.min(time));
         }
     }
@@ -296,6 +332,14 @@ impl<'a> Replay<'a> {
         let node = turns.find_map(|turn| queues[agent(turn)].pop_front())?;
         self.queued[needs as usize] = left;
         Some(node)
+    }
+
+    /// Whether any task is queued, or has cores reserved.
+    fn has_work(&self) -> bool {
+        self.queued
+            .iter()
+            .fold(self.gangs.len(), |all, it| all | it)
+            != 0
     }
 
     fn is_on_cores(&self) -> bool {

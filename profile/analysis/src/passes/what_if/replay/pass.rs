@@ -1,7 +1,7 @@
 //! One pass of a scheduler: it takes back what its cores have finished, and then gives ready tasks
 //! to those with room.
 
-use super::{Job, NEVER, Posted, QUEUES, Replay, after};
+use super::{Job, NEVER, Posted, Replay, Units, after};
 use crate::passes::what_if::costs::whole;
 use crate::passes::what_if::plan::Needs;
 
@@ -9,32 +9,38 @@ use crate::passes::what_if::plan::Needs;
 const SLOW_PATH_BATCH: usize = 8;
 
 impl Replay<'_> {
-    pub(super) fn pass(&mut self, thread: usize, began: u64) {
+    /// Most passes find nothing, and then only pay for their polls.
+    pub(super) fn pass(&mut self, thread: usize, units: &Units, began: u64) {
         self.threads[thread].now = began;
-        let units = std::mem::take(&mut self.threads[thread].units);
-        let cores = || units[0].iter().chain(&units[1]).copied();
-        let collect = |moved, core| self.collect(thread, core, began) | moved;
-        let has_collected = cores().fold(false, collect);
+        let has_news = self.threads[thread].news_at <= began;
+        let mut has_moved = false;
+        if has_news {
+            for cores in &units[..2] {
+                for &core in cores {
+                    has_moved |= self.collect(thread, core, began);
+                }
+            }
+        } else {
+            for _ in 0..self.threads[thread].busy {
+                self.spend(thread, self.costs.poll_ns);
+            }
+        }
         let collected_at = self.threads[thread].now;
-        let has_moved = has_collected | self.dispatch(thread, &units) | self.slow_path(thread);
+        if self.could_move(thread, has_news) {
+            has_moved |= self.dispatch(thread, units) | self.slow_path(thread);
+        }
 
         let now = self.threads[thread].now;
-        let news = cores().filter_map(|core| {
-            let core = &self.cores[core];
-            let job = core.jobs.front().filter(|job| job.end != NEVER)?;
-            let awaited = if core.has_started { job.end } else { job.start };
-            Some(after(awaited, self.costs.tail_ns))
-        });
-        self.threads[thread].due = if has_moved {
-            now
-        } else {
-            news.min().unwrap_or(NEVER)
-        };
+        if has_moved || self.threads[thread].news_at <= began {
+            self.foresee_news(thread, units);
+        }
+        self.threads[thread].due = self.threads[thread].news_at;
         if has_moved {
+            self.threads[thread].due = now;
             self.wake(self.next_look(thread, began, collected_at));
             self.threads[thread].woke_at = now;
         }
-        if let Some(own) = self.own_core(&units)
+        if let Some(own) = self.own_core(units)
             && let Some(job) = self.cores[own].jobs.back_mut()
             && (began..NEVER).contains(&job.start)
         {
@@ -43,14 +49,51 @@ impl Replay<'_> {
             (job.start, job.end) = (after(job.start, late), after(job.end, late));
             self.last_end = self.last_end.max(job.end);
             self.threads[thread].now = after(job.end, self.costs.tail_ns);
+            self.threads[thread].news_at = 0;
         }
-        self.threads[thread].units = units;
+    }
+
+    /// False only if the rest of a pass would do nothing.
+    fn could_move(&self, thread: usize, has_news: bool) -> bool {
+        let own = &self.threads[thread];
+        let [aic, aiv, cluster, slow] = self.queued;
+        let fits = |kind: usize| {
+            let [is_idle, is_half_full] = own.has_room[kind];
+            has_news || is_idle || is_half_full && self.idle[kind] == 0
+        };
+        aic != 0 && fits(0)
+            || aiv != 0 && fits(1)
+            || cluster + slow + self.gangs.len() != 0
+            || own.next_gang.is_some()
+    }
+
+    fn foresee_news(&mut self, thread: usize, units: &Units) {
+        let mut awaited = NEVER;
+        let mut busy = 0;
+        let mut has_room = [[false; 2]; 2];
+        for (cores, [is_idle, is_half_full]) in units.iter().zip(&mut has_room) {
+            for core in cores.iter().map(|&core| &self.cores[core]) {
+                let Some(job) = core.jobs.front() else {
+                    *is_idle = true;
+                    continue;
+                };
+                *is_half_full |= core.jobs.len() == 1;
+                busy += 1;
+                awaited = awaited.min(if core.has_started { job.end } else { job.start });
+            }
+        }
+        self.threads[thread].busy = busy;
+        self.threads[thread].has_room = has_room;
+        self.threads[thread].news_at = match awaited {
+            NEVER => NEVER,
+            _ => after(awaited, self.costs.tail_ns),
+        };
     }
 
     /// When the other threads first see what a pass of `thread` has left for them.
     fn next_look(&self, thread: usize, began: u64, collected_at: u64) -> u64 {
         let ended = self.threads[thread].now;
-        if self.is_on_cores() || (self.queued == [0; QUEUES] && self.gangs.is_empty()) {
+        if self.is_on_cores() || !self.has_work() {
             ended
         } else if self.chip.has_atomic_passes {
             // The end of any pass wakes them, which may be before this one ends, or as it begins.
@@ -63,11 +106,12 @@ impl Replay<'_> {
     }
 
     /// The core that a thread runs on, if it runs on one.
-    fn own_core(&self, units: &[Vec<usize>; 3]) -> Option<usize> {
+    fn own_core(&self, units: &Units) -> Option<usize> {
         units[1].last().copied().filter(|_| self.is_on_cores())
     }
 
     /// Moves a thread's time on by about `ns`.
+    #[inline(always)]
     fn spend(&mut self, thread: usize, ns: u64) -> u64 {
         let spread = ns.saturating_mul(self.costs.spread_percent) / 100;
         let now = &mut self.threads[thread].now;
@@ -79,6 +123,7 @@ impl Replay<'_> {
     }
 
     /// Takes back what `core` had reported when the pass began.
+    #[inline(always)]
     fn collect(&mut self, thread: usize, core: usize, began: u64) -> bool {
         let held = self.cores[core].jobs.len();
         let tail = self.costs.tail_ns;
@@ -94,7 +139,7 @@ impl Replay<'_> {
             let state = &mut self.states[job.node];
             state.held -= 1;
             if state.held == 0 && state.posted == state.blocks {
-                state.finish = Some(stamp);
+                state.finish = stamp;
                 self.complete(job.node, thread);
             }
         }
@@ -128,16 +173,16 @@ impl Replay<'_> {
             }
             let now = self.spend(thread, self.costs.complete_ns);
             self.latest_completion = self.latest_completion.max(now);
-            self.states[node].finish = Some(now);
+            self.states[node].finish = now;
             self.complete(node, thread);
         }
         true
     }
 
-    fn dispatch(&mut self, thread: usize, units: &[Vec<usize>; 3]) -> bool {
+    fn dispatch(&mut self, thread: usize, units: &Units) -> bool {
         let mut has_moved = self.serve_gangs(thread, units);
         let reserved = self.reserved();
-        if reserved.is_none() {
+        if reserved.is_none() && self.queued[Needs::Cluster as usize] != 0 {
             has_moved |= self.fill(thread, Needs::Cluster, &units[2], 0);
         }
         // While a task waits for a cluster, plain tasks leave the first one alone.
@@ -148,6 +193,9 @@ impl Replay<'_> {
                 continue;
             }
             let kind = needs as usize;
+            if self.queued[kind] == 0 {
+                continue;
+            }
             let cores = &units[kind][usize::from(is_holding) * (1 + kind)..];
             has_moved |= self.fill(thread, needs, cores, 0);
             if self.chip.queues_on_cores
@@ -235,9 +283,9 @@ impl Replay<'_> {
         posted: &mut Vec<Posted>,
     ) -> u64 {
         let state = &mut self.states[node];
-        let (block, factor) = self.trial.block(self.plan, node, state.posted);
+        let (block, factor) = self.trial.block(self.plan, node, state.posted as usize);
         state.posted += 1;
-        state.held += block.len();
+        state.held += block.len() as u32;
         let behind = if self.chip.has_atomic_passes {
             self.latest_completion
         } else {

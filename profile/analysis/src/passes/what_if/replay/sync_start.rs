@@ -1,7 +1,7 @@
 //! Synchronised starts. Each scheduler reserves its cores as they fall idle. Once every block has
 //! its cores, each dispatches to those that it reserved, and all start after the last dispatch.
 
-use super::{Posted, Replay};
+use super::{Posted, Replay, Units};
 use crate::passes::what_if::plan::Needs;
 
 /// The cores that are set aside for one task.
@@ -25,7 +25,7 @@ impl Replay<'_> {
 
     /// Does one scheduler's part for each gang, its own next one included. Returns whether it
     /// dispatched.
-    pub(super) fn serve_gangs(&mut self, thread: usize, units: &[Vec<usize>; 3]) -> bool {
+    pub(super) fn serve_gangs(&mut self, thread: usize, units: &Units) -> bool {
         let has_moved = !self.gangs.is_empty() && self.reserve_and_post(thread, units);
         let is_free = self.reserved().is_none();
         let Some(node) = self.threads[thread].next_gang.take_if(|_| is_free) else {
@@ -33,7 +33,7 @@ impl Replay<'_> {
         };
         self.gangs.push_back(GangReservation {
             node,
-            lacking: self.states[node].blocks,
+            lacking: self.states[node].blocks as usize,
             units: vec![Vec::new(); self.threads.len()],
             posted: Vec::new(),
             latest: 0,
@@ -42,7 +42,7 @@ impl Replay<'_> {
         self.reserve_and_post(thread, units) | has_moved
     }
 
-    fn reserve_and_post(&mut self, thread: usize, units: &[Vec<usize>; 3]) -> bool {
+    fn reserve_and_post(&mut self, thread: usize, units: &Units) -> bool {
         let mut gangs = std::mem::take(&mut self.gangs);
         let mut has_moved = false;
         for gang in &mut gangs {
@@ -70,6 +70,7 @@ impl Replay<'_> {
             let is_waiting = self.has_blocks_left(gang.node);
             if !is_waiting {
                 self.start(gang.latest, &gang.posted);
+                self.threads.iter_mut().for_each(|it| it.news_at = 0);
             }
             is_waiting
         });
