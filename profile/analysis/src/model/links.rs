@@ -3,7 +3,6 @@
 use rustc_hash::FxHashMap;
 use simpler_capture::deps::{Access, Arg, Buffer, EdgeSource};
 
-use crate::model::groups::Groups;
 use crate::model::task_graph::TaskGraph;
 
 /// Built on first use, since only the analyses of the graph itself need it.
@@ -11,8 +10,9 @@ use crate::model::task_graph::TaskGraph;
 pub(super) struct LinkTables {
     /// Producer and consumer, sorted. Unlike the graph's lists, it keeps an edge from a task to itself.
     links: Vec<(usize, usize)>,
-    /// For each link, its indices among the file's edges.
-    edges: Groups,
+    /// The indices of the file's edges by link; where each link's begin, and where the last's end.
+    edges: Vec<u32>,
+    starts: Vec<u32>,
     /// For each `tensor_id`, its place in the file and its buffer.
     buffers: FxHashMap<u64, (usize, Buffer)>,
 }
@@ -32,11 +32,16 @@ impl LinkTables {
         ends.sort_unstable();
         let by_link = || ends.chunk_by(|a, b| a.0 == b.0);
         let links = Vec::from_iter(by_link().map(|same| same[0].0.map(|it| it as usize).into()));
-        let edges = (by_link().enumerate())
-            .flat_map(|(link, same)| same.iter().map(move |&(_, edge)| (link, edge as usize)));
+        let mut starts = Vec::with_capacity(links.len() + 1);
+        starts.push(0);
+        by_link().for_each(|same| starts.push(starts[starts.len() - 1] + same.len() as u32));
+        // Collected where `ends` lies, so that the two are never held at once.
+        let mut edges = Vec::from_iter(ends.into_iter().map(|(_, edge)| edge));
+        edges.shrink_to_fit();
         let buffers = deps.buffers().enumerate();
         Self {
-            edges: Groups::of(links.len(), edges),
+            edges,
+            starts,
             links,
             buffers: (buffers.map(|(place, (id, buffer))| (id, (place, *buffer)))).collect(),
         }
@@ -55,8 +60,9 @@ impl<'a> TaskGraph<'a> {
 
     /// Why a link's consumer waits for its producer.
     pub(crate) fn sources(self, link: usize) -> impl ExactSizeIterator<Item = EdgeSource> + 'a {
-        let edges = self.link_tables().edges.get(link).iter();
-        edges.map(move |&edge| self.deps().edges()[edge].source)
+        let LinkTables { edges, starts, .. } = self.link_tables();
+        let own = edges[starts[link] as usize..starts[link + 1] as usize].iter();
+        own.map(move |&edge| self.deps().edges()[edge as usize].source)
     }
 
     /// The same for two nodes, which need not be joined.

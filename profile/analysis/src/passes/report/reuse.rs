@@ -54,7 +54,7 @@ impl Reuse {
         deps.edges().iter().find_map(reason_without_data)?;
         let link = |edge: &Edge| graph.node(edge.succ).zip(graph.node(edge.pred));
         let with_data = (deps.edges().iter()).filter(|edge| reason_without_data(edge).is_none());
-        let sources = Groups::new(graph.nodes().len(), with_data.filter_map(link).collect());
+        let sources = Groups::of(graph.nodes().len(), with_data.filter_map(link));
 
         let all = schedule.chain_ends(Cycles(TOLERANCE), |node| graph.producers(node));
         let end = schedule.end_of_longest(&all)?;

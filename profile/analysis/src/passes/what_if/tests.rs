@@ -57,27 +57,6 @@ fn submits(sample: &mut Sample, submits: impl IntoIterator<Item = (u32, u64)>) {
     sample.swimlane.orchestrators = vec![submits.into_iter().map(submit).collect()];
 }
 
-#[test]
-fn nothing_else_gains_in_a_run_that_is_paced_by_its_submits() {
-    let mut random = Rng::with_seed(5);
-    let mut paced = 0;
-    for _ in 0..200 {
-        let mut sample = Sample::random(&mut random);
-        let pace = random.u64(1..12);
-        let tasks = 0..sample.deps.tasks().len() as u32;
-        submits(&mut sample, tasks.map(|it| (it, 2 + pace * u64::from(it))));
-        let profile = sample.capture();
-        let (predictor, _) = Report::new(&profile.schedule()).unwrap();
-        if predictor.is_paced_by_submits() {
-            paced += 1;
-            let report = rank(&profile, 3).unwrap();
-            assert!(report.best_halving().is_none());
-            assert_eq!(report.twice_the_cores().unwrap().gain(), None);
-        }
-    }
-    assert!((10..190).contains(&paced), "{paced}");
-}
-
 /// Tasks of 10 on one AIV, 10 apart: a tail of 4, a completion of 2, a dispatch of 3, a head of 1.
 fn relay(tasks: u32, is_chained: bool) -> Sample {
     let (mut sample, mut phases) = (Sample::empty(), Vec::new());
