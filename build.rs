@@ -26,7 +26,7 @@ fn list(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
             list(&path, files)?;
         } else if path
             .extension()
-            .is_some_and(|end| end == "h" || end == "hpp")
+            .is_some_and(|end| end == "h" || end == "hpp" || end == "ld")
         {
             files.push(path);
         }

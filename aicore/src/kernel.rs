@@ -3,6 +3,7 @@
 
 use core::cell::Cell;
 use core::fmt;
+use core::panic::Location;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
@@ -41,6 +42,18 @@ pub trait Probe {
 
     /// The innermost one moves the elements of `view`.
     fn locate(&self, _view: &TensorDescriptor) {}
+
+    /// The kernel is about to load or store the elements of `view`, at `site` of its source.
+    fn transfer(
+        &self,
+        _view: &TensorDescriptor,
+        _is_store: bool,
+        _site: &'static Location<'static>,
+    ) {
+    }
+
+    /// The kernel is about to wait at a barrier.
+    fn barrier(&self) {}
 
     /// Whether the kernel's results are of no use, since its run is only timed.
     fn is_skipped(&self) -> bool {
@@ -207,6 +220,9 @@ impl<'call> Kernel<'call> {
     #[track_caller]
     pub fn load_into<T: Element>(&self, tensor: &Tensor<'_>, tile: &mut [T]) -> Result {
         check_fit(tensor, tile)?;
+        if let Some(probe) = self.probe {
+            probe.transfer(descriptor_of(tensor), false, Location::caller());
+        }
         self.section(Pipe::Mte2, Amount::Bytes(size_of_val(tile) as u64), || {
             self.transfer(tensor, |addr, range| {
                 // SAFETY: every run of a `Tensor` lies in its buffer.
@@ -229,6 +245,9 @@ impl<'call> Kernel<'call> {
             return Err(Error::new(
                 "cannot store to a tensor that the run was given as an input",
             ));
+        }
+        if let Some(probe) = self.probe {
+            probe.transfer(descriptor_of(tensor), true, Location::caller());
         }
         self.section(Pipe::Mte3, Amount::Bytes(size_of_val(tile) as u64), || {
             self.transfer(tensor, |addr, range| {
@@ -288,6 +307,7 @@ impl<'call> Kernel<'call> {
     /// they stored before can be loaded after. It is an error if one of them has returned.
     #[track_caller]
     pub fn barrier(&self) -> Result {
+        self.probe.inspect(|it| it.barrier());
         match self.hw.barrier() {
             Ok(()) => Ok(()),
             Err(error) => Err(Error::new(error)),

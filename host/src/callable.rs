@@ -55,6 +55,11 @@ impl Callable {
         kernel.map_or_else(|| format!("function {id}"), |kernel| kernel.name.clone())
     }
 
+    /// Whether any of its kernels can reach memory that it was not given.
+    pub(crate) fn has_foreign_kernels(&self) -> bool {
+        (self.kernels.iter()).any(|it| !matches!(it.code, Code::Kernel(_)))
+    }
+
     /// The first 8 bytes of a SHA-256 of the names, ids and core kinds. Addresses are left out,
     /// since they change from one process to the next.
     pub(crate) fn hash(&self) -> u64 {

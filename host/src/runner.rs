@@ -137,6 +137,8 @@ impl DeviceRunner {
         let start = markers.open();
         let description = RunDescription {
             phases: markers.wants_device_phases().into(),
+            guards: (device.info.simulation.is_some() && callable.callable().has_foreign_kernels())
+                .into(),
             ..description
         };
         let code = callable.load(device, self.config.runtime)?;
@@ -215,8 +217,13 @@ impl DeviceRunner {
             rings
                 .arena
                 .at_least(device, layout.end.bytes(), Usage::Sparse, ARENA_PURPOSE)?;
+        let spread = layout.run.heap_spread();
+        let usage = match spread {
+            1 => Usage::Dense,
+            _ => Usage::Sparse,
+        };
         let heaps = (rings.heaps.iter_mut().zip(layout.run.rings))
-            .map(|(heap, sizes)| heap.at_least(device, sizes.heap, Usage::Dense, HEAP_PURPOSE));
+            .map(|(heap, sizes)| heap.at_least(device, sizes.heap * spread, usage, HEAP_PURPOSE));
         Ok((arena, heaps.collect::<Result<_>>()?))
     }
 }

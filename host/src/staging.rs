@@ -122,8 +122,11 @@ pub(crate) fn stage(
     }
     let copies = group_aliases(args, &mut on_host)?;
 
-    let padded =
-        |aliases: &[HostTensor<'_>]| (aliases[0].data.size() as u64).next_multiple_of(BUFFER_ALIGN);
+    // A simulator keeps its guard bytes in the gap.
+    let gap = device.info.simulation.map_or(0, |_| BUFFER_ALIGN);
+    let padded = |aliases: &[HostTensor<'_>]| {
+        (aliases[0].data.size() as u64).next_multiple_of(BUFFER_ALIGN) + gap
+    };
     let end = copies.iter().map(|aliases| padded(aliases)).sum();
     let memory = staging.at_least(device, end, Usage::Dense, "the tensor arguments")?;
     memory.wipe_beyond(end)?;
@@ -176,6 +179,7 @@ fn check(index: usize, tensor: &Tensor<'_>, device: &Device) -> Result<TensorDes
     let direction = match &tensor.place {
         Place::Host(data) => {
             check_size(&descriptor, data.size()).map_err(refuse)?;
+            descriptor.is_blank = (data.direction() == Direction::Out).into();
             data.direction()
         }
         Place::Device(buffer, direction) => {

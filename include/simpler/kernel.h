@@ -86,6 +86,7 @@ SIMPLER_INLINE void simpler_declare_cost(uint64_t nanos) {
 SIMPLER_INLINE void simpler_write_back(__gm__ int64_t *args) {
 #ifdef SIMPLER_SIMULATED
     (void)args;
+    simpler_wrote_back(NULL);
 #else
     dcci(args, ENTIRE_DATA_CACHE, CACHELINE_OUT);
     dsb(static_cast<mem_dsb_t>(0));

@@ -2,6 +2,9 @@
 #pragma once
 
 #include "shim.h"
+#ifdef SIMPLER_SANITIZE
+#include "sanitize.h"
+#endif
 
 #ifdef __cplusplus
 extern "C" {
@@ -21,7 +24,13 @@ SIMPLER_EXPORT int32_t simpler_shim_kernel(const simpler_core_table *core, void 
     if (simpler_pto_begin) simpler_pto_begin(core);
     simpler_frame frame;
     frame.table = core, frame.runtime = core->core, frame.fail = core->fail;
+#ifdef SIMPLER_SANITIZE
+    simpler_set_watch((simpler_watch *)core->watch);
     simpler_guard(&frame, entry, args);
+    simpler_end_watch();
+#else
+    simpler_guard(&frame, entry, args);
+#endif
     return 0;
 }
 
@@ -37,6 +46,14 @@ static inline void simpler_check_arg(uint32_t index, int is_tensor) {
         "it took args[%u] for a %s, but the task has %u tensors and %u scalars", index,
         is_tensor ? "tensor" : "scalar", tensors, scalars
     );
+}
+
+// Tells the sanitizer that the kernel has written back the line at `address`, or with null its whole cache.
+static inline void simpler_wrote_back(const volatile void *address) {
+    (void)address;
+#ifdef SIMPLER_SANITIZE
+    simpler_touch_slowly((uintptr_t)address, 0, SIMPLER_PLAIN_WRITE_BACK, 0, NULL);
+#endif
 }
 
 // Waits for the other lanes of the block, or for all blocks if they start together.

@@ -132,4 +132,5 @@ typedef struct simpler_core_table {
     void *(*shared)(void *, uint64_t key, size_t bytes);
     int32_t (*report)(void *, const void *event);
     uint32_t is_a5;
+    void *watch;
 } simpler_core_table;

@@ -9,17 +9,17 @@ use simpler_abi::pmu::Counts;
 use simpler_abi::protocol::{self, Call, Dispatch, Part, payload};
 use simpler_abi::{Chip, CoreId, DeviceAddr, Layout, Memory, Mode, Register, Step, TaskId, Word};
 use simpler_aicore::{
-    Begun, Core, CoreHardware, CoreScheduler, KernelContext, KernelHardware,
+    Begun, Core, CoreHardware, CoreScheduler, KernelContext, KernelFn, KernelHardware,
     call_kernel_from_payload,
 };
 use simpler_graph::readiness::Slots;
 use simpler_graph::{Error, OrchestratorHardware, Result};
 use simpler_host::Callable;
-use simpler_host::findings::Collector;
 use simpler_host::guard::guarded;
 use simpler_host::timing_only::Withheld;
 use simpler_tile::timer::whole;
 
+use crate::check::{self, Caller, Checker, Checking};
 use crate::code::{Entry, Table};
 use crate::crash::{self, CrashContext};
 use crate::foreign::{self, Cluster, ClusterMemory};
@@ -66,7 +66,7 @@ pub(crate) struct ChipState {
     pub(crate) layout: Layout,
     code: Arc<Table>,
     callable: Arc<Callable>,
-    pub(crate) findings: Arc<Collector>,
+    pub(crate) checker: Arc<Checker>,
     arena: Arc<Mapping>,
     /// By physical id.
     pub(crate) windows: Vec<Window>,
@@ -85,7 +85,7 @@ impl ChipState {
         layout: Layout,
         arena: Arc<Mapping>,
         code: Arc<Table>,
-        findings: Arc<Collector>,
+        checker: Checker,
         marks: Option<Marks>,
         withheld: Option<Arc<Withheld>>,
     ) -> Self {
@@ -117,8 +117,8 @@ impl ChipState {
             chip,
             layout,
             code,
-            callable: Arc::clone(findings.callable()),
-            findings,
+            callable: Arc::clone(checker.findings.callable()),
+            checker: Arc::new(checker),
             arena,
             windows,
             physical_ids,
@@ -241,11 +241,10 @@ impl ChipState {
             recovery: None,
         };
         crash::watching(&crash_context, || match self.code.get(call.code) {
-            Some(Entry::Kernel(function)) => guarded(|| {
-                let arena = DeviceAddr(self.layout.run.arena);
-                // SAFETY: the core loop calls this only with the payload of a task just posted.
-                unsafe { call_kernel_from_payload(function, context, call, memory, arena, at) }
-            }),
+            Some(Entry::Kernel(function)) if self.checker.is_sanitizing() => {
+                self.call_checked(function, context, posted)
+            }
+            Some(Entry::Kernel(function)) => self.call_safe(function, context, posted),
             Some(Entry::Foreign(kernel)) => {
                 let args = &self.arena()[at.0..at.0 + payload::WORDS][payload::ARGS..];
                 let cluster = Cluster {
@@ -253,7 +252,8 @@ impl ChipState {
                     memory: &self.shared,
                     index: self.layout.run.width().place(core).0,
                 };
-                let stream = Stream::new(tracer.map(|it| it as _)).skipping(skipping);
+                let checked = self.begin_checks(posted);
+                let stream = Stream::new(tracer.map(|it| it as _), &checked).skipping(skipping);
                 // SAFETY: whoever registered the kernel vouched for it, given the arguments of the
                 // kernel ABI, and that is what the payload holds.
                 unsafe {
@@ -272,6 +272,64 @@ impl ChipState {
         })
     }
 
+    #[inline]
+    fn call_safe(
+        &self,
+        function: KernelFn,
+        context: KernelContext<'_>,
+        posted: &PostedCall<'_, impl Memory + ?Sized>,
+    ) -> Result {
+        let arena = DeviceAddr(self.layout.run.arena);
+        // SAFETY: the core loop calls this only with the payload of a task just posted.
+        guarded(|| unsafe {
+            call_kernel_from_payload(
+                function,
+                context,
+                posted.call,
+                posted.memory,
+                arena,
+                posted.at,
+            )
+        })
+    }
+
+    #[cold]
+    fn call_checked(
+        &self,
+        function: KernelFn,
+        context: KernelContext<'_>,
+        posted: &PostedCall<'_, impl Memory + ?Sized>,
+    ) -> Result {
+        let checking = Checking {
+            call: self.begin_checks(posted),
+            next: context.probe,
+        };
+        let context = KernelContext {
+            hw: context.hw,
+            probe: Some(&checking),
+            local: context.local,
+        };
+        self.call_safe(function, context, posted)
+    }
+
+    /// Reads the payload from the arena itself, as a kernel in C does.
+    fn begin_checks(&self, posted: &PostedCall<'_, impl Memory + ?Sized>) -> check::Call<'_> {
+        let PostedCall { core, call, at, .. } = *posted;
+        let arena = self.arena();
+        let caller = Caller {
+            task: TaskId::from_bits(arena.load(at + payload::TASK, Relaxed)),
+            kernel: call.kernel,
+            core,
+            lane: self.layout.run.width().place(core).1 as u8,
+            part: arena.read(at + payload::PART),
+        };
+        let arg = |index: u16| arena.load(at + payload::ARGS + index.into(), Relaxed);
+        let place = |address| Word::at(DeviceAddr(address), DeviceAddr(self.layout.run.arena));
+        let tensors = (0..call.tensors).map(|index| arena.read(place(arg(index))));
+        let scalars = (call.tensors..call.tensors + call.scalars).map(arg);
+        check::Call::new(&self.checker, &self.chip, caller, tensors, scalars)
+    }
+
     /// The body of the orchestrator's thread.
     ///
     /// # Safety
@@ -281,9 +339,8 @@ impl ChipState {
         // SAFETY: the caller's promise.
         unsafe {
             simpler_aicpu::orchestrate(hw, &self.layout, |runtime, arguments| match entry {
-                Some(Entry::Orchestration(function)) => {
-                    (self.findings.submits()).follow(runtime, |it| function.call(it, arguments))
-                }
+                Some(Entry::Orchestration(function)) => (self.checker.findings.submits())
+                    .follow(runtime, |it| function.call(it, arguments)),
                 _ => Err(Error::new("its address is no orchestration function")),
             });
         }

@@ -22,6 +22,7 @@ use simpler_host::library::Kernel;
 use simpler_host::lock;
 use simpler_tile::wire::Message;
 
+use crate::check::{Plain, Stop};
 use crate::crash::{self, CrashContext, FaultRecovery};
 use crate::stream::Stream;
 
@@ -54,6 +55,8 @@ struct Core<'a> {
     probe: Option<&'a dyn Probe>,
     cluster: Cluster<'a>,
     stream: &'a Stream<'a>,
+    /// Only in a sanitized run.
+    plain: Option<Plain<'a>>,
     /// The first error that the kernel has reported.
     error: Cell<Option<simpler_graph::Error>>,
 }
@@ -64,6 +67,12 @@ impl Core<'_> {
     unsafe fn of<'a>(core: *mut c_void) -> &'a Self {
         // SAFETY: `call` made the pointer, and outlasts the kernel.
         unsafe { &*core.cast() }
+    }
+
+    /// Has the checks catch up with the kernel's plain accesses.
+    #[inline]
+    fn settle(&self) -> std::result::Result<(), Stop> {
+        self.plain.as_ref().map_or(Ok(()), Plain::settle)
     }
 
     fn fail(&self, fault: Fault) {
@@ -89,6 +98,7 @@ pub(crate) unsafe fn call(
     let Some((shim, escape)) = kernel.shim else {
         // SAFETY: the caller's promise.
         unsafe { (kernel.entry)(args.as_ptr().cast::<u64>().cast_mut()) };
+        stream.call.finish();
         return Ok(());
     };
     // Unused words hold an earlier task's arguments. As zeros, they show when they are followed.
@@ -109,6 +119,7 @@ pub(crate) unsafe fn call(
         probe: context.probe,
         cluster,
         stream,
+        plain: stream.call.is_sanitizing().then(|| Plain::new(stream)),
         error: Cell::new(None),
     };
     let table = CoreTable {
@@ -126,24 +137,35 @@ pub(crate) unsafe fn call(
         shared,
         report,
         is_a5: (core.cluster.chip.name == Chip::A5.name).into(),
+        watch: core.plain.as_ref().map_or(ptr::null_mut(), Plain::watch),
     };
     let crash_context = CrashContext {
         recovery: Some(&recovery),
         ..*crash_context
     };
     let mut args = given;
+    if let Some(plain) = &core.plain {
+        plain.lend(&args);
+        plain.lend(&table);
+    }
     // SAFETY: the caller's promise, and the table outlives the call.
     let code = crash::watching(&crash_context, || unsafe {
         shim(&table, kernel.entry, args.as_mut_ptr())
     });
-    if recovery.was_needed.get() {
+    let error = core.error.take();
+    let has_returned = error.is_none();
+    core.error.set(error);
+    stream.call.finish();
+    if let Some(Err(stop)) = core.plain.as_ref().map(|it| it.finish(has_returned)) {
+        core.fail(saying(stop));
+    } else if recovery.was_needed.get() {
         core.fail(saying(format_args!(
             "it followed a bad pointer, most likely a tensor that it was not given: \
              the task has {tensors} tensors and {scalars} scalars"
         )));
     } else if code != 0 {
         core.fail(saying("its library was built for a later runtime"));
-    } else if let Err(error) = stream.finish() {
+    } else if has_returned && let Err(error) = stream.finish() {
         core.fail(saying(error));
     }
     core.error.take().map_or(Ok(()), Err)
@@ -181,6 +203,11 @@ unsafe extern "C" fn leave(core: *mut c_void) {
 unsafe extern "C" fn barrier(core: *mut c_void) -> i32 {
     // SAFETY: as in `fail`.
     let core = unsafe { Core::of(core) };
+    if let Err(stop) = core.settle() {
+        core.fail(saying(stop));
+        return FAILED;
+    }
+    core.stream.call.barrier();
     core.hw.barrier().map_or_else(
         |error| {
             core.fail(saying(error));
@@ -222,10 +249,18 @@ unsafe extern "C" fn report(core: *mut c_void, message: *const c_void) -> i32 {
         Ok(event) => event,
         Err(error) => return refuse(&error),
     };
-    if !message.is_nested
-        && let Err(error) = core.stream.read(&event, message.site)
-    {
-        return refuse(&error);
+    if !message.is_nested {
+        if let Err(stop) = core.settle() {
+            return refuse(&stop);
+        }
+        // SAFETY: the hooks describe the library's own buffers.
+        if let Err(error) = unsafe { core.stream.read(&event, message.site) } {
+            return refuse(&error);
+        }
+        if let Some(plain) = &core.plain {
+            core.stream.call.synchronise(&event);
+            plain.mute(core.stream.is_in_library());
+        }
     }
     // SAFETY: the kernel would otherwise do the same to these operands itself.
     unsafe { core.stream.execute(&event) as i32 }

@@ -14,6 +14,7 @@ use simpler_host::findings::Collector;
 use simpler_host::timing_only::Withheld;
 use simpler_host::{Error, Result, Simulation, lock};
 
+use crate::check::Checker;
 use crate::chip_state::ChipState;
 use crate::code::Table;
 use crate::gang::{Barrier, Locals};
@@ -80,6 +81,9 @@ impl Launch {
         if matches!(simulation, Simulation::Virtual(_)) && !chip.has_coherent_copies {
             mapping.model_aicpu_cache();
         }
+        // SAFETY: the caller's promise.
+        let checker =
+            unsafe { Checker::new(findings, Arc::clone(&memory), mapping.words(), &layout) };
         Ok(Self {
             clock: match simulation {
                 Simulation::Wall(_) => Clock::Wall(Box::new(wall::Shared::new(&layout))),
@@ -87,7 +91,7 @@ impl Launch {
                     Clock::Virtual(virtual_time::Shared::new(&chip, &layout, seed))
                 }
             },
-            chip_state: ChipState::new(chip, layout, mapping, code, findings, marks, withheld),
+            chip_state: ChipState::new(chip, layout, mapping, code, checker, marks, withheld),
             _memory: memory,
             locals,
             barriers: Mutex::default(),

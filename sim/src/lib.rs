@@ -3,6 +3,7 @@
 //!
 //! This is an internal crate of `simpler`; only what `simpler` re-exports is stable.
 
+mod check;
 mod chip_state;
 mod code;
 mod crash;
@@ -34,6 +35,7 @@ use simpler_host::{
     lock, sink,
 };
 
+use crate::check::Checker;
 use crate::code::Entry;
 use crate::gang::Locals;
 use crate::launch::{Clock, Launch, Resources};
@@ -63,8 +65,8 @@ pub struct Simulator {
     /// What it has left out, if it only times its runs.
     withheld: Option<Arc<Withheld>>,
     sanitize: bool,
-    /// What the checks of the latest launch report to, until the host has taken it.
-    findings: Mutex<Option<Arc<Collector>>>,
+    /// The checks of the latest launch, until the host has taken their findings.
+    checker: Mutex<Option<Arc<Checker>>>,
 }
 
 impl Simulator {
@@ -92,7 +94,7 @@ impl Simulator {
             marks: None,
             withheld: config.timing_only.then(Arc::default),
             sanitize: config.sanitize,
-            findings: Mutex::default(),
+            checker: Mutex::default(),
         })
     }
 
@@ -162,7 +164,6 @@ impl Backend for Simulator {
 
     unsafe fn launch(&self, run: &RunDescription, callable: &Arc<Callable>) -> Result<()> {
         let findings = Arc::new(Collector::new(Arc::clone(callable), self.sanitize));
-        *lock(&self.findings) = Some(Arc::clone(&findings));
         let resources = Resources {
             chip: self.chip,
             simulation: self.simulation,
@@ -176,6 +177,7 @@ impl Backend for Simulator {
         let arena = DeviceAddr(run.arena);
         // SAFETY: the caller vouches for the image, and the launch keeps all memory mapped.
         let launch = unsafe { Launch::new(resources, arena) }?;
+        *lock(&self.checker) = Some(Arc::clone(&launch.chip_state.checker));
         if let Clock::Virtual(clock) = &launch.clock {
             *lock(&self.reading) = Some(Arc::clone(&clock.reading));
         }
@@ -207,7 +209,7 @@ impl Backend for Simulator {
     }
 
     fn findings(&self) -> Vec<Finding> {
-        (lock(&self.findings).take()).map_or_else(Vec::new, |it| it.take())
+        (lock(&self.checker).take()).map_or_else(Vec::new, |it| it.conclude())
     }
 
     fn withheld(&self) -> Option<Arc<Withheld>> {

@@ -29,7 +29,10 @@ pub(crate) fn local_memory() -> io::Result<MmapMut> {
     })
 }
 
-/// One allocation. Pages cost memory only once they are touched.
+/// Bytes on each side of an allocation that nothing else has. Its guard bytes lie there.
+const MARGIN: usize = 4096;
+
+/// One allocation, between its margins. Pages cost memory only once they are touched.
 #[derive(Debug)]
 pub(crate) struct Mapping {
     pages: MmapRaw,
@@ -41,7 +44,14 @@ impl Mapping {
     #[inline]
     pub(crate) fn words(&self) -> &[AtomicU64] {
         // SAFETY: the mapping is page-aligned and lives as long as `self`, and any bits are valid.
-        unsafe { std::slice::from_raw_parts(self.pages.as_ptr().cast(), self.pages.len() / 8) }
+        unsafe {
+            std::slice::from_raw_parts(self.pages.as_ptr().add(MARGIN).cast(), self.len() / 8)
+        }
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.pages.len() - 2 * MARGIN
     }
 
     /// From now on the host's copies bypass the AICPUs' cache of this memory.
@@ -64,7 +74,8 @@ impl IdentityMapped for AddressSpace {}
 impl AddressSpace {
     pub(crate) fn allocate(&mut self, bytes: u64, usage: Usage) -> Result<DeviceAddr> {
         let mut options = MmapOptions::new();
-        options.len(usize::try_from(bytes).map_err(Error::device)?);
+        let bytes = usize::try_from(bytes).map_err(Error::device)?;
+        options.len(bytes.saturating_add(2 * MARGIN));
         if usage == Usage::Sparse {
             options.no_reserve_swap();
         }
@@ -74,7 +85,7 @@ impl AddressSpace {
             Usage::Dense => Advice::HugePage,
             Usage::Sparse => Advice::NoHugePage,
         });
-        let addr = mapping.as_mut_ptr().expose_provenance() as u64;
+        let addr = (mapping.as_mut_ptr().expose_provenance() + MARGIN) as u64;
         self.0.insert(
             addr,
             Arc::new(Mapping {
@@ -94,13 +105,20 @@ impl AddressSpace {
         let nearest = self.0.range(..=addr.0).next_back();
         nearest
             .map(|(start, mapping)| (mapping, (addr.0 - start) as usize))
-            .filter(|(mapping, offset)| offset.saturating_add(bytes) <= mapping.pages.len())
+            .filter(|(mapping, offset)| offset.saturating_add(bytes) <= mapping.len())
             .ok_or_else(|| {
                 Error::device(format_args!(
                     "{bytes} bytes at {:#x} are not allocated",
                     addr.0
                 ))
             })
+    }
+
+    /// Whether `address` lies in an allocation, or in its margins.
+    pub(crate) fn surrounds(&self, address: u64) -> bool {
+        let margin = MARGIN as u64;
+        let nearest = self.0.range(..=address.saturating_add(margin)).next_back();
+        nearest.is_some_and(|(start, mapping)| address < start + mapping.len() as u64 + margin)
     }
 
     pub(crate) fn write(&self, to: DeviceAddr, bytes: &[u8]) -> Result<()> {

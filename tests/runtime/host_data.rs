@@ -83,8 +83,10 @@ fn a_kernel_that_reads_past_its_tensor_finds_nothing_of_an_earlier_run() {
         unsafe {
             let [from, to] = [0, 1].map(|index| *(*args.add(index) as *const *mut u32));
             let words = std::slice::from_raw_parts(from, 2048);
-            let counts =
-                [SECRET, POISON].map(|it| words.iter().filter(|word| **word == it).count());
+            let secrets = words.iter().filter(|it| **it == SECRET);
+            // Poison and guard bytes are both NaNs.
+            let nans = words.iter().filter(|it| f32::from_bits(**it).is_nan());
+            let counts = [secrets.count(), nans.count()];
             to.cast::<[u32; 2]>()
                 .write(counts.map(|count| count as u32));
         }

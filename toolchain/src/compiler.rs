@@ -43,6 +43,13 @@ pub(crate) fn for_host(named: Option<&Path>) -> Result<PathBuf> {
     })
 }
 
+/// Whether it, or what it links to, has clang's name.
+pub(crate) fn is_clang(compiler: &Path) -> bool {
+    let has_name =
+        |it: &Path| (it.file_name()).is_some_and(|it| it.to_string_lossy().contains("clang"));
+    has_name(compiler) || fs::canonicalize(compiler).is_ok_and(|it| has_name(&it))
+}
+
 /// One of CANN's tools, by its path in the install.
 pub(crate) fn of_cann(cann: Option<&Path>, tool: &str) -> Result<PathBuf> {
     let path = cann

@@ -14,10 +14,34 @@ use crate::{Error, Result, Role, Settings, Target, compiler, pto};
 const CODE: &str = "-fPIC -O2 -fno-semantic-interposition";
 /// For linking it. The headers define the wrappers, which make an abort the run's error.
 const LIBRARY: &str = "-shared -Wl,-Bsymbolic-functions -Wl,--wrap=abort,--wrap=__assert_fail";
+/// For code that runs on this machine. A finding or a crash needs its lines, and a large frame must
+/// not step over the stack's guard page.
+const FOR_HOST: &str = "-g1 -gz=none -fstack-clash-protection";
+/// For a simulated kernel. The address that a call returns to says which line made it. Sources mark
+/// their entry `always_inline` for an NPU, and g++ would warn of each.
+const KERNEL: &str = "-fno-optimize-sibling-calls -Wno-attributes";
+/// For a kernel of a sanitized run. `include/simpler/sanitize.h` has all that the instrumented code
+/// calls. With `-Wp` the driver does not see the option, and so links no library for it.
+const SANITIZE: &str = "-Wp,-fsanitize=thread -U__SANITIZE_THREAD__ -U_FORTIFY_SOURCE \
+    -DSIMPLER_SANITIZE -fno-builtin-memcpy -fno-builtin-memmove -fno-builtin-memset \
+    -ffunction-sections -fdata-sections";
+/// The passes that are turned off would merge accesses of different lines, or move one from its line.
+const SANITIZE_GCC: &str = "--param=tsan-instrument-func-entry-exit=0 \
+    --param=tsan-distinguish-volatile=1 -Wno-tsan -fno-crossjumping -fno-tree-tail-merge \
+    -fno-tree-sink -fno-tree-cselim -fno-tree-loop-im -fno-code-hoisting -fno-hoist-adjacent-loads \
+    -fno-ipa-icf";
+const SANITIZE_CLANG: &str = "-mllvm -tsan-instrument-func-entry-exit=0 \
+    -mllvm -tsan-distinguish-volatile -mllvm -tsan-instrument-read-before-write \
+    -mllvm -enable-tail-merge=0 -mllvm -simplifycfg-sink-common=0 -mllvm -simplifycfg-hoist-common=0 \
+    -fno-vectorize -fno-slp-vectorize";
+/// For linking it. The relocations say what it needs that an NPU cannot load.
+const SANITIZED_LIBRARY: &str = "-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset,--emit-relocs";
 /// For a compiler that is not the system's. Its libraries may be newer than those that the process
 /// has already loaded: bfloat16 needs the libgcc of g++ 13.
 const OWN_RUNTIME: &str =
     "-static-libstdc++ -static-libgcc -Wl,--exclude-libs,libstdc++.a,--gc-sections";
+/// Leaves out those libraries' debug information, which would be most of every result.
+const RUNTIME_SCRIPT: &str = "simpler/own_runtime.ld";
 const C: &str = "-x c -std=gnu11 -Werror=implicit-function-declaration";
 const CPP: &str = "-x c++ -std=c++17";
 /// C++ with the PTO library's CPU back end.
@@ -59,6 +83,10 @@ pub(crate) struct Recipe {
     pub(crate) pto_isa_root: Option<PathBuf>,
     /// For a simulated kernel in C++, what our headers add to that library.
     pto_hooks: Option<pto::Hooks>,
+    /// Whether it is linked with its compiler's own libraries.
+    has_own_runtime: bool,
+    /// Whether it is a kernel for a sanitized run.
+    is_sanitized: bool,
     /// The kind of a kernel that can [start from](Self::start_from) the PTO library precompiled.
     pub(crate) precompilable: Option<CoreKind>,
     /// The precompiled header that it starts from.
@@ -99,6 +127,9 @@ impl Recipe {
         if target.chip == Chip::A5 && !is_for_aicore {
             recipe.add("-DSIMPLER_A5");
         }
+        if recipe.has_own_runtime {
+            (recipe.flags).extend(["-T".into(), include.join(RUNTIME_SCRIPT).into()]);
+        }
         recipe.search(settings, include)?;
         recipe.last_flags.extend(settings.flags.iter().cloned());
         Ok(recipe)
@@ -114,12 +145,14 @@ impl Recipe {
             working_dir: include.to_owned(),
             pto_isa_root: self.pto_isa_root.clone(),
             pto_hooks: self.pto_hooks,
+            is_sanitized: self.is_sanitized,
             ..Self::default()
         };
         recipe.add(&format!(
             "{CODE} {CPP_FOR_PTO} {} -DNDEBUG -g -c -x c++-header",
             simulated(kind)
         ));
+        recipe.instrument();
         recipe.search(&Settings::default(), include)?;
         Ok(recipe)
     }
@@ -141,10 +174,18 @@ impl Recipe {
         let may_use_pto = self.pto_isa_root.is_some() && !self.is_c();
         self.library(if may_use_pto { CPP_FOR_PTO } else { CPP });
         self.add(simulated(kind));
-        // Sources mark their entry `always_inline` for an NPU, and g++ would warn of each.
-        self.add("-include simpler/kernel.h -Wno-attributes");
-        let text = may_use_pto.then(|| fs::read(&self.source).ok()).flatten();
+        self.add(&format!("-include simpler/kernel.h {KERNEL}"));
+        self.is_sanitized = settings.sanitize;
+        self.instrument();
+        let is_read = may_use_pto || settings.sanitize;
+        let text = is_read.then(|| fs::read(&self.source).ok()).flatten();
         let text = String::from_utf8_lossy(text.as_deref().unwrap_or_default());
+        if settings.sanitize {
+            self.add(SANITIZED_LIBRARY);
+            if hides_dcci(&text) {
+                self.add("-Wl,--defsym=simpler_hides_dcci=simpler_shim_kernel");
+            }
+        }
         if let Some(root) = self.pto_isa_root.as_deref().filter(|_| may_use_pto) {
             let hooks = *hooks.get_or_init(|| pto::Hooks::for_library(root));
             if text.contains("pto/") {
@@ -152,7 +193,7 @@ impl Recipe {
             }
             self.pto_hooks = Some(hooks);
         }
-        if text.contains(pto::INCLUDE) {
+        if may_use_pto && text.contains(pto::INCLUDE) {
             // The library's assertions lie in its inner loops.
             self.add("-DNDEBUG");
             let suits = |flag: &OsString| pto::suits_precompiled(flag, &self.compiler);
@@ -160,6 +201,16 @@ impl Recipe {
                 (settings.flags.iter().all(suits) && pto::comes_first(&text)).then_some(kind);
         }
         Ok(())
+    }
+
+    fn instrument(&mut self) {
+        if self.is_sanitized {
+            self.add(SANITIZE);
+            self.add(match compiler::is_clang(&self.compiler) {
+                true => SANITIZE_CLANG,
+                false => SANITIZE_GCC,
+            });
+        }
     }
 
     fn npu_kernel(&mut self, kind: CoreKind, chip: Chip, settings: &Settings) -> Result<()> {
@@ -186,13 +237,10 @@ impl Recipe {
     fn use_host_compiler(&mut self, settings: &Settings) -> Result<()> {
         self.compiler = compiler::for_host(settings.compiler.as_deref())?;
         self.is_for_host = true;
+        self.add(FOR_HOST);
         if !fs::canonicalize(&self.compiler).is_ok_and(|it| it.starts_with("/usr/bin")) {
             self.add(OWN_RUNTIME);
-            // That library's debug information would be most of every result.
-            let asks_for_it = |flag: &OsString| flag.as_encoded_bytes().starts_with(b"-g");
-            if !settings.flags.iter().any(asks_for_it) {
-                self.add("-Wl,--strip-debug");
-            }
+            self.has_own_runtime = true;
         }
         Ok(())
     }
@@ -293,6 +341,14 @@ fn aicore_flags(command: &[&str]) -> Vec<&'static str> {
         .filter(|(conditions, _)| conditions.split(',').all(|word| command.contains(&word)))
         .flat_map(|(_, flags)| flags.split_whitespace())
         .collect()
+}
+
+/// Whether a source calls a `dcci` that it has itself defined for the simulator, as those written for
+/// hw-native-sys/simpler do. Its write-backs then cannot be seen.
+fn hides_dcci(text: &str) -> bool {
+    let lines = text.lines().filter(|line| line.contains("dcci("));
+    let (definitions, calls): (Vec<_>, Vec<_>) = lines.partition(|it| it.contains("define dcci("));
+    !definitions.is_empty() && !calls.is_empty()
 }
 
 fn simulated(kind: CoreKind) -> &'static str {

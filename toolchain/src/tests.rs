@@ -5,7 +5,13 @@ use tempfile::TempDir;
 
 use super::*;
 
-const HEADERS: Headers = &[("simpler/kernel.h", b"#define OURS 1\n")];
+const HEADERS: Headers = &[
+    ("simpler/kernel.h", b"#define OURS 1\n"),
+    (
+        "simpler/own_runtime.ld",
+        b"SECTIONS {} INSERT AFTER .comment;\n",
+    ),
+];
 const SIMULATOR: Target = Target {
     chip: Chip::A2A3,
     is_simulated: true,

@@ -101,7 +101,9 @@ pub struct RunDescription {
     /// Non-zero to infer only the edges that `hw-native-sys/simpler` does.
     pub loose_order: u8,
     /// Non-zero to stamp the device phases.
-    pub phases: u16,
+    pub phases: u8,
+    /// Non-zero if a simulator keeps guard bytes around each buffer, as it does for kernels in C or C++.
+    pub guards: u8,
     /// The counter's frequency, for the figures in a log.
     pub counter_hz: u32,
     /// The [`Group`](crate::pmu::Group) to count, or 0.
@@ -136,6 +138,7 @@ impl RunDescription {
         dep_gen: 0,
         loose_order: 0,
         phases: 0,
+        guards: 0,
         counter_hz: 1,
         pmu: 0,
         cores_read_pmu: 0,
@@ -173,6 +176,14 @@ impl RunDescription {
             2 => Mode::HostBuilt,
             _ => Mode::OnCores,
         }
+    }
+
+    /// The bytes of addresses that each byte of a ring's heap stands for. With 2, an output is followed
+    /// by a gap of its own size for the guards, and the ring holds what it would on a chip.
+    #[inline]
+    pub const fn heap_spread(&self) -> u64 {
+        let is_reused = matches!(self.mode(), Mode::Streamed | Mode::Serial);
+        1 + (self.guards != 0 && is_reused) as u64
     }
 
     /// How many *agents* there are, who can make tasks ready: the AICPU threads, and after them any

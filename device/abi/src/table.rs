@@ -220,4 +220,6 @@ pub struct CoreTable {
     pub report: unsafe extern "C" fn(*mut c_void, event: *const c_void) -> i32,
     /// Non-zero if the core has the buffers of an a5.
     pub is_a5: u32,
+    /// What `include/simpler/sanitize.h` tells of each access; null unless the run is sanitized.
+    pub watch: *mut c_void,
 }

@@ -89,8 +89,8 @@ pub struct TensorDescriptor {
     pub is_read_only: u8,
     /// Non-zero if no other argument can write its bytes either, so that its uses need no order.
     pub is_constant: u8,
-    /// Unused.
-    pub reserved: u8,
+    /// Non-zero for a run's argument that starts as poison, wherever nothing has been copied to it.
+    pub is_blank: u8,
     /// What the user calls the tensor. Views keep it.
     pub label: TensorLabel,
 }

@@ -13,7 +13,8 @@ use core::convert::Infallible;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use simpler_abi::{
-    LINE, Layout, Memory, Queue, RingPlace, RingSizes, TaskForm, TaskId, TaskLabel, Word,
+    LINE, Layout, Memory, Queue, RingPlace, RingSizes, TaskForm, TaskId, TaskLabel,
+    TensorDescriptor, Word,
 };
 use zerocopy::transmute;
 
@@ -181,6 +182,13 @@ impl<'a, M: Memory + ?Sized> Slots<'a, M> {
         }
     }
 
+    /// The tensors of a task that still has its slot.
+    pub fn tensors(&self, task: TaskId) -> impl Iterator<Item = TensorDescriptor> {
+        let place = self.layout.ring(task);
+        let indices = 0..self.header(task).tensors;
+        indices.map(move |index| self.memory.read(place.tensor(task.local(), index)))
+    }
+
     /// Writes the label of `task`, before it is opened with [`Header::has_label`].
     pub(crate) fn set_label(&self, task: TaskId, label: TaskLabel) {
         let line: [u64; LINE] = transmute!(label);
@@ -199,6 +207,23 @@ impl<'a, M: Memory + ?Sized> Slots<'a, M> {
     #[inline]
     pub(crate) fn pool_position(&self, task: TaskId) -> u64 {
         self.memory.load(self.slot(task) + POOL, Relaxed) % (1 << POSITION_BITS)
+    }
+
+    /// Calls `edge` with each producer and consumer that `task` records, in a graph that the host has
+    /// built and that has not started: its own producers in the pool, and the tasks on its wake list.
+    pub fn edges_at_rest(&self, task: TaskId, mut edge: impl FnMut(TaskId, TaskId)) {
+        let load = |at| self.memory.load(at, Relaxed);
+        let position = self.pool_position(task);
+        for entry in position..position + load(self.slot(task) + UNCHECKED) {
+            let producer = load(self.layout.ring(task).pool_entry(entry));
+            edge(TaskId::from_bits(producer), task);
+        }
+        let mut link = load(self.slot(task) + WAKE) & LINK;
+        while link != EMPTY && link != CLOSED {
+            let waiter = TaskId::from_bits(link);
+            edge(task, waiter);
+            link = load(self.slot(waiter) + NEXT);
+        }
     }
 
     /// Whether a submitted task has finished. If so, its writes are visible.

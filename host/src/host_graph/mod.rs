@@ -3,6 +3,7 @@
 
 mod mirror;
 mod orchestration;
+mod spacing;
 
 use std::sync::Arc;
 
@@ -23,6 +24,7 @@ use crate::staging::Staged;
 use crate::ticket_queue::Ticket;
 use crate::{Args, CallableHandle, Result, Usage, WorkerConfig};
 use mirror::Mirror;
+use spacing::Spacing;
 
 /// Where the heap seems to be until its size is known. No device has memory there.
 const HEAP: u64 = 1 << 60;
@@ -109,17 +111,19 @@ impl Build<'_> {
             });
             return Err(error);
         }
+        let spacing = Spacing::new(mirror.words(), &draft.layout, size);
+        let heap_bytes = spacing.spread(size.heap);
         let heap = memory.heap.at_least(
             device,
-            size.heap,
+            heap_bytes,
             Usage::Dense,
             "the outputs of the whole graph",
         )?;
-        heap.wipe(0..size.heap)?;
-        heap.wipe_beyond(size.heap)?;
+        heap.wipe(0..heap_bytes)?;
+        heap.wipe_beyond(heap_bytes)?;
         let place = |addr: u64| {
             addr.checked_sub(HEAP)
-                .map_or(addr, |offset| heap.addr.0 + offset)
+                .map_or(addr, |offset| heap.addr.0 + spacing.spread(offset))
         };
         records.close(HostPhase::GmHeap, size.heap);
         let counts = relocate(mirror.words(), &draft.layout, size, place);
@@ -133,9 +137,10 @@ impl Build<'_> {
             .at_least(device, bytes, Usage::Sparse, "the whole graph")?;
         image.place(arena.addr, [heap.addr; RINGS]);
         let mut uploaded = mirror.upload(&draft.layout, size, &mut image, &arena)?;
-        for (addr, bytes) in &done.writes {
-            self.await_owner(*addr);
-            let to = DeviceAddr(place(*addr));
+        let writes = done.writes.iter();
+        for (addr, bytes) in writes.flat_map(|(addr, bytes)| spacing.split(*addr, bytes)) {
+            self.await_owner(addr);
+            let to = DeviceAddr(place(addr));
             device.backend()?.write(to, bytes)?;
             (device.withheld.iter()).for_each(|it| it.supply(to, bytes.len() as u64));
             uploaded += bytes.len() as u64;

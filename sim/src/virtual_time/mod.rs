@@ -153,6 +153,10 @@ impl Charged for Orchestrating<'_> {
 impl OrchestratorHardware for Processor<'_, AicpuBus<'_>, Orchestrating<'_>> {
     const POISONS: bool = true;
 
+    fn observer(&self) -> Option<&dyn simpler_graph::Observer> {
+        self.launch.chip_state.checker.observer()
+    }
+
     fn pause(&self) {
         let engine = &mut *self.role.engine.borrow_mut();
         self.role.announce(engine, self.launch.chip_state.arena());

@@ -16,7 +16,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use simpler_abi::{CoreSet, Layout};
-use simpler_graph::OrchestratorHardware;
+use simpler_graph::{Observer, OrchestratorHardware};
 use simpler_host::lock;
 
 use crate::chip_state::ChipState;
@@ -274,6 +274,11 @@ impl<'a> WorkerThread<'a> {
 
 impl OrchestratorHardware for Processor<'_, RefCell<WorkerThread<'_>>> {
     const POISONS: bool = true;
+
+    #[inline]
+    fn observer(&self) -> Option<&dyn Observer> {
+        self.bus.chip_state.checker.observer()
+    }
 
     fn pause(&self) {
         let worker = &mut *self.role.borrow_mut();

@@ -69,7 +69,7 @@ fn the_c_tables_are_the_rust_ones() {
             begin_scope, end_scope, read, write, fail, describe, view, slice, permute, reshape, keep,
             pause, log, log_level, make_task_label, label_tensor),
         layout!("core_table" = CoreTable: size, version, core, tensors, scalars, lane, fail, enter,
-            leave, barrier, declare_cost, shared, report, is_a5),
+            leave, barrier, declare_cost, shared, report, is_a5, watch),
         layout!("tile" = Tile: address, offset, pad, buffer_bytes, rows, cols, valid_rows, valid_cols,
             box_rows, box_cols, element, buffer, is_row_major, is_box_row_major, is_padded),
         layout!("global" = Global: address, shape, strides, element, layout),

@@ -51,6 +51,7 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
                 &bits.to_le_bytes()[..size],
             )
         };
+        (self.hw.observer()).inspect(|it| it.wrote(descriptor_of(element)));
         if let Some(withheld) = self.hw.withheld() {
             withheld.supply(descriptor_of(element).first_element(), size as u64);
         }
@@ -64,6 +65,7 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
         let Some(region) = Region::of(element).filter(|_| element.is_constant == 0) else {
             return Ok(());
         };
+        (self.hw.observer()).inspect(|it| it.awaited(element, role == Role::Writer));
         if self.every_use.is_some() {
             self.poll();
             self.note_new_uses()?;

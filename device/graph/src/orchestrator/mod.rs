@@ -26,8 +26,8 @@ use crate::dispatch::Extras;
 use crate::readiness::{Header, MAX_TASKS, Slots};
 use crate::ring::{Pin, Ring};
 use crate::{
-    Error, GlobalMemory, ReadyQueues, Request, Result, Retired, Runtime, ScopeKind, Site, Tensor,
-    TensorMap,
+    Error, GlobalMemory, Observer, ReadyQueues, Request, Result, Retired, Runtime, ScopeKind, Site,
+    Tensor, TensorMap,
 };
 use counters::{Counters, Stage};
 use elements::EveryUse;
@@ -43,6 +43,12 @@ pub trait OrchestratorHardware: Hardware + GlobalMemory {
 
     /// Lets the other actors move: hardware spins, and the simulator steps them.
     fn pause(&self);
+
+    /// Who checks the run, in a simulator.
+    #[inline]
+    fn observer(&self) -> Option<&dyn Observer> {
+        None
+    }
 }
 
 /// The size of a graph, from which the host sizes its arena.
@@ -188,6 +194,9 @@ impl<'a, H: OrchestratorHardware> Orchestrator<'a, H> {
             self.slots().set_label(task, *label);
             header.has_label = true;
             self.size.has_labels = true;
+        }
+        if let Some(observer) = self.hw.observer() {
+            observer.submitted(task, request, self.is_manual())?;
         }
         self.release(task, header);
         self.prefetch(task, tensors);

@@ -34,33 +34,44 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
                 this.held_back(Status::HeapRingDeadlock, span.max(capacity + 1), capacity)
             },
         )?;
-        let start = DeviceAddr(self.layout.run.heaps[ring]).offset(offset);
-        let mut addr = start;
+        let spread = self.layout.run.heap_spread();
+        let mut addr = DeviceAddr(self.layout.run.heaps[ring]).offset(offset * spread);
         for output in request.outputs() {
             output.place(addr);
             output.creator = task.to_bits();
             output.address_space = 1;
-            addr = addr.offset(padded_size(output));
+            addr = addr.offset(padded_size(output) * spread);
         }
         if let Some(label) = request.label() {
             let label = TensorLabel::label(label.as_str());
             (request.outputs().iter_mut()).for_each(|output| output.label = label);
         }
-        if let Some(withheld) = self.hw.withheld().filter(|_| H::POISONS) {
-            withheld.supply(start, addr.0 - start.0);
-            for output in request.outputs().iter().filter(|it| !withheld.is_bulk(it)) {
-                let start = DeviceAddr(output.buffer_addr);
-                // SAFETY: the output has just been placed.
-                unsafe { self.hw.poison(start, padded_size(output)) };
-            }
-        } else if H::POISONS {
-            // SAFETY: the block has just been claimed, and lies in the heap.
-            unsafe { self.hw.poison(start, addr.0 - start.0) };
+        if H::POISONS {
+            request.outputs().iter().for_each(|it| self.poison(it));
         }
         for (_, output, bits) in request.fills() {
             self.fill(output, bits);
+            self.hw.observer().inspect(|it| it.wrote(output));
         }
         Ok(())
+    }
+
+    /// Readies an output that has just been placed, in a simulator.
+    #[inline]
+    fn poison(&self, output: &TensorDescriptor) {
+        let start = DeviceAddr(output.buffer_addr);
+        let withheld = self.hw.withheld();
+        withheld.inspect(|it| it.supply(start, padded_size(output)));
+        if !withheld.is_some_and(|it| it.is_bulk(output)) {
+            // SAFETY: its block has just been claimed, and lies in the heap.
+            unsafe { self.hw.poison(start, padded_size(output)) };
+        }
+        self.hw.observer().inspect(|it| it.placed(output));
+    }
+
+    /// Where in the heap of `ring` the byte at `addr` counts, if that is not before the heap.
+    fn heap_offset(&self, ring: usize, addr: u64) -> Option<u64> {
+        Some(addr.checked_sub(self.layout.run.heaps[ring])? / self.layout.run.heap_spread())
     }
 
     /// Gives every element of a new output these bits.
@@ -89,7 +100,7 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
     /// The task whose output in the heap of `ring` has the byte at `addr`.
     pub(super) fn creator_in(&self, ring: usize, addr: DeviceAddr) -> Option<TaskId> {
         let heap = &self.rings[ring].heap;
-        let offset = addr.0.checked_sub(self.layout.run.heaps[ring])?;
+        let offset = self.heap_offset(ring, addr.0)?;
         heap.creator_at(Some(offset).filter(|&it| it < heap.capacity())?)
     }
 
@@ -119,8 +130,8 @@ impl<H: OrchestratorHardware> Orchestrator<'_, H> {
     pub(super) fn hold(&mut self, user: TaskId, tensor: &TensorDescriptor, site: Site) -> Result {
         if self.check_output(tensor, site)? {
             let ring = TaskId::from_bits(tensor.creator).ring() % RINGS;
-            let offset = tensor.buffer_addr - self.layout.run.heaps[ring];
-            let held = self.rings[ring].heap.hold(offset, user);
+            let offset = self.heap_offset(ring, tensor.buffer_addr);
+            let held = offset.and_then(|it| self.rings[ring].heap.hold(it, user));
             let held = held.filter(|it| ring == user.ring() && !self.held.contains(it));
             self.held.extend(held);
         }

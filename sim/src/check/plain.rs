@@ -1,0 +1,552 @@
+//! The plain accesses of an instrumented kernel, as `include/simpler/sanitize.h` reports them.
+//!
+//! An instruction's first access to some memory comes here, and is judged before it is done. If it is
+//! sound, the instruction gets a [`Window`] on the bytes around it, and from then on only marks the
+//! elements that it touches. The marks are *settled*, which files them as runs and closes the windows,
+//! before anything that could order the kernel's accesses, and when it returns.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::c_void;
+use std::ops::Range;
+use std::{iter, mem, ptr};
+
+use simpler_abi::table::FAILED;
+use simpler_host::findings::{Kind, Site};
+
+use super::shadow::{Operation, Unit, Verb, is_poison};
+use super::views::{Bounds, holds};
+use super::write_back::{Dirty, lines_of};
+use super::{Call, Stop, wording};
+use crate::stream::Stream;
+
+const WINDOWS: usize = 256;
+/// The most that one set of marks covers.
+const PIECE: u64 = 256 << 10;
+/// How many single accesses are kept before they are settled.
+const MOST_SINGLES: usize = 4096;
+/// Marks with more runs than this are joined with those of other instructions, if they interleave.
+const MANY_RUNS: u32 = 256;
+const PAGE: u64 = 4096;
+
+/// What the header reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+#[allow(dead_code, reason = "the header makes them")]
+enum Report {
+    Load,
+    Store,
+    /// A relaxed atomic update.
+    Add,
+    VolatileLoad,
+    VolatileStore,
+    Acquire,
+    Release,
+    /// Any other atomic update.
+    Exchange,
+    /// Of the line at the address, or of the whole cache.
+    WriteBack,
+    Fence,
+}
+
+/// Bytes in which one instruction may go on without a call.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+struct Window {
+    /// The instruction's address, what it reports, and its size.
+    key: u64,
+    start: u64,
+    bytes: u32,
+    /// Non-zero if a read of poison is to be reported all the same.
+    may_be_unwritten: u32,
+    /// A bit for each element from `start`, or null if its accesses are of no interest.
+    marks: *mut u64,
+}
+
+const CLOSED: Window = Window {
+    key: 0,
+    start: 0,
+    bytes: 0,
+    may_be_unwritten: 0,
+    marks: ptr::null_mut(),
+};
+
+/// What the header reads.
+#[repr(C)]
+struct Watch {
+    /// Accesses from the stack pointer up to here are not reported.
+    stack_end: Cell<u64>,
+    is_muted: Cell<u64>,
+    context: Cell<*const c_void>,
+    access: unsafe extern "C" fn(*const c_void, u64, u64, Report, usize) -> i32,
+    windows: [Cell<Window>; WINDOWS],
+}
+
+/// Elements of one size that instructions have accessed with one verb.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Piece {
+    start: u64,
+    end: u64,
+    size: u64,
+    verb: Verb,
+}
+
+/// The accesses that have not been settled.
+#[derive(Default)]
+struct Unsettled {
+    singles: Vec<(Operation, Range<u64>)>,
+    marks: BTreeMap<(Piece, usize), Vec<u64>>,
+    /// A bit for each window that has marks, or may soon.
+    opened: [u64; WINDOWS / 64],
+}
+
+pub(crate) struct Plain<'a> {
+    call: &'a Call<'a>,
+    stream: &'a Stream<'a>,
+    watch: Box<Watch>,
+    unsettled: RefCell<Unsettled>,
+    dirty: RefCell<Dirty>,
+    /// The instructions that have read unwritten memory. Once in a call is enough.
+    has_read_unwritten: RefCell<BTreeSet<usize>>,
+    /// A fence makes signals of relaxed updates: those after it, and the one before it.
+    has_fenced: Cell<bool>,
+    latest_add: Cell<Option<u64>>,
+    /// Whether it has told the kernel to stop.
+    has_stopped: Cell<bool>,
+}
+
+impl<'a> Plain<'a> {
+    pub(crate) fn new(stream: &'a Stream<'a>) -> Self {
+        Self {
+            call: stream.call,
+            stream,
+            watch: Box::new(Watch {
+                stack_end: Cell::new(0),
+                is_muted: Cell::new(0),
+                context: Cell::new(ptr::null()),
+                access,
+                windows: [const { Cell::new(CLOSED) }; _],
+            }),
+            unsettled: RefCell::default(),
+            dirty: RefCell::default(),
+            has_read_unwritten: RefCell::default(),
+            has_fenced: Cell::new(false),
+            latest_add: Cell::new(None),
+            has_stopped: Cell::new(false),
+        }
+    }
+
+    /// What the kernel's table points to. It is valid until `self` moves.
+    pub(crate) fn watch(&self) -> *mut c_void {
+        self.watch.context.set(ptr::from_ref(self).cast());
+        ptr::from_ref(&*self.watch).cast_mut().cast()
+    }
+
+    /// Makes `value`, which lies on the stack, and all below it the kernel's own.
+    pub(crate) fn lend<T>(&self, value: &T) {
+        let end = (ptr::from_ref(value).addr() + size_of::<T>()) as u64;
+        self.watch.stack_end.update(|it| it.max(end));
+    }
+
+    /// Says whether the PTO library's code is running, whose accesses stand for its instructions'.
+    pub(crate) fn mute(&self, is_muted: bool) {
+        self.watch.is_muted.set(is_muted.into());
+    }
+
+    /// Settles all, once the kernel has returned or, if not `has_returned`, been stopped.
+    pub(crate) fn finish(&self, has_returned: bool) -> Result<(), Stop> {
+        let settled = self.settle();
+        if self.has_stopped.get() {
+            return Err(Stop);
+        }
+        let mut reported = Vec::new();
+        for (address, operation) in self.dirty.borrow_mut().take().filter(|_| has_returned) {
+            if !reported.contains(&operation) {
+                reported.push(operation);
+                (self.call).report_at(Kind::MissingWriteBack, operation, address, |finding, _| {
+                    wording::missing_write_back(finding)
+                });
+            }
+        }
+        settled
+    }
+
+    fn access(&self, bytes: Range<u64>, report: Report, site: usize) -> Result<(), Stop> {
+        let is_in_gang = self.call.caller.part.gang > 1;
+        let (verb, is_signal) = match report {
+            Report::WriteBack => return self.write_back(bytes.start),
+            Report::Fence => return self.fence(),
+            Report::VolatileLoad if is_in_gang => (Verb::Wait, true),
+            Report::VolatileStore if is_in_gang => (Verb::VolatileStore, true),
+            Report::Load | Report::VolatileLoad => (Verb::Load, false),
+            Report::Store | Report::VolatileStore => (Verb::Store, false),
+            Report::Add => (Verb::Add, self.has_fenced.get()),
+            Report::Exchange => (Verb::Add, true),
+            Report::Acquire => (Verb::Wait, true),
+            Report::Release => (Verb::Signal, true),
+        };
+        let access = Access {
+            operation: scalar(site, verb),
+            site,
+            report,
+            bytes,
+        };
+        let views = &self.call.views;
+        let Some(view) = (views.holder(&access.bytes, verb.writes()))
+            .or_else(|| views.strided_holder(&access.bytes, verb.writes()))
+        else {
+            return self.access_outside(&access, is_signal);
+        };
+        if verb != Verb::Wait {
+            self.check_written(&access)?;
+        }
+        if is_signal {
+            return self.signal(&access);
+        } else if verb == Verb::Load && view.is_constant() && view.is_dense() {
+            let start = view
+                .hull
+                .start
+                .max(access.bytes.start.saturating_sub(1 << 30));
+            let bytes = start..view.hull.end.min(start + (1 << 31));
+            self.open(&access, bytes, ptr::null_mut(), view.is_blank());
+            return Ok(());
+        }
+        let start = access.bytes.start / PIECE * PIECE;
+        self.mark(
+            &access,
+            start.max(view.hull.start)..(start + PIECE).min(view.hull.end),
+        )
+    }
+
+    /// An access that no one view allows.
+    fn access_outside(&self, access: &Access, is_signal: bool) -> Result<(), Stop> {
+        let Access {
+            operation, bytes, ..
+        } = access;
+        let is_write = operation.verb.writes();
+        let checker = self.call.checker;
+        let page = bytes.start / PAGE * PAGE;
+        if !is_write && holds(&checker.arena, bytes) {
+            self.open(access, page..page + PAGE, ptr::null_mut(), false);
+            return Ok(());
+        }
+        let views = &self.call.views;
+        let is_in_buffer = views.0.iter().any(|it| holds(&it.buffer, bytes));
+        if !is_in_buffer && !checker.memory.surrounds(bytes.start) {
+            let size = bytes.end - bytes.start;
+            if (self.stream).scalar(bytes.start, size, is_write, access.site)? {
+                return Ok(());
+            } else if is_mapped(bytes.start) {
+                if is_signal {
+                    // Such as in the memory that a cluster shares.
+                    self.settle()?;
+                    let reads = operation.verb.reads();
+                    self.call.signal(bytes.start, is_write, reads);
+                } else {
+                    self.open(access, page..page + PAGE, ptr::null_mut(), false);
+                }
+                return Ok(());
+            }
+        }
+        let Some(breach) = views.breach(bytes.clone(), is_write, Bounds::Exact) else {
+            // It lies across views.
+            self.check_written(access)?;
+            return self.keep(access);
+        };
+        let fails = self.call.report_breach(*operation, breach);
+        // Reading on in the same buffer is harmless, and may show more.
+        match fails && (is_write || !is_in_buffer) {
+            true => Err(Stop),
+            false => Ok(()),
+        }
+    }
+
+    fn check_written(&self, access: &Access) -> Result<(), Stop> {
+        let bytes = &access.bytes;
+        let first = || {
+            self.call
+                .first_unwritten(bytes.clone(), iter::once(bytes.clone()))
+        };
+        // SAFETY: they lie in the task's views.
+        let may_be_poison =
+            || access.size() > 8 || bytes.clone().any(|at| unsafe { is_poison(at) });
+        if !access.operation.verb.reads()
+            || !may_be_poison()
+            || self.has_read_unwritten.borrow().contains(&access.site)
+            || first().is_none()
+        {
+            return Ok(());
+        }
+        // The kernel may have written it itself.
+        self.settle()?;
+        if let Some(address) = first() {
+            self.call.read_unwritten(access.operation, address);
+            self.has_read_unwritten.borrow_mut().insert(access.site);
+        }
+        Ok(())
+    }
+
+    /// Notes an access within `piece`. From an instruction's second on, that gives it a window.
+    fn mark(&self, access: &Access, piece: Range<u64>) -> Result<(), Stop> {
+        let size = access.size();
+        let place = access.place();
+        if access.report == Report::Add {
+            self.latest_add.set(Some(access.bytes.start));
+        }
+        if !access.fits_window() || !holds(&piece, &access.bytes) {
+            return self.keep(access);
+        }
+        self.unsettled.borrow_mut().opened[place / 64] |= 1 << (place % 64);
+        if self.watch.windows[place].get().key != access.key() {
+            let key = access.key();
+            self.watch.windows[place].set(Window { key, ..CLOSED });
+            return self.keep(access);
+        }
+        let piece = Piece {
+            start: piece.start.next_multiple_of(size),
+            end: piece.end / size * size,
+            size,
+            verb: access.operation.verb,
+        };
+        let words = ((piece.end - piece.start) / size).div_ceil(64) as usize;
+        let unsettled = &mut *self.unsettled.borrow_mut();
+        let marks = unsettled.marks.entry((piece, access.site));
+        let marks = marks.or_insert_with(|| vec![0; words]);
+        let index = (access.bytes.start - piece.start) / size;
+        marks[index as usize / 64] |= 1 << (index % 64);
+        self.open(access, piece.start..piece.end, marks.as_mut_ptr(), true);
+        Ok(())
+    }
+
+    fn open(&self, access: &Access, bytes: Range<u64>, marks: *mut u64, may_be_unwritten: bool) {
+        if access.fits_window() {
+            let start = bytes.start.next_multiple_of(access.size());
+            let end = bytes.end / access.size() * access.size();
+            let is_known = || self.has_read_unwritten.borrow().contains(&access.site);
+            self.watch.windows[access.place()].set(Window {
+                key: access.key(),
+                start,
+                bytes: end.saturating_sub(start) as u32,
+                may_be_unwritten: (may_be_unwritten && !is_known()).into(),
+                marks,
+            });
+        }
+    }
+
+    fn keep(&self, access: &Access) -> Result<(), Stop> {
+        let mut unsettled = self.unsettled.borrow_mut();
+        match unsettled.singles.last_mut() {
+            Some((operation, bytes))
+                if *operation == access.operation && bytes.end == access.bytes.start =>
+            {
+                bytes.end = access.bytes.end;
+            }
+            _ => (unsettled.singles).push((access.operation, access.bytes.clone())),
+        }
+        let is_full = unsettled.singles.len() >= MOST_SINGLES;
+        drop(unsettled);
+        if is_full { self.settle() } else { Ok(()) }
+    }
+
+    fn signal(&self, access: &Access) -> Result<(), Stop> {
+        let verb = access.operation.verb;
+        self.settle()?;
+        self.file(access.operation, std::slice::from_ref(&access.bytes))?;
+        (self.call).signal(access.bytes.start, verb.writes(), verb.reads());
+        Ok(())
+    }
+
+    fn fence(&self) -> Result<(), Stop> {
+        self.settle()?;
+        self.has_fenced.set(true);
+        (self.latest_add.take()).inspect(|&it| self.call.signal(it, false, true));
+        Ok(())
+    }
+
+    fn write_back(&self, address: u64) -> Result<(), Stop> {
+        self.settle()?;
+        let dirty = &mut *self.dirty.borrow_mut();
+        // Sources for the simulator define the mode of `dcci` as they like, but only one that cleans
+        // the whole cache has a use for an address in no tensor.
+        match self
+            .call
+            .views
+            .0
+            .iter()
+            .any(|it| it.buffer.contains(&address))
+        {
+            true => dirty.write_back(address..address + 1),
+            false => *dirty = Dirty::default(),
+        }
+        Ok(())
+    }
+
+    /// Files all that the kernel has done so far.
+    pub(crate) fn settle(&self) -> Result<(), Stop> {
+        let mut unsettled = self.unsettled.borrow_mut();
+        if unsettled.singles.is_empty() && unsettled.marks.is_empty() {
+            return Ok(());
+        }
+        for (windows, mut opened) in self
+            .watch
+            .windows
+            .chunks(64)
+            .zip(mem::take(&mut unsettled.opened))
+        {
+            while opened != 0 {
+                windows[opened.trailing_zeros() as usize].set(CLOSED);
+                opened &= opened - 1;
+            }
+        }
+        let singles = mem::take(&mut unsettled.singles);
+        let mut marks = mem::take(&mut unsettled.marks).into_iter().peekable();
+        drop(unsettled);
+        for (operation, bytes) in singles {
+            self.file(operation, &[bytes])?;
+        }
+        while let Some(((piece, site), mut own)) = marks.next() {
+            // Instructions that take turns, such as at even and odd elements, count as the first of them.
+            while count_runs(own.iter().copied()) > MANY_RUNS
+                && self
+                    .call
+                    .views
+                    .holder(&(piece.start..piece.end), piece.verb.writes())
+                    .is_some()
+                && let Some((_, other)) = marks.next_if(|((next, _), other)| {
+                    *next == piece && count_runs(other.iter().copied()) > MANY_RUNS
+                })
+            {
+                own.iter_mut()
+                    .zip(other)
+                    .for_each(|(own, other)| *own |= other);
+            }
+            self.file(scalar(site, piece.verb), &runs_of(piece, &own))?;
+        }
+        Ok(())
+    }
+
+    /// Files an access to `runs`, which rise and are not empty.
+    fn file(&self, operation: Operation, runs: &[Range<u64>]) -> Result<(), Stop> {
+        let call = self.call;
+        let span = runs[0].start..runs[runs.len() - 1].end;
+        call.keep_within(operation, &span, runs.iter().cloned(), Bounds::Exact);
+        let has_raced = call.file(operation, span, || runs.iter().cloned());
+        if matches!(operation.verb, Verb::Store | Verb::VolatileStore) {
+            let lines = lines_of(runs);
+            let dirty = &mut *self.dirty.borrow_mut();
+            lines
+                .iter()
+                .for_each(|it| dirty.store(it.clone(), operation));
+            call.file_lines(operation, &lines, has_raced);
+        }
+        let Site::Return(site) = operation.site else {
+            return Ok(());
+        };
+        let is_write = operation.verb.writes();
+        let show =
+            |it: &Range<u64>| (self.stream).scalar(it.start, it.end - it.start, is_write, site);
+        runs.iter().try_for_each(|it| show(it).map(drop))
+    }
+}
+
+/// One access, before it is done.
+struct Access {
+    operation: Operation,
+    site: usize,
+    report: Report,
+    bytes: Range<u64>,
+}
+
+impl Access {
+    fn size(&self) -> u64 {
+        self.bytes.end - self.bytes.start
+    }
+
+    fn fits_window(&self) -> bool {
+        matches!(self.size(), 1 | 2 | 4 | 8) && self.bytes.start.is_multiple_of(self.size())
+    }
+
+    fn key(&self) -> u64 {
+        (self.site as u64) << 8 | (self.report as u64) << 4 | self.size()
+    }
+
+    fn place(&self) -> usize {
+        ((self.site >> 3) + self.report as usize * 128) % WINDOWS
+    }
+}
+
+fn scalar(site: usize, verb: Verb) -> Operation {
+    Operation {
+        site: Site::Return(site),
+        verb,
+        unit: Unit::Scalar,
+    }
+}
+
+/// For each word of `marks`, the bits that differ from the bit before.
+fn edges(marks: impl Iterator<Item = u64>) -> impl Iterator<Item = u64> {
+    marks.chain([0]).scan(0, |carry, word| {
+        Some(word ^ (word << 1 | mem::replace(carry, word >> 63)))
+    })
+}
+
+fn count_runs(marks: impl Iterator<Item = u64>) -> u32 {
+    let changing = edges(marks).filter(|&it| it != 0);
+    changing.map(u64::count_ones).sum::<u32>() / 2
+}
+
+fn runs_of(piece: Piece, marks: &[u64]) -> Vec<Range<u64>> {
+    let mut runs = Vec::new();
+    let mut start = None;
+    for (index, mut edges) in (0..).zip(edges(marks.iter().copied())) {
+        while edges != 0 {
+            let at = piece.start + (index * 64 + u64::from(edges.trailing_zeros())) * piece.size;
+            edges &= edges - 1;
+            match start.take() {
+                Some(start) => runs.push(start..at),
+                None => start = Some(at),
+            }
+        }
+    }
+    runs
+}
+
+/// Whether this process has memory at `address`, or lately had.
+fn is_mapped(address: u64) -> bool {
+    thread_local! {
+        static KNOWN: [Cell<u64>; 64] = const { [const { Cell::new(u64::MAX) }; _] };
+    }
+    // SAFETY: it only reads a setting.
+    let size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) }.unsigned_abs();
+    let page = address / size;
+    KNOWN.with(|known| {
+        let known = &known[page as usize % known.len()];
+        let start = ptr::without_provenance_mut((page * size) as usize);
+        // SAFETY: an asynchronous msync only looks the range up.
+        if known.get() != page && unsafe { libc::msync(start, 1, libc::MS_ASYNC) } != 0 {
+            return false;
+        }
+        known.set(page);
+        true
+    })
+}
+
+unsafe extern "C" fn access(
+    context: *const c_void,
+    address: u64,
+    bytes: u64,
+    report: Report,
+    site: usize,
+) -> i32 {
+    // SAFETY: `watch` made the pointer, and its `Plain` outlasts the kernel.
+    let plain = unsafe { &*context.cast::<Plain<'_>>() };
+    // So that no sum of an address overflows. Nothing is mapped up there.
+    let start = address.min(1 << 62);
+    match plain.access(start..start + bytes.min(1 << 61), report, site) {
+        Ok(()) => 0,
+        Err(Stop) => {
+            plain.has_stopped.set(true);
+            FAILED
+        }
+    }
+}
