@@ -2,14 +2,14 @@
 //!
 //! Only a kernel's code reaches an NPU. This follows the relocations that `--emit-relocs` has kept,
 //! from `kernel_entry` through the user's functions and the C++ library's templates. The line tables
-//! say whose code made each reference, and those of our headers and of PTO's are left out.
+//! say whose code made each call, and those of our headers and of PTO's are left out.
 
 use std::collections::BTreeSet;
 
 use object::LittleEndian as LE;
 use object::elf::{
-    EM_X86_64, SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE, SHT_DYNSYM, SHT_SYMTAB, STT_FUNC, STT_OBJECT,
-    STT_SECTION, STT_TLS, Sym64,
+    EM_X86_64, Rela64, SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE, SHT_DYNSYM, SHT_SYMTAB, STT_FUNC,
+    STT_OBJECT, STT_SECTION, STT_TLS, Sym64,
 };
 use object::read::elf::{FileHeader, Rela, SectionHeader, SectionTable, Sym, SymbolTable};
 use object::{SectionIndex, SymbolIndex};
@@ -20,8 +20,8 @@ use crate::{Elf, Frame, Lines, Owner};
 /// A constant of at most this size is a number, which an NPU's compiler puts in the code. The
 /// simulator's hooks take such a one by reference.
 const NUMBER_BYTES: u64 = 8;
-/// How far before its target an x86 relocation points when an operand follows it.
-const OPERAND_BYTES: u64 = 4;
+/// The x86 instruction that takes an address.
+const LEA: u8 = 0x8D;
 
 /// Something beyond its code that a kernel uses.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,6 +32,9 @@ pub struct Need {
     pub name: String,
     /// The user's own line that uses it.
     pub place: Option<Frame>,
+    /// Whether only lines of our headers or PTO's use it. It is then theirs, unless the user's
+    /// source names it: a compiler moves the taking of an address to any line.
+    pub is_doubtful: bool,
 }
 
 /// Whether the library whose file holds `image` exports `name`.
@@ -58,12 +61,13 @@ pub fn needs(image: &[u8], is_left_out: &mut dyn FnMut(&Frame) -> bool) -> Vec<N
         }
         for &(address, target) in library.references_in(function) {
             let mut frames = lines.frames(address);
-            frames.retain(|it| it.owner != Owner::System);
-            if frames
-                .first()
-                .is_some_and(|it| it.owner == Owner::Simulator)
-                || (frames.iter()).any(|it| it.owner == Owner::User && is_left_out(it))
-            {
+            let is_data = [STT_OBJECT, STT_TLS].contains(&target.st_type())
+                && !target.is_undefined(LE)
+                && !symbols::is_of_header(&symbols::spell(library.name(target)));
+            let innermost = frames.iter().find(|it| it.owner != Owner::System);
+            let is_simulators = innermost.is_some_and(|it| it.owner == Owner::Simulator);
+            frames.retain(|it| it.owner == Owner::User);
+            if is_simulators && !is_data || frames.iter().any(&mut *is_left_out) {
                 continue;
             }
             let place = frames.into_iter().next().or_else(|| caller.clone());
@@ -72,10 +76,18 @@ pub fn needs(image: &[u8], is_left_out: &mut dyn FnMut(&Frame) -> bool) -> Vec<N
                 && let Some(own) = lines.frames(target.st_value(LE)).pop()
             {
                 pending.extend((own.owner != Owner::Simulator).then_some((target, place)));
-            } else if let Some(need) = library.need(target, place)
-                && !found.iter().any(|it| it.repeats(&need))
-            {
-                found.push(need);
+            } else if let Some((class, name)) = library.classify(target) {
+                let need = Need {
+                    class,
+                    name,
+                    place,
+                    is_doubtful: is_simulators,
+                };
+                match found.iter_mut().find(|it| it.repeats(&need)) {
+                    Some(first) if first.is_doubtful => *first = need,
+                    Some(_) => {}
+                    None => found.push(need),
+                }
             }
         }
     }
@@ -128,30 +140,37 @@ impl<'a> Library<'a> {
             let Some((relocations, _)) = section.rela(LE, image)? else {
                 continue;
             };
-            if !has_flag(sections.section(section.info_link(LE))?, SHF_EXECINSTR) {
+            let code = sections.section(section.info_link(LE))?;
+            if !has_flag(code, SHF_EXECINSTR) {
                 continue;
             }
+            let bytes = code.data(LE, image)?;
             for relocation in relocations {
-                let index = SymbolIndex(relocation.r_sym(LE, false) as usize);
-                let target = symbols.symbol(index).ok().and_then(|symbol| {
-                    let address = symbol
-                        .st_value(LE)
-                        .wrapping_add_signed(relocation.r_addend(LE));
-                    match symbol.st_type() {
-                        // On x86 an offset counts from the end of its instruction.
-                        STT_SECTION if is_x86 => (library.at(address.wrapping_add(4)))
-                            .or_else(|| library.at(address.wrapping_add(4 + OPERAND_BYTES))),
-                        STT_SECTION => library.at(address),
-                        _ => Some(symbol),
-                    }
-                });
+                let at = relocation.r_offset(LE);
+                let opcode = bytes.get(at.wrapping_sub(code.sh_addr(LE)).wrapping_sub(2) as usize);
+                let target = library.target(relocation, is_x86, opcode == Some(&LEA));
                 if let Some(target) = target.filter(|it| !symbols::is_harmless(library.name(it))) {
-                    library.references.push((relocation.r_offset(LE), target));
+                    library.references.push((at, target));
                 }
             }
         }
         library.references.sort_by_key(|it| it.0);
         Ok(library)
+    }
+
+    fn target(&self, relocation: &Rela64<LE>, is_x86: bool, is_lea: bool) -> Option<Symbol<'a>> {
+        let index = SymbolIndex(relocation.r_sym(LE, false) as usize);
+        let symbol = self.symbols.symbol(index).ok()?;
+        let address = (symbol.st_value(LE)).wrapping_add_signed(relocation.r_addend(LE));
+        match symbol.st_type() {
+            // An offset counts from the end of its instruction, which may have an operand after it.
+            // But each access to a variable also takes its address, for the instrumentation.
+            STT_SECTION if is_x86 => {
+                (self.at(address.wrapping_add(4))).filter(|it| is_lea || !self.is_writable(it))
+            }
+            STT_SECTION => self.at(address),
+            _ => Some(symbol),
+        }
     }
 
     /// Without any version.
@@ -174,8 +193,8 @@ impl<'a> Library<'a> {
         &self.references[before(start)..before(start.saturating_add(function.st_size(LE)))]
     }
 
-    /// What a reference to `target` needs, which is no function with source lines.
-    fn need(&self, target: Symbol<'_>, place: Option<Frame>) -> Option<Need> {
+    /// The class and the name of `target`, which is no function with source lines.
+    fn classify(&self, target: Symbol<'_>) -> Option<(Class, String)> {
         let name = symbols::spell(self.name(target));
         let class = match target.st_type() {
             _ if target.is_undefined(LE) => symbols::of_library(&name)?,
@@ -187,7 +206,7 @@ impl<'a> Library<'a> {
             STT_OBJECT if target.st_size(LE) > NUMBER_BYTES => Class::Table,
             _ => return None,
         };
-        Some(Need { class, name, place })
+        Some((class, name))
     }
 
     fn is_writable(&self, symbol: Symbol<'_>) -> bool {

@@ -12,7 +12,7 @@ use crate::{Callable, Code, KernelCode};
 /// What a kernel exports if it was compiled for a sanitized run.
 const INSTRUMENTED: &str = "SIMPLER_SANITIZED";
 /// Parts of the macros by which a source tells the simulator from an NPU.
-const TARGET_MACROS: [&str; 3] = ["__CPU_SIM", "SIMPLER_SIMULATED", "__CCE"];
+const TARGET_MACROS: [&str; 4] = ["__CPU_SIM", "SIMPLER_SIMULATED", "PTO_CPUSTUB", "__CCE"];
 
 /// The findings of every kernel, whether or not a task runs it.
 pub(crate) fn examine(callable: &Callable) -> Vec<Finding> {
@@ -28,7 +28,12 @@ pub(crate) fn examine(callable: &Callable) -> Vec<Finding> {
             Code::File(file) => match file.contents() {
                 Ok(image) if simpler_objects::exports(image, INSTRUMENTED) => {
                     let needs = simpler_objects::needs(image, &mut is_left_out);
-                    findings.extend(needs.into_iter().map(|it| of_need(kernel, it)));
+                    findings.extend(
+                        needs
+                            .into_iter()
+                            .filter_map(in_source)
+                            .map(|it| of_need(kernel, it)),
+                    );
                 }
                 _ => findings.push(not_instrumented(kernel)),
             },
@@ -37,6 +42,31 @@ pub(crate) fn examine(callable: &Callable) -> Vec<Finding> {
         }
     }
     findings
+}
+
+fn words(line: &str) -> impl Iterator<Item = &str> {
+    line.split(|it: char| it != '_' && !it.is_alphanumeric())
+}
+
+/// Moves data to a line that names it, as the line tables may give another. It is `None` for a
+/// header's data, and for a variable that is declared as each core's own, for which an NPU has room.
+fn in_source(mut need: Need) -> Option<Need> {
+    let is_data = matches!(need.class, Class::Table | Class::Variable);
+    if let Some(place) = need.place.as_mut().filter(|_| is_data)
+        && let Some(source) = read_source(&place.file)
+    {
+        let name = need.name.rsplit("::").next().unwrap_or_default();
+        let code = source.lines().map(|it| it.split("//").next().unwrap_or(it));
+        let lines = Vec::from_iter(code.zip(1..).filter(|it| words(it.0).any(|it| it == name)));
+        let is_mark = |word: &str| word.trim_matches('_').eq_ignore_ascii_case("block_local");
+        if lines.iter().any(|it| words(it.0).any(is_mark)) {
+            return None;
+        }
+        let next = lines.iter().find(|it| it.1 >= place.line);
+        place.line = next.or(lines.last()).map_or(place.line, |it| it.1);
+        need.is_doubtful &= lines.is_empty();
+    }
+    (!need.is_doubtful).then_some(need)
 }
 
 fn finding(kernel: &KernelCode, kind: Kind, message: String, fix: &str) -> Finding {
@@ -57,7 +87,12 @@ fn not_instrumented(kernel: &KernelCode) -> Finding {
     finding(kernel, Kind::NotInstrumented, message.to_owned(), fix)
 }
 
-fn of_need(kernel: &KernelCode, Need { class, name, place }: Need) -> Finding {
+fn of_need(
+    kernel: &KernelCode,
+    Need {
+        class, name, place, ..
+    }: Need,
+) -> Finding {
     let (kind, message, fix) = match class {
         Class::Table => (
             Kind::StaticData,
@@ -102,6 +137,8 @@ fn simulated_lines(source: &str) -> Vec<u32> {
     let mut conditions = Vec::<bool>::new();
     // The brackets that are open within a `SIMPLER_IF_SIMULATED`.
     let mut depth = 0usize;
+    // The macros with parameters that are defined under a test of the target.
+    let mut macros = Vec::new();
     let mut found = Vec::new();
     for (line, number) in source.lines().zip(1..) {
         let tests_target = TARGET_MACROS.iter().any(|it| line.contains(it));
@@ -112,6 +149,14 @@ fn simulated_lines(source: &str) -> Vec<u32> {
                 innermost.into_iter().for_each(|it| *it |= tests_target);
             }
             Some(it) if it.starts_with("endif") => _ = conditions.pop(),
+            Some(it) if conditions.contains(&true) => {
+                let definition = it.strip_prefix("define").and_then(|it| it.split_once('('));
+                macros.extend(
+                    definition
+                        .map(|it| it.0.trim_start())
+                        .filter(|it| !it.is_empty()),
+                );
+            }
             _ => {}
         }
         let within = match depth {
@@ -121,7 +166,10 @@ fn simulated_lines(source: &str) -> Vec<u32> {
         if let Some(text) = within {
             depth = (depth + text.matches('(').count()).saturating_sub(text.matches(')').count());
         }
-        if within.is_some() || conditions.contains(&true) {
+        if within.is_some()
+            || conditions.contains(&true)
+            || words(line).any(|it| macros.contains(&it))
+        {
             found.push(number);
         }
     }
@@ -134,8 +182,8 @@ mod tests {
 
     #[test]
     fn only_lines_under_a_test_of_the_target_are_left_out() {
-        let source = "#if TILE > 4\n a();\n# ifndef __CCE_AICORE__\n b();\n#endif\n c();\n#endif\n\
-                      SIMPLER_IF_SIMULATED(d(1,\n 2));\n e();\n#endif\n";
-        assert_eq!(simulated_lines(source), [3, 4, 8, 9]);
+        let source = "#if TILE > 4\n a();\n# ifndef __CCE_AICORE__\n#define B() b()\n#endif\n c();\n#endif\n\
+                      SIMPLER_IF_SIMULATED(d(1,\n 2));\n e();\n#endif\n B();";
+        assert_eq!(simulated_lines(source), [3, 4, 8, 9, 12]);
     }
 }
