@@ -12,6 +12,7 @@ mod dump_viewer;
 mod environment;
 mod every_command;
 mod files;
+mod findings;
 mod grounds;
 mod hazards;
 mod help;

@@ -104,6 +104,33 @@ static void a_timing_only_run_gives_a_time_and_poison(void) {
     OK(simpler_worker_close(worker));
 }
 
+static void findings_are_given_and_can_be_waived(void) {
+    FILE *file = fopen("counts.c", "w");
+    CHECK(file && fputs("int calls;\nSIMPLER_KERNEL { ++calls; }\n", file) >= 0 && !fclose(file));
+    rig it = open_rig((simpler_worker_config){.sanitize = 1});
+    float x[32] = {0}, y[32] = {0};
+    OK(run(it, tensor(SIMPLER_ARG_INPUT, x), tensor(SIMPLER_ARG_OUTPUT, y), NULL, NULL));
+    CHECK(!strcmp(simpler_last_findings(), "[]"));
+
+    simpler_waiver waiver = {0, "static-data"};
+    simpler_sources sources = example;
+    sources.kernels = &(simpler_kernel_source){0, SIMPLER_KIND_AIV, "counts", "counts.c"};
+    sources.waivers = &waiver, sources.waiver_count = 1;
+    OK(simpler_callable_new(it.worker, &sources, &it.callable));
+    OK(run(it, tensor(SIMPLER_ARG_INPUT, x), tensor(SIMPLER_ARG_OUTPUT, y), NULL, NULL));
+    CHECK(strstr(simpler_last_findings(), "\"waived\":true") != NULL);
+    waiver.kind = "static";
+    FAILS(simpler_callable_new(it.worker, &sources, &it.callable), INVALID, "is no kind of finding");
+    waiver.id = 1;
+    FAILS(simpler_callable_new(it.worker, &sources, &it.callable), INVALID, "which no kernel has");
+    // A program that was built before waivers existed.
+    sources.size = offsetof(simpler_sources, waivers);
+    OK(simpler_callable_new(it.worker, &sources, &it.callable));
+    FAILS(run(it, tensor(SIMPLER_ARG_INPUT, x), tensor(SIMPLER_ARG_OUTPUT, y), NULL, NULL), RUN, "counts.c:2");
+    CHECK(strstr(simpler_last_findings(), "\"kind\":\"static-data\"") != NULL);
+    OK(simpler_worker_close(it.worker));
+}
+
 static void a_bad_worker_is_refused(void) {
     simpler_worker worker = {77};
     simpler_worker_config config = {.size = sizeof config};
@@ -320,6 +347,7 @@ int main(int argc, char **argv) {
     settings_take_effect();
     a_session_records_steps();
     a_timing_only_run_gives_a_time_and_poison();
+    findings_are_given_and_can_be_waived();
     a_bad_worker_is_refused();
     bad_code_is_named();
     const rig it = open_rig((simpler_worker_config){0});
