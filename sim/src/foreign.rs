@@ -75,7 +75,12 @@ impl Core<'_> {
         self.plain.as_ref().map_or(Ok(()), Plain::settle)
     }
 
-    fn fail(&self, fault: Fault) {
+    fn fail(&self, mut fault: Fault) {
+        if fault.site.get().is_none()
+            && let Some(source) = self.stream.call.calling_line()
+        {
+            fault = fault.at_line(&source.file, source.line);
+        }
         self.error.set(self.error.take().or(Some(fault.into())));
     }
 }

@@ -149,12 +149,12 @@ fn a_finding_has_its_lines_and_its_tensor_on_every_path_to_the_user() {
         ran.tells(1, "/k.c:3\n     3 | to[i] = 2; // <b>&\n");
         ran.tells(
             1,
-            r#"args[1] ("y"), output_existing float32 of shape [16], at index [16]"#,
+            r#"args[1] ("y"), output_existing FLOAT32 of shape [16], at index [16]"#,
         );
         ran.tells(1, "/graph.c:7\n");
         let case = &json(&ran)["cases"][0];
         assert_eq!(case["sanitized"], true);
-        assert_eq!(case["findings"][0]["count"], 3);
+        assert_eq!(case["findings"][0]["access"]["source"]["line"], 3);
     }
     if !cfg!(feature = "dfx") {
         return;
@@ -174,6 +174,13 @@ fn a_finding_has_its_lines_and_its_tensor_on_every_path_to_the_user() {
         let page = fs::read_to_string(folder.0.path().join("out/report.html")).unwrap();
         assert!(page.contains("to[i] = 2; // &lt;b&gt;&amp;") && !page.contains("// <b>"));
     }
+}
+
+#[test]
+fn a_failure_within_a_header_is_placed_at_the_kernels_own_line() {
+    let greedy =
+        "#include \"xy.h\"\nSIMPLER_KERNEL {\n    Y[0] = simpler_scalar_arg(args, 2);\n}\n";
+    run(&scene(&[("k.c", greedy)], ""), "").tells(1, "/k.c:3 in task t0");
 }
 
 const NOISY: &str = r#"#include "xy.h"

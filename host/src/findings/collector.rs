@@ -4,13 +4,12 @@ use std::collections::HashMap;
 use std::panic::Location;
 use std::sync::{Arc, Mutex};
 
+use super::lines::return_addresses;
 use super::{Access, CodeSite, Finding, Kind, Severity, SourceLine, Submits};
 use crate::{Callable, lock};
 
 /// Beyond so many groups, the rest are grouped by their kinds and kernels alone.
 const MOST_GROUPS: usize = 512;
-/// The most calls that are searched for the user's own line.
-const MOST_CALLERS: u8 = 48;
 
 /// Where a kernel did something.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -155,11 +154,7 @@ impl Collector {
     /// The calls that led to the one which returns to `address`, if this thread is still inside it.
     /// That one may lie in a function of a header, such as `std::copy`.
     fn callers(&self, address: usize) -> Vec<CodeSite> {
-        let mut stack = [std::ptr::null_mut(); MOST_CALLERS as usize];
-        // SAFETY: the array has room for that many addresses.
-        let depth = unsafe { libc::backtrace(stack.as_mut_ptr(), MOST_CALLERS.into()) };
-        let returns = stack.iter().take(depth.unsigned_abs() as usize);
-        let returns = returns.map(|it| it.addr()).skip_while(|&it| it != address);
+        let returns = return_addresses().skip_while(|&it| it != address);
         (returns.skip(1).filter_map(|it| self.call_before(it))).collect()
     }
 }

@@ -12,6 +12,17 @@ const MOST_BYTES: u64 = 16 << 20;
 /// The most that is quoted of a line.
 const MOST_QUOTED: usize = 240;
 
+/// The most calls that are searched for the user's own line.
+const MOST_CALLERS: u8 = 48;
+
+/// Those of this thread's calls, from the innermost.
+pub(super) fn return_addresses() -> impl Iterator<Item = usize> {
+    let mut stack = [std::ptr::null_mut(); MOST_CALLERS as usize];
+    // SAFETY: the array has room for that many addresses.
+    let depth = unsafe { libc::backtrace(stack.as_mut_ptr(), MOST_CALLERS.into()) };
+    (stack.into_iter().take(depth.unsigned_abs() as usize)).map(|it| it.addr())
+}
+
 impl Callable {
     fn files(&self) -> impl Iterator<Item = (Option<u16>, &CodeFile)> {
         let kernels = self.kernels.iter().map(|it| (Some(it.id), &it.code));
@@ -34,13 +45,24 @@ impl Callable {
     /// The innermost line of the user's own among `calls`, which begin with the innermost. Failing
     /// that, it is the outermost line of a header at the first. This loads no code.
     pub fn source_line(&self, calls: &[CodeSite]) -> Option<SourceLine> {
-        let frames = |site: &CodeSite| {
-            let file = self.files().find(|it| it.0 == site.func_id);
-            file.map_or_else(Vec::new, |it| it.1.frames(site.offset))
-        };
-        let own = (calls.iter().flat_map(frames)).find(|it| it.owner == Owner::User);
-        let Frame { file, line, .. } = own.or_else(|| frames(calls.first()?).pop())?;
+        let own = self.own_frame(calls.iter().copied());
+        let Frame { file, line, .. } = own.or_else(|| self.frames(*calls.first()?).pop())?;
         Some(with_text(SourceLine::new(file, line)))
+    }
+
+    /// The user's own line from which its code has called this thread's caller.
+    pub fn calling_line(&self) -> Option<SourceLine> {
+        let calls = return_addresses().filter_map(|it| self.site_at(it.wrapping_sub(1)));
+        (self.own_frame(calls)).map(|it| SourceLine::new(it.file, it.line))
+    }
+
+    fn own_frame(&self, calls: impl Iterator<Item = CodeSite>) -> Option<Frame> {
+        (calls.flat_map(|it| self.frames(it))).find(|it| it.owner == Owner::User)
+    }
+
+    fn frames(&self, site: CodeSite) -> Vec<Frame> {
+        let file = self.files().find(|it| it.0 == site.func_id);
+        file.map_or_else(Vec::new, |it| it.1.frames(site.offset))
     }
 }
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use simpler_abi::protocol::Part;
 use simpler_abi::{Access, Chip, CoreId, CoreKind, DataType, DeviceAddr, TaskId, TensorDescriptor};
-use simpler_host::findings::{Element, Finding, Key, Kind, Site, Task};
+use simpler_host::findings::{Element, Finding, Key, Kind, Site, SourceLine, Task};
 use simpler_host::lock;
 use simpler_tile::{Event, GlobalAccess, Transfer, Use};
 
@@ -118,6 +118,11 @@ impl<'a> Call<'a> {
     /// The element of its tensors that an access at `address` was most likely meant for.
     pub(crate) fn element_at(&self, address: u64, is_write: bool) -> Option<Element> {
         Some(self.views.nearest(address, is_write)?.element(address))
+    }
+
+    /// The line that the kernel has called from, if this thread is inside it.
+    pub(crate) fn calling_line(&self) -> Option<SourceLine> {
+        self.checker.findings.callable().calling_line()
     }
 
     pub(crate) fn is_sanitizing(&self) -> bool {

@@ -49,7 +49,7 @@ fn a_finding_reads_like_a_compilers_error_and_users_text_stays_in_its_line() {
      --> k.cpp:4
      4 | y[i] = 2; // \u{1b}[31m\nerror: forged
   access: a store of 4 bytes
-  tensor: args[1] ("y"), inout float32 of shape [4, 8], at index [4, 0]
+  tensor: args[1] ("y"), inout FLOAT32 of shape [4, 8], at index [4, 0]
     task: r1t7 ("head"), block 2 on core 24, submitted at o.cpp:5
     seen: 24 times; this was the first
      fix: stop at 32"#
