@@ -19,8 +19,8 @@ pub fn findings_json(findings: &(impl serde::Serialize + ?Sized)) -> String {
     serde_json::to_string(findings).expect("a finding is plain data")
 }
 
-/// Sets the default [`child_command`](crate::node::Config::child_command), for an interpreter that
-/// cannot be its own child. Only the first call counts.
+/// Sets the command of every child process, as [`child_command`](crate::node::Config::child_command)
+/// does for some, for an interpreter that cannot be its own child. Only the first call counts.
 pub fn set_child_command(words: Vec<OsString>) {
-    _ = simpler_node::CHILD_COMMAND.set(words);
+    _ = simpler_host::process::COMMAND.set(words);
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use simpler_host::{Code, CodeFile, KernelCode};
 
 use crate::CoreKind;
+use crate::children::link_entry;
 use crate::device::{KernelFn, OrchestrationFn};
 use crate::findings::Kind;
 
@@ -12,6 +13,9 @@ use crate::findings::Kind;
 ///
 /// Tasks name a kernel by its function id, which must be unique and below 1024. Names appear in
 /// errors and traces.
+///
+/// One that has any file or [`c_kernel`](Self::c_kernel) is simulated in a child process, where its Rust
+/// functions do not see this process's statics, unless [`in_process`](crate::WorkerConfig::in_process) is set.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Callable(simpler_host::Callable);
@@ -34,6 +38,7 @@ impl Callable {
         library: impl Into<PathBuf>,
         symbol: impl Into<String>,
     ) -> Self {
+        link_entry();
         Self::of(
             name.into(),
             CodeFile::new(library.into(), Some(symbol.into())).into(),
@@ -71,6 +76,7 @@ impl Callable {
         kind: CoreKind,
         entry: unsafe extern "C" fn(args: *mut u64),
     ) -> Self {
+        link_entry();
         self.with(id, name.into(), kind, Code::CKernel(entry))
     }
 
@@ -86,6 +92,7 @@ impl Callable {
         kind: CoreKind,
         path: impl Into<PathBuf>,
     ) -> Self {
+        link_entry();
         self.with(
             id,
             name.into(),

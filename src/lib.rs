@@ -16,6 +16,7 @@ pub mod binding;
 mod callable;
 #[cfg(feature = "cli")]
 mod case;
+mod children;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod compare;

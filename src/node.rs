@@ -15,7 +15,7 @@ pub use simpler_node::{
 };
 
 pub use crate::devices::parse_devices;
-use crate::{Error, Platform, Result, WorkerConfig};
+use crate::{Error, Platform, Result, children};
 
 /// As many as the largest server has.
 const SIMULATED_DEVICES: u32 = 16;
@@ -24,36 +24,15 @@ const SIMULATED_DEVICES: u32 = 16;
 ///
 /// Only a program that is named in [`Config::child_command`] needs to call it.
 pub fn serve() {
-    simpler_node::serve(open);
+    children::serve(false);
 }
-
-fn open(name: &str, config: WorkerConfig) -> Result<crate::Worker> {
-    // The sink has the parent's level, and this process has no `main` to set up a logger.
-    crate::start_log(simpler_host::sink::log_level());
-    crate::Worker::with_config(name.parse::<Platform>()?, config)
-}
-
-/// Takes over a chip's process before `main`, so that any program can be its own child: a test
-/// harness too. A command of the user's has arguments before the flag, and is left to start up.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static ENTRY: extern "C" fn() = {
-    extern "C" fn enter() {
-        if std::env::args_os()
-            .nth(1)
-            .is_some_and(|it| it == simpler_node::CHILD_FLAG)
-        {
-            serve();
-        }
-    }
-    enter
-};
 
 #[doc(hidden)]
 impl Chips for Platform {
     fn admit(&self, devices: &[u32]) -> Result<&'static str> {
         // A child that has got this far must not start children of its own.
         serve();
+        children::link_entry();
         let mut simulated = devices.iter().filter(|_| self.is_simulated());
         match simulated.find(|&&device| device >= SIMULATED_DEVICES) {
             None => Ok(self.name()),

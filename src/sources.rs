@@ -205,6 +205,7 @@ impl Sources {
     /// # Safety
     /// As for [`compile`](Self::compile).
     pub unsafe fn compiled_to(&self, mut files: Vec<Compiled>) -> Callable {
+        crate::children::link_entry();
         let Compiled { path, contents } = files.remove(0);
         let library = CodeFile::new(path, Some(self.entry.clone())).with_contents(contents);
         let library = library.built_from(&self.orchestration).into();

@@ -51,7 +51,19 @@ fn eventually(mut condition: impl FnMut() -> bool) -> bool {
 
 #[test]
 fn runs_leave_nothing_behind_and_an_idle_worker_sleeps() {
+    #[cfg(target_arch = "x86_64")]
+    has_no_entry_for_a_child();
     leaves_nothing_behind(10_000);
+}
+
+/// This program has only Rust kernels, so a linker that can drops all that would take it over.
+#[cfg(target_arch = "x86_64")]
+fn has_no_entry_for_a_child() {
+    let program = fs::read("/proc/self/exe").unwrap();
+    // In two parts, so that the words are not found in this function.
+    let has =
+        |parts: [&str; 2]| memchr::memmem::find(&program, parts.concat().as_bytes()).is_some();
+    assert!(!has(["Linker: ", "LLD"]) || !has(["cannot serve ", "its parent"]));
 }
 
 #[test]

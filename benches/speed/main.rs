@@ -3,6 +3,7 @@
 
 mod diagnostics;
 mod graphs;
+mod isolation;
 mod kernels;
 mod latency;
 mod node;
@@ -18,7 +19,7 @@ use simpler::{LogLevel, Platform, Worker};
 
 type Section = fn(&Worker) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 13] = [
+const SECTIONS: [(&str, Section); 14] = [
     ("graphs", graphs::against_baselines),
     ("host-built", graphs::built_on_host),
     ("scale", graphs::at_scale),
@@ -26,6 +27,7 @@ const SECTIONS: [(&str, Section); 13] = [
     ("memory", diagnostics::memory),
     ("instructions", diagnostics::when_off),
     ("vector", latency::warm_vector),
+    ("isolation", isolation::against_in_process),
     ("node", node::costs),
     ("scene", scene::cached),
     ("matmul", kernels::matmul),

@@ -121,6 +121,12 @@ pub trait Backend: Debug + Send + Sync {
         None
     }
 
+    /// Ends the latest run by force, if it can, and returns whether that is sure to have stopped. The
+    /// device and its memory are then fit for the next.
+    fn kill(&self) -> bool {
+        false
+    }
+
     /// Stops waiting for the run in flight, and returns any fault of it that has not been told.
     /// The device must then be abandoned.
     fn give_up(&self) -> Option<Error> {

@@ -38,6 +38,22 @@ impl From<CodeFile> for Code {
 }
 
 impl Code {
+    /// Whether it is C or C++, which can crash.
+    pub fn is_foreign(&self) -> bool {
+        matches!(self, Self::CKernel(_) | Self::File(_))
+    }
+
+    /// Tells it from all other code, for as long as it lives.
+    pub fn id(&self) -> u64 {
+        let (kind, address) = match self {
+            Self::Orchestration(function) => (0, *function as usize),
+            Self::Kernel(function) => (1, *function as usize),
+            Self::CKernel(function) => (2, *function as usize),
+            Self::File(file) => (3, Arc::as_ptr(file).addr()),
+        };
+        (address as u64) << 2 | kind
+    }
+
     /// The orchestration function, for this process to call. It is valid for as long as `self` lives.
     pub fn host_function(&self) -> Result<HostFunction> {
         match self {
@@ -59,7 +75,7 @@ pub struct CodeFile {
     /// The cores that a kernel is registered for.
     pub kind: Option<CoreKind>,
     /// The file that it was compiled from, if that is known.
-    source: Option<PathBuf>,
+    pub(crate) source: Option<PathBuf>,
     contents: OnceLock<Vec<u8>>,
     library: OnceLock<Library>,
     lines: Mutex<Option<Lines>>,
@@ -122,6 +138,21 @@ impl CodeFile {
     pub unsafe fn kernel(&self) -> Result<Kernel> {
         // SAFETY: the caller's promise.
         unsafe { self.library()?.kernel(self.kind) }.map_err(|problem| self.refuse(&problem))
+    }
+
+    /// Loads and checks it as either of the two, and returns the address of its library.
+    ///
+    /// # Safety
+    /// The library is sound to load.
+    pub(crate) unsafe fn load(&self) -> Result<usize> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.symbol {
+                Some(_) => _ = self.function()?,
+                None => _ = self.kernel()?,
+            }
+            Ok(self.library()?.span.start)
+        }
     }
 
     /// # Safety

@@ -313,6 +313,9 @@ pub struct WorkerConfig {
     /// in C or C++ must be compiled for it. An NPU and `timing_only` refuse it.
     /// The default is `SIMPLER_SANITIZE_ENABLE`, or false.
     pub sanitize: bool,
+    /// Whether the simulator runs C and C++ in this process, for a debugger, and not in a child. A
+    /// crash in them then ends this process. The default is `SIMPLER_IN_PROCESS_ENABLE`, or false.
+    pub in_process: bool,
     /// Which NPU to use, among those that CANN shows this process. The default is 0.
     pub device: u32,
     /// A run fails when no task is submitted or finishes for this long.
@@ -350,6 +353,7 @@ impl Default for WorkerConfig {
             sim_seed: 0,
             timing_only: false,
             sanitize: environment::SANITIZE.read(),
+            in_process: environment::IN_PROCESS.read(),
             device: 0,
             scheduler_timeout: environment::SCHEDULER_TIMEOUT.read(),
             op_timeout: environment::OP_TIMEOUT.read(),

@@ -9,9 +9,10 @@ use simpler_abi::{DataType, DeviceAddr, Layout, Plain, TaskId, Word};
 use simpler_graph::Withholding;
 use simpler_graph::readiness::read_label;
 
+use crate::process::{Role, Sandbox};
 use crate::ticket_queue::TicketQueue;
 use crate::timing_only::{Withheld, is_bulk};
-use crate::{Backend, DeviceInfo, Error, Result, Usage, lock};
+use crate::{Backend, Code, DeviceInfo, Error, Result, Usage, WorkerConfig, lock};
 
 /// A backend that can be given up on. It closes when it is told to, or else when its last
 /// allocation is dropped.
@@ -22,6 +23,8 @@ pub(crate) struct Device {
     pub(crate) info: DeviceInfo,
     /// What it has left out, if it only times its runs.
     pub(crate) withheld: Option<Arc<Withheld>>,
+    /// Where the host builds a graph, if that is for a simulator and its orchestration is C or C++.
+    sandbox: Mutex<Option<Arc<Sandbox<()>>>>,
     /// Orders runs and copies.
     pub(crate) queue: Arc<TicketQueue>,
     /// Keeps the backend open, as each run in flight also does.
@@ -39,10 +42,12 @@ pub(crate) struct Device {
 pub(crate) struct Submission(u64);
 
 impl Device {
-    pub(crate) fn new(backend: Box<dyn Backend>) -> Arc<Self> {
+    pub(crate) fn new(backend: Box<dyn Backend>, config: &WorkerConfig) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let backend = Arc::<dyn Backend>::from(backend);
+        let sandbox = |_| Arc::new(Sandbox::new(Role::Orchestration, config));
         Arc::new(Self {
+            sandbox: Mutex::new(backend.info().simulation.map(sandbox)),
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             info: backend.info(),
             withheld: backend.withheld(),
@@ -53,6 +58,12 @@ impl Device {
             released: Once::new(),
             cancellations: AtomicU64::new(0),
         })
+    }
+
+    /// Where the host runs `orchestration`, unless that is this process.
+    pub(crate) fn sandbox_for(&self, orchestration: &Code) -> Option<Arc<Sandbox<()>>> {
+        let sandbox = lock(&self.sandbox).clone();
+        sandbox.filter(|it| it.takes(orchestration))
     }
 
     /// Whether it leaves out the contents of such a tensor.
@@ -77,7 +88,8 @@ impl Device {
     /// Drops the backend, with all of its memory, once the runs and copies that have begun end.
     pub(crate) fn close(&self) {
         let backend = lock(&self.open).take();
-        drop(backend);
+        let sandbox = lock(&self.sandbox).take();
+        drop((backend, sandbox));
     }
 
     /// Whether it can take more work. If not, it has been abandoned by the time this returns.

@@ -25,6 +25,8 @@ pub const HOST_PHASE_RECORDS: Switch = Switch::off("SIMPLER_HBG_HOST_PHASE_RECOR
 pub const TILE_EXECUTOR: Switch = Switch::on("SIMPLER_TILE_EXECUTOR_ENABLE");
 /// Whether kernels are compiled for every check, and runs have them all.
 pub const SANITIZE: Switch = Switch::off("SIMPLER_SANITIZE_ENABLE");
+/// Whether the simulator runs C and C++ in the caller's process.
+pub const IN_PROCESS: Switch = Switch::off("SIMPLER_IN_PROCESS_ENABLE");
 /// The PMU event type that replaces a run's own.
 pub const PMU_EVENT_TYPE: EventType = EventType("SIMPLER_PMU_EVENT_TYPE");
 /// How long nothing may move.
@@ -66,6 +68,7 @@ pub const ALL: &[&dyn Variable] = &[
     &HOST_PHASE_RECORDS,
     &TILE_EXECUTOR,
     &SANITIZE,
+    &IN_PROCESS,
     &PMU_EVENT_TYPE,
     &SCHEDULER_TIMEOUT,
     &OP_TIMEOUT,

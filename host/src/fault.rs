@@ -1,16 +1,31 @@
-//! TicketQueue the fault that a device has latched into an [`Error`].
+//! Turns the fault that a device has latched into an [`Error`].
 
 use std::time::Duration;
 
 use simpler_abi::{Fault, Stall, Status, TaskId};
 
+use crate::findings::CodeSite;
 use crate::{Callable, Error, Resource};
+
+/// Its `file:line`. A library that knows only an offset in itself gives that, with the file `+`.
+fn site_of(fault: &Fault, callable: &Callable) -> Option<String> {
+    let site = fault.site.get()?;
+    let Some(offset) = site.strip_prefix("+:") else {
+        return Some(site.to_owned());
+    };
+    let is_kernel = fault.status == Status::KernelFault.code();
+    let call = CodeSite {
+        func_id: is_kernel.then_some(fault.kernel as u16),
+        offset: offset.parse().ok()?,
+    };
+    callable.source_line(&[call]).map(|line| line.to_string())
+}
 
 impl Error {
     /// Decodes what the device latched during a run of `callable`.
     pub(crate) fn from_fault(fault: &Fault, callable: &Callable, timeout: Duration) -> Self {
         let message = fault.message.as_str().to_owned();
-        let site = fault.site.get().map(str::to_owned);
+        let site = site_of(fault, callable);
         let label = fault.label.get().map(str::to_owned);
         let Some(status) = Status::from_code(fault.status) else {
             return Self::device(format_args!("unknown status {}: {message}", fault.status));

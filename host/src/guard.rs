@@ -1,4 +1,4 @@
-//! TicketQueue a panic of a user's function into an error.
+//! Turns a panic of a user's function into an error.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -2,8 +2,8 @@
 //!
 //! - A [`Backend`] is the least that a platform must do. All validation sits above it, once.
 //! - A run is a type-state in the runner: prepared, launched, finished. Dropping it is always safe.
-//! - Memory is reused only when the device is known to have stopped. Otherwise the device is
-//!   abandoned with all that it holds, and the [`Worker`] opens a fresh one.
+//! - Memory is reused only when the device has stopped, or its [`process`] is dead. Otherwise the
+//!   device is abandoned with all that it holds, and the [`Worker`] opens a fresh one.
 //!
 //! This is an internal crate of `simpler`; only what `simpler` re-exports is stable.
 
@@ -31,6 +31,7 @@ pub mod library;
 mod markers;
 mod outcome;
 mod outputs;
+pub mod process;
 pub mod recording;
 mod registered;
 mod run;

@@ -89,9 +89,13 @@ impl CallableHandle {
                 kind: kernel.kind as u64,
             });
         }
+        let code = &callable.orchestration;
         let orchestration = match runtime {
-            Runtime::HostBuildGraph => callable.orchestration.host_function().map(|_| 0)?,
-            _ => backend.load(&callable.orchestration)?.0,
+            Runtime::HostBuildGraph => match device.sandbox_for(code) {
+                Some(sandbox) => sandbox.with(|remote| remote.load(code)).map(|()| 0)?,
+                None => code.host_function().map(|_| 0)?,
+            },
+            _ => backend.load(code)?.0,
         };
         Ok(Arc::clone(cached.insert(Arc::new(Loaded {
             device: device.id,

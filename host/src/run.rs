@@ -59,7 +59,8 @@ pub(crate) struct Prepared {
     pub(crate) ticket: Ticket,
 }
 
-/// A run that the device may be executing. Dropping it before it has stopped abandons the device.
+/// A run that the device may be executing. Dropping it before it has stopped kills it, or else
+/// abandons the device.
 struct Launched<'a> {
     run: &'a Run,
     has_stopped: bool,
@@ -322,18 +323,23 @@ impl Run {
 }
 
 impl Launched<'_> {
-    /// Drains records until the device has stopped. On an error it has been abandoned.
+    /// Drains records until the device has stopped. On an error the run has been killed, or else
+    /// the device abandoned.
     fn wait(mut self, capture: &mut Capture, progress: Option<&Mutex<Progress>>) -> Result<()> {
         let result = self.watch(capture, progress);
+        self.has_stopped = result.is_ok() || self.kill();
         capture.findings = self.run.findings();
-        match &result {
-            Ok(()) => self.has_stopped = true,
-            Err(error) => {
-                self.run.salvage(capture);
+        if let Err(error) = &result {
+            self.run.salvage(capture);
+            if !self.has_stopped {
                 self.run.device.abandon(error.to_string());
             }
         }
         result
+    }
+
+    fn kill(&self) -> bool {
+        self.run.device.backend().is_ok_and(|it| it.kill())
     }
 
     fn watch(&self, capture: &mut Capture, progress: Option<&Mutex<Progress>>) -> Result<()> {
@@ -390,7 +396,7 @@ impl Launched<'_> {
 
 impl Drop for Launched<'_> {
     fn drop(&mut self) {
-        if !self.has_stopped {
+        if !self.has_stopped && !self.kill() {
             self.run
                 .device
                 .abandon("a run was not seen to stop".to_owned());

@@ -68,7 +68,7 @@ impl DeviceRunner {
         let backend = platform.open(config)?;
         config.check_clusters(backend.info().clusters)?;
         Ok(Arc::new(Self {
-            device: Device::new(backend),
+            device: Device::new(backend, config),
             config: Arc::new(config.clone()),
             rings: Default::default(),
             slots: Default::default(),

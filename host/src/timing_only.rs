@@ -4,10 +4,12 @@
 //! not done, so what it writes is missing too, and so on down the graph. Every other task runs whole.
 //! [`Withheld`] lists the missing bytes, and whatever would steer by them fails the run.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Mutex;
 
 use rangemap::RangeMap;
+use serde::{Deserialize, Serialize};
 use simpler_abi::{Access, DataType, DeviceAddr, POISON, TaskId, TensorDescriptor};
 use simpler_graph::Withholding;
 
@@ -56,6 +58,18 @@ pub struct Writer {
 #[derive(Debug, Default)]
 pub struct Withheld(Mutex<RangeMap<u64, Cause>>);
 
+/// A [`Withheld`] at one moment, for another process: each range's two ends, and its [`Cause`].
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Snapshot(BTreeSet<[u64; 5]>);
+
+impl From<Snapshot> for Withheld {
+    fn from(snapshot: Snapshot) -> Self {
+        let withheld = Self::default();
+        withheld.follow(&Snapshot::default(), &snapshot);
+        withheld
+    }
+}
+
 fn span(start: DeviceAddr, bytes: u64) -> Option<Range<u64>> {
     (bytes > 0).then(|| start.0..start.0 + bytes)
 }
@@ -66,6 +80,46 @@ fn span_of(view: &TensorDescriptor) -> Option<Range<u64>> {
 }
 
 impl Withheld {
+    /// What it lists now.
+    pub fn snapshot(&self) -> Snapshot {
+        let row = |(&Range { start, end }, cause): (&Range<u64>, &Cause)| match cause {
+            Cause::NotGiven => [start, end, 0, 0, 0],
+            Cause::Sums => [start, end, 1, 0, 0],
+            Cause::Skipped(it) => [start, end, 2, it.run, it.task.to_bits()],
+        };
+        Snapshot(lock(&self.0).iter().map(row).collect())
+    }
+
+    /// The bytes that the host has left out.
+    pub fn not_given(&self) -> Vec<Range<u64>> {
+        let missing = lock(&self.0);
+        let ranges = missing.iter().filter(|it| *it.1 == Cause::NotGiven);
+        ranges.map(|it| it.0.clone()).collect()
+    }
+
+    /// The bytes among `range` that are not missing.
+    pub fn supplied(&self, range: &Range<u64>) -> Vec<Range<u64>> {
+        lock(&self.0).gaps(range).collect()
+    }
+
+    /// Makes the changes that another list has had. Those made here meanwhile stay, since they are
+    /// to other allocations.
+    pub fn follow(&self, before: &Snapshot, after: &Snapshot) {
+        let missing = &mut *lock(&self.0);
+        for &[start, end, ..] in before.0.difference(&after.0) {
+            missing.remove(start..end);
+        }
+        for &[start, end, cause, run, task] in after.0.difference(&before.0) {
+            let task = TaskId::from_bits(task);
+            let cause = match cause {
+                0 => Cause::NotGiven,
+                1 => Cause::Sums,
+                _ => Cause::Skipped(Writer { run, task }),
+            };
+            missing.insert(start..end, cause);
+        }
+    }
+
     /// Records that the host has left out these bytes.
     pub(crate) fn leave_out(&self, start: DeviceAddr, bytes: u64) {
         if let Some(span) = span(start, bytes) {

@@ -66,9 +66,10 @@ impl Supervisor {
 /// Runs callables on one chip, one after another. It may be shared between threads, and uses no
 /// CPU while idle.
 ///
-/// A failed run never spoils it. If a kernel or an orchestration function does not return, or an NPU
-/// faults, the device is abandoned (an NPU is reset) and opened afresh; only its
-/// [`DeviceBuffer`]s, and any run waiting behind that one, are lost.
+/// A failed run never spoils it. The simulator runs C and C++ in a child process, so a crash or a hang
+/// in them costs only that run. If other code does not return, or an NPU faults, the device is
+/// abandoned (an NPU is reset) and opened afresh; only its [`DeviceBuffer`]s, and any run waiting
+/// behind that one, are lost.
 #[derive(Debug)]
 pub struct Worker {
     platform: Box<dyn BackendFactory>,

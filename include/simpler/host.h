@@ -199,6 +199,8 @@ typedef struct {
     uint64_t timing_only;
     // Non-zero for every check of the simulator, as with SIMPLER_SANITIZE_ENABLE=1. Callables are compiled for it.
     uint64_t sanitize;
+    // Non-zero to simulate kernels in this process, for a debugger, as with SIMPLER_IN_PROCESS_ENABLE=1.
+    uint64_t in_process;
 } simpler_worker_config;
 
 // The call did its work.

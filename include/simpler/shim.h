@@ -12,6 +12,7 @@
 
 #ifdef __cpp_exceptions
 #include <exception>
+#include <typeinfo>
 #endif
 
 #define SIMPLER_EXPORT __attribute__((weak, visibility("default")))
@@ -32,6 +33,8 @@ typedef struct simpler_frame {
     simpler_fail_function *fail;
     int catches;
     jmp_buf exit;
+    // The latest throw in this library, and its type.
+    const void *thrown_from, *thrown_type;
 } simpler_frame;
 
 SIMPLER_EXPORT uint32_t SIMPLER_TABLE_VERSION = SIMPLER_VERSION;
@@ -47,8 +50,11 @@ static inline simpler_source simpler_source_at(const char *file, uint32_t line) 
     return source;
 }
 
-// Leaves the function at once, and runs no destructors.
-SIMPLER_EXPORT __attribute__((noreturn)) void simpler_shim_escape(void) { longjmp(simpler_current->exit, 1); }
+// The call that returns to `address`, as an offset in this library. The host finds its line.
+static inline simpler_source simpler_source_before(const void *address) {
+    extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+    return simpler_source_at("+", address ? (uint32_t)((uintptr_t)address - (uintptr_t)__ehdr_start - 1) : 0);
+}
 
 // Leaves the function, whose run has failed.
 __attribute__((noreturn)) static inline void simpler_unwind(void) {
@@ -94,13 +100,19 @@ static inline void simpler_guard(simpler_frame *frame, void (*body)(void *), voi
     if (setjmp(frame->exit) == 0) {
 #ifdef __cpp_exceptions
         frame->catches = 1;
+        frame->thrown_from = frame->thrown_type = NULL;
         try {
             body(argument);
         } catch (simpler_frame *) {
         } catch (const std::exception &exception) {
-            simpler_report(SIMPLER_STATUS_FATAL, simpler_source{}, "it threw an exception: ", exception.what());
+#ifdef __cpp_rtti
+            // The C++ library's own throws are not seen.
+            if (frame->thrown_type != &typeid(exception)) frame->thrown_from = NULL;
+#endif
+            const simpler_source source = simpler_source_before(frame->thrown_from);
+            simpler_report(SIMPLER_STATUS_FATAL, source, "it threw an exception: ", exception.what());
         } catch (...) {
-            simpler_report(SIMPLER_STATUS_FATAL, simpler_source{}, "it threw an exception", "");
+            simpler_report(SIMPLER_STATUS_FATAL, simpler_source_before(frame->thrown_from), "it threw an exception", "");
         }
 #else
         frame->catches = 0;
@@ -117,7 +129,7 @@ __attribute__((weak)) void __real___assert_fail(const char *, const char *, unsi
 
 SIMPLER_PRIVATE void __wrap_abort(void) {
     if (!simpler_current) __real_abort();
-    simpler_report(SIMPLER_STATUS_FATAL, simpler_source_at("", 0), "it called abort", "");
+    simpler_report(SIMPLER_STATUS_FATAL, simpler_source_before(__builtin_return_address(0)), "it called abort", "");
     longjmp(simpler_current->exit, 1);
 }
 
@@ -125,6 +137,14 @@ SIMPLER_PRIVATE void __wrap___assert_fail(const char *claim, const char *file, u
     if (!simpler_current) __real___assert_fail(claim, file, line, function);
     simpler_report(SIMPLER_STATUS_FATAL, simpler_source_at(file, line), "an assertion failed: ", claim);
     longjmp(simpler_current->exit, 1);
+}
+
+// --wrap=__cxa_throw sends each throw here, so that the error can give its line.
+__attribute__((weak)) void __real___cxa_throw(void *, void *, void (*)(void *));
+
+SIMPLER_PRIVATE void __wrap___cxa_throw(void *exception, void *type, void (*destroy)(void *)) {
+    if (simpler_current) simpler_current->thrown_from = __builtin_return_address(0), simpler_current->thrown_type = type;
+    __real___cxa_throw(exception, type, destroy);
 }
 
 #ifdef __cplusplus

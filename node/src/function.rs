@@ -4,10 +4,10 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
+use simpler_host::process::serialized;
 use simpler_host::{Callable, CallableHandle, Result};
 
 use crate::Tensor;
-use crate::chip::serialized;
 
 /// A function of the level below, whichever that is.
 #[derive(Debug)]

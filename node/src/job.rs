@@ -9,6 +9,7 @@ use simpler_abi::{DataType, Scalar, Status};
 use simpler_capture::log::Level;
 use simpler_capture::log::attributes::{DISPATCH_ID, GROUP_INDEX, RUN_ID, TASK_SLOT, WORKER_ID};
 use simpler_host::findings::{Finding, Relayed};
+pub(crate) use simpler_host::process::garbled;
 use simpler_host::recording::Plan;
 use simpler_host::sink::spans::RunTag;
 use simpler_host::{CallConfig, Error, Outcome, Result, sink};
@@ -285,9 +286,3 @@ pub(crate) fn fit(findings: &mut Vec<Finding>) {
 
 /// A child's answer: an outcome for each run on a chip.
 pub(crate) type Reply = Result<Vec<Outcome>, Failure>;
-
-pub(crate) fn garbled(cause: impl fmt::Display) -> Error {
-    Error::device(format_args!(
-        "a message between processes cannot be understood: {cause}"
-    ))
-}

@@ -28,7 +28,7 @@ mod waits;
 mod worker;
 
 pub use args::Args;
-pub use chip::{CHILD_FLAG, serve};
+pub use chip::serve;
 pub use function::{ChipFunction, Routine};
 pub use graph::Graph;
 #[cfg(feature = "mpi")]
@@ -36,7 +36,7 @@ pub use hosts::NodeFunction;
 pub use memory::Tensor;
 pub use run::RunHandle;
 pub use sub::{SubArgs, SubFunction};
-pub use worker::{CHILD_COMMAND, Chips, Config, Worker};
+pub use worker::{Chips, Config, Worker};
 
 use std::thread::{Builder, JoinHandle};
 use std::{panic, process};

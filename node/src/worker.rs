@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{self, JoinHandle, ThreadId};
 use std::time::Duration;
 use std::{mem, process};
@@ -23,9 +23,6 @@ use crate::{Graph, chip};
 
 /// One run executes, and one may be built and prepared behind it.
 const DEPTH: usize = 2;
-
-/// The default [`Config::child_command`] of an interpreter, which cannot be its own child.
-pub static CHILD_COMMAND: OnceLock<Vec<OsString>> = OnceLock::new();
 
 /// The settings of a [`Worker`].
 #[derive(Clone, Debug)]
@@ -51,7 +48,10 @@ impl Default for Config {
             sub_workers: 1,
             chip: WorkerConfig::default(),
             child_timeout: Duration::from_secs(10),
-            child_command: CHILD_COMMAND.get().cloned().unwrap_or_default(),
+            child_command: simpler_host::process::COMMAND
+                .get()
+                .cloned()
+                .unwrap_or_default(),
         }
     }
 }

@@ -12,16 +12,14 @@ use simpler_aicore::{
     Begun, Core, CoreHardware, CoreScheduler, KernelContext, KernelFn, KernelHardware,
     call_kernel_from_payload,
 };
-use simpler_graph::readiness::Slots;
 use simpler_graph::{Error, OrchestratorHardware, Result};
-use simpler_host::Callable;
 use simpler_host::guard::guarded;
+use simpler_host::process::crash;
 use simpler_host::timing_only::Withheld;
 use simpler_tile::timer::whole;
 
 use crate::check::{self, Caller, Checker, Checking};
 use crate::code::{Entry, Table};
-use crate::crash::{self, CrashContext};
 use crate::foreign::{self, Cluster, ClusterMemory};
 use crate::gang::Membership;
 use crate::marks::{Detail, Marks, Tracer};
@@ -65,7 +63,6 @@ pub(crate) struct ChipState {
     pub(crate) chip: Chip,
     pub(crate) layout: Layout,
     code: Arc<Table>,
-    callable: Arc<Callable>,
     pub(crate) checker: Arc<Checker>,
     arena: Arc<Mapping>,
     /// By physical id.
@@ -117,7 +114,6 @@ impl ChipState {
             chip,
             layout,
             code,
-            callable: Arc::clone(checker.findings.callable()),
             checker: Arc::new(checker),
             arena,
             windows,
@@ -232,15 +228,8 @@ impl ChipState {
         } = *posted;
         let task = TaskId::from_bits(memory.load(at + payload::TASK, Relaxed));
         tracer.inspect(|it| it.is_skipped.set(skipping.is_some()));
-        let crash_context = CrashContext {
-            callable: &self.callable,
-            slots: &Slots::new(self.arena(), &self.layout),
-            kernel: call.kernel,
-            task,
-            core,
-            recovery: None,
-        };
-        crash::watching(&crash_context, || match self.code.get(call.code) {
+        let entry = self.code.get(call.code);
+        crash::in_kernel(core, task, call.kernel, || match entry {
             Some(Entry::Kernel(function)) if self.checker.is_sanitizing() => {
                 self.call_checked(function, context, posted)
             }
@@ -256,17 +245,7 @@ impl ChipState {
                 let stream = Stream::new(tracer.map(|it| it as _), &checked).skipping(skipping);
                 // SAFETY: whoever registered the kernel vouched for it, given the arguments of the
                 // kernel ABI, and that is what the payload holds.
-                unsafe {
-                    foreign::call(
-                        kernel,
-                        &crash_context,
-                        context,
-                        cluster,
-                        &stream,
-                        call,
-                        args,
-                    )
-                }
+                unsafe { foreign::call(kernel, context, cluster, &stream, call, args) }
             }
             _ => Err(Error::new("the task's code address is no kernel")),
         })
@@ -340,7 +319,9 @@ impl ChipState {
         unsafe {
             simpler_aicpu::orchestrate(hw, &self.layout, |runtime, arguments| match entry {
                 Some(Entry::Orchestration(function)) => (self.checker.findings.submits())
-                    .follow(runtime, |it| function.call(it, arguments)),
+                    .follow(runtime, |it| {
+                        crash::in_orchestration(|| function.call(it, arguments))
+                    }),
                 _ => Err(Error::new("its address is no orchestration function")),
             });
         }

@@ -15,6 +15,8 @@ pub(crate) enum Entry {
     Kernel(KernelFn),
     /// A kernel that reads `args` itself. Whoever made this entry vouches for it.
     Foreign(Kernel),
+    /// What only a child process loads, by its [`Code::id`].
+    InChild(u64),
 }
 
 impl Entry {
@@ -38,6 +40,7 @@ impl Entry {
             Self::Orchestration(function) => (0, function.address()),
             Self::Kernel(function) => (1, function as usize),
             Self::Foreign(kernel) => (2, kernel.entry as usize),
+            Self::InChild(id) => (3, id as usize),
         }
     }
 }
@@ -47,6 +50,16 @@ impl Entry {
 pub(crate) struct Table(Vec<Entry>);
 
 impl Table {
+    /// The table that has these entries at the addresses which another has given them.
+    pub(crate) fn of(entries: impl Iterator<Item = (u64, Entry)>) -> Self {
+        let mut table = Vec::new();
+        for (address, entry) in entries {
+            table.resize(table.len().max(address as usize), Entry::InChild(0));
+            table[address as usize - 1] = entry;
+        }
+        Self(table)
+    }
+
     pub(crate) fn add(&mut self, entry: Entry) -> DeviceAddr {
         let known = self.0.iter().position(|known| known.key() == entry.key());
         let position = known.unwrap_or_else(|| {

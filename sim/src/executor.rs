@@ -19,12 +19,8 @@ pub(crate) unsafe fn execute(instruction: &Instruction<'_>) -> Outcome {
     if !*IS_ENABLED {
         return Outcome::Declined;
     }
-    // It is still borrowed if a kernel's bad pointer has ended an earlier instruction by a jump.
-    let outcome = EXECUTOR.with(|executor| match executor.try_borrow_mut() {
-        // SAFETY: the caller's promise.
-        Ok(mut executor) => unsafe { executor.execute(instruction) },
-        Err(_) => Outcome::Declined,
-    });
+    // SAFETY: the caller's promise.
+    let outcome = EXECUTOR.with_borrow_mut(|executor| unsafe { executor.execute(instruction) });
     if outcome == Outcome::Declined && log::log_enabled!(log::Level::Debug) {
         log_once(instruction.name);
     }

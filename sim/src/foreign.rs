@@ -20,10 +20,10 @@ use simpler_graph::Result;
 use simpler_graph::library::reported;
 use simpler_host::library::Kernel;
 use simpler_host::lock;
+use simpler_host::process::crash;
 use simpler_tile::wire::Message;
 
 use crate::check::{Plain, Stop};
-use crate::crash::{self, CrashContext, FaultRecovery};
 use crate::stream::Stream;
 
 /// Words of `args` for tensors and scalars. The two contexts follow.
@@ -93,14 +93,13 @@ fn saying(message: impl std::fmt::Display) -> Fault {
 /// `kernel` is sound to call on `args`, which are those of a payload that starts with `call`.
 pub(crate) unsafe fn call(
     kernel: Kernel,
-    crash_context: &CrashContext<'_>,
     context: KernelContext<'_>,
     cluster: Cluster<'_>,
     stream: &Stream<'_>,
     call: Call,
     args: &[AtomicU64],
 ) -> Result {
-    let Some((shim, escape)) = kernel.shim else {
+    let Some(shim) = kernel.shim else {
         // SAFETY: the caller's promise.
         unsafe { (kernel.entry)(args.as_ptr().cast::<u64>().cast_mut()) };
         stream.call.finish();
@@ -114,10 +113,10 @@ pub(crate) unsafe fn call(
         true => 0,
         false => args[index].load(Relaxed),
     });
-    let recovery = FaultRecovery {
+    let arguments = crash::Arguments {
+        tensors: tensors.into(),
+        scalars: scalars.into(),
         non_tensors: &given[tensors.into()..TASK_ARGS],
-        escape,
-        was_needed: Cell::new(false),
     };
     let core = Core {
         hw: context.hw,
@@ -144,17 +143,13 @@ pub(crate) unsafe fn call(
         is_a5: (core.cluster.chip.name == Chip::A5.name).into(),
         watch: core.plain.as_ref().map_or(ptr::null_mut(), Plain::watch),
     };
-    let crash_context = CrashContext {
-        recovery: Some(&recovery),
-        ..*crash_context
-    };
     let mut args = given;
     if let Some(plain) = &core.plain {
         plain.lend(&args);
         plain.lend(&table);
     }
     // SAFETY: the caller's promise, and the table outlives the call.
-    let code = crash::watching(&crash_context, || unsafe {
+    let code = crash::with_arguments(&arguments, || unsafe {
         shim(&table, kernel.entry, args.as_mut_ptr())
     });
     let error = core.error.take();
@@ -163,11 +158,6 @@ pub(crate) unsafe fn call(
     stream.call.finish();
     if let Some(Err(stop)) = core.plain.as_ref().map(|it| it.finish(has_returned)) {
         core.fail(saying(stop));
-    } else if recovery.was_needed.get() {
-        core.fail(saying(format_args!(
-            "it followed a bad pointer, most likely a tensor that it was not given: \
-             the task has {tensors} tensors and {scalars} scalars"
-        )));
     } else if code != 0 {
         core.fail(saying("its library was built for a later runtime"));
     } else if has_returned && let Err(error) = stream.finish() {

@@ -6,14 +6,15 @@
 mod check;
 mod chip_state;
 mod code;
-mod crash;
 mod executor;
 mod foreign;
 mod gang;
+mod isolated;
 mod launch;
 mod marks;
 mod memory;
 mod pmu;
+mod sharing;
 mod stream;
 mod threads;
 mod timing_only;
@@ -21,7 +22,7 @@ mod virtual_time;
 mod wall;
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, RwLock};
 use std::thread;
 use std::time::Duration;
 
@@ -36,12 +37,13 @@ use simpler_host::{
 };
 
 use crate::check::Checker;
-use crate::code::Entry;
 use crate::gang::Locals;
+use crate::isolated::Isolated;
 use crate::launch::{Clock, Launch, Resources};
 use crate::memory::AddressSpace;
 use crate::threads::Threads;
 
+pub use isolated::serve;
 pub use marks::{Marked, Marks};
 pub use simpler_tile::timer::{Amount, whole};
 
@@ -56,7 +58,10 @@ pub struct Simulator {
     simulation: Simulation,
     /// A launch keeps the version that it started with, as it does of `code`.
     memory: Mutex<Arc<AddressSpace>>,
+    /// The host's writes hold it to read, and [`Known::catch_up`](sharing::Known::catch_up) to write.
+    copies: RwLock<()>,
     code: Mutex<Arc<code::Table>>,
+    isolated: Isolated,
     locals: Arc<Locals>,
     /// What the virtual clock says of the latest launch.
     reading: Mutex<Option<Arc<virtual_time::Reading>>>,
@@ -72,7 +77,6 @@ pub struct Simulator {
 impl Simulator {
     /// Starts a simulator of `chip`, whose artifacts name it `platform`.
     pub fn new(platform: &'static str, chip: Chip, config: &WorkerConfig) -> Result<Self> {
-        crash::install();
         let (simulation, cpus) = match (
             config.sim_clock,
             thread::available_parallelism().map_or(1, usize::from),
@@ -87,7 +91,9 @@ impl Simulator {
             chip,
             simulation,
             memory: Default::default(),
+            copies: Default::default(),
             code: Default::default(),
+            isolated: Isolated::new(config),
             locals: Default::default(),
             reading: Default::default(),
             threads,
@@ -127,7 +133,8 @@ impl Backend for Simulator {
 
     fn allocate(&self, bytes: u64, usage: Usage) -> Result<DeviceAddr> {
         let usage = self.withheld.as_ref().map_or(usage, |_| Usage::Sparse);
-        Arc::make_mut(&mut lock(&self.memory)).allocate(bytes, usage)
+        let is_shared = self.isolated.sandbox.is_used();
+        Arc::make_mut(&mut lock(&self.memory)).allocate(bytes, usage, is_shared)
     }
 
     fn free(&self, addr: DeviceAddr) {
@@ -135,6 +142,7 @@ impl Backend for Simulator {
     }
 
     fn write(&self, to: DeviceAddr, bytes: &[u8]) -> Result<()> {
+        let _copying = self.copies.read();
         self.memory().write(to, bytes)
     }
 
@@ -142,6 +150,7 @@ impl Backend for Simulator {
         if self.withheld.is_some() && bytes > LARGEST_TIMED_WIPE {
             return Ok(());
         }
+        let _copying = self.copies.read();
         self.memory().poison(at, bytes)
     }
 
@@ -158,11 +167,18 @@ impl Backend for Simulator {
     }
 
     fn load(&self, code: &Code) -> Result<DeviceAddr> {
-        let entry = Entry::of(code)?;
+        let sandbox = &self.isolated.sandbox;
+        if sandbox.takes(code) {
+            sandbox.with(|remote| remote.load(code))?;
+        }
+        let entry = self.entry(code)?;
         Ok(Arc::make_mut(&mut lock(&self.code)).add(entry))
     }
 
     unsafe fn launch(&self, run: &RunDescription, callable: &Arc<Callable>) -> Result<()> {
+        if self.isolated.begin(run, callable) {
+            return self.launch_in_child(run, callable);
+        }
         let findings = Arc::new(Collector::new(Arc::clone(callable), self.sanitize));
         let resources = Resources {
             chip: self.chip,
@@ -197,10 +213,16 @@ impl Backend for Simulator {
     }
 
     fn modelled_time(&self) -> Option<Duration> {
+        if let Some(time) = self.isolated.report(|it| it.modelled_time) {
+            return time;
+        }
         (lock(&self.reading).as_ref()).map(|it| Duration::from_nanos(it.elapsed.load(Relaxed)))
     }
 
     fn charges(&self) -> Option<Charges> {
+        if let Some(charges) = self.isolated.report(|it| it.charges.clone()) {
+            return charges;
+        }
         let charges = lock(&self.reading).as_ref()?.ledger.charges(&self.chip);
         Some(Charges {
             timing_only: self.withheld.is_some(),
@@ -209,6 +231,9 @@ impl Backend for Simulator {
     }
 
     fn findings(&self) -> Vec<Finding> {
+        if let Some(findings) = self.isolated.report(|it| std::mem::take(&mut it.findings)) {
+            return findings;
+        }
         (lock(&self.checker).take()).map_or_else(Vec::new, |it| it.conclude())
     }
 
@@ -217,10 +242,15 @@ impl Backend for Simulator {
     }
 
     fn wait(&self, timeout: Duration) -> Result<bool> {
-        self.threads.wait(timeout)
+        (self.wait_for_child(timeout)).unwrap_or_else(|| self.threads.wait(timeout))
+    }
+
+    fn kill(&self) -> bool {
+        self.isolated.kill()
     }
 
     fn abandon(&self) {
+        self.isolated.kill();
         self.threads.abandon();
         // The memory now goes when the last stuck thread lets go of its launch.
         *lock(&self.memory) = Arc::default();

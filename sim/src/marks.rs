@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::sync::{Arc, Mutex};
 
+use serde::{Deserialize, Serialize};
 use simpler_abi::pmu::Pipe;
 use simpler_abi::{CoreId, CoreKind, Nanos, TensorDescriptor, Width};
 use simpler_aicore::Probe;
@@ -39,6 +40,59 @@ impl Marks {
     pub(crate) fn add(&self, marked: Marked) {
         lock(&self.0).push(marked);
     }
+
+    /// Takes them for another process.
+    pub(crate) fn send(&self) -> SentMarks {
+        let span = |it: Span| SentSpan {
+            name: it.name,
+            pipe: it.pipe as usize,
+            amount: it.amount.map(|amount| match amount {
+                Amount::Bytes(count) => (true, count),
+                Amount::Operations(count) => (false, count),
+            }),
+            times: [it.start, it.end].map(f64::to_bits),
+        };
+        let kernel = |it: Marked| {
+            let spans = it.spans.into_iter().map(span).collect();
+            (it.core.0, it.kernel, it.source, spans)
+        };
+        SentMarks(self.take().into_iter().map(kernel).collect())
+    }
+
+    pub(crate) fn receive(&self, sent: SentMarks) {
+        let span = |it: SentSpan| Span {
+            name: it.name,
+            pipe: Pipe::ALL[it.pipe % PIPES],
+            amount: it.amount.map(|(is_bytes, count)| match is_bytes {
+                true => Amount::Bytes(count),
+                false => Amount::Operations(count),
+            }),
+            start: f64::from_bits(it.times[0]),
+            end: f64::from_bits(it.times[1]),
+        };
+        for (core, kernel, source, spans) in sent.0 {
+            self.add(Marked {
+                core: CoreId(core),
+                kernel,
+                source,
+                spans: spans.into_iter().map(span).collect(),
+            });
+        }
+    }
+}
+
+/// The fields of each [`Marked`], on their way from a child process.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct SentMarks(Vec<(u32, u16, Source, Vec<SentSpan>)>);
+
+#[derive(Debug, Serialize, Deserialize)]
+struct SentSpan {
+    name: String,
+    pipe: usize,
+    /// Whether it counts bytes, and how many.
+    amount: Option<(bool, u64)>,
+    /// As bits, since JSON would round them.
+    times: [u64; 2],
 }
 
 /// How much a [`Tracer`] notes besides the kernel's program.

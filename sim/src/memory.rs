@@ -1,13 +1,14 @@
-//! Device memory: anonymous mappings, whose device address is their address in this process.
+//! Device memory: pages whose device address is their address in this process, and in its children.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use memmap2::{Advice, MmapMut, MmapOptions, MmapRaw};
+use memmap2::{MmapMut, MmapOptions};
 use simpler_abi::{ByteSize, DeviceAddr};
 use simpler_graph::{GlobalMemory, IdentityMapped};
+use simpler_host::process::Pages;
 use simpler_host::{Error, Result, Usage};
 
 use crate::virtual_time::AicpuCache;
@@ -35,8 +36,8 @@ const MARGIN: usize = 4096;
 /// One allocation, between its margins. Pages cost memory only once they are touched.
 #[derive(Debug)]
 pub(crate) struct Mapping {
-    pages: MmapRaw,
-    /// Only an arena has one, from its first launch on.
+    pub(crate) pages: Pages,
+    /// Only an arena has one, from its first launch on, and only until it is shared with a child.
     aicpu_cache: OnceLock<AicpuCache>,
 }
 
@@ -51,49 +52,45 @@ impl Mapping {
 
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.pages.len() - 2 * MARGIN
+        self.pages.span().len - 2 * MARGIN
     }
 
     /// From now on the host's copies bypass the AICPUs' cache of this memory.
     pub(crate) fn model_aicpu_cache(&self) {
-        self.aicpu_cache
-            .get_or_init(|| AicpuCache::new(self.words().len()));
+        if !self.pages.is_shared() {
+            (self.aicpu_cache).get_or_init(|| AicpuCache::new(self.words().len()));
+        }
     }
 
     pub(crate) fn aicpu_cache(&self) -> Option<&AicpuCache> {
-        self.aicpu_cache.get()
+        self.aicpu_cache.get().filter(|_| !self.pages.is_shared())
     }
 }
 
 /// The allocations of one device, by address. A clone keeps them mapped.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct AddressSpace(BTreeMap<u64, Arc<Mapping>>);
+pub(crate) struct AddressSpace(pub(crate) BTreeMap<u64, Arc<Mapping>>);
 
 impl IdentityMapped for AddressSpace {}
 
 impl AddressSpace {
-    pub(crate) fn allocate(&mut self, bytes: u64, usage: Usage) -> Result<DeviceAddr> {
-        let mut options = MmapOptions::new();
+    pub(crate) fn allocate(
+        &mut self,
+        bytes: u64,
+        usage: Usage,
+        is_shared: bool,
+    ) -> Result<DeviceAddr> {
         let bytes = usize::try_from(bytes).map_err(Error::device)?;
-        options.len(bytes.saturating_add(2 * MARGIN));
-        if usage == Usage::Sparse {
-            options.no_reserve_swap();
-        }
-        let mapping = MmapRaw::from(options.map_anon().map_err(Error::device)?);
-        // Only a hint, which a kernel without huge pages refuses.
-        let _ = mapping.advise(match usage {
-            Usage::Dense => Advice::HugePage,
-            Usage::Sparse => Advice::NoHugePage,
-        });
-        let addr = (mapping.as_mut_ptr().expose_provenance() + MARGIN) as u64;
-        self.0.insert(
-            addr,
-            Arc::new(Mapping {
-                pages: mapping,
-                aicpu_cache: OnceLock::new(),
-            }),
-        );
-        Ok(DeviceAddr(addr))
+        let len = bytes.saturating_add(2 * MARGIN);
+        Ok(self.add(Pages::new(len, usage, is_shared).map_err(Error::device)?))
+    }
+
+    pub(crate) fn add(&mut self, pages: Pages) -> DeviceAddr {
+        let addr = (pages.span().address + MARGIN) as u64;
+        let aicpu_cache = OnceLock::new();
+        self.0
+            .insert(addr, Arc::new(Mapping { pages, aicpu_cache }));
+        DeviceAddr(addr)
     }
 
     pub(crate) fn free(&mut self, addr: DeviceAddr) {

@@ -4,7 +4,6 @@
 use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use simpler_abi::protocol::payload;
@@ -27,10 +26,10 @@ pub(crate) struct TimingOnly {
 
 impl TimingOnly {
     pub(crate) fn new(withheld: Arc<Withheld>) -> Self {
-        static RUNS: AtomicU64 = AtomicU64::new(0);
         Self {
             withheld,
-            run: RUNS.fetch_add(1, Relaxed),
+            // A count would start again with each process that runs the device's launches.
+            run: simpler_host::sink::now().0,
         }
     }
 

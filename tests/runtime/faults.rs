@@ -1,6 +1,5 @@
 //! Kernels and orchestration functions that fail, panic or crash.
 
-use std::os::unix::process::ExitStatusExt;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
@@ -10,7 +9,7 @@ use simpler::{
     Args, CallConfig, Callable, CoreKind, DataType, Error, Platform, Status, TaskId, Worker,
 };
 
-use crate::setups::{Setup, case, on_both_clocks, rerun};
+use crate::setups::{Setup, on_both_clocks};
 use crate::{assert_says, increment, register, run_chain, run_on_zeros, worker, worker_with};
 
 pub(crate) fn one_task(o: &mut Orchestration) -> Result {
@@ -212,53 +211,22 @@ fn an_ignored_error_still_fails_the_run() {
 }
 
 #[test]
-fn a_kernel_that_crashes_the_process_is_named_first() {
+fn a_c_kernel_of_the_program_that_crashes_costs_one_run() {
     unsafe extern "C" fn stray(_: *mut u64) {
-        // SAFETY: none; this process exists to fault here, on a page that is never mapped.
+        // SAFETY: none; its process exists to fault here, on a page that is never mapped.
         unsafe { std::ptr::without_provenance_mut::<u64>(8).write_volatile(1) }
     }
-    fn recurse(depth: u64) -> u64 {
-        let frame = std::hint::black_box([depth; 512]);
-        if frame[0] == u64::MAX {
-            0
-        } else {
-            recurse(depth + 1) ^ std::hint::black_box(frame)[1]
-        }
-    }
-    let cases =
-        Vec::from_iter(on_both_clocks(&Setup::MAIN).flat_map(|it| [(it, false), (it, true)]));
-    if let Some(case) = case() {
-        let no_core_file = rustix::process::Rlimit {
-            current: Some(0),
-            maximum: Some(0),
-        };
-        rustix::process::setrlimit(rustix::process::Resource::Core, no_core_file).unwrap();
-        let ((setup, clock), overflows) = cases[case];
+    for (setup, clock) in on_both_clocks(&Setup::MAIN) {
         let callable =
             Callable::new("crash", vector_then_cube).kernel(1, "fine", CoreKind::Aiv, |_| Ok(()));
-        let callable = match overflows {
-            true => callable.kernel(0, "culprit", CoreKind::Aic, |k| {
-                k.tile::<u8>(recurse(0) as usize).map(drop)
-            }),
-            // SAFETY: as in `stray`.
-            false => unsafe { callable.c_kernel(0, "culprit", CoreKind::Aic, stray) },
-        };
+        // SAFETY: as in `stray`.
+        let callable = unsafe { callable.c_kernel(0, "culprit", CoreKind::Aic, stray) };
         let worker = setup.worker(clock, |config| config.clusters = Some(1));
-        let result = worker.run(
-            &worker.register(callable).unwrap(),
-            Args::new(),
-            &CallConfig::default(),
-        );
-        panic!("the process lived: {result:?}");
-    }
-    for (index, case) in cases.iter().enumerate() {
-        let output = rerun(index);
-        let stderr = String::from_utf8_lossy(&output.stderr);
-        let first = "error: SIGSEGV from kernel \"culprit\" in task t1 on core 0\n";
-        assert!(
-            stderr.starts_with(first) && output.status.signal().is_some(),
-            "{case:?}: {stderr}"
-        );
+        let callable = worker.register(callable).unwrap();
+        let result = worker.run(&callable, Args::new(), &CallConfig::default());
+        let words = "kernel \"culprit\" failed in task t1 on core 0: it crashed with SIGSEGV at address 0x8";
+        assert_says(&result.unwrap_err(), &[words]);
+        run_chain(&worker, 10, &CallConfig::default());
     }
 }
 

@@ -180,7 +180,7 @@ fn c_kernels_of_a_mix_block_may_wait_for_each_other_and_know_their_place() {
                 .c_kernel(0, "cube", CoreKind::Aic, meet::<0>)
                 .c_kernel(1, "vector", CoreKind::Aiv, meet::<1>)
         };
-        let worker = setup.worker(clock, |_| {});
+        let worker = setup.worker(clock, |config| config.in_process = true);
         worker
             .run(
                 &worker.register(callable).unwrap(),

@@ -1,5 +1,6 @@
 //! Kernels and orchestration in C and C++, from the sources in `libraries/`.
 
+mod crashes;
 mod layouts;
 mod loading;
 mod tiles;
@@ -17,7 +18,8 @@ use simpler::{
 use crate::{assert_says, worker, worker_with};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-const FLAGS: &str = "-shared -fPIC -Wall -Wextra -Werror -Wl,--wrap=abort,--wrap=__assert_fail";
+const FLAGS: &str =
+    "-shared -fPIC -Wall -Wextra -Werror -Wl,--wrap=abort,--wrap=__assert_fail,--wrap=__cxa_throw";
 
 /// Builds `source` with the flags that docs/guides/cpp.md gives.
 fn compile(source: &Path, library: &Path, flags: &[&str]) {

@@ -13,7 +13,8 @@ use crate::{Error, Result, Role, Settings, Target, compiler, pto};
 /// For the code of any shared library.
 const CODE: &str = "-fPIC -O2 -fno-semantic-interposition";
 /// For linking it. The headers define the wrappers, which make an abort the run's error.
-const LIBRARY: &str = "-shared -Wl,-Bsymbolic-functions -Wl,--wrap=abort,--wrap=__assert_fail";
+const LIBRARY: &str =
+    "-shared -Wl,-Bsymbolic-functions -Wl,--wrap=abort,--wrap=__assert_fail,--wrap=__cxa_throw";
 /// For code that runs on this machine. A finding or a crash needs its lines, and a large frame must
 /// not step over the stack's guard page.
 const FOR_HOST: &str = "-g1 -gz=none -fstack-clash-protection";

@@ -43,6 +43,8 @@ pub struct simpler_worker_config {
     pub timing_only: u64,
     /// Non-zero for every check of the simulator, as with SIMPLER_SANITIZE_ENABLE=1. Callables are compiled for it.
     pub sanitize: u64,
+    /// Non-zero to simulate kernels in this process, for a debugger, as with SIMPLER_IN_PROCESS_ENABLE=1.
+    pub in_process: u64,
 }
 
 pub(crate) struct Opened {
@@ -82,6 +84,7 @@ pub unsafe extern "C" fn simpler_worker_open(
             .then(|| choice(given.sim_clock, "config.sim_clock", &clocks));
         config.timing_only = given.timing_only != 0;
         config.sanitize |= given.sanitize != 0;
+        config.in_process |= given.in_process != 0;
         config.choose_clock(clock.transpose()?)?;
         if given.scheduler_timeout_ms != 0 {
             config.scheduler_timeout = Duration::from_millis(given.scheduler_timeout_ms);

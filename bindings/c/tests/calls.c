@@ -234,13 +234,16 @@ static void bad_code_is_named(void) {
     OK(simpler_callable_new(it.worker, &sources, &it.callable));
     OK(run_in_place(it, NULL, NULL));
 
-    simpler_buffer lost;
-    OK(simpler_buffer_new(it.worker, SIMPLER_FLOAT32, 2, shape, &lost));
+    simpler_buffer kept;
+    OK(simpler_buffer_new(it.worker, SIMPLER_FLOAT32, 2, shape, &kept));
     write_file(other.path, "#include <unistd.h>\nSIMPLER_KERNEL { for (;;) pause(); }\n");
     OK(simpler_callable_new(it.worker, &sources, &it.callable));
     FAILS(run_in_place(it, NULL, NULL), RUN, "nothing moved for 300ms");
     CHECK(simpler_last_status() == 100);
-    FAILS(simpler_buffer_read(lost, 0, folder, 1), DEVICE, "abandoned");
+    write_file(other.path, "SIMPLER_KERNEL {\n*(volatile int *)0xdead00000 = 1; }\n");
+    OK(simpler_callable_new(it.worker, &sources, &it.callable));
+    FAILS(run_in_place(it, NULL, NULL), RUN, "it crashed with SIGSEGV at address 0xdead00000");
+    OK(simpler_buffer_read(kept, 0, folder, 1));
 
     other.id = 65536;
     FAILS(simpler_callable_new(it.worker, &sources, &it.callable), INVALID, "kernels[0].id is 65536");

@@ -60,8 +60,8 @@ class Worker:
 
     It may be shared between threads. A failed run never spoils it.
 
-    `settings` are `sim_clock`, `sim_seed`, `timing_only`, `sanitize`, `clusters`, `serial_orchestration`,
-    `loose_order`, and in seconds `scheduler_timeout`, `op_timeout` and `stream_timeout`.
+    `settings` are `sim_clock`, `sim_seed`, `timing_only`, `sanitize`, `in_process`, `clusters`,
+    `serial_orchestration`, `loose_order`, and in seconds `scheduler_timeout`, `op_timeout` and `stream_timeout`.
     """
 
     def __init__(

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, Self
 
 from simpler import Error, InvalidError, _native
 
-_SANITIZE = "SIMPLER_SANITIZE_ENABLE"
 
 
 def _device_list(text: str) -> str:
@@ -65,6 +64,10 @@ FLAGS: dict[str, dict[str, Any]] = {
         "action": "store_true",
         "help": "only predict each run's time, on the virtual clock: skip the tile arithmetic, and check nothing",
     },
+    "--in-process": {
+        "action": "store_true",
+        "help": "simulate kernels in this process, for a debugger; a crash in one then ends the session",
+    },
     "--sanitize": {
         "action": "store_true",
         "help": "check every access of the kernels in the simulator, and fail on what would go wrong on an NPU",
@@ -115,6 +118,7 @@ class Options:
     sim_clock: str | None
     timing_only: bool
     sanitize: bool
+    in_process: bool
     case: list[str] | None
     manual: str
     runtime: str | None
@@ -144,16 +148,16 @@ class Options:
 
     @contextlib.contextmanager
     def applied(self) -> Iterator[None]:
-        """Has `--sanitize` reach every compiler and worker, also those that a test makes itself."""
-        before = os.environ.get(_SANITIZE)
-        if self.sanitize:
-            os.environ[_SANITIZE] = "1"
+        """Has `--sanitize` and `--in-process` reach every compiler and worker, also those that a test makes itself."""
+        flags = {"SIMPLER_SANITIZE_ENABLE": self.sanitize, "SIMPLER_IN_PROCESS_ENABLE": self.in_process}
+        before = {name: os.environ.get(name) for name, is_on in flags.items() if is_on}
+        os.environ.update(dict.fromkeys(before, "1"))
         try:
             yield
         finally:
-            if self.sanitize:
-                os.environ.pop(_SANITIZE, None)
-                os.environ.update({} if before is None else {_SANITIZE: before})
+            for name, value in before.items():
+                os.environ.pop(name, None)
+                os.environ.update({} if value is None else {name: value})
 
     def _check_timing_only(self) -> None:
         if self.sim_clock == "wall":

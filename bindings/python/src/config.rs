@@ -105,6 +105,7 @@ pub(crate) fn worker_config(settings: &Bound<'_, PyDict>) -> PyResult<WorkerConf
             }
             "timing_only" => config.timing_only = value(&name, &given)?,
             "sanitize" => config.sanitize = value(&name, &given)?,
+            "in_process" => config.in_process = value(&name, &given)?,
             "sim_seed" => config.sim_seed = value(&name, &given)?,
             "clusters" => config.clusters = value(&name, &given)?,
             "_has_scratch_inputs" => {

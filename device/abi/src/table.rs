@@ -22,8 +22,6 @@ pub const FAILED: i32 = -1;
 pub const ORCHESTRATION_SHIM_SYMBOL: &str = "simpler_shim_orchestrate";
 /// The symbol of a [`KernelShim`].
 pub const KERNEL_SHIM_SYMBOL: &str = "simpler_shim_kernel";
-/// The symbol of a function without arguments that returns from the thread's shim at once.
-pub const ESCAPE_SYMBOL: &str = "simpler_shim_escape";
 /// The symbol in which a kernel's library may state its [`CoreKind`](crate::CoreKind), as a `uint32_t`.
 pub const KIND_SYMBOL: &str = "SIMPLER_KERNEL_KIND";
 /// Marks a library built with `include/peer`, whose entry may have a config function beside it.

@@ -107,6 +107,7 @@ impl Collector {
             finding.severity = Severity::Error;
         }
         self.submits.annotate(&mut finding);
+        crate::process::send_finding(&finding);
         let fails_run = finding.fails_run();
         groups.places.insert(group, groups.findings.len());
         groups.findings.push(finding);

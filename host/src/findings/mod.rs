@@ -16,6 +16,7 @@ pub use shown::{show, take_shown};
 pub use simpler_capture::findings::{
     Access, CodeSite, Element, Finding, Kind, Kinds, Severity, SourceLine, Task, merge,
 };
+pub(crate) use submits::PackedSubmits;
 pub use submits::Submits;
 
 use crate::{Callable, Error, Outcome, Result};

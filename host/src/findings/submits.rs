@@ -1,7 +1,9 @@
 //! Remembers where an orchestration submitted each task, and its label.
 
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 
+use serde::{Deserialize, Serialize};
 use simpler_abi::{DeviceAddr, RINGS, TaskId, TaskLabel};
 use simpler_graph::{Error, Request, Result, Runtime, ScopeKind, Site, Tensor};
 
@@ -86,6 +88,62 @@ impl Submits {
                     (submit.line != 0).then(|| SourceLine::new(submit.file, submit.line));
             }
         }
+    }
+}
+
+/// [`Submits`] on their way from the process that has built a graph.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct PackedSubmits {
+    files: Vec<String>,
+    /// Each task's id, the place of its file above, its line and its label.
+    tasks: Vec<(u64, usize, u32, Option<String>)>,
+}
+
+impl Submits {
+    /// Keeps every task, or none.
+    pub(crate) fn all_or_none(is_kept: bool) -> Self {
+        Self {
+            capacity: if is_kept { usize::MAX } else { 0 },
+            rings: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn is_kept(&self) -> bool {
+        self.capacity != 0
+    }
+
+    pub(crate) fn pack(&self) -> PackedSubmits {
+        let mut packed = PackedSubmits::default();
+        for submit in lock(&self.rings).iter().flatten().flatten() {
+            let known = packed.files.iter().position(|it| it == submit.file);
+            let file = known.unwrap_or(packed.files.len());
+            (packed.files).extend(known.is_none().then(|| submit.file.to_owned()));
+            let label = submit.label.as_ref().and_then(|it| it.get());
+            let label = label.map(str::to_owned);
+            (packed.tasks).push((submit.task.to_bits(), file, submit.line, label));
+        }
+        packed
+    }
+
+    pub(crate) fn unpack(packed: PackedSubmits) -> Self {
+        /// The names that lie in no code of this process. Each is kept once, for good.
+        static FILES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+        let files = Vec::from_iter(packed.files.into_iter().map(|name| {
+            let mut known = lock(&FILES);
+            let name = known.get(&*name).copied().unwrap_or_else(|| name.leak());
+            known.insert(name);
+            name
+        }));
+        let submits = Self::all_or_none(true);
+        for (task, file, line, label) in packed.tasks {
+            submits.add(Submit {
+                task: TaskId::from_bits(task),
+                file: files.get(file).copied().unwrap_or_default(),
+                line,
+                label: label.map(|it| Box::new(TaskLabel::label(it))),
+            });
+        }
+        submits
     }
 }
 

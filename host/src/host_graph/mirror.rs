@@ -4,37 +4,38 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use memmap2::{MmapOptions, MmapRaw};
 use simpler_abi::{JOIN_RING, Layout, Memory, Queue, TaskId, Word};
 use simpler_graph::GraphSize;
 
 use crate::device::Allocation;
 use crate::image::Image;
-use crate::{Error, Result};
+use crate::process::Pages;
+use crate::{Error, Result, Usage};
 
 /// Pages cost memory only once they are touched.
 #[derive(Debug)]
-pub(crate) struct Mirror(MmapRaw);
+pub(crate) struct Mirror(pub(super) Pages);
 
 impl Mirror {
-    /// A mirror that holds `image`: `spare` if that is large enough.
-    pub(super) fn holding(spare: Option<Arc<Self>>, image: &Image) -> Result<Arc<Self>> {
+    /// A mirror that holds `image`, which a child can map if `is_shared`: `spare` if that will do.
+    pub(super) fn holding(
+        spare: Option<Arc<Self>>,
+        image: &Image,
+        is_shared: bool,
+    ) -> Result<Arc<Self>> {
         let bytes = image.layout.end.bytes();
-        let map = || {
-            MmapOptions::new()
-                .len(bytes as usize)
-                .no_reserve_swap()
-                .map_anon()
+        let will_do = |spare: &Arc<Self>| {
+            spare.0.span().len as u64 >= bytes && (spare.0.is_shared() || !is_shared)
         };
-        let mirror = match spare.filter(|spare| spare.0.len() as u64 >= bytes) {
+        let refuse = |cause| {
+            let purpose = "the host's copy of the graph, which --ring-task-window sizes";
+            Error::out_of_memory(purpose, bytes, cause)
+        };
+        let mirror = match spare.filter(will_do) {
             Some(spare) => spare,
-            None => Arc::new(Self(map().map(MmapRaw::from).map_err(|cause| {
-                Error::OutOfMemory {
-                    purpose: "the host's copy of the graph, which --ring-task-window sizes",
-                    bytes,
-                    cause: cause.to_string(),
-                }
-            })?)),
+            None => Arc::new(Self(
+                Pages::new(bytes as usize, Usage::Sparse, is_shared).map_err(refuse)?,
+            )),
         };
         for (word, bytes) in mirror.words().iter().zip(image.bytes().as_chunks().0) {
             word.store(u64::from_ne_bytes(*bytes), Relaxed);
@@ -44,8 +45,7 @@ impl Mirror {
 
     #[inline]
     pub(super) fn words(&self) -> &[AtomicU64] {
-        // SAFETY: the mapping is page-aligned and lives as long as `self`, and any bits are valid.
-        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() / 8) }
+        self.0.words()
     }
 
     /// Copies a finished graph from `layout` to that of `image`, and returns how many bytes went

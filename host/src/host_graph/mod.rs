@@ -1,6 +1,7 @@
 //! `host_build_graph`: the orchestrator runs on the host, in a [`Mirror`] of an arena. What it has
 //! used is then copied into a device arena that is just large enough.
 
+mod isolated;
 mod mirror;
 mod orchestration;
 mod spacing;
@@ -23,6 +24,7 @@ use crate::outcome::reasons;
 use crate::staging::Staged;
 use crate::ticket_queue::Ticket;
 use crate::{Args, CallableHandle, Result, Usage, WorkerConfig};
+pub use isolated::serve;
 use mirror::Mirror;
 use spacing::Spacing;
 
@@ -98,8 +100,12 @@ impl Build<'_> {
             ..run
         })?;
         draft.place(DeviceAddr(0), [DeviceAddr(HEAP); RINGS]);
-        let mirror = Mirror::holding(memory.mirror.take(), &draft)?;
-        let done = self.orchestrate(&mirror, &draft.layout)?;
+        let sandbox = device.sandbox_for(&self.callable.callable().orchestration);
+        let mirror = Mirror::holding(memory.mirror.take(), &draft, sandbox.is_some())?;
+        let done = match sandbox {
+            Some(sandbox) => sandbox.with(|remote| self.orchestrate_in(remote, &mirror))?,
+            None => self.orchestrate(&mirror, &draft.layout)?,
+        };
         records.close(HostPhase::HostOrch, 0);
 
         let size = done.size;

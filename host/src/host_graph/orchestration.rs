@@ -10,10 +10,11 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use simpler_abi::{
-    Cycles, DeviceAddr, Fault, Hardware, Layout, Memory, Stall, Status, TensorDescriptor,
+    Cycles, DeviceAddr, Fault, Hardware, Layout, Memory, Plain, Stall, Status, TensorDescriptor,
+    Word, words_of,
 };
 use simpler_graph::journal::{Entry, Journal};
 use simpler_graph::{
@@ -23,14 +24,16 @@ use simpler_graph::{
 use super::{Build, HEAP, Mirror};
 use crate::findings::Submits;
 use crate::guard::STACK_BYTES;
+use crate::library::HostFunction;
+use crate::process::crash;
 use crate::timing_only::Withheld;
-use crate::{Error, Result, sink, waiting};
+use crate::{Code, Error, Result, sink, waiting};
 
 /// Bytes of a tensor that are fetched at a time.
 const CHUNK: u64 = 64 << 10;
 
 /// Bytes, and the address of the first.
-type Piece = (u64, Vec<u8>);
+pub(super) type Piece = (u64, Vec<u8>);
 /// Pieces by address. They do not overlap.
 type Pieces = BTreeMap<u64, Vec<u8>>;
 
@@ -44,15 +47,56 @@ pub(super) struct Done {
     pub(super) error: Option<Error>,
 }
 
-enum Message {
+pub(super) enum Message {
     Read(u64),
     Done(Box<Done>),
 }
 
-struct HostCpu {
+/// An orchestration at work, as the thread that waits for it sees it.
+pub(super) trait Orchestrating {
+    /// Waits at most `timeout` for its next message.
+    fn receive(&mut self, timeout: Duration) -> Result<Option<Message>>;
+
+    /// Gives it the bytes that it has asked for.
+    fn answer(&mut self, piece: Piece);
+}
+
+struct OnThread {
+    messages: Receiver<Message>,
+    answers: Sender<Piece>,
+}
+
+impl Orchestrating for OnThread {
+    fn receive(&mut self, timeout: Duration) -> Result<Option<Message>> {
+        match self.messages.recv_timeout(timeout) {
+            Err(RecvTimeoutError::Disconnected) => {
+                Err(Error::device("the orchestrator's thread has died"))
+            }
+            message => Ok(message.ok()),
+        }
+    }
+
+    fn answer(&mut self, piece: Piece) {
+        _ = self.answers.send(piece);
+    }
+}
+
+/// One call of an orchestration function, whose arguments are in the mirror.
+pub(super) struct Job {
+    pub(super) function: HostFunction,
+    /// Keeps its library loaded.
+    pub(super) _code: Code,
+    pub(super) mirror: Arc<Mirror>,
+    pub(super) layout: Layout,
+    pub(super) blank: [u8; 2],
+    pub(super) submits: Submits,
+    pub(super) withheld: Option<Arc<Withheld>>,
+}
+
+struct HostCpu<'a> {
     mirror: Arc<Mirror>,
-    caller: Sender<Message>,
-    answers: Receiver<Piece>,
+    /// Asks the caller for the chunk that holds an address.
+    fetch: &'a dyn Fn(u64) -> Option<Piece>,
     fetched: RefCell<Pieces>,
     writes: RefCell<Pieces>,
     /// What the heap will hold where nothing is written.
@@ -60,89 +104,109 @@ struct HostCpu {
     withheld: Option<Arc<Withheld>>,
 }
 
-impl Build<'_> {
-    pub(super) fn orchestrate(&self, mirror: &Arc<Mirror>, layout: &Layout) -> Result<Done> {
-        let (caller, messages) = mpsc::channel();
-        let (answer, answers) = mpsc::channel();
+fn read_list<T: Plain>(memory: &[AtomicU64], first: Word, count: u32) -> Vec<T> {
+    let read = |index| memory.read(first + index * words_of::<T>());
+    (0..count as usize).map(read).collect()
+}
+
+impl Job {
+    pub(super) fn run(self, fetch: &dyn Fn(u64) -> Option<Piece>) -> Done {
+        let layout = &self.layout;
         let cpu = HostCpu {
-            mirror: Arc::clone(mirror),
-            caller,
-            answers,
+            mirror: self.mirror,
+            fetch,
             fetched: Default::default(),
             writes: Default::default(),
-            blank: self.device.info.blank(),
-            withheld: self.device.withheld.clone(),
+            blank: self.blank,
+            withheld: self.withheld,
         };
-        let code = self.callable.callable().orchestration.clone();
-        let function = code.host_function()?;
-        let own_layout = layout.clone();
-        let tensors = self.staged.tensors.clone();
-        let scalars = self.args.scalars.clone();
-        let submits = match self.device.info.simulation {
+        let tensors = read_list(cpu.memory(), layout.tensors, layout.run.tensors);
+        let scalars = read_list(cpu.memory(), layout.scalars, layout.run.scalars);
+        let mut entries = Vec::new();
+        let mut journal = Journal::new(Orchestrator::new(&cpu, layout), |it| entries.push(it));
+        // SAFETY: the descriptors are consistent, and `HostCpu` follows none of their addresses.
+        let arguments = unsafe { Arguments::new(&tensors, &scalars) };
+        let function = self.function;
+        let result = self.submits.follow(journal.runtime(), |runtime| {
+            // SAFETY: `self` holds the code.
+            crash::in_orchestration(|| unsafe { function.call(runtime, arguments) })
+        });
+        if let Err(error) = result {
+            Fault::from(error).latch(cpu.memory());
+        }
+        let size = journal.finish();
+        Done {
+            size,
+            entries,
+            writes: cpu.writes.take(),
+            submits: self.submits,
+            error: None,
+        }
+    }
+}
+
+impl Build<'_> {
+    /// What is to follow the orchestration's submits.
+    pub(super) fn submits(&self) -> Submits {
+        match self.device.info.simulation {
             Some(_) => Submits::of_all(self.callable.callable(), self.config.sanitize),
             None => Submits::default(),
+        }
+    }
+
+    pub(super) fn orchestrate(&self, mirror: &Arc<Mirror>, layout: &Layout) -> Result<Done> {
+        let (caller, messages) = mpsc::channel();
+        let (answers, pieces) = mpsc::channel();
+        let code = &self.callable.callable().orchestration;
+        let job = Job {
+            function: code.host_function()?,
+            _code: code.clone(),
+            mirror: Arc::clone(mirror),
+            layout: layout.clone(),
+            blank: self.device.info.blank(),
+            submits: self.submits(),
+            withheld: self.device.withheld.clone(),
         };
         let body = move || {
-            let _keeps_its_library = code;
-            let mut entries = Vec::new();
-            let mut journal = Journal::new(Orchestrator::new(&cpu, &own_layout), |entry| {
-                entries.push(entry)
+            let done = job.run(&|addr| {
+                _ = caller.send(Message::Read(addr));
+                pieces.recv().ok()
             });
-            // SAFETY: the descriptors are consistent, and `HostCpu` follows none of their addresses.
-            let arguments = unsafe { Arguments::new(&tensors, &scalars) };
-            let result = submits.follow(journal.runtime(), |runtime| {
-                // SAFETY: this thread holds the code.
-                unsafe { function.call(runtime, arguments) }
-            });
-            if let Err(error) = result {
-                Fault::from(error).latch(cpu.memory());
-            }
-            let size = journal.finish();
-            let _ = cpu.caller.send(Message::Done(Box::new(Done {
-                size,
-                entries,
-                writes: cpu.writes.take(),
-                submits,
-                error: None,
-            })));
+            _ = caller.send(Message::Done(Box::new(done)));
         };
         let thread = thread::Builder::new()
             .name("simpler-orch".into())
             .stack_size(STACK_BYTES)
             .spawn(body);
         thread.map_err(|cause| Error::device(format_args!("cannot start a thread: {cause}")))?;
-        let done = self.serve(mirror.words(), &messages, &answer);
+        let done = self.serve(mirror.words(), &mut OnThread { messages, answers });
         // If it is still at work, this stops it at its next call.
         done.inspect_err(|_| Fault::new(Status::ExplicitOrchFatal).latch(mirror.words()))
     }
 
-    /// Answers the thread until it has done, or has been silent for the timeout.
-    fn serve(
+    /// Answers the orchestration until it has done, or has been silent for the timeout.
+    pub(super) fn serve(
         &self,
         memory: &[AtomicU64],
-        messages: &Receiver<Message>,
-        answer: &Sender<Piece>,
+        orchestration: &mut dyn Orchestrating,
     ) -> Result<Done> {
         let timeout = self.config.scheduler_timeout;
         let fail = |fault: Fault| Error::from_fault(&fault, self.callable.callable(), timeout);
         let mut submitted = 0;
         let mut moved_at = Instant::now();
         while moved_at.elapsed() < timeout {
-            match messages.recv_timeout(waiting::INTERVAL.min(timeout / 16)) {
-                Ok(Message::Done(done)) => {
+            match orchestration.receive(waiting::INTERVAL.min(timeout / 16))? {
+                Some(Message::Done(done)) => {
                     return Ok(Done {
                         error: Fault::latched(memory).map(fail),
                         ..*done
                     });
                 }
-                Ok(Message::Read(addr)) => {
-                    _ = answer.send(self.fetch(addr)?);
+                Some(Message::Read(addr)) => {
+                    orchestration.answer(self.fetch(addr)?);
                     moved_at = Instant::now();
                 }
-                Err(RecvTimeoutError::Disconnected) => {
-                    return Err(Error::device("the orchestrator's thread has died"));
-                }
-                Err(RecvTimeoutError::Timeout) => {
+                None => {
                     let before =
                         std::mem::replace(&mut submitted, memory.load(Layout::SUBMITTED, Relaxed));
                     if before != submitted {
@@ -191,7 +255,7 @@ fn overlay(start: u64, from: &[u8], addr: u64, to: &mut [u8]) -> bool {
 }
 
 /// Its own writes reach the device's list when they are uploaded.
-impl Withholding for HostCpu {
+impl Withholding for HostCpu<'_> {
     fn is_bulk(&self, tensor: &TensorDescriptor) -> bool {
         self.withheld.iter().any(|it| it.is_bulk(tensor))
     }
@@ -209,7 +273,7 @@ impl Withholding for HostCpu {
     fn supply(&self, _: DeviceAddr, _: u64) {}
 }
 
-impl GlobalMemory for HostCpu {
+impl GlobalMemory for HostCpu<'_> {
     fn withheld(&self) -> Option<&dyn Withholding> {
         self.withheld.is_some().then_some(self)
     }
@@ -223,12 +287,12 @@ impl GlobalMemory for HostCpu {
             for (addr, byte) in (from.0..).zip(&mut *bytes) {
                 *byte = self.blank[(addr % 2) as usize];
             }
-        } else if !is_known && !bytes.is_empty() {
-            let _ = self.caller.send(Message::Read(from.0));
-            if let Ok((start, chunk)) = self.answers.recv() {
-                overlay(start, &chunk, from.0, bytes);
-                fetched.insert(start, chunk);
-            }
+        } else if !is_known
+            && !bytes.is_empty()
+            && let Some((start, chunk)) = (self.fetch)(from.0)
+        {
+            overlay(start, &chunk, from.0, bytes);
+            fetched.insert(start, chunk);
         }
         let writes = self.writes.borrow();
         for (start, written) in writes.range(..from.0 + bytes.len() as u64).rev() {
@@ -261,7 +325,7 @@ impl GlobalMemory for HostCpu {
     }
 }
 
-impl Hardware for HostCpu {
+impl Hardware for HostCpu<'_> {
     type Memory = [AtomicU64];
 
     #[inline]
@@ -279,7 +343,7 @@ impl Hardware for HostCpu {
     }
 }
 
-impl OrchestratorHardware for HostCpu {
+impl OrchestratorHardware for HostCpu<'_> {
     /// In this mode the orchestrator never waits.
     fn pause(&self) {}
 }

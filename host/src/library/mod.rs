@@ -23,7 +23,7 @@ use libloading::os::unix::{self, RTLD_LOCAL, RTLD_NOW};
 use rustix::fs::{MemfdFlags, memfd_create};
 use simpler_abi::CoreKind;
 use simpler_abi::table::{
-    ESCAPE_SYMBOL, KERNEL_SHIM_SYMBOL, KIND_SYMBOL, KernelEntry, KernelShim, VERSION_SYMBOL,
+    KERNEL_SHIM_SYMBOL, KIND_SYMBOL, KernelEntry, KernelShim, VERSION_SYMBOL,
 };
 use simpler_graph::library::{Function, Logger, call_function, check_version};
 use simpler_graph::{Arguments, OrchestrationFn, Runtime};
@@ -39,8 +39,8 @@ type Symbol = NonNull<c_void>;
 pub struct Kernel {
     /// The kernel itself.
     pub entry: KernelEntry,
-    /// What to call it through, and what returns from that, if it was built with our headers.
-    pub shim: Option<(KernelShim, unsafe extern "C" fn())>,
+    /// What to call it through, if it was built with our headers.
+    pub shim: Option<KernelShim>,
 }
 
 /// An orchestration function that this process can call.
@@ -164,9 +164,7 @@ impl Library {
     /// As for [`function`](Self::function).
     pub(crate) unsafe fn kernel(&self, kind: Option<CoreKind>) -> Result<Kernel, String> {
         let entry = self.entry(KERNEL_SYMBOL)?;
-        let shim = self
-            .symbol(KERNEL_SHIM_SYMBOL)
-            .zip(self.symbol(ESCAPE_SYMBOL));
+        let shim = self.symbol(KERNEL_SHIM_SYMBOL);
         // SAFETY: the caller's promise.
         unsafe {
             if let version @ Some(_) = self.symbol(VERSION_SYMBOL) {
@@ -181,15 +179,15 @@ impl Library {
             }
             Ok(Kernel {
                 entry: transmute::<Symbol, KernelEntry>(entry),
-                shim: shim.map(|(shim, escape)| {
-                    (
-                        transmute::<Symbol, KernelShim>(shim),
-                        transmute::<Symbol, unsafe extern "C" fn()>(escape),
-                    )
-                }),
+                shim: shim.map(|shim| transmute::<Symbol, KernelShim>(shim)),
             })
         }
     }
+}
+
+/// Whether the loader's `name` for a library is one that [`copy`] has made.
+pub(crate) fn is_copy(name: &[u8]) -> bool {
+    name.starts_with(b"/proc/") && name.windows(6).any(|it| it == b"/fd/./")
 }
 
 /// A file in memory that holds `image`, and a path to it that no library has had.

@@ -1,21 +1,18 @@
 //! A chip's process: one thread for each frame of its mailbox, and a heartbeat.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::os::fd::{FromRawFd, RawFd};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-use std::{env, process, thread};
+use std::{process, thread};
 
-use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::process::{Signal, set_parent_process_death_signal};
 use simpler_abi::Nanos;
 use simpler_capture::log::attributes::{ROLE, Role};
 use simpler_capture::nodes::{DispatchIdentity, VERSION};
 use simpler_capture::{CaptureDir, CaptureFile};
+use simpler_host::process::serialized;
 use simpler_host::recording::copy_capture;
 use simpler_host::sink::spans::Spans;
 use simpler_host::sink::{LogFile, WithSpans};
@@ -25,7 +22,6 @@ use simpler_host::{
 };
 
 use super::mailbox::{Frame, Handshake, Mailbox, State};
-use super::{CHILD_FLAG, MAILBOX_VARIABLE, serialized};
 use crate::abort_on_panic;
 use crate::args::Access;
 use crate::event_count::EventCount;
@@ -36,44 +32,13 @@ use crate::scheduler::NODE;
 /// Opens a chip of the platform with this name.
 pub(crate) type OpenChip = fn(&str, WorkerConfig) -> Result<Worker>;
 
-/// Returns at once, unless this process was started for a chip. Then it serves that, and exits.
-pub fn serve(open: OpenChip) {
-    // SAFETY: `getauxval` has no preconditions.
-    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-    let address = env::var(MAILBOX_VARIABLE).ok().filter(|_| !is_privileged);
-    let is_flagged = || {
-        env::args_os()
-            .next_back()
-            .is_some_and(|it| it == CHILD_FLAG)
-    };
-    let Some(address) = address.filter(|_| is_flagged()) else {
-        return;
-    };
-    let result = attach(&address, open);
-    if let Err(error) = &result {
-        eprintln!("error: a chip's process cannot reach its parent: {error}");
-    }
-    process::exit(result.is_err().into());
-}
-
-fn attach(address: &str, open: OpenChip) -> Result<()> {
-    let (file, place): (RawFd, Place) = serde_json::from_str(address).map_err(garbled)?;
-    // SAFETY: the parent left this descriptor open for this purpose.
-    let file = unsafe { File::from_raw_fd(file) };
-    _ = fcntl_setfd(&file, FdFlags::CLOEXEC);
-    // Again, in case the command was a wrapper that forked.
-    _ = set_parent_process_death_signal(Some(Signal::KILL));
-    _ = rustix::thread::set_name(c"simpler-chip");
-    // SAFETY: ignoring a signal is always sound. Rust does this only on the way to `main`.
-    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
-
-    let memory = Inherited::new(file);
+/// Serves the chip that this process was started for, whose mailbox is at `place`.
+pub fn serve(place: &str, open: OpenChip) -> Result<()> {
+    let place: Place = serde_json::from_str(place).map_err(garbled)?;
+    let memory = Inherited::default();
     // SAFETY: the parent keeps a mailbox there until this process has exited.
     let mailbox: &Mailbox = unsafe { &*memory.find(place)?.cast() };
     let handshake: Handshake = mailbox.frames[0].receive()?;
-    if handshake.version != env!("CARGO_PKG_VERSION") {
-        return Err(garbled(format_args!("it is version {}", handshake.version)));
-    }
     sink::set_log_level(sink::level_of(handshake.log_level));
     let child = Child {
         // SAFETY: as for the mailbox.

@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::time::{Duration, Instant};
 
+use simpler_host::process::describe_exit;
 use simpler_host::{Error, Result, lock, sink};
 
 use super::mailbox::{Handshake, State};
@@ -88,7 +89,6 @@ pub(crate) fn start_all(platform: &str, config: &Config, inbox: &Arc<Inbox>) -> 
 impl Chip {
     fn new(rank: usize, platform: &str, config: &Config, inbox: &Arc<Inbox>) -> Self {
         let mut handshake = Handshake {
-            version: env!("CARGO_PKG_VERSION").to_owned(),
             platform: platform.to_owned(),
             config: config.chip.clone(),
             log_level: 0,
@@ -161,30 +161,24 @@ impl Live {
     /// How the process ended, if it has or will not.
     fn loss(&self, timeout: Duration) -> Option<Loss> {
         let is_stuck = (self.killed_at).is_some_and(|at| self.silent_ticks >= at + TICKS);
-        let exit = self.process.exit.get();
+        let exit = self.process.child.exit();
         let signal = exit.and_then(|exit| exit.as_ref().ok()?.signal());
-        let mut what = match (exit, signal) {
-            (None, _) if !is_stuck => return None,
-            (None, _) => {
-                "has not exited on signal 9 (SIGKILL), so its memory stays reserved".to_owned()
-            }
-            (Some(Ok(status)), Some(_)) => {
-                format!("was ended by {status}").replace("signal:", "signal")
-            }
-            (Some(Ok(status)), None) => format!("ended with {status}").replace("status:", "status"),
-            (Some(Err(cause)), _) => format!("was lost ({cause})"),
+        let mut what = match exit {
+            None if !is_stuck => return None,
+            None => "has not exited on signal 9 (SIGKILL), so its memory stays reserved".to_owned(),
+            Some(exit) => describe_exit(exit),
         };
         if let Some(ticks) = self.killed_at {
             what = format!("hung for {:?} and {what}", timeout / TICKS * ticks);
         }
-        let pid = self.process.pid();
+        let pid = self.process.child.pid();
         Some(Loss { pid, signal, what })
     }
 
     fn reply(&mut self, active: Option<usize>) -> Option<Reply> {
         let frames = &self.process.mailbox().frames;
         // A child can answer before the thread that started it has recorded its pid.
-        let has_started = || self.process.pid() != 0;
+        let has_started = || self.process.child.pid() != 0;
         if !self.is_ready && frames[0].is(State::Replied) && has_started() {
             self.is_ready = matches!(frames[0].receive::<Reply>(), Ok(Ok(_)));
             if self.is_ready {
@@ -296,7 +290,7 @@ impl Endpoint for Chip {
         };
         if self.handshake.pulse * live.silent_ticks >= limit - limit / 1000 {
             live.killed_at.get_or_insert(live.silent_ticks);
-            live.process.kill();
+            live.process.child.kill();
         }
         if live.killed_at.is_some() {
             self.inbox.event_count().notify();
@@ -321,7 +315,7 @@ impl Endpoint for Chip {
             .iter()
             .for_each(|frame| frame.event_count.notify());
         if !live.is_ready || !mailbox.frames.iter().all(|frame| frame.is(State::Idle)) {
-            live.process.kill();
+            live.process.child.kill();
         }
     }
 }
@@ -331,7 +325,7 @@ impl Drop for Chip {
         self.stop();
         if let Life::Live(Live { process, .. }) = &self.life {
             let has_exited =
-                || (self.inbox.event_count()).wait(self.timeout, || process.exit.get().is_some());
+                || (self.inbox.event_count()).wait(self.timeout, || process.child.exit().is_some());
             let start = Instant::now();
             let limit = self.handshake.allow_for_npu(self.timeout);
             let heartbeats = || process.mailbox().heartbeats.load(Relaxed);
@@ -339,7 +333,7 @@ impl Drop for Chip {
             while !has_exited() {
                 let before = std::mem::replace(&mut seen, heartbeats());
                 if seen == before || start.elapsed() >= limit {
-                    process.kill();
+                    process.child.kill();
                     has_exited();
                     return;
                 }

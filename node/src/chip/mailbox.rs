@@ -22,7 +22,6 @@ const MESSAGE_BYTES: usize = 120 << 10;
 /// The first message to a new process: its platform and settings.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Handshake {
-    pub(super) version: String,
     pub(super) platform: String,
     pub(super) config: WorkerConfig,
     pub(super) log_level: u8,

@@ -1,19 +1,14 @@
-//! One anonymous file, which grows by segments that each process maps once. It has no name, so it
-//! goes with the last process that holds it.
+//! Blocks of shared [`Pages`], which grow by segments that each process maps once.
 
 use std::collections::BTreeSet;
 use std::collections::btree_map::{BTreeMap, Entry};
-use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, RawFd};
 use std::process;
 use std::sync::{Arc, Mutex};
 
-use memmap2::{MmapOptions, MmapRaw};
-use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
 use serde::{Deserialize, Serialize};
-use simpler_abi::ByteSize;
-use simpler_host::{Error, Result, lock};
+use simpler_host::process::{Pages, Span};
+use simpler_host::{Error, Result, Usage, lock};
 
 const ALIGN: usize = 1024;
 /// Segments are multiples of this. Only pages that are touched take memory.
@@ -25,8 +20,7 @@ const MAX_SPARSE_BYTES: usize = 1 << 46;
 /// Where some bytes lie, in terms that hold in every process.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Place {
-    /// The segment's offset in the file, and its size.
-    segment: (u64, usize),
+    segment: Span,
     offset: usize,
     pub(crate) len: usize,
 }
@@ -40,16 +34,6 @@ impl Place {
             ..self
         }
     }
-}
-
-fn map(file: &File, start: u64, len: usize) -> io::Result<MmapRaw> {
-    MmapOptions::new().offset(start).len(len).map_raw(file)
-}
-
-#[derive(Debug)]
-struct Segment {
-    start: u64,
-    memory: MmapRaw,
 }
 
 /// The free ranges, each at a segment's number and an offset. They hold zeros, and none touches another.
@@ -99,7 +83,7 @@ impl FreeRanges {
 
 #[derive(Debug, Default)]
 struct Space {
-    segments: Vec<Segment>,
+    segments: Vec<Arc<Pages>>,
     free: FreeRanges,
 }
 
@@ -107,53 +91,37 @@ struct Space {
 struct Heap {
     /// A forked process must leave its parent's heap alone, and makes another.
     owner: u32,
-    file: File,
     space: Mutex<Space>,
 }
 
 impl Heap {
-    fn of_this_process() -> io::Result<Arc<Self>> {
+    fn of_this_process() -> Arc<Self> {
         static CURRENT: Mutex<Option<Arc<Heap>>> = Mutex::new(None);
         let mut current = lock(&CURRENT);
         let owner = process::id();
-        if let Some(heap) = current.as_ref().filter(|heap| heap.owner == owner) {
-            return Ok(Arc::clone(heap));
-        }
-        let file = memfd_create("simpler", MemfdFlags::CLOEXEC)?;
-        // Above the standard streams, even if one of those is closed.
-        let file = rustix::io::fcntl_dupfd_cloexec(file, 3)?.into();
-        Ok(Arc::clone(current.insert(Arc::new(Self {
-            owner,
-            file,
-            space: Mutex::default(),
-        }))))
+        current.take_if(|heap| heap.owner != owner);
+        let space = Mutex::default();
+        Arc::clone(current.get_or_insert_with(|| Arc::new(Self { owner, space })))
     }
 
     fn allocate(self: Arc<Self>, len: usize) -> io::Result<Block> {
         let Space { segments, free } = &mut *lock(&self.space);
         loop {
             if let Some((index, offset)) = free.take(len) {
-                let Segment { start, memory, .. } = &segments[index];
+                let pages = Arc::clone(&segments[index]);
                 return Ok(Block {
                     heap: Arc::clone(&self),
                     segment: index,
-                    address: memory.as_mut_ptr().expose_provenance() + offset,
                     place: Place {
-                        segment: (*start, memory.len()),
+                        segment: pages.span(),
                         offset,
                         len,
                     },
+                    pages,
                 });
             }
-            let start = segments
-                .last()
-                .map_or(0, |it| it.start + it.memory.len() as u64);
             let size = len.next_multiple_of(SEGMENT_BYTES);
-            self.file.set_len(start + size as u64)?;
-            segments.push(Segment {
-                start,
-                memory: map(&self.file, start, size)?,
-            });
+            segments.push(Arc::new(Pages::new(size, Usage::Sparse, true)?));
             free.insert(segments.len() - 1, 0, size);
         }
     }
@@ -164,38 +132,28 @@ impl Heap {
 pub(crate) struct Block {
     heap: Arc<Heap>,
     segment: usize,
-    address: usize,
+    pages: Arc<Pages>,
     pub(crate) place: Place,
 }
 
 impl Block {
     pub(crate) fn new(len: usize) -> Result<Self> {
-        let system = rustix::system::sysinfo();
-        let most = (system.totalram + system.totalswap) as usize * system.mem_unit as usize;
-        if len > most {
-            let cause = format_args!("this host has {}", ByteSize(most as u64));
-            return Err(Error::out_of_memory("shared memory", len as u64, cause));
-        }
+        Pages::check_size(len)
+            .map_err(|cause| Error::out_of_memory("shared memory", len as u64, cause))?;
         Self::sparse(len)
     }
 
     /// One that may exceed the host's memory.
     pub(crate) fn sparse(len: usize) -> Result<Self> {
         let block = match len <= MAX_SPARSE_BYTES {
-            true => Heap::of_this_process()
-                .and_then(|heap| heap.allocate(len.max(1).next_multiple_of(ALIGN))),
+            true => Heap::of_this_process().allocate(len.max(1).next_multiple_of(ALIGN)),
             false => Err(io::Error::other("no process has that much address space")),
         };
         block.map_err(|cause| Error::out_of_memory("shared memory", len as u64, cause))
     }
 
     pub(crate) fn as_ptr(&self) -> *mut u8 {
-        std::ptr::with_exposed_provenance_mut(self.address)
-    }
-
-    /// The file, for a child to inherit.
-    pub(crate) fn file(&self) -> RawFd {
-        self.heap.file.as_raw_fd()
+        self.pages.as_ptr().wrapping_add(self.place.offset)
     }
 
     /// The process that made it.
@@ -210,10 +168,7 @@ impl Drop for Block {
             return;
         }
         let Place { offset, len, .. } = self.place;
-        let start = self.place.segment.0;
-        let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-        let punch = || fallocate(&self.heap.file, hole, start + offset as u64, len as u64);
-        if len < RETURNED_BYTES || punch().is_err() {
+        if len < RETURNED_BYTES || self.pages.release(offset, len).is_err() {
             // SAFETY: the block is mapped, and nothing refers to it any more.
             unsafe { self.as_ptr().write_bytes(0, len) };
         }
@@ -222,30 +177,19 @@ impl Drop for Block {
 }
 
 /// The parent's heap, as a child sees it.
-#[derive(Debug)]
-pub(crate) struct Inherited {
-    file: File,
-    segments: Mutex<BTreeMap<(u64, usize), MmapRaw>>,
-}
+#[derive(Debug, Default)]
+pub(crate) struct Inherited(Mutex<BTreeMap<Span, Pages>>);
 
 impl Inherited {
-    pub(crate) fn new(file: File) -> Self {
-        let segments = Mutex::default();
-        Self { file, segments }
-    }
-
     /// The bytes at `place`, which stay mapped while `self` lives.
     pub(crate) fn find(&self, place: Place) -> Result<*mut [u8]> {
-        let fail = |cause| Error::out_of_memory("shared memory", place.segment.1 as u64, cause);
-        let mut segments = lock(&self.segments);
-        let memory = match segments.entry(place.segment) {
+        let fail = |cause| Error::out_of_memory("shared memory", place.segment.len as u64, cause);
+        let mut segments = lock(&self.0);
+        let pages = match segments.entry(place.segment) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                let (start, len) = place.segment;
-                new.insert(map(&self.file, start, len).map_err(fail)?)
-            }
+            Entry::Vacant(new) => new.insert(Pages::attach(place.segment).map_err(fail)?),
         };
-        let start = memory.as_mut_ptr().wrapping_add(place.offset);
+        let start = pages.as_ptr().wrapping_add(place.offset);
         Ok(std::ptr::slice_from_raw_parts_mut(start, place.len))
     }
 }

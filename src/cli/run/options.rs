@@ -112,6 +112,9 @@ pub(crate) struct Options {
     /// The seed of the virtual clock; others give other interleavings [default: 0]
     #[arg(long, value_name = "N", help_heading = DEVICE)]
     sim_seed: Option<u64>,
+    /// Run C and C++ in this process, for a debugger; a crash in them then ends it
+    #[arg(long, help_heading = DEVICE)]
+    in_process: bool,
 
     /// Task slots in a ring, a power of two; one value, or four with commas [default: 16384]
     #[arg(long, value_name = "N", value_parser = RuntimeEnv::parse_sizes, help_heading = DEVICE)]
@@ -148,6 +151,7 @@ impl Options {
             (SANITIZE.name(), SANITIZE.read()),
             ("--sim-clusters", self.sim_clusters.is_some()),
             ("--sim-clock", self.sim_clock.is_some()),
+            ("--in-process", self.in_process),
             ("--sim-seed", self.sim_seed.is_some()),
         ];
         (flags.into_iter()).find_map(|(flag, is_given)| is_given.then_some(flag))
@@ -208,6 +212,7 @@ impl Options {
         worker.clusters = self.sim_clusters;
         worker.runtime = self.runtime.or(case.runtime()).unwrap_or_default();
         worker.aicore_scheduler = !self.no_aicore_scheduler;
+        worker.in_process |= self.in_process;
         worker.timing_only = self.timing_only;
         worker.sanitize = self.sanitizes();
         if self.timing_only || self.sim_clock == Some(SimClock::Virtual) {

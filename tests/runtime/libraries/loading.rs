@@ -7,7 +7,7 @@ use std::{fs, thread};
 use simpler::{Callable, CoreKind, Platform};
 
 use super::{GRAPHS, RUNTIMES, SCALE, callable, compile, run, setup, source};
-use crate::{assert_says, worker, worker_with};
+use crate::{assert_says, worker_with};
 
 /// Builds counter.cpp as `library`, with a gate beside that.
 fn counter(library: &Path, step: u32) {
@@ -41,18 +41,21 @@ fn await_unloading(library: &Path) {
 #[test]
 fn an_edited_library_is_loaded_again_and_the_old_one_goes_with_its_callable() {
     let folder = tempfile::tempdir().unwrap();
-    let worker = worker();
+    let workers =
+        [false, true].map(|here| worker_with(Platform::A2a3Sim, |it| it.in_process = here));
     let library = folder.path().join("edited kernel.so");
-    let first = |callable: &Callable| run(&worker, callable.clone(), 1f32).unwrap().0[0];
+    let first = |callable: &Callable| {
+        (workers.each_ref()).map(|worker| run(worker, callable.clone(), 1f32).unwrap().0[0])
+    };
     counter(&library, 1);
     let old = callable(&GRAPHS, "views", &library);
-    assert_eq!(first(&old), 1.0);
+    assert_eq!(first(&old), [1.0; 2]);
     counter(&library, 10);
-    for _ in 0..50 {
-        assert_eq!(first(&callable(&GRAPHS, "views", &library)), 10.0);
+    for _ in 0..25 {
+        assert_eq!(first(&callable(&GRAPHS, "views", &library)), [10.0; 2]);
     }
     fs::write(&library, "no longer a library").unwrap();
-    assert_eq!(first(&old), 2.0);
+    assert_eq!(first(&old), [2.0; 2]);
     assert!(is_loaded(&library));
     drop(old);
     await_unloading(&library);
@@ -64,6 +67,7 @@ fn a_library_stays_loaded_while_a_thread_is_stuck_in_it() {
     let library = folder.path().join("stuck-kernel.so");
     counter(&library, 1);
     let worker = worker_with(Platform::A2a3Sim, |it| {
+        it.in_process = true;
         it.scheduler_timeout = Duration::from_millis(200)
     });
     let error = run(&worker, callable(&GRAPHS, "views", &library), 0).unwrap_err();
@@ -165,7 +169,7 @@ fn files_that_cannot_run_here_are_refused_by_name() {
 #[test]
 fn a_library_is_refused_while_an_old_build_of_one_that_it_links_to_is_loaded() {
     let folder = tempfile::tempdir().unwrap();
-    let worker = worker();
+    let worker = worker_with(Platform::A2a3Sim, |it| it.in_process = true);
     let [inner, outer, library] =
         ["libinner.so", "libouter.so", "linking.so"].map(|it| folder.path().join(it));
     let link = |library: &Path, to: &Path| {
