@@ -33,6 +33,7 @@ const SECTIONS: [(&str, Section); 14] = [
     ("matmul", kernels::matmul),
     ("attention", kernels::attention),
     ("tiles", tiles::against_openblas),
+    ("tile-checks", tiles::checks),
     ("tools", tools::against_bare_reads),
 ];
 

@@ -63,7 +63,7 @@ def run(model, *flags):
 
 @needs_pto
 @pytest.mark.parametrize(("blocks", "buffers", "is_tied"), [(1, 1, True), (5, 2, False)])
-def test_logits_match_the_reference_across_chunks_of_the_cache(model, blocks, buffers, is_tied):
+def test_logits_match_the_reference_across_chunks_of_the_cache(model, capfd, blocks, buffers, is_tied):
     configure(model, tie_word_embeddings=is_tied)
     config = Config.read(model)
     weights = checkpoint.read_weights(model, config)
@@ -79,6 +79,7 @@ def test_logits_match_the_reference_across_chunks_of_the_cache(model, blocks, bu
         with pytest.raises(DecodeError, match="token 128 is outside"):
             decoder.step(128, 0)
     np.testing.assert_allclose(found, reference.logits(config, weights, tokens), rtol=0, atol=2e-4)
+    assert "pipe-race" not in capfd.readouterr().err
 
 
 @needs_pto

@@ -16,3 +16,12 @@ SIMPLER_ORCHESTRATION(one_task) {
     simpler_inout(&task, &values);
     simpler_submit(&task);
 }
+
+SIMPLER_ORCHESTRATION(planted) {
+    const simpler_tensor x = simpler_run_tensor(0), y = simpler_run_tensor(1);
+    simpler_task task = simpler_aiv(0);
+    simpler_input(&task, &x);
+    simpler_output_existing(&task, &y);
+    simpler_add_scalar(&task, simpler_run_scalar(0));
+    simpler_submit(&task);
+}

@@ -1,17 +1,14 @@
 // C = A B for square matrices, on one matrix core, in tiles of 128. A and B are float32 or bfloat16.
 #include <pto/pto-inst.hpp>
 
+#include "shared.h"
+
 using namespace pto;
 
 constexpr int SIDE = 128;
 
 template <typename T>
 using Block = GlobalTensor<T, Shape<1, 1, 1, SIDE, SIDE>, Stride<1, 1, 1, DYNAMIC, 1>>;
-
-static void hand_over(pipe_t from, pipe_t to) {
-    set_flag(from, to, EVENT_ID0);
-    wait_flag(from, to, EVENT_ID0);
-}
 
 template <typename T>
 static void multiply(T *a, T *b, float *c, int n) {
@@ -40,6 +37,7 @@ static void multiply(T *a, T *b, float *c, int n) {
 }
 
 SIMPLER_KERNEL {
+    const Unchecked unchecked(args);
     const simpler_tensor *a = simpler_tensor_arg(args, 0), *b = simpler_tensor_arg(args, 1);
     float *c = SIMPLER_DATA(float, simpler_tensor_arg(args, 2));
     if (a->data_type == SIMPLER_FLOAT32) {
