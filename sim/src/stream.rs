@@ -5,8 +5,8 @@ use std::fmt;
 
 use simpler_abi::Chip;
 use simpler_host::findings::{Kind, Severity, Site};
-use simpler_tile::check::{Checker, Core, Depth, Excess, Fault, Halt, Observer, Problem};
-use simpler_tile::{Event, GlobalAccess, Outcome, Reader};
+use simpler_tile::check::{Checker, Core, Depth, Excess, Fault, Halt, Observer, Place, Problem};
+use simpler_tile::{Event, GlobalAccess, Outcome, Reader, Use};
 
 use crate::check::{Call, Stop};
 use crate::executor;
@@ -168,6 +168,17 @@ impl Observer for Judge<'_> {
             finding.message = fault.message();
             finding.fix = fault.fix();
             finding.access.what = fault.actor.to_string();
+            finding.access.tensor = match fault.problem {
+                Problem::Race {
+                    place: Place::Global(address),
+                    later: kind,
+                    ..
+                }
+                | Problem::InFlight { address, kind } => {
+                    self.0.element_at(address, kind != Use::Read)
+                }
+                _ => None,
+            };
             if let (Some(access), Some(other)) = (&mut finding.other, fault.other) {
                 access.what = other.to_string();
             }

@@ -41,5 +41,7 @@ SIMPLER_KERNEL {
         TASSIGN(staged, 0);
         TLOAD(staged, from);  // 13 wrong-core
     }
+    // Without those flags the last one would not stand for the loads.
+    if (fault == 9 || fault == 11) pipe_barrier(PIPE_ALL);
     if (fault != 12) set_flag(PIPE_MTE3, PIPE_S, EVENT_ID7), wait_flag(PIPE_MTE3, PIPE_S, EVENT_ID7);
 }

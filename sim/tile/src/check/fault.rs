@@ -147,7 +147,7 @@ pub enum Problem {
     /// Nothing has written what it reads. The other is a later use of the result.
     Unwritten { buffer: Buffer, offset: u64 },
     /// The kernel returns before this transfer is known to have finished.
-    InFlight { address: u64 },
+    InFlight { address: u64, kind: Use },
 }
 
 /// One fault of a kernel.

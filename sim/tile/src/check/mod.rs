@@ -210,11 +210,13 @@ impl Checker {
         self.order.drain()?;
         let access = self.races.in_flight(&self.order.clocks);
         if let Some(access) = access.filter(|_| self.depth == Depth::All) {
-            let address = access.footprint.span().start;
             observer.report(&Fault {
                 actor: access.actor,
                 other: None,
-                problem: Problem::InFlight { address },
+                problem: Problem::InFlight {
+                    address: access.footprint.span().start,
+                    kind: access.kind,
+                },
             });
         }
         Ok(())
