@@ -33,6 +33,8 @@ pub(crate) fn finish(callable: &Callable, mut found: Vec<Finding>) -> Vec<Findin
         let given = access.source.take().map(lines::with_text);
         access.source = given.or_else(|| callable.source_line(&code));
     }
+    // Most faulty kernels lack that too, and it is never the cause of another finding.
+    found.sort_by_key(|it| it.kind == Kind::MissingWriteBack);
     merge(found)
 }
 
