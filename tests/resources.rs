@@ -60,10 +60,9 @@ fn runs_leave_nothing_behind_and_an_idle_worker_sleeps() {
 #[cfg(target_arch = "x86_64")]
 fn has_no_entry_for_a_child() {
     let program = fs::read("/proc/self/exe").unwrap();
-    // In two parts, so that the words are not found in this function.
-    let has =
-        |parts: [&str; 2]| memchr::memmem::find(&program, parts.concat().as_bytes()).is_some();
-    assert!(!has(["Linker: ", "LLD"]) || !has(["cannot serve ", "its parent"]));
+    // Word by word, so that they are not found in this function.
+    let has = |words: &[&str]| memchr::memmem::find(&program, words.join(" ").as_bytes()).is_some();
+    assert!(!has(&["Linker:", "LLD"]) || !has(&["cannot", "serve", "its", "parent"]));
 }
 
 #[test]
