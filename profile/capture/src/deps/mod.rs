@@ -3,7 +3,6 @@
 //! Rows are small `Copy` values in flat tables. Arguments and edges refer to a tensor view by a
 //! [`ViewId`] and to labels by a [`TextId`]. Equal shapes and equal texts are stored once.
 
-mod plain;
 mod read;
 mod rows;
 #[cfg(test)]

@@ -9,7 +9,6 @@ use std::io::{self, Read};
 
 use serde::de::DeserializeOwned;
 
-use super::plain;
 use crate::input::invalid_data;
 
 const EMPTY: &str = "it is empty; a run with --enable-dep-gen (enable_dep_gen) records the graph";
@@ -95,13 +94,7 @@ impl<R: Read> Window<R> {
     ) -> io::Result<()> {
         let mut index = 0;
         self.list(*b"[]", |window| {
-            let taken = match &plain::object(&window.text[window.at..]) {
-                Some((row, length)) => {
-                    window.at += length;
-                    take(row)
-                }
-                None => take(&window.value()?),
-            };
+            let taken = take(&window.value()?);
             taken.map_err(|what| window.blame(format_args!("{name}[{index}] {what}")))?;
             index += 1;
             Ok(())
