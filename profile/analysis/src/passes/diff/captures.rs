@@ -16,7 +16,7 @@ use super::side::{Executions, Round};
 use crate::model::stats::{median, median_f64};
 use crate::passes::critical_path::Stall;
 
-pub(super) const MAKESPAN: &str = "makespan";
+pub(crate) const MAKESPAN: &str = "makespan";
 
 pub(super) fn figures(sides: [&[Round]; 2]) -> Vec<Figure> {
     let rounds = || sides.into_iter().flatten();

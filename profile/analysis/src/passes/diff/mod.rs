@@ -22,6 +22,7 @@ use simpler_capture::{FilePath, Provenance};
 use crate::Error;
 use crate::model::grounds::Grounds;
 
+pub(crate) use captures::MAKESPAN;
 pub(crate) use explain::explain;
 pub use explain::{Contribution, Contributor, Explanation};
 pub use figure::{Figure, Kind, Movement};

@@ -1,5 +1,6 @@
 mod figures;
 mod gate;
+mod headline;
 mod noise;
 mod parts;
 

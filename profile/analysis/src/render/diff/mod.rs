@@ -1,19 +1,22 @@
 //! A comparison in words: how the run's length changed and why, what else changed, and every figure.
 
+mod headline;
+
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::fmt::{self, Display};
+use std::ptr;
 
 use simpler_capture::log::span_names::RUNNER_RUN;
 
 use crate::model::grounds::Grounds;
 use crate::model::sort::ColdSort;
 use crate::passes::diff::{
-    Contribution, Explanation, FEW, Figure, GateStatus, Kind, Movement, Reason, Remedy, Report,
-    Summary,
+    Contribution, Explanation, FEW, Figure, GateStatus, Kind, MAKESPAN, Movement, Reason, Remedy,
+    Report, Summary,
 };
 use crate::render::text::{Align, Table, counted, figure, micros, time};
 use crate::render::{Document, Language, Setting};
+use headline::heaviest;
 
 /// How many figures or contributions a sentence names.
 const SHOWN: usize = 3;
@@ -59,48 +62,6 @@ impl Report {
             document.table(table(figures, &grounds));
         }
         document
-    }
-
-    fn lengths_in_words(&self, document: &mut Document) {
-        let least = self.min_change_percent;
-        let fell = |it: &Figure| it.change_percent.is_some_and(|change| change < -least);
-        let rose = |it: &Figure| it.rose_above(least);
-        let mut has_moved = false;
-        for (direction, movement, has_moved_so) in [
-            (
-                "longer",
-                Movement::Slower,
-                &rose as &dyn Fn(&Figure) -> bool,
-            ),
-            ("shorter", Movement::Faster, &fell),
-        ] {
-            let mut moved = Vec::from_iter(self.lengths().filter(|it| has_moved_so(it)));
-            let is_sure = moved.iter().any(|it| it.movement == movement);
-            moved.retain(|it| !is_sure || it.movement == movement);
-            let Some(lengths) = lengths(moved) else {
-                continue;
-            };
-            let verb = if is_sure { "is" } else { "may be" };
-            let line = format!("B {verb} {direction}: {lengths}.");
-            match std::mem::replace(&mut has_moved, true) {
-                true => document.line(line),
-                false => document.paragraph(line),
-            };
-            let mut explanations = self.explanations.iter();
-            let own = explanations.find(|it| (it.b_ns > it.a_ns) == (movement == Movement::Slower));
-            if let Some((own, reason)) = own.and_then(|it| Some((it, reason(it)?))) {
-                let part = own.part.as_ref().map(|it| format!(" in {it}"));
-                document.line(format_args!("  Why{}: {reason}.", part.unwrap_or_default()));
-            }
-        }
-        if !has_moved {
-            match self.lengths().next().map(length) {
-                Some(first) => {
-                    document.paragraph(format!("B is as long, within {least}%: {first}."))
-                }
-                None => document.paragraph("The sides have no measure of their length in common."),
-            };
-        }
     }
 
     fn changes_in_words(&self, document: &mut Document, language: Language) {
@@ -185,19 +146,16 @@ impl Display for Summary {
 /// Why B does not pass the gate, and what would settle it.
 pub(crate) fn failure(report: &Report, language: Language) -> Option<String> {
     let limit = report.fail_above_percent?;
-    let why = || {
-        let rise = report.explanations.iter().find(|it| it.b_ns > it.a_ns);
-        (rise.and_then(reason)).map_or_else(String::new, |reason| format!("; {reason}"))
-    };
     let unsettled = |problem: &str, remedy: &str| format!("{problem}; to settle it, {remedy}");
     Some(match report.gate.as_ref()?.reason.as_ref()? {
         Reason::Unfinished(count) => format!("runs of B never finished: {count}"),
         Reason::Failed(count) => format!("runs of B failed: {count}"),
         Reason::Slower(figures) => {
+            let why = report.why(heaviest(figures), true);
+            let why = why.map_or_else(String::new, |(_, why)| format!("; {why}"));
             format!(
-                "slower by more than {limit}%: {}{}",
-                list(figures.iter())?,
-                why()
+                "slower by more than {limit}%: {}{why}",
+                list(figures.iter())?
             )
         }
         Reason::MayBeNoise(figures, remedy) => unsettled(
@@ -303,36 +261,17 @@ fn signed(nanos: i128) -> String {
     format!("{sign}{}", time(nanos.unsigned_abs() as u64))
 }
 
-/// The length that moved most, and for the other parts that moved, theirs.
-fn lengths(mut moved: Vec<&Figure>) -> Option<String> {
-    let size = |figure: &Figure| figure.change_percent.map_or(f64::MAX, f64::abs);
-    moved.cold_sort_by(|a, b| size(b).total_cmp(&size(a)));
-    // The makespan is what the explanation is of.
-    moved.cold_sort_by_key(|it| (it.part.is_none(), it.name != "makespan"));
-    let has_parts = moved.first()?.part.is_some();
-    if moved[0].name == "makespan" && !has_parts {
-        moved.truncate(1);
-    }
-    let mut seen = BTreeSet::new();
-    moved.retain(|it| it.part.is_some() == has_parts && seen.insert((&it.part, &it.hid)));
-    sentence(moved.into_iter().map(length).collect())
-}
-
-/// Such as `step7 makespan +50.0% (100 us to 150 us)`.
-fn length(figure: &Figure) -> String {
-    let [a, b] = [figure.a, figure.b].map(|side| time(side.map_or(0, |it| it.median_ns)));
-    format!("{} {} ({a} to {b})", name(figure), change(figure))
-}
-
-/// The first few by name and change, if there are any: kernels and labels, then by the time that
-/// they moved.
+/// The first few by name and change, if there are any: kernels and labels, the length that a
+/// headline would name, then by the time that they moved.
 fn list<'a>(figures: impl Iterator<Item = &'a Figure>) -> Option<String> {
     let mut figures = Vec::from_iter(figures);
+    let first = heaviest(figures.iter().copied());
     figures.cold_sort_by_key(|it| {
         let is_compute = matches!(it.kind, Kind::Kernel | Kind::Label);
         (
             !is_compute,
-            it.name != "makespan",
+            first.is_none_or(|first| !ptr::eq(first, *it)),
+            it.name != MAKESPAN,
             Reverse(it.change_ns.map(i128::abs)),
         )
     });
