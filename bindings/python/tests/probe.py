@@ -21,7 +21,7 @@ class Meeting:
 
     def __init__(self) -> None:
         (self._arrived, arrive), (wait, self._go) = os.pipe(), os.pipe()
-        self.scalars = [MEET, arrive, wait]
+        self.scalars = [MEET, os.getpid(), arrive, wait]
 
     def await_kernel(self) -> None:
         os.read(self._arrived, 1)

@@ -124,6 +124,17 @@ def test_ctrl_c_ends_a_hung_run_and_the_worker_goes_on(worker, probe, meeting, w
     assert y[0] == 2
 
 
+def test_a_crash_fails_one_run_and_loses_neither_its_output_nor_the_device(worker, probe, capfd):
+    x, y = vectors()
+    kept = worker.upload(x)
+    stray = worker.register(dataclasses.replace(PROBE, kernels=[Kernel(0, KERNELS / "stray.c", "aiv")]))
+    with pytest.raises(simpler.Error, match=r'kernel "stray" failed at .*stray\.c:6 in task .* SIGSEGV'):
+        worker.run(stray, [x, y, 0])
+    assert capfd.readouterr().out == "about to stray\n"
+    worker.run(probe, [kept, y, ADD, 2.0])
+    assert list(y) == list(x + 2)
+
+
 def test_threads_share_a_worker(worker, probe):
     pairs = [vectors() for _ in range(4)]
 
