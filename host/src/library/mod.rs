@@ -32,6 +32,9 @@ use crate::guard::guarded;
 
 const KERNEL_SYMBOL: &str = "kernel_entry";
 
+/// Half of the usual limit. A process that has this many open keeps no more for a debugger.
+const SPARE_DESCRIPTORS: i32 = 512;
+
 type Symbol = NonNull<c_void>;
 
 /// A kernel in the C calling convention.
@@ -99,6 +102,8 @@ pub(crate) struct Library {
     exports: Vec<String>,
     /// The addresses that it takes, from that of its offset 0.
     pub(crate) span: Range<usize>,
+    /// A debugger opens it again whenever it needs more, as for a backtrace.
+    _copy: Option<File>,
 }
 
 impl Library {
@@ -109,7 +114,7 @@ impl Library {
         let exports = elf::prepare(&mut image)?;
         let needed = elf::needed(&*image)?;
         linked::check(&needed)?;
-        let (_copy, name) = copy(path, &image)
+        let (copy, name) = copy(path, &image)
             .map_err(|cause| format!("cannot be copied to a file in memory: {cause}"))?;
         // SAFETY: the caller's promise.
         let handle = unsafe { unix::Library::open(Some(&name), RTLD_NOW | RTLD_LOCAL) };
@@ -129,6 +134,7 @@ impl Library {
             handle,
             exports,
             span,
+            _copy: Some(copy).filter(|it| it.as_raw_fd() < SPARE_DESCRIPTORS),
         })
     }
 
