@@ -122,6 +122,11 @@ impl Checker {
         self.order.clear();
         self.races.clear();
         self.races.room = if depth == Depth::All { 2048 } else { 128 };
+        self.races.pipes = match core.kind {
+            _ if depth == Depth::All => &Pipe::ALL,
+            CoreKind::Aic => &[Pipe::Mte2, Pipe::Mte1, Pipe::Cube, Pipe::Fixp],
+            CoreKind::Aiv => &[Pipe::Mte2, Pipe::Vector, Pipe::Mte3],
+        };
         self.races.judges_vector_pipe = depth == Depth::All && !core.is_a5;
         self.written.clear();
         self.buffers.clear();

@@ -78,6 +78,8 @@ pub(super) struct Races {
     logs: [Vec<Log>; Buffer::COUNT + 1],
     /// The most entries of a log. Older ones are forgotten.
     pub(super) room: usize,
+    /// The pipes whose accesses are followed. What they all know to be over need not be kept.
+    pub(super) pipes: &'static [Pipe],
     /// Whether to look for a vector instruction that reads the result of one before it.
     pub(super) judges_vector_pipe: bool,
 }
@@ -154,6 +156,10 @@ impl Races {
         });
         let log = &mut logs[own];
         let epoch = clocks.epoch(pipe);
+        let is_over = |then| (self.pipes.iter()).all(|&it| then <= clocks.finished(pipe, it));
+        if log.entries.back().is_some_and(|it| is_over(it.0)) {
+            log.entries.clear();
+        }
         log.hull = match log.entries.is_empty() {
             true => span,
             false => hull(log.hull.clone(), span),

@@ -171,13 +171,13 @@ impl Run {
     }
 
     /// Runs `kernel` on the checker that the kernels before it have used.
-    fn verdict(&mut self, kernel: &Kernel) -> (Verdict, Vec<Fault>) {
+    fn verdict(&mut self, kernel: &Kernel, depth: Depth) -> (Verdict, Vec<Fault>) {
         let core = Core {
             kind: kernel.kind,
             lane: 0,
             is_a5: false,
         };
-        self.checker.restart(core, Depth::All);
+        self.checker.restart(core, depth);
         self.send_buffers();
         let result = (self.steps(&kernel.steps)).and_then(|()| self.checker.finish(&self.notes));
         let faults = self.notes.faults.take();
@@ -231,11 +231,15 @@ fn every_planted_fault_is_found_at_its_site_and_no_correct_kernel_has_one() {
         if seed % 4 == 0 {
             assert_eq!(model::judge(&kernel.steps), Verdict::default(), "{seed}");
         }
-        assert_eq!(run.verdict(&kernel).0, Verdict::default(), "{seed}");
+        assert_eq!(
+            run.verdict(&kernel, Depth::All).0,
+            Verdict::default(),
+            "{seed}"
+        );
 
         kernel.plant(&mut random);
         let expected = model::judge(&kernel.steps);
-        let (found, faults) = run.verdict(&kernel);
+        let (found, faults) = run.verdict(&kernel, Depth::All);
         let later = |it: &Verdict| BTreeSet::from_iter(it.races.iter().map(|race| race.0));
         assert!(
             (found.refused, found.hangs) == (expected.refused, expected.hangs)
@@ -248,6 +252,23 @@ fn every_planted_fault_is_found_at_its_site_and_no_correct_kernel_has_one() {
         if let Some(fault) = faults.first().filter(|_| !found.races.is_empty()) {
             assert!(is_mended_by_its_fix(&kernel, fault), "{seed}: {fault:?}");
         }
+
+        // The default checks find the same races, but for the scalar pipe's and the advice.
+        kernel
+            .steps
+            .retain(|it| !matches!(it, Step::Get(_) | Step::Put(_)));
+        let (_, all) = run.verdict(&kernel, Depth::All);
+        let is_default = |it: &Fault| matches!(it.problem, Problem::Race { .. }) && !it.is_advice();
+        let sites = |faults: Vec<Fault>| {
+            let races = faults.into_iter().filter(is_default);
+            BTreeSet::from_iter(races.map(|it| (it.actor.site, it.other.map(|it| it.site))))
+        };
+        assert_eq!(
+            sites(run.verdict(&kernel, Depth::Races).1),
+            sites(all),
+            "{seed}"
+        );
+
         for (name, has) in [
             ("refused", expected.refused.is_some()),
             ("hangs", expected.hangs),
