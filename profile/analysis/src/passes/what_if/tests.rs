@@ -57,6 +57,42 @@ fn submits(sample: &mut Sample, submits: impl IntoIterator<Item = (u32, u64)>) {
     sample.swimlane.orchestrators = vec![submits.into_iter().map(submit).collect()];
 }
 
+#[test]
+fn nothing_else_gains_in_a_run_that_is_paced_by_its_submits() {
+    let mut random = Rng::with_seed(5);
+    let mut paced = 0;
+    for _ in 0..16 {
+        // Each task starts once it is submitted, its producer has ended and its core is free.
+        let pace = 1 << random.u32(..8);
+        let submitted = |task: u32| 2 + pace * u64::from(task);
+        let mut sample = Sample::empty();
+        let mut free = [0; 4];
+        let mut ends = Vec::new();
+        for task in 0..100 {
+            let producer = task.max(1) - 1;
+            let after = Vec::from_iter((task != 0 && random.bool()).then_some(producer));
+            let core = random.usize(..4);
+            let ready = after.iter().map(|&it| ends[it as usize]);
+            let dispatch = ready.fold(submitted(task).max(free[core]), u64::max);
+            let end = dispatch + random.u64(2..12);
+            free[core] = end + 1;
+            ends.push(end + 1);
+            let row = (core as u32, [dispatch, dispatch + 1, end, end + 1]);
+            sample.task(task, task % 3, &after, &[row]);
+        }
+        submits(&mut sample, (0..100).map(|it| (it, submitted(it))));
+        let profile = sample.capture();
+        let (predictor, _) = Report::new(&profile.schedule()).unwrap();
+        if predictor.is_paced_by_submits() {
+            paced += 1;
+            let report = rank(&profile, 3).unwrap();
+            assert!(report.best_halving().is_none());
+            assert_eq!(report.twice_the_cores().unwrap().gain(), None);
+        }
+    }
+    assert!((1..16).contains(&paced), "{paced}");
+}
+
 /// Tasks of 10 on one AIV, 10 apart: a tail of 4, a completion of 2, a dispatch of 3, a head of 1.
 fn relay(tasks: u32, is_chained: bool) -> Sample {
     let (mut sample, mut phases) = (Sample::empty(), Vec::new());
