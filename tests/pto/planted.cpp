@@ -43,5 +43,5 @@ SIMPLER_KERNEL {
     }
     // Without those flags the last one would not stand for the loads.
     if (fault == 9 || fault == 11) pipe_barrier(PIPE_ALL);
-    if (fault != 12) set_flag(PIPE_MTE3, PIPE_S, EVENT_ID7), wait_flag(PIPE_MTE3, PIPE_S, EVENT_ID7);
+    if (fault != 12) set_flag(PIPE_MTE3, PIPE_S, EVENT_ID0), wait_flag(PIPE_MTE3, PIPE_S, EVENT_ID0);
 }

@@ -1,4 +1,4 @@
-"""Runs planted.cpp with each of its faults, and compares the findings with its comments. It takes the path of simpler."""
+"""Runs planted.cpp with each fault, and compares the findings with its comments. It takes the path of simpler."""
 
 import json
 import re
