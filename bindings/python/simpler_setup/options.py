@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, Self
 from simpler import Error, InvalidError, _native
 
 
-
 def _device_list(text: str) -> str:
     try:
         _native.devices(text)

@@ -79,13 +79,8 @@ impl Server {
         // SAFETY: the pages are aligned and large enough, stay mapped, and any bits are a record.
         let record = unsafe { &*pages.as_ptr().cast() };
         // SAFETY: the parent left this descriptor open for this purpose.
-        let open = || {
-            (
-                unsafe { UnixStream::from_raw_fd(ends.socket) },
-                Mutex::new(()),
-            )
-        };
-        let socket = &PARENT.get_or_init(open).0;
+        let socket = unsafe { UnixStream::from_raw_fd(ends.socket) };
+        let socket = &PARENT.get_or_init(|| (socket, Mutex::new(()))).0;
         crash::install(record);
         _ = log::set_logger(&ParentsLog);
         // SAFETY: it is the C library's stream. By lines, what was printed before a crash is not lost.
