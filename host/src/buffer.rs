@@ -95,6 +95,14 @@ impl DeviceBuffer {
         })
     }
 
+    /// Takes its zeros away, so that a sanitized run reports a read of what nothing has written since.
+    pub(crate) fn blank(self) -> Result<Self> {
+        let memory = &self.contents.memory;
+        memory.wipe(0..memory.bytes)?;
+        self.contents.is_blank.store(true, Relaxed);
+        Ok(self)
+    }
+
     /// The type of its elements.
     pub fn data_type(&self) -> DataType {
         self.descriptor.element()

@@ -36,6 +36,8 @@ pub(crate) struct Contents {
     failure: Mutex<Option<Failure>>,
     /// Whether a timing-only worker has left any of it out, or let a run write it.
     pub(crate) reads_as_poison: AtomicBool,
+    /// Whether it began as poison, for a sanitized run to find reads of, and has not been written whole.
+    pub(crate) is_blank: AtomicBool,
 }
 
 impl Contents {
@@ -44,6 +46,7 @@ impl Contents {
             memory,
             failure: Mutex::new(None),
             reads_as_poison: AtomicBool::new(false),
+            is_blank: AtomicBool::new(false),
         }
     }
 
@@ -57,6 +60,7 @@ impl Contents {
     pub(crate) fn overwritten(&self) {
         *lock(&self.failure) = None;
         self.reads_as_poison.store(false, Relaxed);
+        self.is_blank.store(false, Relaxed);
     }
 }
 

@@ -5,6 +5,7 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use simpler_abi::{BUFFER_ALIGN, MAX_RUN_SCALARS, MAX_RUN_TENSORS, TensorDescriptor};
 
@@ -193,6 +194,7 @@ fn check(index: usize, tensor: &Tensor<'_>, device: &Device) -> Result<TensorDes
             }
             descriptor.place(memory.addr);
             descriptor.address_space = 1;
+            descriptor.is_blank = buffer.is_blank.load(Relaxed).into();
             *direction
         }
     };

@@ -135,6 +135,17 @@ impl Worker {
         DeviceBuffer::new(&self.runner()?.device, data_type, shape, None)
     }
 
+    /// [`zeros`](Self::zeros), for a binding that promises nothing of the contents. To a sanitized run
+    /// they are unwritten.
+    #[doc(hidden)]
+    pub fn uninitialized(&self, data_type: DataType, shape: &[usize]) -> Result<DeviceBuffer> {
+        let buffer = self.zeros(data_type, shape)?;
+        match self.config.sanitize {
+            true => buffer.blank(),
+            false => Ok(buffer),
+        }
+    }
+
     /// Runs `callable` to its end, copies the outputs back, and writes any artifacts.
     pub fn run(
         &self,

@@ -9,6 +9,7 @@ mod diagnostics;
 mod diff;
 mod faults;
 mod forms;
+mod global_memory;
 mod hangs;
 #[cfg(feature = "dfx")]
 mod hazards;

@@ -199,7 +199,7 @@ impl Chip {
         let row = bytes.div_ceil(u32::MAX as usize).max(1).next_power_of_two();
         let shape = [bytes.div_ceil(row), row];
         let buffer = watch(py, self.worker()?, |worker| {
-            worker.zeros(DataType::Uint8, &shape)
+            worker.uninitialized(DataType::Uint8, &shape)
         })?;
         Ok(DeviceMemory(Unforked::new(buffer)))
     }

@@ -19,8 +19,11 @@ pub(super) struct Dirty(BTreeMap<u64, Stretch>);
 impl Dirty {
     pub(super) fn store(&mut self, bytes: Range<u64>, operation: Operation) {
         let end = bytes.end.next_multiple_of(LINE);
-        self.write_back(bytes.start..end);
-        self.0.insert(bytes.start, Stretch { end, operation });
+        let mut in_line = self.0.range(bytes.start / LINE * LINE..bytes.start);
+        let earlier = in_line.find(|it| it.1.operation == operation);
+        let start = earlier.map_or(bytes.start, |it| *it.0);
+        self.write_back(start..end);
+        self.0.insert(start, Stretch { end, operation });
     }
 
     /// Cleans each line that has any of `bytes`.
