@@ -181,6 +181,10 @@ pub(crate) fn one_run(name: &str, tasks: usize, is_recorded: bool) -> Result<()>
         config.output_prefix = folder.path().into();
     }
     run(&Worker::new(Platform::A2a3Sim)?, shape, tasks, &config)?;
+    print_peak()
+}
+
+pub(crate) fn print_peak() -> Result<()> {
     let status = std::fs::read_to_string("/proc/self/status")?;
     let peak = status
         .lines()

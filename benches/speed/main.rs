@@ -7,6 +7,7 @@ mod isolation;
 mod kernels;
 mod latency;
 mod node;
+mod sanitizer;
 mod scene;
 mod serial;
 mod tiles;
@@ -19,7 +20,7 @@ use simpler::{LogLevel, Platform, Worker};
 
 type Section = fn(&Worker) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 14] = [
+const SECTIONS: [(&str, Section); 16] = [
     ("graphs", graphs::against_baselines),
     ("host-built", graphs::built_on_host),
     ("scale", graphs::at_scale),
@@ -34,6 +35,7 @@ const SECTIONS: [(&str, Section); 14] = [
     ("attention", kernels::attention),
     ("tiles", tiles::against_openblas),
     ("tile-checks", tiles::checks),
+    ("sanitizer", sanitizer::costs),
     ("tools", tools::against_bare_reads),
 ];
 
@@ -46,7 +48,10 @@ fn main() -> Result<()> {
     if let [word, shape, tasks, rest @ ..] = &words[..]
         && word == graphs::ONE_RUN
     {
-        return graphs::one_run(shape, tasks.parse()?, !rest.is_empty());
+        return match shape.as_str() {
+            sanitizer::ONE_RUN => sanitizer::one_run(tasks.parse()?, rest.first()),
+            _ => graphs::one_run(shape, tasks.parse()?, !rest.is_empty()),
+        };
     }
     let names = SECTIONS.map(|section| section.0);
     if let Some(word) = words.iter().find(|word| !names.contains(&word.as_str())) {

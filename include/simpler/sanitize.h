@@ -2,7 +2,7 @@
 // instrument as for its thread sanitizer, whose library is not linked. This is part of kernel_sim.h.
 //
 // An access usually sets one bit in a window that the simulator has opened for its instruction. The
-// simulator is called only for the rest. sim/src/check/plain.rs has the same layouts, and describes them.
+// simulator is called only for the rest. sim/src/check/window.rs has the same layouts, and describes them.
 #pragma once
 
 #include "shim.h"

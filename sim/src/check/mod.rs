@@ -13,6 +13,7 @@ mod plain;
 mod probe;
 mod shadow;
 mod views;
+mod window;
 mod wording;
 mod write_back;
 

@@ -16,86 +16,30 @@ use simpler_host::findings::{Kind, Site};
 
 use super::shadow::{Operation, Unit, Verb, is_poison};
 use super::views::{Bounds, holds};
+use super::window::{CLOSED, Piece, Report, WINDOWS, Watch, Window, count_runs, runs_of};
 use super::write_back::{Dirty, lines_of};
 use super::{Call, Stop, wording};
 use crate::stream::Stream;
 
-const WINDOWS: usize = 256;
 /// The most that one set of marks covers.
 const PIECE: u64 = 256 << 10;
+/// What it covers once the kernel has left its windows so often that longer marks cost less to read:
+/// once for every `BYTES_A_MISS` of the view.
+const LONG_PIECE: u64 = 1 << 30;
+const BYTES_A_MISS: u64 = 32 << 10;
 /// How many single accesses are kept before they are settled.
 const MOST_SINGLES: usize = 4096;
 /// Marks with more runs than this are joined with those of other instructions, if they interleave.
 const MANY_RUNS: u32 = 256;
 const PAGE: u64 = 4096;
 
-/// What the header reports.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u32)]
-#[allow(dead_code, reason = "the header makes them")]
-enum Report {
-    Load,
-    Store,
-    /// A relaxed atomic update.
-    Add,
-    VolatileLoad,
-    VolatileStore,
-    Acquire,
-    Release,
-    /// Any other atomic update.
-    Exchange,
-    /// Of the line at the address, or of the whole cache.
-    WriteBack,
-    Fence,
-}
-
-/// Bytes in which one instruction may go on without a call.
-#[derive(Clone, Copy, Debug)]
-#[repr(C)]
-struct Window {
-    /// The instruction's address, what it reports, and its size.
-    key: u64,
-    start: u64,
-    bytes: u32,
-    /// Non-zero if a read of poison is to be reported all the same.
-    may_be_unwritten: u32,
-    /// A bit for each element from `start`, or null if its accesses are of no interest.
-    marks: *mut u64,
-}
-
-const CLOSED: Window = Window {
-    key: 0,
-    start: 0,
-    bytes: 0,
-    may_be_unwritten: 0,
-    marks: ptr::null_mut(),
-};
-
-/// What the header reads.
-#[repr(C)]
-struct Watch {
-    /// Accesses from the stack pointer up to here are not reported.
-    stack_end: Cell<u64>,
-    is_muted: Cell<u64>,
-    context: Cell<*const c_void>,
-    access: unsafe extern "C" fn(*const c_void, u64, u64, Report, usize) -> i32,
-    windows: [Cell<Window>; WINDOWS],
-}
-
-/// Elements of one size that instructions have accessed with one verb.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Piece {
-    start: u64,
-    end: u64,
-    size: u64,
-    verb: Verb,
-}
-
 /// The accesses that have not been settled.
 #[derive(Default)]
 struct Unsettled {
     singles: Vec<(Operation, Range<u64>)>,
     marks: BTreeMap<(Piece, usize), Vec<u64>>,
+    /// How often an access has had no window.
+    misses: u64,
     /// A bit for each window that has marks, or may soon.
     opened: [u64; WINDOWS / 64],
 }
@@ -211,10 +155,14 @@ impl<'a> Plain<'a> {
             self.open(&access, bytes, ptr::null_mut(), view.is_blank());
             return Ok(());
         }
-        let start = access.bytes.start / PIECE * PIECE;
+        self.unsettled.borrow_mut().misses += 1;
+        let is_scattered =
+            self.unsettled.borrow().misses * BYTES_A_MISS > view.hull.end - view.hull.start;
+        let piece = if is_scattered { LONG_PIECE } else { PIECE };
+        let start = access.bytes.start / piece * piece;
         self.mark(
             &access,
-            start.max(view.hull.start)..(start + PIECE).min(view.hull.end),
+            start.max(view.hull.start)..(start + piece).min(view.hull.end),
         )
     }
 
@@ -398,6 +346,7 @@ impl<'a> Plain<'a> {
                 opened &= opened - 1;
             }
         }
+        unsettled.misses = 0;
         let singles = mem::take(&mut unsettled.singles);
         let mut marks = mem::take(&mut unsettled.marks).into_iter().peekable();
         drop(unsettled);
@@ -481,34 +430,6 @@ fn scalar(site: usize, verb: Verb) -> Operation {
         verb,
         unit: Unit::Scalar,
     }
-}
-
-/// For each word of `marks`, the bits that differ from the bit before.
-fn edges(marks: impl Iterator<Item = u64>) -> impl Iterator<Item = u64> {
-    marks.chain([0]).scan(0, |carry, word| {
-        Some(word ^ (word << 1 | mem::replace(carry, word >> 63)))
-    })
-}
-
-fn count_runs(marks: impl Iterator<Item = u64>) -> u32 {
-    let changing = edges(marks).filter(|&it| it != 0);
-    changing.map(u64::count_ones).sum::<u32>() / 2
-}
-
-fn runs_of(piece: Piece, marks: &[u64]) -> Vec<Range<u64>> {
-    let mut runs = Vec::new();
-    let mut start = None;
-    for (index, mut edges) in (0..).zip(edges(marks.iter().copied())) {
-        while edges != 0 {
-            let at = piece.start + (index * 64 + u64::from(edges.trailing_zeros())) * piece.size;
-            edges &= edges - 1;
-            match start.take() {
-                Some(start) => runs.push(start..at),
-                None => start = Some(at),
-            }
-        }
-    }
-    runs
 }
 
 /// Whether this process has memory at `address`, or lately had.
