@@ -155,7 +155,8 @@ impl<'a> Plain<'a> {
             self.open(&access, bytes, ptr::null_mut(), view.is_blank());
             return Ok(());
         }
-        self.unsettled.borrow_mut().misses += 1;
+        // A sweep enters each piece at its start, and is not scattered.
+        self.unsettled.borrow_mut().misses += u64::from(access.bytes.start % PIECE >= 64);
         let is_scattered =
             self.unsettled.borrow().misses * BYTES_A_MISS > view.hull.end - view.hull.start;
         let piece = if is_scattered { LONG_PIECE } else { PIECE };
