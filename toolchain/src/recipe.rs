@@ -181,18 +181,20 @@ impl Recipe {
         let is_read = may_use_pto || settings.sanitize;
         let text = is_read.then(|| fs::read(&self.source).ok()).flatten();
         let text = String::from_utf8_lossy(text.as_deref().unwrap_or_default());
-        if settings.sanitize {
-            self.add(SANITIZED_LIBRARY);
-            if hides_dcci(&text) {
-                self.add("-Wl,--defsym=simpler_hides_dcci=simpler_shim_kernel");
-            }
-        }
         if let Some(root) = self.pto_isa_root.as_deref().filter(|_| may_use_pto) {
             let hooks = *hooks.get_or_init(|| pto::Hooks::for_library(root));
             if text.contains("pto/") {
                 hooks.warn_if_idle(root);
             }
             self.pto_hooks = Some(hooks);
+        }
+        if settings.sanitize {
+            self.add(SANITIZED_LIBRARY);
+            let hooks = self.pto_hooks.filter(|_| text.contains("pto/"));
+            // Without hooks a `TSTORE` is plain stores, which nothing would write back.
+            if hooks.is_some_and(|it| it.flags().is_empty()) || hides_dcci(&text, hooks.is_some()) {
+                self.add("-Wl,--defsym=simpler_hides_dcci=simpler_shim_kernel");
+            }
         }
         if may_use_pto && text.contains(pto::INCLUDE) {
             // The library's assertions lie in its inner loops.
@@ -344,12 +346,27 @@ fn aicore_flags(command: &[&str]) -> Vec<&'static str> {
         .collect()
 }
 
-/// Whether a source calls a `dcci` that it has itself defined for the simulator, as those written for
+/// Whether a source calls a `dcci` other than the PTO library's, as those written for
 /// hw-native-sys/simpler do. Its write-backs then cannot be seen.
-fn hides_dcci(text: &str) -> bool {
-    let lines = text.lines().filter(|line| line.contains("dcci("));
-    let (definitions, calls): (Vec<_>, Vec<_>) = lines.partition(|it| it.contains("define dcci("));
-    !definitions.is_empty() && !calls.is_empty()
+pub(crate) fn hides_dcci(text: &str, uses_pto: bool) -> bool {
+    let mut code = String::new();
+    let mut rest = text;
+    while let Some((before, after)) = rest.split_once('/') {
+        code.push_str(before);
+        let past = |end| after[1..].split_once(end).map_or("", |it| it.1);
+        rest = match after.as_bytes().first() {
+            Some(b'/') => past("\n"),
+            Some(b'*') => past("*/"),
+            _ => after,
+        };
+    }
+    code.push_str(rest);
+    let uses = code.match_indices("dcci").filter_map(|(at, name)| {
+        let has_arguments = code[at + name.len()..].trim_start().starts_with('(');
+        has_arguments.then(|| code[..at].trim_end().ends_with("define"))
+    });
+    let (definitions, calls): (Vec<_>, Vec<_>) = uses.partition(|&is_definition| is_definition);
+    !calls.is_empty() && (!definitions.is_empty() || !uses_pto)
 }
 
 fn simulated(kind: CoreKind) -> &'static str {

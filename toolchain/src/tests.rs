@@ -464,3 +464,13 @@ fn another_compilers_results_need_none_of_its_libraries() {
     assert!(names.contains("libc.so") && !names.contains(".debug_info"));
     assert!(!names.contains("libstdc++.so") && !names.contains("libgcc_s.so"));
 }
+
+#[test]
+fn only_a_call_of_a_dcci_that_is_not_the_librarys_hides_write_backs() {
+    let hides = |rest: &str| recipe::hides_dcci(&format!("# define  dcci(...)\n{rest}"), true);
+    assert!(hides("y[0] = 1 / 2; /* why */ dcci (y, 0); // all"));
+    assert!(!hides("y[0] = 1;"));
+    assert!(!hides("// dcci(y, 0);\n/* see\n dcci(y, 0); */"));
+    assert!(!recipe::hides_dcci("dcci(y, 0);", true));
+    assert!(recipe::hides_dcci("#include \"own.h\"\ndcci(y, 0);", false));
+}
