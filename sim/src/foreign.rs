@@ -21,6 +21,7 @@ use simpler_graph::library::reported;
 use simpler_host::library::Kernel;
 use simpler_host::lock;
 use simpler_host::process::crash;
+use simpler_tile::Event;
 use simpler_tile::wire::Message;
 
 use crate::check::{Plain, Stop};
@@ -248,8 +249,18 @@ unsafe extern "C" fn report(core: *mut c_void, message: *const c_void) -> i32 {
         if let Err(stop) = core.settle() {
             return refuse(&stop);
         }
+        // The library's own `SYNCALL` does not wait. A block that has returned took no part in it.
+        let has_met = matches!(event, Event::SyncAll)
+            && core.stream.call.can_wait_for_all()
+            && core.hw.barrier().is_ok();
+        // The gang's barrier has had its time modelled, which leaves the wait for the core's own pipes.
+        let rest = if has_met {
+            &Event::Barrier(None)
+        } else {
+            &event
+        };
         // SAFETY: the hooks describe the library's own buffers.
-        if let Err(error) = unsafe { core.stream.read(&event, message.site) } {
+        if let Err(error) = unsafe { core.stream.read(rest, message.site) } {
             return refuse(&error);
         }
         if let Some(plain) = &core.plain {

@@ -79,7 +79,9 @@ impl<'a> Call<'a> {
             views.extend(lent.map(|it| View::new(argument, it)));
         }
         let mut guarded = Vec::new();
-        for buffer in views.iter().filter_map(|it| buffers.at(it.buffer.start)) {
+        // An empty output has the address of the next one, which this task does not keep from reuse.
+        let filled = views.iter().filter(|it| !it.buffer.is_empty());
+        for buffer in filled.filter_map(|it| buffers.at(it.buffer.start)) {
             if !buffer.was_damaged && !guarded.contains(buffer) {
                 guarded.push(buffer.clone());
             }
@@ -129,6 +131,13 @@ impl<'a> Call<'a> {
         self.tracking.is_some()
     }
 
+    /// Whether its gang is all blocks of its task, with one core each. Only then is it known who takes
+    /// part in a `SYNCALL`, whichever kinds of core that names.
+    pub(crate) fn can_wait_for_all(&self) -> bool {
+        let part = self.caller.part;
+        part.is_synchronised != 0 && part.gang > 1 && part.gang == part.blocks
+    }
+
     /// Reports a finding at `site`, which may involve an `other` of the same call. Returns whether it
     /// fails the run.
     pub(crate) fn report(
@@ -171,12 +180,12 @@ impl<'a> Call<'a> {
 
     /// Judges what a tile instruction is about to do to global memory.
     pub(crate) fn transfer(&self, access: &GlobalAccess<'_>) -> Result<(), Stop> {
-        let is_signal = access.kind == Use::Signal || access.name == "TNOTIFY";
         let verb = match access.kind {
             // The queue orders its slots, and programs give their buffer to the task in any way.
             _ if access.is_slot => Verb::Load,
             Use::Read => Verb::Load,
             Use::Write => Verb::Store,
+            Use::Add if access.name == "TNOTIFY" => Verb::Exchange,
             Use::Add => Verb::Add,
             Use::Signal => Verb::Wait,
         };
@@ -200,7 +209,7 @@ impl<'a> Call<'a> {
             _ => return Ok(()),
         }
         self.keep_within(operation, &span, runs(), Bounds::Exact);
-        if !is_signal {
+        if !verb.is_signal() {
             self.move_bytes(operation, span, runs);
             return Ok(());
         }
@@ -252,6 +261,11 @@ impl<'a> Call<'a> {
             self.read_unwritten(operation, address);
         }
         self.file(operation, span, runs);
+    }
+
+    /// Whether all of `bytes` are known to have been written, and so stay until the task has finished.
+    pub(super) fn is_written(&self, bytes: Range<u64>) -> bool {
+        (self.tracking.as_ref()).is_none_or(|it| lock(&it.sanitizer.shadow).is_written(bytes))
     }
 
     pub(super) fn first_unwritten(

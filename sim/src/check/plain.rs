@@ -38,6 +38,8 @@ const PAGE: u64 = 4096;
 struct Unsettled {
     singles: Vec<(Operation, Range<u64>)>,
     marks: BTreeMap<(Piece, usize), Vec<u64>>,
+    /// For each piece that is being read, whether it may have bytes that nothing has written.
+    may_be_unwritten: BTreeMap<Piece, bool>,
     /// How often an access has had no window.
     misses: u64,
     /// A bit for each window that has marks, or may soon.
@@ -117,17 +119,17 @@ impl<'a> Plain<'a> {
 
     fn access(&self, bytes: Range<u64>, report: Report, site: usize) -> Result<(), Stop> {
         let is_in_gang = self.call.caller.part.gang > 1;
-        let (verb, is_signal) = match report {
+        let verb = match report {
             Report::WriteBack => return self.write_back(bytes.start),
             Report::Fence => return self.fence(),
-            Report::VolatileLoad if is_in_gang => (Verb::Wait, true),
-            Report::VolatileStore if is_in_gang => (Verb::VolatileStore, true),
-            Report::Load | Report::VolatileLoad => (Verb::Load, false),
-            Report::Store | Report::VolatileStore => (Verb::Store, false),
-            Report::Add => (Verb::Add, self.has_fenced.get()),
-            Report::Exchange => (Verb::Add, true),
-            Report::Acquire => (Verb::Wait, true),
-            Report::Release => (Verb::Signal, true),
+            Report::VolatileLoad if is_in_gang => Verb::Wait,
+            Report::VolatileStore if is_in_gang => Verb::VolatileStore,
+            Report::Load | Report::VolatileLoad => Verb::Load,
+            Report::Store | Report::VolatileStore => Verb::Store,
+            Report::Add if !self.has_fenced.get() => Verb::Add,
+            Report::Add | Report::Exchange => Verb::Exchange,
+            Report::Acquire => Verb::Wait,
+            Report::Release => Verb::Signal,
         };
         let access = Access {
             operation: scalar(site, verb),
@@ -139,12 +141,12 @@ impl<'a> Plain<'a> {
         let Some(view) = (views.holder(&access.bytes, verb.writes()))
             .or_else(|| views.strided_holder(&access.bytes, verb.writes()))
         else {
-            return self.access_outside(&access, is_signal);
+            return self.access_outside(&access);
         };
         if verb != Verb::Wait {
             self.check_written(&access)?;
         }
-        if is_signal {
+        if verb.is_signal() {
             return self.signal(&access);
         } else if verb == Verb::Load && view.is_constant() && view.is_dense() {
             let start = view
@@ -168,7 +170,7 @@ impl<'a> Plain<'a> {
     }
 
     /// An access that no one view allows.
-    fn access_outside(&self, access: &Access, is_signal: bool) -> Result<(), Stop> {
+    fn access_outside(&self, access: &Access) -> Result<(), Stop> {
         let Access {
             operation, bytes, ..
         } = access;
@@ -186,7 +188,7 @@ impl<'a> Plain<'a> {
             if (self.stream).scalar(bytes.start, size, is_write, access.site)? {
                 return Ok(());
             } else if is_mapped(bytes.start) {
-                if is_signal {
+                if operation.verb.is_signal() {
                     // Such as in the memory that a cluster shares.
                     self.settle()?;
                     let reads = operation.verb.reads();
@@ -263,7 +265,11 @@ impl<'a> Plain<'a> {
         let marks = marks.or_insert_with(|| vec![0; words]);
         let index = (access.bytes.start - piece.start) / size;
         marks[index as usize / 64] |= 1 << (index % 64);
-        self.open(access, piece.start..piece.end, marks.as_mut_ptr(), true);
+        let bytes = piece.start..piece.end;
+        let may_be_unwritten = piece.verb.reads()
+            && *(unsettled.may_be_unwritten.entry(piece))
+                .or_insert_with(|| !self.call.is_written(bytes.clone()));
+        self.open(access, bytes, marks.as_mut_ptr(), may_be_unwritten);
         Ok(())
     }
 
@@ -348,6 +354,7 @@ impl<'a> Plain<'a> {
             }
         }
         unsettled.misses = 0;
+        unsettled.may_be_unwritten.clear();
         let singles = mem::take(&mut unsettled.singles);
         let mut marks = mem::take(&mut unsettled.marks).into_iter().peekable();
         drop(unsettled);

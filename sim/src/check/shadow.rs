@@ -23,8 +23,10 @@ pub(super) const LINE: u64 = 64;
 pub(super) enum Verb {
     Load,
     Store,
-    /// Any atomic update.
+    /// An atomic update that orders nothing.
     Add,
+    /// An atomic update that is a signal.
+    Exchange,
     /// A load that may wait for a signal.
     Wait,
     /// An atomic store.
@@ -35,11 +37,20 @@ pub(super) enum Verb {
 
 impl Verb {
     pub(super) fn reads(self) -> bool {
-        matches!(self, Self::Load | Self::Add | Self::Wait)
+        matches!(self, Self::Load | Self::Add | Self::Exchange | Self::Wait)
     }
 
     pub(super) fn writes(self) -> bool {
         !matches!(self, Self::Load | Self::Wait)
+    }
+
+    pub(super) fn is_signal(self) -> bool {
+        !self.is_plain() && self != Self::Add
+    }
+
+    /// A loop of these stays in one epoch, or it would leave an entry for each turn.
+    fn may_spin(self) -> bool {
+        matches!(self, Self::Wait | Self::Exchange)
     }
 
     fn is_plain(self) -> bool {
@@ -96,7 +107,8 @@ pub(super) enum Signal {
 pub(super) struct Timeline {
     call: u32,
     epoch: u32,
-    /// Whether a signal has ended the epoch. The next begins with the next plain access.
+    /// Whether a signal in memory has ended the epoch. The next begins with the next access that is
+    /// no turn of a spin.
     has_signalled: bool,
     /// How many barriers between all cores it has passed.
     phase: u32,
@@ -110,6 +122,12 @@ pub(super) struct Timeline {
 impl Timeline {
     pub(super) fn pass_sync_all(&mut self) {
         self.phase += 1;
+        self.steps.clear();
+    }
+
+    fn begin_epoch(&mut self) {
+        self.has_signalled = false;
+        self.epoch += 1;
         self.steps.clear();
     }
 }
@@ -221,10 +239,13 @@ impl Shadow {
     /// Orders all that the call has filed before whatever follows a wait for `signal`.
     pub(super) fn give(&mut self, timeline: &mut Timeline, signal: Signal) {
         self.receive(timeline);
-        timeline.has_signalled = true;
         let clock = self.signals.entry(signal).or_default();
         clock.join(&timeline.clock);
         clock.reach(timeline.call, timeline.epoch + 1);
+        match signal {
+            Signal::Memory(_) => timeline.has_signalled = true,
+            _ => timeline.begin_epoch(),
+        }
     }
 
     /// Files an access to `runs`, and gives one conflict with each other operation that has any.
@@ -236,10 +257,8 @@ impl Shadow {
         runs: impl Iterator<Item = Range<u64>>,
     ) -> Vec<Conflict> {
         self.receive(timeline);
-        if timeline.has_signalled && operation.verb.is_plain() {
-            timeline.has_signalled = false;
-            timeline.epoch += 1;
-            timeline.steps.clear();
+        if timeline.has_signalled && !operation.verb.may_spin() {
+            timeline.begin_epoch();
         }
         let mut filing = Filing {
             number: self.history.number(operation),

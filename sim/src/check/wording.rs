@@ -13,7 +13,7 @@ impl Operation {
         let noun = match self.verb {
             Verb::Load => "a load",
             Verb::Store => "a store",
-            Verb::Add => "an atomic update",
+            Verb::Add | Verb::Exchange => "an atomic update",
             Verb::Wait => "a load of a signal",
             Verb::Signal => "an atomic store",
             Verb::VolatileStore => "a volatile store",

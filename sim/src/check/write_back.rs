@@ -17,13 +17,22 @@ struct Stretch {
 pub(super) struct Dirty(BTreeMap<u64, Stretch>);
 
 impl Dirty {
+    /// A line that is dirty already keeps the store that made it so.
     pub(super) fn store(&mut self, bytes: Range<u64>, operation: Operation) {
-        let end = bytes.end.next_multiple_of(LINE);
-        let mut in_line = self.0.range(bytes.start / LINE * LINE..bytes.start);
-        let earlier = in_line.find(|it| it.1.operation == operation);
-        let start = earlier.map_or(bytes.start, |it| *it.0);
-        self.write_back(start..end);
-        self.0.insert(start, Stretch { end, operation });
+        let last = bytes.end.next_multiple_of(LINE);
+        let mut at = bytes.start;
+        while at < last {
+            let next_line = at / LINE * LINE + LINE;
+            let before = self.0.range(..next_line).next_back();
+            if let Some((_, old)) = before.filter(|it| it.1.end > at) {
+                at = old.end;
+                continue;
+            }
+            let after = self.0.range(next_line..last).next();
+            let end = after.map_or(last, |it| it.0 / LINE * LINE);
+            self.0.insert(at, Stretch { end, operation });
+            at = end;
+        }
     }
 
     /// Cleans each line that has any of `bytes`.

@@ -1,5 +1,6 @@
 //! The checks of global memory: each kind of finding beside a correct twin that raises none.
 
+mod gangs;
 mod guards;
 mod plants;
 mod rust;
@@ -169,7 +170,7 @@ fn a_device_buffer_is_unwritten_until_a_copy_or_any_run_writes_it() {
 }
 
 #[test]
-fn blocks_and_lanes_race_unless_something_orders_them() {
+fn blocks_that_share_bytes_race() {
     for rig in Rig::all(true) {
         let z = [InOut.whole(INOUT)];
         rig.passes(&[blocks(20, task(&z, &[Store.at(0, 0, 16).shifted(16)]))]);
@@ -181,34 +182,6 @@ fn blocks_and_lanes_race_unless_something_orders_them() {
             task(&z, &[Add.at(0, 0, 4).by(0), Load.at(0, 3, 4).by(1)]),
         )];
         rig.finds(&peeking, Kind::BlockRace, &[Load, Add]);
-
-        let gangs: [fn(Task) -> Task; 2] = [
-            |it| Task { lanes: 2, ..it },
-            |it| Task {
-                blocks: 2,
-                starts_together: true,
-                ..it
-            },
-        ];
-        for gang in gangs {
-            let store = [Store.at(0, 0, 16).by(0), WriteBack.at(0, 0, 0)];
-            let load = [Load.at(0, 8, 1).by(1)];
-            let signal = [Release.at(0, 64, 1).by(0), Acquire.at(0, 64, 1).by(1)];
-            let script = |parts: [&[_]; 3]| [Submit(gang(task(&z, &parts.concat())))];
-            for between in [&[Barrier.at(0, 0, 0)][..], &signal] {
-                rig.passes(&script([&store, between, &load]));
-                rig.finds(
-                    &script([between, &store, &load]),
-                    Kind::BlockRace,
-                    &[Load, Store],
-                );
-                rig.finds(
-                    &script([&store, &load, between]),
-                    Kind::BlockRace,
-                    &[Load, Store],
-                );
-            }
-        }
     }
 }
 
@@ -266,6 +239,8 @@ fn a_line_has_one_writer_at_a_time_who_writes_it_back() {
         let store = Store.at(0, 3, 40);
         let line = |first| WriteLineBack.at(0, first, 0);
         assert_eq!(rig.finds(&only(&[store]), kind, &[Store]), [0, 3]);
+        let later = Restore.at(0, 4, 9);
+        assert_eq!(rig.finds(&only(&[store, later]), kind, &[Store]), [0, 3]);
         rig.passes(&only(&[store, line(16), line(0), line(47)]));
         assert_eq!(
             rig.finds(&only(&[store, line(0), line(32)]), kind, &[Store]),

@@ -3,6 +3,7 @@
 
 enum { END, TASK, READ, WRITE, BEGIN_SCOPE, BEGIN_MANUAL_SCOPE, END_SCOPE };
 enum { FILLED = 8, BYTES };
+enum { WITH_MATRIX_CORE = 3 };
 
 static int64_t next(uint32_t *at) {
     const simpler_tensor words = simpler_run_tensor(simpler_run_tensor_count() - 1);
@@ -26,7 +27,7 @@ SIMPLER_ORCHESTRATION(script) {
         if (action != TASK) continue;
 
         const int64_t lanes = next(&at);
-        simpler_task task = simpler_mix(-1, 0, lanes == 2 ? 0 : -1);
+        simpler_task task = simpler_mix(lanes == WITH_MATRIX_CORE ? 1 : -1, 0, lanes == 2 ? 0 : -1);
         simpler_blocks(&task, next(&at));
         if (next(&at)) simpler_sync_start(&task);
         const int64_t producers = next(&at);

@@ -31,6 +31,17 @@ pub(super) enum Do {
     CopyBetween,
     Wild,
     StoreEven,
+    /// Waits for an `Add`, which orders nothing.
+    AwaitAdd,
+    Exchange,
+    SetVolatile,
+    AwaitVolatile,
+    Notify,
+    Wait,
+    SyncAll,
+    Push,
+    Pop,
+    Free,
 }
 
 impl Do {
@@ -121,6 +132,9 @@ impl As {
     }
 }
 
+/// The `lanes` of a task with one vector core, and a matrix core as lane 1.
+pub(super) const WITH_MATRIX_CORE: u32 = 3;
+
 #[derive(Clone, Debug)]
 pub(super) struct Task {
     pub(super) lanes: u32,
@@ -190,6 +204,7 @@ fn compile(sanitize: bool) -> Callable {
     let cache = tempfile::tempdir().unwrap();
     let sources = Sources::new("script", folder.join("script.c"), "script")
         .kernel(0, "steps", CoreKind::Aiv, folder.join("steps.c"))
+        .kernel(1, "steps", CoreKind::Aic, folder.join("steps.c"))
         .sanitize(sanitize)
         .cache_dir(cache.path());
     // SAFETY: its stray accesses are stopped, or fall on guard bytes.
