@@ -148,7 +148,8 @@ def test_a_tuple_gives_a_flag_its_values(worker, probe, capfd, tmp_path):
 def test_every_command_with_json_has_a_function():
     commands = re.findall(r"^  ([a-z][a-z-]+)  ", python("-m", "simpler", "--help").stdout, re.MULTILINE)
     with_json = {it for it in commands if "--json" in python("-m", "simpler", "help", it).stdout}
-    assert {it.command for it in vars(analysis).values() if isinstance(it, analysis.Analysis)} == with_json
+    analyses = {it.command for it in vars(analysis).values() if isinstance(it, analysis.Analysis)}
+    assert analyses == with_json - {"run"}, "a `Worker` stands for `run`"
 
 
 @pytest.mark.parametrize(
