@@ -11,6 +11,7 @@ mod compat;
 pub mod deps;
 pub mod device_log;
 mod dir;
+mod escaper;
 mod file_path;
 pub mod findings;
 pub mod host_phases;
@@ -41,6 +42,7 @@ pub use dir::{
     CaptureDir, CaptureFile, Claim, EarlierRun, FindError, OUTPUTS, Part, Parts, PartsRecording,
     Place, Recording,
 };
+pub use escaper::Escaper;
 pub use file_path::{FilePath, folder_of};
 pub use input::{ReadError, read_text};
 pub use provenance::Provenance;

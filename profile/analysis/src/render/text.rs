@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Write};
 
+use simpler_capture::Escaper;
 use unicode_width::UnicodeWidthStr;
 
 pub use crate::model::counts::counted;
@@ -13,22 +14,6 @@ pub struct Printable<T>(pub T);
 impl<T: Display> Display for Printable<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(Escaper(f), "{}", self.0)
-    }
-}
-
-struct Escaper<W>(W);
-
-impl<W: Write> Write for Escaper<W> {
-    fn write_str(&mut self, mut text: &str) -> fmt::Result {
-        // Beyond the control characters: line separators, and marks that reorder a line.
-        let acts = |c: char| {
-            c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-        };
-        while let Some((at, character)) = text.char_indices().find(|&(_, c)| acts(c)) {
-            write!(self.0, "{}{}", &text[..at], character.escape_default())?;
-            text = &text[at + character.len_utf8()..];
-        }
-        self.0.write_str(text)
     }
 }
 

@@ -20,7 +20,7 @@ fn overrun() -> Finding {
         kernel: "scale".into(),
         what: "a store of 4 bytes".into(),
         source: Some(SourceLine {
-            text: Some("y[i]\t= 2; // \x1b[31m\nerror: forged".into()),
+            text: Some("y[i]\t= 2; // \x1b[31m\nerror: \u{202e}forged".into()),
             ..SourceLine::new("k.cpp", 4)
         }),
         task: Some(Task {
@@ -47,7 +47,7 @@ fn a_finding_reads_like_a_compilers_error_and_users_text_stays_in_its_line() {
         overrun().to_string(),
         r#"error: kernel "scale" stores past the end of its tensor [out-of-bounds]
      --> k.cpp:4
-     4 | y[i] = 2; // \u{1b}[31m\nerror: forged
+     4 | y[i] = 2; // \u{1b}[31m\nerror: \u{202e}forged
   access: a store of 4 bytes
   tensor: args[1] ("y"), inout FLOAT32 of shape [4, 8], at index [4, 0]
     task: r1t7 ("head"), block 2 on core 24, submitted at o.cpp:5

@@ -5,6 +5,7 @@ use std::fmt::{self, Display, Formatter, Write};
 use simpler_abi::{TaskId, label_suffix};
 
 use super::{Access, Element, Finding, Severity, SourceLine, Task};
+use crate::Escaper;
 
 /// The most findings that a [`listing`] spells out.
 const LISTED: usize = 20;
@@ -14,11 +15,7 @@ struct Plain<'a>(&'a str);
 
 impl Display for Plain<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|it| match it {
-            '\t' => f.write_char(' '),
-            _ if it.is_control() => it.escape_default().fmt(f),
-            _ => f.write_char(it),
-        })
+        Escaper(f).write_str(&self.0.replace('\t', " "))
     }
 }
 
