@@ -156,15 +156,15 @@ impl Observer for Judge<'_> {
         };
         let site = Site::Return(fault.actor.site);
         let other = fault.other.map(|it| Site::Return(it.site));
-        self.0.report(kind, site, other, |finding| {
-            finding.severity = match fault.problem {
-                _ if fault.is_advice() => Severity::Note,
-                Problem::Beyond {
-                    excess: Excess::Scratch,
-                    ..
-                } => Severity::Warning,
-                _ => finding.severity,
-            };
+        let severity = match fault.problem {
+            _ if fault.is_advice() => Severity::Note,
+            Problem::Beyond {
+                excess: Excess::Scratch,
+                ..
+            } => Severity::Warning,
+            _ => kind.severity(),
+        };
+        self.0.report(kind, severity, site, other, |finding| {
             finding.message = fault.message();
             finding.fix = fault.fix();
             finding.access.what = fault.actor.to_string();

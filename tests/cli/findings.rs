@@ -71,6 +71,8 @@ SIMPLER_KERNEL {
 "#;
 const IN_C: &str = r#"#include "xy.h"
 static const float table[4] = {3, 1, 4, 1};
+static const float shifted[] = {2, 7, 1, 8, 2};
+static const char small[] = {1, 4, 1, 4};
 int calls;
 static __attribute__((noinline)) float soften(float x) {
     return expf(x); // library-call expf
@@ -84,6 +86,10 @@ SIMPLER_KERNEL {
     Y[4] = rand(); // library-call rand
     *(void **)Y = malloc(X[5]); // library-call malloc
     printf("%f\n", X[6]); // debug-print prints
+    for (int i = 1; i < X[7]; ++i) Y[i] = shifted[i - 1]; // static-data shifted
+    Y[5] = small[(int)X[8]]; // static-data small
+    SIMPLER_IF_SIMULATED(puts(":("));
+    Y[6] = powf(X[9], X[10]); // library-call powf
 }
 "#;
 const IN_CPP: &str = r#"#include <vector>
@@ -102,7 +108,7 @@ SIMPLER_KERNEL {
 fn what_an_npu_cannot_load_is_named_at_its_line_and_nothing_else_is() {
     let kernels = [("good.c", LOADABLE), ("c.c", IN_C), ("cpp.cpp", IN_CPP)];
     let ran = run(&scene(&kernels, ""), "--sanitize --json");
-    ran.tells(1, "in all: 10 errors, 1 note");
+    ran.tells(1, "in all: 13 errors, 1 note");
     let document = json(&ran);
     let mut found = document["cases"][0]["findings"].as_array().unwrap().clone();
     for (file, source) in kernels {
@@ -183,6 +189,16 @@ fn a_failure_within_a_header_is_placed_at_the_kernels_own_line() {
     run(&scene(&[("k.c", greedy)], ""), "").tells(1, "/k.c:3 in task t0");
 }
 
+#[test]
+fn a_finding_that_waits_for_the_end_of_its_run_outlives_a_crash() {
+    let doomed = "#include <signal.h>\n#include \"xy.h\"\nSIMPLER_KERNEL {\n    \
+                  if (Y[0] != 2) raise(SIGKILL);\n}\n";
+    let ran = run(&scene(&[("k.c", doomed)], ""), "--sanitize");
+    ran.tells(1, "[uninitialized-read]\n");
+    ran.tells(1, "/k.c:4\n");
+    ran.tells(1, "then the run failed: ");
+}
+
 const NOISY: &str = r#"#include "xy.h"
 int calls;
 SIMPLER_KERNEL {
@@ -217,6 +233,13 @@ fn no_run_passes_for_sanitized_that_cannot_be() {
     )
     .tells(0, "");
     run(&folder, "--sanitize").tells(1, "[not-instrumented]");
+
+    for flag in ["-fno-sanitize=thread", "-g0"] {
+        let folder = scene(&[("k.c", LOADABLE)], &format!("flags = ['{flag}']"));
+        let findings = &json(&run(&folder, "--sanitize --json"))["cases"][0]["findings"];
+        assert_eq!(findings[0]["kind"], "not-instrumented", "{flag}");
+        assert_eq!(findings[1], Value::Null, "{flag}");
+    }
 
     let refuses = |flags: &[&str], expected: &str| {
         let mut command = folder.command(&[&["run", "vector"], flags].concat());

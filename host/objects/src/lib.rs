@@ -11,7 +11,7 @@ mod needs;
 mod symbols;
 
 pub use lines::{Frame, Lines, Owner};
-pub use needs::{Need, exports, needs};
+pub use needs::{Need, Unfit, needs};
 pub use symbols::Class;
 
 use object::LittleEndian as LE;

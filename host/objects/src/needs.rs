@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 
 use object::LittleEndian as LE;
 use object::elf::{
-    EM_X86_64, Rela64, SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE, SHT_DYNSYM, SHT_SYMTAB, STT_FUNC,
-    STT_OBJECT, STT_SECTION, STT_TLS, Sym64,
+    EM_X86_64, SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE, SHT_SYMTAB, STB_LOCAL, STT_FUNC, STT_OBJECT,
+    STT_SECTION, STT_TLS, Sym64,
 };
 use object::read::elf::{FileHeader, Rela, SectionHeader, SectionTable, Sym, SymbolTable};
 use object::{SectionIndex, SymbolIndex};
@@ -17,9 +17,14 @@ use object::{SectionIndex, SymbolIndex};
 use crate::symbols::{self, Class};
 use crate::{Elf, Frame, Lines, Owner};
 
-/// A constant of at most this size is a number, which an NPU's compiler puts in the code. The
-/// simulator's hooks take such a one by reference.
+/// A constant of at most this size may be a number.
 const NUMBER_BYTES: u64 = 8;
+/// How far outside an array a compiler is taken to point, as it does for `table[i - 1]`.
+const REACH: u64 = 256;
+/// What a kernel has if it was compiled with our header for a sanitized run.
+const SANITIZED: &str = "SIMPLER_SANITIZED";
+/// How the names begin of what instrumented code calls. Its constructor calls one at least.
+const INSTRUMENTATION: &str = "__tsan_";
 /// The x86 instruction that takes an address.
 const LEA: u8 = 0x8D;
 
@@ -35,24 +40,35 @@ pub struct Need {
     /// Whether only lines of our headers or PTO's use it. It is then theirs, unless the user's
     /// source names it: a compiler moves the taking of an address to any line.
     pub is_doubtful: bool,
+    /// Whether it is a constant so small that it is a number, unless the source indexes it. An NPU's
+    /// compiler puts a number in the code, but the simulator's hooks take it by reference.
+    pub may_be_number: bool,
 }
 
-/// Whether the library whose file holds `image` exports `name`.
-pub fn exports(image: &[u8], name: &str) -> bool {
-    let symbols = crate::sections(image).and_then(|it| it.symbols(LE, image, SHT_DYNSYM));
-    let symbols = symbols.unwrap_or_default();
-    let mut defined = symbols.iter().filter(|it| !it.is_undefined(LE));
-    defined.any(|it| symbols.symbol_name(LE, it) == Ok(name.as_bytes()))
+/// Why a library cannot be checked in a sanitized run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unfit {
+    /// Nothing shows that its accesses are instrumented.
+    NotInstrumented,
+    /// Its own code cannot be told from a header's or a library's.
+    NoLines,
 }
 
 /// What the kernel in `image` needs. Lines of which `is_left_out` is true are not compiled for an NPU.
-pub fn needs(image: &[u8], is_left_out: &mut dyn FnMut(&Frame) -> bool) -> Vec<Need> {
-    let Ok(library) = Library::read(image) else {
-        return Vec::new();
-    };
+pub fn needs(
+    image: &[u8],
+    is_left_out: &mut dyn FnMut(&Frame) -> bool,
+) -> Result<Vec<Need>, Unfit> {
+    let library = Library::read(image)
+        .ok()
+        .filter(|it| it.is_instrumented && it.find(SANITIZED).is_some());
+    let library = library.ok_or(Unfit::NotInstrumented)?;
     let lines = Lines::new(image);
-    let entry = (library.defined.iter()).find(|it| library.name(it) == "kernel_entry");
-    let mut pending = Vec::from_iter(entry.map(|&it| (it, None)));
+    let entry = library.find("kernel_entry");
+    if entry.is_some_and(|it| lines.frames(it.st_value(LE)).is_empty()) {
+        return Err(Unfit::NoLines);
+    }
+    let mut pending = Vec::from_iter(entry.map(|it| (it, None)));
     let mut visited = BTreeSet::new();
     let mut found = Vec::<Need>::new();
     while let Some((function, caller)) = pending.pop() {
@@ -61,9 +77,8 @@ pub fn needs(image: &[u8], is_left_out: &mut dyn FnMut(&Frame) -> bool) -> Vec<N
         }
         for &(address, target) in library.references_in(function) {
             let mut frames = lines.frames(address);
-            let is_data = [STT_OBJECT, STT_TLS].contains(&target.st_type())
-                && !target.is_undefined(LE)
-                && !symbols::is_of_header(&symbols::spell(library.name(target)));
+            let is_data =
+                is_data(target) && !symbols::is_of_header(&symbols::spell(library.name(target)));
             let innermost = frames.iter().find(|it| it.owner != Owner::System);
             let is_simulators = innermost.is_some_and(|it| it.owner == Owner::Simulator);
             frames.retain(|it| it.owner == Owner::User);
@@ -82,6 +97,7 @@ pub fn needs(image: &[u8], is_left_out: &mut dyn FnMut(&Frame) -> bool) -> Vec<N
                     name,
                     place,
                     is_doubtful: is_simulators,
+                    may_be_number: class == Class::Table && target.st_size(LE) <= NUMBER_BYTES,
                 };
                 match found.iter_mut().find(|it| it.repeats(&need)) {
                     Some(first) if first.is_doubtful => *first = need,
@@ -92,7 +108,7 @@ pub fn needs(image: &[u8], is_left_out: &mut dyn FnMut(&Frame) -> bool) -> Vec<N
         }
     }
     found.sort_by_key(|it| it.place.as_ref().map(|it| it.line));
-    found
+    Ok(found)
 }
 
 impl Need {
@@ -116,6 +132,8 @@ struct Library<'a> {
     defined: Vec<Symbol<'a>>,
     /// What each instruction refers to, by address, unless that is harmless.
     references: Vec<(u64, Symbol<'a>)>,
+    /// Whether its code calls the instrumentation. A flag of the user's, such as `-flto`, can undo that.
+    is_instrumented: bool,
 }
 
 impl<'a> Library<'a> {
@@ -134,7 +152,10 @@ impl<'a> Library<'a> {
             symbols,
             defined,
             references: Vec::new(),
+            is_instrumented: false,
         };
+        // The instructions that take an address at which nothing begins, with that address.
+        let mut inexact = Vec::new();
         let is_x86 = Elf::parse(image)?.e_machine(LE) == EM_X86_64;
         for section in sections.iter().filter(|it| !has_flag(it, SHF_ALLOC)) {
             let Some((relocations, _)) = section.rela(LE, image)? else {
@@ -148,29 +169,63 @@ impl<'a> Library<'a> {
             for relocation in relocations {
                 let at = relocation.r_offset(LE);
                 let opcode = bytes.get(at.wrapping_sub(code.sh_addr(LE)).wrapping_sub(2) as usize);
-                let target = library.target(relocation, is_x86, opcode == Some(&LEA));
-                if let Some(target) = target.filter(|it| !symbols::is_harmless(library.name(it))) {
-                    library.references.push((at, target));
+                let index = SymbolIndex(relocation.r_sym(LE, false) as usize);
+                let Ok(symbol) = symbols.symbol(index) else {
+                    continue;
+                };
+                if symbol.st_type() != STT_SECTION {
+                    library.references.push((at, symbol));
+                    continue;
+                }
+                // On x86 an offset counts from the end of its instruction, which may have an operand
+                // after it. But each access to a variable also takes its address, for the instrumentation.
+                let offset = relocation
+                    .r_addend(LE)
+                    .wrapping_add(if is_x86 { 4 } else { 0 });
+                let address = symbol.st_value(LE).wrapping_add_signed(offset);
+                let takes_address = !is_x86 || opcode == Some(&LEA);
+                let target = library
+                    .at(address)
+                    .filter(|it| takes_address || !library.is_writable(it));
+                library.references.extend(target.map(|it| (at, it)));
+                if takes_address && target.is_none_or(|it| it.st_value(LE) != address) {
+                    inexact.push((at, symbol.st_shndx(LE), address));
                 }
             }
         }
-        library.references.sort_by_key(|it| it.0);
+        library.place_inexact(&inexact);
+        let mut references = std::mem::take(&mut library.references);
+        library.is_instrumented =
+            (references.iter()).any(|it| library.name(it.1).starts_with(INSTRUMENTATION));
+        references.retain(|it| !symbols::is_harmless(library.name(it.1), is_data(it.1)));
+        references.sort_by_key(|it| it.0);
+        library.references = references;
         Ok(library)
     }
 
-    fn target(&self, relocation: &Rela64<LE>, is_x86: bool, is_lea: bool) -> Option<Symbol<'a>> {
-        let index = SymbolIndex(relocation.r_sym(LE, false) as usize);
-        let symbol = self.symbols.symbol(index).ok()?;
-        let address = (symbol.st_value(LE)).wrapping_add_signed(relocation.r_addend(LE));
-        match symbol.st_type() {
-            // An offset counts from the end of its instruction, which may have an operand after it.
-            // But each access to a variable also takes its address, for the instrumentation.
-            STT_SECTION if is_x86 => {
-                (self.at(address.wrapping_add(4))).filter(|it| is_lea || !self.is_writable(it))
-            }
-            STT_SECTION => self.at(address),
-            _ => Some(symbol),
+    /// A compiler keeps a `static` array only if something uses it. So if nothing points into one,
+    /// the addresses that lie just outside it are its own.
+    fn place_inexact(&mut self, inexact: &[(u64, u16, u64)]) {
+        let reached = BTreeSet::from_iter(self.references.iter().map(|it| it.1.st_value(LE)));
+        let is_unreached = |it: &&Symbol<'a>| {
+            is_data(it) && it.st_bind() == STB_LOCAL && !reached.contains(&it.st_value(LE))
+        };
+        for &array in self.defined.iter().filter(is_unreached) {
+            let start = array.st_value(LE);
+            let end = start.saturating_add(array.st_size(LE));
+            let distance = |address: u64| address.abs_diff(start).min(address.abs_diff(end));
+            let near =
+                (inexact.iter()).filter(|it| it.1 == array.st_shndx(LE) && distance(it.2) <= REACH);
+            let nearest = near.min_by_key(|it| distance(it.2));
+            self.references.extend(nearest.map(|it| (it.0, array)));
         }
+    }
+
+    fn find(&self, name: &str) -> Option<Symbol<'a>> {
+        self.defined
+            .iter()
+            .copied()
+            .find(|it| self.name(it) == name)
     }
 
     /// Without any version.
@@ -203,7 +258,7 @@ impl<'a> Library<'a> {
                 symbols::of_library(&name).filter(|it| *it == Class::Print)?
             }
             STT_OBJECT | STT_TLS if self.is_writable(target) => Class::Variable,
-            STT_OBJECT if target.st_size(LE) > NUMBER_BYTES => Class::Table,
+            STT_OBJECT => Class::Table,
             _ => return None,
         };
         Some((class, name))
@@ -217,6 +272,10 @@ impl<'a> Library<'a> {
         let is_relocated = |it| self.sections.section_name(LE, it) == Ok(&b".data.rel.ro"[..]);
         section.is_ok_and(|it| has_flag(it, SHF_WRITE) && !is_relocated(it))
     }
+}
+
+fn is_data(symbol: Symbol<'_>) -> bool {
+    [STT_OBJECT, STT_TLS].contains(&symbol.st_type()) && !symbol.is_undefined(LE)
 }
 
 fn has_flag(section: &object::elf::SectionHeader64<LE>, flag: u32) -> bool {

@@ -28,12 +28,15 @@ const EXPANDED: &str = "memcpy memmove memset __memcpy_chk __memmove_chk __memse
 /// Each is an instruction or a few, with or without `f` at its end.
 const ARITHMETIC: &str = "abs labs llabs fabs sqrt fmin fmax copysign floor ceil trunc rint nearbyint \
     round lrint llrint lround llround fma";
-const PRINTING: &str = "printf fprintf vprintf vfprintf snprintf vsnprintf puts fputs putchar putc \
-    fputc fwrite fflush perror stdout stderr";
+const PRINTING: &str = "printf fprintf vprintf vfprintf sprintf snprintf vsprintf vsnprintf puts \
+    fputs putchar putc fputc fwrite fflush perror stdout stderr";
 /// Parts of the C++ names through which streams print.
 const STREAMS: &str = "ostream std::cout std::cerr std::clog std::ctype std::basic_ios std::ios_base \
     std::print std::vprint";
 const ALLOCATING: &str = "malloc calloc realloc aligned_alloc posix_memalign memalign";
+/// `std::string`, as a symbol spells it.
+const STRING: &str =
+    "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >";
 const THROWING: &str = "__cxa_allocate_exception";
 
 fn is_among(name: &str, list: &str) -> bool {
@@ -45,7 +48,7 @@ fn starts_with_any(name: &str, list: &str) -> bool {
 }
 
 /// Whether the kernel would not refer to `symbol` if it were compiled for an NPU.
-pub(crate) fn is_harmless(symbol: &str) -> bool {
+pub(crate) fn is_harmless(symbol: &str, is_data: bool) -> bool {
     // Such as `__truncsfhf2` and `__udivti3`.
     let is_compilers = symbol.starts_with("__") && symbol.ends_with(['2', '3']);
     let is_conversion = starts_with_any(symbol, "__float __fix");
@@ -55,8 +58,7 @@ pub(crate) fn is_harmless(symbol: &str) -> bool {
             || is_compilers
             || is_conversion
             || starts_with_any(symbol, ADDED)
-            || is_among(symbol, EXPANDED)
-            || is_among(of_double, ARITHMETIC))
+            || !is_data && (is_among(symbol, EXPANDED) || is_among(of_double, ARITHMETIC)))
 }
 
 /// The name as the user wrote it.
@@ -69,7 +71,10 @@ pub(crate) fn spell(symbol: &str) -> String {
     let demangled = symbol
         .starts_with("_Z")
         .then(|| addr2line::demangle(symbol, gimli::DW_LANG_C_plus_plus));
-    (demangled.flatten()).unwrap_or_else(|| fortified.unwrap_or(symbol).to_owned())
+    let demangled = demangled
+        .flatten()
+        .map(|it| it.replace(STRING, "std::string"));
+    demangled.unwrap_or_else(|| fortified.unwrap_or(symbol).to_owned())
 }
 
 /// Whether a variable with this [spelling](spell) is of a header that the kernel includes.
@@ -84,6 +89,7 @@ pub(crate) fn of_library(name: &str) -> Option<Class> {
         _ if starts_with_any(name, "std::__throw_ std::__glibcxx_assert") => return None,
         THROWING => Class::Exception,
         _ if name.starts_with("operator new") || is_among(name, ALLOCATING) => Class::Allocation,
+        _ if name.starts_with("std::string::") => Class::Allocation,
         _ if is_among(name, PRINTING) => Class::Print,
         _ if STREAMS.split_whitespace().any(|it| name.contains(it)) => Class::Print,
         _ => Class::Library,

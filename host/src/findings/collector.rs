@@ -50,7 +50,7 @@ impl Key {
 struct Groups {
     /// In the order in which they began.
     findings: Vec<Finding>,
-    places: HashMap<Key, usize>,
+    places: HashMap<(Key, Severity), usize>,
 }
 
 /// What the checks of one launch report to, from any thread.
@@ -91,27 +91,58 @@ impl Collector {
 
     /// Counts a finding, and returns whether it fails the run. For the first of a group, `describe`
     /// adds all that `key` does not say; it must not report.
-    #[cold]
     pub fn report(&self, key: Key, describe: impl FnOnce(&mut Finding)) -> bool {
+        self.report_as(key.kind.severity(), key, describe)
+    }
+
+    /// The same, with a severity other than its kind's. A note never stands for a later error.
+    #[cold]
+    pub fn report_as(
+        &self,
+        severity: Severity,
+        key: Key,
+        describe: impl FnOnce(&mut Finding),
+    ) -> bool {
         let groups = &mut *lock(&self.groups);
-        let is_full = groups.findings.len() >= MOST_GROUPS && !groups.places.contains_key(&key);
-        let group = if is_full { key.without_sites() } else { key };
+        let mut group = (key, severity);
+        if groups.findings.len() >= MOST_GROUPS && !groups.places.contains_key(&group) {
+            group.0 = key.without_sites();
+        }
         if let Some(&place) = groups.places.get(&group) {
             let first = &mut groups.findings[place];
             first.count += 1;
             return first.fails_run();
         }
-        let mut finding = self.begin(key);
-        describe(&mut finding);
-        if self.sanitize && finding.severity == Severity::Warning {
-            finding.severity = Severity::Error;
-        }
-        self.submits.annotate(&mut finding);
-        crate::process::send_finding(&finding);
+        let finding = self.announce(severity, key, describe);
         let fails_run = finding.fails_run();
         groups.places.insert(group, groups.findings.len());
         groups.findings.push(finding);
         fails_run
+    }
+
+    /// Tells of a finding that will be reported only when the run ends. It stands in that one's
+    /// place if this process is lost before then.
+    #[cold]
+    pub fn foresee(&self, key: Key, describe: impl FnOnce(&mut Finding)) {
+        self.announce(key.kind.severity(), key, describe);
+    }
+
+    /// Makes a finding, and sends it to any parent of this process.
+    fn announce(
+        &self,
+        severity: Severity,
+        key: Key,
+        describe: impl FnOnce(&mut Finding),
+    ) -> Finding {
+        let mut finding = self.begin(key);
+        describe(&mut finding);
+        finding.severity = match severity {
+            Severity::Warning if self.sanitize => Severity::Error,
+            _ => severity,
+        };
+        self.submits.annotate(&mut finding);
+        crate::process::send_finding(&finding);
+        finding
     }
 
     /// Takes all that has been reported.
@@ -202,6 +233,16 @@ mod tests {
         assert_eq!(findings.len(), MOST_GROUPS + 2);
         assert_eq!(findings[0].count, 2);
         assert_eq!(findings.iter().map(|it| it.count).sum::<u64>(), 20_001);
+    }
+
+    #[test]
+    fn a_note_hides_no_error_of_its_kind_at_its_place() {
+        let collector = collector(false);
+        let key = key(Kind::TileCapacity, 0, 1);
+        assert!(!collector.report_as(Severity::Note, key, |_| {}));
+        assert!(collector.report(key, |_| {}));
+        let severities = Vec::from_iter(collector.take().iter().map(|it| it.severity));
+        assert_eq!(severities, [Severity::Note, Severity::Error]);
     }
 
     #[test]

@@ -3,14 +3,12 @@
 
 use std::collections::HashMap;
 
-use simpler_objects::{Class, Frame, Need};
+use simpler_objects::{Class, Frame, Need, Unfit};
 
 use super::lines::read_source;
 use super::{Access, Finding, Kind, SourceLine};
 use crate::{Callable, Code, KernelCode};
 
-/// What a kernel exports if it was compiled for a sanitized run.
-const INSTRUMENTED: &str = "SIMPLER_SANITIZED";
 /// Parts of the macros by which a source tells the simulator from an NPU.
 const TARGET_MACROS: [&str; 4] = ["__CPU_SIM", "SIMPLER_SIMULATED", "PTO_CPUSTUB", "__CCE"];
 
@@ -18,27 +16,23 @@ const TARGET_MACROS: [&str; 4] = ["__CPU_SIM", "SIMPLER_SIMULATED", "PTO_CPUSTUB
 pub(crate) fn examine(callable: &Callable) -> Vec<Finding> {
     let mut sources = HashMap::new();
     let mut is_left_out = |frame: &Frame| {
-        let read = || read_source(&frame.file).map(|it| simulated_lines(&it));
+        let read = || read_source(&frame.file).map(|it| simulated_lines(&code_of(&it)));
         let lines = sources.entry(frame.file.clone()).or_insert_with(read);
         lines.as_ref().is_some_and(|it| it.contains(&frame.line))
     };
     let mut findings = Vec::new();
     for kernel in &callable.kernels {
-        match &kernel.code {
-            Code::File(file) => match file.contents() {
-                Ok(image) if simpler_objects::exports(image, INSTRUMENTED) => {
-                    let needs = simpler_objects::needs(image, &mut is_left_out);
-                    findings.extend(
-                        needs
-                            .into_iter()
-                            .filter_map(in_source)
-                            .map(|it| of_need(kernel, it)),
-                    );
-                }
-                _ => findings.push(not_instrumented(kernel)),
-            },
-            Code::CKernel(_) => findings.push(not_instrumented(kernel)),
-            _ => {}
+        let needs = match &kernel.code {
+            Code::File(file) => {
+                simpler_objects::needs(file.contents().unwrap_or_default(), &mut is_left_out)
+            }
+            Code::CKernel(_) => Err(Unfit::NotInstrumented),
+            _ => continue,
+        };
+        match needs {
+            Ok(needs) => findings
+                .extend((needs.into_iter().filter_map(in_source)).map(|it| of_need(kernel, it))),
+            Err(unfit) => findings.push(of_unfit(kernel, unfit)),
         }
     }
     findings
@@ -48,16 +42,18 @@ fn words(line: &str) -> impl Iterator<Item = &str> {
     line.split(|it: char| it != '_' && !it.is_alphanumeric())
 }
 
-/// Moves data to a line that names it, as the line tables may give another. It is `None` for a
-/// header's data, and for a variable that is declared as each core's own, for which an NPU has room.
+/// Moves data to a line that names it, as the line tables may give another. It is `None` for a number,
+/// for a header's data, and for a variable that is declared as each core's own, for which an NPU has room.
 fn in_source(mut need: Need) -> Option<Need> {
     let is_data = matches!(need.class, Class::Table | Class::Variable);
     if let Some(place) = need.place.as_mut().filter(|_| is_data)
         && let Some(source) = read_source(&place.file)
     {
         let name = need.name.rsplit("::").next().unwrap_or_default();
-        let code = source.lines().map(|it| it.split("//").next().unwrap_or(it));
-        let lines = Vec::from_iter(code.zip(1..).filter(|it| words(it.0).any(|it| it == name)));
+        let code = code_of(&source);
+        let lines =
+            Vec::from_iter((code.lines().zip(1..)).filter(|it| words(it.0).any(|it| it == name)));
+        need.may_be_number &= !lines.iter().any(|it| it.0.contains(&format!("{name}[")));
         let is_mark = |word: &str| word.trim_matches('_').eq_ignore_ascii_case("block_local");
         if lines.iter().any(|it| words(it.0).any(is_mark)) {
             return None;
@@ -66,7 +62,7 @@ fn in_source(mut need: Need) -> Option<Need> {
         place.line = next.or(lines.last()).map_or(place.line, |it| it.1);
         need.is_doubtful &= lines.is_empty();
     }
-    (!need.is_doubtful).then_some(need)
+    (!need.is_doubtful && !need.may_be_number).then_some(need)
 }
 
 fn finding(kernel: &KernelCode, kind: Kind, message: String, fix: &str) -> Finding {
@@ -80,10 +76,18 @@ fn finding(kernel: &KernelCode, kind: Kind, message: String, fix: &str) -> Findi
     finding
 }
 
-fn not_instrumented(kernel: &KernelCode) -> Finding {
-    let message = "was not compiled for a sanitized run, so its own accesses are not checked";
-    let fix = "have simpler compile its source, with `sanitize` set there too or with \
-               SIMPLER_SANITIZE_ENABLE=1; or waive this kind for it";
+fn of_unfit(kernel: &KernelCode, unfit: Unfit) -> Finding {
+    let (message, fix) = match unfit {
+        Unfit::NotInstrumented => (
+            "was not compiled for a sanitized run, so its own accesses are not checked",
+            "have simpler compile its source, with `sanitize` set there too or with \
+             SIMPLER_SANITIZE_ENABLE=1, and without -flto or -fno-sanitize; or waive this kind for it",
+        ),
+        Unfit::NoLines => (
+            "has no line tables, so whether an NPU could load it is not checked",
+            "compile it without -g0, and do not strip it; or waive this kind for it",
+        ),
+    };
     finding(kernel, Kind::NotInstrumented, message.to_owned(), fix)
 }
 
@@ -94,6 +98,13 @@ fn of_need(
     }: Need,
 ) -> Finding {
     let (kind, message, fix) = match class {
+        Class::Table if name.starts_with("{vtable(") => (
+            Kind::StaticData,
+            format!(
+                "needs the table of virtual functions `{name}`, but an NPU loads only a kernel's code"
+            ),
+            "use a template or a switch in place of virtual functions",
+        ),
         Class::Table => (
             Kind::StaticData,
             format!("reads its own table `{name}`, but an NPU loads only a kernel's code"),
@@ -128,6 +139,37 @@ fn of_need(
     let mut finding = finding(kernel, kind, message, fix);
     finding.access.source = place.map(|it| SourceLine::new(it.file, it.line));
     finding
+}
+
+/// `source` without its comments and the text of its literals. Every line keeps its number.
+fn code_of(source: &str) -> String {
+    let mut code = String::new();
+    let mut rest = source;
+    while let Some(first) = rest.chars().next() {
+        let line = || rest.find('\n').unwrap_or(rest.len());
+        let hidden = match first {
+            '/' if rest.starts_with("//") => line(),
+            '/' if rest.starts_with("/*") => rest[2..].find("*/").map_or(rest.len(), |at| at + 4),
+            // Within a number, an apostrophe parts its digits.
+            '\'' if code.ends_with(|it: char| it.is_ascii_hexdigit()) => 0,
+            '"' | '\'' => {
+                let mut is_escaped = false;
+                let end = rest[1..].find(|it| {
+                    let is_end = !is_escaped && (it == first || it == '\n');
+                    is_escaped = !is_escaped && it == '\\';
+                    is_end
+                });
+                end.map_or(rest.len(), |at| at + 2)
+            }
+            _ => 0,
+        };
+        match hidden {
+            0 => code.push(first),
+            _ => code.extend([" "].into_iter().chain(rest[..hidden].matches('\n'))),
+        }
+        rest = &rest[hidden.max(first.len_utf8())..];
+    }
+    code
 }
 
 /// The lines of `source` that are for only one of the simulator and an NPU. Any of them that the
@@ -185,5 +227,17 @@ mod tests {
         let source = "#if TILE > 4\n a();\n# ifndef __CCE_AICORE__\n#define B() b()\n#endif\n c();\n#endif\n\
                       SIMPLER_IF_SIMULATED(d(1,\n 2));\n e();\n#endif\n B();";
         assert_eq!(simulated_lines(source), [3, 4, 8, 9, 12]);
+    }
+
+    #[test]
+    fn comments_and_literals_leave_out_nothing() {
+        let source = r#"SIMPLER_IF_SIMULATED(printf("\":(", '(', 1'000));
+            a(); // not in SIMPLER_IF_SIMULATED(...)
+            /* é
+            #ifdef __CPU_SIM */
+            #if TILE > 4 // as __CPU_SIM has it
+            b("
+            SIMPLER_IF_SIMULATED(c()); /*"#;
+        assert_eq!(simulated_lines(&code_of(source)), [1, 7]);
     }
 }

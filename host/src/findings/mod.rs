@@ -51,6 +51,10 @@ pub struct Relayed {
 /// How a run with these findings ends, which would otherwise have ended in `result`.
 pub(crate) fn judge(result: Result<Outcome>, findings: &[Finding]) -> Result<Outcome> {
     if !findings.iter().any(Finding::fails_run) {
+        if result.is_err() {
+            // No outcome will carry them, and one may be why the run has failed.
+            show(findings);
+        }
         return result.map(|outcome| Outcome {
             findings: findings.to_vec(),
             ..outcome

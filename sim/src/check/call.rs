@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use simpler_abi::protocol::Part;
 use simpler_abi::{Access, Chip, CoreId, CoreKind, DataType, DeviceAddr, TaskId, TensorDescriptor};
-use simpler_host::findings::{Element, Finding, Key, Kind, Site, SourceLine, Task};
+use simpler_host::findings::{Element, Finding, Key, Kind, Severity, Site, SourceLine, Task};
 use simpler_host::lock;
 use simpler_tile::{Event, GlobalAccess, Transfer, Use};
 
@@ -143,6 +143,7 @@ impl<'a> Call<'a> {
     pub(crate) fn report(
         &self,
         kind: Kind,
+        severity: Severity,
         site: Site,
         other: Option<Site>,
         describe: impl FnOnce(&mut Finding),
@@ -154,7 +155,7 @@ impl<'a> Call<'a> {
             site,
             other: other.map(|it| (kernel, it)),
         };
-        self.checker.findings.report(key, |finding| {
+        self.checker.findings.report_as(severity, key, |finding| {
             for access in iter::once(&mut finding.access).chain(&mut finding.other) {
                 access.task = Some(self.caller.task(true));
             }
@@ -170,7 +171,7 @@ impl<'a> Call<'a> {
         address: u64,
         describe: impl FnOnce(&mut Finding, Option<&View>),
     ) -> bool {
-        self.report(kind, operation.site, None, |finding| {
+        self.report(kind, kind.severity(), operation.site, None, |finding| {
             let view = self.views.nearest(address, operation.verb.writes());
             operation.describe(&mut finding.access);
             finding.access.tensor = view.map(|it| it.element(address));
@@ -284,7 +285,8 @@ impl<'a> Call<'a> {
     pub(super) fn read_unwritten(&self, operation: Operation, address: u64) {
         if let Some(tracking) = &self.tracking {
             let element = self.element_at(address, false);
-            lock(&tracking.sanitizer.pending).unwritten(self.caller, operation, element);
+            let pending = &mut lock(&tracking.sanitizer.pending);
+            pending.unwritten(self.caller, operation, element, &self.checker.findings);
         }
     }
 
@@ -439,7 +441,8 @@ impl<'a> Call<'a> {
             let own = views.filter(|it| buffer.bytes.contains(&it.buffer.start));
             let distance = |it: &View| it.hull.start.abs_diff(damage.address);
             if let Some(view) = own.min_by_key(|it| (!it.is_writable, distance(it))) {
-                lock(&self.checker.overruns).suspect(self.caller, view, buffer, damage);
+                let overruns = &mut lock(&self.checker.overruns);
+                overruns.suspect(self.caller, view, buffer, damage, &self.checker.findings);
             }
         }
     }

@@ -127,6 +127,27 @@ struct UnwrittenRead {
     count: u64,
 }
 
+impl UnwrittenRead {
+    fn key(&self) -> Key {
+        Key {
+            kind: Kind::UninitializedRead,
+            kernel: self.caller.kernel,
+            site: self.operation.site,
+            other: None,
+        }
+    }
+
+    fn describe(&self, finding: &mut Finding) {
+        finding.message = "reads global memory that nothing has written".to_owned();
+        finding.fix = "write the element first, give the output a first value, or pass the run's \
+                       argument as inout"
+            .to_owned();
+        self.operation.describe(&mut finding.access);
+        finding.access.task = Some(self.caller.task(true));
+        finding.access.tensor.clone_from(&self.element);
+    }
+}
+
 /// Reads of unwritten memory wait for the end of the run. One that races with a write is reported as
 /// that race alone, whichever of the two came first.
 #[derive(Debug, Default)]
@@ -143,15 +164,18 @@ impl Pending {
         caller: Caller,
         operation: Operation,
         element: Option<Element>,
+        findings: &Collector,
     ) {
         let place = self.places.entry((caller.kernel, operation.site));
         let index = *place.or_insert_with(|| {
-            self.reads.push(UnwrittenRead {
+            let read = UnwrittenRead {
                 caller,
                 operation,
                 element,
                 count: 0,
-            });
+            };
+            findings.foresee(read.key(), |it| read.describe(it));
+            self.reads.push(read);
             self.reads.len() - 1
         });
         self.reads[index].count += 1;
@@ -179,26 +203,12 @@ impl Pending {
 
     pub(super) fn report(self, findings: &Collector) {
         for read in self.reads {
-            let key = Key {
-                kind: Kind::UninitializedRead,
-                kernel: read.caller.kernel,
-                site: read.operation.site,
-                other: None,
-            };
+            let key = read.key();
             if self.raced.contains(&(key.kernel, key.site)) {
                 continue;
             }
             for _ in 0..read.count {
-                findings.report(key, |finding| {
-                    finding.message = "reads global memory that nothing has written".to_owned();
-                    finding.fix =
-                        "write the element first, give the output a first value, or pass \
-                                   the run's argument as inout"
-                            .to_owned();
-                    read.operation.describe(&mut finding.access);
-                    finding.access.task = Some(read.caller.task(true));
-                    finding.access.tensor.clone_from(&read.element);
-                });
+                findings.report(key, |it| read.describe(it));
             }
         }
     }
