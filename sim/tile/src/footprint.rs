@@ -6,7 +6,7 @@ use std::ops::Range;
 const MAX_RANK: usize = 5;
 
 /// Runs of contiguous bytes, repeated along at most five axes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Footprint {
     start: u64,
     end: u64,

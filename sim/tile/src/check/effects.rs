@@ -146,6 +146,13 @@ impl<'a> Effects<'a> {
         }
     }
 
+    /// Whether the result takes the place of `source`.
+    #[inline]
+    pub(super) fn overwrites(&self, source: &Effect<'_>) -> bool {
+        let result = &self.0[0];
+        result.role == Role::Write && result.tile == source.tile && result.window == source.window
+    }
+
     /// Reads the part of `tile` that has the shape of `window`.
     #[inline]
     fn read(&mut self, tile: &'a Tile, window: Window, flow: Flow) {

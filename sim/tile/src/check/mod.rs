@@ -204,23 +204,22 @@ impl Checker {
             buffer,
             base: memory.start,
             kind: if is_write { Use::Write } else { Use::Read },
-            footprint: Footprint::contiguous(range),
         };
-        self.access(&access, observer);
+        self.access(&access, &Footprint::contiguous(range), observer);
         Ok(buffer.is_some())
     }
 
     /// Judges the kernel's return.
     pub fn finish(&self, observer: &dyn Observer) -> Result<(), Halt> {
         self.order.drain()?;
-        let access = self.races.in_flight(&self.order.clocks);
-        if let Some(access) = access.filter(|_| self.depth == Depth::All) {
+        let entry = self.races.in_flight(&self.order.clocks);
+        if let Some(entry) = entry.filter(|_| self.depth == Depth::All) {
             observer.report(&Fault {
-                actor: access.actor,
+                actor: entry.access.actor,
                 other: None,
                 problem: Problem::InFlight {
-                    address: access.footprint.span().start,
-                    kind: access.kind,
+                    address: entry.footprint.span().start,
+                    kind: entry.access.kind,
                 },
             });
         }
@@ -230,8 +229,8 @@ impl Checker {
     #[inline]
     fn step(&mut self, step: Step, observer: &dyn Observer) -> Result<(), NeverSet> {
         let mut found = Vec::new();
-        let result = self.order.take(step, |clocks, access| {
-            (self.races).add(clocks, access, |old, byte| {
+        let result = self.order.take(step, |clocks, access, footprint| {
+            (self.races).add(clocks, access, footprint, |old, byte| {
                 found.push((*old, *access, byte))
             });
         });
@@ -242,9 +241,9 @@ impl Checker {
     }
 
     #[inline]
-    fn access(&mut self, access: &Access, observer: &dyn Observer) {
-        if !self.order.holds_back(access) {
-            self.races.add(&self.order.clocks, access, |old, byte| {
+    fn access(&mut self, access: &Access, footprint: &Footprint, observer: &dyn Observer) {
+        if !self.order.holds_back(access, footprint) {
+            (self.races).add(&self.order.clocks, access, footprint, |old, byte| {
                 observer.report(&race(&self.order, old, access, byte));
             });
         }
@@ -315,9 +314,8 @@ impl Checker {
                         buffer: None,
                         base: 0,
                         kind: global.kind,
-                        footprint: global.footprint,
                     };
-                    self.access(&access, observer);
+                    self.access(&access, &global.footprint, observer);
                 }
                 is_allowed
             };
@@ -372,22 +370,25 @@ impl Checker {
         for effect in effects.0.iter().filter(|_| has_races) {
             let Effect { tile, window, role } = *effect;
             let kind = match role {
+                // Another pipe that races with this read has raced with the write.
+                Role::Read(_) if !self.races.judges_vector_pipe && effects.overwrites(effect) => {
+                    continue;
+                }
                 Role::Read(_) => Use::Read,
                 Role::Write => Use::Write,
                 // An a5 works in registers instead.
                 Role::Scratch if !self.core.is_a5 => Use::Write,
                 Role::Scratch | Role::MayWrite => continue,
             };
+            let access = Access {
+                actor: *actor,
+                serial: self.serial,
+                buffer: Some(tile.buffer),
+                base: tile.address.wrapping_sub(tile.offset),
+                kind,
+            };
             layout::in_tile(tile, tile.address, window, |footprint| {
-                let access = Access {
-                    actor: *actor,
-                    serial: self.serial,
-                    buffer: Some(tile.buffer),
-                    base: tile.address.wrapping_sub(tile.offset),
-                    kind,
-                    footprint,
-                };
-                self.access(&access, observer);
+                self.access(&access, &footprint, observer);
             });
         }
         // Without its plain stores, nothing is known to be unwritten.

@@ -10,7 +10,7 @@ use simpler_abi::pmu::Pipe;
 
 use super::fault::{Call, NeverSet};
 use super::races::Access;
-use crate::Flag;
+use crate::{Flag, Footprint};
 
 /// The most sets of one flag that are told apart while no wait has taken them.
 const MAX_SETS: usize = 64;
@@ -75,7 +75,7 @@ pub(super) enum Step {
     Wait(Flag),
     Barrier(Pipe),
     /// One that was held back.
-    Access(Box<Access>),
+    Access(Box<(Access, Footprint)>),
 }
 
 impl Step {
@@ -84,7 +84,7 @@ impl Step {
             Self::Set(flag) => flag.from,
             Self::Wait(flag) => flag.to,
             Self::Barrier(pipe) => *pipe,
-            Self::Access(access) => access.actor.pipe,
+            Self::Access(held) => held.0.actor.pipe,
         }
     }
 }
@@ -126,7 +126,7 @@ impl Order {
     pub(super) fn take(
         &mut self,
         step: Step,
-        mut resumed: impl FnMut(&Clocks, &Access),
+        mut resumed: impl FnMut(&Clocks, &Access, &Footprint),
     ) -> Result<(), NeverSet> {
         if let Some(queue) = self.queue_of(step.pipe()) {
             queue.push_back(step);
@@ -135,7 +135,7 @@ impl Order {
         }
         while let Some(index) = (0..self.stopped.len()).find(|&it| self.can_go(it)) {
             match self.stopped[index].pop_front() {
-                Some(Step::Access(access)) => resumed(&self.clocks, &access),
+                Some(Step::Access(held)) => resumed(&self.clocks, &held.0, &held.1),
                 Some(step) => _ = self.apply(&step),
                 None => {}
             }
@@ -149,10 +149,10 @@ impl Order {
 
     /// Holds `access` back if its pipe is stopped, and returns whether it is.
     #[inline]
-    pub(super) fn holds_back(&mut self, access: &Access) -> bool {
+    pub(super) fn holds_back(&mut self, access: &Access, footprint: &Footprint) -> bool {
         self.queue_of(access.actor.pipe).is_some_and(|queue| {
             if queue.len() < MAX_HELD {
-                queue.push_back(Step::Access(Box::new(*access)));
+                queue.push_back(Step::Access(Box::new((*access, *footprint))));
             }
             true
         })
@@ -244,8 +244,8 @@ mod tests {
         let mut order = Order::default();
         for (index, event) in events.iter().enumerate() {
             let result = match *event {
-                SetFlag(flag) => order.take(Step::Set(flag), |_, _| {}),
-                WaitFlag(flag) => order.take(Step::Wait(flag), |_, _| {}),
+                SetFlag(flag) => order.take(Step::Set(flag), |_, _, _| {}),
+                WaitFlag(flag) => order.take(Step::Wait(flag), |_, _, _| {}),
                 _ => order.drain(),
             };
             if let Err(NeverSet(flag)) = result {

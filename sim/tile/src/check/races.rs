@@ -3,7 +3,7 @@
 //! Each pipe's reads and writes of each memory are a log in order of epoch. An access looks only at
 //! the end of a log that its own pipe does not know to be finished, which is short in a sound kernel.
 
-use std::collections::VecDeque;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use simpler_abi::pmu::Pipe;
@@ -15,8 +15,12 @@ use crate::{Buffer, Footprint};
 
 /// How far back a scalar store looks for a neighbour to join.
 const NEIGHBOURS: usize = 4;
+/// The length at which a log is first tidied.
+const SHORT: usize = 16;
+/// The length from which a log of a buffer is searched for repeats.
+const LONG: usize = 64;
 
-/// Some bytes that one instruction reads or writes.
+/// One instruction's read or write of some [`Footprint`].
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Access {
     pub(super) actor: Actor,
@@ -27,6 +31,13 @@ pub(super) struct Access {
     /// The address of that buffer.
     pub(super) base: u64,
     pub(super) kind: Use,
+}
+
+#[derive(Debug)]
+pub(super) struct Entry {
+    /// That of its pipe.
+    epoch: u32,
+    pub(super) access: Access,
     pub(super) footprint: Footprint,
 }
 
@@ -36,31 +47,50 @@ struct Log {
     is_write: bool,
     /// Includes every entry.
     hull: Range<u64>,
-    /// Each with its pipe's epoch.
-    entries: VecDeque<(u32, Access)>,
+    entries: Vec<Entry>,
+    /// The length at which it is next tidied.
+    limit: usize,
 }
 
 impl Log {
     /// The newest first.
-    fn after(&self, epoch: u32) -> impl Iterator<Item = &Access> {
+    fn after(&self, epoch: u32) -> impl Iterator<Item = &Entry> {
         let entries = self.entries.iter().rev();
-        entries.map_while(move |entry| (entry.0 > epoch).then_some(&entry.1))
+        entries.take_while(move |entry| entry.epoch > epoch)
     }
 
-    /// Widens a recent store of the same code, if `access` is next to it.
-    fn join(&mut self, epoch: u32, access: &Access) -> bool {
-        let new = access.footprint.span();
+    /// Widens a recent store of the same code, if `new` is next to it.
+    fn join(&mut self, epoch: u32, site: usize, new: Range<u64>) -> bool {
         let mut recent = self.entries.iter_mut().rev().take(NEIGHBOURS);
-        let neighbour = recent.find(|(then, old)| {
+        let neighbour = recent.find(|old| {
             let span = old.footprint.span();
-            (*then, old.actor.site) == (epoch, access.actor.site)
+            (old.epoch, old.access.actor.site) == (epoch, site)
+                && old.footprint.axes().is_empty()
                 && span.start <= new.end
                 && new.start <= span.end
         });
-        neighbour.is_some_and(|(_, old)| {
-            old.footprint = Footprint::contiguous(hull(old.footprint.span(), new.clone()));
+        neighbour.is_some_and(|old| {
+            old.footprint = Footprint::contiguous(hull(old.footprint.span(), new));
             true
         })
+    }
+
+    /// Drops the entries up to the epoch `over`, then repeats, and then all but the last `room`.
+    #[cold]
+    fn tidy(&mut self, over: u32, room: usize) {
+        let entries = &mut self.entries;
+        entries.drain(..entries.partition_point(|it| it.epoch <= over));
+        // Whatever races with an access also races with its pipe's later ones of the same bytes.
+        if entries.len() >= LONG && entries[0].access.buffer.is_some() {
+            let mut seen = BTreeSet::new();
+            entries.reverse();
+            entries.retain(|it| seen.insert(it.footprint));
+            entries.reverse();
+        }
+        entries.drain(..entries.len().saturating_sub(room));
+        let spans = entries.iter().map(|it| it.footprint.span());
+        self.hull = spans.reduce(hull).unwrap_or_default();
+        self.limit = SHORT.max(2 * entries.len());
     }
 }
 
@@ -76,7 +106,7 @@ fn index(buffer: Option<Buffer>) -> usize {
 pub(super) struct Races {
     /// For each buffer, and then for global memory.
     logs: [Vec<Log>; Buffer::COUNT + 1],
-    /// The most entries of a log. Older ones are forgotten.
+    /// How many entries a log is sure to keep. Older ones may be forgotten.
     pub(super) room: usize,
     /// The pipes whose accesses are followed. What they all know to be over need not be kept.
     pub(super) pipes: &'static [Pipe],
@@ -87,13 +117,16 @@ pub(super) struct Races {
 impl Races {
     /// Forgets every access, and keeps the memory.
     pub(super) fn clear(&mut self) {
-        (self.logs.iter_mut().flatten()).for_each(|log| log.entries.clear());
+        for log in self.logs.iter_mut().flatten() {
+            log.entries.clear();
+            log.limit = SHORT;
+        }
     }
 
     /// Forgets the accesses of `buffer` that touch `footprint`.
     pub(super) fn forget(&mut self, buffer: Buffer, footprint: &Footprint) {
         for log in &mut self.logs[buffer as usize] {
-            (log.entries).retain(|entry| entry.1.footprint.meets(footprint).is_none());
+            (log.entries).retain(|entry| entry.footprint.meets(footprint).is_none());
         }
     }
 
@@ -113,11 +146,12 @@ impl Races {
         &mut self,
         clocks: &Clocks,
         access: &Access,
+        footprint: &Footprint,
         mut found: impl FnMut(&Access, u64),
     ) {
         let pipe = access.actor.pipe;
         let is_write = access.kind != Use::Read;
-        let span = access.footprint.span();
+        let span = footprint.span();
         let may_overtake = self.may_overtake(access);
         let logs = &mut self.logs[index(access.buffer)];
         let mut own = None;
@@ -133,7 +167,8 @@ impl Races {
                 continue;
             }
             let race = log.after(clocks.finished(log.pipe, pipe)).find_map(|old| {
-                let byte = old.footprint.meets(&access.footprint)?;
+                let byte = old.footprint.meets(footprint)?;
+                let old = &old.access;
                 let commutes = old.kind == Use::Add && access.kind == Use::Add;
                 (!commutes && old.serial != access.serial).then_some((old, byte))
             });
@@ -150,35 +185,36 @@ impl Races {
                 pipe,
                 is_write,
                 hull: 0..0,
-                entries: VecDeque::new(),
+                entries: Vec::new(),
+                limit: SHORT,
             });
             logs.len() - 1
         });
         let log = &mut logs[own];
         let epoch = clocks.epoch(pipe);
-        let is_over = |then| (self.pipes.iter()).all(|&it| then <= clocks.finished(pipe, it));
-        if log.entries.back().is_some_and(|it| is_over(it.0)) {
-            log.entries.clear();
+        if log.entries.len() >= log.limit {
+            let known = self.pipes.iter().map(|&it| clocks.finished(pipe, it));
+            log.tidy(known.min().unwrap_or(0), self.room);
         }
         log.hull = match log.entries.is_empty() {
-            true => span,
-            false => hull(log.hull.clone(), span),
+            true => span.clone(),
+            false => hull(log.hull.clone(), span.clone()),
         };
-        if pipe == Pipe::Scalar && log.join(epoch, access) {
-            return;
+        if pipe != Pipe::Scalar || !log.join(epoch, access.actor.site, span) {
+            log.entries.push(Entry {
+                epoch,
+                access: *access,
+                footprint: *footprint,
+            });
         }
-        if log.entries.len() >= self.room {
-            log.entries.pop_front();
-        }
-        log.entries.push_back((epoch, *access));
     }
 
     /// The latest store to global memory that the scalar pipe has not waited for, or else load.
-    pub(super) fn in_flight(&self, clocks: &Clocks) -> Option<&Access> {
+    pub(super) fn in_flight(&self, clocks: &Clocks) -> Option<&Entry> {
         let logs = self.logs[index(None)].iter();
         logs.filter(|log| log.pipe != Pipe::Scalar)
             .filter_map(|log| log.after(clocks.finished(log.pipe, Pipe::Scalar)).next())
-            .max_by_key(|access| (access.kind != Use::Read, access.serial))
+            .max_by_key(|it| (it.access.kind != Use::Read, it.access.serial))
     }
 }
 

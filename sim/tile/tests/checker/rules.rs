@@ -138,6 +138,37 @@ fn a_race_names_both_accesses_and_a_flag_that_is_free() {
 }
 
 #[test]
+fn a_loop_over_other_tiles_does_not_hide_a_race() {
+    let [a, b, c] = [0, 256, 512].map(|it| square(Ub, it));
+    for depth in [Depth::Races, Depth::All] {
+        let mut run = Run::new(Aiv, true, depth);
+        run.step(&Fill(a)).unwrap();
+        (run.steps(&[Fill(b), Barrier(Some(Vector)), Fill(c)].repeat(5000))).unwrap();
+        run.step(&Store(rows(0), a)).unwrap();
+        let others = Vec::from_iter(run.notes.faults.take().iter().map(|it| it.other));
+        assert!(
+            matches!(others[..], [Some(fill)] if fill.site == 0),
+            "{others:?}"
+        );
+    }
+}
+
+#[test]
+fn a_race_is_found_across_as_many_different_tiles_as_the_manual_says() {
+    let at = |index: u64| tile(Ub, Float32, 1, 8, 32 * index);
+    for (depth, count) in [(Depth::Races, 128), (Depth::All, 2048)] {
+        let mut run = Run::new(Aiv, true, depth);
+        for index in 0..2 * count + 2 {
+            run.step(&Fill(at(index))).unwrap();
+            if let Some(first) = (index + 1).checked_sub(count) {
+                run.step(&Get(at(first))).unwrap();
+                run.assert_said(&["earlier TEXPANDS"]);
+            }
+        }
+    }
+}
+
+#[test]
 fn work_behind_a_wait_follows_a_set_that_comes_later_in_the_program() {
     let [a, b] = [0, 256].map(|it| square(Ub, it));
     let loaded = flag(Mte2, Vector, 0);
