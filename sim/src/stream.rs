@@ -149,7 +149,7 @@ impl Observer for Judge<'_> {
         let kind = match fault.problem {
             Problem::Beyond { .. } => Kind::TileCapacity,
             Problem::Misaligned { .. } => Kind::TileAlignment,
-            Problem::WrongCore { .. } => Kind::WrongCore,
+            Problem::WrongCore { .. } | Problem::NoVectorUnit { .. } => Kind::WrongCore,
             Problem::Race { .. } => Kind::PipeRace,
             Problem::Unwritten { .. } => Kind::UninitializedRead,
             Problem::InFlight { .. } => Kind::UnfinishedTransfer,

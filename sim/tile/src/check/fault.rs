@@ -6,7 +6,7 @@ use arrayvec::ArrayString;
 use simpler_abi::CoreKind;
 use simpler_abi::pmu::Pipe;
 
-use super::placement::ALIGNMENT;
+use super::placement::alignment;
 use super::transfers::Use;
 use crate::{Buffer, Flag};
 
@@ -137,6 +137,8 @@ pub enum Problem {
     Misaligned { buffer: Buffer, offset: u64 },
     /// A core of this kind has no such buffer.
     WrongCore { buffer: Buffer, kind: CoreKind },
+    /// A matrix core gives a tile of its own to an instruction that only a vector core has.
+    NoVectorUnit { buffer: Buffer },
     /// Nothing orders the access after the other, which comes `earlier` in the program.
     Race {
         place: Place,
@@ -198,7 +200,8 @@ impl Fault {
             ),
             Problem::Misaligned { buffer, offset } => format!(
                 "gives {name} a tile at {offset:#x} of {buffer}, which is not aligned to \
-                 {ALIGNMENT} bytes"
+                 {} bytes",
+                alignment(buffer)
             ),
             Problem::WrongCore { buffer, kind } => {
                 let core = match kind {
@@ -207,6 +210,11 @@ impl Fault {
                 };
                 format!(
                     "runs on a {core} core, which has no {buffer}, and gives {name} a tile there"
+                )
+            }
+            Problem::NoVectorUnit { buffer } => {
+                format!(
+                    "runs on a matrix core, which has no {name}, and gives that a tile in {buffer}"
                 )
             }
             Problem::Race {
@@ -242,17 +250,21 @@ impl Fault {
                 "give the tile an offset in its buffer with TASSIGN".into()
             }
             Problem::Beyond {
-                bytes, capacity, ..
+                buffer,
+                bytes,
+                capacity,
+                ..
             } => match capacity.checked_sub(bytes) {
                 Some(last) => {
-                    let last = last / ALIGNMENT * ALIGNMENT;
+                    let last = last - last % alignment(buffer);
                     format!("place the tile at {last:#x} or below, or use smaller tiles")
                 }
                 None => "work in smaller tiles".into(),
             },
-            Problem::Misaligned { offset, .. } => format!(
-                "place the tile at a multiple of {ALIGNMENT}, such as {:#x}",
-                offset.next_multiple_of(ALIGNMENT)
+            Problem::Misaligned { buffer, offset } => format!(
+                "place the tile at a multiple of {}, such as {:#x}",
+                alignment(buffer),
+                offset.next_multiple_of(alignment(buffer))
             ),
             Problem::WrongCore { kind, .. } => {
                 let (other, guard) = match kind {
@@ -263,6 +275,9 @@ impl Fault {
                     "register and submit the kernel as \"{other}\", or put this code under \
                      #ifdef {guard}"
                 )
+            }
+            Problem::NoVectorUnit { .. } => {
+                format!("store or push the tile, and do the {later} in UB on a vector core")
             }
             Problem::Race { fix, .. } => match fix {
                 Call::Flag(flag) => format!(

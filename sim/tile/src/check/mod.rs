@@ -290,6 +290,14 @@ impl Checker {
             self.place(&actor, &to, observer)?;
             effects.0.remove(0);
         }
+        if self.core.kind == CoreKind::Aic
+            && let Some(buffer) = effects.0.first().map(|it| it.tile.buffer)
+            && is_known
+            && self.core.owns(buffer)
+            && !placement::suits_matrix_core(instruction.name)
+        {
+            refuse(&actor, Problem::NoVectorUnit { buffer }, observer)?;
+        }
         let has_races = self.depth > Depth::Bounds && ordering != Ordering::Apart;
         let has_races = has_races && ordering != Ordering::Alone;
         if ordering == Ordering::Alone {

@@ -8,8 +8,25 @@ use super::layout::{self, Window, storage_bytes};
 use super::{Actor, Checker, Core, Excess, Fault, Halt, Observer, Problem};
 use crate::{Buffer, Tile};
 
-/// Of every tile's offset, in bytes.
-pub(super) const ALIGNMENT: u64 = 32;
+/// Of a tile's offset in `buffer`, in bytes, as the manual of Ascend C gives it. PTO asks only for 32.
+#[inline]
+pub(super) fn alignment(buffer: Buffer) -> u64 {
+    match buffer {
+        Buffer::Ub | Buffer::L1 | Buffer::Other => 32,
+        Buffer::L0C | Buffer::Bias | Buffer::Scaling => 64,
+        Buffer::L0A | Buffer::L0B => 512,
+    }
+}
+
+/// Whether the instruction can work on tiles in a matrix core's buffers. PTO's CPU code lets any.
+pub(super) fn suits_matrix_core(name: &str) -> bool {
+    matches!(
+        name,
+        "TLOAD" | "TSTORE" | "TMOV" | "TINSERT" | "TEXPANDS" | "TIMG2COL" | "MGATHER" | "MSCATTER"
+    ) || ["TMATMUL", "TEXTRACT", "TGEMV", "TFILLPAD"]
+        .iter()
+        .any(|it| name.starts_with(it))
+}
 
 impl Core {
     /// The real size of `buffer`.
@@ -38,7 +55,7 @@ impl Core {
         let Effect { tile, window, .. } = *effect;
         let end = tile.offset.saturating_add(storage_bytes(tile));
         end <= self.capacity(tile.buffer).min(tile.buffer_bytes.into())
-            && tile.offset.is_multiple_of(ALIGNMENT)
+            && tile.offset & (alignment(tile.buffer) - 1) == 0
             && window.row_range().end <= tile.rows.into()
             && window.col_range().end <= tile.cols.into()
     }
@@ -69,7 +86,7 @@ impl Core {
             capacity,
             excess,
         });
-        let is_misaligned = touched > 0 && !offset.is_multiple_of(ALIGNMENT);
+        let is_misaligned = touched > 0 && !offset.is_multiple_of(alignment(buffer));
         match excess {
             None | Some(Excess::Declared) if is_misaligned => {
                 Some(Problem::Misaligned { buffer, offset })

@@ -159,8 +159,8 @@ fn matrix(random: &mut Rng) -> Vec<Step> {
         steps.extend(order(Mte2, Mte1, id));
         for part in 0..2 {
             let id = part % buffers;
-            let left = short(half(Buffer::L0A, 8, 128 * id));
-            let right = half(Buffer::L0B, 8, 64 * 1024 - 128 * (id + 1));
+            let left = short(half(Buffer::L0A, 8, 512 * id));
+            let right = half(Buffer::L0B, 8, 64 * 1024 - 512 * (id + 1));
             let is_first = turn % depth == 0 && part == 0;
             steps.extend([
                 Wait(flag(Cube, Mte1, id)),
@@ -207,15 +207,21 @@ impl Kernel {
         use Step::*;
 
         let steps = &mut self.steps;
-        let shift = [-256, -32, 4, 32, 64, 256][random.usize(..6)];
+        let shift = [-512, -256, -32, 4, 32, 64, 256, 512][random.usize(..8)];
         match (random.u32(..4), &mut steps[at]) {
-            (0, Set(flag)) => {
-                let flag = *flag;
-                let is_its_wait = |it: &Step| matches!(it, Wait(other) if *other == flag);
+            (change @ (0 | 2), Set(flag)) => {
+                let Flag { from, to, id } = *flag;
+                let own = *flag;
+                let is_its_wait = |it: &Step| matches!(it, Wait(other) if *other == own);
                 let wait = at + steps[at..].iter().position(is_its_wait)?;
-                steps.remove(wait);
-                steps.remove(at);
+                if change == 0 {
+                    steps.remove(wait);
+                    steps.remove(at);
+                } else {
+                    [steps[at], steps[wait]] = order(to, from, id.into());
+                }
             }
+            (3, Set(flag) | Wait(flag)) if random.u32(..4) == 0 => flag.id ^= 1,
             (1, Set(_) | Wait(_)) if random.bool() => _ = steps.remove(at),
             (_, Barrier(_)) | (0, Load(..) | Fill(_) | Extract(..)) => _ = steps.remove(at),
             (0, Multiply(to, before @ None, ..)) => *before = Some(*to),

@@ -103,7 +103,12 @@ fn work(step: &Step) -> Work {
 fn is_refused(work: &Work) -> bool {
     let is_misplaced = |tile: &Tile| {
         let bytes = u64::from(tile.rows * tile.cols) * u64::from(tile.element.bytes);
-        !tile.offset.is_multiple_of(32) || tile.offset + bytes > tile.buffer_bytes.into()
+        let alignment = match tile.buffer {
+            Buffer::L0A | Buffer::L0B => 512,
+            Buffer::L0C => 64,
+            _ => 32,
+        };
+        !tile.offset.is_multiple_of(alignment) || tile.offset + bytes > tile.buffer_bytes.into()
     };
     let is_outside = |byte: &Byte| byte.0.is_none() && !is_in_a_tensor(byte.1);
     work.tiles.iter().any(is_misplaced) || work.reads.iter().chain(&work.writes).any(is_outside)

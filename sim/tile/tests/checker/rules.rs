@@ -72,16 +72,55 @@ fn each_buffer_ends_where_the_chips_does() {
             let mut run = Run::new(if buffer == Ub { Aiv } else { Aic }, is_a5, Depth::Bounds);
             let at = |offset| Tile {
                 buffer_bytes: 1 << 20,
-                ..square(buffer, offset)
+                ..tile(buffer, Float32, 32, 8, offset)
             };
-            let last = kib * 1024 - 256;
+            let last = kib * 1024 - 1024;
             assert_eq!(run.step(&Fill(at(last))), Ok(()));
-            assert_eq!(run.step(&Fill(at(last + 32))), Err(Halt::Stopped));
+            assert_eq!(run.step(&Fill(at(last + 512))), Err(Halt::Stopped));
             run.assert_said(&[&format!("({kib} KiB)")]);
             // Rows that nothing touches may lie beyond.
-            assert_eq!(run.step(&Fill(with_rows(at(last + 32), 7))), Ok(()));
+            assert_eq!(run.step(&Fill(with_rows(at(last + 512), 16))), Ok(()));
             assert!(run.notes.faults.take()[0].is_advice());
         }
+    }
+}
+
+#[test]
+fn each_buffer_has_its_own_alignment() {
+    for (buffer, bytes) in [
+        (Ub, 32),
+        (L1, 32),
+        (L0A, 512),
+        (L0B, 512),
+        (L0C, 64),
+        (Buffer::Bias, 64),
+        (Buffer::Scaling, 64),
+    ] {
+        let mut run = Run::new(if buffer == Ub { Aiv } else { Aic }, false, Depth::Bounds);
+        assert_eq!(run.step(&Fill(square(buffer, bytes))), Ok(()));
+        assert_eq!(
+            run.step(&Fill(square(buffer, bytes / 2))),
+            Err(Halt::Stopped)
+        );
+        let fix = format!("place the tile at a multiple of {bytes}, such as {bytes:#x}");
+        assert_eq!(run.notes.faults.take()[0].fix(), fix);
+    }
+}
+
+#[test]
+fn neither_kind_of_core_has_the_others_arithmetic() {
+    for is_a5 in [false, true] {
+        let mut run = Run::new(Aic, is_a5, Depth::Bounds);
+        let [staged, left, right, sums] = [L1, L0A, L0B, L0C].map(|it| square(it, 0));
+        assert_eq!(run.instruction("TRELU", &[T(sums); 2]), Err(Halt::Stopped));
+        assert_eq!(run.step(&Add(staged, staged, staged)), Err(Halt::Stopped));
+        run.assert_said(&["no TRELU, and gives that a tile in L0C", "no TADD"]);
+        let mut run = Run::new(Aiv, is_a5, Depth::Bounds);
+        assert_eq!(
+            run.step(&Multiply(sums, None, left, right)),
+            Err(Halt::Stopped)
+        );
+        run.assert_said(&["vector core, which has no L0C"]);
     }
 }
 
@@ -284,7 +323,7 @@ fn every_instruction_that_has_a_hook_is_known() {
         // Each uses its first tile, which some other pipe is still busy with.
         let races = |count: usize| {
             let mut run = Run::new(kind, true, Depth::Races);
-            let tiles = (0..count).map(|it| square(buffers[it], 256 * it as u64));
+            let tiles = (0..count).map(|it| square(buffers[it], 512 * it as u64));
             let mut operands = Vec::from_iter(tiles.map(T));
             operands.extend([number(0); 2]);
             let first = square(buffers[0], 0);
@@ -342,7 +381,8 @@ fn packed_elements_take_half_a_byte() {
             code: Element::PACKED,
             bytes: 1,
         },
-        ..tile(L0A, Float32, 2, 64, 64 * 1024 - 64)
+        valid_rows: 2,
+        ..tile(L0A, Float32, 16, 64, 64 * 1024 - 512)
     };
     let mut run = Run::new(Aic, true, Depth::Races);
     let pitch = 80;
