@@ -25,6 +25,24 @@ pub(super) enum Flow {
     Picked,
 }
 
+impl Flow {
+    /// The elements of `result` that depend on `part` of `source`.
+    pub(super) fn image(self, part: Window, source: Window, result: Window) -> Window {
+        let mut image = result;
+        if matches!(self, Self::Element | Self::Row) {
+            let above = (part.row - source.row).min(result.rows);
+            image.row += above;
+            image.rows = part.rows.min(result.rows - above);
+        }
+        if matches!(self, Self::Element | Self::Column) {
+            let before = (part.col - source.col).min(result.cols);
+            image.col += before;
+            image.cols = part.cols.min(result.cols - before);
+        }
+        image
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
     Read(Flow),

@@ -94,7 +94,7 @@ impl Log {
     }
 }
 
-fn hull(a: Range<u64>, b: Range<u64>) -> Range<u64> {
+pub(super) fn hull(a: Range<u64>, b: Range<u64>) -> Range<u64> {
     a.start.min(b.start)..a.end.max(b.end)
 }
 

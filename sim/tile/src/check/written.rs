@@ -9,6 +9,7 @@ use std::ops::Range;
 use super::effects::{Effect, Flow, Role};
 use super::fault::{Actor, Fault, Problem};
 use super::layout::{self, Window};
+use super::races::hull;
 use crate::{Buffer, Tile};
 
 /// The most results of unwritten elements whose causes are kept.
@@ -88,8 +89,6 @@ struct Trace {
 pub(super) struct Written {
     bits: [Bits; Buffer::COUNT],
     traces: Vec<Trace>,
-    /// For each element of the result in hand, row by row, whether it will have no value.
-    spoiled: Vec<bool>,
 }
 
 impl Written {
@@ -108,6 +107,7 @@ impl Written {
         let is_result = |it: &&Effect<'_>| it.role == Role::Write && !it.tile.element.is_packed();
         let result = effects.first().filter(is_result);
         let mut spread = None;
+        let mut spoiled = Vec::new();
         for effect in effects {
             let Effect { tile, window, role } = *effect;
             let Role::Read(flow) = role else { continue };
@@ -127,11 +127,10 @@ impl Written {
                     self.mark(tile, window);
                 }
                 Some(result) if flow != Flow::Picked && !tile.element.is_packed() => {
-                    if spread.is_none() {
-                        self.spoiled.clear();
-                    }
                     spread.get_or_insert(cause);
-                    self.spread(effect, flow, result.window);
+                    self.unwritten_parts(tile, window, &mut |part| {
+                        spoiled.push(flow.image(part, window, result.window));
+                    });
                 }
                 _ => {}
             }
@@ -142,7 +141,7 @@ impl Written {
             }
         }
         if let (Some(result), Some(cause)) = (result, spread) {
-            self.spoil(result, cause);
+            self.spoil(result.tile, &spoiled, cause);
         }
     }
 
@@ -194,51 +193,41 @@ impl Written {
         });
     }
 
-    /// Notes the elements of `result` that depend on unwritten ones of `source`.
-    #[cold]
-    fn spread(&mut self, source: &Effect<'_>, flow: Flow, result: Window) {
-        let Effect { tile, window, .. } = *source;
-        let [rows, cols] = [result.rows, result.cols].map(|it| it as usize);
-        self.spoiled.resize(rows * cols, false);
-        let mut is_column_spoiled = vec![false; cols];
-        for (row, source_row) in window.row_range().enumerate() {
-            for (col, source_col) in window.col_range().enumerate() {
-                let bytes = bytes_of(tile, source_row, source_col);
-                if self.bits[tile.buffer as usize].find(bytes, false).is_none() {
-                    continue;
-                }
-                match flow {
-                    Flow::Column if col < cols => is_column_spoiled[col] = true,
-                    Flow::Element if row < rows && col < cols => {
-                        self.spoiled[row * cols + col] = true;
-                    }
-                    Flow::Row if row < rows => {
-                        self.spoiled[row * cols..][..cols].fill(true);
-                        break;
-                    }
-                    _ => {}
-                }
-            }
+    /// Visits rectangles that make up the unwritten elements of `window`. They are few if those
+    /// are its last rows and columns, as is usual.
+    fn unwritten_parts(&self, tile: &Tile, window: Window, visit: &mut dyn FnMut(Window)) {
+        let has = |window, value| self.find(tile, window, value).is_some();
+        if !has(window, false) {
+            return;
+        } else if (window.rows, window.cols) == (1, 1) || !has(window, true) {
+            return visit(window);
         }
-        for (spoiled, column) in self
-            .spoiled
-            .iter_mut()
-            .zip(is_column_spoiled.iter().cycle())
-        {
-            *spoiled |= column;
+        let top = Window { rows: 1, ..window };
+        let [mut first, mut second] = [window; 2];
+        if window.cols > 1 && has(top, false) && has(top, true) {
+            first.cols /= 2;
+            second.col += first.cols;
+            second.cols -= first.cols;
+        } else {
+            first.rows /= 2;
+            second.row += first.rows;
+            second.rows -= first.rows;
         }
+        self.unwritten_parts(tile, first, visit);
+        self.unwritten_parts(tile, second, visit);
     }
 
+    /// Takes the value from `parts` of a result.
     #[cold]
-    fn spoil(&mut self, result: &Effect<'_>, cause: Cause) {
-        let Effect { tile, window, .. } = *result;
-        let places = (window.row_range()).flat_map(|r| window.col_range().map(move |c| (r, c)));
+    fn spoil(&mut self, tile: &Tile, parts: &[Window], cause: Cause) {
+        let bits = &mut self.bits[tile.buffer as usize];
         let mut span: Option<Range<u64>> = None;
-        for ((row, col), _) in places.zip(&self.spoiled).filter(|it| *it.1) {
-            let bytes = bytes_of(tile, row, col);
-            let before = span.unwrap_or(bytes.clone());
-            span = Some(before.start.min(bytes.start)..before.end.max(bytes.end));
-            self.bits[tile.buffer as usize].set(bytes, false);
+        for part in parts.iter().filter(|it| !it.is_empty()) {
+            layout::in_tile(tile, tile.offset, *part, |footprint| {
+                let new = footprint.span();
+                span = Some(hull(span.take().unwrap_or(new.clone()), new));
+                footprint.runs().for_each(|run| bits.set(run, false));
+            });
         }
         let Some(span) = span else { return };
         let buffer = tile.buffer;
@@ -266,14 +255,64 @@ impl Cause {
     }
 }
 
-fn bytes_of(tile: &Tile, row: u64, col: u64) -> Range<u64> {
-    let start = tile.offset + layout::offset_of(tile, row, col);
-    start..start + u64::from(tile.element.bytes)
-}
-
 #[cfg(test)]
 mod tests {
+    use simpler_abi::DataType;
+    use simpler_abi::pmu::Pipe;
+
     use super::*;
+
+    #[test]
+    fn a_result_lacks_just_the_elements_that_come_of_unwritten_ones() {
+        let mut random = fastrand::Rng::with_seed(5);
+        let actor = Actor::new("TMOV", Pipe::Vector, 0);
+        let one = |row, col| Window {
+            row,
+            col,
+            ..Window::first(1, 1)
+        };
+        let cells = || (0..7).flat_map(|row| (0..5).map(move |col| (row, col)));
+        for _ in 0..300 {
+            let from = Tile {
+                box_rows: 4,
+                box_cols: 2,
+                is_row_major: random.bool(),
+                ..Tile::plain(Buffer::L1, DataType::Float16, 12, 8)
+            };
+            let to = Tile::plain(Buffer::Ub, DataType::Float32, 8, 8);
+            let [rows, cols] = [random.u32(1..=7), random.u32(1..=5)];
+            let hole = (random.u32(1..9), random.u32(..5));
+            let has_value = |(row, col)| row < rows && col < cols && (row, col) != hole;
+            let mut written = Written::default();
+            for (row, col) in cells().filter(|&it| has_value(it)) {
+                written.mark(&from, one(row + 3, col + 1));
+            }
+            let flow = [Flow::Element, Flow::Row, Flow::Column][random.usize(..3)];
+            let effect = |tile, row, col, role| Effect {
+                tile,
+                window: Window {
+                    row,
+                    col,
+                    ..Window::first(7, 5)
+                },
+                role,
+            };
+            let effects = [
+                effect(&to, 1, 2, Role::Write),
+                effect(&from, 3, 1, Role::Read(flow)),
+            ];
+            written.follow(&actor, &effects, |fault| panic!("{fault:?}"));
+            for (row, col) in cells() {
+                let mut sources = cells().filter(|it| match flow {
+                    Flow::Row => it.0 == row,
+                    Flow::Column => it.1 == col,
+                    _ => *it == (row, col),
+                });
+                let gap = written.find(&to, one(row + 1, col + 2), false);
+                assert_eq!(gap.is_none(), sources.all(has_value));
+            }
+        }
+    }
 
     #[test]
     fn bits_agree_with_a_flag_for_each_byte() {

@@ -200,7 +200,7 @@ fn a_race_is_found_across_as_many_different_tiles_as_the_manual_says() {
         for index in 0..2 * count + 2 {
             run.step(&Fill(at(index))).unwrap();
             if let Some(first) = (index + 1).checked_sub(count) {
-                run.step(&Get(at(first))).unwrap();
+                run.step(&Load(at(first), rows(0))).unwrap();
                 run.assert_said(&["earlier TEXPANDS"]);
             }
         }
