@@ -160,9 +160,11 @@ pub(super) fn offset_of(tile: &Tile, row: u64, col: u64) -> u64 {
 /// Visits the bytes of `window`, for a tile that starts at `start`.
 #[inline]
 pub(super) fn in_tile(tile: &Tile, start: u64, window: Window, mut visit: impl FnMut(Footprint)) {
+    let mut leading = |bytes| visit(Footprint::contiguous(start..start.saturating_add(bytes)));
     if window == Window::whole(tile) {
-        let end = start.saturating_add(storage_bytes(tile));
-        return visit(Footprint::contiguous(start..end));
+        return leading(storage_bytes(tile));
+    } else if window == Window::first(1, 1) {
+        return leading(tile.element.bytes.into());
     }
     let [rows, cols] = levels(tile);
     let is_plain = tile.box_rows <= 1 && tile.box_cols <= 1;

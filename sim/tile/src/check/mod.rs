@@ -271,14 +271,13 @@ impl Checker {
         site: usize,
         observer: &dyn Observer,
     ) -> Result<(), Halt> {
+        let mut actor = Actor::new(instruction.name, instruction.pipe(), site);
         let mut effects = Effects::default();
         let is_known = effects.add_instruction(instruction);
         let ordering = self.ordering(instruction, is_known);
-        let pipe = match ordering {
-            Ordering::Staged => Pipe::Mte2,
-            _ => instruction.pipe(),
-        };
-        let mut actor = Actor::new(instruction.name, pipe, site);
+        if ordering == Ordering::Staged {
+            actor.pipe = Pipe::Mte2;
+        }
         let is_move = || matches!(instruction.name, "TMOV" | "TEXTRACT" | "TINSERT");
         // An a5's cores can move a tile into the buffer of another in their cluster.
         if let [to, _, ..] = effects.0[..]
@@ -303,7 +302,7 @@ impl Checker {
         if ordering == Ordering::Alone {
             self.races.clear();
         } else if instruction.settings.has_unit_flag {
-            self.order_accumulator(pipe);
+            self.order_accumulator(actor.pipe);
         }
         self.touch(&actor, &mut effects, has_races, observer)?;
 
