@@ -9,6 +9,7 @@ use simpler_capture::charges::Charges;
 use simpler_capture::swimlane::ClockReading;
 
 use crate::findings::Finding;
+use crate::process::Span;
 use crate::timing_only::Withheld;
 use crate::{Callable, Code, Error, Result, WorkerConfig};
 
@@ -80,6 +81,15 @@ pub trait Backend: Debug + Send + Sync {
 
     /// Writes a word that the run in flight may be reading, after all earlier reads.
     fn store_word(&self, to: DeviceAddr, value: u64) -> Result<()>;
+
+    /// Where its [dense](Usage::Dense) allocations lie, so that a child process can map them. Some may
+    /// have to move first, which only a simulator's can.
+    ///
+    /// # Safety
+    /// Once `await_idle` has returned, no run is in flight until this call ends.
+    unsafe fn share_tensors(&self, _await_idle: &dyn Fn()) -> Result<Vec<Span>> {
+        Ok(Vec::new())
+    }
 
     /// Makes `code` callable on the device, and returns its non-zero address there.
     fn load(&self, code: &Code) -> Result<DeviceAddr>;

@@ -9,6 +9,7 @@ use simpler_abi::{DataType, DeviceAddr, Layout, Plain, TaskId, Word};
 use simpler_graph::Withholding;
 use simpler_graph::readiness::read_label;
 
+use crate::host_graph::Mapped;
 use crate::process::{Role, Sandbox};
 use crate::ticket_queue::TicketQueue;
 use crate::timing_only::{Withheld, is_bulk};
@@ -24,7 +25,7 @@ pub(crate) struct Device {
     /// What it has left out, if it only times its runs.
     pub(crate) withheld: Option<Arc<Withheld>>,
     /// Where the host builds a graph, if that is for a simulator and its orchestration is C or C++.
-    sandbox: Mutex<Option<Arc<Sandbox<()>>>>,
+    sandbox: Mutex<Option<Arc<Sandbox<Mapped>>>>,
     /// Orders runs and copies.
     pub(crate) queue: Arc<TicketQueue>,
     /// Keeps the backend open, as each run in flight also does.
@@ -61,7 +62,7 @@ impl Device {
     }
 
     /// Where the host runs `orchestration`, unless that is this process.
-    pub(crate) fn sandbox_for(&self, orchestration: &Code) -> Option<Arc<Sandbox<()>>> {
+    pub(crate) fn sandbox_for(&self, orchestration: &Code) -> Option<Arc<Sandbox<Mapped>>> {
         let sandbox = lock(&self.sandbox).clone();
         sandbox.filter(|it| it.takes(orchestration))
     }

@@ -21,6 +21,7 @@ mod timing_only;
 mod virtual_time;
 mod wall;
 
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, RwLock};
 use std::thread;
@@ -30,6 +31,7 @@ use simpler_abi::{Chip, DeviceAddr, RunDescription};
 use simpler_capture::charges::Charges;
 use simpler_capture::swimlane::ClockReading;
 use simpler_host::findings::{Collector, Finding};
+use simpler_host::process::Span;
 use simpler_host::timing_only::Withheld;
 use simpler_host::{
     Backend, Callable, Code, DeviceInfo, Error, Result, SimClock, Simulation, Usage, WorkerConfig,
@@ -58,8 +60,10 @@ pub struct Simulator {
     simulation: Simulation,
     /// A launch keeps the version that it started with, as it does of `code`.
     memory: Mutex<Arc<AddressSpace>>,
-    /// The host's writes hold it to read, and [`Known::catch_up`](sharing::Known::catch_up) to write.
+    /// The host's writes hold it to read, and [`Mapping::share`](memory::Mapping::share) to write.
     copies: RwLock<()>,
+    /// Whether an orchestration on the host has had them in a child.
+    shares_tensors: AtomicBool,
     code: Mutex<Arc<code::Table>>,
     isolated: Isolated,
     locals: Arc<Locals>,
@@ -92,6 +96,7 @@ impl Simulator {
             simulation,
             memory: Default::default(),
             copies: Default::default(),
+            shares_tensors: AtomicBool::new(false),
             code: Default::default(),
             isolated: Isolated::new(config),
             locals: Default::default(),
@@ -132,9 +137,11 @@ impl Backend for Simulator {
     }
 
     fn allocate(&self, bytes: u64, usage: Usage) -> Result<DeviceAddr> {
+        let holds_tensors = usage == Usage::Dense;
         let usage = self.withheld.as_ref().map_or(usage, |_| Usage::Sparse);
-        let is_shared = self.isolated.sandbox.is_used();
-        Arc::make_mut(&mut lock(&self.memory)).allocate(bytes, usage, is_shared)
+        let is_shared =
+            self.isolated.sandbox.is_used() || holds_tensors && self.shares_tensors.load(Relaxed);
+        Arc::make_mut(&mut lock(&self.memory)).allocate(bytes, usage, is_shared, holds_tensors)
     }
 
     fn free(&self, addr: DeviceAddr) {
@@ -164,6 +171,17 @@ impl Backend for Simulator {
 
     fn store_word(&self, to: DeviceAddr, value: u64) -> Result<()> {
         self.memory().store_word(to, value)
+    }
+
+    unsafe fn share_tensors(&self, await_idle: &dyn Fn()) -> Result<Vec<Span>> {
+        self.shares_tensors.store(true, Relaxed);
+        let memory = self.memory();
+        let tensors = || memory.0.values().filter(|it| it.holds_tensors);
+        if tensors().any(|it| !it.pages.is_shared()) {
+            await_idle();
+        }
+        // SAFETY: the caller's promise.
+        (tensors().map(|it| unsafe { it.share(&self.copies) })).collect()
     }
 
     fn load(&self, code: &Code) -> Result<DeviceAddr> {

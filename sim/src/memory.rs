@@ -37,6 +37,8 @@ const MARGIN: usize = 4096;
 #[derive(Debug)]
 pub(crate) struct Mapping {
     pub(crate) pages: Pages,
+    /// Whether the host has allocated it for tensors.
+    pub(crate) holds_tensors: bool,
     /// Only an arena has one, from its first launch on, and only until it is shared with a child.
     aicpu_cache: OnceLock<AicpuCache>,
 }
@@ -79,17 +81,22 @@ impl AddressSpace {
         bytes: u64,
         usage: Usage,
         is_shared: bool,
+        holds_tensors: bool,
     ) -> Result<DeviceAddr> {
         let bytes = usize::try_from(bytes).map_err(Error::device)?;
         let len = bytes.saturating_add(2 * MARGIN);
-        Ok(self.add(Pages::new(len, usage, is_shared).map_err(Error::device)?))
+        let pages = Pages::new(len, usage, is_shared).map_err(Error::device)?;
+        Ok(self.add(pages, holds_tensors))
     }
 
-    pub(crate) fn add(&mut self, pages: Pages) -> DeviceAddr {
+    pub(crate) fn add(&mut self, pages: Pages, holds_tensors: bool) -> DeviceAddr {
         let addr = (pages.span().address + MARGIN) as u64;
-        let aicpu_cache = OnceLock::new();
-        self.0
-            .insert(addr, Arc::new(Mapping { pages, aicpu_cache }));
+        let mapping = Mapping {
+            pages,
+            holds_tensors,
+            aicpu_cache: OnceLock::new(),
+        };
+        self.0.insert(addr, Arc::new(mapping));
         DeviceAddr(addr)
     }
 

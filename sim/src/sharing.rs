@@ -31,9 +31,25 @@ pub(crate) struct Changes {
     allocated: Vec<Span>,
 }
 
+impl Mapping {
+    /// Where a child finds it. If it is still private, it is shared now, while `copies` holds off
+    /// the host's writes.
+    ///
+    /// # Safety
+    /// It is shared already, or no launch is in flight.
+    pub(crate) unsafe fn share(&self, copies: &RwLock<()>) -> Result<Span> {
+        let span = self.pages.span();
+        let _alone = (!self.pages.is_shared()).then(|| copies.write());
+        // SAFETY: neither the device nor the host is writing.
+        unsafe { self.pages.share() }.map_err(|cause| {
+            Error::out_of_memory("memory to share with C and C++", span.len as u64, cause)
+        })?;
+        Ok(span)
+    }
+}
+
 impl Known {
-    /// What the child lacks of `space`. What was allocated before there was any child is shared
-    /// now, while `copies` holds off the host's writes.
+    /// What the child lacks of `space`, all of which is then shared.
     ///
     /// # Safety
     /// No launch is in flight.
@@ -54,13 +70,8 @@ impl Known {
             if self.spans.insert(addr, Arc::downgrade(mapping)).is_some() {
                 continue;
             }
-            let span = mapping.pages.span();
-            let _alone = (!mapping.pages.is_shared()).then(|| copies.write());
-            // SAFETY: neither the device nor the host is writing.
-            unsafe { mapping.pages.share() }.map_err(|cause| {
-                Error::out_of_memory("memory to share with C and C++", span.len as u64, cause)
-            })?;
-            changes.allocated.push(span);
+            // SAFETY: the caller's promise.
+            changes.allocated.push(unsafe { mapping.share(copies) }?);
         }
         self.space = Arc::downgrade(space);
         Ok(changes)
@@ -76,9 +87,10 @@ impl Changes {
         let space = Arc::make_mut(&mut space);
         (self.freed.into_iter()).for_each(|addr| space.free(DeviceAddr(addr)));
         for span in self.allocated {
-            space.add(attach(span).map_err(|cause| {
+            let pages = attach(span).map_err(|cause| {
                 Error::out_of_memory("a child's map of device memory", span.len as u64, cause)
-            })?);
+            })?;
+            space.add(pages, false);
         }
         Ok(())
     }

@@ -1,6 +1,9 @@
 //! Runs an orchestration function in C or C++ in a child process, which shares the mirror.
+//!
+//! It shares the tensors too, since such a function may read and write them through their addresses.
 
 use std::cell::RefCell;
+use std::collections::btree_map::{self, BTreeMap};
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
@@ -15,16 +18,21 @@ use super::orchestration::{Done, Job, Message, Orchestrating, Piece};
 use super::{Build, Mirror};
 use crate::findings::{PackedSubmits, Submits};
 use crate::guard::STACK_BYTES;
-use crate::process::{Ends, Lost, Pages, Remote, Server, Span, garbled};
+use crate::process::{Ends, Lost, Pages, Remote, Sandbox, Server, Span, garbled};
 use crate::ticket_queue::DEPTH;
 use crate::timing_only::{Snapshot, Withheld};
 use crate::{Error, Result};
+
+/// The tensors that a child has mapped, in the order of their addresses.
+pub(crate) type Mapped = Vec<Span>;
 
 #[derive(Serialize, Deserialize)]
 enum Request {
     Build {
         code: u64,
         mirror: Span,
+        /// Unless they are those of the last request.
+        tensors: Option<Mapped>,
         blank: [u8; 2],
         keeps_submits: bool,
         withheld: Option<Snapshot>,
@@ -86,7 +94,7 @@ fn unpack_entry(bytes: &mut &[u8]) -> Option<Entry> {
 /// A child that is building a graph.
 struct InChild<'a> {
     build: &'a Build<'a>,
-    remote: &'a mut Remote<()>,
+    remote: &'a mut Remote<Mapped>,
 }
 
 impl Orchestrating for InChild<'_> {
@@ -127,16 +135,29 @@ impl Orchestrating for InChild<'_> {
 }
 
 impl Build<'_> {
-    pub(super) fn orchestrate_in(&self, remote: &mut Remote<()>, mirror: &Mirror) -> Result<Done> {
+    pub(super) fn orchestrate_in(
+        &self,
+        sandbox: &Sandbox<Mapped>,
+        mirror: &Mirror,
+    ) -> Result<Done> {
+        let backend = self.device.backend()?;
+        // SAFETY: no other run starts while it is this one's turn.
+        let tensors = unsafe { backend.share_tensors(&|| self.ticket.await_turn()) }?;
+        sandbox.with(|remote| self.ask(remote, mirror, tensors))
+    }
+
+    fn ask(&self, remote: &mut Remote<Mapped>, mirror: &Mirror, tensors: Mapped) -> Result<Done> {
         let code = &self.callable.callable().orchestration;
         remote.load(code)?;
         let request = Request::Build {
             code: code.id(),
             mirror: mirror.0.span(),
+            tensors: (remote.state != tensors).then(|| tensors.clone()),
             blank: self.device.info.blank(),
             keeps_submits: self.submits().is_kept(),
             withheld: self.device.withheld.as_ref().map(|it| it.snapshot()),
         };
+        remote.state = tensors;
         remote.send(&request, &[]);
         let build = self;
         let done = self.serve(mirror.words(), &mut InChild { build, remote });
@@ -155,11 +176,13 @@ pub fn serve(ends: Ends) -> Result<()> {
 }
 
 fn build_graphs(server: &RefCell<Server>) -> Result<()> {
-    let mut mirrors = Vec::new();
+    let mut mirrors = Vec::<Arc<Mirror>>::new();
+    let mut mapped = BTreeMap::new();
     loop {
         let Request::Build {
             code,
             mirror,
+            tensors,
             blank,
             keeps_submits,
             withheld,
@@ -167,6 +190,11 @@ fn build_graphs(server: &RefCell<Server>) -> Result<()> {
         else {
             return Err(garbled("no bytes were asked for"));
         };
+        if let Some(tensors) = tensors {
+            // A tensor may lie where a mirror was.
+            mirrors.retain(|it| it.0.span() == mirror);
+            remap(&mut mapped, tensors)?;
+        }
         let mirror = attach(&mut mirrors, mirror)?;
         let layout = Layout::new(mirror.words().read(Word(0)));
         let code = server.borrow().code(code)?;
@@ -197,6 +225,16 @@ fn build_graphs(server: &RefCell<Server>) -> Result<()> {
         };
         server.borrow().reply(&reply, &bytes);
     }
+}
+
+fn remap(mapped: &mut BTreeMap<Span, Pages>, tensors: Mapped) -> Result<()> {
+    mapped.retain(|span, _| tensors.binary_search(span).is_ok());
+    for span in tensors {
+        if let btree_map::Entry::Vacant(place) = mapped.entry(span) {
+            place.insert(Pages::attach(span).map_err(Error::device)?);
+        }
+    }
+    Ok(())
 }
 
 /// The mirror at `span`. Runs take turns with a few, which `known` keeps mapped.

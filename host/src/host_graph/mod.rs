@@ -24,6 +24,7 @@ use crate::outcome::reasons;
 use crate::staging::Staged;
 use crate::ticket_queue::Ticket;
 use crate::{Args, CallableHandle, Result, Usage, WorkerConfig};
+pub(crate) use isolated::Mapped;
 pub use isolated::serve;
 use mirror::Mirror;
 use spacing::Spacing;
@@ -103,7 +104,7 @@ impl Build<'_> {
         let sandbox = device.sandbox_for(&self.callable.callable().orchestration);
         let mirror = Mirror::holding(memory.mirror.take(), &draft, sandbox.is_some())?;
         let done = match sandbox {
-            Some(sandbox) => sandbox.with(|remote| self.orchestrate_in(remote, &mirror))?,
+            Some(sandbox) => self.orchestrate_in(&sandbox, &mirror)?,
             None => self.orchestrate(&mirror, &draft.layout)?,
         };
         records.close(HostPhase::HostOrch, 0);

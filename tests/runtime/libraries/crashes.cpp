@@ -43,3 +43,13 @@ SIMPLER_ORCHESTRATION(two_tasks) {
     }
     fail(simpler_run_scalar(0).bits);
 }
+
+// Adds to its tensor the buffer at the address that is its scalar, and clears that, all through pointers.
+SIMPLER_ORCHESTRATION(direct) {
+    float *other = (float *)simpler_run_scalar(0).bits;
+    *SIMPLER_DATA(float, &simpler_run_tensor(0)) += *other;
+    *other = 0;
+}
+
+// Stores its tensor's address in that tensor.
+SIMPLER_ORCHESTRATION(locate) { *SIMPLER_DATA(uint64_t, &simpler_run_tensor(0)) = simpler_run_tensor(0).buffer_addr; }

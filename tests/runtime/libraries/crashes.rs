@@ -132,6 +132,31 @@ fn each_crash_is_named_with_its_line_and_the_worker_goes_on() {
 }
 
 #[test]
+fn an_orchestration_reaches_tensors_and_buffers_through_their_addresses() {
+    let config = CallConfig::default();
+    for runtime in RUNTIMES {
+        let worker = setup(runtime, SimClock::Wall);
+        let mut buffer = worker.upload(&[0u64], &[1]).unwrap();
+        let [direct, locate] = ["direct", "locate"].map(|entry| {
+            // SAFETY: they touch only the memory that they are given.
+            let callable = unsafe { Callable::from_library(entry, library(), entry) };
+            worker.register(callable).unwrap()
+        });
+        // The first buffer is older than any child, and each round has new memory.
+        for len in [1, 1 << 15, 1 << 16] {
+            (worker.run(&locate, Args::new().device(&buffer), &config)).unwrap();
+            let address = buffer.to_vec::<u64>().unwrap()[0];
+            buffer.write(0, &[u64::from(3f32.to_bits())]).unwrap();
+            let mut data = vec![4f32; len];
+            let args = Args::new().inout(&mut data, &[len]).scalar(address);
+            worker.run(&direct, args, &config).unwrap();
+            assert_eq!((data[0], buffer.to_vec::<u64>().unwrap()[0]), (7.0, 0));
+            buffer = worker.upload(&[0u64], &[1]).unwrap();
+        }
+    }
+}
+
+#[test]
 fn a_hung_kernel_or_orchestration_is_killed_and_the_buffers_stay() {
     let hang = |runtime, ways, words| {
         let rig = Rig::new(worker_with(Platform::A2a3Sim, |it| {
