@@ -34,7 +34,7 @@ use guards::{Buffer, Buffers};
 use overruns::Overruns;
 pub(crate) use plain::Plain;
 pub(crate) use probe::Checking;
-use shadow::Shadow;
+use shadow::{Blank, Shadow};
 use wording::Pending;
 
 /// A finding has been reported, and the kernel must not go on.
@@ -128,8 +128,15 @@ impl Checker {
         if let Some(sanitizer) = &self.sanitizer {
             let shadow = &mut *lock(&sanitizer.shadow);
             // Arguments may share bytes, and then the one that was copied counts.
-            let (blank, copied): (Vec<_>, _) = tensors.iter().partition(|it| it.is_blank != 0);
-            blank.into_iter().for_each(|it| shadow.renew(bytes_of(it)));
+            let (blank, copied): (Vec<&TensorDescriptor>, _) =
+                tensors.iter().partition(|it| it.is_blank != 0);
+            for tensor in blank {
+                let blank = match tensor.address_space {
+                    0 => Blank::Fresh,
+                    _ => Blank::Kept,
+                };
+                shadow.renew(bytes_of(tensor), blank);
+            }
             copied
                 .into_iter()
                 .for_each(|it| shadow.supply(bytes_of(it)));
@@ -196,7 +203,7 @@ impl Observer for Checker {
     fn placed(&self, output: &TensorDescriptor) {
         self.guard(bytes_of(output), false);
         if let Some(sanitizer) = &self.sanitizer {
-            lock(&sanitizer.shadow).renew(bytes_of(output));
+            lock(&sanitizer.shadow).renew(bytes_of(output), Blank::Fresh);
         }
     }
 

@@ -46,6 +46,17 @@ struct Unsettled {
     opened: [u64; WINDOWS / 64],
 }
 
+impl Unsettled {
+    fn has_stored(&self, address: u64) -> bool {
+        let is_marked = |((piece, _), marks): (&(Piece, usize), &Vec<u64>)| {
+            piece.verb.writes() && piece.is_marked(marks, address)
+        };
+        let mut singles = self.singles.iter().rev();
+        self.marks.iter().any(is_marked)
+            || singles.any(|(operation, bytes)| operation.verb.writes() && bytes.contains(&address))
+    }
+}
+
 pub(crate) struct Plain<'a> {
     call: &'a Call<'a>,
     stream: &'a Stream<'a>,
@@ -219,16 +230,26 @@ impl<'a> Plain<'a> {
                 .first_unwritten(bytes.clone(), iter::once(bytes.clone()))
         };
         // SAFETY: they lie in the task's views.
-        let may_be_poison =
-            || access.size() > 8 || bytes.clone().any(|at| unsafe { is_poison(at) });
+        let poisoned = || bytes.clone().filter(|&at| unsafe { is_poison(at) });
+        let is_short = access.size() <= 8;
         if !access.operation.verb.reads()
-            || !may_be_poison()
+            || is_short && poisoned().next().is_none()
             || self.has_read_unwritten.borrow().contains(&access.site)
-            || first().is_none()
+            || self.call.is_written(bytes.clone())
+            || poisoned().next().is_none()
         {
             return Ok(());
         }
-        // The kernel may have written it itself.
+        if is_short {
+            // The shadow would take a word that an unsettled store has changed for wholly written.
+            let unsettled = self.unsettled.borrow();
+            let has_stored = |at| unsettled.has_stored(at);
+            let mut suspects = poisoned().filter(|&at| !has_stored(at)).peekable();
+            let is_beside_a_store = |at: u64| (at & !3..=at | 3).any(has_stored);
+            if suspects.peek().is_none() || !suspects.any(is_beside_a_store) && first().is_none() {
+                return Ok(());
+            }
+        }
         self.settle()?;
         if let Some(address) = first() {
             self.call.read_unwritten(access.operation, address);

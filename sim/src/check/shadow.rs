@@ -161,10 +161,19 @@ pub(super) struct Conflict {
     pub(super) operation: Operation,
 }
 
+/// Why a buffer may have unwritten bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Blank {
+    /// It has been poisoned for this run.
+    Fresh = 1,
+    /// Copies and earlier runs have written to it unseen, so less than a word of poison may be data.
+    Kept,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Shadow {
     pub(super) order: Order,
-    /// 1 for a byte that started as poison, and that no known access has written.
+    /// The [`Blank`] of a byte that no known access has written, or 0.
     unwritten: ByteMap,
     layers: [ByteMap; 2],
     history: History,
@@ -181,11 +190,11 @@ struct History {
 
 impl Shadow {
     /// Makes `bytes` a new buffer. Whatever used them before has finished.
-    pub(super) fn renew(&mut self, bytes: Range<u64>) {
+    pub(super) fn renew(&mut self, bytes: Range<u64>, blank: Blank) {
         let lines = bytes.start..bytes.end.next_multiple_of(LINE);
         (self.layers.iter_mut()).for_each(|it| it.fill(lines.clone(), 0));
         self.unwritten.fill(bytes.end..lines.end, 0);
-        self.unwritten.fill(bytes, 1);
+        self.unwritten.fill(bytes, blank as u32);
     }
 
     pub(super) fn supply(&mut self, bytes: Range<u64>) {
@@ -212,8 +221,9 @@ impl Shadow {
             let pieces = starts.map(|at| at.max(stretch.start)..(at + 4).min(stretch.end));
             // SAFETY: the caller's promise.
             let is_poison = |piece: &Range<u64>| piece.clone().all(|at| unsafe { is_poison(at) });
-            let mut poisoned = pieces.filter(is_poison).peekable();
-            let value = poisoned.peek().is_some().into();
+            let can_tell = |it: &Range<u64>| value == Blank::Fresh as u32 || it.end - it.start == 4;
+            let mut poisoned = pieces.filter(can_tell).filter(is_poison).peekable();
+            let value = poisoned.peek().map_or(0, |_| value);
             let met = poisoned.find(|it| it.start < bytes.end && bytes.start < it.end);
             first = met.map(|it| it.start.max(bytes.start));
             value

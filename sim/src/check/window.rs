@@ -72,6 +72,15 @@ pub(super) struct Piece {
     pub(super) verb: Verb,
 }
 
+impl Piece {
+    pub(super) fn is_marked(&self, marks: &[u64], address: u64) -> bool {
+        (self.start..self.end).contains(&address) && {
+            let index = (address - self.start) / self.size;
+            marks[index as usize / 64] >> (index % 64) & 1 == 1
+        }
+    }
+}
+
 /// For each word of `marks`, the bits that differ from the bit before.
 fn edges(marks: impl Iterator<Item = u64>) -> impl Iterator<Item = u64> {
     marks.chain([0]).scan(0, |carry, word| {

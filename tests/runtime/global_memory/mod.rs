@@ -117,6 +117,13 @@ fn a_read_needs_an_earlier_write() {
             rig.passes(&own(100));
             let index = rig.finds(&own(99), kind, &[Load]);
             assert_eq!(index[0] * 64 + index[1], 99);
+            let word = |stored| {
+                let stores = (0..stored).map(|it| StoreByte.at(0, it, 1));
+                let steps = Vec::from_iter(stores.chain([Load.at(0, 0, 1)]));
+                [Submit(task(&[tensor], &steps))]
+            };
+            rig.passes(&word(4));
+            rig.finds(&word(3), kind, &[Load]);
             rig.finds(&[Submit(task(&[tensor], &[Add.at(0, 3, 1)]))], kind, &[Add]);
         }
         rig.passes(&[Submit(task(&[InOut.whole(INOUT)], &[Load.at(0, 0, 100)]))]);
@@ -166,6 +173,15 @@ fn a_device_buffer_is_unwritten_until_a_copy_or_any_run_writes_it() {
         assert_eq!(unwritten(Store.at(0, 10, 20)), None);
         assert_eq!(unwritten(Load.at(0, 0, 30)), None);
         assert_eq!(unwritten(Load.at(0, 0, 64)), Some(30));
+
+        // The last byte of the first word was copied, though it has the bits of poison.
+        let stores = (0..3).map(|it| StoreByte.at(0, it, 1));
+        let steps = Vec::from_iter(stores.chain([Load.at(0, 0, 1)]));
+        let actions = [Submit(task(&[InOut.whole(0)], &steps))];
+        assert_eq!(
+            rig.run_with(&actions, simpler::Args::new().device(&buffer)),
+            []
+        );
     }
 }
 
