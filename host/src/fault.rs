@@ -21,10 +21,20 @@ fn site_of(fault: &Fault, callable: &Callable) -> Option<String> {
     callable.source_line(&[call]).map(|line| line.to_string())
 }
 
+/// How the messages begin of what `include/simpler/shim.h` catches before it can raise `SIGABRT`.
+const ABORTS: [&str; 3] = [
+    "it called abort",
+    "an assertion failed: ",
+    "it threw an exception",
+];
+
 impl Error {
     /// Decodes what the device latched during a run of `callable`.
     pub(crate) fn from_fault(fault: &Fault, callable: &Callable, timeout: Duration) -> Self {
-        let message = fault.message.as_str().to_owned();
+        let message = fault.message.as_str();
+        let is_abort = ABORTS.iter().any(|it| message.starts_with(it));
+        let signal = if is_abort { " (SIGABRT)" } else { "" };
+        let message = format!("{message}{signal}");
         let site = site_of(fault, callable);
         let label = fault.label.get().map(str::to_owned);
         let Some(status) = Status::from_code(fault.status) else {
@@ -52,7 +62,7 @@ impl Error {
                 return Self::Orchestration {
                     status,
                     callable,
-                    message: fault.reason().to_string(),
+                    message: format!("{}{signal}", fault.reason()),
                     site,
                 };
             }

@@ -83,11 +83,17 @@ fn setup(runtime: Runtime, clock: SimClock) -> Worker {
 const RUNTIMES: [Runtime; 2] = [Runtime::TensormapAndRingbuffer, Runtime::HostBuildGraph];
 const CLOCKS: [SimClock; 2] = [SimClock::Wall, SimClock::Virtual];
 
-/// A worker for each runtime and clock.
+/// A worker for each runtime and clock, and one with no child, as only that models the AICPUs' cache.
 fn setups() -> impl Iterator<Item = Worker> {
-    RUNTIMES
-        .into_iter()
-        .flat_map(|runtime| CLOCKS.map(|clock| setup(runtime, clock)))
+    RUNTIMES.into_iter().flat_map(|runtime| {
+        let in_process = worker_with(Platform::A2a3Sim, |it| {
+            it.runtime = runtime;
+            it.sim_clock = SimClock::Virtual;
+            it.in_process = true;
+        });
+        let in_children = CLOCKS.map(|clock| setup(runtime, clock));
+        in_children.into_iter().chain([in_process])
+    })
 }
 
 fn expected(value: impl Fn(u8, f32) -> f32) -> Vec<f32> {
@@ -271,7 +277,11 @@ fn mistakes_in_c_are_named_with_their_line() {
             file,
             "which == 3",
         ),
-        ("an assertion failed: which != 4", file, "which != 4"),
+        (
+            "an assertion failed: which != 4 (SIGABRT)",
+            file,
+            "which != 4",
+        ),
         ("it called abort", "", ""),
         ("6 is too many", file, "which == 6"),
         ("at most 32 tensors", file, submit),

@@ -1,7 +1,7 @@
 //! Starts a child process, tells it what it is for, and sees it out.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -25,6 +25,8 @@ use crate::lock;
 const FLAG: &str = "--simpler-chip-child";
 /// Holds its [`Invitation`], as JSON.
 const VARIABLE: &str = "__SIMPLER_CHILD";
+/// Holds a link for each open descriptor.
+const DESCRIPTORS: &str = "/proc/self/fd/";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The program and first arguments of a child, where this program cannot be its own.
@@ -133,7 +135,7 @@ fn own_command() -> io::Result<(Command, Option<RawFd>)> {
     command.arg0(env::args_os().next().unwrap_or("simpler".into()));
     if let Some(library) = library {
         // The program may have opened the library only in `main`. AddressSanitizer need not come first.
-        let preload = format!("/proc/self/fd/{library}");
+        let preload = format!("{DESCRIPTORS}{library}");
         for (name, more) in [
             ("LD_PRELOAD", &*preload),
             ("ASAN_OPTIONS", "verify_asan_link_order=0"),
@@ -147,7 +149,22 @@ fn own_command() -> io::Result<(Command, Option<RawFd>)> {
     Ok((command, library))
 }
 
+/// This program's descriptors, but for its standard streams and the libraries that it preloads.
+fn private_files() -> io::Result<Vec<RawFd>> {
+    let preload = env::var("LD_PRELOAD").unwrap_or_default();
+    let preloaded = (preload.split([':', ' '])).filter_map(|it| it.strip_prefix(DESCRIPTORS));
+    let names = fs::read_dir(DESCRIPTORS)?.filter_map(|it| it.ok()?.file_name().into_string().ok());
+    let names = names.filter(|name| preloaded.clone().all(|it| it != name));
+    let files = names.filter_map(|name| name.parse::<RawFd>().ok());
+    Ok(files.filter(|it| *it > libc::STDERR_FILENO).collect())
+}
+
 fn command(words: &[OsString], role: Role) -> io::Result<Command> {
+    // A pipe, port or lock must end when the program closes it. A chip's command may need any of them.
+    let private = match role {
+        Role::Chip(_) => Vec::new(),
+        Role::Simulator(_) | Role::Orchestration(_) => private_files()?,
+    };
     let (mut command, library) = match words.first() {
         Some(program) => (Command::new(program), None),
         None => own_command()?,
@@ -172,6 +189,10 @@ fn command(words: &[OsString], role: Role) -> io::Result<Command> {
         }
         // SAFETY: ignoring a signal is always sound. What Ctrl-C does is up to the parent.
         unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
+        for &file in &private {
+            // SAFETY: it only sets a flag, and fails if the descriptor has been closed since.
+            unsafe { libc::fcntl(file, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
         for &file in &files {
             // SAFETY: all stay open until the process has started.
             fcntl_setfd(unsafe { BorrowedFd::borrow_raw(file) }, FdFlags::empty())?;

@@ -34,8 +34,8 @@ const WAYS: [(u64, &str); 9] = [
     (4, "SIGSEGV, as its stack of 16 MiB overflowed"),
     (5, "it crashed with SIGSEGV at address 0x0"),
     (6, "it crashed with SIGSEGV at address 0x5000"),
-    (7, "it called abort"),
-    (8, "it threw an exception"),
+    (7, "it called abort (SIGABRT)"),
+    (8, "it threw an exception (SIGABRT)"),
     (9, "its process ended with exit status 9"),
 ];
 const HANG: u64 = 10;
@@ -281,6 +281,22 @@ fn a_kernel_prints_to_wherever_the_output_now_goes() {
             .unwrap();
         assert_eq!(text, "from the kernel\nand a part of a line");
     }
+}
+
+#[test]
+fn a_pipe_that_the_program_closes_is_not_kept_open() {
+    library();
+    if case().is_none() {
+        return drop(stderr_of_success(rerun(0)));
+    }
+    let (mut reader, writer) = io::pipe().unwrap();
+    // As C makes one: it is not closed by `exec`.
+    rustix::io::fcntl_setfd(&writer, rustix::io::FdFlags::empty()).unwrap();
+    rustix::io::ioctl_fionbio(&reader, true).unwrap();
+    let rig = Rig::new(setup(Runtime::HostBuildGraph, SimClock::Wall));
+    drop(writer);
+    assert_eq!(reader.read(&mut [0]).unwrap(), 0);
+    rig.assert_works();
 }
 
 /// The state and the parent of a process.
