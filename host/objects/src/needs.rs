@@ -37,8 +37,8 @@ pub struct Need {
     pub name: String,
     /// The user's own line that uses it.
     pub place: Option<Frame>,
-    /// Whether only lines of our headers or PTO's use it. It is then theirs, unless the user's
-    /// source names it: a compiler moves the taking of an address to any line.
+    /// Whether only lines of our headers or PTO's use it, or the code only points near it. It is then
+    /// not the user's, unless the source names it: a compiler moves the taking of an address to any line.
     pub is_doubtful: bool,
     /// Whether it is a constant so small that it is a number, unless the source indexes it. An NPU's
     /// compiler puts a number in the code, but the simulator's hooks take it by reference.
@@ -96,7 +96,7 @@ pub fn needs(
                     class,
                     name,
                     place,
-                    is_doubtful: is_simulators,
+                    is_doubtful: is_simulators || library.guessed.contains(&target.st_value(LE)),
                     may_be_number: class == Class::Table && target.st_size(LE) <= NUMBER_BYTES,
                 };
                 match found.iter_mut().find(|it| it.repeats(&need)) {
@@ -132,6 +132,8 @@ struct Library<'a> {
     defined: Vec<Symbol<'a>>,
     /// What each instruction refers to, by address, unless that is harmless.
     references: Vec<(u64, Symbol<'a>)>,
+    /// The addresses of the arrays among those that no instruction points into.
+    guessed: BTreeSet<u64>,
     /// Whether its code calls the instrumentation. A flag of the user's, such as `-flto`, can undo that.
     is_instrumented: bool,
 }
@@ -152,6 +154,7 @@ impl<'a> Library<'a> {
             symbols,
             defined,
             references: Vec::new(),
+            guessed: BTreeSet::new(),
             is_instrumented: false,
         };
         // The instructions that take an address at which nothing begins, with that address.
@@ -218,6 +221,7 @@ impl<'a> Library<'a> {
                 (inexact.iter()).filter(|it| it.1 == array.st_shndx(LE) && distance(it.2) <= REACH);
             let nearest = near.min_by_key(|it| distance(it.2));
             self.references.extend(nearest.map(|it| (it.0, array)));
+            self.guessed.insert(start);
         }
     }
 
