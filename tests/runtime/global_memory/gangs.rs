@@ -7,6 +7,9 @@ use super::script::As::{Existing, InOut};
 use super::script::Do::{self, *};
 use super::script::{INOUT, OUTPUT, Rig, Step, Task, WITH_MATRIX_CORE, task};
 
+/// Makes one task of some lists of steps.
+type Gang = fn(&[&[Step]]) -> [Action; 1];
+
 fn lanes(lanes: u32, parts: &[&[Step]]) -> [Action; 1] {
     let task = task(&[InOut.whole(INOUT)], &parts.concat());
     [Submit(Task { lanes, ..task })]
@@ -30,7 +33,7 @@ fn relay(first: u8, flag: i32) -> [Step; 2] {
 
 #[test]
 fn a_signal_orders_what_comes_before_it_and_nothing_else() {
-    let gangs: [fn(&[&[Step]]) -> [Action; 1]; 2] = [
+    let gangs: [Gang; 2] = [
         |parts| lanes(2, parts),
         |parts| together(task(&[InOut.whole(INOUT)], &parts.concat())),
     ];
