@@ -47,6 +47,10 @@ def compute_golden(tensors: Mapping[str, Any], params: Mapping[str, Any]) -> Non
             for name in ("key_cache", "value_cache")
         )
         scores = torch.einsum("ghd,tgd->ght", queries[request].float(), keys)
-        # A matrix core takes the weights in the type of the values, so they are rounded to it.
-        weights = (scores - scores.amax(-1, keepdim=True)).exp().to(queries.dtype).float()
+        # A matrix core takes the weights in the type of the values. Kernels round them to it a block at a time, as
+        # fractions of that block's largest. Any other rounding differs by about the tests' tolerance.
+        by_block = torch.nn.functional.pad(scores, (0, -length % block), value=-torch.inf).unflatten(-1, (-1, block))
+        peaks = by_block.amax(-1, keepdim=True)
+        rounded = (by_block - peaks).exp().to(queries.dtype).float()
+        weights = (rounded * peaks.softmax(-2)).flatten(-2)[..., :length]
         out[request] = torch.einsum("ght,tgd->ghd", weights, values) / weights.sum(-1, keepdim=True)
