@@ -260,6 +260,23 @@ SIMPLER_COPY(__tsan_memcpy)
 SIMPLER_COPY(__tsan_memmove)
 SIMPLER_FILL(__tsan_memset)
 #else
+#ifdef __cplusplus
+#define SIMPLER_NO_THROW noexcept
+#else
+#define SIMPLER_NO_THROW
+#endif
+#define SIMPLER_ASSIGN(bits) \
+    if (__builtin_constant_p(bytes) && bytes == bits / 8) { \
+        typedef uint##bits##_t __attribute__((may_alias, aligned(1))) any; \
+        *(any *)to = *(const any *)from; \
+        return to; \
+    }
+
+// Kernels cast bits with `memcpy`. As an assignment, it is checked in memory and free between local variables.
+extern inline __attribute__((always_inline, gnu_inline)) void *memcpy(void *to, const void *from, size_t bytes) SIMPLER_NO_THROW {
+    SIMPLER_ASSIGN(16) SIMPLER_ASSIGN(32) SIMPLER_ASSIGN(64) return __wrap_memcpy(to, from, bytes);
+}
+
 #define __builtin_memcpy(...) memcpy(__VA_ARGS__)
 #define __builtin_memmove(...) memmove(__VA_ARGS__)
 #define __builtin_memset(...) memset(__VA_ARGS__)

@@ -71,6 +71,8 @@ fn an_access_keeps_to_the_bytes_of_its_views() {
         rig.passes(&one(Fill.at(0, 64, 0)));
         rig.finds(&one(Fill.at(0, 65, 0)), Kind::OutOfBounds, &[Fill]);
         rig.finds(&one(CopyFrom.at(0, 0, 0)), Kind::OutOfBounds, &[CopyFrom]);
+        rig.passes(&one(CastFrom.at(0, 64, 0)));
+        rig.finds(&one(CastFrom.at(0, 63, 0)), Kind::OutOfBounds, &[CastFrom]);
         rig.finds(&one(Wild.at(0, 0, 0)), Kind::OutOfBounds, &[Wild]);
         let other = [Submit(task(
             &[Input.whole(INPUT)],

@@ -42,6 +42,7 @@ pub(super) enum Do {
     Push,
     Pop,
     Free,
+    CastFrom,
 }
 
 impl Do {

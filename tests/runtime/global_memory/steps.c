@@ -54,6 +54,7 @@ SIMPLER_KERNEL {
         case 24: report(SIMPLER_EVENT_PUSH, "", NULL); break;  // Push
         case 25: report(SIMPLER_EVENT_POP, "", NULL); break;  // Pop
         case 26: report(SIMPLER_EVENT_FREE, "", NULL); break;  // Free
+        case 27: { uint32_t word; memcpy(&word, data, sizeof word), sum += word; } break;  // CastFrom
         }
     }
 }
