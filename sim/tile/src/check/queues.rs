@@ -51,7 +51,6 @@ impl Checker {
             kind: Use::Write,
             element_bytes: tile.element.bytes,
             footprint: Footprint::contiguous(start..start.saturating_add(bytes)),
-            is_remote: false,
             is_slot: true,
         };
         match !fifo.is_global() || bytes == 0 || observer.allows(&access) {

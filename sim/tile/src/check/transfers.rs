@@ -35,8 +35,6 @@ pub struct GlobalAccess<'a> {
     pub element_bytes: u8,
     /// The bytes, of which there is at least one.
     pub footprint: Footprint,
-    /// Whether they may be another chip's.
-    pub is_remote: bool,
     /// Whether they are a slot of a queue, which orders its own pushes and pops.
     pub is_slot: bool,
 }
@@ -64,16 +62,15 @@ impl Transfers<'_, '_> {
             ("TLOAD", [T(tile), G(from), ..]) => self.of_tile(from, tile, Use::Read),
             ("TSTORE", [G(to), T(tile), ..]) => self.of_tile(to, tile, store),
             ("TLOAD", [Opaque, G(from), ..]) | ("TBROADCAST" | "TSCATTER", [G(from), ..]) => {
-                self.whole(from, from, Use::Read, false);
+                self.whole(from, from, Use::Read);
             }
-            ("TSTORE" | "TGATHER", [G(to), ..]) => self.whole(to, to, store, false),
-            (name @ ("TPUT" | "TPUT_ASYNC" | "TGET" | "TGET_ASYNC"), [G(to), G(from), ..]) => {
-                let is_put = name.starts_with("TPUT");
-                self.whole(from, to, Use::Read, !is_put);
-                self.whole(to, to, store, is_put);
+            ("TSTORE" | "TGATHER", [G(to), ..]) => self.whole(to, to, store),
+            ("TPUT" | "TPUT_ASYNC" | "TGET" | "TGET_ASYNC", [G(to), G(from), ..]) => {
+                self.whole(from, to, Use::Read);
+                self.whole(to, to, store);
             }
-            ("TNOTIFY", [G(to), ..]) => self.emit(to, layout::shaped(to, [1; 5]), Use::Add, true),
-            ("TWAIT", [G(signals), ..]) => self.whole(signals, signals, Use::Signal, false),
+            ("TNOTIFY", [G(to), ..]) => self.emit(to, layout::shaped(to, [1; 5]), Use::Add),
+            ("TWAIT", [G(signals), ..]) => self.whole(signals, signals, Use::Signal),
             ("MGATHER", [T(tile), G(table), indices, ..]) => {
                 self.by_index(table, tile, indices, Use::Read);
             }
@@ -85,7 +82,7 @@ impl Transfers<'_, '_> {
     }
 
     #[inline]
-    fn emit(&mut self, global: &Global, footprint: Footprint, kind: Use, is_remote: bool) {
+    fn emit(&mut self, global: &Global, footprint: Footprint, kind: Use) {
         if !self.is_stopped && footprint.run() > 0 {
             self.is_stopped = !(self.visit)(&GlobalAccess {
                 name: self.instruction.name,
@@ -93,24 +90,23 @@ impl Transfers<'_, '_> {
                 kind,
                 element_bytes: global.element.bytes,
                 footprint,
-                is_remote,
                 is_slot: false,
             });
         }
     }
 
-    fn whole(&mut self, global: &Global, like: &Global, kind: Use, is_remote: bool) {
-        self.emit(global, layout::shaped(global, like.shape), kind, is_remote);
+    fn whole(&mut self, global: &Global, like: &Global, kind: Use) {
+        self.emit(global, layout::shaped(global, like.shape), kind);
     }
 
     #[inline]
     fn of_tile(&mut self, global: &Global, tile: &Tile, kind: Use) {
         // That version takes a transfer's shape from global memory.
         if self.instruction.settings.is_early_version {
-            return self.whole(global, global, kind, false);
+            return self.whole(global, global, kind);
         }
         let window = Window::valid(tile);
-        layout::in_global(global, window, |it| self.emit(global, it, kind, false));
+        layout::in_global(global, window, |it| self.emit(global, it, kind));
     }
 
     /// The rows or elements of `table` that `indices` choose for the valid part of `tile`.
@@ -124,7 +120,7 @@ impl Transfers<'_, '_> {
             return;
         };
         if let Some(global) = indices.global {
-            self.emit(global, indices.footprint(global), Use::Read, false);
+            self.emit(global, indices.footprint(global), Use::Read);
         }
         let Some(memory) = self.memory.filter(|_| !self.is_stopped) else {
             return;
@@ -148,15 +144,15 @@ impl Transfers<'_, '_> {
             let axes = [(width.into(), table.strides[4])];
             let footprint = layout::footprint(table.address, table.element, offset, axes);
             if !footprint.axes().is_empty() {
-                self.emit(table, footprint, kind, false);
+                self.emit(table, footprint, kind);
             } else if footprint.span().start == joined.end {
                 joined.end = footprint.span().end;
             } else {
-                self.emit(table, Footprint::contiguous(joined), kind, false);
+                self.emit(table, Footprint::contiguous(joined), kind);
                 joined = footprint.span();
             }
         }
-        self.emit(table, Footprint::contiguous(joined), kind, false);
+        self.emit(table, Footprint::contiguous(joined), kind);
     }
 }
 
