@@ -461,7 +461,7 @@ fn another_compilers_results_need_none_of_its_libraries() {
     let source = project.write("throws.cpp", source);
     let result = build(&[(KERNEL, &*source)], SIMULATOR, &project.settings, HEADERS).unwrap();
     let names = String::from_utf8_lossy(&result[0].contents);
-    assert!(names.contains("libc.so") && !names.contains(".debug_info"));
+    assert!(names.contains("libc.so") && names.contains(".debug_line"));
     assert!(!names.contains("libstdc++.so") && !names.contains("libgcc_s.so"));
 }
 
