@@ -58,7 +58,7 @@ pub struct Writer {
 #[derive(Debug, Default)]
 pub struct Withheld(Mutex<RangeMap<u64, Cause>>);
 
-/// A [`Withheld`] at one moment, for another process: each range's two ends, and its [`Cause`].
+/// A [`Withheld`] at one moment, for another process: each range's two ends, and its `Cause`.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot(BTreeSet<[u64; 5]>);
 

@@ -1,6 +1,6 @@
 //! What a child was running when it died, and where.
 //!
-//! The child keeps a [`Record`] in shared memory. Its signal handlers fill that in and exit, and
+//! The child keeps a `Record` in shared memory. Its signal handlers fill that in and exit, and
 //! never return to the code that faulted. No other process has any of them.
 
 use std::cell::{Cell, OnceCell};
