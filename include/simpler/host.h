@@ -284,7 +284,7 @@ simpler_result simpler_worker_run(simpler_worker worker,
                                   const simpler_call_config *config,
                                   simpler_outcome *outcome);
 
-// What the checks found in this thread's last run, whether or not it failed: a JSON array, as in
+// What the checks found in this thread's last run, if it passed or they failed it: a JSON array, as in
 // findings.json. The text lasts until its next run.
 const char *simpler_last_findings(void);
 

@@ -239,7 +239,7 @@ fn keep_findings(findings: &[Finding]) {
     _ = FINDINGS.try_with(|it| it.replace(json.flatten()));
 }
 
-/// What the checks found in this thread's last run, whether or not it failed: a JSON array, as in
+/// What the checks found in this thread's last run, if it passed or they failed it: a JSON array, as in
 /// findings.json. The text lasts until its next run.
 #[unsafe(no_mangle)]
 pub extern "C" fn simpler_last_findings() -> *const c_char {
