@@ -1,22 +1,25 @@
 //! The plain accesses of an instrumented kernel, as `include/simpler/sanitize.h` reports them.
 //!
 //! An instruction's first access to some memory comes here, and is judged before it is done. If it is
-//! sound, the instruction gets a [`Window`] on the bytes around it, and from then on only marks the
+//! sound, the instruction gets a *window* on the bytes around it, and from then on only marks the
 //! elements that it touches. The marks are *settled*, which files them as runs and closes the windows,
 //! before anything that could order the kernel's accesses, and when it returns.
 
+mod marks;
+
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::c_void;
 use std::ops::Range;
-use std::{iter, mem, ptr};
+use std::{iter, ptr};
 
 use simpler_abi::table::FAILED;
 use simpler_host::findings::{Kind, Site};
 
+use self::marks::Unsettled;
 use super::shadow::{Operation, Unit, Verb, is_poison};
 use super::views::{Bounds, holds};
-use super::window::{CLOSED, Piece, Report, WINDOWS, Watch, Window, count_runs, runs_of};
+use super::window::{CLOSED, Report, WINDOWS, Watch};
 use super::write_back::{Dirty, lines_of};
 use super::{Call, Stop, wording};
 use crate::stream::Stream;
@@ -27,35 +30,7 @@ const PIECE: u64 = 256 << 10;
 /// once for every `BYTES_A_MISS` of the view.
 const LONG_PIECE: u64 = 1 << 30;
 const BYTES_A_MISS: u64 = 32 << 10;
-/// How many single accesses are kept before they are settled.
-const MOST_SINGLES: usize = 4096;
-/// Marks with more runs than this are joined with those of other instructions, if they interleave.
-const MANY_RUNS: u32 = 256;
 const PAGE: u64 = 4096;
-
-/// The accesses that have not been settled.
-#[derive(Default)]
-struct Unsettled {
-    singles: Vec<(Operation, Range<u64>)>,
-    marks: BTreeMap<(Piece, usize), Vec<u64>>,
-    /// For each piece that is being read, whether it may have bytes that nothing has written.
-    may_be_unwritten: BTreeMap<Piece, bool>,
-    /// How often an access has had no window.
-    misses: u64,
-    /// A bit for each window that has marks, or may soon.
-    opened: [u64; WINDOWS / 64],
-}
-
-impl Unsettled {
-    fn has_stored(&self, address: u64) -> bool {
-        let is_marked = |((piece, _), marks): (&(Piece, usize), &Vec<u64>)| {
-            piece.verb.writes() && piece.is_marked(marks, address)
-        };
-        let mut singles = self.singles.iter().rev();
-        self.marks.iter().any(is_marked)
-            || singles.any(|(operation, bytes)| operation.verb.writes() && bytes.contains(&address))
-    }
-}
 
 pub(crate) struct Plain<'a> {
     call: &'a Call<'a>,
@@ -258,72 +233,6 @@ impl<'a> Plain<'a> {
         Ok(())
     }
 
-    /// Notes an access within `piece`. From an instruction's second on, that gives it a window.
-    fn mark(&self, access: &Access, piece: Range<u64>) -> Result<(), Stop> {
-        let size = access.size();
-        let place = access.place();
-        if access.report == Report::Add {
-            self.latest_add.set(Some(access.bytes.start));
-        }
-        if !access.fits_window() || !holds(&piece, &access.bytes) {
-            return self.keep(access);
-        }
-        self.unsettled.borrow_mut().opened[place / 64] |= 1 << (place % 64);
-        if self.watch.windows[place].get().key != access.key() {
-            let key = access.key();
-            self.watch.windows[place].set(Window { key, ..CLOSED });
-            return self.keep(access);
-        }
-        let piece = Piece {
-            start: piece.start.next_multiple_of(size),
-            end: piece.end / size * size,
-            size,
-            verb: access.operation.verb,
-        };
-        let words = ((piece.end - piece.start) / size).div_ceil(64) as usize;
-        let unsettled = &mut *self.unsettled.borrow_mut();
-        let marks = unsettled.marks.entry((piece, access.site));
-        let marks = marks.or_insert_with(|| vec![0; words]);
-        let index = (access.bytes.start - piece.start) / size;
-        marks[index as usize / 64] |= 1 << (index % 64);
-        let bytes = piece.start..piece.end;
-        let may_be_unwritten = piece.verb.reads()
-            && *(unsettled.may_be_unwritten.entry(piece))
-                .or_insert_with(|| !self.call.is_written(bytes.clone()));
-        self.open(access, bytes, marks.as_mut_ptr(), may_be_unwritten);
-        Ok(())
-    }
-
-    fn open(&self, access: &Access, bytes: Range<u64>, marks: *mut u64, may_be_unwritten: bool) {
-        if access.fits_window() {
-            let start = bytes.start.next_multiple_of(access.size());
-            let end = bytes.end / access.size() * access.size();
-            let is_known = || self.has_read_unwritten.borrow().contains(&access.site);
-            self.watch.windows[access.place()].set(Window {
-                key: access.key(),
-                start,
-                bytes: end.saturating_sub(start) as u32,
-                may_be_unwritten: (may_be_unwritten && !is_known()).into(),
-                marks,
-            });
-        }
-    }
-
-    fn keep(&self, access: &Access) -> Result<(), Stop> {
-        let mut unsettled = self.unsettled.borrow_mut();
-        match unsettled.singles.last_mut() {
-            Some((operation, bytes))
-                if *operation == access.operation && bytes.end == access.bytes.start =>
-            {
-                bytes.end = access.bytes.end;
-            }
-            _ => (unsettled.singles).push((access.operation, access.bytes.clone())),
-        }
-        let is_full = unsettled.singles.len() >= MOST_SINGLES;
-        drop(unsettled);
-        if is_full { self.settle() } else { Ok(()) }
-    }
-
     fn signal(&self, access: &Access) -> Result<(), Stop> {
         let verb = access.operation.verb;
         self.settle()?;
@@ -353,52 +262,6 @@ impl<'a> Plain<'a> {
         {
             true => dirty.write_back(address..address + 1),
             false => *dirty = Dirty::default(),
-        }
-        Ok(())
-    }
-
-    /// Files all that the kernel has done so far.
-    pub(crate) fn settle(&self) -> Result<(), Stop> {
-        let mut unsettled = self.unsettled.borrow_mut();
-        if unsettled.singles.is_empty() && unsettled.marks.is_empty() {
-            return Ok(());
-        }
-        for (windows, mut opened) in self
-            .watch
-            .windows
-            .chunks(64)
-            .zip(mem::take(&mut unsettled.opened))
-        {
-            while opened != 0 {
-                windows[opened.trailing_zeros() as usize].set(CLOSED);
-                opened &= opened - 1;
-            }
-        }
-        unsettled.misses = 0;
-        unsettled.may_be_unwritten.clear();
-        let singles = mem::take(&mut unsettled.singles);
-        let mut marks = mem::take(&mut unsettled.marks).into_iter().peekable();
-        drop(unsettled);
-        for (operation, bytes) in singles {
-            self.file(operation, &[bytes])?;
-        }
-        while let Some(((piece, site), mut own)) = marks.next() {
-            // Instructions that take turns, such as at even and odd elements, count as the first of them.
-            while count_runs(own.iter().copied()) > MANY_RUNS
-                && self
-                    .call
-                    .views
-                    .holder(&(piece.start..piece.end), piece.verb.writes())
-                    .is_some()
-                && let Some((_, other)) = marks.next_if(|((next, _), other)| {
-                    *next == piece && count_runs(other.iter().copied()) > MANY_RUNS
-                })
-            {
-                own.iter_mut()
-                    .zip(other)
-                    .for_each(|(own, other)| *own |= other);
-            }
-            self.file(scalar(site, piece.verb), &runs_of(piece, &own))?;
         }
         Ok(())
     }
